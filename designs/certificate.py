@@ -1,0 +1,65 @@
+"""The proof that a design is near the optimum."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from designs.checks import Floats, Ints
+from designs.linalg import squared_norms
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """A dual point: it proves that no design has a value below
+
+        (Σ_j μ_j y_j·u_j)² / max_i Σ_j μ_j (x_i·u_j)²
+
+    Attributes
+    ----------
+    directions : ndarray, shape (m, d)
+        The y_j: some of the program's directions.
+    weights : ndarray, shape (m,)
+        The μ_j: non-negative, summing to 1.
+    vectors : ndarray, shape (m, d)
+        The u_j.
+    """
+
+    directions: Floats
+    weights: Floats
+    vectors: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Iterate:
+    """An engine's answer on a working set: λ over its arms, μ and u over its directions."""
+
+    weights: Floats
+    multipliers: Floats
+    vectors: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Bracket:
+    """A design and a dual point for a whole preconditioned program, with what they prove."""
+
+    weights: Floats
+    upper: float
+    lower: float
+    direction_ids: Ints
+    multipliers: Floats
+    vectors: Floats
+
+    @property
+    def gap(self) -> float:
+        """The relative width."""
+        return self.upper / self.lower - 1 if self.lower > 0 else np.inf
+
+
+def dual_bound(arms: Floats, directions: Floats, iterate: Iterate) -> tuple[float, Floats]:
+    """The lower bound of `Certificate`, and each arm's score Σ_j μ_j (x_i·u_j)²."""
+    weighted = iterate.vectors * np.sqrt(iterate.multipliers)[:, None]
+    if len(weighted) > weighted.shape[1]:
+        weighted = np.linalg.qr(weighted, mode="r")
+    scores = squared_norms(arms @ weighted.T)
+    gain = iterate.multipliers @ np.einsum("ij,ij->i", directions, iterate.vectors)
+    return float(gain**2 / scores.max()), scores

@@ -1,0 +1,67 @@
+"""The result of a solve."""
+
+from dataclasses import dataclass, field
+
+from designs.certificate import Certificate
+from designs.checks import Floats, Ints, as_count
+from designs.program import Program
+from designs.rounding import round_design
+from designs.threads import one_thread
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design:
+    """How to share runs among arms, with a proof that ``lower_bound <= optimum <= value``.
+
+    Attributes
+    ----------
+    weights : ndarray, shape (n_arms,)
+        Each arm's share of the runs. They sum to 1, and tiny ones may be needed.
+    value : float
+        The largest variance of a direction, recomputed at ``weights``. With n runs and noise of
+        unit variance, the worst direction is estimated with variance ``value / n``.
+    lower_bound : float
+        No design has a smaller value.
+    rank : int
+        The dimension of the arms' span. The certificate holds for this rank.
+    solver : str
+        The engine that ran, "cvxpy" or "newton", followed by any detail.
+    certificate : Certificate
+        The proof of ``lower_bound``, in the caller's coordinates.
+    """
+
+    weights: Floats
+    value: float
+    lower_bound: float
+    rank: int
+    solver: str
+    certificate: Certificate
+    _program: Program = field(kw_only=True)
+
+    @property
+    def gap(self) -> float:
+        """The proven relative accuracy, ``value / lower_bound - 1``."""
+        return self.value / self.lower_bound - 1 if self.value else 0.0
+
+    def round(self, n: int) -> Ints:
+        """Whole numbers of runs per arm that sum to ``n`` and keep every direction estimable.
+
+        For n ≥ (rank² + rank + 2)/ζ and ζ ≤ 1, the largest variance is at most
+        (1 + ζ)·value/n (Eq. 3 of Zhu et al.). Any n from the rank up works.
+
+        Raises
+        ------
+        NotEstimableError
+            If ``n`` is too small. The message names an ``n`` that works.
+        """
+        with one_thread():
+            return round_design(self._program, self.weights, self.value, as_count("n", n, least=0))
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __repr__(self) -> str:
+        return (
+            f"Design(value={self.value:.8g}, lower_bound={self.lower_bound:.8g}, rank={self.rank}, "
+            f"arms={len(self.weights)}, solver={self.solver!r})"
+        )

@@ -1,0 +1,90 @@
+"""Sets of directions: an explicit list, or all pairs of some points without listing them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from designs.checks import Floats, Ints
+from designs.linalg import largest, squared_norms
+
+_ALL_AT_ONCE = 300  # points; beyond it, pairs are scanned in blocks
+_BLOCK_ENTRIES = 250_000  # small enough to stay in cache
+
+
+@dataclass(frozen=True, eq=False)
+class Listed:
+    """Directions given one per row. A direction's id is its row."""
+
+    rows: Floats
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, ids: Ints) -> Floats:
+        """The directions with these ids."""
+        return self.rows[ids]
+
+    def worst(self, root: Floats, count: int) -> tuple[Ints, Floats]:
+        """Ids and variances ‖y·root‖² of the ``count`` directions with the largest variance."""
+        variances = squared_norms(self.rows @ root)
+        ids = largest(variances, count)
+        return ids, variances[ids]
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """All differences of two rows. The id of row i minus row j is i·len(rows) + j.
+
+    One row must be zero (subtract it from all of them first): variances come from a Gram matrix,
+    which would lose close pairs far from the origin to cancellation.
+    """
+
+    rows: Floats
+
+    def __len__(self) -> int:
+        return len(self.rows) * (len(self.rows) - 1) // 2
+
+    def take(self, ids: Ints) -> Floats:
+        """The directions with these ids."""
+        first, second = np.divmod(ids, len(self.rows))
+        return self.rows[first] - self.rows[second]
+
+    def worst(self, root: Floats, count: int) -> tuple[Ints, Floats]:
+        """Ids and variances of up to ``count`` pairs with large variance, the largest among them."""
+        points = self.rows @ root
+        size = len(points)
+        norms, ones = squared_norms(points)[:, None], np.ones((size, 1))
+        # ‖a − b‖² as a single inner product.
+        left, right = np.hstack([points, norms, ones]), np.hstack([-2 * points, ones, norms])
+        if size <= _ALL_AT_ONCE:
+            ids = _upper_triangle(size)
+            variances = (left @ right.T).ravel()[ids]
+        else:
+            ids, variances = _farthest_partners(left, right)
+        top = largest(variances, count)
+        return ids[top], variances[top]
+
+
+Directions = Listed | Pairs
+
+
+@lru_cache(maxsize=64)
+def _upper_triangle(size: int) -> Ints:
+    return np.flatnonzero(np.triu(np.ones((size, size), dtype=bool), 1))
+
+
+def _farthest_partners(left: Floats, right: Floats) -> tuple[Ints, Floats]:
+    """Each point's worst pair among the points from its own block on, which covers every pair."""
+    size = len(left)
+    partners, variances = np.empty(size, dtype=np.int64), np.empty(size)
+    step = max(32, _BLOCK_ENTRIES // size)
+    for start in range(0, size, step):
+        block = left[start : start + step] @ right[start:].T
+        best = block.argmax(axis=1)
+        partners[start : start + step] = start + best
+        variances[start : start + step] = block[np.arange(len(block)), best]
+    own = np.arange(size)
+    ids = np.minimum(own, partners) * size + np.maximum(own, partners)
+    ids, first = np.unique(ids, return_index=True)
+    return ids, variances[first]

@@ -1,0 +1,13 @@
+"""What can go wrong with a design."""
+
+
+class NotEstimableError(ValueError):
+    """A direction lies outside the span of the arms, or of any allocation of the size asked for."""
+
+
+class CertificationError(RuntimeError):
+    """The solver could not prove its answer to the accuracy asked for."""
+
+
+class RankWarning(UserWarning):
+    """The arms are so nearly dependent that their rank is in doubt."""

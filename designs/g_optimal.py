@@ -1,0 +1,87 @@
+"""G-optimal designs through their equivalence with D-optimal ones (Kiefer and Wolfowitz).
+
+Maximising log det A(λ) minimises the largest variance of an arm, and that minimum is the rank.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from designs.certificate import Bracket
+from designs.checks import Floats
+from designs.linalg import inverse_root, largest, pivots, quick_inverse_root, squared_norms
+from designs.interior_point import predict_and_correct
+from designs.newton_system import moment_basis
+from designs.program import Program
+
+_MAX_ROUNDS = 60
+_ROUNDS_THAT_DROP = 15
+_MAX_STEPS = 60
+
+
+def brackets(program: Program, tol: float) -> Iterator[tuple[str, Bracket]]:
+    """Ever narrower brackets for a program whose directions are its arms."""
+    arms, rank = program.arms, program.rank
+    step = min(20 + rank * (rank + 1) * 3 // 4, 50 + 12 * rank)
+    weights = np.full(len(arms), 1 / len(arms))
+    arm_set = np.arange(len(arms))
+    if len(arms) > step:
+        for _ in range(12):
+            variances = squared_norms(arms @ quick_inverse_root(arms, weights))
+            weights = weights * variances / rank + 1e-12 / len(arms)
+        arm_set = np.union1d(largest(weights, step), pivots(arms * np.sqrt(weights)[:, None]))
+
+    gap = 1.0
+    for round_number in range(_MAX_ROUNDS):
+        accuracy = tol / 2 if len(arm_set) == len(arms) else max(tol / 2, min(gap / 100, 1e-3))
+        found = _maximise_log_det(arms[arm_set], accuracy, weights[arm_set], min(10 * gap, 0.5))
+        weights = np.zeros(len(arms))
+        weights[arm_set] = found
+        bracket, variances = kiefer_wolfowitz_bracket(program, weights)
+        yield "", bracket
+
+        gap = bracket.gap
+        new_arms = np.flatnonzero(variances > variances[arm_set].max())
+        if not new_arms.size and accuracy <= tol / 2:
+            return
+        new_arms = new_arms[largest(variances[new_arms], max(step, len(arm_set)) // 2)]
+        if round_number < _ROUNDS_THAT_DROP:
+            # An arm that the design needs for its rank has a share of the variance near 1.
+            arm_set = arm_set[
+                (found * len(found) > 0.02) | (variances[arm_set] > rank * (1 - gap / 2))
+            ]
+        arm_set = np.union1d(arm_set, new_arms)
+
+
+def kiefer_wolfowitz_bracket(program: Program, weights: Floats) -> tuple[Bracket, Floats]:
+    """The bracket with μ = λ and u_j = A⁻¹x_j, and each arm's variance."""
+    support = np.flatnonzero(weights)
+    root = inverse_root(program.arms[support], weights[support])
+    white = program.arms @ root
+    variances = squared_norms(white)
+    # Σ_j λ_j (x·u_j)² is the variance of x, and Σ_j λ_j x_j·u_j is the rank.
+    upper = variances.max() / program.length**2
+    lower = program.rank**2 / variances.max() / program.length**2
+    vectors = white[support] @ root.T
+    return Bracket(weights, upper, lower, support, weights[support], vectors), variances
+
+
+def _maximise_log_det(arms: Floats, tol: float, start: Floats, spread: float) -> Floats:
+    """Primal-dual Newton steps on: minimise rank·Σw − log det A(w) over w ≥ 0."""
+    n, rank = arms.shape
+    weights = (1 - spread) * start / start.sum() + spread / n
+    dual = spread * rank / n / weights
+    basis = moment_basis(arms)
+    for _ in range(_MAX_STEPS):
+        white = arms @ quick_inverse_root(arms, weights)
+        variances = squared_norms(white)
+        if (variances.max() * weights.sum() / rank) ** 2 <= 1 + tol:
+            break
+        members = white[basis.members]
+        hessian = members @ members.T.copy()
+        hessian *= hessian
+        solve = basis.solver(hessian, dual / weights)
+        newton = lambda pull: solve(variances - rank + pull)  # noqa: B023, E731
+        d_weights, d_dual, step = predict_and_correct(weights, dual, newton, 1e-3)
+        weights, dual = weights + step * d_weights, dual + step * d_dual
+    return weights / weights.sum()

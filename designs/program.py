@@ -1,0 +1,82 @@
+"""The one program behind every design, preconditioned.
+
+minimise over λ in the simplex   max_j  y_jᵀ A(λ)⁻¹ y_j,   A(λ) = Σ_i λ_i x_i x_iᵀ
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from designs.checks import Floats
+from designs.directions import Directions, Pairs
+from designs.errors import NotEstimableError
+from designs.linalg import inverse_root, squared_norms
+from designs.whitening import Whitening, leaves_span, span_of, whiten
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Whitened arms, and whitened directions divided by ``length`` to a largest norm of 1."""
+
+    arms: Floats
+    directions: Directions
+    length: float  # 0 when every direction is zero
+    whitening: Whitening
+
+    @property
+    def rank(self) -> int:
+        """The dimension of the arms' span."""
+        return self.whitening.rank
+
+    def value(self, weights: Floats) -> float:
+        """The largest variance under these weights or counts, in the user's units."""
+        if self.length == 0:
+            return 0.0
+        root = self.root(weights)
+        if root is None:
+            return math.inf
+        return float(self.directions.worst(root, 1)[1][0]) * self.length**2
+
+    def root(self, weights: Floats) -> Floats | None:
+        """F with F Fᵀ = A(weights)⁺, or None if some direction is not estimable."""
+        support = np.flatnonzero(weights)
+        span = span_of(self.arms[support])
+        if span.shape[1] == self.rank:
+            return inverse_root(self.arms[support], weights[support])
+        if not self.fits_in(span):
+            return None
+        return span @ inverse_root(self.arms[support] @ span, weights[support])
+
+    def fits_in(self, span: Floats) -> bool:
+        """Whether every direction lies in the span of these orthonormal columns."""
+        return not leaves_span(self.directions.rows, span).any()
+
+
+def precondition(arms: Floats, directions: Directions) -> Program:
+    """Whiten the arms, carry the directions along, and refuse any that the arms cannot measure."""
+    whitening = whiten(arms)
+    outside = np.flatnonzero(whitening.outside(directions.rows))
+    if outside.size:
+        row = outside[0]
+        name = (
+            f"targets[{row}] - targets[0]"
+            if isinstance(directions, Pairs)
+            else f"directions[{row}]"
+        )
+        raise NotEstimableError(
+            f"{name} = {np.array2string(directions.rows[row], threshold=12)} lies outside the span "
+            f"of the arms (rank {whitening.rank}), so no design can estimate it. "
+            "Add an arm that measures it, or leave it out."
+        )
+    white = whitening.apply(directions.rows)
+    length = float(np.abs(white).max(initial=0))
+    if length:
+        length *= math.sqrt(squared_norms(white / length).max())
+        if not 1e-140 < length < 1e140:
+            raise ValueError(
+                f"The directions are about {length:.0e} times the size of the arms, so their "
+                "variances do not fit in floating point. Rescale them."
+            )
+        white /= length
+    return Program(whitening.apply(arms), type(directions)(white), length, whitening)

@@ -1,0 +1,215 @@
+"""Certified optimal designs."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from designs import g_optimal, working_set
+from designs.certificate import Bracket, Certificate
+from designs.checks import MAX_PAIRED_TARGETS, Floats, as_matrix, as_positive, as_vector, read_only
+from designs.design import Design
+from designs.directions import Directions, Listed, Pairs
+from designs.errors import CertificationError, NotEstimableError
+from designs.program import Program, precondition
+from designs.threads import one_thread
+
+SOLVERS = ("auto", "cvxpy", "newton")
+CVXPY_REACH = (12, 1000)  # the largest rank and number of arms that "auto" sends to CVXPY
+THRESHOLD_TOLERANCE = 1e-5  # wider than the solver's, so that an exact tie is decided one way
+_ROUNDING_ALLOWANCE = 1e-13
+
+
+def minimax_design(
+    arms: ArrayLike, directions: ArrayLike, *, solver: str = "auto", tol: float = 1e-6
+) -> Design:
+    """The design that minimises the largest variance among some directions.
+
+        minimise over λ in the simplex   max_j  y_jᵀ A(λ)⁻¹ y_j,   A(λ) = Σ_i λ_i x_i x_iᵀ
+
+    Parameters
+    ----------
+    arms : array_like, shape (n_arms, d)
+        The x_i: what can be measured. They may be dependent, repeated or zero.
+    directions : array_like, shape (m, d)
+        The y_j: the linear functions of θ to estimate. Each must lie in the span of the arms.
+    solver : {"auto", "cvxpy", "newton"}
+        "auto" takes CVXPY for programs within its reach and the Newton engine beyond.
+    tol : float
+        The result has ``value <= lower_bound * (1 + tol)``.
+
+    Raises
+    ------
+    NotEstimableError
+        If a direction lies outside the span of the arms.
+    CertificationError
+        If ``tol`` could not be proved.
+
+    Examples
+    --------
+    >>> design = minimax_design([[1, 0], [0, 1]], [[3, -1]])
+    >>> round(design.value, 4), design.round(100).tolist()
+    (16.0, [75, 25])
+    """
+    matrix = as_matrix("arms", arms)
+    return _solve(matrix, _listed(matrix, directions), solver, tol)
+
+
+def g_design(arms: ArrayLike, *, solver: str = "auto", tol: float = 1e-6) -> Design:
+    """The G-optimal design: `minimax_design` with the arms as directions. Its value is the rank.
+
+    Examples
+    --------
+    >>> g_design([[1, -1], [1, 0], [1, 1]]).round(10).tolist()
+    [5, 0, 5]
+    """
+    matrix = as_matrix("arms", arms)
+    return _solve(matrix, Listed(matrix), solver, tol)
+
+
+def xy_design(
+    arms: ArrayLike, targets: ArrayLike | None = None, *, solver: str = "auto", tol: float = 1e-6
+) -> Design:
+    """The XY design: `minimax_design` for all differences of two targets (by default, the arms).
+
+    The pairs are never listed, so memory grows with the targets and not with their square.
+
+    Examples
+    --------
+    >>> round(xy_design(np.eye(4)).value, 4)
+    8.0
+    """
+    matrix = as_matrix("arms", arms)
+    return _solve(matrix, _pairs(matrix, targets), solver, tol)
+
+
+@one_thread()
+def xy_at_most(arms: ArrayLike, targets: ArrayLike, limit: float, *, solver: str = "auto") -> bool:
+    """Whether the XY value is at most ``limit``, to `THRESHOLD_TOLERANCE`.
+
+    The solve stops as soon as its bracket lies on one side of the limit.
+    """
+    matrix = as_matrix("arms", arms)
+    program = precondition(matrix, _pairs(matrix, targets))
+    if program.length == 0:
+        return limit >= 0
+    limit *= (1 + THRESHOLD_TOLERANCE) / program.length**2
+    for engine in _engines(solver, program):
+        for _, bracket in working_set.brackets(program, engine, 1e-6):
+            if bracket.upper <= limit or bracket.lower > limit or bracket.gap <= 1e-6:
+                return bracket.lower <= limit
+    raise CertificationError(f"Could not decide whether the XY value is at most {limit:g}.")
+
+
+@one_thread()
+def evaluate_design(arms: ArrayLike, directions: ArrayLike, weights: ArrayLike) -> float:
+    """The largest variance max_j y_jᵀ A(weights)⁻¹ y_j, or inf if a direction is not estimable.
+
+    Weights are used as given: shares that sum to 1 give the design's value, and counts of runs
+    give the variance that those runs achieve at unit noise.
+
+    Examples
+    --------
+    >>> round(evaluate_design(np.eye(2), [[1, -1]], [10, 10]), 12)
+    0.2
+    >>> evaluate_design(np.eye(2), [[1, -1]], [20, 0])
+    inf
+    """
+    matrix = as_matrix("arms", arms)
+    listed = _listed(matrix, directions)
+    shares = as_vector("weights", weights, len(matrix), "arm")
+    if shares.min() < 0:
+        raise ValueError(f"weights[{shares.argmin()}] is {shares.min()}; none may be negative.")
+    try:
+        return precondition(matrix, listed).value(shares)
+    except NotEstimableError:
+        return np.inf
+
+
+def check_solver(solver: str) -> str:
+    """Return ``solver`` if it names one."""
+    if solver not in SOLVERS:
+        raise ValueError(f"solver must be one of {', '.join(map(repr, SOLVERS))}, not {solver!r}.")
+    return solver
+
+
+def _listed(arms: Floats, directions: ArrayLike) -> Listed:
+    return Listed(as_matrix("directions", directions, columns=arms.shape[1]))
+
+
+def _pairs(arms: Floats, targets: ArrayLike | None) -> Pairs:
+    points = arms if targets is None else as_matrix("targets", targets, columns=arms.shape[1])
+    if len(points) < 2:
+        raise ValueError(f"An XY design needs at least two targets to compare, not {len(points)}.")
+    if len(points) > MAX_PAIRED_TARGETS:
+        raise ValueError(
+            f"There are {len(points):,} targets, past the size limit of {MAX_PAIRED_TARGETS:,} "
+            "for comparing all pairs. Use fewer targets, or g_design."
+        )
+    return Pairs(points - points[0])
+
+
+def _engines(solver: str, program: Program) -> list[str]:
+    """The engines to try in turn. Only "auto" may hand over from one to the other."""
+    if check_solver(solver) != "auto":
+        return [solver]
+    within_reach = program.rank <= CVXPY_REACH[0] and len(program.arms) <= CVXPY_REACH[1]
+    return ["cvxpy", "newton"] if within_reach else ["newton"]
+
+
+@one_thread()
+def _solve(arms: Floats, directions: Directions, solver: str, tol: float) -> Design:
+    if not 1e-11 <= as_positive("tol", tol) < 1:
+        raise ValueError(
+            f"tol is a relative accuracy and must be from 1e-11 to below 1, not {tol}."
+        )
+    program = precondition(arms, directions)
+    engines = _engines(solver, program)
+    if program.length == 0:
+        nothing = np.zeros((0, arms.shape[1]))
+        uniform = read_only(np.full(len(arms), 1 / len(arms)))
+        proof = Certificate(nothing, np.zeros(0), nothing)
+        name = f"{engines[0]} (no direction to estimate)"
+        return Design(uniform, 0.0, 0.0, program.rank, name, proof, _program=program)
+
+    narrowest = np.inf
+    for engine in engines:
+        for method, bracket in _brackets(program, directions.rows is arms, engine, tol):
+            if bracket.gap <= tol - 3 * _ROUNDING_ALLOWANCE:
+                name = f"{engine} ({method})" if method else engine
+                return _restore(program, directions, bracket, name)
+            narrowest = min(narrowest, bracket.gap)
+    advice = " or solver='newton'" if solver == "cvxpy" else ""
+    raise CertificationError(
+        f"The design could be certified only to {narrowest:.1e}, not to tol={tol:g}. "
+        f"Try a larger tol{advice}."
+    )
+
+
+def _brackets(
+    program: Program, g_optimal_design: bool, engine: str, tol: float
+) -> Iterator[tuple[str, Bracket]]:
+    if g_optimal_design and len(program.arms) == program.rank:
+        uniform = np.full(program.rank, 1 / program.rank)
+        yield "closed form", g_optimal.kiefer_wolfowitz_bracket(program, uniform)[0]
+    elif g_optimal_design and engine == "newton":
+        yield from g_optimal.brackets(program, tol)
+    else:
+        # A design labelled "cvxpy" comes from CVXPY, even where the warm-up would have sufficed.
+        skipped = 1 if engine == "cvxpy" else 0
+        yield from islice(working_set.brackets(program, engine, tol), skipped, None)
+
+
+def _restore(program: Program, directions: Directions, bracket: Bracket, solver: str) -> Design:
+    """Undo the preconditioning, and widen the bracket by what rounding may have cost."""
+    scale = program.length**2
+    proof = Certificate(
+        read_only(directions.take(bracket.direction_ids)),
+        read_only(bracket.multipliers),
+        read_only(program.whitening.restore(bracket.vectors)),
+    )
+    value = float(bracket.upper * scale) * (1 + _ROUNDING_ALLOWANCE)
+    lower = float(min(bracket.lower, bracket.upper) * scale) * (1 - _ROUNDING_ALLOWANCE)
+    weights = read_only(bracket.weights)
+    return Design(weights, value, lower, program.rank, solver, proof, _program=program)

@@ -1,0 +1,162 @@
+"""Solve a large program through small ones, adding the arms and directions that it lacks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from designs import newton
+from designs.certificate import Bracket, Iterate, dual_bound
+from designs.checks import Floats, Ints
+from designs.directions import Listed
+from designs.errors import CertificationError
+from designs.linalg import inverse_root, largest, pivots, squared_norms
+from designs.program import Program
+from designs.warm_up import warm_up
+
+_MAX_ROUNDS = 100
+_ROUNDS_THAT_DROP = 20  # afterwards the sets only grow, which rules out cycles
+_LARGEST_START = 5000  # arms or directions
+_NEGLIGIBLE = 1e-40  # squared length of a direction too short ever to be the worst
+
+
+@dataclass(frozen=True, eq=False)
+class _Survey:
+    """How an iterate on a working set fares in the whole program."""
+
+    bracket: Bracket
+    scores: Floats  # of every arm: how much weight on it would help
+    worst_ids: Ints
+    worst_variances: Floats
+
+
+def brackets(program: Program, engine: str, tol: float) -> Iterator[tuple[str, Bracket]]:
+    """Ever narrower brackets on the optimum, each with the method that last ran.
+
+    The first comes from the warm-up alone. The caller stops at one that is good enough.
+    """
+    arms, directions, rank = program.arms, program.directions, program.rank
+    arm_step, direction_step = 30 + 3 * rank, 20 + 4 * rank
+    keep_every_arm = len(arms) <= 1.5 * arm_step + (100 if engine == "newton" else 0)
+
+    # A long warm-up pays where solves are dear: many arms in many dimensions, or CVXPY.
+    large = rank > 30 and not keep_every_arm
+    ids = directions.worst(np.eye(rank), _LARGEST_START if large else 1000)[0]
+    ids = ids[squared_norms(directions.take(ids)) > _NEGLIGIBLE]
+    iterate = warm_up(arms, directions.take(ids), 100 if large else 30 if engine == "cvxpy" else 8)
+    arm_set = np.arange(len(arms))
+    survey = _survey(program, arm_set, ids, iterate, direction_step)
+    best = survey.bracket
+    yield "warm-up", best
+
+    # In a factorial table nearly every arm is as good as the best. No subset then pins the dual
+    # point down, so it is quickest to take them all.
+    contenders = np.count_nonzero(survey.scores > 0.9 * survey.scores.max()) if large else 0
+    keep_every_arm |= len(arms) <= min(2 * contenders, _LARGEST_START)
+    if not keep_every_arm:
+        size = min(max(arm_step, contenders), _LARGEST_START)
+        chosen = _spread(iterate.weights * survey.scores, size, 1.0 if size > arm_step else 0.0)
+        arm_set = np.union1d(chosen, _spanning(arms, iterate.weights))
+    wanted = largest(iterate.multipliers, direction_step // 2 + len(arm_set) // 8)
+    if large:
+        variances = squared_norms(directions.take(ids) @ inverse_root(arms, iterate.weights))
+        wanted = np.union1d(wanted, np.flatnonzero(variances > 0.8 * variances.max()))
+    ids = np.union1d(ids[wanted], survey.worst_ids)
+
+    complete = len(arm_set) == len(arms) and (
+        len(ids) == len(directions) or (large and isinstance(directions, Listed))
+    )
+    for round_number in range(_MAX_ROUNDS):
+        # Early rounds only have to find the sets, so they take fewer Newton steps.
+        gap, start = survey.bracket.gap, survey.bracket.weights[arm_set]
+        final = complete or engine == "cvxpy" or gap < 0.02
+        accuracy = tol / 2 if final else max(tol / 2, min(gap / 30, 0.1))
+        sub_arms, sub_directions = arms[arm_set], directions.take(ids)
+        method, iterate, own = _solve(engine, sub_arms, sub_directions, accuracy, start, gap)
+        survey = _survey(program, arm_set, ids, iterate, 3 * (direction_step + len(ids)))
+        best = _narrowest(best, survey.bracket)
+        yield method, best
+
+        gap, scores = survey.bracket.gap, survey.scores / survey.scores[arm_set].max()
+        fresh = ~np.isin(survey.worst_ids, ids)
+        new_ids, variances = survey.worst_ids[fresh], survey.worst_variances[fresh] / own.max()
+        complete = max(scores.max(), variances.max(initial=0)) <= 1 + tol / 8
+        if complete and accuracy <= tol / 2:
+            return
+        new_arms = _spread(scores - 1 - tol / 8, max(arm_step, len(arm_set) // 4))
+        new_ids = new_ids[
+            _spread(variances - 1 + min(gap, 0.1), max(direction_step, len(ids) // 2))
+        ]
+
+        if round_number < _ROUNDS_THAT_DROP:
+            margin = 1 - min(max(3 * gap, 0.03), 0.3)
+            if not keep_every_arm:
+                useful = np.flatnonzero(scores[arm_set] > margin)
+                arm_set = arm_set[np.union1d(useful, _spanning(sub_arms, iterate.weights))]
+            binding = (own > margin * own.max()) | (iterate.multipliers > 0.1 / len(ids))
+            binding[largest(own, direction_step + len(arm_set) // 4)] = True
+            ids = ids[binding]
+        arm_set, ids = np.union1d(arm_set, new_arms), np.union1d(ids, new_ids)
+
+
+def _spanning(arms: Floats, weights: Floats) -> Ints:
+    """A basis of arms, favouring heavy ones. Every working set holds one, so A is invertible."""
+    heavy = largest(weights, 2000)
+    if len(heavy) < len(arms) and np.linalg.cond(arms[heavy]) > 1e3:
+        heavy = np.arange(len(arms))
+    return heavy[pivots(arms[heavy] * np.sqrt(weights[heavy])[:, None])]
+
+
+def _spread(priority: Floats, count: int, temperature: float = 0.3) -> Ints:
+    """Up to ``count`` indices of high, positive priority, the highest among them.
+
+    The very top is often a cluster of near copies. Fixed pseudo-random noise spreads the choice.
+    """
+    positive = np.flatnonzero(priority > 0)
+    if len(positive) <= count:
+        return positive
+    key = np.log(priority[positive])
+    key[key.argmax()] = np.inf
+    key += temperature * np.random.default_rng(0).gumbel(size=len(key))
+    return positive[largest(key, count)]
+
+
+def _solve(
+    engine: str, arms: Floats, directions: Floats, tol: float, start: Floats, gap: float
+) -> tuple[str, Iterate, Floats]:
+    """The engine's best iterate on a working set, with its method and the variances there."""
+    if engine == "newton":
+        attempts = newton.attempts(arms, directions, tol, start, gap)
+    else:
+        from designs import conic  # CVXPY takes a second to import
+
+        attempts = conic.attempts(arms, directions, tol, start)
+    results = []
+    for method, iterate in attempts:
+        variances = squared_norms(directions @ inverse_root(arms, iterate.weights))
+        closeness = dual_bound(arms, directions, iterate)[0] / variances.max()
+        results.append((closeness, method, iterate, variances))
+        if closeness * (1 + 1.5 * tol) >= 1:
+            break
+    if not results:
+        raise CertificationError("Every CVXPY solver failed on this design. Try solver='newton'.")
+    return max(results, key=lambda result: result[0])[1:]
+
+
+def _survey(program: Program, arm_set: Ints, ids: Ints, iterate: Iterate, count: int) -> _Survey:
+    root = inverse_root(program.arms[arm_set], iterate.weights)
+    worst_ids, variances = program.directions.worst(root, count)
+    lower, scores = dual_bound(program.arms, program.directions.take(ids), iterate)
+    weights = np.zeros(len(program.arms))
+    weights[arm_set] = iterate.weights
+    upper = float(variances.max())
+    bracket = Bracket(weights, upper, lower, ids, iterate.multipliers, iterate.vectors)
+    real = variances > 1e-12 * upper  # a pair of equal targets shows rounding error as variance
+    return _Survey(bracket, scores, worst_ids[real], variances[real])
+
+
+def _narrowest(old: Bracket, new: Bracket) -> Bracket:
+    design = new if new.upper <= old.upper else old
+    return replace(
+        new if new.lower >= old.lower else old, weights=design.weights, upper=design.upper
+    )
