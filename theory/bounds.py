@@ -1,0 +1,287 @@
+"""The papers' bounds, in the forms that their proofs support.
+
+Each takes the safe end of the certified ρ*, so it remains a bound at any ``tol``. Gaps and
+``eps`` are in the reward's units. An error bound of 1 means that the theorem says nothing.
+"""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+
+from scipy.special import ndtr
+
+from designs import Design, xy_at_most
+from designs.checks import MAX_RUNS, as_count, as_positive, as_probability
+from theory.complexities import hardness, iota_xy, rho_star, rounding_samples
+from theory.instance import Instance, require_instance
+from theory.misspecification import sufficient_dim
+from theory.schedules import ceil_log, floor_w, od_linbai_phases
+
+__all__ = [
+    "NotApplicableError",
+    "adaptive_gems_samples",
+    "adaptive_samples_lower",
+    "error_exponents",
+    "gems_b_error",
+    "least_selection_budget",
+    "minimax_error_lower",
+    "od_linbai_error",
+    "robust_gems_samples",
+    "select_validate_error",
+    "smallest_budget",
+    "static_error_lower",
+    "static_samples_lower",
+]
+
+
+class NotApplicableError(ValueError):
+    """The theorem does not apply to this instance or these settings."""
+
+
+def adaptive_samples_lower(
+    instance: Instance, delta: float, *, sharp: bool = False, tol: float = 1e-6
+) -> float:
+    """Theorem 1: a method that is right with probability 1 − δ for every θ in the true model
+    averages at least ρ*_{d*}·log(1/(2.4δ)) samples to find the exact best, for δ ≤ 0.15.
+
+    ``sharp`` doubles it, which is what the theorem's change of measure really gives.
+    """
+    _require(as_probability("delta", delta) <= 0.15, f"Theorem 1 needs delta <= 0.15, not {delta}.")
+    return (1 + sharp) * _rho(instance, 0.0, 1.0, tol)[1].lower_bound * math.log(1 / (2.4 * delta))
+
+
+def static_samples_lower(instance: Instance, delta: float, *, tol: float = 1e-6) -> float:
+    """Theorem 2: with at most ½ρ*_{d*}·log(1/δ) samples fixed in advance, least squares misses
+    the exact best with probability at least δ, for δ ≤ 0.015.
+    """
+    valid = as_probability("delta", delta) <= 0.015
+    _require(valid, f"Theorem 2 needs delta <= 0.015, not {delta}. See static_error_lower.")
+    return _rho(instance, 0.0, 1.0, tol)[1].lower_bound * math.log(1 / delta) / 2
+
+
+def static_error_lower(instance: Instance, budget: int, *, tol: float = 1e-6) -> float:
+    """The sharp form of Theorem 2: such a method errs with probability at least Φ(−√(N/ρ*))."""
+    rho = _rho(instance, 0.0, 1.0, tol)[1].lower_bound
+    return float(ndtr(-math.sqrt(as_count("budget", budget) / rho)))
+
+
+def least_selection_budget(
+    instance: Instance, *, eps: float = 0.0, zeta: float = 1.0, tol: float = 1e-6
+) -> float:
+    """max(64ρ*, 4ι(Y(ψ Z))) at d* or d*(ε): the B from which GEMS keeps to a good enough model.
+
+    The second term matters only when some gap exceeds twice the noise sd.
+    """
+    return _least_selection_budget(require_instance(instance), eps, zeta, tol)
+
+
+def gems_b_error(
+    instance: Instance,
+    budget: int,
+    *,
+    rounds: int,
+    selection_budget: float | None = None,
+    eps: float = 0.0,
+    zeta: float = 1.0,
+    tol: float = 1e-6,
+) -> float:
+    """Lemma 2, or Lemma 9 if ``eps`` > 0: the chance that GEMS-b returns a gap of σ·2^(1−n) or more.
+
+    Without ``selection_budget`` this is the printed n|Z|²·exp(−T/(640nρ*)), which holds for any B
+    from 64ρ* to 128ρ*. With it, n|Z|²·exp(−⌊T/n⌋/(2(1 + ζ)B)), for any B large enough. Lemma 9
+    has exponents a quarter of these, and gains nothing from rounds past log2(2σ/ε).
+    """
+    budget, n = as_count("budget", budget), as_count("rounds", rounds)
+    d, rho = _rho(instance, eps, zeta, tol)
+    least = least_selection_budget(instance, eps=eps, zeta=zeta, tol=tol)
+    if selection_budget is None:
+        _require(
+            least <= 128 * rho.value, "Gaps are too large for B <= 128ρ*; give selection_budget."
+        )
+        exponent = budget / (640 * n * rho.value)
+    else:
+        enough = as_positive("selection_budget", selection_budget) >= least * (1 - tol)
+        _require(
+            enough, f"The lemma needs selection_budget >= {least:.6g}, not {selection_budget}."
+        )
+        exponent = budget // n / (2 * (1 + zeta) * selection_budget)
+    if budget / n < rounding_samples(d, zeta) + 1:
+        return 1.0
+    return min(1.0, n * len(instance.gaps) ** 2 * math.exp(-exponent / (4 if eps else 1)))
+
+
+def adaptive_gems_samples(
+    instance: Instance, delta: float, *, base: int = 4, zeta: float = 1.0, tol: float = 1e-6
+) -> float:
+    """Theorem 3: with probability 1 − δ, Algorithm 2 recommends the best from this sample on.
+
+    The printed constant 1792 is unproved, so this adds up every round to the loop that suffices.
+    """
+    return _doubling_samples(instance, delta, 0.0, base, zeta, tol)
+
+
+def robust_gems_samples(
+    instance: Instance,
+    delta: float,
+    *,
+    eps: float,
+    base: int = 2,
+    zeta: float = 1.0,
+    tol: float = 1e-6,
+) -> float:
+    """Theorem 5: with probability 1 − δ, Algorithm 7 recommends within 2ε from this sample on."""
+    _require_measurable_targets(instance, "Theorem 5")
+    return _doubling_samples(instance, delta, as_positive("eps", eps), base, zeta, tol)
+
+
+def select_validate_error(
+    instance: Instance, budget: int, *, eps: float = 0.0, zeta: float = 1.0, tol: float = 1e-6
+) -> float:
+    """Theorem 4, or Theorem 6 if ``eps`` > 0: the chance that Algorithm 4 misses the best (or
+    misses by more than 2ε), given ``budget`` = 2T in all.
+
+    The first term has the budget T″ of the one subroutine that matters, where the paper prints T.
+    """
+    _require_measurable_targets(instance, "Theorem 6" if eps else "Theorem 4")
+    half = as_count("budget", budget) // 2
+    d, rho = _rho(instance, eps, zeta, tol)
+    resolution = (eps or instance.min_gap) / instance.noise_sd
+    level = max(1, ceil_log(least_selection_budget(instance, eps=eps, zeta=zeta, tol=tol)))
+    rounds = 2 ** max(1, ceil_log(ceil_log(2 / resolution)))
+    outer = floor_w(half)
+    inner = floor_w(half / outer / 2**level) if outer >= level else 0
+    if 2**inner < rounds or half / outer / inner / rounds < rounding_samples(d, zeta) + 1:
+        return 1.0
+    per_round = half / outer / inner / rounds
+    if 2**level <= 128 * rho.value:
+        exponent = per_round / (640 * rho.value)
+    else:
+        exponent = math.floor(per_round) / (2 * (1 + zeta) * 2**level)
+    selection = rounds * len(instance.gaps) ** 2 * math.exp(-exponent / (4 if eps else 1))
+    candidates = math.log2(half) ** 2
+    validation = 2 * candidates * math.exp(-half * resolution**2 / (8 * candidates))
+    return min(1.0, selection + validation)
+
+
+def od_linbai_error(instance: Instance, budget: int) -> float:
+    """OD-LinBAI misses the best with probability at most (4K/d + 3 log2 d)·exp(−m/(32 H_2,lin)).
+
+    m is a phase's budget. The factor in front is recalled from Yang and Tan, not checked against
+    their text; the lecture gives the exponent alone.
+    """
+    _require(
+        require_instance(instance).intrinsic_dim is not None,
+        "OD-LinBAI's bound needs linear means.",
+    )
+    _require(
+        not instance.problem.has_separate_targets,
+        "OD-LinBAI's bound needs the targets to be the arms.",
+    )
+    d, n_arms = max(instance.problem.rank, 1), instance.problem.n_arms
+    survivors, set_aside = od_linbai_phases(d, n_arms)
+    per_phase = max(as_count("budget", budget) - set_aside, 0) / len(survivors)
+    factor = 4 * n_arms / d + 3 * math.log2(d)
+    return min(1.0, factor * math.exp(-per_phase / (32 * hardness(instance).h2_lin)))
+
+
+def minimax_error_lower(budget: int, *, h1_lin: float, dim: int) -> float:
+    """Yang and Tan: every method errs with probability at least exp(−2700T/(H·log2 d))/6 on some
+    instance with H_1,lin ≤ H, once T and H are large. It says nothing of a given instance.
+    """
+    scale = as_positive("h1_lin", h1_lin) * math.log2(as_count("dim", dim, least=2))
+    return math.exp(-2700 * as_count("budget", budget) / scale) / 6
+
+
+def error_exponents(instance: Instance) -> dict[str, float]:
+    """The lecture's comparison: each method's error is exp(−Ω(T/value)), so smaller is better.
+
+    Constants are left out. Peace's log² d is as printed, and may be a slip for log2 d. BayesGap
+    has no entry, since its bound needs a parameter that depends on the instance.
+    """
+    sums = hardness(instance)
+    d, n_targets = min(instance.problem.rank, len(instance.gaps)), len(instance.gaps)
+    _require(d >= 2, f"The exponents need arms of rank 2 or more, not {d}.")
+    smallest = (instance.min_gap / instance.noise_sd) ** 2
+    return {
+        "ODLinBAI": sums.h2_lin * math.log2(d),
+        "Peace": sums.h2 * math.log2(d) ** 2,
+        "LinearExploration": sums.h2 * math.log2(n_targets),
+        "GSE": d / smallest * math.log2(n_targets) if smallest else math.inf,
+    }
+
+
+def smallest_budget(error_bound: Callable[[int], float], delta: float) -> float:
+    """A budget at which ``error_bound`` first falls to ``delta``; inf if none up to 1e15 does.
+
+    Examples
+    --------
+    >>> smallest_budget(lambda budget: 1 / budget, 0.01)
+    100
+    """
+    delta, failing, enough = as_probability("delta", delta), 0, 1
+    while error_bound(enough) > delta:
+        failing, enough = enough, math.ceil(enough * 1.1)
+        if enough > MAX_RUNS:
+            return math.inf
+    while enough - failing > 1:
+        middle = (failing + enough) // 2
+        failing, enough = (middle, enough) if error_bound(middle) > delta else (failing, middle)
+    return enough
+
+
+def _doubling_samples(
+    instance: Instance, delta: float, eps: float, base: int, zeta: float, tol: float
+) -> float:
+    delta, base = as_probability("delta", delta), as_count("base", base, least=2)
+    d = _rho(instance, eps, zeta, tol)[0]
+    enough = max(
+        least_selection_budget(instance, eps=eps, zeta=zeta, tol=tol), rounding_samples(d, zeta)
+    )
+    resolution = (eps or instance.min_gap) / instance.noise_sd
+    loops = ceil_log(enough, base) + max(1, ceil_log(ceil_log(2 / resolution), base))
+    total = 0.0
+    for loop in range(1, loops + 1):
+        loop_delta = delta / ((4 if eps else 2) * loop**3)
+        for i in range(1, loop + 1):
+            union = math.log(len(instance.gaps) ** 2 * base ** (2 * i) / loop_delta)
+            total += base**i * ((8 if eps else 2) * (1 + zeta) * base ** (loop - i) * union + 1)
+        if eps:
+            total += loop * math.ceil(8 * math.log(2 / loop_delta) / resolution**2)
+    return total
+
+
+def _rho(instance: Instance, eps: float, zeta: float, tol: float) -> tuple[int, Design]:
+    """d* and ρ*_{d*}, or for ε > 0, d*(ε) and ρ*_{d*(ε)}(ε)."""
+    _require(as_positive("zeta", zeta) <= 1, f"The bounds need zeta <= 1, not {zeta}.")
+    return _cached_rho(require_instance(instance), as_positive("eps", eps, or_zero=True), zeta, tol)
+
+
+@lru_cache(maxsize=8)
+def _cached_rho(instance: Instance, eps: float, zeta: float, tol: float) -> tuple[int, Design]:
+    d = sufficient_dim(instance, eps, zeta=zeta) if eps else instance.intrinsic_dim
+    if d is None:
+        raise NotApplicableError(
+            f"No nested model is close enough to the means for eps={eps:g}: this bound needs "
+            + ("γ(D) <= eps." if eps else "linear means.")
+        )
+    return d, rho_star(instance, d, eps=eps, tol=tol)
+
+
+@lru_cache(maxsize=8)
+def _least_selection_budget(instance: Instance, eps: float, zeta: float, tol: float) -> float:
+    d, rho = _rho(instance, eps, zeta, tol)
+    if max(instance.gaps.max(), eps) <= 2 * instance.noise_sd or xy_at_most(
+        instance.arms[:, :d], instance.targets[:, :d], 16 * rho.value * (1 - 1e-4)
+    ):
+        return 64 * rho.value
+    return max(64 * rho.value, 4 * iota_xy(instance, d, tol=tol).value)
+
+
+def _require_measurable_targets(instance: Instance, theorem: str) -> None:
+    measurable = require_instance(instance).problem.target_arms is not None
+    _require(measurable, f"{theorem} needs every target to be an arm.")
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise NotApplicableError(message)

@@ -1,0 +1,135 @@
+"""How hard an instance is. Every quantity but ι counts samples, whatever the reward's unit."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from designs import Design, minimax_design, xy_design
+from designs.checks import Floats, as_count, as_positive
+from theory.instance import Instance, require_instance
+from theory.problem import Problem
+
+
+class TieError(ValueError):
+    """Several targets share the best mean, so no number of samples finds the one best."""
+
+
+def rho_star(
+    instance: Instance,
+    d: int | None = None,
+    *,
+    eps: float = 0.0,
+    solver: str = "auto",
+    tol: float = 1e-6,
+) -> Design:
+    """ρ*_d(ε), which sets the samples needed to tell the best target from the rest (Eq. 1).
+
+        min over λ   max over z ≠ z*   σ² ‖ψ_d(z*) − ψ_d(z)‖²_{A_d(λ)⁻¹} / max(Δ_z, ε)²
+
+    ψ_d keeps the first ``d`` features (by default all). It is a scale of difficulty, not a budget.
+
+    Raises
+    ------
+    TieError
+        If ``eps`` is 0 and the best target is not unique.
+
+    Examples
+    --------
+    >>> round(rho_star(Instance(np.eye(2), [1, 0])).value, 4)
+    4.0
+    """
+    gaps = require_instance(instance).gaps
+    if as_positive("eps", eps, or_zero=True) == 0 and instance.min_gap == 0:
+        tied = [instance.labels[index] for index in np.flatnonzero(gaps == 0)]
+        more = f" and {len(tied) - 5} more" if len(tied) > 5 else ""
+        raise TieError(
+            f"There is a tie for best between {'; '.join(tied[:5])}{more}, so ρ* is infinite. "
+            "Give eps > 0 to accept any target within eps of the best."
+        )
+    return design_for_gaps(instance, d, np.maximum(gaps, eps), solver, tol)
+
+
+def iota_star(
+    instance: Instance, d: int | None = None, *, solver: str = "auto", tol: float = 1e-6
+) -> Design:
+    """ι*_d: `rho_star` without the gaps, so the geometry alone (Eq. 2)."""
+    gaps = np.full(len(require_instance(instance).gaps), instance.noise_sd)
+    return design_for_gaps(instance, d, gaps, solver, tol)
+
+
+def iota_xy(
+    problem: Problem | Instance,
+    d: int | None = None,
+    *,
+    subset: Sequence[int] | np.ndarray | None = None,
+    solver: str = "auto",
+    tol: float = 1e-6,
+) -> Design:
+    """ι(Y(ψ_d S)): the XY value for the targets with indices ``subset`` (by default all)."""
+    d = checked_dim(d, problem.dim)
+    targets = problem.targets[:, :d]
+    if subset is not None:
+        last = len(targets) - 1
+        targets = targets[[as_count("each index in subset", i, least=0, most=last) for i in subset]]
+    if len(targets) == 1:  # its only difference is zero
+        targets = targets[[0, 0]]
+    return xy_design(problem.arms[:, :d], targets, solver=solver, tol=tol)
+
+
+@dataclass(frozen=True)
+class Hardness:
+    """The gap sums of Yang and Tan, with Δ_1 = Δ_2 ≤ Δ_3 ≤ … in units of the noise.
+
+    ``h1`` = Σ Δ_i⁻² and ``h2`` = max i·Δ_i⁻² run over all targets. The ``_lin`` versions stop at
+    the rank of the arms. All are infinite when the best target is tied.
+    """
+
+    h1_lin: float
+    h2_lin: float
+    h1: float
+    h2: float
+
+
+def hardness(instance: Instance) -> Hardness:
+    """H_1,lin, H_2,lin, H_1 and H_2.
+
+    Examples
+    --------
+    >>> hardness(Instance(np.eye(3), [1, 0.5, 0]))
+    Hardness(h1_lin=9.0, h2_lin=8.0, h1=9.0, h2=8.0)
+    """
+    if require_instance(instance).min_gap == 0:
+        return Hardness(math.inf, math.inf, math.inf, math.inf)
+    terms = (instance.noise_sd / np.maximum(np.sort(instance.gaps), instance.min_gap)) ** 2
+    ranked = terms * np.arange(1, len(terms) + 1)
+    d = max(instance.problem.rank, 1)
+    sums = (terms[:d].sum(), ranked[:d].max(), terms.sum(), ranked.max())
+    return Hardness(*map(float, sums))
+
+
+def near_best(instance: Instance, k: int) -> np.ndarray:
+    """S_k: the targets with a gap below 4·2⁻ᵏ noise units, and all of them for k = 1."""
+    return np.flatnonzero((instance.gaps < 4 * 2.0**-k * instance.noise_sd) | (k == 1))
+
+
+def rounding_samples(d: int, zeta: float) -> float:
+    """r_d(ζ): the samples from which rounding in d dimensions costs at most a factor 1 + ζ."""
+    return (d * d + d + 2) / zeta
+
+
+def design_for_gaps(
+    instance: Instance, d: int | None, gaps: Floats, solver: str, tol: float
+) -> Design:
+    """The design for the directions σ·ψ_d(z* − z)/gap_z, over z ≠ z*."""
+    d = checked_dim(d, instance.dim)
+    rivals = np.arange(len(gaps)) != instance.best
+    differences = instance.targets[instance.best, :d] - instance.targets[rivals, :d]
+    directions = differences * (instance.noise_sd / gaps[rivals, None])
+    return minimax_design(instance.arms[:, :d], directions, solver=solver, tol=tol)
+
+
+def checked_dim(d: int | None, dim: int) -> int:
+    """A count of leading columns, where None means all of them."""
+    return dim if d is None else as_count("d", d, most=dim)

@@ -1,0 +1,197 @@
+"""A problem together with the truth."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from designs.checks import Floats, as_vector, read_only
+from designs.whitening import whiten
+from theory.problem import Problem
+
+_TIE = 64 * np.finfo(float).eps  # means closer than this share of their size are tied
+_LINEAR = 1e-11  # a residual below this share of the means is rounding error
+_LONGEST_REPR = 2000  # numbers
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Instance:
+    """A `Problem` and the true mean of every arm and target. Larger is better.
+
+    Parameters
+    ----------
+    arms : array_like, shape (n_arms, D)
+    theta : array_like, shape (D,)
+        The mean of an arm or target x is x·θ. For means that are not linear, see `from_means`.
+    **options
+        Those of `Problem`: targets, noise_sd, noise_df, dims, labels, arm_labels.
+
+    Attributes
+    ----------
+    problem : Problem
+        What an algorithm is allowed to see.
+    theta : ndarray or None
+        None for an instance built from means.
+    means, target_means : ndarray
+    best : int
+        The index of the best target; the first of them if there is a tie.
+    gaps : ndarray, shape (n_targets,)
+        How far each target's mean falls short of the best, in the reward's units.
+
+    Examples
+    --------
+    >>> instance = Instance([[1, 0], [0, 1], [1, 1]], [2, -0.5])
+    >>> instance.best, instance.gaps.tolist()
+    (0, [0.0, 2.5, 0.5])
+    """
+
+    problem: Problem
+    theta: Floats | None
+    means: Floats
+    target_means: Floats
+    best: int
+    gaps: Floats
+
+    def __init__(self, arms: ArrayLike, theta: ArrayLike, **options: Any) -> None:
+        self._set_linear(Problem(arms, **options), theta)
+
+    @classmethod
+    def from_problem(cls, problem: Problem, theta: ArrayLike) -> Self:
+        """The linear instance of an existing problem."""
+        instance = cls.__new__(cls)
+        instance._set_linear(problem, theta)
+        return instance
+
+    @classmethod
+    def from_means(
+        cls,
+        arms: ArrayLike,
+        means: ArrayLike,
+        *,
+        target_means: ArrayLike | None = None,
+        **options: Any,
+    ) -> Self:
+        """An instance with any means, linear in the features or not (a misspecified model).
+
+        ``target_means`` may be left out when every target is also an arm.
+        """
+        problem = Problem(arms, **options)
+        of_arms = as_vector("means", means, problem.n_arms, "arm")
+        if target_means is None:
+            if problem.target_arms is None:
+                raise ValueError("target_means is needed, since some targets are not arms.")
+            target_means = of_arms[problem.target_arms]
+        of_targets = as_vector("target_means", target_means, problem.n_targets, "target")
+        if problem.target_arms is not None:
+            clash = ~np.isclose(of_targets, of_arms[problem.target_arms], rtol=1e-9, atol=0)
+            if clash.any():
+                raise ValueError(
+                    f"target_means[{clash.argmax()}] differs from the mean of the same setting as "
+                    "an arm. Correct one of them, or leave target_means out."
+                )
+        instance = cls.__new__(cls)
+        instance._set(problem, None, of_arms, of_targets)
+        return instance
+
+    def _set_linear(self, problem: Problem, theta: ArrayLike) -> None:
+        vector = as_vector("theta", theta, problem.dim, "column of arms")
+        self._set(problem, vector, problem.arms @ vector, problem.targets @ vector)
+
+    def _set(
+        self, problem: Problem, theta: Floats | None, means: Floats, of_targets: Floats
+    ) -> None:
+        size = np.abs(of_targets) if theta is None else np.abs(problem.targets) @ np.abs(theta)
+        gaps = of_targets.max() - of_targets
+        gaps[gaps <= _TIE * np.maximum(size, size[gaps.argmin()])] = 0
+        vars(self).update(
+            problem=problem,
+            theta=theta,
+            means=read_only(means),
+            target_means=read_only(of_targets),
+            best=int(gaps.argmin()),
+            gaps=read_only(gaps),
+        )
+
+    @property
+    def arms(self) -> Floats:
+        """The problem's arms."""
+        return self.problem.arms
+
+    @property
+    def targets(self) -> Floats:
+        """The problem's targets."""
+        return self.problem.targets
+
+    @property
+    def noise_sd(self) -> float:
+        """The problem's noise standard deviation."""
+        return self.problem.noise_sd
+
+    @property
+    def dim(self) -> int:
+        """D, the number of features."""
+        return self.problem.dim
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The column counts at which nested models end."""
+        return self.problem.dims
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The targets' names."""
+        return self.problem.labels
+
+    @property
+    def min_gap(self) -> float:
+        """Δ_min, the lead of the best target over the next; 0 for a tie."""
+        return float(np.partition(self.gaps, 1)[1])
+
+    @cached_property
+    def intrinsic_dim(self) -> int | None:
+        """d*, the smallest nested model in which the means are linear; None if there is none."""
+        return next((d for d in self.dims if self.is_linear(d)), None)
+
+    def is_linear(self, d: int) -> bool:
+        """Whether the means of arms and targets are linear in the first ``d`` features."""
+        points, means = self.points()
+        # Only the later features' part is tested, so that a large intercept cannot hide it.
+        rest = means if self.theta is None else points[:, d:] @ self.theta[d:]
+        if not rest.any():
+            return True
+        white = whiten(points[:, :d]).apply(points[:, :d])
+        residual = rest - white @ np.linalg.lstsq(white, rest)[0]
+        return bool(np.abs(residual).max() <= _LINEAR * np.abs(rest).max())
+
+    def points(self) -> tuple[Floats, Floats]:
+        """The features and means of the arms, followed by those of any separate targets."""
+        if not self.problem.has_separate_targets:
+            return self.arms, self.means
+        return np.vstack([self.arms, self.targets]), np.r_[self.means, self.target_means]
+
+    def __repr__(self) -> str:
+        """Python that rebuilds the instance after ``import linbai as lb``, unless it is large."""
+        if self.arms.size + self.targets.size > _LONGEST_REPR:
+            return repr(self.problem).replace("<Problem", "<Instance")
+        options = self.problem.options()
+        if self.theta is None and self.problem.target_arms is None:
+            options["target_means"] = self.target_means
+        truth = self.means if self.theta is None else self.theta
+        arguments = [repr(self.arms.tolist()), repr(truth.tolist())] + [
+            f"{name}={value.tolist() if isinstance(value, np.ndarray) else value!r}"
+            for name, value in options.items()
+        ]
+        maker = "lb.Instance.from_means" if self.theta is None else "lb.Instance"
+        return f"{maker}({', '.join(arguments)})"
+
+
+def require_instance(instance: object) -> Instance:
+    """Return ``instance``, or say what is missing from it."""
+    if not isinstance(instance, Instance):
+        raise ValueError(
+            f"This needs the true means, so instance must be an Instance, not a "
+            f"{type(instance).__name__}. Use lb.Instance(arms, theta), or study.instance."
+        )
+    return instance

@@ -1,0 +1,147 @@
+"""How far the means are from a linear model in d features, and what that costs (Section 6)."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
+
+import numpy as np
+from scipy.optimize import linprog
+
+from designs import CertificationError, Design, xy_at_most
+from designs.checks import Floats, as_positive, read_only
+from designs.whitening import whiten
+from theory.complexities import TieError, checked_dim, design_for_gaps, near_best
+from theory.instance import Instance, require_instance
+
+
+@dataclass(frozen=True, eq=False)
+class ChebyshevFit:
+    """The linear fit with the smallest worst error, with ``lower_bound <= γ̃(d) <= value``.
+
+    Attributes
+    ----------
+    theta : ndarray, shape (d,)
+        The paper's θ^d. It need not be unique; this is the vertex that HiGHS returns.
+    value : float
+        The largest error of ``theta`` over arms and targets, in the reward's units.
+    lower_bound : float
+    """
+
+    theta: Floats
+    value: float
+    lower_bound: float
+
+    def __float__(self) -> float:
+        return self.value
+
+
+def misspecification(instance: Instance, d: int | None = None) -> ChebyshevFit:
+    """γ̃(d) = min over θ of the largest |h(x) − θ·ψ_d(x)| over arms and targets (Eq. 5).
+
+    Examples
+    --------
+    >>> bent = Instance.from_means([[1, -1], [1, 0], [1, 1]], [0, 1, 0])
+    >>> round(misspecification(bent).value, 9)
+    0.5
+    """
+    return _chebyshev_fit(require_instance(instance), checked_dim(d, instance.dim))
+
+
+def gamma(instance: Instance, d: int | None = None, *, zeta: float = 1.0) -> float:
+    """γ(d): how close to the best an elimination method is sure to get with d features.
+
+    It is 2σ·2⁻ⁿ for the largest n ≥ 0 such that, for k = 1, …, n,
+
+        (2 + √((1 + ζ) ι(Y(ψ_d S_k)))) γ̃(d)/σ ≤ 2⁻ᵏ/2,
+
+    and 0 where γ̃(d) = 0. It is not monotone in d. The value 2σ means that even k = 1 fails.
+    """
+    level = misspecification(instance, d).value / instance.noise_sd
+    if level == 0:
+        return 0.0
+    d, zeta = checked_dim(d, instance.dim), as_positive("zeta", zeta)
+    for k in count(1):
+        room = 2.0**-k / 2 / level - 2
+        survivors = instance.targets[near_best(instance, k), :d]
+        if room < -1e-9 or (
+            len(survivors) > 1
+            and not xy_at_most(instance.arms[:, :d], survivors, room**2 / (1 + zeta))
+        ):
+            break
+    return 4 * 2.0**-k * instance.noise_sd
+
+
+def sufficient_dim(instance: Instance, eps: float, *, zeta: float = 1.0) -> int | None:
+    """d*(ε): the smallest nested model from which on γ(d) ≤ ε; None if even the largest fails.
+
+    A model that fails k = 1 proves nothing, so it counts only when every gap is at most ε.
+    """
+    eps, smallest = as_positive("eps", eps, or_zero=True), None
+    for d in reversed(require_instance(instance).dims):
+        reach = gamma(instance, d, zeta=zeta)
+        if reach > eps or (reach == 2 * instance.noise_sd and instance.gaps.max() > eps):
+            break
+        smallest = d
+    return smallest
+
+
+def rho_tilde(
+    instance: Instance,
+    d: int | None = None,
+    *,
+    eps: float = 0.0,
+    solver: str = "auto",
+    tol: float = 1e-6,
+) -> Design:
+    """ρ̃*_d(ε): `rho_star` with the gaps of the fit θ^d in place of the true gaps.
+
+    Raises
+    ------
+    TieError
+        If ``eps`` is 0 and the fit does not put the true best strictly first.
+    """
+    fit = misspecification(instance, d)
+    if fit.value == 0:
+        gaps = instance.gaps
+    else:
+        differences = (instance.targets[instance.best] - instance.targets)[:, : len(fit.theta)]
+        gaps = differences @ fit.theta
+        gaps[gaps < 1e-9 * fit.value] = 0
+    gaps = np.maximum(gaps, as_positive("eps", eps, or_zero=True))
+    if np.count_nonzero(gaps == 0) > 1:
+        raise TieError(
+            f"The best fit with {len(fit.theta)} features does not put "
+            f"{instance.labels[instance.best]} strictly first, so ρ̃* is infinite. Give eps > 0."
+        )
+    return design_for_gaps(instance, d, gaps, solver, tol)
+
+
+@lru_cache(maxsize=16)
+def _chebyshev_fit(instance: Instance, d: int) -> ChebyshevFit:
+    points, means = instance.points()
+    whitening = whiten(points[:, :d])
+    white = whitening.apply(points[:, :d])
+    coefficients = np.linalg.lstsq(white, means)[0]
+    residual = means - white @ coefficients
+    if instance.is_linear(d) or not residual.any():
+        return ChebyshevFit(read_only(whitening.restore(coefficients)), 0.0, 0.0)
+
+    # The dual: maximise v·h subject to Xᵀv = 0 and ‖v‖₁ ≤ 1. Its multipliers are the fit.
+    scale, root = np.abs(residual).max(), np.sqrt(len(white))
+    signed = np.vstack([white, -white]) * root
+    solution = linprog(
+        -np.r_[residual, -residual] / scale,
+        A_eq=np.vstack([signed.T, np.ones(len(signed))]),
+        b_eq=np.r_[np.zeros(whitening.rank), 1],
+        options={"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9},
+    )
+    if solution.x is None:
+        raise CertificationError(f"The linear program for γ̃({d}) failed: {solution.message}")
+    correction = -solution.eqlin.marginals[:-1] * scale * root
+    value = float(np.abs(residual - white @ correction).max())
+    witness = solution.x[: len(white)] - solution.x[len(white) :]
+    witness -= white @ np.linalg.lstsq(white, witness)[0]
+    lower = min(float(witness @ residual / np.abs(witness).sum()), value)
+    if not value <= lower * (1 + 1e-6):
+        raise CertificationError(f"γ̃({d}) is only known to lie from {lower:g} to {value:g}.")
+    return ChebyshevFit(read_only(whitening.restore(coefficients + correction)), value, lower)
