@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from designs.certificate import Certificate
 from designs.checks import Floats, Ints, as_count
 from designs.program import Program
-from designs.rounding import round_design
+from designs.rounding import reduce_support, round_design
 from designs.threads import one_thread
 
 
@@ -41,7 +43,9 @@ class Design:
     @property
     def gap(self) -> float:
         """The proven relative accuracy, ``value / lower_bound - 1``."""
-        return self.value / self.lower_bound - 1 if self.value else 0.0
+        if self.lower_bound == 0:
+            return np.inf if self.value else 0.0
+        return self.value / self.lower_bound - 1
 
     def round(self, n: int) -> Ints:
         """Whole numbers of runs per arm that sum to ``n`` and keep every direction estimable.
@@ -56,6 +60,19 @@ class Design:
         """
         with one_thread():
             return round_design(self._program, self.weights, self.value, as_count("n", n, least=0))
+
+    def sparse_weights(self, negligible: float = 0.0) -> Floats:
+        """Weights with the same A(λ) on at most rank·(rank + 1)/2 + 1 arms.
+
+        Weights below ``negligible`` are dropped first, unless a direction needs them.
+        """
+        kept = np.where(self.weights < negligible, 0, self.weights)
+        if self._program.length == 0:
+            return np.eye(1, len(kept))[0]
+        with one_thread():
+            if self._program.root(kept) is None:
+                kept = self.weights
+            return reduce_support(self._program.arms, kept / kept.sum())
 
     def __float__(self) -> float:
         return self.value

@@ -71,7 +71,8 @@ def reduce_support(white_arms: Floats, weights: Floats) -> Floats:
     if len(support) <= _caratheodory_bound(white_arms.shape[1]):
         return weights
     # Where A(λ) = I, an error in matching it is relative in every direction.
-    points = white_arms[support] @ inverse_root(white_arms[support], weights[support])
+    points = white_arms[support] @ span_of(white_arms[support])
+    points = points @ inverse_root(points, weights[support])
     row, column = np.triu_indices(points.shape[1])
     moments = np.vstack([(points[:, row] * points[:, column]).T, np.ones(len(support))])
     size = 1 + squared_norms(points)

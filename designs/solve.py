@@ -127,6 +127,19 @@ def evaluate_design(arms: ArrayLike, directions: ArrayLike, weights: ArrayLike) 
         return np.inf
 
 
+@one_thread()
+def adopt_design(
+    arms: Floats, rows: Floats, weights: Floats, *, pairs: bool, lower_bound: float, solver: str
+) -> Design:
+    """A `Design` around weights found elsewhere, so that they can be rounded. It has no proof.
+
+    ``rows`` are the directions or, with ``pairs``, the targets.
+    """
+    program = precondition(arms, _pairs(arms, rows) if pairs else _listed(arms, rows))
+    value, proof = program.value(weights), _no_proof(arms)
+    return Design(weights, value, lower_bound, program.rank, solver, proof, _program=program)
+
+
 def check_solver(solver: str) -> str:
     """Return ``solver`` if it names one."""
     if solver not in SOLVERS:
@@ -150,6 +163,10 @@ def _pairs(arms: Floats, targets: ArrayLike | None) -> Pairs:
     return Pairs(points - points[0])
 
 
+def _no_proof(arms: Floats) -> Certificate:
+    return Certificate(arms[:0], np.zeros(0), arms[:0])
+
+
 def _engines(solver: str, program: Program) -> list[str]:
     """The engines to try in turn. Only "auto" may hand over from one to the other."""
     if check_solver(solver) != "auto":
@@ -167,11 +184,9 @@ def _solve(arms: Floats, directions: Directions, solver: str, tol: float) -> Des
     program = precondition(arms, directions)
     engines = _engines(solver, program)
     if program.length == 0:
-        nothing = np.zeros((0, arms.shape[1]))
         uniform = read_only(np.full(len(arms), 1 / len(arms)))
-        proof = Certificate(nothing, np.zeros(0), nothing)
         name = f"{engines[0]} (no direction to estimate)"
-        return Design(uniform, 0.0, 0.0, program.rank, name, proof, _program=program)
+        return Design(uniform, 0.0, 0.0, program.rank, name, _no_proof(arms), _program=program)
 
     narrowest = np.inf
     for engine in engines:

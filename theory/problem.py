@@ -1,9 +1,10 @@
 """What the experimenter knows before the first run."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -121,6 +122,12 @@ class Problem:
         index = {(row + 0.0).tobytes(): arm for arm, row in enumerate(self.arms)}  # -0.0 is 0.0
         found = [index.get((row + 0.0).tobytes()) for row in self.targets]
         return None if None in found else np.array(found)
+
+    def with_noise_sd(self, noise_sd: float) -> Self:
+        """The same problem with this noise, taken as known."""
+        twin = copy.copy(self)
+        vars(twin).update(noise_sd=as_positive("noise_sd", noise_sd), noise_df=None)
+        return twin
 
     def options(self) -> dict[str, Any]:
         """The keyword arguments, other than defaults, that rebuild this problem from its arms."""

@@ -1,0 +1,37 @@
+"""The algorithms. Each is a frozen dataclass of settings, run by `linbai.simulate` or live."""
+
+from linbai.algorithms.adaptive_gems import AdaptiveGEMS, RobustGEMS
+from linbai.algorithms.base import BudgetTooSmallError
+from linbai.algorithms.bayes_gap import BayesGap
+from linbai.algorithms.elimination import opt
+from linbai.algorithms.gems import GEMSb, GEMSc, GEMSm
+from linbai.algorithms.halving import GSE, LinearExploration, ODLinBAI, SequentialHalving
+from linbai.algorithms.lin_gap_e import LinGapE
+from linbai.algorithms.peace import Peace
+from linbai.algorithms.rage import RAGE
+from linbai.algorithms.select_validate import SelectValidate
+from linbai.algorithms.static import Static
+from linbai.algorithms.track_budget import TrackBudget
+from linbai.algorithms.track_confidence import TrackConfidence
+
+__all__ = [
+    "GSE",
+    "RAGE",
+    "AdaptiveGEMS",
+    "BayesGap",
+    "BudgetTooSmallError",
+    "GEMSb",
+    "GEMSc",
+    "GEMSm",
+    "LinGapE",
+    "LinearExploration",
+    "ODLinBAI",
+    "Peace",
+    "RobustGEMS",
+    "SelectValidate",
+    "SequentialHalving",
+    "Static",
+    "TrackBudget",
+    "TrackConfidence",
+    "opt",
+]

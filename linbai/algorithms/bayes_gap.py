@@ -1,0 +1,119 @@
+"""BayesGap (Hoffman, Shahriari and de Freitas 2014)."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from designs.checks import Floats, as_positive
+from designs.linalg import squared_norms
+from linbai.algorithms.base import FixedBudget
+from linbai.algorithms.features import standard_features
+from linbai.protocol import Batch, Context, Observation, Steps
+from theory.problem import Problem
+
+
+@dataclass(frozen=True)
+class BayesGap(FixedBudget):
+    """BayesGap, with its structure from third-party code and its β as recalled.
+
+    U and L are the posterior mean ± β·sd, and B_k = max_{i≠k} U_i − L_k. With J = argmin B and
+    j = argmax_{k≠J} U_k, it pulls the one with the larger sd, and it returns the J of the round
+    with the least B_J. β² = ((T − K)/σ² + κ/η²)/(4H), with κ = Σ‖x_k‖⁻² and
+    H = Σ max((Δ_k + ε)/2, ε)⁻². Every target must be an arm, and T must exceed K.
+
+    Parameters
+    ----------
+    budget : int
+    eps : float
+        ε, the shortfall that counts as correct.
+    hardness : float, optional
+        σ²H. It depends on the unknown gaps, so by default it is estimated in each round, from
+        bounds of three standard deviations.
+    prior_sd : float, optional
+        η, for the prior N(0, η²I) on θ. By default the prior is wide and free of the features'
+        units: it gives a typical arm's mean a standard deviation of 100σ.
+    growth : float
+        A departure, for speed: after t pulls, the chosen arm is pulled max(1, ⌊growth·t⌋) times.
+        The default changes nothing in the first 1,000 pulls, and 0 is the published rule.
+    """
+
+    _: KW_ONLY
+    eps: float = 0.0
+    hardness: float | None = None
+    prior_sd: float | None = None
+    growth: float = 0.002
+
+    resumes_from_data: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(eps=as_positive("eps", self.eps, or_zero=True))
+        self._set(growth=as_positive("growth", self.growth, or_zero=True))
+        for name in ("hardness", "prior_sd"):
+            if getattr(self, name) is not None:
+                self._set(**{name: as_positive(name, getattr(self, name))})
+
+    def run(self, problem: Problem, context: Context) -> Steps[None]:
+        target_arms, n_targets = self._measured_targets(problem), problem.n_targets
+        self._require_budget(n_targets + 1, f"its β needs more pulls than the {n_targets} targets")
+        if self.prior_sd is None:  # features in units where the prior is N(0, I)
+            arms = standard_features(problem).arms * (100 / math.sqrt(max(problem.rank, 1)))
+        else:
+            arms = problem.arms * (self.prior_sd / problem.noise_sd)
+        targets = arms[target_arms]
+        covariance, means, variances = np.eye(arms.shape[1]), np.zeros(n_targets), squared_norms(targets)
+        information = self.budget - n_targets + np.sum(1 / variances[variances > 0])
+        means += 1e-9 * context.rng.random(n_targets)  # settles ties
+        theta, least_bound = np.zeros(arms.shape[1]), math.inf
+        earlier = list(reversed(context.history))
+        context.note(dimension=problem.rank)
+        while True:
+            sds = np.sqrt(np.abs(variances))
+            beta = math.sqrt(information / (4 * self._hardness(means, sds, problem.noise_sd)))
+            bounds, first, second = _regret_bounds(means, beta * sds)
+            leader = int(bounds.argmin())
+            if bounds[leader] < least_bound:
+                least_bound = bounds[leader]
+                context.recommend(leader)
+
+            observation: Observation
+            if earlier:
+                observation = earlier.pop()
+            elif context.spent < self.budget:
+                rival = second if leader == first else first
+                chosen = target_arms[leader if sds[leader] >= sds[rival] * (1 - 1e-9) else rival]
+                pulls = min(max(1, int(self.growth * context.spent)), self.budget - context.spent)
+                observation = yield Batch.single(chosen, pulls)
+            else:
+                return
+
+            arm, count = arms[observation.indices[0]], int(observation.counts[0])
+            along = covariance @ arm
+            gain = 1 / (1 + count * (arm @ along))
+            surprise = gain * (observation.sums[0] / problem.noise_sd - count * (arm @ theta))
+            shift = targets @ along
+            theta += surprise * along
+            means += surprise * shift
+            variances -= count * gain * shift * shift
+            covariance -= (count * gain * along)[:, None] * along
+
+    def _hardness(self, means: Floats, sds: Floats, noise_sd: float) -> float:
+        if self.hardness is not None:
+            return self.hardness
+        eps = self.eps / noise_sd
+        gaps = np.abs(_regret_bounds(means, 3 * sds)[0])
+        inverse = 1 / np.maximum((gaps + eps) / 2, max(eps, 1e-12))
+        return float(inverse @ inverse)
+
+
+def _regret_bounds(means: Floats, widths: Floats) -> tuple[Floats, int, int]:
+    """B_k = max_{i≠k} U_i − L_k, and the two targets with the highest U."""
+    upper, lower = means + widths, means - widths
+    first = int(upper.argmax())
+    bounds = upper[first] - lower
+    upper[first] = -np.inf
+    second = int(upper.argmax())
+    bounds[first] = upper[second] - lower[first]
+    return bounds, first, second

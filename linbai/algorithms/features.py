@@ -1,0 +1,52 @@
+"""Features in standard units, for methods whose priors and ridges must not depend on the user's."""
+
+import threading
+from typing import NamedTuple
+
+import numpy as np
+from cachetools import LRUCache, cached
+
+from designs.checks import Floats, Ints
+from designs.whitening import whiten
+from theory.problem import Problem
+
+
+class StandardFeatures(NamedTuple):
+    """Arms whose mean of x xᵀ is I, targets less the first, and where each nested model ends."""
+
+    arms: Floats
+    targets: Floats
+    ends: Ints
+
+
+def standard_features(problem: Problem) -> StandardFeatures:
+    """Orthogonalise the columns in order, so that leading columns span the same nested models."""
+    return _remembered(problem)[0]
+
+
+# Problems that differ only in their noise share their arrays, and so an entry.
+@cached(LRUCache(4), key=lambda problem: (id(problem.arms), id(problem.targets), problem.dims), lock=threading.Lock())
+def _remembered(problem: Problem) -> tuple[StandardFeatures, Problem]:
+    return _orthogonalise(problem), problem  # holding the problem keeps those ids its own
+
+
+def _orthogonalise(problem: Problem) -> StandardFeatures:
+    if problem.rank == 0:
+        zeros = np.zeros((problem.n_targets, 1))
+        return StandardFeatures(np.ones((problem.n_arms, 1)), zeros, np.ones(1, dtype=np.int64))
+    whitening = whiten(problem.arms)
+    arms = whitening.apply(problem.arms)
+    targets = whitening.apply(problem.targets - problem.targets[0])
+
+    # Gram-Schmidt on the original columns, as seen in whitened coordinates.
+    axes, ranks = np.zeros((problem.rank, 0)), []
+    for column in (problem.arms / whitening.column_scale).T @ arms:
+        fresh = column - axes @ (column @ axes)
+        fresh -= axes @ (fresh @ axes)
+        size = np.linalg.norm(fresh)
+        if size > 1e-12 * np.linalg.norm(column) and axes.shape[1] < problem.rank:
+            axes = np.column_stack([axes, fresh / size])
+        ranks.append(axes.shape[1])
+    axes = np.linalg.qr(axes, mode="complete")[0] * np.sqrt(problem.n_arms)
+    ends = np.unique([ranks[d - 1] for d in problem.dims if ranks[d - 1]] + [problem.rank])
+    return StandardFeatures(arms @ axes, targets @ axes, ends)

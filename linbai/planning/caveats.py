@@ -1,0 +1,89 @@
+"""What a plan assumes, and what its own data say against it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from designs.checks import Ints
+from linbai.algorithms import Static
+from linbai.reporting.text import number
+from linbai.simulation.parallel import run_cells
+from linbai.simulation.summary import binomial_interval
+from linbai.simulation.trial import Trial
+from linbai.tables.study import Study
+from theory.instance import Instance
+from theory.problem import Problem
+
+
+@dataclass(frozen=True)
+class Replay:
+    """How the plan's allocation does on the table's own rows, with their averages as the truth.
+
+    ``success`` is the share of trials that end within eps, from ``low`` to ``high`` at 95%.
+    """
+
+    success: float
+    low: float
+    high: float
+    trials: int
+    mean_regret: float
+
+
+def replay(study: Study, counts: Ints, eps: float, seed: int) -> Replay | None:
+    """None unless every arm has an outcome and every target is an arm."""
+    if not study.pilot_counts.all() or study.problem.target_arms is None:
+        return None
+    truth, rows = study.replay()
+    # With one row per arm there is nothing to resample, and every trial is the same.
+    trials = 1 if study.pilot_counts.max() == 1 else 1000 if truth.arms.size < 5000 else 100
+    (outcomes,) = run_cells([Trial(truth, Static(int(counts.sum()), design=counts), seed, rewards=rows)], trials)
+    regrets = np.array([outcome.regret for outcome in outcomes])
+    successes = int((regrets <= eps).sum())
+    low, high = (successes, successes) if trials == 1 else binomial_interval(successes, trials)
+    return Replay(successes / trials, float(low), float(high), trials, float(regrets.mean()))
+
+
+def assumptions(problem: Problem, study: Study | None) -> str:
+    """One sentence."""
+    model = f"the model {study.formula}" if study else "the linear model"
+    noise = f"independent Gaussian noise with sd {number(problem.noise_sd)}"
+    if problem.noise_df:
+        noise += f" (an estimate on {problem.noise_df:,.0f} degrees of freedom, whose error is allowed for)"
+    if study and study.trials_per_run:
+        unit = "one yes/no outcome" if study.trials_per_run == 1 else f"a proportion out of {study.trials_per_run}"
+        extra = f" and dispersion {study.dispersion:.3g}" if study.dispersion else ""
+        noise = f"a normal approximation to runs that are each {unit}, at the worst-case rate of 50%{extra} (sd {number(problem.noise_sd)})"
+    blocks = ", and the new runs form one block or are balanced over blocks" if study and study.has_blocks else ""
+    return f"This holds whatever the true effects are, given {model} and {noise}{blocks}."
+
+
+def warnings_for(
+    instance: Instance | None, study: Study | None, replayed: Replay | None, confidence: float
+) -> list[str]:
+    """Plain words for each reason to doubt the plan."""
+    found = []
+    tests = study.lack_of_fit if study else None
+    if tests is not None and (significant := tests[tests.p_adjusted < 0.05]).size:
+        worst = significant.iloc[0]
+        others = f" ({len(significant) - 1} more tests agree)" if len(significant) > 1 else ""
+        is_term = ":" in worst.omitted
+        found.append(
+            f"Lack of fit: the pilot shows {'an interaction ' + worst.omitted if is_term else worst.omitted} that the model "
+            f"leaves out (F = {worst.F:.3g} on {worst.df} and {worst.df_resid:,} degrees of freedom, "
+            f"adjusted p = {worst.p_adjusted:.1g}){others}. The guarantee needs a correct model. "
+            "Enlarge the formula, or end the experiment with model-free validation."
+        )
+    if replayed and replayed.high < confidence:
+        found.append(
+            "Replayed on the table's own rows, the plan falls short of its confidence. Those rows' "
+            "averages carry noise of their own, so this overstates the model's error, most of all "
+            "with few rows per setting."
+        )
+    if instance is not None and instance.intrinsic_dim is None:
+        found.append("These means are not linear in the features, so the guarantee does not cover them.")
+    if study and study.dispersion and study.dispersion > 1.25:
+        found.append(
+            f"The proportions are overdispersed: they vary {study.dispersion:.3g} times as much as "
+            "binomial counts would. The plan allows for that."
+        )
+    return found

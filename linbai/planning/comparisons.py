@@ -1,0 +1,112 @@
+"""Other answers to "how many runs?", each with what it promises."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import pandas as pd
+from scipy.stats import norm
+
+from designs.checks import MAX_RUNS
+from linbai.reporting.progress import tracked
+from theory import bounds
+from theory.complexities import TieError
+from theory.instance import Instance
+from theory.problem import Problem
+
+Row = tuple[str, str, float, str]
+
+
+def per_arm_power_runs(n_targets: int, effect: float, delta: float) -> float:
+    """Runs for two-sided z tests of one setting against each other, at level δ/(K − 1) and power
+    1 − δ, for a difference of ``effect`` noise units.
+
+    The power is computed at each candidate, since statsmodels' own root finder can stall.
+    """
+    from statsmodels.stats.power import NormalIndPower
+
+    def miss(per_arm: int) -> float:
+        return 1 - NormalIndPower().power(effect, per_arm, delta / (n_targets - 1))
+
+    guess = 2 * ((norm.isf(delta / (n_targets - 1) / 2) + norm.isf(delta)) / effect) ** 2
+    if guess * n_targets > MAX_RUNS:
+        return math.inf
+    per_arm = max(1, math.floor(guess * 0.999999))
+    while miss(per_arm) > delta:
+        per_arm += 1 + per_arm // 10**6
+    return per_arm * n_targets
+
+
+def comparisons(
+    problem: Problem, instance: Instance | None, eps: float, delta: float, variance: float, progress: bool
+) -> list[Row]:
+    """Rows of (method, kind, runs, promise). ``variance`` is the plan's XY value."""
+    effect = eps / problem.noise_sd
+    rows: list[Row] = [
+        (
+            "Sub-Gaussian union bound",
+            "guarantee",
+            math.ceil(2 * variance * math.log((problem.n_targets - 1) / delta) / effect**2),
+            "The plan's promise for any sub-Gaussian noise, if the noise sd is its known constant.",
+        ),
+        (
+            "Per-arm power analysis",
+            "classical",
+            per_arm_power_runs(problem.n_targets, effect, delta),
+            "Detects a difference of eps between one setting and each other (Bonferroni z tests, "
+            "power equal to the confidence). Uses no model.",
+        ),
+    ]
+    if instance is not None:
+        entries = _papers(instance, eps, delta)
+        for method, kind, compute, promise in tracked(entries, "Evaluating the papers' bounds", len(entries), progress):
+            try:
+                runs = compute()
+                rows.append((method, kind, runs if runs == math.inf else math.ceil(runs), promise))
+            except TieError:
+                rows.append((method, kind, math.inf, "The best is tied, so no budget finds the one best."))
+            except bounds.NotApplicableError as reason:
+                rows.append((method, kind, math.nan, f"Does not apply. {reason}"))
+    return rows
+
+
+def as_frame(rows: list[Row]) -> pd.DataFrame:
+    """The rows as a table."""
+    return pd.DataFrame(rows, columns=["method", "kind", "runs", "promise"]).astype({"runs": float})
+
+
+def _papers(instance: Instance, eps: float, delta: float) -> list[tuple[str, str, Callable[[], float], str]]:
+    # Each bound takes the safe end of its bracket, so a large table can afford a wide one.
+    tol = 1e-6 if instance.arms.size <= 20_000 else 2e-2
+
+    def budget(error: Callable[..., float], **options: float) -> Callable[[], float]:
+        return lambda: bounds.smallest_budget(partial(error, instance, **options), delta)
+
+    def static_floor() -> float:
+        return bounds.smallest_budget(partial(bounds.static_error_lower, instance, tol=tol), delta)
+
+    return [
+        (
+            "Theorem 1",
+            "lower bound",
+            partial(bounds.adaptive_samples_lower, instance, delta, tol=tol),
+            "No method that is reliable for every θ averages fewer for the exact best, at these "
+            "means. It does not bound a budget for eps.",
+        ),
+        ("Theorem 2", "lower bound", static_floor, "No allocation fixed in advance finds the exact best with fewer, at these means."),
+        (
+            "Theorem 3 (AdaptiveGEMS)",
+            "upper bound",
+            partial(bounds.adaptive_gems_samples, instance, delta, tol=tol),
+            "Proved enough to settle on the exact best, at these means.",
+        ),
+        ("Theorem 4 (SelectValidate)", "upper bound", budget(bounds.select_validate_error, tol=tol), "Proved enough for the exact best, at these means."),
+        (
+            "Theorem 5 (RobustGEMS)",
+            "upper bound",
+            partial(bounds.robust_gems_samples, instance, delta, eps=eps / 2, tol=tol),
+            "Proved enough to settle within eps, at these means.",
+        ),
+        ("Theorem 6 (SelectValidate)", "upper bound", budget(bounds.select_validate_error, eps=eps / 2, tol=tol), "Proved enough for eps, at these means."),
+        ("Yang and Tan (ODLinBAI)", "upper bound", budget(bounds.od_linbai_error), "Proved enough for the exact best, at these means."),
+    ]

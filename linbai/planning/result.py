@@ -1,0 +1,183 @@
+"""A plan, and how it reads."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from designs.checks import Ints
+from linbai.algorithms import Static
+from linbai.planning.caveats import Replay
+from linbai.planning.estimates import Estimator
+from linbai.reporting import text
+from linbai.tables.study import Study, arm_table, unpack
+from theory.instance import Instance
+from theory.problem import Problem
+
+_JUST_AS_GOOD = 0.05
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan(text.Readable):
+    """What `plan` returns. Print it for a summary.
+
+    Attributes
+    ----------
+    guaranteed_budget : int
+        With these runs, least squares picks a target within ``eps`` of the best with probability
+        at least ``confidence``, for every θ. Runs already made are not included.
+    eps, confidence : float
+    allocation : ndarray, shape (n_arms,)
+        The runs for each arm.
+    runs_made : int
+    uniform_saving : float
+        The share of equal replication's runs that this allocation saves.
+    comparisons : DataFrame
+        Other answers, each with its ``kind``, ``runs`` and ``promise``.
+    replay : Replay or None
+        The allocation tried on the table's own rows.
+    assumptions : str
+    warnings : tuple of str
+    seed : int
+    subject : Problem, Instance or Study
+    """
+
+    guaranteed_budget: int
+    eps: float
+    confidence: float
+    allocation: Ints
+    runs_made: int
+    uniform_saving: float
+    comparisons: pd.DataFrame
+    replay: Replay | None
+    assumptions: str
+    warnings: tuple[str, ...]
+    seed: int
+    subject: Problem | Instance | Study
+    _estimator: Estimator | None = field(kw_only=True)
+
+    @cached_property
+    def estimates(self) -> xr.Dataset | None:
+        """Simulated budgets, found on first use; None without θ, or if they were turned off.
+
+        Over ``algorithm``: ``budget``, ``budget_low`` and ``budget_high`` (inf where the confidence
+        was not reached). Over (``algorithm``, ``point``): each budget ``tried``, with its
+        ``trials``, ``success``, ``success_low`` and ``success_high``.
+        """
+        return self._estimator() if self._estimator else None
+
+    @property
+    def algorithm(self) -> Static:
+        """The algorithm that runs this allocation, in simulation or live."""
+        if self.runs_made:
+            raise ValueError(
+                "This plan counts on runs already made, which a new experiment would not use. "
+                "Add its runs to the pilot's table and fit them together, or plan without them."
+            )
+        return Static(self.guaranteed_budget, design=self.allocation)
+
+    @property
+    def answer(self) -> str:
+        """The guarantee in one sentence."""
+        runs = f"{self.guaranteed_budget:,} runs"
+        if self.runs_made:
+            runs = f"{self.guaranteed_budget:,} more runs, beside the {self.runs_made:,} already made,"
+        return (
+            f"{runs} are enough to pick a setting within {text.number(self.eps)} of the best, "
+            f"with probability at least {text.percent(self.confidence)}."
+        )
+
+    @property
+    def uniform_verdict(self) -> str:
+        """How this allocation compares with equal replication."""
+        if self.uniform_saving < _JUST_AS_GOOD:
+            return f"Uniform sampling is just as good here: this allocation saves {self.uniform_saving:.0%} of its runs."
+        if self.uniform_saving >= 1:
+            return "Uniform sampling cannot compare all the settings with so few runs."
+        return f"This allocation needs {self.uniform_saving:.0%} fewer runs than uniform sampling."
+
+    @property
+    def replay_verdict(self) -> str | None:
+        """The replay in one sentence."""
+        if self.replay is None:
+            return None
+        opening = "Replayed on the table's own rows, with their averages as the truth, this allocation"
+        if self.replay.trials == 1:
+            return f"{opening} ends {text.number(self.replay.mean_regret)} from the best."
+        return (
+            f"{opening} ends within eps in {self.replay.success:.1%} of {self.replay.trials:,} "
+            f"trials ({self.replay.low:.1%} to {self.replay.high:.1%})."
+        )
+
+    def allocation_table(self) -> pd.DataFrame:
+        """The settings that get runs, with their ``runs``, most first. The index is the arm."""
+        order = np.argsort(-self.allocation, kind="stable")[: np.count_nonzero(self.allocation)]
+        return arm_table(self.subject, runs=self.allocation).iloc[order]
+
+    def estimates_table(self) -> pd.DataFrame | None:
+        """The estimates for reading."""
+        if self.estimates is None:
+            return None
+
+        def interval(low: float, high: float) -> str:
+            if low == np.inf:
+                return "refused every budget tried"
+            return f"{low:,.0f} or more" if high == np.inf else f"{low:,.0f} to {high:,.0f}"
+
+        found = self.estimates
+        return pd.DataFrame(
+            {
+                "method": found.algorithm.values,
+                "estimated runs": found.budget.values,
+                "95% interval": list(map(interval, found.budget_low.values, found.budget_high.values)),
+            }
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON, under the attributes' names. This runs any estimates."""
+        names = ["guaranteed_budget", "eps", "confidence", "allocation", "runs_made", "uniform_saving", "comparisons", "estimates", "assumptions", "warnings", "seed"]
+        problem = unpack(self.subject)[0]
+        extras = {"labels": problem.arm_labels, "noise_sd": problem.noise_sd, "noise_df": problem.noise_df, "replay": self.replay and asdict(self.replay)}
+        return text.jsonable({name: getattr(self, name) for name in names} | extras)
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write one self-contained HTML page for a colleague. This runs any estimates."""
+        from linbai.reporting.page import write_report
+
+        write_report(self, path)
+
+    def guarantee_text(self) -> str:
+        """The summary without the estimates."""
+        rows = self.allocation_table()
+        more = f"\n... and {len(rows) - 12:,} more settings" if len(rows) > 12 else ""
+        parts = [
+            text.paragraph(f"Guaranteed: {self.answer} {self.assumptions}"),
+            text.paragraph(f"Allocation: {len(rows):,} of {len(self.allocation):,} settings get runs. {self.uniform_verdict}"),
+            text.table(rows.head(12)) + more,
+            "Other answers to the same question:",
+            text.table(self.comparisons, wrap=46),
+        ]
+        if not len(rows):
+            del parts[1:3]
+        return "\n\n".join([*parts, *([text.paragraph(self.replay_verdict)] if self.replay_verdict else [])])
+
+    def estimates_text(self) -> str:
+        """The estimates' part of the summary."""
+        rows = self.estimates_table()
+        if rows is None or self.estimates is None:
+            return ""
+        fresh = " They are for a fresh experiment, without the runs already made." if self.runs_made else ""
+        return f"{text.paragraph(self.estimates.attrs['note'] + fresh)}\n\n{text.table(rows)}"
+
+    def __str__(self) -> str:
+        pending = self._estimator and "estimates" not in vars(self)
+        parts = [
+            self.guarantee_text(),
+            "Simulated budgets for other methods: see .estimates" if pending else self.estimates_text(),
+            *(text.paragraph(warning, "Warning: ") for warning in self.warnings),
+        ]
+        return "\n\n".join(filter(None, parts))

@@ -1,0 +1,62 @@
+"""The complexity profile of an instance or a study."""
+
+from collections.abc import Iterable
+
+import xarray as xr
+
+from designs.checks import as_positive
+from designs.threads import one_thread
+from linbai.reporting.progress import tracked
+from linbai.tables.study import Study
+from theory.instance import Instance, require_instance
+from theory.problem import checked_dims
+from theory.profile import profile
+
+
+@one_thread()
+def complexity(
+    subject: Instance | Study,
+    /,
+    *,
+    dims: Iterable[int] | None = None,
+    eps: float | None = None,
+    solver: str = "auto",
+    tol: float = 1e-6,
+    progress: bool = False,
+) -> xr.Dataset:
+    """Every complexity of an instance, for each nested model.
+
+    Parameters
+    ----------
+    subject : Instance or Study
+    dims : sequence of int, optional
+        The column counts d to cover; by default the problem's own.
+    eps : float, optional
+        The shortfall that counts as correct, in the reward's units; by default 0.
+    progress : bool
+        Show a bar on standard error.
+
+    Returns
+    -------
+    xarray.Dataset
+        Over ``d``: ``rho_star``, ``iota_star``, ``rho_star_eps``, ``rho_tilde_eps`` and
+        ``misspecification``, each with its certified lower end (``rho_star_lower`` and so on),
+        ``gamma`` and ``separates_best``. Scalars: ``h1_lin``, ``h2_lin``, ``h1``, ``h2``,
+        ``min_gap``, ``intrinsic_dim`` and ``sufficient_dim``. A tie for best gives inf, and so does
+        a dimension that no model attains. Where ``separates_best`` is false, the model cannot tell
+        the best from some worse target, and a small ρ* means nothing.
+
+    Examples
+    --------
+    >>> from linbai import instances
+    >>> profile = complexity(instances.model_selection(9, 0.1), dims=[9, 10])
+    >>> profile.rho_star.values.round(2).tolist()
+    [14.66, 408.04]
+    """
+    instance = subject.require_instance() if isinstance(subject, Study) else require_instance(subject)
+    chosen = checked_dims(instance.dims if dims is None else dims, instance.dim)
+    eps = as_positive("eps", 0.0 if eps is None else eps, or_zero=True)
+    dataset = profile(instance, tracked(chosen, "Solving each model", len(chosen), progress), eps, solver, tol)
+    if isinstance(subject, Study):
+        dataset.coords["term"] = ("d", [subject.terms.get(d, "part of a term") for d in chosen])
+    return dataset

@@ -1,0 +1,139 @@
+"""The services that an algorithm gets from whoever runs it."""
+
+import math
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from designs import Design, g_design, minimax_design, xy_at_most, xy_design
+from designs.checks import Floats, Ints, as_count
+from linbai.protocol.memo import memoised, rounded
+from linbai.protocol.messages import Batch, Observation
+from theory.problem import Problem
+
+T = TypeVar("T")
+Steps = Generator[Batch, Observation, T]
+
+_TIE = 1e-12  # scores closer than this share of their size are ordered at random
+
+
+class Context:
+    """Designs, randomness, the budget left and a place to recommend, for one run.
+
+    Attributes
+    ----------
+    rng : numpy.random.Generator
+        The only source of randomness that an algorithm may use.
+    spent : int
+        The pulls made so far.
+    history : sequence of Observation
+        What was observed before ``run`` was called. It is empty unless a live experiment is
+        resuming an algorithm that declares ``resumes_from_data = True``.
+    recommendation : int or None
+        The index of the target last recommended.
+    notes : dict
+        What `note` was last told.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        rng: np.random.Generator,
+        *,
+        limit: float = math.inf,
+        solver: str = "auto",
+    ) -> None:
+        self.rng = rng
+        self.spent = 0
+        self.history: Sequence[Observation] = ()
+        self.recommendation: int | None = None
+        self.notes: dict[str, Any] = {}
+        self._problem, self._limit, self._solver = problem, limit, solver
+
+    @property
+    def budget_left(self) -> float:
+        """The pulls left of the algorithm's budget or the horizon; inf without either."""
+        return self._limit - self.spent
+
+    def recommend(self, arm: int) -> None:
+        """Name the target now thought best. Subroutines return their answer instead."""
+        if not (type(arm) is int and 0 <= arm < self._problem.n_targets):
+            arm = as_count("the recommended target", arm, least=0, most=self._problem.n_targets - 1)
+        self.recommendation = arm
+
+    def note(self, **facts: Any) -> None:
+        """Describe the next batch for the trace, such as its ``dimension`` and ``survivors``."""
+        self.notes = facts
+
+    def decide(self, choose: Callable[[], T]) -> T:
+        """Return ``choose()``. A live experiment saves the result, and serves it back on resume.
+
+        Wrap any choice that another solver or machine might make differently. The result may hold
+        numbers, arrays, a `Batch`, None and tuples of those. Designs and `top` are saved anyway.
+        """
+        return choose()
+
+    def top(self, scores: ArrayLike, count: int) -> Ints:
+        """The positions of the ``count`` highest scores, highest first, with ties broken at random."""
+
+        def rank() -> Ints:
+            values = np.asarray(scores, dtype=float)
+            shuffle = self.rng.random(len(values))
+            size = np.abs(values[np.isfinite(values)]).max(initial=0)
+            return np.lexsort((shuffle, -values - _TIE * size * shuffle))[:count]
+
+        return self.decide(rank)
+
+    def argmax(self, scores: ArrayLike) -> int:
+        """The position of the highest score, with ties broken at random."""
+        return int(self.top(scores, 1)[0])
+
+    def minimax_design(self, arms: ArrayLike, directions: ArrayLike, *, tol: float = 1e-6) -> Design:
+        """`linbai.minimax_design`, by the run's solver and remembered across trials."""
+        return self._design(minimax_design, _floats(arms), _floats(directions), tol)
+
+    def xy_design(
+        self, arms: ArrayLike, targets: ArrayLike | None = None, *, tol: float = 1e-6
+    ) -> Design:
+        """`linbai.xy_design`, likewise."""
+        return self._design(xy_design, _floats(arms), _floats(arms if targets is None else targets), tol)
+
+    def g_design(self, arms: ArrayLike, *, tol: float = 1e-6) -> Design:
+        """`linbai.g_design`, likewise."""
+        return self._design(g_design, _floats(arms), None, tol)
+
+    def xy_at_most(self, arms: Floats, targets: Floats, limit: float) -> bool:
+        """Whether the XY value is at most ``limit``·(1 + 1e-5); quicker than finding the value."""
+        return self.decide(
+            lambda: bool(memoised(_xy_at_most, arms, targets, limit=limit, solver=self._solver))
+        )
+
+    def round(self, design: Design, n: int) -> Batch:
+        """``design.round(n)`` as a batch."""
+        return self.decide(lambda: rounded(design, n))
+
+    def _design(
+        self, solve: Callable[..., Design], arms: Floats, rows: Floats | None, tol: float
+    ) -> Design:
+        arrays = (arms,) if rows is None else (arms, rows)
+        return memoised(solve, *arrays, tol=tol, solver=self._solver)
+
+
+class Algorithm(Protocol):
+    """Anything with this method. Optional attributes: ``budget`` (enforced), ``eps`` (the regret
+    that counts as correct) and ``never_stops``.
+    """
+
+    def run(self, problem: Problem, context: Context) -> Steps[Any]:
+        """Yield batches, receive observations, and call ``context.recommend``."""
+        ...
+
+
+def _floats(values: ArrayLike) -> Floats:
+    return np.asarray(values, dtype=float)
+
+
+def _xy_at_most(arms: Floats, targets: Floats, *, limit: float, solver: str) -> bool:
+    return bool(xy_at_most(arms, targets, limit, solver=solver))

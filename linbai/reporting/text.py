@@ -1,0 +1,99 @@
+"""Numbers and tables as text."""
+
+import html
+import math
+import textwrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from tabulate import tabulate
+
+WIDTH = 100
+
+
+def number(value: float, digits: int = 4) -> str:
+    """A figure for reading: whole with separators when large, else to ``digits`` digits."""
+    if math.isnan(value):
+        return "-"
+    if 10 ** (digits - 1) <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value:.{digits}g}"
+
+
+def percent(share: float) -> str:
+    """A confidence level, with no digit lost: 95% or 99.95%."""
+    return f"{100 * share:.10g}%"
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    """Wrapped text; ``indent`` may be a bullet."""
+    return textwrap.fill(text, WIDTH, initial_indent=indent, subsequent_indent=" " * len(indent), break_on_hyphens=False)
+
+
+def table(frame: pd.DataFrame, style: str = "simple", *, wrap: int | None = None) -> str:
+    """A table in one of tabulate's styles; "html" and "latex" escape every cell and heading."""
+    cells = [[_cell(value) for value in row] for row in frame.itertuples(index=False)]
+    if wrap:
+        cells = [[textwrap.fill(cell, wrap) for cell in row] for row in cells]
+    numeric = [pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes]
+    if style.startswith("latex"):  # a bracket or star would be read as part of the \\ before it
+        cells = [[f"\0{row[0]}" if row[0].startswith(("[", "*")) else row[0], *row[1:]] for row in cells]
+    text = tabulate(
+        cells,
+        headers=[str(name) for name in frame.columns],
+        tablefmt=style,
+        disable_numparse=True,
+        colalign=["right" if flag else "left" for flag in numeric] if cells else None,
+    )
+    return str(text).replace("\0", "{}")
+
+
+def as_text_cell(value: Any) -> Any:
+    """Keep a spreadsheet from running a label as a formula, by the apostrophe that marks text."""
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if risky else value
+
+
+def csv(frame: pd.DataFrame) -> str:
+    """CSV that a spreadsheet can open safely."""
+    safe = frame.astype(object).map(as_text_cell).rename(columns=as_text_cell)
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def jsonable(value: Any) -> Any:
+    """Plain lists, dicts and numbers. JSON has no inf or NaN, so they become "inf" and null."""
+    if isinstance(value, xr.Dataset):
+        return {str(name): jsonable(array.values) for name, array in value.variables.items()}
+    if isinstance(value, pd.DataFrame):
+        return jsonable(value.to_dict("records"))
+    if isinstance(value, np.ndarray | np.generic):
+        return jsonable(value.tolist())
+    if isinstance(value, dict):
+        return {str(key): jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+class Readable:
+    """A result whose `str` is its report, at the prompt and in a notebook."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}" if abs(value) >= 1000 else str(value)
+    if isinstance(value, float):
+        return number(value)
+    return "-" if value is None or value is pd.NA else " ".join(str(value).split())

@@ -1,0 +1,1 @@
+"""Running algorithms on instances whose truth is known."""

@@ -1,0 +1,98 @@
+"""The contract that every algorithm must keep, built in or a user's own."""
+
+import dataclasses
+from itertools import count
+from typing import Any
+
+import numpy as np
+from scipy.stats import chisquare
+
+from designs.threads import one_thread
+from linbai.protocol import Algorithm
+from linbai.protocol.driver import ProtocolError, require_algorithm
+from linbai.simulation.trial import Outcome, Trial
+from theory.instance import Instance
+
+_UNIT = 2.0**-10  # a power of two changes no digit, so results must agree exactly
+_IN_REWARD_UNITS = ("eps", "prior_sd", "theta_bound")
+_ARMS = np.array([[1.0, 0, 0], [0, 1, 0], [0, 0, 1], [0.3, 0.3, 0]])
+
+
+class ContractError(AssertionError, ValueError):
+    """An algorithm failed `check_algorithm`."""
+
+
+@one_thread()
+def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int = 0) -> None:
+    """Test an algorithm on small instances (four arms, three features), and raise if it fails.
+
+    It must keep its ``budget``, repeat under a seed, find the best arm when gaps are ten times the
+    noise, favour no index in a tie, and give the same result when the reward's unit changes. For
+    that last test, dataclass fields named ``eps``, ``prior_sd`` and ``theta_bound`` are rescaled.
+    Runs are cut off at ``horizon`` samples or after a few hundred batches.
+
+    Raises
+    ------
+    ContractError
+        Naming the rule that was broken.
+
+    Examples
+    --------
+    >>> from linbai.algorithms import Static
+    >>> check_algorithm(Static(40))
+    """
+    require_algorithm(algorithm)
+
+    def trials(instance: Instance, number: int, subject: Any = algorithm, batches: int = 300) -> list[Outcome]:
+        setup, outcomes = Trial(instance, subject, rng, horizon), []
+        for trial in range(number):
+            steps = count()
+            try:
+                outcomes.append(setup.run(trial, lambda *_, steps=steps: next(steps) >= batches))  # type: ignore[misc]
+            except ProtocolError as error:
+                raise ContractError(str(error)) from error
+        return outcomes
+
+    def require(kept: bool, rule: str) -> None:
+        if not kept:
+            raise ContractError(f"{type(algorithm).__name__} {rule}")
+
+    close_call = Instance(_ARMS, [0.5, 0.52, 0.3])
+    reference = _decisions(trials(close_call, 12))
+    require(
+        reference == _decisions(trials(close_call, 12)),
+        "does not repeat under a seed. Take all randomness from context.rng, and keep no state "
+        "between runs.",
+    )
+
+    for best in range(3):
+        wins = [outcome.correct for outcome in trials(Instance(_ARMS, 15 * np.eye(3)[best]), 10)]
+        require(sum(wins) >= 9, f"found the best arm of an easy instance in only {sum(wins)} of 10 runs.")
+
+    # Equal means on different arms; then two copies of one arm, whose estimates can tie exactly.
+    for arms, theta in [(_ARMS, [1, 1, -2]), (_ARMS[[0, 0, 1, 2]], [1, -2, -2])]:
+        picks = np.bincount([outcome.recommended for outcome in trials(Instance(arms, theta), 100, batches=60)], minlength=2)[:2]
+        require(
+            picks.any() and chisquare(picks).pvalue > 1e-5,
+            f"favours an index in a tie: two equally good arms were picked {picks[0]} and "
+            f"{picks[1]} times. Break ties with context.argmax.",
+        )
+
+    for unit in (_UNIT, 1 / _UNIT):
+        rescaled = Instance(_ARMS, np.asarray(close_call.theta) * unit, noise_sd=unit)
+        require(
+            reference == _decisions(trials(rescaled, 12, _in_unit(algorithm, unit))),
+            "gives another result when the reward's unit changes. Divide rewards by problem.noise_sd.",
+        )
+
+
+def _decisions(outcomes: list[Outcome]) -> list[tuple[int, int]]:
+    return [(outcome.recommended, outcome.samples) for outcome in outcomes]
+
+
+def _in_unit(algorithm: Any, unit: float) -> Any:
+    if not dataclasses.is_dataclass(algorithm):
+        return algorithm
+    names = [field.name for field in dataclasses.fields(algorithm) if field.name in _IN_REWARD_UNITS]
+    scaled = {name: getattr(algorithm, name) * unit for name in names if getattr(algorithm, name)}
+    return dataclasses.replace(algorithm, **scaled)  # type: ignore[type-var]

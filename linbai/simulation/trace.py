@@ -1,0 +1,107 @@
+"""A single run, round by round."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from designs.checks import Ints, as_count
+from designs.solve import check_solver
+from designs.threads import one_thread
+from linbai.protocol import Algorithm, Batch, Context
+from linbai.reporting.text import Readable, table
+from linbai.seeds import Rng, as_seed
+from linbai.simulation.rewards import Rewards
+from linbai.simulation.trial import Trial, Truth
+
+_MOST_ROWS = 100_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run(Readable):
+    """One trial in full. The first six attributes are those of `simulate`.
+
+    Attributes
+    ----------
+    counts : ndarray, shape (n_arms,)
+        The pulls of each arm.
+    survivors : ndarray or None
+        The targets still in at the end, for methods that return a set.
+    trace : DataFrame
+        A row per batch: what the algorithm noted (``stage``, ``round``, ``dimension``, the number
+        of ``survivors``), the ``pulls``, the ``samples`` so far, the target ``recommended`` before
+        it, and in full the ``survivor_indices`` and the ``allocation`` {arm: pulls}.
+    """
+
+    recommended: int
+    correct: bool
+    regret: float
+    samples: int
+    stopped: bool
+    settled_at: float
+    counts: Ints
+    survivors: Ints | None
+    trace: pd.DataFrame
+
+    def __str__(self) -> str:
+        shown = self.trace.drop(columns=["survivor_indices", "allocation"], errors="ignore")
+        more = f"\n... and {len(shown) - 40:,} more batches" if len(shown) > 40 else ""
+        ending = "stopped" if self.stopped else "reached the horizon"
+        return (
+            f"{table(shown.head(40))}{more}\nIt {ending} after {self.samples:,} samples and "
+            f"recommends target {self.recommended}, with regret {self.regret:.4g}."
+        )
+
+
+@one_thread()
+def run(
+    instance: Truth,
+    algorithm: Algorithm,
+    *,
+    horizon: int | None = None,
+    rng: Rng = None,
+    solver: str = "auto",
+    rewards: Rewards = "gaussian",
+    trial: int = 0,
+) -> Run:
+    """Run once and keep the trace. With the same seed, this is that ``trial`` of `simulate`.
+
+    The trace keeps the first 100,000 batches.
+
+    Examples
+    --------
+    >>> from linbai import algorithms, instances
+    >>> result = run(instances.soare(8, 0.5), algorithms.ODLinBAI(1000), rng=0)
+    >>> result.trace["survivors"].tolist()
+    [9, 4, 2]
+    """
+    horizon = None if horizon is None else as_count("horizon", horizon)
+    setup = Trial(instance, algorithm, as_seed(rng), horizon, rewards, check_solver(solver))
+    trial = as_count("trial", trial, least=0)
+    counts = np.zeros(setup.instance(trial).problem.n_arms, dtype=np.int64)
+    rows: list[dict[str, Any]] = []
+    final: dict[str, Any] = {}
+
+    def watch(context: Context, batch: Batch | None) -> None:
+        if batch is None:
+            final.update(context.notes)
+            return
+        counts[batch.indices] += batch.counts
+        if len(rows) < _MOST_ROWS:
+            row = {"batch": len(rows) + 1, **context.notes}
+            if np.ndim(row.get("survivors")):
+                row |= {"survivors": len(row["survivors"]), "survivor_indices": row["survivors"]}
+            rows.append(
+                row
+                | {
+                    "pulls": batch.total,
+                    "samples": context.spent + batch.total,
+                    "recommended": context.recommendation,
+                    "allocation": dict(zip(batch.indices.tolist(), batch.counts.tolist(), strict=True)),
+                }
+            )
+
+    outcome = setup.run(trial, watch)
+    trace = pd.DataFrame(rows, columns=None if rows else ["batch", "pulls", "samples"]).convert_dtypes()
+    return Run(*outcome[:6], counts, final.get("output") if outcome.stopped else None, trace)

@@ -1,0 +1,232 @@
+"""Find a table in a file: its separator, its header and its rows. Cells are not yet interpreted."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import pandas as pd
+
+from designs.checks import MAX_ROWS
+
+Source = pd.DataFrame | str | PathLike[str]
+
+MAX_FILE_BYTES = 100_000_000
+_SEPARATORS = ",;\t| "
+_HEADER_WITHIN = 100  # rows
+_SUMMARY = re.compile(
+    r"(grand |sub-?|column )?(totals?|sum|mean|average|avg|summe|gesamt|moyenne)\b[^=]{0,20}", re.I
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Raw cells under their headers: stripped text, numbers, or "" for a blank.
+
+    The index holds each row's name for messages: its number as a spreadsheet shows it.
+    """
+
+    name: str
+    cells: pd.DataFrame
+
+    def find(self, column: str) -> int | None:
+        """The position of a column, whatever its letter case or spacing."""
+        headers = [str(header) for header in self.cells.columns]
+        exact = [at for at, header in enumerate(headers) if header == column]
+        found = exact or [at for at, header in enumerate(headers) if _key(header) == _key(column)]
+        if len(found) > 1:
+            raise ValueError(
+                f"{self.name} has {len(found)} columns named {column!r} (columns "
+                f"{' and '.join(str(at + 1) for at in found)}). Rename all but one."
+            )
+        return found[0] if found else None
+
+    def column(self, column: str) -> pd.Series:
+        """A column's cells."""
+        position = self.find(column)
+        if position is None:
+            raise _unknown_columns(self.name, [column], self.cells.columns)
+        return self.cells.iloc[:, position].rename(column)
+
+    def error(self, row: Any, column: Any, cause: str) -> ValueError:
+        """The error for one cell."""
+        return ValueError(f"{self.name}, row {row}, column {column!r}: {cause}")
+
+
+def read_table(source: Source, columns: Sequence[str], optional: Sequence[str] = ()) -> Table:
+    """Read a DataFrame, a delimited file or an .xlsx workbook.
+
+    The header is the first row that, under some separator, holds all of ``columns``.
+    """
+    if isinstance(source, pd.DataFrame):
+        _check_rows("The table", len(source))
+        cells = source.apply(_clean_column) if len(source) else source
+        table = Table("The table", cells.rename(columns=lambda header: str(header).strip()))
+    elif isinstance(source, str | PathLike):
+        table = _read_file(Path(source), columns, optional)
+    else:
+        raise ValueError(f"table must be a DataFrame or a file's path, not a {type(source).__name__}.")
+
+    missing = [column for column in columns if table.find(column) is None]
+    if missing:
+        raise _unknown_columns(table.name, missing, table.cells.columns)
+    used = [table.column(name) for name in [*columns, *optional] if table.find(name) is not None]
+    filled = pd.concat(used, axis=1).astype(object) != ""
+    _refuse_summary_rows(table, filled)
+    # In a file, a row with nothing in the columns used is a note; in a wide table it may be a run.
+    others = (table.cells.astype(object) != "").sum(axis=1).to_numpy()
+    cells = table.cells[filled.any(axis=1).to_numpy() | (others > 1)]
+    if cells.empty:
+        raise ValueError(f"{table.name} has no rows under its header.")
+    return Table(table.name, cells)
+
+
+def _read_file(path: Path, columns: Sequence[str], optional: Sequence[str]) -> Table:
+    if not path.is_file():
+        raise ValueError(f"There is no file {path}.")
+    _check_bytes(path, path.stat().st_size)
+    workbook = zipfile.is_zipfile(path)
+    readings = _sheets(path) if workbook else _splittings(path)
+
+    wanted, desired = {_key(name) for name in columns}, {_key(name) for name in optional}
+    matches, nearest = [], (0, 0, [""])
+    for label, rows in readings.items():
+        top = list(islice(rows, _HEADER_WITHIN))
+        for at, row in enumerate(top):
+            keys = {_key(cell) for cell in row} - {""}
+            if wanted <= keys:
+                matches.append((len(desired & keys), len(keys), label, top, at))
+                break
+            if label != " " or len(wanted & keys) > 1:
+                nearest = max(nearest, (len(wanted & keys), len(keys), row), key=lambda near: near[:2])
+    if not matches:
+        present = nearest[2]
+        missing = [name for name in columns if _key(name) not in {_key(cell) for cell in present}]
+        raise _unknown_columns(str(path), missing, present)
+    if workbook and len(matches) > 1:
+        raise ValueError(
+            f"{path} has these columns on several sheets ({', '.join(match[2] for match in matches)}). "
+            "Save the sheet that you mean as a file of its own."
+        )
+    # Spaces separate only where nothing else does, and a title may happen to name every column.
+    *_, label, top, at = max(matches, key=lambda match: (match[2] != " ", match[0], match[1], match[2] != ","))
+    return _under_header(str(path), top[at], at + 1, [*top[at + 1 :], *islice(readings[label], MAX_ROWS + 1)], strict=not workbook)
+
+
+def _under_header(name: str, header: list[Any], header_row: int, rows: list[list[Any]], *, strict: bool) -> Table:
+    _check_rows(name, len(rows))
+    width, body = len(header), {}
+    for number, row in enumerate(rows, start=header_row + 1):
+        if strict and any(cell != "" for cell in row[width:]):
+            raise ValueError(
+                f"{name}, row {number}: it has {len(row)} cells, but the header has {width}. "
+                "A cell that holds the separator (such as a decimal comma) must be in quotes."
+            )
+        swallowed = strict and row and len(row) < width and "\n" in row[-1]
+        if swallowed:
+            raise ValueError(f"{name}, row {number}: a quote is opened and not closed in time.")
+        if any(cell != "" for cell in row) and row[:width] != header:  # joined files repeat it
+            body[number] = (row + [""] * width)[:width]
+    return Table(name, pd.DataFrame(list(body.values()), index=list(body), columns=list(map(str, header)), dtype=object))
+
+
+def _splittings(path: Path) -> dict[str, Iterator[list[Any]]]:
+    """The file's rows under each separator."""
+    decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if decoded is None or "\0" in str(decoded):
+        raise ValueError(f"{path} is not text that linbai can read. Save it as CSV (UTF-8) or .xlsx.")
+
+    def rows(separator: str) -> Iterator[list[Any]]:
+        reader = csv.reader(io.StringIO(str(decoded), newline=None), delimiter=separator, skipinitialspace=True)
+        try:
+            for row in reader:
+                yield [_clean(cell) for cell in row]
+        except csv.Error as error:
+            raise ValueError(f"{path}, line {reader.line_num}: {error}. Is a quote left open?") from None
+
+    return {separator: rows(separator) for separator in _SEPARATORS}
+
+
+def _sheets(path: Path) -> dict[str, Iterator[list[Any]]]:
+    """Each sheet's rows."""
+    import openpyxl
+
+    with zipfile.ZipFile(path) as archive:
+        _check_bytes(path, sum(member.file_size for member in archive.infolist()))
+    try:
+        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    except (KeyError, OSError, ValueError, SyntaxError):
+        raise ValueError(f"{path} is not an .xlsx workbook. Save it as .xlsx or CSV.") from None
+    return {
+        sheet.title: ([_clean(cell) for cell in row] for row in sheet.iter_rows(values_only=True))
+        for sheet in book.worksheets
+    }
+
+
+def _clean(cell: Any) -> Any:
+    if isinstance(cell, str):
+        text = cell.strip().strip("\ufeff")
+        # The apostrophe that keeps a label from running as a formula is no part of it.
+        return text[1:] if text[:1] == "'" and text[1:2] in tuple("=+-@") else text
+    return "" if pd.isna(cell) is True else cell
+
+
+def _clean_column(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column if "" in column.cat.categories else column.cat.add_categories("").fillna("")
+    return column.astype(object).map(_clean).astype(object)
+
+
+def _refuse_summary_rows(table: Table, filled: pd.DataFrame) -> None:
+    """A totals row has its word in some cell, and is the last row or leaves other cells blank."""
+    suspects = ~filled.all(axis=1).to_numpy() & filled.any(axis=1).to_numpy()
+    suspects[-3:] |= filled.any(axis=1).to_numpy()[-3:]
+    for position in range(table.cells.shape[1]):
+        cells = table.cells.iloc[:, position].astype(object)
+        for row, cell in cells[suspects].items():
+            if isinstance(cell, str) and _SUMMARY.fullmatch(cell) and (cells[~suspects] != cell).all():
+                raise table.error(
+                    row,
+                    cells.name,
+                    f"{cell!r} looks like a totals row, not a run. Delete the row or, if it is "
+                    "a real level, rename it.",
+                )
+
+
+def _unknown_columns(name: str, missing: Sequence[str], headers: Iterable[Any]) -> ValueError:
+    present = [str(header) for header in headers if str(header)]
+    if not present:
+        return ValueError(f"{name} is empty: it needs a header row with {', '.join(missing)}.")
+    message = (
+        f"{name} has no column {' or '.join(map(repr, missing))}. "
+        f"Its columns are: {', '.join(header[:60] for header in present[:60])}."
+    )
+    awkward = [header for header in present if not header.replace(".", "_").isidentifier()]
+    if awkward:
+        example = next((h for h in awkward if any(_key(m) in _key(h) for m in missing)), awkward[0])
+        message += f" In a formula, put a name with spaces or units in backticks: `{example[:60]}`."
+    return ValueError(message)
+
+
+def _check_bytes(path: Path, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise ValueError(
+            f"{path} holds {size / 1e6:,.0f} MB, past the size limit of {MAX_FILE_BYTES / 1e6:.0f} MB. "
+            "Keep only the columns and rows that you need."
+        )
+
+
+def _check_rows(name: str, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise ValueError(f"{name} has more rows than the size limit of {MAX_ROWS:,}.")
+
+
+def _key(header: Any) -> str:
+    return " ".join(str(header).split()).casefold()

@@ -1,0 +1,146 @@
+"""A table understood as a best-arm problem."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from designs.checks import Floats, Ints
+from designs.threads import one_thread
+from linbai.reporting.text import Readable, number
+from linbai.simulation.rewards import Resampler
+from linbai.tables.pilot import Pilot
+from theory.instance import Instance
+from theory.problem import Problem
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study(Readable):
+    """What `from_table` returns.
+
+    Attributes
+    ----------
+    settings, target_settings : DataFrame
+        A row per arm, and a row per target.
+    problem : Problem
+    instance : Instance or None
+        The fitted means taken as the truth. It always maximises, so goal "min" negates them.
+    fit : statsmodels results or None
+        In the user's sign.
+    formula, goal, outcome : str
+    terms : dict
+        From each nested model's column count to the term that it adds.
+    pilot_counts : ndarray, shape (n_arms,)
+        The runs with an outcome that the table has on each arm.
+    trials_per_run : int or None
+        For yes/no outcomes, how many make one run: 1, or a proportion's average denominator.
+    dispersion : float or None
+        For proportions, their variance relative to the binomial.
+    """
+
+    settings: pd.DataFrame
+    target_settings: pd.DataFrame
+    problem: Problem
+    instance: Instance | None
+    fit: Any
+    formula: str
+    goal: str
+    outcome: str | None
+    terms: dict[int, str]
+    trials_per_run: int | None
+    dispersion: float | None
+    _pilot: Pilot | None = field(kw_only=True)
+    _pilot_arms: Ints = field(kw_only=True)  # each pilot run's arm, or -1
+
+    @property
+    def sign(self) -> int:
+        """1 to maximise and −1 to minimise: an outcome times this is a reward."""
+        return 1 if self.goal == "max" else -1
+
+    @property
+    def pilot_counts(self) -> Ints:
+        """The runs with an outcome that the table has on each arm."""
+        return np.bincount(self._pilot_arms[self._pilot_arms >= 0], minlength=self.problem.n_arms)
+
+    @property
+    def has_blocks(self) -> bool:
+        """Whether block effects were removed from the noise."""
+        return self._pilot is not None and self._pilot.blocks.size > 0
+
+    @cached_property
+    def lack_of_fit(self) -> pd.DataFrame | None:
+        """F tests for what the formula omits, strongest first; None without an outcome.
+
+        It covers each two-way interaction, curvature in each numeric setting and, given
+        replicates, any departure at all. ``p_adjusted`` allows for the number of tests.
+        """
+        with one_thread():
+            return None if self._pilot is None else self._pilot.lack_of_fit()
+
+    def pilot_information(self, *, new_block: bool = False) -> Floats:
+        """Rows whose Gram matrix is what the pilot knows of θ, in units of the noise."""
+        if self._pilot is None:
+            raise ValueError("This table has no outcomes, so it holds no runs already made.")
+        has_intercept = self.terms.get(1) == "intercept"
+        return self._pilot.information_rows(new_block=new_block and has_intercept)[0]
+
+    def require_instance(self) -> Instance:
+        """The fitted instance, or an error that says why there is none."""
+        if self.instance is None:
+            raise ValueError(
+                "This needs fitted means for every setting, and the table does not give them. "
+                "Use a pilot with an outcome column, and name it in the formula: 'y ~ a + b'."
+            )
+        return self.instance
+
+    def replay(self, *, noise_sd: float = 0.0) -> tuple[Instance, Resampler]:
+        """The table's own rows as a world to simulate in, with no model assumed.
+
+        The truth is each setting's average, and a run returns one of its rows at random (less any
+        block effect), plus Gaussian noise of ``noise_sd``.
+        """
+        problem, counts = self.problem, self.pilot_counts
+        if self._pilot is None or not counts.all() or problem.target_arms is None:
+            lacking = problem.arm_labels[counts.argmin()] if not counts.all() else "a target"
+            raise ValueError(f"A replay needs an outcome for every setting, and {lacking} has none.")
+        rewards = pd.Series(self.sign * self._pilot.without_blocks()).groupby(self._pilot_arms)
+        outcomes = [group.to_numpy() for arm, group in rewards if arm >= 0]
+        means = [rows.mean() for rows in outcomes]
+        return Instance.from_means(problem.arms, means, **problem.options()), Resampler(outcomes, noise_sd=noise_sd)
+
+    def __str__(self) -> str:
+        problem = self.problem
+        targets = f" and {problem.n_targets:,} targets" if problem.has_separate_targets else ""
+        origin = f"estimated on {problem.noise_df:,.0f} degrees of freedom" if problem.noise_df else "taken as known"
+        lines = [
+            f"{'Maximise' if self.goal == 'max' else 'Minimise'} {self.formula}",
+            f"{problem.n_arms:,} settings{targets}, {problem.rank} parameters, noise sd {number(problem.noise_sd)} ({origin})",
+        ]
+        if self.instance is not None:
+            mean = self.sign * self.instance.target_means[self.instance.best]
+            lines.append(f"Fitted best: {problem.labels[self.instance.best]} ({number(mean)})")
+        return "\n".join(lines)
+
+
+def unpack(subject: object, *, argument: str = "The first argument") -> tuple[Problem, Instance | None, Study | None]:
+    """The problem, and the instance and study where there are such."""
+    if isinstance(subject, Study):
+        return subject.problem, subject.instance, subject
+    if isinstance(subject, Instance):
+        return subject.problem, subject, None
+    if isinstance(subject, Problem):
+        return subject, None, None
+    raise ValueError(
+        f"{argument} must be a Problem, an Instance or a Study, not a {type(subject).__name__}. "
+        "Build one with lb.Problem(arms) or lb.from_table(table, formula, goal=...)."
+    )
+
+
+def arm_table(subject: Problem | Instance | Study, **columns: np.ndarray) -> pd.DataFrame:
+    """A row per arm: its settings or its label, and then ``columns``."""
+    problem, _, study = unpack(subject)
+    settings = study.settings if study else pd.DataFrame({"setting": problem.arm_labels})
+    clashes = {name: f"{name} (setting)" for name in columns}
+    return settings.rename(columns=clashes).assign(**columns).rename_axis("arm")
