@@ -1,11 +1,13 @@
 """The result of a solve."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from designs.certificate import Certificate
 from designs.checks import Floats, Ints, as_count
+from designs.interval import Interval
 from designs.program import Program
 from designs.rounding import reduce_support, round_design
 from designs.threads import one_thread
@@ -73,6 +75,22 @@ class Design:
             if self._program.root(kept) is None:
                 kept = self.weights
             return reduce_support(self._program.arms, kept / kept.sum())
+
+    @property
+    def interval(self) -> Interval:
+        """The bracket on the optimum. Sums and multiples of designs are such brackets too."""
+        return Interval(self.lower_bound, self.value)
+
+    def __add__(self, other: Any) -> Interval:
+        return self.interval + other
+
+    def __mul__(self, other: Any) -> Interval:
+        return self.interval * other
+
+    def __truediv__(self, other: Any) -> Interval:
+        return self.interval / other
+
+    __radd__, __rmul__ = __add__, __mul__
 
     def __float__(self) -> float:
         return self.value

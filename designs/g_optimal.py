@@ -9,8 +9,8 @@ import numpy as np
 
 from designs.certificate import Bracket
 from designs.checks import Floats
-from designs.linalg import inverse_root, largest, pivots, quick_inverse_root, squared_norms
 from designs.interior_point import predict_and_correct
+from designs.linalg import inverse_root, largest, pivots, quick_inverse_root, squared_norms
 from designs.newton_system import moment_basis
 from designs.program import Program
 

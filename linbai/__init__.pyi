@@ -30,7 +30,8 @@ from .planning.result import Plan
 from .profile import complexity
 from .protocol.context import Context
 from .protocol.messages import Batch, Observation
-from .reproduction.experiments import Reproduction, reproduce
+from .reproduction.experiments import reproduce
+from .reproduction.result import Reproduction
 from .simulation.contract import ContractError, check_algorithm
 from .simulation.rewards import Resampler
 from .simulation.simulate import simulate, sweep
@@ -40,9 +41,64 @@ from .storage import DamagedFileError
 from .tables.build import from_table
 from .tables.cells import StudyWarning
 from .tables.study import Study
-from .verification.falsify import Falsification, falsify
-from .verification.verify import Verification, verify
+from .verification.falsify import falsify
+from .verification.verify import CLAIMS, Finding, Verification, verify
 
 __version__: str
 
-__all__ = ['Batch', 'Certificate', 'CertificationError', 'ChebyshevFit', 'Context', 'ContractError', 'DamagedFileError', 'Design', 'Experiment', 'Falsification', 'Hardness', 'Instance', 'NotEstimableError', 'Observation', 'Plan', 'Problem', 'RankWarning', 'Reproduction', 'Resampler', 'Run', 'Status', 'Study', 'StudyWarning', 'Summary', 'TieError', 'Verification', 'algorithms', 'bounds', 'check_algorithm', 'complexity', 'evaluate_design', 'falsify', 'from_table', 'g_design', 'gamma', 'hardness', 'instances', 'iota_star', 'iota_xy', 'minimax_design', 'misspecification', 'plan', 'plots', 'reproduce', 'rho_star', 'rho_tilde', 'run', 'simulate', 'sufficient_dim', 'summarize', 'sweep', 'verify', 'xy_design']
+__all__ = [
+    "CLAIMS",
+    "Batch",
+    "Certificate",
+    "CertificationError",
+    "ChebyshevFit",
+    "Context",
+    "ContractError",
+    "DamagedFileError",
+    "Design",
+    "Experiment",
+    "Finding",
+    "Hardness",
+    "Instance",
+    "NotEstimableError",
+    "Observation",
+    "Plan",
+    "Problem",
+    "RankWarning",
+    "Reproduction",
+    "Resampler",
+    "Run",
+    "Status",
+    "Study",
+    "StudyWarning",
+    "Summary",
+    "TieError",
+    "Verification",
+    "algorithms",
+    "bounds",
+    "check_algorithm",
+    "complexity",
+    "evaluate_design",
+    "falsify",
+    "from_table",
+    "g_design",
+    "gamma",
+    "hardness",
+    "instances",
+    "iota_star",
+    "iota_xy",
+    "minimax_design",
+    "misspecification",
+    "plan",
+    "plots",
+    "reproduce",
+    "rho_star",
+    "rho_tilde",
+    "run",
+    "simulate",
+    "sufficient_dim",
+    "summarize",
+    "sweep",
+    "verify",
+    "xy_design",
+]

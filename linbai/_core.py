@@ -1,9 +1,42 @@
 """The public names that live in the designs and theory packages."""
 
-from designs import Certificate, CertificationError, Design, NotEstimableError, RankWarning, evaluate_design, g_design, minimax_design, xy_design
+from designs import (
+    Certificate,
+    CertificationError,
+    Design,
+    NotEstimableError,
+    RankWarning,
+    evaluate_design,
+    g_design,
+    minimax_design,
+    xy_design,
+)
 from theory.complexities import Hardness, TieError, hardness, iota_star, iota_xy, rho_star
 from theory.instance import Instance
 from theory.misspecification import ChebyshevFit, gamma, misspecification, rho_tilde, sufficient_dim
 from theory.problem import Problem
 
-__all__ = ['Certificate', 'CertificationError', 'ChebyshevFit', 'Design', 'Hardness', 'Instance', 'NotEstimableError', 'Problem', 'RankWarning', 'TieError', 'evaluate_design', 'g_design', 'gamma', 'hardness', 'iota_star', 'iota_xy', 'minimax_design', 'misspecification', 'rho_star', 'rho_tilde', 'sufficient_dim', 'xy_design']
+__all__ = [
+    "Certificate",
+    "CertificationError",
+    "ChebyshevFit",
+    "Design",
+    "Hardness",
+    "Instance",
+    "NotEstimableError",
+    "Problem",
+    "RankWarning",
+    "TieError",
+    "evaluate_design",
+    "g_design",
+    "gamma",
+    "hardness",
+    "iota_star",
+    "iota_xy",
+    "minimax_design",
+    "misspecification",
+    "rho_star",
+    "rho_tilde",
+    "sufficient_dim",
+    "xy_design",
+]

@@ -53,10 +53,14 @@ def complexity(
     >>> profile.rho_star.values.round(2).tolist()
     [14.66, 408.04]
     """
-    instance = subject.require_instance() if isinstance(subject, Study) else require_instance(subject)
+    instance = (
+        subject.require_instance() if isinstance(subject, Study) else require_instance(subject)
+    )
     chosen = checked_dims(instance.dims if dims is None else dims, instance.dim)
     eps = as_positive("eps", 0.0 if eps is None else eps, or_zero=True)
-    dataset = profile(instance, tracked(chosen, "Solving each model", len(chosen), progress), eps, solver, tol)
+    dataset = profile(
+        instance, tracked(chosen, "Solving each model", len(chosen), progress), eps, solver, tol
+    )
     if isinstance(subject, Study):
         dataset.coords["term"] = ("d", [subject.terms.get(d, "part of a term") for d in chosen])
     return dataset

@@ -29,13 +29,20 @@ def locked(path: Path, *, wait: float = 120) -> Iterator[None]:
         with FileLock(f"{path.resolve()}.lock", timeout=wait):
             yield
     except Timeout:
-        raise ValueError(f"{path} is in use by another process. Try again when it is done.") from None
+        raise ValueError(
+            f"{path} is in use by another process. Try again when it is done."
+        ) from None
+
+
+def refuse_existing(path: Path) -> None:
+    """Raise if anything has this name."""
+    if os.path.lexists(path):
+        raise ValueError(f"{path} already exists, and is never overwritten. Choose another name.")
 
 
 def create(path: Path, records: Sequence[Record]) -> None:
     """Write a new file whole or not at all. Never overwrites."""
-    if os.path.lexists(path):
-        raise ValueError(f"{path} already exists, and is never overwritten. Choose another name.")
+    refuse_existing(path)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
         draft = Path(folder) / path.name
         draft.touch()

@@ -13,7 +13,7 @@ from theory.problem import Problem
 
 _TIE = 64 * np.finfo(float).eps  # means closer than this share of their size are tied
 _LINEAR = 1e-11  # a residual below this share of the means is rounding error
-_LONGEST_REPR = 2000  # numbers
+_LONGEST_REPR = 2500  # numbers
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)

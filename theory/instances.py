@@ -6,7 +6,15 @@ from numpy.typing import ArrayLike
 from designs.checks import MAX_COLUMNS, as_count, as_positive, as_vector, check_size
 from theory.instance import Instance
 
-__all__ = ["late_feature", "misspecified", "model_selection", "soare", "sphere", "standard_basis"]
+__all__ = [
+    "late_feature",
+    "misspecified",
+    "model_selection",
+    "proposition2",
+    "soare",
+    "sphere",
+    "standard_basis",
+]
 
 _MAX_DRAWS = 20_000
 
@@ -24,6 +32,13 @@ def model_selection(intrinsic_dim: int, gap: float, *, spanning_arm: bool = Fals
     if spanning_arm:
         arms = np.vstack([arms, np.eye(d + 1)[d] / 2])
     return Instance(arms, np.eye(d + 1)[d - 1])
+
+
+def proposition2(gamma: float, *, intrinsic_dim: int = 11, spanning_arm: bool = False) -> Instance:
+    """`model_selection` with a gap so small that the extra feature adds more than γ to ρ*."""
+    floor = 2 * as_count("intrinsic_dim", intrinsic_dim, least=2) + as_positive("gamma", gamma)
+    gap = 0.99 / np.sqrt(floor) / (4 if spanning_arm else 2)
+    return model_selection(intrinsic_dim, gap, spanning_arm=spanning_arm)
 
 
 def sphere(

@@ -108,5 +108,7 @@ class RobustGEMS(FixedConfidence):
                 survivors = yield from gems.eliminate(problem, context)
                 picks.append(survivors.leader(context))
             pulls = math.ceil(8 * math.log(2 / delta) * (problem.noise_sd / self.eps) ** 2)
-            winner = yield from validate(context, target_arms, np.unique(picks), min(pulls, MAX_RUNS))
+            winner = yield from validate(
+                context, target_arms, np.unique(picks), min(pulls, MAX_RUNS)
+            )
             context.recommend(winner)

@@ -63,7 +63,11 @@ class BayesGap(FixedBudget):
         else:
             arms = problem.arms * (self.prior_sd / problem.noise_sd)
         targets = arms[target_arms]
-        covariance, means, variances = np.eye(arms.shape[1]), np.zeros(n_targets), squared_norms(targets)
+        covariance, means, variances = (
+            np.eye(arms.shape[1]),
+            np.zeros(n_targets),
+            squared_norms(targets),
+        )
         information = self.budget - n_targets + np.sum(1 / variances[variances > 0])
         means += 1e-9 * context.rng.random(n_targets)  # settles ties
         theta, least_bound = np.zeros(arms.shape[1]), math.inf

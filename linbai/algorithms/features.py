@@ -25,7 +25,11 @@ def standard_features(problem: Problem) -> StandardFeatures:
 
 
 # Problems that differ only in their noise share their arrays, and so an entry.
-@cached(LRUCache(4), key=lambda problem: (id(problem.arms), id(problem.targets), problem.dims), lock=threading.Lock())
+@cached(
+    LRUCache(4),
+    key=lambda problem: (id(problem.arms), id(problem.targets), problem.dims),
+    lock=threading.Lock(),
+)
 def _remembered(problem: Problem) -> tuple[StandardFeatures, Problem]:
     return _orthogonalise(problem), problem  # holding the problem keeps those ids its own
 

@@ -65,7 +65,9 @@ class GEMSc(FixedConfidence):
                 break
             union = math.log(len(survivors) ** 2 * k**2 / self.delta)
             context.note(stage=_stage(self), round=k, dimension=d, survivors=survivors.indices)
-            observation = yield context.decide(partial(self._batch, context, survivors, d, k, union))
+            observation = yield context.decide(
+                partial(self._batch, context, survivors, d, k, union)
+            )
             if self._robust:
                 survivors = survivors.eliminate(context, d, observation, margin=2.0**-k)
             else:

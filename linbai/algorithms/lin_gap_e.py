@@ -58,12 +58,17 @@ class LinGapE(FixedConfidence):
         context.note(dimension=dim)
         if not context.spent:
             pool.add((yield Batch(np.arange(problem.n_arms), 1)))
-        bias = math.sqrt(self.ridge) * (self.theta_bound / problem.noise_sd if self.theta_bound else 10)
+        bias = math.sqrt(self.ridge) * (
+            self.theta_bound / problem.noise_sd if self.theta_bound else 10
+        )
         union = math.log(problem.n_targets**2 / self.delta) - dim / 2 * math.log(self.ridge)
         rows, ridge = np.vstack([arms, np.eye(dim)]), np.full(dim, self.ridge)
         # In a random order, the first of several tied targets is a random one.
         order = context.rng.permutation(problem.n_targets)
-        targets, nudge = problem.targets[order], 1e-12 * np.arange(problem.n_targets) / problem.n_targets
+        targets, nudge = (
+            problem.targets[order],
+            1e-12 * np.arange(problem.n_targets) / problem.n_targets,
+        )
         while True:
             root = quick_inverse_root(rows, np.concatenate([pool.counts, ridge]))
             white_arms = arms @ root

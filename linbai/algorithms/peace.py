@@ -57,8 +57,13 @@ class Peace(FixedBudget):
         for number in range(1, rounds + 1):
             context.note(round=number, dimension=problem.rank, survivors=survivors)
             pulls = self.budget // rounds
-            pool.add((yield context.decide(partial(self._batch, problem, context, survivors, pulls))))
-            fit, rows = Fit(problem.arms, pool.observation(), problem.noise_sd), problem.targets[survivors]
+            pool.add(
+                (yield context.decide(partial(self._batch, problem, context, survivors, pulls)))
+            )
+            fit, rows = (
+                Fit(problem.arms, pool.observation(), problem.noise_sd),
+                problem.targets[survivors],
+            )
             ranked = survivors[context.top(fit.predict(rows - rows[0]), len(survivors))]
             context.recommend(int(ranked[0]))
             if number < rounds:
@@ -79,7 +84,9 @@ class Peace(FixedBudget):
 
     def _width(self, problem: Problem, context: Context, survivors: Ints) -> float:
         if self.criterion == "iota":  # the lower end, so that an exact power of two stays one
-            return context.xy_design(problem.arms, problem.targets[survivors], tol=ROUND_TOL).lower_bound
+            return context.xy_design(
+                problem.arms, problem.targets[survivors], tol=ROUND_TOL
+            ).lower_bound
         arms, targets, _ = standard_features(problem)
         return memoised(gaussian_width, arms, targets[survivors])[0]
 

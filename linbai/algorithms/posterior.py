@@ -42,7 +42,9 @@ class Posterior:
         """``count`` draws of θ, one per row."""
         rank = self.scores.shape[1]
         scales, last = np.divmod(rng.choice(self.chances.size, count, p=self.chances.ravel()), rank)
-        draws = (self.scores[scales] + rng.normal(size=(count, rank))) * (np.arange(rank) <= last[:, None])
+        draws = (self.scores[scales] + rng.normal(size=(count, rank))) * (
+            np.arange(rank) <= last[:, None]
+        )
         for scale in np.unique(scales):
             draws[scales == scale] = draws[scales == scale] @ self.roots[scale].T
         return draws

@@ -43,10 +43,19 @@ class RAGE(FixedConfidence):
             context.note(round=k, dimension=problem.dim, survivors=survivors.indices)
             observation = yield context.decide(partial(self._batch, context, survivors, k, union))
             width = math.sqrt(2 * union)
-            survivors = survivors.eliminate(context, problem.dim, observation, standard_errors=width)
+            survivors = survivors.eliminate(
+                context, problem.dim, observation, standard_errors=width
+            )
 
     def _batch(self, context: Context, survivors: Survivors, k: int, union: float) -> Batch:
         design = survivors.design(context, survivors.problem.dim)
-        support = min(np.count_nonzero(design.weights > 1e-4 * design.weights.max()), design.rank * (design.rank + 1) // 2 + 1)
-        pulls = max(2 * 4.0**k * design.value * (1 + self.zeta) * union, 2 * support / self.zeta, design.rank)
+        support = min(
+            np.count_nonzero(design.weights > 1e-4 * design.weights.max()),
+            design.rank * (design.rank + 1) // 2 + 1,
+        )
+        pulls = max(
+            2 * 4.0**k * design.value * (1 + self.zeta) * union,
+            2 * support / self.zeta,
+            design.rank,
+        )
         return context.round(design, math.ceil(pulls))

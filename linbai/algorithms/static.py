@@ -40,7 +40,9 @@ class Static(FixedBudget):
         super().__post_init__()
         if isinstance(self.design, str):
             if self.design not in _NAMED:
-                raise ValueError(f"design must be one of {_NAMED} or an allocation, not {self.design!r}.")
+                raise ValueError(
+                    f"design must be one of {_NAMED} or an allocation, not {self.design!r}."
+                )
             return
         given = self.design.round(self.budget) if isinstance(self.design, Design) else self.design
         given = getattr(given, "allocation", given)
@@ -50,7 +52,10 @@ class Static(FixedBudget):
         self._set(design=tuple(shares.tolist()))
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
-        pool, differences = Pool(problem.n_arms, context.history), problem.targets - problem.targets[0]
+        pool, differences = (
+            Pool(problem.n_arms, context.history),
+            problem.targets - problem.targets[0],
+        )
         if not context.spent:
             context.note(dimension=problem.rank)
             pool.add((yield self._batch(problem, context)))

@@ -17,7 +17,7 @@ from theory.problem import Problem
 from theory.schedules import ceil_log
 
 _FIRST_TOL = 0.05
-_GROWTH = 1.7  # of the pulls so far, from one batch to the next
+_GROWTH = 1.5  # of the pulls so far, from one batch to the next
 _FULL_MODEL_SHARE = 0.15  # a small model alone would starve the arms that could refute it
 _SOFT_MAXIMUM = 3
 _RIVALS = 100
@@ -66,7 +66,9 @@ class TrackBudget(FixedBudget):
             validation=as_positive("validation", self.validation, or_zero=True),
         )
         if self.validation >= 1:
-            raise ValueError(f"validation is a share of the budget, below 1, not {self.validation}.")
+            raise ValueError(
+                f"validation is a share of the budget, below 1, not {self.validation}."
+            )
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         rank, history = max(problem.rank, 1), list(context.history)
@@ -87,7 +89,9 @@ class TrackBudget(FixedBudget):
             context.note(stage="model", dimension=problem.rank)
             history.append((yield self._batch(problem, context, pool, pulls)))
             pool.add(history[-1])
-            context.recommend(context.argmax(self._merits(problem, context, pool, final=end >= modelled)))
+            context.recommend(
+                context.argmax(self._merits(problem, context, pool, final=end >= modelled))
+            )
 
         if held_back:
             yield from self._validate(problem, context, pool, history, modelled)
@@ -113,17 +117,26 @@ class TrackBudget(FixedBudget):
     def _merits(self, problem: Problem, context: Context, pool: Pool, *, final: bool) -> Floats:
         """Each target's estimate or, at the end of model selection, its chance of being right."""
         features = standard_features(problem)
-        posterior = (model_average if self.select_model else least_squares)(features, pool, problem.noise_sd)
+        posterior = (model_average if self.select_model else least_squares)(
+            features, pool, problem.noise_sd
+        )
         if not (self.select_model and final):
             return features.targets @ posterior.moments()[0]
         wins = np.zeros(problem.n_targets)
         for draws in np.split(posterior.draw(_DRAWS, context.rng), 10):
             means = draws @ features.targets.T
-            wins += (means >= means.max(axis=1, keepdims=True) - self.eps / problem.noise_sd - 1e-12).sum(axis=0)
+            wins += (
+                means >= means.max(axis=1, keepdims=True) - self.eps / problem.noise_sd - 1e-12
+            ).sum(axis=0)
         return wins
 
     def _validate(
-        self, problem: Problem, context: Context, pool: Pool, history: list[Observation], modelled: int
+        self,
+        problem: Problem,
+        context: Context,
+        pool: Pool,
+        history: list[Observation],
+        modelled: int,
     ) -> Steps[None]:
         """Sequential halving on the leaders' own averages, pooled over everything."""
         target_arms, last = self._measured_targets(problem), history[-1]
@@ -137,7 +150,9 @@ class TrackBudget(FixedBudget):
             leaders = by_average(leaders, max(2, math.ceil(len(leaders) / 2)))
         else:
             # As many as leave each about two pulls in the first round.
-            size = 2 ** max(k for k in range(1, 7) if k == 1 or 2 * k * 2**k <= self.budget - modelled)
+            size = 2 ** max(
+                k for k in range(1, 7) if k == 1 or 2 * k * 2**k <= self.budget - modelled
+            )
             leaders = context.top(self._merits(problem, context, pool, final=False), size)
         while (left := self.budget - context.spent) > 0:
             each = left // max(ceil_log(len(leaders)), 1) // len(leaders)
@@ -156,7 +171,9 @@ def _place_runs(
     solved = arms @ covariance
     cross, own = solved @ directions.T, np.einsum("ij,ij->i", solved, arms)
     variances = np.einsum("ij,ij->i", directions @ covariance, directions)
-    groups = np.diff(np.linspace(0, pulls, min(pulls, max(24, 2 * arms.shape[1])) + 1).round()).astype(np.int64)
+    groups = np.diff(
+        np.linspace(0, pulls, min(pulls, max(24, 2 * arms.shape[1])) + 1).round()
+    ).astype(np.int64)
 
     def gains(group: int) -> Floats:
         urgency = np.abs(variances / max(variances.max(), 1e-300)) ** (_SOFT_MAXIMUM - 1)
@@ -165,8 +182,15 @@ def _place_runs(
     # A random order settles ties. Among many arms, the most useful are kept with a random sample.
     candidates = rng.permutation(len(arms))
     if len(arms) > _CANDIDATE_ARMS:
-        candidates = np.r_[largest(gains(groups[0]), _CANDIDATE_ARMS // 2), candidates[: _CANDIDATE_ARMS // 2]]
-    arms, solved, cross, own = arms[candidates], solved[candidates], cross[candidates], own[candidates]
+        candidates = np.r_[
+            largest(gains(groups[0]), _CANDIDATE_ARMS // 2), candidates[: _CANDIDATE_ARMS // 2]
+        ]
+    arms, solved, cross, own = (
+        arms[candidates],
+        solved[candidates],
+        cross[candidates],
+        own[candidates],
+    )
     chosen = []
     for group in groups:
         gain = gains(group)

@@ -16,12 +16,12 @@ from linbai.protocol import Batch, Context, Observation, Steps
 from theory.problem import Problem
 
 _DESIGN_TOL = 0.05
+_LEAST_GROWTH, _MOST_GROWTH = 0.15, 3.0  # a batch, relative to the pulls so far
 
 # Bets on the size of a gap, in halvings from the pair's scale. Nearly all of the weight is spread
 # evenly over the gaps that take from one to a billion pulls to resolve.
 _HALVINGS = np.arange(-2, 25, 0.5)
 _PRIOR = np.where(_HALVINGS <= 12, 1.0, 0.1)
-T = dict(most=2.0, least=0.15, opt=0.5, first=4)
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class TrackConfidence(FixedConfidence):
     model is linear and the noise is sub-Gaussian with the known constant ``noise_sd``.
 
     The first batch follows the XY design. Each later one is the certified design that gives every
-    rival the precision that it still seems to lack, and at most triples the pulls so far.
+    rival the precision that it still seems to lack, and at most quadruples the pulls so far.
     With ``eps`` = 0 and a tie for best, only a horizon stops it.
 
     Parameters
@@ -60,7 +60,9 @@ class TrackConfidence(FixedConfidence):
         fits = [Fit(problem.arms, observation, problem.noise_sd) for observation in context.history]
         while True:
             if pool.counts.any():
-                estimates = features.targets @ least_squares(features, pool, problem.noise_sd).moments()[0]
+                estimates = (
+                    features.targets @ least_squares(features, pool, problem.noise_sd).moments()[0]
+                )
                 leader = context.argmax(estimates)
                 context.recommend(leader)
                 evidence = _Evidence(problem, fits, leader, eps)
@@ -73,7 +75,7 @@ class TrackConfidence(FixedConfidence):
             else:
                 context.note(dimension=problem.rank, survivors=np.arange(problem.n_targets))
                 design = context.xy_design(problem.arms, problem.targets, tol=_DESIGN_TOL)
-                batch = context.round(design, T["first"] * max(problem.rank, 1))
+                batch = context.round(design, 4 * max(problem.rank, 1))
             observation: Observation = yield batch
             pool.add(observation)
             fits.append(Fit(problem.arms, observation, problem.noise_sd))
@@ -111,7 +113,9 @@ class _Evidence:
         """The precision at which the mixture would reach ``threshold``, were these the leads."""
         precision = 2 * threshold / leads**2
         for _ in range(2):
-            precision += 2 * (threshold - self._log_mixture(leads * precision, precision)) / leads**2
+            precision += (
+                2 * (threshold - self._log_mixture(leads * precision, precision)) / leads**2
+            )
         return precision
 
 
@@ -126,10 +130,10 @@ def _next_batch(
     """Precisions add across batches, so the value of this design is the number of pulls lacking."""
     # A pair that no batch could compare counts as having had one pull.
     precision = np.maximum(evidence.precision, 1 / np.maximum(evidence.scale, 1e-100) ** 2)
-    # Hoping for a lead half a standard error larger avoids overshooting on an unlucky estimate.
-    needed = evidence.precision_needed(leads + T["opt"] / np.sqrt(precision), threshold)
-    lacking = np.clip(needed - precision, T["least"] * precision, T["most"] * precision)
+    # Hoping for a lead one standard error larger avoids overshooting on an unlucky estimate.
+    needed = evidence.precision_needed(leads + 1 / np.sqrt(precision), threshold)
+    lacking = np.clip(needed - precision, _LEAST_GROWTH * precision, _MOST_GROWTH * precision)
     directions = evidence.differences[rivals] * np.sqrt(lacking[rivals, None])
     design = context.minimax_design(problem.arms, directions, tol=_DESIGN_TOL)
-    pulls = min(max(design.value, T["least"] * context.spent), T["most"] * context.spent)
+    pulls = min(max(design.value, _LEAST_GROWTH * context.spent), _MOST_GROWTH * context.spent)
     return context.round(design, max(math.ceil(pulls), 2 * problem.rank))

@@ -15,7 +15,9 @@ _STEPS = 120
 _ENTRIES_PER_STEP = 3e6
 
 
-def minimise_shortfall(shortfall: Shortfall, start: Floats, budget: float, rng: np.random.Generator) -> Floats:
+def minimise_shortfall(
+    shortfall: Shortfall, start: Floats, budget: float, rng: np.random.Generator
+) -> Floats:
     """Weights that lower q, by multiplicative steps on a min-max over the possible best targets.
 
     ``budget`` matters only beside runs already made.
@@ -40,7 +42,9 @@ def minimise_shortfall(shortfall: Shortfall, start: Floats, budget: float, rng: 
 
         # The slope of the tail's mean in the covariance is E[(z_winner − z*) ηᵀ] over that tail.
         share = attention.astype(np.float32)
-        slope = (points[winners] * (beyond @ share)[:, None] - beyond @ (points * share[:, None])).T @ draws
+        slope = (
+            points[winners] * (beyond @ share)[:, None] - beyond @ (points * share[:, None])
+        ).T @ draws
         scores = np.einsum("ij,ij->i", rows[:n_arms] @ (root @ slope @ root.T), rows[:n_arms])
         pace = min(1.0, 30 / (step + 1))
         weights *= np.clip(scores / (weights @ np.abs(scores)), 0.3, 3) ** (0.7 * pace)
@@ -63,11 +67,15 @@ def whole_runs(shortfall: Shortfall, weights: Floats, n: int) -> Ints:
     counts = np.floor(n * weights / weights.sum() * (1 - 1e-15)).astype(np.int64)
     remainders, extra = n * weights / weights.sum() - counts, n - int(counts.sum())
     if extra and program.rank:
-        root = quick_inverse_root(program.arms, np.r_[n * weights + 1e-9, np.ones(shortfall.n_prior)])
+        root = quick_inverse_root(
+            program.arms, np.r_[n * weights + 1e-9, np.ones(shortfall.n_prior)]
+        )
         pool = np.argsort(-remainders, kind="stable")[: 5000 + 2 * extra]
         pool = pool[: max(extra, np.count_nonzero(remainders > 1e-3 * remainders.max()))]
         points = program.arms[pool] @ root
-        due = np.einsum("ij,ij->i", points @ ((points.T * remainders[pool]) @ points), points) / extra
+        due = (
+            np.einsum("ij,ij->i", points @ ((points.T * remainders[pool]) @ points), points) / extra
+        )
         lag = -(squared_norms(points) ** 2) / 2
         for _ in range(extra):
             lag += due

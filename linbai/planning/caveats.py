@@ -36,7 +36,9 @@ def replay(study: Study, counts: Ints, eps: float, seed: int) -> Replay | None:
     truth, rows = study.replay()
     # With one row per arm there is nothing to resample, and every trial is the same.
     trials = 1 if study.pilot_counts.max() == 1 else 1000 if truth.arms.size < 5000 else 100
-    (outcomes,) = run_cells([Trial(truth, Static(int(counts.sum()), design=counts), seed, rewards=rows)], trials)
+    (outcomes,) = run_cells(
+        [Trial(truth, Static(int(counts.sum()), design=counts), seed, rewards=rows)], trials
+    )
     regrets = np.array([outcome.regret for outcome in outcomes])
     successes = int((regrets <= eps).sum())
     low, high = (successes, successes) if trials == 1 else binomial_interval(successes, trials)
@@ -50,10 +52,18 @@ def assumptions(problem: Problem, study: Study | None) -> str:
     if problem.noise_df:
         noise += f" (an estimate on {problem.noise_df:,.0f} degrees of freedom, whose error is allowed for)"
     if study and study.trials_per_run:
-        unit = "one yes/no outcome" if study.trials_per_run == 1 else f"a proportion out of {study.trials_per_run}"
+        unit = (
+            "one yes/no outcome"
+            if study.trials_per_run == 1
+            else f"a proportion out of {study.trials_per_run}"
+        )
         extra = f" and dispersion {study.dispersion:.3g}" if study.dispersion else ""
         noise = f"a normal approximation to runs that are each {unit}, at the worst-case rate of 50%{extra} (sd {number(problem.noise_sd)})"
-    blocks = ", and the new runs form one block or are balanced over blocks" if study and study.has_blocks else ""
+    blocks = (
+        ", and the new runs form one block or are balanced over blocks"
+        if study and study.has_blocks
+        else ""
+    )
     return f"This holds whatever the true effects are, given {model} and {noise}{blocks}."
 
 
@@ -80,7 +90,9 @@ def warnings_for(
             "with few rows per setting."
         )
     if instance is not None and instance.intrinsic_dim is None:
-        found.append("These means are not linear in the features, so the guarantee does not cover them.")
+        found.append(
+            "These means are not linear in the features, so the guarantee does not cover them."
+        )
     if study and study.dispersion and study.dispersion > 1.25:
         found.append(
             f"The proportions are overdispersed: they vary {study.dispersion:.3g} times as much as "

@@ -38,7 +38,12 @@ def per_arm_power_runs(n_targets: int, effect: float, delta: float) -> float:
 
 
 def comparisons(
-    problem: Problem, instance: Instance | None, eps: float, delta: float, variance: float, progress: bool
+    problem: Problem,
+    instance: Instance | None,
+    eps: float,
+    delta: float,
+    variance: float,
+    progress: bool,
 ) -> list[Row]:
     """Rows of (method, kind, runs, promise). ``variance`` is the plan's XY value."""
     effect = eps / problem.noise_sd
@@ -59,15 +64,24 @@ def comparisons(
     ]
     if instance is not None:
         entries = _papers(instance, eps, delta)
-        for method, kind, compute, promise in tracked(entries, "Evaluating the papers' bounds", len(entries), progress):
+        for method, kind, compute, promise in tracked(
+            entries, "Evaluating the papers' bounds", len(entries), progress
+        ):
             try:
                 runs = compute()
                 rows.append((method, kind, runs if runs == math.inf else math.ceil(runs), promise))
             except TieError:
-                rows.append((method, kind, math.inf, "The best is tied, so no budget finds the one best."))
+                rows.append(
+                    (method, kind, math.inf, "The best is tied, so no budget finds the one best.")
+                )
             except bounds.NotApplicableError as reason:
                 rows.append((method, kind, math.nan, f"Does not apply. {reason}"))
     return rows
+
+
+def affordable_tol(problem: Problem) -> float:
+    """The accuracy of figures that only accompany a plan."""
+    return 1e-6 if problem.arms.size <= 20_000 else 2e-2
 
 
 def as_frame(rows: list[Row]) -> pd.DataFrame:
@@ -75,9 +89,10 @@ def as_frame(rows: list[Row]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["method", "kind", "runs", "promise"]).astype({"runs": float})
 
 
-def _papers(instance: Instance, eps: float, delta: float) -> list[tuple[str, str, Callable[[], float], str]]:
-    # Each bound takes the safe end of its bracket, so a large table can afford a wide one.
-    tol = 1e-6 if instance.arms.size <= 20_000 else 2e-2
+def _papers(
+    instance: Instance, eps: float, delta: float
+) -> list[tuple[str, str, Callable[[], float], str]]:
+    tol = affordable_tol(instance.problem)  # each bound takes the safe end of its bracket
 
     def budget(error: Callable[..., float], **options: float) -> Callable[[], float]:
         return lambda: bounds.smallest_budget(partial(error, instance, **options), delta)
@@ -93,20 +108,40 @@ def _papers(instance: Instance, eps: float, delta: float) -> list[tuple[str, str
             "No method that is reliable for every θ averages fewer for the exact best, at these "
             "means. It does not bound a budget for eps.",
         ),
-        ("Theorem 2", "lower bound", static_floor, "No allocation fixed in advance finds the exact best with fewer, at these means."),
+        (
+            "Theorem 2",
+            "lower bound",
+            static_floor,
+            "No allocation fixed in advance finds the exact best with fewer, at these means.",
+        ),
         (
             "Theorem 3 (AdaptiveGEMS)",
             "upper bound",
             partial(bounds.adaptive_gems_samples, instance, delta, tol=tol),
             "Proved enough to settle on the exact best, at these means.",
         ),
-        ("Theorem 4 (SelectValidate)", "upper bound", budget(bounds.select_validate_error, tol=tol), "Proved enough for the exact best, at these means."),
+        (
+            "Theorem 4 (SelectValidate)",
+            "upper bound",
+            budget(bounds.select_validate_error, tol=tol),
+            "Proved enough for the exact best, at these means.",
+        ),
         (
             "Theorem 5 (RobustGEMS)",
             "upper bound",
             partial(bounds.robust_gems_samples, instance, delta, eps=eps / 2, tol=tol),
             "Proved enough to settle within eps, at these means.",
         ),
-        ("Theorem 6 (SelectValidate)", "upper bound", budget(bounds.select_validate_error, eps=eps / 2, tol=tol), "Proved enough for eps, at these means."),
-        ("Yang and Tan (ODLinBAI)", "upper bound", budget(bounds.od_linbai_error), "Proved enough for the exact best, at these means."),
+        (
+            "Theorem 6 (SelectValidate)",
+            "upper bound",
+            budget(bounds.select_validate_error, eps=eps / 2, tol=tol),
+            "Proved enough for eps, at these means.",
+        ),
+        (
+            "Yang and Tan (ODLinBAI)",
+            "upper bound",
+            budget(bounds.od_linbai_error),
+            "Proved enough for the exact best, at these means.",
+        ),
     ]

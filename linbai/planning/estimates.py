@@ -48,7 +48,9 @@ class PilotPosterior:
     def __call__(self, rng: np.random.Generator) -> Instance:
         problem = self.fitted.problem
         if problem.noise_df:
-            problem = problem.with_noise_sd(problem.noise_sd / math.sqrt(rng.chisquare(problem.noise_df) / problem.noise_df))
+            problem = problem.with_noise_sd(
+                problem.noise_sd / math.sqrt(rng.chisquare(problem.noise_df) / problem.noise_df)
+            )
         error = problem.noise_sd * self.root @ rng.standard_normal(self.root.shape[1])
         return Instance.from_problem(problem, self.fitted.theta + error)
 
@@ -69,25 +71,48 @@ class Estimator:
     def __call__(self) -> xr.Dataset:
         """See `Plan.estimates`."""
         labels = list(self.algorithms)
-        curves = [self._curve(self.algorithms[label]) for label in tracked(labels, "Simulating each method", len(labels), self.progress)]
+        curves = [
+            self._curve(self.algorithms[label])
+            for label in tracked(labels, "Simulating each method", len(labels), self.progress)
+        ]
         found = np.array([_crossing(curve, self.confidence) for curve in curves])
         points = np.full((len(labels), max(map(len, curves)) or 1, 3), np.nan)
         for row, curve in zip(points, curves, strict=True):
             row[: len(curve)] = np.reshape([(n, *curve[n]) for n in sorted(curve)], (-1, 3))
         tried, successes, trials = np.moveaxis(points, 2, 0)
         low, high = binomial_interval(successes, trials)
-        over_curve = {"tried": tried, "success": successes / trials, "success_low": low, "success_high": high, "trials": trials}
+        over_curve = {
+            "tried": tried,
+            "success": successes / trials,
+            "success_low": low,
+            "success_high": high,
+            "trials": trials,
+        }
         averaged = isinstance(self.truth, PilotPosterior)
         return xr.Dataset(
-            {name: ("algorithm", found[:, at]) for at, name in enumerate(["budget", "budget_low", "budget_high"])}
+            {
+                name: ("algorithm", found[:, at])
+                for at, name in enumerate(["budget", "budget_low", "budget_high"])
+            }
             | {name: (("algorithm", "point"), values) for name, values in over_curve.items()},
             coords={"algorithm": labels},
             attrs={
                 "kind": "estimate",
                 "note": "Estimates by simulation, not guarantees, with 95% intervals for the simulation's own error. "
-                + ("They average over the pilot's uncertainty in the means and the noise. " if averaged else "They take the given means as true. ")
+                + (
+                    "They average over the pilot's uncertainty in the means and the noise. "
+                    if averaged
+                    else "They take the given means as true. "
+                )
                 + "Designs inside the trials use the Newton engine.",
-                "settings": json.dumps({"eps": self.eps, "confidence": self.confidence, "seed": self.seed, "solver": _SOLVER}),
+                "settings": json.dumps(
+                    {
+                        "eps": self.eps,
+                        "confidence": self.confidence,
+                        "seed": self.seed,
+                        "solver": _SOLVER,
+                    }
+                ),
             },
         )
 
@@ -102,10 +127,17 @@ class Estimator:
             sized, horizon = at_budget(algorithm, budget, None)
             seed = int(np.random.SeedSequence([self.seed, budget, before]).generate_state(1)[0])
             try:
-                (outcomes,) = run_cells([Trial(self.truth, sized, seed, horizon, solver=_SOLVER)], trials, n_jobs=self.n_jobs)
+                (outcomes,) = run_cells(
+                    [Trial(self.truth, sized, seed, horizon, solver=_SOLVER)],
+                    trials,
+                    n_jobs=self.n_jobs,
+                )
             except BudgetTooSmallError:
                 return None
-            curve[budget] = (successes + sum(outcome.regret <= self.eps for outcome in outcomes), before + trials)
+            curve[budget] = (
+                successes + sum(outcome.regret <= self.eps for outcome in outcomes),
+                before + trials,
+            )
             return 1 - curve[budget][0] / curve[budget][1]
 
         budget = max(1, self.guaranteed // 8)
@@ -146,7 +178,13 @@ def _crossing(curve: Curve, confidence: float) -> tuple[float, float, float]:
     def first(reached: np.ndarray, grid: Floats) -> float:
         """The budget from which on ``reached`` holds."""
         failing = np.flatnonzero(~reached)
-        return float(math.ceil(grid[0])) if not failing.size else math.inf if failing[-1] == len(grid) - 1 else float(math.ceil(grid[failing[-1] + 1]))
+        return (
+            float(math.ceil(grid[0]))
+            if not failing.size
+            else math.inf
+            if failing[-1] == len(grid) - 1
+            else float(math.ceil(grid[failing[-1] + 1]))
+        )
 
     rough = first(successes / trials >= confidence, budgets)
     near = (budgets >= rough / 4.1) & (budgets <= rough * 2.1)
@@ -160,7 +198,11 @@ def _crossing(curve: Curve, confidence: float) -> tuple[float, float, float]:
             along = np.vander(np.log(grid), 2)
             centre = along @ fit.params - logit(confidence)
             margin = 1.96 * np.sqrt(np.einsum("ij,jk,ik->i", along, fit.cov_params(), along))
-            return first(centre >= 0, grid), first(centre + margin >= 0, grid), first(centre - margin >= 0, grid)
+            return (
+                first(centre >= 0, grid),
+                first(centre + margin >= 0, grid),
+                first(centre - margin >= 0, grid),
+            )
     # No usable slope: fall back on the exact interval at each budget tried.
     ruled_out = budgets[high < confidence]
     least = min(ruled_out.max() + 1 if ruled_out.size else budgets[0], rough)

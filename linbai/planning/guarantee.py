@@ -9,7 +9,7 @@ from designs import NotEstimableError, xy_design
 from designs.checks import MAX_RUNS, Floats, Ints
 from linbai.planning.allocation import minimise_shortfall, whole_runs
 from linbai.planning.shortfall import Shortfall
-from linbai.reporting.progress import tracked
+from linbai.reporting.progress import stages
 from theory.problem import Problem
 
 
@@ -36,22 +36,27 @@ class Search:
             prior = np.linalg.qr(prior, mode="r")
         self.shortfall = Shortfall(problem, prior, delta, np.random.default_rng([seed, 0]))
 
-    def best_and_uniform(self, goal: float | None, budget: int | None, progress: bool) -> tuple[Guarantee, Guarantee]:
+    def best_and_uniform(
+        self, goal: float | None, budget: int | None, progress: bool
+    ) -> tuple[Guarantee, Guarantee]:
         """The best guarantee found, and that of equal replication.
 
         Give ``goal``, the shortfall wanted in noise units, or else ``budget``.
         """
-        n_arms, found = self._problem.n_arms, list[Guarantee]()
-        weights = np.full(n_arms, 1 / n_arms)
-        for stage in tracked(range(3), "Finding the guaranteed budget", 3, progress):
-            if stage == 1:
-                if self.shortfall.program.length == 0 or not found[0].budget:
-                    break
-                weights = self._optimised(found[0].budget)
-                continue
-            found.append(self._at(weights, budget) if goal is None else self._reaching(weights, goal))
-        uniform = found[0]
-        best = min(found, key=lambda one: one.shortfall if goal is None else one.budget)
+        even = np.full(self._problem.n_arms, 1 / self._problem.n_arms)
+        with stages("Finding the guaranteed budget", 3, progress) as finished:
+            best = uniform = (
+                self._at(even, budget or 0) if goal is None else self._reaching(even, goal)
+            )
+            finished()
+            if uniform.budget:
+                rival = self._at(self._optimised(uniform.budget), uniform.budget)
+                finished()
+                if goal is None:
+                    best = min(uniform, rival, key=lambda found: found.shortfall)
+                elif rival.shortfall < goal:
+                    rival = self._reaching(rival.weights, goal, rival)
+                    best = min(uniform, rival, key=lambda found: found.budget)
         if best.shortfall == math.inf:
             raise NotEstimableError(
                 f"budget={budget} is too small to compare all the targets: the model has "
@@ -72,18 +77,27 @@ class Search:
             return candidates[0]
         return min(candidates, key=lambda weights: self.shortfall(weights * scale))
 
-    def _at(self, weights: Floats, n: int | None) -> Guarantee:
-        counts = whole_runs(self.shortfall, weights, n or 0)
+    def _at(self, weights: Floats, n: int) -> Guarantee:
+        counts = whole_runs(self.shortfall, weights, n)
         return Guarantee(counts, self.shortfall(counts.astype(float)), weights)
 
-    def _reaching(self, weights: Floats, goal: float) -> Guarantee:
+    def _reaching(self, weights: Floats, goal: float, tried: Guarantee | None = None) -> Guarantee:
         """The fewest runs that reach the goal, to within 0.2%. q falls about as 1/√n."""
         failing, passing = (-1 if self._made else 0), None
-        n = 0 if self._made else max(1, math.ceil(min((self.shortfall(weights) / goal) ** 2, 2.0 * MAX_RUNS)))
+        n = (
+            tried.budget
+            if tried
+            else 0
+            if self._made
+            else max(1, math.ceil(min((self.shortfall(weights) / goal) ** 2, 2.0 * MAX_RUNS)))
+        )
         for attempt in range(200):
             if n > MAX_RUNS:
-                raise ValueError(f"That eps needs more than {MAX_RUNS:.0e} runs. Choose a larger one.")
-            tried = self._at(weights, n)
+                raise ValueError(
+                    f"That eps needs more than {MAX_RUNS:.0e} runs. Choose a larger one."
+                )
+            if tried is None or tried.budget != n:
+                tried = self._at(weights, n)
             failing, passing = (failing, tried) if tried.shortfall <= goal else (n, passing)
             step = max(1, n // 500)
             if passing and passing.budget - failing <= step + (step > 1):
@@ -93,6 +107,10 @@ class Search:
                 n = math.ceil((n + self._made) * ratio) - self._made
             else:
                 n = (failing + passing.budget) // 2 if passing else max(2 * n, self._problem.rank)
-            n = max(n, failing + step) if passing is None else min(max(n, failing + step), passing.budget - step)
+            n = (
+                max(n, failing + step)
+                if passing is None
+                else min(max(n, failing + step), passing.budget - step)
+            )
         assert passing is not None
         return passing

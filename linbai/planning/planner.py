@@ -81,22 +81,37 @@ def plan(
             "Give exactly one of eps (how close to the best is close enough) and budget (how many runs you have)."
         )
     if isinstance(eps, int | float) and eps == 0:
-        raise ValueError("eps must be above 0: no budget finds the exact best for every θ, since a gap may be tiny.")
+        raise ValueError(
+            "eps must be above 0: no budget finds the exact best for every θ, since a gap may be tiny."
+        )
     eps = None if eps is None else as_positive("eps", eps)
     budget = None if budget is None else as_count("budget", budget)
     confidence, seed = checked_confidence(confidence), as_seed(rng)
     if problem.n_targets > MAX_TARGETS:
-        raise ValueError(f"There are {problem.n_targets:,} targets, past the size limit of {MAX_TARGETS:,} for a plan.")
+        raise ValueError(
+            f"There are {problem.n_targets:,} targets, past the size limit of {MAX_TARGETS:,} for a plan."
+        )
     if not np.ptp(problem.targets, axis=0).any():
-        raise ValueError("Every target has the same features, so there is nothing to choose between.")
+        raise ValueError(
+            "Every target has the same features, so there is nothing to choose between."
+        )
 
     prior, runs_made = _runs_made(problem, study, made)
     search = Search(problem, prior, runs_made, 1 - confidence, seed)
-    best, uniform = search.best_and_uniform(None if eps is None else eps / problem.noise_sd, budget, progress)
+    best, uniform = search.best_and_uniform(
+        None if eps is None else eps / problem.noise_sd, budget, progress
+    )
     eps = eps or best.shortfall * problem.noise_sd
     total = best.budget + runs_made
     variance = search.shortfall.largest_variance(best.counts.astype(float)) * total
-    rows = [("This plan", "guarantee", float(total), "Within eps for every θ, under the assumptions above.")]
+    rows = [
+        (
+            "This plan",
+            "guarantee",
+            float(total),
+            "Within eps for every θ, under the assumptions above.",
+        )
+    ]
     rows += comparisons(problem, instance, eps, 1 - confidence, variance, progress)
 
     replayed = caveats.replay(study, best.counts, eps, seed) if study and not runs_made else None
@@ -104,9 +119,13 @@ def plan(
     estimator = None
     if estimates and instance is not None:
         if 1 - confidence < SMALLEST_DELTA - 1e-12:
-            doubts.append(f"There are no estimates: above {1 - SMALLEST_DELTA:.1%}, failures are too rare to simulate.")
+            doubts.append(
+                f"There are no estimates: above {1 - SMALLEST_DELTA:.1%}, failures are too rare to simulate."
+            )
         else:
-            methods = _methods(problem, eps, None if runs_made else best.weights) | dict(algorithms or {})
+            methods = _methods(problem, eps, None if runs_made else best.weights) | dict(
+                algorithms or {}
+            )
             truth = PilotPosterior.of(study) if study else instance
             estimator = Estimator(truth, methods, eps, confidence, total, seed, n_jobs, progress)
     for doubt in doubts:

@@ -12,7 +12,9 @@ import xarray as xr
 from designs.checks import Ints
 from linbai.algorithms import Static
 from linbai.planning.caveats import Replay
+from linbai.planning.comparisons import affordable_tol
 from linbai.planning.estimates import Estimator
+from linbai.profile import complexity
 from linbai.reporting import text
 from linbai.tables.study import Study, arm_table, unpack
 from theory.instance import Instance
@@ -70,6 +72,23 @@ class Plan(text.Readable):
         """
         return self._estimator() if self._estimator else None
 
+    @cached_property
+    def complexity(self) -> xr.Dataset | None:
+        """The profile of `linbai.complexity` at this eps, found on first use; None without θ.
+
+        It covers at most 12 of the nested models, and is certified to 2% on large problems.
+        """
+        problem, instance, study = unpack(self.subject)
+        if instance is None:
+            return None
+        spaced = np.geomspace(1, len(problem.dims), 11).round().astype(int) - 1
+        dims = (
+            problem.dims
+            if len(problem.dims) <= 12
+            else {*np.array(problem.dims)[spaced], instance.intrinsic_dim or problem.dim}
+        )
+        return complexity(study or instance, dims=dims, eps=self.eps, tol=affordable_tol(problem))
+
     @property
     def algorithm(self) -> Static:
         """The algorithm that runs this allocation, in simulation or live."""
@@ -85,7 +104,9 @@ class Plan(text.Readable):
         """The guarantee in one sentence."""
         runs = f"{self.guaranteed_budget:,} runs"
         if self.runs_made:
-            runs = f"{self.guaranteed_budget:,} more runs, beside the {self.runs_made:,} already made,"
+            runs = (
+                f"{self.guaranteed_budget:,} more runs, beside the {self.runs_made:,} already made,"
+            )
         return (
             f"{runs} are enough to pick a setting within {text.number(self.eps)} of the best, "
             f"with probability at least {text.percent(self.confidence)}."
@@ -105,7 +126,9 @@ class Plan(text.Readable):
         """The replay in one sentence."""
         if self.replay is None:
             return None
-        opening = "Replayed on the table's own rows, with their averages as the truth, this allocation"
+        opening = (
+            "Replayed on the table's own rows, with their averages as the truth, this allocation"
+        )
         if self.replay.trials == 1:
             return f"{opening} ends {text.number(self.replay.mean_regret)} from the best."
         return (
@@ -133,15 +156,34 @@ class Plan(text.Readable):
             {
                 "method": found.algorithm.values,
                 "estimated runs": found.budget.values,
-                "95% interval": list(map(interval, found.budget_low.values, found.budget_high.values)),
+                "95% interval": list(
+                    map(interval, found.budget_low.values, found.budget_high.values)
+                ),
             }
         )
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, under the attributes' names. This runs any estimates."""
-        names = ["guaranteed_budget", "eps", "confidence", "allocation", "runs_made", "uniform_saving", "comparisons", "estimates", "assumptions", "warnings", "seed"]
+        names = [
+            "guaranteed_budget",
+            "eps",
+            "confidence",
+            "allocation",
+            "runs_made",
+            "uniform_saving",
+            "comparisons",
+            "estimates",
+            "assumptions",
+            "warnings",
+            "seed",
+        ]
         problem = unpack(self.subject)[0]
-        extras = {"labels": problem.arm_labels, "noise_sd": problem.noise_sd, "noise_df": problem.noise_df, "replay": self.replay and asdict(self.replay)}
+        extras = {
+            "labels": problem.arm_labels,
+            "noise_sd": problem.noise_sd,
+            "noise_df": problem.noise_df,
+            "replay": self.replay and asdict(self.replay),
+        }
         return text.jsonable({name: getattr(self, name) for name in names} | extras)
 
     def report(self, path: str | PathLike[str]) -> None:
@@ -156,28 +198,38 @@ class Plan(text.Readable):
         more = f"\n... and {len(rows) - 12:,} more settings" if len(rows) > 12 else ""
         parts = [
             text.paragraph(f"Guaranteed: {self.answer} {self.assumptions}"),
-            text.paragraph(f"Allocation: {len(rows):,} of {len(self.allocation):,} settings get runs. {self.uniform_verdict}"),
+            text.paragraph(
+                f"Allocation: {len(rows):,} of {len(self.allocation):,} settings get runs. {self.uniform_verdict}"
+            ),
             text.table(rows.head(12)) + more,
             "Other answers to the same question:",
             text.table(self.comparisons, wrap=46),
         ]
         if not len(rows):
             del parts[1:3]
-        return "\n\n".join([*parts, *([text.paragraph(self.replay_verdict)] if self.replay_verdict else [])])
+        return "\n\n".join(
+            [*parts, *([text.paragraph(self.replay_verdict)] if self.replay_verdict else [])]
+        )
 
     def estimates_text(self) -> str:
         """The estimates' part of the summary."""
         rows = self.estimates_table()
         if rows is None or self.estimates is None:
             return ""
-        fresh = " They are for a fresh experiment, without the runs already made." if self.runs_made else ""
+        fresh = (
+            " They are for a fresh experiment, without the runs already made."
+            if self.runs_made
+            else ""
+        )
         return f"{text.paragraph(self.estimates.attrs['note'] + fresh)}\n\n{text.table(rows)}"
 
     def __str__(self) -> str:
         pending = self._estimator and "estimates" not in vars(self)
         parts = [
             self.guarantee_text(),
-            "Simulated budgets for other methods: see .estimates" if pending else self.estimates_text(),
+            "Simulated budgets for other methods: see .estimates"
+            if pending
+            else self.estimates_text(),
             *(text.paragraph(warning, "Warning: ") for warning in self.warnings),
         ]
         return "\n\n".join(filter(None, parts))

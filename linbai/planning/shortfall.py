@@ -18,7 +18,7 @@ from theory.problem import Problem
 
 MONTE_CARLO_RISK = 1e-3  # that the draws understate the quantile at the true best target
 _EXCEEDANCES = 20_000  # wanted beyond the quantile; the safety margin then costs about 1%
-_MOST_ENTRIES = 4e8  # draws × targets
+_MOST_ENTRIES = 2.5e8  # draws × targets
 _MOST_DRAW_ENTRIES = 2e7  # draws × rank
 _BLOCK_ENTRIES = 1_000_000
 
@@ -33,9 +33,13 @@ class Shortfall:
         self, problem: Problem, prior: Floats, delta: float, rng: np.random.Generator
     ) -> None:
         self.n_prior, self.delta, self._df = len(prior), delta, problem.noise_df
-        self.program = precondition(np.vstack([problem.arms, prior]), Pairs(problem.targets - problem.targets[0]))
+        self.program = precondition(
+            np.vstack([problem.arms, prior]), Pairs(problem.targets - problem.targets[0])
+        )
         rank = max(self.program.rank, 1)
-        count = int(min(_EXCEEDANCES / delta, _MOST_ENTRIES / problem.n_targets, _MOST_DRAW_ENTRIES / rank))
+        count = int(
+            min(_EXCEEDANCES / delta, _MOST_ENTRIES / problem.n_targets, _MOST_DRAW_ENTRIES / rank)
+        )
         self._draws = rng.standard_normal((rank, count), dtype=np.float32)
         if self._df:
             self._draws /= np.sqrt(rng.chisquare(self._df, count) / self._df).astype(np.float32)
@@ -70,7 +74,12 @@ class Shortfall:
         single = points[np.argsort(-squared_norms(points))].astype(np.float32)
         draws = self._draws[: points.shape[1]]
         step = max(1, _BLOCK_ENTRIES // len(single))
-        highest = np.concatenate([(single @ draws[:, at : at + step]).max(axis=0) for at in range(0, draws.shape[1], step)])
+        highest = np.concatenate(
+            [
+                (single @ draws[:, at : at + step]).max(axis=0)
+                for at in range(0, draws.shape[1], step)
+            ]
+        )
         quantile = np.float32(0)
         for at in range(0, len(single), 16):
             shortfalls = single[at : at + 16] @ draws

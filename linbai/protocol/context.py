@@ -90,7 +90,9 @@ class Context:
         """The position of the highest score, with ties broken at random."""
         return int(self.top(scores, 1)[0])
 
-    def minimax_design(self, arms: ArrayLike, directions: ArrayLike, *, tol: float = 1e-6) -> Design:
+    def minimax_design(
+        self, arms: ArrayLike, directions: ArrayLike, *, tol: float = 1e-6
+    ) -> Design:
         """`linbai.minimax_design`, by the run's solver and remembered across trials."""
         return self._design(minimax_design, _floats(arms), _floats(directions), tol)
 
@@ -98,7 +100,9 @@ class Context:
         self, arms: ArrayLike, targets: ArrayLike | None = None, *, tol: float = 1e-6
     ) -> Design:
         """`linbai.xy_design`, likewise."""
-        return self._design(xy_design, _floats(arms), _floats(arms if targets is None else targets), tol)
+        return self._design(
+            xy_design, _floats(arms), _floats(arms if targets is None else targets), tol
+        )
 
     def g_design(self, arms: ArrayLike, *, tol: float = 1e-6) -> Design:
         """`linbai.g_design`, likewise."""

@@ -29,7 +29,13 @@ def percent(share: float) -> str:
 
 def paragraph(text: str, indent: str = "") -> str:
     """Wrapped text; ``indent`` may be a bullet."""
-    return textwrap.fill(text, WIDTH, initial_indent=indent, subsequent_indent=" " * len(indent), break_on_hyphens=False)
+    return textwrap.fill(
+        text,
+        WIDTH,
+        initial_indent=indent,
+        subsequent_indent=" " * len(indent),
+        break_on_hyphens=False,
+    )
 
 
 def table(frame: pd.DataFrame, style: str = "simple", *, wrap: int | None = None) -> str:
@@ -39,7 +45,9 @@ def table(frame: pd.DataFrame, style: str = "simple", *, wrap: int | None = None
         cells = [[textwrap.fill(cell, wrap) for cell in row] for row in cells]
     numeric = [pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes]
     if style.startswith("latex"):  # a bracket or star would be read as part of the \\ before it
-        cells = [[f"\0{row[0]}" if row[0].startswith(("[", "*")) else row[0], *row[1:]] for row in cells]
+        cells = [
+            [f"\0{row[0]}" if row[0].startswith(("[", "*")) else row[0], *row[1:]] for row in cells
+        ]
     text = tabulate(
         cells,
         headers=[str(name) for name in frame.columns],
@@ -52,7 +60,9 @@ def table(frame: pd.DataFrame, style: str = "simple", *, wrap: int | None = None
 
 def as_text_cell(value: Any) -> Any:
     """Keep a spreadsheet from running a label as a formula, by the apostrophe that marks text."""
-    risky = isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(
+        ("=", "+", "-", "@", "\t", "\r")
+    )
     return f"'{value}" if risky else value
 
 

@@ -25,7 +25,9 @@ def saved_seed(path: Path) -> int | None:
     return storage.read(path, FORMAT, VERSION)[0][0].get("seed") if path.exists() else None
 
 
-def open_checkpoint(path: Path, cells: Sequence[Trial], trials: int) -> dict[ChunkId, list[Outcome]]:
+def open_checkpoint(
+    path: Path, cells: Sequence[Trial], trials: int
+) -> dict[ChunkId, list[Outcome]]:
     """Start a checkpoint, or return the chunks in one that has these settings."""
     settings = {
         "seed": cells[0].seed,
@@ -38,7 +40,7 @@ def open_checkpoint(path: Path, cells: Sequence[Trial], trials: int) -> dict[Chu
     if not path.exists():
         storage.create(path, [{"format": FORMAT, "version": VERSION, **settings}])
     (header, *records), _ = storage.read(path, FORMAT, VERSION)
-    different = [name for name, value in settings.items() if not _agrees(header.get(name), value)]
+    different = [name for name, value in settings.items() if not agrees(header.get(name), value)]
     if different:
         raise ValueError(
             f"{path} is a checkpoint from different settings (they differ in: "
@@ -47,7 +49,10 @@ def open_checkpoint(path: Path, cells: Sequence[Trial], trials: int) -> dict[Chu
     chunks = {}
     for line, record in enumerate(records, start=2):
         try:
-            rows = [[math.nan if value is None else value for value in row] for row in record["outcomes"]]
+            rows = [
+                [math.nan if value is None else value for value in row]
+                for row in record["outcomes"]
+            ]
             chunks[record["cell"], record["first"]] = [Outcome(*row) for row in rows]
         except (KeyError, TypeError):
             raise storage.damaged(path, line, "it is not a chunk of trials") from None
@@ -67,21 +72,29 @@ def describe(algorithm: Any) -> dict[str, Any]:
     else:
         settings = getattr(algorithm, "__dict__", {})
     plain = json.loads(json.dumps(settings, default=_plain), parse_constant=str)
-    return {"name": type(algorithm).__name__, "revision": getattr(algorithm, "revision", 1), "settings": plain}
+    return {
+        "name": type(algorithm).__name__,
+        "revision": getattr(algorithm, "revision", 1),
+        "settings": plain,
+    }
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
-    return describe(value) if hasattr(value, "run") else getattr(value, "__qualname__", type(value).__name__)
+    return (
+        describe(value)
+        if hasattr(value, "run")
+        else getattr(value, "__qualname__", type(value).__name__)
+    )
 
 
-def _agrees(saved: Any, current: Any) -> bool:
+def agrees(saved: Any, current: Any) -> bool:
     """Equal, apart from settings that a later release has added."""
     if isinstance(saved, dict) and isinstance(current, dict):
-        return all(key in current and _agrees(value, current[key]) for key, value in saved.items())
+        return all(key in current and agrees(value, current[key]) for key, value in saved.items())
     if isinstance(saved, list) and isinstance(current, list):
-        return len(saved) == len(current) and all(map(_agrees, saved, current))
+        return len(saved) == len(current) and all(map(agrees, saved, current))
     return bool(saved == current)
 
 

@@ -43,7 +43,9 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
     """
     require_algorithm(algorithm)
 
-    def trials(instance: Instance, number: int, subject: Any = algorithm, batches: int = 300) -> list[Outcome]:
+    def trials(
+        instance: Instance, number: int, subject: Any = algorithm, batches: int = 300
+    ) -> list[Outcome]:
         setup, outcomes = Trial(instance, subject, rng, horizon), []
         for trial in range(number):
             steps = count()
@@ -67,11 +69,17 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
 
     for best in range(3):
         wins = [outcome.correct for outcome in trials(Instance(_ARMS, 15 * np.eye(3)[best]), 10)]
-        require(sum(wins) >= 9, f"found the best arm of an easy instance in only {sum(wins)} of 10 runs.")
+        require(
+            sum(wins) >= 9,
+            f"found the best arm of an easy instance in only {sum(wins)} of 10 runs.",
+        )
 
     # Equal means on different arms; then two copies of one arm, whose estimates can tie exactly.
     for arms, theta in [(_ARMS, [1, 1, -2]), (_ARMS[[0, 0, 1, 2]], [1, -2, -2])]:
-        picks = np.bincount([outcome.recommended for outcome in trials(Instance(arms, theta), 100, batches=60)], minlength=2)[:2]
+        picks = np.bincount(
+            [outcome.recommended for outcome in trials(Instance(arms, theta), 100, batches=60)],
+            minlength=2,
+        )[:2]
         require(
             picks.any() and chisquare(picks).pvalue > 1e-5,
             f"favours an index in a tie: two equally good arms were picked {picks[0]} and "
@@ -93,6 +101,8 @@ def _decisions(outcomes: list[Outcome]) -> list[tuple[int, int]]:
 def _in_unit(algorithm: Any, unit: float) -> Any:
     if not dataclasses.is_dataclass(algorithm):
         return algorithm
-    names = [field.name for field in dataclasses.fields(algorithm) if field.name in _IN_REWARD_UNITS]
+    names = [
+        field.name for field in dataclasses.fields(algorithm) if field.name in _IN_REWARD_UNITS
+    ]
     scaled = {name: getattr(algorithm, name) * unit for name in names if getattr(algorithm, name)}
     return dataclasses.replace(algorithm, **scaled)  # type: ignore[type-var]

@@ -27,7 +27,9 @@ def run_cells(
 ) -> list[list[Outcome]]:
     """Each cell's outcomes in trial order. They depend on the cell alone, not on where it ran."""
     if type(n_jobs) is not int or n_jobs == 0:
-        raise ValueError(f"n_jobs must be a number of processes, or -1 for every core, not {n_jobs!r}.")
+        raise ValueError(
+            f"n_jobs must be a number of processes, or -1 for every core, not {n_jobs!r}."
+        )
     size = min(_LARGEST_CHUNK, math.ceil(trials / 10))
     firsts = range(0, trials, size)
     with ExitStack() as stack:
@@ -45,12 +47,17 @@ def run_cells(
         if scheduler and tasks:
             stack.enter_context(_cluster(scheduler))
             n_jobs = -1
-        results = joblib.Parallel(n_jobs, batch_size=1, return_as="generator_unordered", max_nbytes=None)(tasks)
+        results = joblib.Parallel(
+            n_jobs, batch_size=1, return_as="generator_unordered", max_nbytes=None
+        )(tasks)
         for chunk, outcomes in tracked(results, "Simulating", len(tasks), progress):
             done[chunk] = outcomes
             if checkpoint:
                 save_chunk(checkpoint, chunk, outcomes)
-    return [[outcome for first in firsts for outcome in done[index, first]] for index in range(len(cells))]
+    return [
+        [outcome for first in firsts for outcome in done[index, first]]
+        for index in range(len(cells))
+    ]
 
 
 @one_thread()
@@ -63,7 +70,9 @@ def _cluster(address: str) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise ValueError("A scheduler needs Dask. Install linbai with its extra: linbai[dask].") from None
+        raise ValueError(
+            "A scheduler needs Dask. Install linbai with its extra: linbai[dask]."
+        ) from None
     try:
         client = Client(address, timeout=10)
     except OSError:

@@ -32,7 +32,10 @@ class Resampler:
     noise_sd: float
 
     def __init__(self, outcomes: Sequence[ArrayLike], *, noise_sd: float = 0.0) -> None:
-        rows = tuple(as_vector(f"outcomes[{arm}]", row, np.size(row), "run") for arm, row in enumerate(outcomes))
+        rows = tuple(
+            as_vector(f"outcomes[{arm}]", row, np.size(row), "run")
+            for arm, row in enumerate(outcomes)
+        )
         for arm, row in enumerate(rows):
             if not row.size:
                 raise ValueError(f"Arm {arm} has no outcome to resample. Leave that arm out.")
@@ -67,7 +70,9 @@ def reward_source(instance: Instance, rewards: Rewards) -> Source:
 
     if isinstance(rewards, Resampler):
         if len(rewards.outcomes) != len(means):
-            raise ValueError(f"rewards covers {len(rewards.outcomes)} arms, but there are {len(means)}.")
+            raise ValueError(
+                f"rewards covers {len(rewards.outcomes)} arms, but there are {len(means)}."
+            )
         return rewards.observe
     if callable(rewards):
         return lambda batch, rng: _sample(rewards, batch, rng)
@@ -89,7 +94,9 @@ def reward_source(instance: Instance, rewards: Rewards) -> Source:
 
 def _sample(sampler: Sampler, batch: Batch, rng: np.random.Generator) -> Observation:
     sums, squares = np.zeros((2, len(batch.indices)))
-    for position, (arm, count) in enumerate(zip(batch.indices.tolist(), batch.counts.tolist(), strict=True)):
+    for position, (arm, count) in enumerate(
+        zip(batch.indices.tolist(), batch.counts.tolist(), strict=True)
+    ):
         for start in range(0, count, _AT_ONCE):
             size = min(_AT_ONCE, count - start)
             drawn = as_vector(f"sampler({arm}, {size}, rng)", sampler(arm, size, rng), size, "pull")

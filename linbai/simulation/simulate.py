@@ -30,7 +30,10 @@ _VARIABLES = {
     "regret": (float, "how far the recommendation falls short of the best"),
     "samples": (float, "the pulls made"),
     "stopped": (bool, "whether the algorithm ended by itself, before the horizon"),
-    "settled_at": (float, "the pulls from which the recommendation stayed correct; NaN if it did not"),
+    "settled_at": (
+        float,
+        "the pulls from which the recommendation stayed correct; NaN if it did not",
+    ),
     "seconds": (float, "the CPU time up to settled_at, or to the end of a failed trial"),
 }
 
@@ -83,7 +86,13 @@ def simulate(
     """
     if isinstance(instance, Mapping):
         raise ValueError("simulate takes one instance. For several, use sweep.")
-    shared = {"horizon": horizon, "rng": rng, "n_jobs": n_jobs, "solver": solver, "rewards": rewards}
+    shared = {
+        "horizon": horizon,
+        "rng": rng,
+        "n_jobs": n_jobs,
+        "solver": solver,
+        "rewards": rewards,
+    }
     return sweep(instance, algorithms, budgets=None, trials=trials, **shared, **options)
 
 
@@ -150,7 +159,9 @@ def sweep(
     ):
         sized, limit = (algorithm, horizon) if size is None else at_budget(algorithm, size, horizon)
         cells.append(Trial(truth, sized, seed, limit, source, check_solver(solver)))
-    outcomes = run_cells(cells, trials, n_jobs=n_jobs, scheduler=scheduler, checkpoint=path, progress=progress)
+    outcomes = run_cells(
+        cells, trials, n_jobs=n_jobs, scheduler=scheduler, checkpoint=path, progress=progress
+    )
 
     dataset = _as_dataset(outcomes, coordinates, trials)
     settings = {
@@ -193,13 +204,19 @@ def _truth_and_rewards(truth: Any, rewards: Rewards) -> tuple[Truth, Rewards]:
     return truth.replay() if rewards == "table" else (truth.require_instance(), rewards)
 
 
-def _as_dataset(outcomes: list[list[Outcome]], coordinates: dict[str, list[Any]], trials: int) -> xr.Dataset:
+def _as_dataset(
+    outcomes: list[list[Outcome]], coordinates: dict[str, list[Any]], trials: int
+) -> xr.Dataset:
     shape = [*map(len, coordinates.values()), trials]
     columns = np.array(outcomes, dtype=float).reshape(*shape, -1)
     dims = (*coordinates, "trial")
     return xr.Dataset(
         {
-            name: (dims, columns[..., Outcome._fields.index(name)].astype(kind), {"long_name": meaning})
+            name: (
+                dims,
+                columns[..., Outcome._fields.index(name)].astype(kind),
+                {"long_name": meaning},
+            )
             for name, (kind, meaning) in _VARIABLES.items()
         },
         coords={**coordinates, "trial": np.arange(trials, dtype=np.int32)},

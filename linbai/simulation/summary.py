@@ -23,7 +23,9 @@ def checked_confidence(confidence: float) -> float:
     return float(confidence)
 
 
-def binomial_interval(successes: ArrayLike, trials: ArrayLike, confidence: float = 0.95) -> tuple[Floats, Floats]:
+def binomial_interval(
+    successes: ArrayLike, trials: ArrayLike, confidence: float = 0.95
+) -> tuple[Floats, Floats]:
     """The exact (Clopper-Pearson) interval."""
     from statsmodels.stats.proportion import proportion_confint
 
@@ -67,7 +69,8 @@ class Summary(text.Readable):
         shown = rows.loc[:, :"trials"].copy()
         shown["success"] = [f"{share:.1%}" for share in rows.success]
         shown[f"{text.percent(self.confidence)} interval"] = [
-            f"{low:.1%} to {high:.1%}" for low, high in zip(rows.success_low, rows.success_high, strict=True)
+            f"{low:.1%} to {high:.1%}"
+            for low, high in zip(rows.success_low, rows.success_high, strict=True)
         ]
         shown["mean regret"] = rows.mean_regret
         shown["mean samples"] = rows.mean_samples
@@ -96,7 +99,9 @@ def summarize(results: xr.Dataset, *, confidence: float = 0.95) -> Summary:
         mean_settled_at=("settled_at", "mean"),
         settled_at_se=("settled_at", "sem"),
     )
-    low, high = binomial_interval(groups.correct.sum().to_numpy(), table.trials.to_numpy(), confidence)
+    low, high = binomial_interval(
+        groups.correct.sum().to_numpy(), table.trials.to_numpy(), confidence
+    )
     table.insert(2, "success_low", low)
     table.insert(3, "success_high", high)
     if "seconds" in results:

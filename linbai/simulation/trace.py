@@ -98,10 +98,14 @@ def run(
                     "pulls": batch.total,
                     "samples": context.spent + batch.total,
                     "recommended": context.recommendation,
-                    "allocation": dict(zip(batch.indices.tolist(), batch.counts.tolist(), strict=True)),
+                    "allocation": dict(
+                        zip(batch.indices.tolist(), batch.counts.tolist(), strict=True)
+                    ),
                 }
             )
 
     outcome = setup.run(trial, watch)
-    trace = pd.DataFrame(rows, columns=None if rows else ["batch", "pulls", "samples"]).convert_dtypes()
+    trace = pd.DataFrame(
+        rows, columns=None if rows else ["batch", "pulls", "samples"]
+    ).convert_dtypes()
     return Run(*outcome[:6], counts, final.get("output") if outcome.stopped else None, trace)

@@ -54,7 +54,11 @@ class Trial:
 
     def instance(self, number: int) -> Instance:
         """The instance of this trial. It is the same for every algorithm."""
-        return require_instance(self.truth(self._stream(number, 0))) if callable(self.truth) else self.truth
+        return (
+            require_instance(self.truth(self._stream(number, 0)))
+            if callable(self.truth)
+            else self.truth
+        )
 
     def run(
         self, number: int, watch: Callable[[Context, Batch | None], Any] | None = None
@@ -65,7 +69,9 @@ class Trial:
         # Without a horizon, a tie still ends: rounds grow geometrically towards this one.
         horizon = self.horizon or MAX_RUNS - 1
         limit = min(budget, self.horizon or math.inf)
-        context = Context(instance.problem, self._stream(number, 2), limit=limit, solver=self.solver)
+        context = Context(
+            instance.problem, self._stream(number, 2), limit=limit, solver=self.solver
+        )
         tolerated = getattr(self.algorithm, "eps", 0) or 0
 
         start, settled_at, settled_time = time.process_time(), math.nan, math.nan
@@ -76,7 +82,11 @@ class Trial:
                 settled_at = math.nan
             elif math.isnan(settled_at):
                 settled_at, settled_time = context.spent, time.process_time()
-            if batch is None or context.spent + batch.total > horizon or (watch and watch(context, batch)):
+            if (
+                batch is None
+                or context.spent + batch.total > horizon
+                or (watch and watch(context, batch))
+            ):
                 break
             observation = source(batch, noise)
             context.spent += batch.total

@@ -67,7 +67,9 @@ def from_table(
     Fitted best: oven=B, minutes=9 (4.75)
     """
     if goal not in ("max", "min"):
-        raise ValueError(f"goal must be 'max' or 'min', to say which outcomes are better, not {goal!r}.")
+        raise ValueError(
+            f"goal must be 'max' or 'min', to say which outcomes are better, not {goal!r}."
+        )
     known_sd = None if noise_sd is None else as_positive("noise_sd", noise_sd)
     model = Formula(formula)
     blocks = [block] if isinstance(block, str) else list(block or [])
@@ -94,11 +96,23 @@ def from_table(
         size = 1 if trials is None else max(1, round(trials[made].mean()))
         weights = np.ones(made.sum()) if trials is None else trials[made] / size
         indicators = _block_indicators(source, blocks, made)
-        pilot = Pilot(own[made], features.matrix[run_ids[made]], outcomes[made], weights, indicators.to_numpy(float))
+        pilot = Pilot(
+            own[made],
+            features.matrix[run_ids[made]],
+            outcomes[made],
+            weights,
+            indicators.to_numpy(float),
+        )
         noise = _noise(pilot, known_sd, None if trials is None else size)
         fit = pilot.named_fit(features.names, list(indicators), model.outcome or "outcome")
         wanted = np.r_[arm_ids, target_ids]
-        theta = _theta(pilot, features, wanted, labels, optional=bool(known_sd) or len(distinct) > len(set(run_ids)))
+        theta = _theta(
+            pilot,
+            features,
+            wanted,
+            labels,
+            optional=bool(known_sd) or len(distinct) > len(set(run_ids)),
+        )
     if noise.sd is None:
         raise ValueError(
             "The table has no outcomes to estimate the noise from, so give noise_sd (--noise-sd): "
@@ -118,7 +132,9 @@ def from_table(
         settings=distinct.iloc[arm_ids].reset_index(drop=True),
         target_settings=distinct.iloc[target_ids].reset_index(drop=True),
         problem=problem,
-        instance=None if theta is None else Instance.from_problem(problem, theta if goal == "max" else -theta),
+        instance=None
+        if theta is None
+        else Instance.from_problem(problem, theta if goal == "max" else -theta),
         fit=fit,
         formula=formula,
         goal=goal,
@@ -157,11 +173,15 @@ def _noise(pilot: Pilot, known_sd: float | None, trials_per_run: int | None) -> 
         return _Noise(sd, runs - parameters, trials_per_run, dispersion)
     sd = math.sqrt(pilot.regression().scale)
     if sd <= 1e-12 * np.abs(pilot.outcomes).max():
-        raise ValueError("The model fits the pilot exactly, so the noise is unknown. Give noise_sd (--noise-sd).")
+        raise ValueError(
+            "The model fits the pilot exactly, so the noise is unknown. Give noise_sd (--noise-sd)."
+        )
     return _Noise(sd, runs - parameters)
 
 
-def _theta(pilot: Pilot, features: Features, wanted: np.ndarray, labels: np.ndarray, *, optional: bool) -> Floats | None:
+def _theta(
+    pilot: Pilot, features: Features, wanted: np.ndarray, labels: np.ndarray, *, optional: bool
+) -> Floats | None:
     """The fitted θ, if the pilot determines the mean of every arm and target."""
     rows, outcomes = pilot.information_rows()
     whitening = whiten(rows)
@@ -180,9 +200,15 @@ def _theta(pilot: Pilot, features: Features, wanted: np.ndarray, labels: np.ndar
 
 def _settings(table: Table, model: Formula, like: pd.DataFrame | None = None) -> pd.DataFrame:
     def kind(name: str) -> bool | None:
-        return bool(like[name].dtype == "category") if like is not None else name in model.categorical or None
+        return (
+            bool(like[name].dtype == "category")
+            if like is not None
+            else name in model.categorical or None
+        )
 
-    return pd.DataFrame({name: feature(table, name, categorical=kind(name)).array for name in model.variables})
+    return pd.DataFrame(
+        {name: feature(table, name, categorical=kind(name)).array for name in model.variables}
+    )
 
 
 def _other_settings(source: Source | None, own: pd.DataFrame, model: Formula) -> pd.DataFrame:
@@ -201,8 +227,14 @@ def _other_settings(source: Source | None, own: pd.DataFrame, model: Formula) ->
             twin = known.get(str(level).casefold(), level)
             if str(twin) != str(level) and level not in known.values():
                 row = table.cells.index[(other[name] == level).argmax()]
-                raise table.error(row, name, f"{level!r} differs from the pilot's {twin!r} only in letter case. Spell them alike.")
-        other[name] = other[name].cat.rename_categories(lambda level, known=known: known.get(str(level).casefold(), level))
+                raise table.error(
+                    row,
+                    name,
+                    f"{level!r} differs from the pilot's {twin!r} only in letter case. Spell them alike.",
+                )
+        other[name] = other[name].cat.rename_categories(
+            lambda level, known=known: known.get(str(level).casefold(), level)
+        )
     return other
 
 
@@ -225,38 +257,71 @@ def _labels(settings: pd.DataFrame) -> np.ndarray:
         return f"{value:.12g}" if isinstance(value, float) else str(value)
 
     rows = settings.astype(object).itertuples(index=False)
-    return np.array([", ".join(f"{name}={show(value)}" for name, value in zip(settings, row, strict=True)) for row in rows], dtype=object)
+    return np.array(
+        [
+            ", ".join(f"{name}={show(value)}" for name, value in zip(settings, row, strict=True))
+            for row in rows
+        ],
+        dtype=object,
+    )
 
 
 def _outcomes(table: Table, model: Formula, out_of: str | None) -> tuple[Floats, Floats | None]:
     """Each row's outcome, NaN for a run not made; and any denominators."""
     absent = [name for name in model.outcomes if table.find(name) is None]
     if absent:
-        warnings.warn(f"{table.name} has no column {absent[0]!r}, so it lists settings only.", StudyWarning, stacklevel=4)
+        warnings.warn(
+            f"{table.name} has no column {absent[0]!r}, so it lists settings only.",
+            StudyWarning,
+            stacklevel=4,
+        )
     if absent or not model.outcomes:
         if out_of:
-            raise ValueError("out_of needs an outcome that counts successes, as in 'germinated ~ a + b'.")
+            raise ValueError(
+                "out_of needs an outcome that counts successes, as in 'germinated ~ a + b'."
+            )
         return np.full(len(table.cells), np.nan), None
 
-    columns = pd.DataFrame({name: outcome_column(table, name).to_numpy() for name in model.outcomes})
+    columns = pd.DataFrame(
+        {name: outcome_column(table, name).to_numpy() for name in model.outcomes}
+    )
     made = columns.notna().all(axis=1).to_numpy()
     values = np.where(made, model.outcome_values(columns), np.nan)
     rows = table.cells.index
     if (broken := made & ~np.isfinite(values)).any():
-        raise table.error(rows[broken.argmax()], model.outcomes[0], f"{model.outcome} is not finite.")
-    if made.sum() > 3 and made[-1] and np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-4, atol=0) and values[-1] > 3 * np.nanmax(np.abs(values[:-1])):
-        raise table.error(rows[-1], model.outcomes[0], "this is the sum of the rows above, so it looks like a totals row. Delete it.")
+        raise table.error(
+            rows[broken.argmax()], model.outcomes[0], f"{model.outcome} is not finite."
+        )
+    if (
+        made.sum() > 3
+        and made[-1]
+        and np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-4, atol=0)
+        and values[-1] > 3 * np.nanmax(np.abs(values[:-1]))
+    ):
+        raise table.error(
+            rows[-1],
+            model.outcomes[0],
+            "this is the sum of the rows above, so it looks like a totals row. Delete it.",
+        )
     if not out_of:
         return values, None
     trials = numbers(table, table.column(out_of)).to_numpy()
     if (broken := made & ~((values >= 0) & (values <= trials) & (trials >= 1))).any():
         at = broken.argmax()
-        raise table.error(rows[at], out_of, f"{values[at]:g} out of {trials[at]:g} is not a count of successes.")
+        raise table.error(
+            rows[at], out_of, f"{values[at]:g} out of {trials[at]:g} is not a count of successes."
+        )
     return values / np.where(made, trials, 1), trials
 
 
 def _block_indicators(table: Table, blocks: list[str], made: np.ndarray) -> pd.DataFrame:
-    columns = pd.DataFrame({name: feature(table, name, categorical=True).array[made].remove_unused_categories() for name in blocks}, index=range(made.sum()))
+    columns = pd.DataFrame(
+        {
+            name: feature(table, name, categorical=True).array[made].remove_unused_categories()
+            for name in blocks
+        },
+        index=range(made.sum()),
+    )
     if not blocks:
         return columns
     check_size("The blocks", len(columns), int(columns.nunique().sum()))

@@ -38,7 +38,11 @@ def numbers(table: Table, cells: pd.Series, hint: str = "") -> pd.Series:
     proven = [marks[cell] for cell in cells if len(marks.get(cell, "")) == 1]
     mark = max(".,", key=proven.count) if proven else None
     if mark is None and any(_is_ambiguous(text) for text in bare.values()):
-        elsewhere = {_marks(cell) for cell in table.cells.head(2000).to_numpy().ravel() if isinstance(cell, str)}
+        elsewhere = {
+            _marks(cell)
+            for cell in table.cells.head(2000).to_numpy().ravel()
+            if isinstance(cell, str)
+        }
         mark = "," if "," in elsewhere and "." not in elsewhere else None
 
     def read(cell: Any) -> float | str:
@@ -55,7 +59,8 @@ def numbers(table: Table, cells: pd.Series, hint: str = "") -> pd.Series:
         if _is_ambiguous(text) and other in text:
             return (
                 f"{cell!r} is ambiguous: it could be {text.replace(other, '')} or have a decimal "
-                f"{_NAMES[other]}" + (f", and other cells use a decimal {_NAMES[own]}" if mark else "")
+                f"{_NAMES[other]}"
+                + (f", and other cells use a decimal {_NAMES[own]}" if mark else "")
                 + ". Write numbers with one decimal mark and no thousands separator."
             )
         if own not in marks[cell]:
@@ -72,7 +77,11 @@ def numbers(table: Table, cells: pd.Series, hint: str = "") -> pd.Series:
 
 def outcome_column(table: Table, name: str) -> pd.Series:
     """A pilot's outcomes. NA, which R writes for a blank, is one; true and false are 1 and 0."""
-    words = {"NA": "", **dict.fromkeys(["TRUE", "True", "true"], 1), **dict.fromkeys(["FALSE", "False", "false"], 0)}
+    words = {
+        "NA": "",
+        **dict.fromkeys(["TRUE", "True", "true"], 1),
+        **dict.fromkeys(["FALSE", "False", "false"], 0),
+    }
     cells = table.column(name).astype(object)
     cleaned = pd.Series([words.get(cell, cell) for cell in cells], cells.index, object, name)
     return numbers(table, cleaned, " Correct it, or leave the cell blank for a run not made.")
@@ -100,15 +109,25 @@ def feature(table: Table, name: str, *, categorical: bool | None) -> pd.Series:
                 stacklevel=2,
             )
     if not categorical:
-        values = numbers(table, cells, f" Correct it or, if the column holds labels, write C({_quoted(name)}).")
+        values = numbers(
+            table, cells, f" Correct it or, if the column holds labels, write C({_quoted(name)})."
+        )
         if blank.any():
-            raise table.error(cells.index[blank.argmax()], name, "a numeric setting is blank. Fill it in or delete the row.")
+            raise table.error(
+                cells.index[blank.argmax()],
+                name,
+                "a numeric setting is blank. Fill it in or delete the row.",
+            )
         return values + 0.0  # -0.0 is the same setting as 0.0
 
     if looks_numeric.all() and not codes:
         values = numbers(table, cells)
         whole = (values.dropna() % 1 == 0).all() and values.abs().max() < 2**53
-        return _with_blank_level(table, (values.astype("Int64") if whole else values).astype(object).astype("category"), blank)
+        return _with_blank_level(
+            table,
+            (values.astype("Int64") if whole else values).astype(object).astype("category"),
+            blank,
+        )
     labels = cells.map(_label)
     _refuse_case_twins(table, labels)
     return _with_blank_level(table, labels.mask(blank).astype("category"), blank)
@@ -142,7 +161,9 @@ def _refuse_case_twins(table: Table, labels: pd.Series) -> None:
 
 
 def _label(cell: Any) -> str:
-    return " ".join(str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).split())
+    return " ".join(
+        str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).split()
+    )
 
 
 def _looks_numeric(cell: Any) -> bool:

@@ -52,7 +52,9 @@ class Formula:
         self._columns: list[str] = []
         self._left, _, self._right = _TOKEN.sub(self._alias, text).rpartition("~")
         self.outcomes, self.variables = self._named_in(self._left), self._named_in(self._right)
-        self.categorical = {self._columns[int(n)] for n in re.findall(r"\bC\(\s*column(\d+)_\s*[,)]", self._right)}
+        self.categorical = {
+            self._columns[int(n)] for n in re.findall(r"\bC\(\s*column(\d+)_\s*[,)]", self._right)
+        }
         if not self.variables or "~" in self._left or set(self.outcomes) & set(self.variables):
             raise ValueError(
                 f"The formula {text!r} must have the form 'outcome ~ a + b', with the columns that "
@@ -76,21 +78,36 @@ class Formula:
             terms = formulaic.Formula(self._right)
             if not isinstance(terms, formulaic.SimpleFormula):
                 raise FormulaicError("a formula here has one part, without '|'")
-            check_size("The model", len(data), sum(self._least_width(str(term), settings) for term in terms))
+            check_size(
+                "The model",
+                len(data),
+                sum(self._least_width(str(term), settings) for term in terms),
+            )
             with np.errstate(all="ignore"):
                 matrix = terms.get_model_matrix(data, na_action="ignore", context={})
         except (FormulaicError, SyntaxError, TypeError) as error:
             raise self._unreadable(error) from None
         spec = matrix.model_spec
-        ends = {max(at) + 1: self._restore(str(term)) for term, at in spec.term_indices.items() if at}
+        ends = {
+            max(at) + 1: self._restore(str(term)) for term, at in spec.term_indices.items() if at
+        }
         names = [self._restore(name) for name in spec.column_names]
-        return Features(matrix.to_numpy(float), names, {end: "intercept" if term == "1" else term for end, term in ends.items()})
+        return Features(
+            matrix.to_numpy(float),
+            names,
+            {end: "intercept" if term == "1" else term for end, term in ends.items()},
+        )
 
     def outcome_values(self, columns: pd.DataFrame) -> Floats:
         """Evaluate the left side, in which operators are arithmetic."""
         try:
             with np.errstate(all="ignore"):
-                matrix = formulaic.model_matrix(f"0 + I({self._left})", self._with_aliases(columns), na_action="ignore", context={})
+                matrix = formulaic.model_matrix(
+                    f"0 + I({self._left})",
+                    self._with_aliases(columns),
+                    na_action="ignore",
+                    context={},
+                )
         except (FormulaicError, SyntaxError, TypeError) as error:
             raise self._unreadable(error) from None
         if matrix.shape[1] != 1:
@@ -100,8 +117,12 @@ class Formula:
     def _alias(self, token: re.Match[str]) -> str:
         name = token["quoted"] or token["patsy"] or token["name"]
         bare = token["name"] is not None
-        is_contrast = _CONTRASTS.fullmatch(name or "") and token.string[: token.start()].rstrip().endswith(",")
-        if name is None or (bare and (token["call"] or _NOT_COLUMNS.fullmatch(name) or is_contrast)):
+        is_contrast = _CONTRASTS.fullmatch(name or "") and token.string[
+            : token.start()
+        ].rstrip().endswith(",")
+        if name is None or (
+            bare and (token["call"] or _NOT_COLUMNS.fullmatch(name) or is_contrast)
+        ):
             return token[0]
         if name not in self._columns:
             self._columns.append(name)
@@ -114,12 +135,16 @@ class Formula:
         return _ALIAS.sub(lambda alias: self._columns[int(alias[1])], text)
 
     def _with_aliases(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return frame.rename(columns=lambda name: f"column{self._columns.index(name)}_").reset_index(drop=True)
+        return frame.rename(columns=lambda name: f"column{self._columns.index(name)}_").reset_index(
+            drop=True
+        )
 
     def _least_width(self, term: str, settings: pd.DataFrame) -> int:
         """A term's columns, counted before they are built: a column of ids would make thousands."""
         factors = [settings[name] for name in self._named_in(term)]
-        return math.prod(max(len(f.cat.categories) - 1, 1) for f in factors if f.dtype == "category")
+        return math.prod(
+            max(len(f.cat.categories) - 1, 1) for f in factors if f.dtype == "category"
+        )
 
     def _unreadable(self, error: Exception) -> ValueError:
         cause = self._restore(str(error).splitlines()[0]).rstrip(".")

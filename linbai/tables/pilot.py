@@ -35,17 +35,25 @@ class Pilot:
         from statsmodels.regression.linear_model import WLS
 
         columns = np.hstack([self.features, self.blocks, *([] if extra is None else [extra])])
-        return WLS(self.outcomes, whiten(columns).apply(columns), self.weights, hasconst=False).fit(method="qr")
+        return WLS(self.outcomes, whiten(columns).apply(columns), self.weights, hasconst=False).fit(
+            method="qr"
+        )
 
     def named_fit(self, names: list[str], block_names: list[str], outcome: str) -> Any:
         """The same fit in the user's own columns, for reading."""
         from statsmodels.regression.linear_model import OLS, WLS
 
-        columns = pd.DataFrame(np.hstack([self.features, self.blocks]), columns=[*names, *block_names])
+        columns = pd.DataFrame(
+            np.hstack([self.features, self.blocks]), columns=[*names, *block_names]
+        )
         response = pd.Series(self.outcomes, name=outcome)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*rank.deficient")  # settings are checked, not θ
-            return (OLS(response, columns) if (self.weights == 1).all() else WLS(response, columns, self.weights)).fit()
+            return (
+                OLS(response, columns)
+                if (self.weights == 1).all()
+                else WLS(response, columns, self.weights)
+            ).fit()
 
     def information_rows(self, *, new_block: bool = False) -> tuple[Floats, Floats]:
         """Features and outcomes with the blocks projected out and the weights multiplied in.
@@ -67,7 +75,9 @@ class Pilot:
         whitening = whiten(rows)
         theta = whitening.restore(np.linalg.lstsq(whitening.apply(rows), outcomes)[0])
         root = np.sqrt(self.weights)
-        effects = np.linalg.lstsq(self.blocks * root[:, None], (self.outcomes - self.features @ theta) * root)[0]
+        effects = np.linalg.lstsq(
+            self.blocks * root[:, None], (self.outcomes - self.features @ theta) * root
+        )[0]
         return self.outcomes - self.blocks @ effects
 
     def dispersion(self, trials: Floats) -> float:
@@ -78,7 +88,12 @@ class Pilot:
         columns = np.hstack([self.features, self.blocks])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # a setting with no successes is separated, and fine
-            fit = GLM(self.outcomes, whiten(columns).apply(columns), families.Binomial(), var_weights=trials).fit()
+            fit = GLM(
+                self.outcomes,
+                whiten(columns).apply(columns),
+                families.Binomial(),
+                var_weights=trials,
+            ).fit()
         return float(fit.pearson_chi2 / fit.df_resid)
 
     def lack_of_fit(self) -> pd.DataFrame:
@@ -106,7 +121,10 @@ class Pilot:
         for first, second in islice(combinations(coded, 2), _MOST_TESTS):
             left, right = coded[first], coded[second]
             if len(left) * (left.shape[1] * right.shape[1]) ** 2 < _LARGEST_TEST:
-                yield f"{first}:{second}", (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
+                yield (
+                    f"{first}:{second}",
+                    (left[:, :, None] * right[:, None, :]).reshape(len(left), -1),
+                )
 
 
 def _coding(column: pd.Series) -> Floats:

@@ -72,7 +72,9 @@ def read_table(source: Source, columns: Sequence[str], optional: Sequence[str] =
     elif isinstance(source, str | PathLike):
         table = _read_file(Path(source), columns, optional)
     else:
-        raise ValueError(f"table must be a DataFrame or a file's path, not a {type(source).__name__}.")
+        raise ValueError(
+            f"table must be a DataFrame or a file's path, not a {type(source).__name__}."
+        )
 
     missing = [column for column in columns if table.find(column) is None]
     if missing:
@@ -105,7 +107,9 @@ def _read_file(path: Path, columns: Sequence[str], optional: Sequence[str]) -> T
                 matches.append((len(desired & keys), len(keys), label, top, at))
                 break
             if label != " " or len(wanted & keys) > 1:
-                nearest = max(nearest, (len(wanted & keys), len(keys), row), key=lambda near: near[:2])
+                nearest = max(
+                    nearest, (len(wanted & keys), len(keys), row), key=lambda near: near[:2]
+                )
     if not matches:
         present = nearest[2]
         missing = [name for name in columns if _key(name) not in {_key(cell) for cell in present}]
@@ -116,11 +120,21 @@ def _read_file(path: Path, columns: Sequence[str], optional: Sequence[str]) -> T
             "Save the sheet that you mean as a file of its own."
         )
     # Spaces separate only where nothing else does, and a title may happen to name every column.
-    *_, label, top, at = max(matches, key=lambda match: (match[2] != " ", match[0], match[1], match[2] != ","))
-    return _under_header(str(path), top[at], at + 1, [*top[at + 1 :], *islice(readings[label], MAX_ROWS + 1)], strict=not workbook)
+    *_, label, top, at = max(
+        matches, key=lambda match: (match[2] != " ", match[0], match[1], match[2] != ",")
+    )
+    return _under_header(
+        str(path),
+        top[at],
+        at + 1,
+        [*top[at + 1 :], *islice(readings[label], MAX_ROWS + 1)],
+        strict=not workbook,
+    )
 
 
-def _under_header(name: str, header: list[Any], header_row: int, rows: list[list[Any]], *, strict: bool) -> Table:
+def _under_header(
+    name: str, header: list[Any], header_row: int, rows: list[list[Any]], *, strict: bool
+) -> Table:
     _check_rows(name, len(rows))
     width, body = len(header), {}
     for number, row in enumerate(rows, start=header_row + 1):
@@ -134,22 +148,35 @@ def _under_header(name: str, header: list[Any], header_row: int, rows: list[list
             raise ValueError(f"{name}, row {number}: a quote is opened and not closed in time.")
         if any(cell != "" for cell in row) and row[:width] != header:  # joined files repeat it
             body[number] = (row + [""] * width)[:width]
-    return Table(name, pd.DataFrame(list(body.values()), index=list(body), columns=list(map(str, header)), dtype=object))
+    return Table(
+        name,
+        pd.DataFrame(
+            list(body.values()), index=list(body), columns=list(map(str, header)), dtype=object
+        ),
+    )
 
 
 def _splittings(path: Path) -> dict[str, Iterator[list[Any]]]:
     """The file's rows under each separator."""
-    decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    decoded = charset_normalizer.from_path(
+        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
+    ).best()
     if decoded is None or "\0" in str(decoded):
-        raise ValueError(f"{path} is not text that linbai can read. Save it as CSV (UTF-8) or .xlsx.")
+        raise ValueError(
+            f"{path} is not text that linbai can read. Save it as CSV (UTF-8) or .xlsx."
+        )
 
     def rows(separator: str) -> Iterator[list[Any]]:
-        reader = csv.reader(io.StringIO(str(decoded), newline=None), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(
+            io.StringIO(str(decoded), newline=None), delimiter=separator, skipinitialspace=True
+        )
         try:
             for row in reader:
                 yield [_clean(cell) for cell in row]
         except csv.Error as error:
-            raise ValueError(f"{path}, line {reader.line_num}: {error}. Is a quote left open?") from None
+            raise ValueError(
+                f"{path}, line {reader.line_num}: {error}. Is a quote left open?"
+            ) from None
 
     return {separator: rows(separator) for separator in _SEPARATORS}
 
@@ -191,7 +218,11 @@ def _refuse_summary_rows(table: Table, filled: pd.DataFrame) -> None:
     for position in range(table.cells.shape[1]):
         cells = table.cells.iloc[:, position].astype(object)
         for row, cell in cells[suspects].items():
-            if isinstance(cell, str) and _SUMMARY.fullmatch(cell) and (cells[~suspects] != cell).all():
+            if (
+                isinstance(cell, str)
+                and _SUMMARY.fullmatch(cell)
+                and (cells[~suspects] != cell).all()
+            ):
                 raise table.error(
                     row,
                     cells.name,

@@ -104,16 +104,24 @@ class Study(Readable):
         problem, counts = self.problem, self.pilot_counts
         if self._pilot is None or not counts.all() or problem.target_arms is None:
             lacking = problem.arm_labels[counts.argmin()] if not counts.all() else "a target"
-            raise ValueError(f"A replay needs an outcome for every setting, and {lacking} has none.")
+            raise ValueError(
+                f"A replay needs an outcome for every setting, and {lacking} has none."
+            )
         rewards = pd.Series(self.sign * self._pilot.without_blocks()).groupby(self._pilot_arms)
         outcomes = [group.to_numpy() for arm, group in rewards if arm >= 0]
         means = [rows.mean() for rows in outcomes]
-        return Instance.from_means(problem.arms, means, **problem.options()), Resampler(outcomes, noise_sd=noise_sd)
+        return Instance.from_means(problem.arms, means, **problem.options()), Resampler(
+            outcomes, noise_sd=noise_sd
+        )
 
     def __str__(self) -> str:
         problem = self.problem
         targets = f" and {problem.n_targets:,} targets" if problem.has_separate_targets else ""
-        origin = f"estimated on {problem.noise_df:,.0f} degrees of freedom" if problem.noise_df else "taken as known"
+        origin = (
+            f"estimated on {problem.noise_df:,.0f} degrees of freedom"
+            if problem.noise_df
+            else "taken as known"
+        )
         lines = [
             f"{'Maximise' if self.goal == 'max' else 'Minimise'} {self.formula}",
             f"{problem.n_arms:,} settings{targets}, {problem.rank} parameters, noise sd {number(problem.noise_sd)} ({origin})",
@@ -124,7 +132,9 @@ class Study(Readable):
         return "\n".join(lines)
 
 
-def unpack(subject: object, *, argument: str = "The first argument") -> tuple[Problem, Instance | None, Study | None]:
+def unpack(
+    subject: object, *, argument: str = "The first argument"
+) -> tuple[Problem, Instance | None, Study | None]:
     """The problem, and the instance and study where there are such."""
     if isinstance(subject, Study):
         return subject.problem, subject.instance, subject

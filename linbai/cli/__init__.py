@@ -1,0 +1,71 @@
+"""The command line. Commands import the library only when they run, so that help is instant."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+import linbai
+from linbai.cli import live, planning, research
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    planning.plan,
+    planning.complexity,
+    planning.design,
+    research.verify,
+    research.simulate,
+    research.reproduce,
+    live.start,
+    live.next_batch,
+    live.record,
+    live.status,
+):
+    app.command(command.__name__.removesuffix("_batch"))(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"linbai {linbai.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Find the best setting of an experiment with few runs.
+
+    Try: linbai plan --example stackloss
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. Bad input gets one message and exit status 2."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Greek letters on an old console
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="linbai")
+        except Exception as error:
+            if not isinstance(error, ValueError | OSError | linbai.CertificationError):
+                raise
+            typer.echo(f"Error: {error}", err=True)
+            sys.exit(2)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    from linbai.reporting.text import paragraph
+
+    typer.echo(paragraph(str(message), "Warning: "), err=True)

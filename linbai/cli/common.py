@@ -1,0 +1,96 @@
+"""Options and output that several commands share."""
+
+import ast
+import dataclasses
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+import linbai as lb
+
+Json = Annotated[bool, Option("--json", help="Print the result alone, as JSON.")]
+Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Jobs = Annotated[int, Option(help="Processes to use; -1 for every core.")]
+Solver = Annotated[str, Option(help="auto, cvxpy or newton.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+Eps = Annotated[
+    float | None, Option(help="How close to the best is close enough, in the outcome's units.")
+]
+ALGORITHM_HELP = "A name such as RAGE, or a call such as 'TrackBudget(500, select_model=True)'."
+
+
+def show(*parts: object) -> None:
+    """Print paragraphs of the result."""
+    for part in filter(None, map(str, parts)):
+        typer.echo(f"{part}\n")
+
+
+def show_json(result: Any) -> None:
+    """Print the result as one JSON document."""
+    from linbai.reporting.text import jsonable
+
+    typer.echo(json.dumps(jsonable(result), indent=1, allow_nan=False))
+
+
+def tell_user(message: str) -> None:
+    """A remark that is no part of the result."""
+    typer.echo(message, err=True)
+
+
+def check_output(path: Path | None, *suffixes: str) -> None:
+    """Refuse a path that cannot be written, or could be the user's data, before the long work."""
+    if path is None:
+        return
+    if not path.parent.is_dir():
+        raise ValueError(f"The folder of {path} does not exist.")
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise ValueError(f"{path} must end in {' or '.join(suffixes)}.")
+    if path.exists() and path.suffix.lower() not in (".html", ".htm", ".png", ".svg", ".pdf"):
+        raise ValueError(f"{path} already exists. Choose another name, or delete it first.")
+
+
+def parse_algorithm(
+    text: str,
+    *,
+    budget: int | None = None,
+    confidence: float | None = None,
+    eps: float | None = None,
+) -> Any:
+    """Build an algorithm from its name or call. Settings left out come from the other options."""
+    from linbai.simulation.summary import checked_confidence
+
+    kinds = {
+        name.lower(): kind
+        for name in lb.algorithms.__all__
+        if dataclasses.is_dataclass(kind := getattr(lb.algorithms, name))
+    }
+    name = text.partition("(")[0].strip()
+    kind: Any = kinds.get(name.lower().replace("-", "").replace("_", ""))
+    if kind is None:
+        raise ValueError(
+            f"There is no algorithm {name!r}. They are: {', '.join(getattr(k, '__name__', '') for k in kinds.values())}."
+        )
+    try:
+        call: Any = ast.parse("f(" + (text.partition("(")[2] or ")"), mode="eval").body
+        positional = [ast.literal_eval(argument) for argument in call.args]
+        settings = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+    except (SyntaxError, ValueError, AttributeError):
+        raise ValueError(f"The algorithm {text!r} cannot be read. {ALGORITHM_HELP}") from None
+
+    names = [field.name for field in dataclasses.fields(kind)]
+    delta = round(1 - checked_confidence(0.95 if confidence is None else confidence), 15)
+    fallback = {"budget": budget, "delta": delta, "eps": eps}
+    settings = {
+        key: fallback[key] for key in names[len(positional) :] if fallback.get(key) is not None
+    } | settings
+    if names[0] == "budget" and not positional and "budget" not in settings:
+        raise ValueError(f"{kind.__name__} needs a budget: give --budget.")
+    try:
+        return kind(*positional, **settings)
+    except TypeError as error:
+        raise ValueError(
+            f"{str(error).replace('.__init__()', '')}. Its settings are {', '.join(names)}. {ALGORITHM_HELP}"
+        ) from None

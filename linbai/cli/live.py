@@ -1,0 +1,177 @@
+"""Commands for running an experiment: start, next, record and status."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import linbai as lb
+from linbai.cli.common import (
+    ALGORITHM_HELP,
+    Eps,
+    Json,
+    Solver,
+    check_output,
+    parse_algorithm,
+    show,
+    show_json,
+    tell_user,
+)
+from linbai.cli.subjects import takes_subject
+
+JournalPath = Annotated[
+    Path, Argument(metavar="JOURNAL", help="The experiment's file, such as trial.jsonl.")
+]
+
+
+@takes_subject
+def start(
+    journal: JournalPath,
+    subject: Any,
+    budget: Annotated[
+        int | None, Option(help="The runs to spend. The method is then TrackBudget.")
+    ] = None,
+    confidence: Annotated[
+        float | None,
+        Option(help="Stop on reaching this confidence. The method is then TrackConfidence."),
+    ] = None,
+    eps: Eps = None,
+    guaranteed: Annotated[
+        bool,
+        Option(
+            "--plan",
+            "--guaranteed",
+            help="Run the guaranteed allocation that 'linbai plan' gives for these options.",
+        ),
+    ] = False,
+    algorithm: Annotated[str | None, Option(help=f"Another method. {ALGORITHM_HELP}")] = None,
+    solver: Solver = "auto",
+    seed: Annotated[
+        int | None,
+        Option(help="Fixes the order of runs. By default it is random, and saved in the journal."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Begin an experiment. An existing journal is never overwritten."""
+    from linbai.storage import refuse_existing
+
+    refuse_existing(journal)
+    if guaranteed:
+        if algorithm:
+            raise ValueError("Give --plan or --algorithm, not both.")
+        level = 0.95 if confidence is None else confidence
+        method = lb.plan(
+            subject,
+            eps=eps,
+            budget=budget,
+            confidence=level,
+            rng=seed or 0,
+            estimates=False,
+            progress=True,
+        )
+    elif (
+        not algorithm
+        and (budget is None) == (confidence is None)
+        and (budget is not None or eps is None)
+    ):
+        raise ValueError(
+            "Give either --budget, or --confidence with --eps. To run a guaranteed plan, add --plan."
+        )
+    else:
+        name = algorithm or ("TrackBudget" if budget is not None else "TrackConfidence")
+        method = parse_algorithm(name, budget=budget, confidence=confidence, eps=eps)
+        for option, value, setting in [
+            ("--budget", budget, "budget"),
+            ("--confidence", confidence, "delta"),
+            ("--eps", eps, "eps"),
+        ]:
+            if value is not None and not hasattr(method, setting):
+                raise ValueError(f"{type(method).__name__} has no use for {option}. Leave it out.")
+    experiment = lb.Experiment.create(journal, subject, method, rng=seed, solver=solver)
+    if hasattr(method, "delta") and experiment.problem.noise_df:
+        warnings.warn(
+            f"This method's confidence assumes that the noise sd is known, but it is the pilot's estimate, "
+            f"{experiment.problem.noise_sd:.4g}. To be safe, give a --noise-sd that is surely not too small.",
+            stacklevel=1,
+        )
+    _show_status(experiment, as_json)
+
+
+def next_batch(
+    journal: JournalPath,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            help="The run sheet to write, .csv or .xlsx. By default, CSV is printed.",
+        ),
+    ] = None,
+    budget: Annotated[int | None, Option(help="First raise TrackBudget's total to this.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Get the runs to make next, in random order. Asking twice gives the same batch."""
+    from linbai.reporting.text import csv
+
+    experiment = lb.Experiment.open(journal)
+    if budget is not None:
+        experiment.raise_budget(budget)
+    sheet = experiment.write_sheet(output) if output else experiment.sheet()
+    if as_json:
+        show_json({"done": sheet.empty, "runs": sheet})
+    elif len(sheet) and not output:
+        typer.echo(csv(sheet), nl=False)
+    if sheet.empty:
+        tell_user("The experiment is finished, so there are no more runs. See 'linbai status'.")
+    elif output:
+        tell_user(
+            f"Wrote {len(sheet):,} runs to {output}. Fill in the column {sheet.columns[-1]!r}, or write 'failed' there."
+        )
+
+
+def record(
+    journal: JournalPath,
+    sheet: Annotated[
+        Path,
+        Argument(metavar="SHEET", help="A run sheet with some or all of its outcomes filled in."),
+    ],
+    correct: Annotated[
+        bool,
+        Option(
+            "--correct",
+            help="Replace results that differ. This works until the next batch is issued.",
+        ),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Save results. A sheet with any bad row is refused whole, and one recorded twice counts once."""
+    experiment = lb.Experiment.open(journal)
+    count = experiment.record(sheet, correct=correct)
+    tell_user(
+        f"Recorded {count:,} results." if count else "These results were all recorded before."
+    )
+    _show_status(experiment, as_json)
+
+
+def status(
+    journal: JournalPath,
+    export: Annotated[
+        Path | None, Option(help="Write every run and its result to this .csv or .xlsx file.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """The leader, the runners-up, the budget left, and why it stopped."""
+    from linbai.reporting.spreadsheet import write_table
+
+    check_output(export, ".csv", ".xlsx")
+    experiment = lb.Experiment.open(journal)
+    if export:
+        write_table(experiment.observations().reset_index(), export)
+    _show_status(experiment, as_json)
+
+
+def _show_status(experiment: "lb.Experiment", as_json: bool) -> None:
+    current = experiment.status()
+    show_json(current.to_dict()) if as_json else show(current)

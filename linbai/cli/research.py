@@ -1,0 +1,193 @@
+"""Commands for studying methods: verify, simulate and reproduce."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import linbai as lb
+from linbai.cli.common import (
+    ALGORITHM_HELP,
+    Eps,
+    Jobs,
+    Json,
+    Scheduler,
+    Seed,
+    Solver,
+    check_output,
+    parse_algorithm,
+    show,
+    show_json,
+    tell_user,
+)
+from linbai.cli.subjects import takes_subject
+
+
+@takes_subject
+def verify(
+    subject: Any = None,
+    claim: Annotated[
+        list[str] | None,
+        Option(
+            "--claim",
+            "--claims",
+            help="Check only this claim. May be repeated, or list several with commas.",
+        ),
+    ] = None,
+    examples: Annotated[int, Option(help="Generated examples for each claim.")] = 100,
+    list_claims: Annotated[
+        bool, Option("--list", help="Describe the claims, and check none.")
+    ] = False,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Check the papers' claims, on generated instances or on your own.
+
+    The exit status is 1 only if a claim that should hold is violated.
+    """
+    from linbai.reporting.text import paragraph
+
+    if list_claims:
+        described = {
+            name: {
+                key: getattr(one, key) for key in ("source", "statement", "hypotheses", "expected")
+            }
+            for name, one in lb.CLAIMS.items()
+        }
+        if as_json:
+            show_json(described)
+        else:
+            show(
+                *(
+                    f"{name} ({one['source']}; {one['expected']})\n"
+                    + paragraph(f"{one['statement']} Hypotheses: {one['hypotheses']}", "  ")
+                    for name, one in described.items()
+                )
+            )
+        return
+    names = [name.strip() for listed in claim for name in listed.split(",")] if claim else None
+    result = lb.verify(names, instance=subject, examples=examples, rng=seed, progress=True)
+    show_json(result.to_dict()) if as_json else show(result)
+    raise typer.Exit(0 if result.ok else 1)
+
+
+@takes_subject
+def simulate(
+    subject: Any,
+    algorithm: Annotated[
+        list[str] | None, Option("--algorithm", "-a", help=f"{ALGORITHM_HELP} May be repeated.")
+    ] = None,
+    budget: Annotated[
+        list[int] | None, Option(help="A budget for methods that take one. Repeat it for a sweep.")
+    ] = None,
+    confidence: Annotated[
+        float | None, Option(help="For methods that take a delta; by default 0.95.")
+    ] = None,
+    eps: Eps = None,
+    trials: Annotated[int, Option(help="For each method and budget.")] = 100,
+    horizon: Annotated[int | None, Option(help="End each trial at this many samples.")] = None,
+    rewards: Annotated[
+        str, Option(help="gaussian, bernoulli, or table to resample the table's rows.")
+    ] = "gaussian",
+    plot: Annotated[
+        Path | None,
+        Option(help="Draw error against budget and sample complexity to this .png, .svg or .pdf."),
+    ] = None,
+    output: Annotated[
+        list[Path] | None,
+        Option(
+            "--output",
+            "-o",
+            help="Write the summary (.csv, .tex) or every trial (.nc). May be repeated.",
+        ),
+    ] = None,
+    checkpoint: Annotated[
+        Path | None, Option(help="Save finished chunks here, and resume from them.")
+    ] = None,
+    solver: Solver = "auto",
+    seed: Seed = 0,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+) -> None:
+    """Race algorithms on an instance whose means are known or fitted."""
+    check_output(plot, ".png", ".svg", ".pdf")
+    for path in output or []:
+        check_output(path, ".csv", ".tex", ".nc")
+    names = algorithm or (["Static", "TrackBudget"] if budget else ["RAGE", "TrackConfidence"])
+    racers = {
+        name: parse_algorithm(
+            name, budget=budget[0] if budget else None, confidence=confidence, eps=eps
+        )
+        for name in names
+    }
+    results = lb.sweep(
+        subject,
+        racers,
+        budgets=budget if budget and len(budget) > 1 else None,
+        trials=trials,
+        horizon=horizon,
+        rng=seed,
+        n_jobs=jobs,
+        solver=solver,
+        rewards=rewards,
+        scheduler=scheduler,
+        checkpoint=checkpoint,
+        progress=True,
+    )
+    if eps:  # one standard for all, including methods that take no eps
+        results["correct"] = results.regret <= eps
+    summary = lb.summarize(results)
+    for path in output or []:
+        {".csv": summary.to_csv, ".tex": summary.to_latex, ".nc": results.to_netcdf}[
+            path.suffix.lower()
+        ](path)  # type: ignore[operator]
+    if plot:
+        from linbai.reporting.figures import save_figure
+
+        save_figure(
+            [
+                partial(draw, results)
+                for draw in (lb.plots.error_against_budget, lb.plots.sample_complexity)
+            ],
+            plot,
+        )
+    show_json({"table": summary.table, "confidence": summary.confidence}) if as_json else show(
+        summary
+    )
+
+
+def reproduce(
+    names: Annotated[
+        list[str] | None,
+        Argument(
+            help="Any of section7, appendix-f, lecture, misspecified, doubling and large. The default is all but large."
+        ),
+    ] = None,
+    trials: Annotated[int | None, Option(help="In place of each experiment's own number.")] = None,
+    output: Annotated[
+        Path, Option("--output", "-o", help="The folder for plots and CSV files.")
+    ] = Path("linbai-results"),
+    seed: Seed = 0,
+    jobs: Jobs = -1,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+) -> None:
+    """Rerun the papers' experiments, and print our figures beside theirs."""
+    from linbai.reproduction.experiments import EXPERIMENTS, checked_name
+
+    finished = {}
+    for name in [
+        checked_name(name) for name in names or [name for name in EXPERIMENTS if name != "large"]
+    ]:
+        result = lb.reproduce(
+            name, trials=trials, rng=seed, n_jobs=jobs, scheduler=scheduler, progress=True
+        )
+        finished[name] = result.to_dict()
+        if not as_json:
+            show(result)
+        tell_user(f"Wrote {' and '.join(map(str, result.save(output)))}")
+    if as_json:
+        show_json(finished)

@@ -1,0 +1,1 @@
+"""Real experiments, run over days from a journal on disk."""

@@ -1,0 +1,300 @@
+"""A live experiment."""
+
+import math
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from designs.checks import as_count
+from designs.solve import check_solver
+from linbai import storage
+from linbai.live.header import algorithm_of, new_header, settings_of
+from linbai.live.journal import Journal, State, initial_state
+from linbai.live.replay import next_step
+from linbai.live.sheets import Entry, new_results, read_sheet, refuse_overwriting_work
+from linbai.live.status import Status, status_of
+from linbai.planning.result import Plan
+from linbai.protocol import Algorithm
+from linbai.protocol.driver import require_algorithm
+from linbai.reporting.spreadsheet import write_table
+from linbai.seeds import Rng, as_seed
+from linbai.storage import Record
+from linbai.tables.reader import Source
+from linbai.tables.study import Study, unpack
+from theory.problem import Problem
+
+MAX_BATCH = 1_000_000  # runs
+
+
+class Experiment:
+    """Ask for runs, tell their results, and lose nothing in between.
+
+    All state is in a journal, which every call locks, reads and flushes to disk. So several
+    processes may share an experiment, and a call that is refused changes nothing. Use `create` or
+    `open`. Outcomes are always in the user's own units and sign.
+    """
+
+    def __init__(self, path: str | PathLike[str], algorithm: Algorithm | None = None) -> None:
+        self.path = Path(path).absolute()
+        self._journal, self._own = Journal(self.path), algorithm
+
+    @classmethod
+    def create(
+        cls,
+        path: str | PathLike[str],
+        subject: Problem | Study,
+        algorithm: Algorithm | Plan,
+        /,
+        *,
+        rng: Rng = None,
+        solver: str = "auto",
+    ) -> Self:
+        """Start a journal at ``path``, which must not exist.
+
+        Given a `Plan` in place of an algorithm, its allocation is run as it stands, so that its
+        guarantee applies. A study's pilot sets the noise; its outcomes are not reused.
+        """
+        promise = None
+        if isinstance(algorithm, Plan):
+            if not np.array_equal(unpack(algorithm.subject)[0].arms, unpack(subject)[0].arms):
+                raise ValueError(
+                    "This plan was made for other arms. Plan for the same problem or study."
+                )
+            promise, algorithm = f"{algorithm.answer} {algorithm.assumptions}", algorithm.algorithm
+        require_algorithm(algorithm)
+        header = new_header(subject, algorithm, as_seed(rng), check_solver(solver), promise)
+        experiment = cls(path, algorithm)
+        storage.refuse_existing(experiment.path)
+        first_step = next_step(initial_state(header), algorithm)  # a refusal leaves no file
+        with storage.locked(experiment.path):
+            experiment._journal.create(header, first_step)
+        return experiment
+
+    @classmethod
+    def open(cls, path: str | PathLike[str], *, algorithm: Algorithm | None = None) -> Self:
+        """Resume from a journal. Give ``algorithm`` only if the experiment uses one of your own."""
+        experiment = cls(path, algorithm)
+        with experiment._locked() as state:
+            if algorithm is not None:
+                algorithm_of(state, algorithm)
+            if experiment._journal.torn:
+                warnings.warn(
+                    f"The last line of {path} is an unfinished write, and is ignored. If results "
+                    "were being recorded, record them again.",
+                    stacklevel=2,
+                )
+        return experiment
+
+    def ask(self) -> pd.DataFrame:
+        """The open batch's runs that lack a result, in random order; empty once `done`.
+
+        When none is open, this issues the next batch. The index is the run id, and the columns are
+        ``arm`` (its index) and the settings.
+        """
+        with self._locked() as state:
+            return self._ask(state)
+
+    def tell(self, run_ids: ArrayLike, rewards: ArrayLike) -> int:
+        """Record results, in any order and any number of parts. Return how many were new.
+
+        A result told again counts once. An unknown run, a value that is not finite or one that
+        conflicts with an earlier one is refused, and then nothing is recorded.
+        """
+        return self._record(_entries(run_ids, rewards), correct=False)
+
+    def fail(self, run_ids: ArrayLike) -> int:
+        """Mark runs that gave no result. They count against the budget."""
+        return self._record(
+            [entry._replace(value=None) for entry in _entries(run_ids, np.zeros(np.size(run_ids)))],
+            correct=False,
+        )
+
+    def correct(self, run_ids: ArrayLike, rewards: ArrayLike) -> int:
+        """Replace mistyped results. This is possible until the next batch is issued."""
+        return self._record(_entries(run_ids, rewards), correct=True)
+
+    def write_sheet(self, path: str | PathLike[str]) -> pd.DataFrame:
+        """`ask`, as a CSV or .xlsx run sheet with an empty outcome column. Return its rows.
+
+        It replaces no file but a blank sheet of this experiment, and writes none once `done`.
+        """
+        with self._locked() as state:
+            refuse_overwriting_work(Path(path), state)
+            if not Path(path).parent.is_dir():
+                raise ValueError(f"The folder of {path} does not exist.")
+            sheet = self._sheet(state)
+            if len(sheet):
+                write_table(sheet, path)
+            return sheet
+
+    def sheet(self) -> pd.DataFrame:
+        """The rows that `write_sheet` writes."""
+        with self._locked() as state:
+            return self._sheet(state)
+
+    def record(self, sheet: Source, *, correct: bool = False) -> int:
+        """`tell` a filled-in run sheet. The word "failed" marks a run, and a blank waits."""
+        with self._locked() as state:
+            entries = read_sheet(sheet, state)
+        return self._record(entries, correct=correct)
+
+    def raise_budget(self, budget: int) -> None:
+        """Give `TrackBudget` a larger total, even after it has finished."""
+        with self._locked() as state:
+            saved = state.header["algorithm"]
+            if saved["name"] != "TrackBudget" or not saved["built_in"] or state.budget is None:
+                raise ValueError(
+                    f"Only TrackBudget's budget can be raised. This experiment uses {saved['name']}."
+                )
+            if as_count("The new total budget", budget, least=state.budget) > state.budget:
+                self._journal.append({"type": "budget", "budget": int(budget)})
+                if not state.open_runs:
+                    self._upcoming(state)
+
+    @property
+    def done(self) -> bool:
+        """True once the last needed result is told."""
+        with self._locked() as state:
+            return not state.open_runs and self._upcoming(state)["batch"] is None
+
+    @property
+    def recommendation(self) -> int | None:
+        """The index of the target recommended or, before the end, leading; None without data."""
+        return self.status().recommendation
+
+    @property
+    def problem(self) -> Problem:
+        """The numeric problem, as saved."""
+        with self._locked() as state:
+            return state.problem
+
+    def status(self) -> Status:
+        """The leader, the runners-up, the budget left, and why it stopped or what it waits for."""
+        with self._locked() as state:
+            self._catch_up(state)
+            return status_of(state)
+
+    def observations(self) -> pd.DataFrame:
+        """Every run issued, by run id: its batch, arm, settings, outcome and ``state``
+        ("done", "failed" or "waiting"). This only reads the journal.
+        """
+        with self._locked() as state:
+            runs = range(1, len(state.run_arms) + 1)
+            frame = _runs(state, runs)
+            frame.insert(0, "batch", np.searchsorted(state.batch_starts, runs))
+            frame[state.header["outcome"]] = np.array(
+                [state.results.get(run) for run in runs], dtype=float
+            )
+            frame["state"] = [
+                "waiting"
+                if run not in state.results
+                else "failed"
+                if state.results[run] is None
+                else "done"
+                for run in runs
+            ]
+            return frame
+
+    def __repr__(self) -> str:
+        return f"Experiment.open({str(self.path)!r})"
+
+    @contextmanager
+    def _locked(self) -> Iterator[State]:
+        if not self.path.is_file():
+            raise ValueError(
+                f"There is no journal {self.path}. Start one with Experiment.create or 'linbai start'."
+            )
+        with storage.locked(self.path):
+            yield self._journal.load()
+
+    def _upcoming(self, state: State) -> Record:
+        """The step after the results so far, decided once and saved."""
+        if state.upcoming is None:
+            algorithm = algorithm_of(state, self._own)
+            if algorithm is None:
+                raise ValueError(
+                    f"This experiment uses your own algorithm, {state.header['algorithm']['name']}. "
+                    "To go on, pass it: Experiment.open(path, algorithm=...)."
+                )
+            self._journal.append(next_step(state, algorithm))
+        assert state.upcoming is not None
+        return state.upcoming
+
+    def _catch_up(self, state: State) -> None:
+        if not state.open_runs and (self._own or state.header["algorithm"]["built_in"]):
+            self._upcoming(state)
+
+    def _ask(self, state: State) -> pd.DataFrame:
+        if not state.open_runs and (batch := self._upcoming(state)["batch"]):
+            if sum(batch["counts"]) > MAX_BATCH:
+                raise ValueError(
+                    f"The next batch has {sum(batch['counts']):,} runs, past the size limit of "
+                    f"{MAX_BATCH:,} for a live experiment. See the status for the leader so far."
+                )
+            rng = np.random.default_rng([state.header["seed"], len(state.issued), 2])
+            order = rng.permutation(np.repeat(batch["indices"], batch["counts"]))
+            self._journal.append({"type": "issue", "arms": order.tolist()})
+        return _runs(state, state.open_runs)
+
+    def _sheet(self, state: State) -> pd.DataFrame:
+        sheet = self._ask(state).reset_index()
+        sheet.insert(1, "experiment", state.header["experiment"])
+        sheet[state.header["outcome"]] = math.nan
+        return sheet
+
+    def _record(self, entries: list[Entry], *, correct: bool) -> int:
+        with self._locked() as state:
+            fresh = new_results(entries, state, correct=correct)
+            if fresh:
+                self._journal.append(
+                    {"type": "results", "runs": list(fresh), "values": list(fresh.values())}
+                )
+                self._catch_up(state)
+            return len(fresh)
+
+
+def _runs(state: State, runs: Iterable[int]) -> pd.DataFrame:
+    index = pd.Index(list(runs), dtype=int, name="run")
+    arms = [state.run_arms[run - 1] for run in index]
+    frame = settings_of(state, arms).set_index(index)
+    frame.insert(0, "arm", np.array(arms, dtype=int))
+    return frame
+
+
+def _entries(run_ids: Any, rewards: Any) -> list[Entry]:
+    ids, values = (
+        np.ravel(
+            np.array(
+                list(given)
+                if isinstance(given, Iterable) and not isinstance(given, str)
+                else given,
+                dtype=object,
+            )
+        )
+        for given in (run_ids, rewards)
+    )
+    if len(ids) != len(values):
+        raise ValueError(
+            f"There are {len(ids)} run ids but {len(values)} rewards; give one for each."
+        )
+    entries = []
+    for position, (run, value) in enumerate(zip(ids, values, strict=True)):
+        where = f"Entry {position}"
+        if not isinstance(run, Real):
+            raise ValueError(
+                f"{where}: {run!r} is not a run id. They are the index of what ask returns."
+            )
+        if not isinstance(value, Real | np.bool_) or not math.isfinite(value):
+            raise ValueError(
+                f"{where}: the result of run {run} is {value}, not a finite number. Use fail for a failed run."
+            )
+        entries.append(Entry(where, float(run), float(value)))
+    return entries

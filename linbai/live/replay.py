@@ -1,0 +1,156 @@
+"""Work out an algorithm's next step from a journal, serving its earlier decisions back to it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+
+import numpy as np
+
+from designs import Design, xy_design
+from designs.checks import Floats, Ints
+from designs.solve import adopt_design
+from designs.threads import one_thread
+from linbai.live.journal import State
+from linbai.protocol import Algorithm, Batch, Context
+from linbai.protocol.driver import Driver, budget_of
+from linbai.storage import Record
+
+T = TypeVar("T")
+
+
+class DivergedError(ValueError):
+    """An algorithm no longer does what its journal says that it did."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The algorithm does not repeat the decisions in the journal. Its code has changed, or "
+            "it uses randomness other than context.rng. The observations are intact and can be exported."
+        )
+
+
+@one_thread()
+def next_step(state: State, algorithm: Algorithm) -> Record:
+    """The record of what the algorithm does once every issued run has a result."""
+    observations = state.observations()
+    context = _JournalContext(state, algorithm)
+    driver, observation = Driver(algorithm, state.problem, context), None
+    if getattr(algorithm, "resumes_from_data", False):
+        context.history, context.spent = observations, len(state.run_arms)
+    else:
+        for number, (step, following) in enumerate(zip(state.issued, observations, strict=True)):
+            context.begin(number, step["decisions"])
+            batch = driver.advance(observation)
+            if context.unserved or _encode(batch) != step["batch"] or batch is None:
+                raise DivergedError
+            context.spent, observation = context.spent + batch.total, following
+    context.begin(len(observations), None)
+    batch = driver.advance(observation)
+    return {
+        "type": "step",
+        "decisions": [] if getattr(algorithm, "resumes_from_data", False) else context.made,
+        "batch": _encode(batch),
+        "recommendation": context.recommendation,
+    }
+
+
+class _JournalContext(Context):
+    """Records outermost decisions, or serves recorded ones without computing them."""
+
+    def __init__(self, state: State, algorithm: Algorithm) -> None:
+        self._seed, self._deciding = state.header["seed"], False
+        super().__init__(
+            state.problem,
+            np.random.default_rng(0),
+            limit=budget_of(algorithm),
+            solver=state.header["solver"],
+        )
+        self.begin(0, None)
+
+    def begin(self, number: int, recorded: list[Any] | None) -> None:
+        """Start a step. Each has its own random streams, so a skipped decision shifts nothing."""
+        self.rng = np.random.default_rng([self._seed, number, 0])
+        self._inner_rng = np.random.default_rng([self._seed, number, 1])
+        self.unserved = None if recorded is None else recorded[::-1]
+        self.made: list[Any] = []
+
+    def decide(self, choose: Callable[[], T]) -> T:
+        if self._deciding:
+            return choose()
+        if self.unserved is not None:
+            if not self.unserved:
+                raise DivergedError
+            return _decode(self.unserved.pop())
+        outer_rng, self.rng, self._deciding = self.rng, self._inner_rng, True
+        try:
+            self.made.append(_encode(choose()))
+        finally:
+            self.rng, self._deciding = outer_rng, False
+        return _decode(self.made[-1])
+
+    def _design(
+        self, solve: Callable[..., Design], arms: Floats, rows: Floats | None, tol: float
+    ) -> Design:
+        fresh = super()._design
+        if self._deciding:
+            return fresh(solve, arms, rows, tol)
+
+        def essentials() -> tuple[Floats, float, float, str]:
+            design = fresh(solve, arms, rows, tol)
+            return design.weights, design.value, design.lower_bound, design.solver
+
+        weights, value, lower_bound, solver = self.decide(essentials)
+        design = adopt_design(
+            arms,
+            arms if rows is None else rows,
+            weights,
+            pairs=solve is xy_design,
+            lower_bound=lower_bound,
+            solver=solver,
+        )
+        parts = {item.name: getattr(design, item.name) for item in fields(design)}
+        return _RecordedDesign(**parts | {"value": value}, _context=self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _RecordedDesign(Design):
+    """A design whose roundings are decisions too."""
+
+    _context: Context = field(kw_only=True)
+
+    def round(self, n: int) -> Ints:
+        return self._context.decide(lambda: Design.round(self, n))
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, Batch):
+        return {"indices": value.indices.tolist(), "counts": value.counts.tolist()}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        return {
+            "array": _encode(value.tolist()),
+            "type": {"b": "bool", "f": "float64"}.get(value.dtype.kind, "int64"),
+        }
+    if isinstance(value, np.generic):
+        return _encode(value.item())
+    if isinstance(value, tuple | list):
+        return [_encode(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, int | float | str):
+        return value
+    raise ValueError(
+        f"context.decide cannot save a {type(value).__name__}. Return numbers, arrays, a Batch or a tuple of them."
+    )
+
+
+def _decode(value: Any) -> Any:
+    match value:
+        case {"indices": indices, "counts": counts}:
+            return Batch(indices, counts)
+        case {"array": items, "type": kind}:
+            return np.array(_decode(items), dtype=kind)
+        case {"float": text}:
+            return float(text)
+        case list():
+            return tuple(map(_decode, value))
+    return value

@@ -1,0 +1,42 @@
+"""Figures for files and pages, drawn without a display."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from os import PathLike
+from typing import IO, Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+Panel = Callable[..., Any]  # takes ax=
+
+
+def save_figure(
+    panels: Sequence[Panel],
+    target: str | PathLike[str] | IO[bytes],
+    *,
+    size: tuple[float, float] = (6.4, 4.0),
+    kind: str | None = None,
+    columns: int = 2,
+) -> None:
+    """Draw panels side by side, ``columns`` to a row and each of this ``size`` in inches."""
+    columns = min(columns, len(panels))
+    rows = -(-len(panels) // columns)
+    figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
+    for position, panel in enumerate(panels, start=1):
+        panel(ax=figure.add_subplot(rows, columns, position))
+    # In SVG, text is left to the viewer's fonts, which cover more scripts than Matplotlib's.
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        if kind == "svg":
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(target, format=kind, dpi=110)
+
+
+def titled(panel: Panel, title: str) -> Panel:
+    """The panel with a title, which stays text."""
+    return partial(_draw_titled, panel, title)
+
+
+def _draw_titled(panel: Panel, title: str, *, ax: Any) -> None:
+    panel(ax=ax).set_title(title, parse_math=False)

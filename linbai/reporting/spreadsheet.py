@@ -1,0 +1,33 @@
+"""Write a table that a spreadsheet opens with every label as text."""
+
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from linbai.reporting import text
+
+
+def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
+    """Write .xlsx if the name says so, and CSV otherwise."""
+    if Path(path).suffix.lower() != ".xlsx":
+        content = text.csv(frame)
+        # Without a byte-order mark, Excel misreads anything beyond ASCII.
+        Path(path).write_text(content, encoding="utf-8" if content.isascii() else "utf-8-sig")
+        return
+
+    import openpyxl
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    book = openpyxl.Workbook()
+    for number, row in enumerate(
+        [frame.columns, *frame.astype(object).itertuples(index=False)], start=1
+    ):
+        for column, value in enumerate(row, start=1):
+            cell = book.active.cell(number, column)
+            if isinstance(value, str):
+                cell.value = ILLEGAL_CHARACTERS_RE.sub(" ", value)
+                cell.data_type, cell.quotePrefix = "s", True
+            elif not pd.isna(value):
+                cell.value = value
+    book.save(path)

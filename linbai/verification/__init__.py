@@ -1,0 +1,1 @@
+"""Checking the papers' claims and users' conjectures."""

@@ -1,0 +1,73 @@
+"""Search for a counterexample to a user's inequality."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+from designs.checks import as_count
+from designs.threads import one_thread
+from linbai.seeds import Rng, as_seed
+from linbai.verification.verify import Finding
+from theory.claims.evidence import Evidence, Inequality, Verdict
+from theory.claims.generators import Space
+from theory.claims.search import search
+from theory.instance import Instance
+
+
+@one_thread()
+def falsify(
+    conjecture: Callable[[Instance], tuple[Any, Any] | None],
+    *,
+    examples: int = 200,
+    rng: Rng = None,
+    **restrictions: Any,
+) -> Finding:
+    """Look for a small instance on which ``smaller <= larger`` fails, steering towards tight cases.
+
+    Parameters
+    ----------
+    conjecture : callable
+        Takes an `Instance` and returns (smaller, larger), or None where its hypotheses fail. Each
+        side is a number, a Design, or a sum or multiple of Designs. The sides must be apart by more
+        than their brackets and a relative 1e-5 to count as a violation. An exception gives the
+        verdict "error", with the instance.
+    **restrictions
+        ``min_dim`` (1), ``max_dim`` (4), ``min_arms`` (2), ``max_arms`` (7); ``targets``: "any",
+        "subset" (Z ⊆ X) or "arms"; ``misspecified``: False (the default), True or None for both;
+        ``small_gaps``: all within twice the noise sd; ``unit_noise`` (True); ``extreme`` (True):
+        near ties and badly scaled columns. The best target is always unique.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> falsify(lambda case: (lb.iota_xy(case), lb.iota_star(case)), rng=0).verdict
+    'violated'
+    """
+    if not callable(conjecture):
+        raise ValueError(f"conjecture must be a function of an instance, not {conjecture!r}.")
+    known = [item.name for item in fields(Space)]
+    if unknown := set(restrictions) - set(known):
+        raise ValueError(
+            f"There is no restriction {unknown.pop()!r}. They are: {', '.join(known)}."
+        )
+    defaults = {
+        "misspecified": False,
+        "unit_noise": True,
+        "max_dim": max(4, restrictions.get("min_dim", 0)),
+        "max_arms": max(7, restrictions.get("min_arms", 0)),
+    }
+    space, seed = Space(**defaults | restrictions), as_seed(rng)
+
+    def check(instance: Instance) -> Evidence:
+        try:
+            sides = conjecture(instance)
+            if sides is None:
+                return Evidence(Verdict.NOT_APPLICABLE, None, "The conjecture returned None.")
+            if not isinstance(sides, tuple | list) or len(sides) != 2:
+                raise TypeError(f"the conjecture must return (smaller, larger), not {sides!r}")
+            return Inequality(*sides).judge()
+        except Exception as error:
+            return Evidence(Verdict.ERROR, None, f"{type(error).__name__}: {error}")
+
+    count = as_count("examples", examples, most=1_000_000)
+    return Finding.of(search(check, space.instances(), count, seed, steer=True), seed)

@@ -1,0 +1,296 @@
+"""The inequalities that each deterministic claim makes about one example."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from designs import Design, evaluate_design, minimax_design
+from designs.interval import Interval
+from designs.rounding import apportion
+from theory import bounds, instances
+from theory.claims.change_of_measure import change_of_measure
+from theory.claims.claim import require
+from theory.claims.evidence import Inequality, equal
+from theory.complexities import hardness, iota_star, iota_xy, near_best, rho_star, rounding_samples
+from theory.instance import Instance
+from theory.misspecification import gamma, misspecification, rho_tilde
+
+Parts = Iterator[Inequality]
+Numbers = dict[str, Any]
+
+_DELTA = 0.05
+
+
+def prop1(instance: Instance) -> Parts:
+    require(len(instance.dims) > 1, "two nested models")
+    for d, larger in pairwise(instance.dims):
+        yield Inequality(_rho(instance, d), _rho(instance, larger), f"ρ*_{d} ≤ ρ*_{larger}")
+
+
+def prop2(case: Numbers) -> Parts:
+    instance, d = instances.proposition2(**case), case["intrinsic_dim"]
+    yield Inequality(
+        rho_star(instance, d) + case["gamma"],
+        rho_star(instance),
+        "ρ*_d + γ < ρ*_{d+1}",
+        strict=True,
+    )
+    yield Inequality(iota_star(instance), 2 * iota_star(instance, d), "ι*_{d+1} ≤ 2ι*_d")
+
+
+def prop2_steps(case: Numbers) -> Parts:
+    instance, d = instances.model_selection(**case), case["intrinsic_dim"]
+    yield Inequality(d - 1, iota_star(instance, d), "d − 1 ≤ ι*_d")
+    yield Inequality(rho_star(instance, d), 2 * d, "ρ*_d ≤ 2d")
+    yield Inequality(1 / (4 * case["gap"] ** 2), rho_star(instance), "1/(4ε²) ≤ ρ*_{d+1}")
+    pairs = iota_xy(instance)
+    yield Inequality(pairs, 3 * (d + 1), "ι(Y) ≤ 3(d + 1)")
+    yield Inequality(pairs, 4 * iota_xy(instance, d), "ι(Y) at most quadruples")
+
+
+def prop2_uniform_step(case: Numbers) -> Parts:
+    instance, d = instances.model_selection(**case), case["intrinsic_dim"]
+    directions = instance.arms[instance.best] - instance.arms
+    uniform = evaluate_design(instance.arms, directions, np.full(d + 1, 1 / (d + 1)))
+    yield Inequality(uniform, 5 * (d + 1) / 3, "ι(uniform) ≤ 5(d + 1)/3")
+
+
+def prop2_xy_step(case: Numbers) -> Parts:
+    instance, d = instances.model_selection(**case), case["intrinsic_dim"]
+    yield Inequality(iota_xy(instance, d), iota_star(instance, d), "ι(Y) ≤ ι*")
+
+
+def iota_sandwich(instance: Instance) -> Parts:
+    star, pairs = iota_star(instance), _xy(instance, instance.dim, 1)
+    yield Inequality(star, pairs, "ι* ≤ ι(Y)")
+    yield Inequality(pairs, 4 * star, "ι(Y) ≤ 4ι*")
+
+
+def prop3(instance: Instance) -> Parts:
+    require(len(instance.dims) > 1, "two nested models")
+    for d, larger in pairwise(instance.dims):
+        yield Inequality(
+            misspecification(instance, larger),
+            misspecification(instance, d),
+            f"γ̃({larger}) ≤ γ̃({d})",
+        )
+
+
+def prop4(instance: Instance) -> Parts:
+    for d in _inexact_dims(instance):
+        fit = misspecification(instance, d)
+        eps = fit.value  # the least allowed, and the hardest case
+        yield Inequality(
+            _rho(instance, d, eps), 9 * rho_tilde(instance, d, eps=eps), f"d = {d}, ε = {eps:.6g}"
+        )
+        if fit.value < instance.min_gap / 2 * (1 - 1e-6):
+            fitted = instance.targets[:, :d] @ fit.theta
+            lead = fitted[instance.best] - np.delete(fitted, instance.best).max()
+            yield Inequality(0, lead, f"the fit keeps the best at d = {d}", strict=True)
+
+
+def prop5(instance: Instance) -> Parts:
+    _require_targets_among_arms(instance)
+    yield from prop5_any_targets(instance)
+
+
+def prop5_any_targets(instance: Instance) -> Parts:
+    for d in _inexact_dims(instance):
+        bound = Interval.of(misspecification(instance, d)) * (16 + 16 * math.sqrt(2 * d))
+        yield Inequality(_gamma(instance, d), bound, f"d = {d}")
+
+
+def prop6(instance: Instance) -> Parts:
+    for d in _inexact_dims(instance):
+        level = Interval.of(misspecification(instance, d)) / instance.noise_sd
+        for k in _last_rounds(
+            instance, math.ceil(math.log2(2 * instance.noise_sd / _gamma(instance, d)))
+        ):
+            iota = _xy(instance, d, k)
+            inflation = Interval(2 + math.sqrt(2 * iota.lower_bound), 2 + math.sqrt(2 * iota.value))
+            yield Inequality(inflation * level, 2.0**-k / 2, f"d = {d}, k = {k}")
+
+
+def lemma4(instance: Instance) -> Parts:
+    _require_small_gaps(instance)
+    yield from lemma4_any_gaps(instance)
+
+
+def lemma4_any_gaps(instance: Instance) -> Parts:
+    eps = min(
+        float(np.median(instance.gaps[instance.gaps > 0])) if instance.gaps.any() else 1,
+        instance.noise_sd,
+    )
+    yield from _rounds_against_rho(
+        instance, eps, math.floor(math.log2(4 * instance.noise_sd / eps))
+    )
+
+
+def lemma5(instance: Instance) -> Parts:
+    _require_small_gaps(instance)
+    require(instance.min_gap > 0, "a unique best target")
+    yield from _rounds_against_rho(
+        instance, 0.0, math.ceil(math.log2(4 * instance.noise_sd / instance.min_gap))
+    )
+
+
+def lemma6(instance: Instance) -> Parts:
+    _require_targets_among_arms(instance)
+    rho, others = _rho(instance, instance.dim), np.delete(instance.targets, instance.best, axis=0)
+    longest = (instance.arms**2).sum(axis=1).max()
+    nearest = ((others - instance.targets[instance.best]) ** 2).sum(axis=1).min()
+    yield Inequality(nearest / longest * (instance.noise_sd / instance.min_gap) ** 2, rho)
+
+
+def lemma7(case: Numbers) -> Parts:
+    a, excess = case["a"], case["excess"]
+    budget = max(4 * a * math.log(2 * a), 1e-3) * excess
+    yield Inequality(a * math.log2(budget), budget, "a·log2 T ≤ T")
+    if a > 1:
+        budget = 16 * a * math.log(16 * a) ** 2 * excess
+        yield Inequality(a * math.log2(budget) ** 2, budget, "a·(log2 T)² < T", strict=True)
+
+
+def eq3(instance: Instance) -> Parts:
+    require(instance.problem.n_targets <= 1000, "at most 1,000 targets, whose pairs it lists")
+    design = _xy(instance, instance.dim, 1)
+    first, second = np.triu_indices(instance.problem.n_targets, 1)
+    pairs = instance.targets[first] - instance.targets[second]
+    for zeta in (1.0, 0.5, 0.1):
+        n = math.ceil(rounding_samples(design.rank, zeta))
+        for name, counts in [
+            ("apportionment", apportion(design.sparse_weights(), n)),
+            ("Design.round", design.round(n)),
+        ]:
+            achieved = evaluate_design(instance.arms, pairs, counts)
+            yield Inequality(achieved, (1 + zeta) * design.value / n, f"{name}, ζ = {zeta}")
+
+
+def kiefer_wolfowitz(instance: Instance) -> Parts:
+    # The general program, since g_design's own path relies on this theorem.
+    rank = instance.problem.rank
+    yield from equal(minimax_design(instance.arms, instance.arms), rank, "G value = rank")
+    if instance.problem.target_arms is not None:
+        yield Inequality(_xy(instance, instance.dim, 1), 4 * rank, "ι(Y) ≤ 4·rank")
+
+
+def eq16(instance: Instance, factor: float = 2) -> Parts:
+    require(instance.intrinsic_dim is not None, "linear means")
+    require(
+        instance.problem.rank <= 12 and instance.problem.n_targets <= 100,
+        "rank at most 12 and at most 100 targets, for its independent solver",
+    )
+    level, rho = math.log(1 / (2.4 * _DELTA)), _rho(instance, instance.dim)
+    yield from equal(
+        change_of_measure(instance) * level, rho * (factor * level), f"τ* at δ = {_DELTA}"
+    )
+
+
+def eq21(case: Numbers) -> Parts:
+    root = math.pi * math.sqrt(case["delta"])
+    yield from equal(_infinite_product(case["delta"]), math.sin(root) / root)
+
+
+def eq21_as_printed(case: Numbers) -> Parts:
+    yield Inequality(1 - case["delta"], _infinite_product(case["delta"]), "1 − δ ≤ Π(1 − δ/k²)")
+
+
+def f_k(case: Numbers, *, printed: bool = False) -> Parts:
+    eps, last = case["eps"], math.ceil(math.log2(4 / case["eps"]))
+
+    def f(k: int) -> float:
+        return 4 * 2.0**-k if k <= last else 4 * (eps if printed else 2.0) ** -last
+
+    yield Inequality(f(last + 1), f(last), f"f({last + 1}) ≤ f({last})")
+    yield Inequality(f(last + 1), eps, f"f({last + 1}) ≤ ε")
+
+
+def h2_le_h1(instance: Instance) -> Parts:
+    require(instance.min_gap > 0, "a unique best target")
+    sums = hardness(instance)
+    yield Inequality(sums.h2_lin, sums.h1_lin, "H2,lin ≤ H1,lin")
+    yield Inequality(sums.h2, sums.h1, "H2 ≤ H1")
+
+
+def h1_le_log_h2(instance: Instance) -> Parts:
+    d = _leading_count(instance)
+    require(d >= 2, "rank 2 or more")
+    yield Inequality(hardness(instance).h1_lin, math.log(2 * d) * hardness(instance).h2_lin)
+
+
+def h1_lin_as_printed(instance: Instance) -> Parts:
+    gaps = np.maximum(np.sort(instance.gaps), instance.min_gap)[: _leading_count(instance)]
+    yield Inequality(
+        hardness(instance).h2_lin, np.sum((gaps / instance.noise_sd) ** 2), "H2,lin ≤ ΣΔ²"
+    )
+
+
+def exponent_order(instance: Instance) -> Parts:
+    require(instance.min_gap > 0, "a unique best target")
+    scales = bounds.error_exponents(instance)
+    for rival in ("Peace", "LinearExploration", "GSE"):
+        yield Inequality(scales["ODLinBAI"], scales[rival], rival)
+
+
+@lru_cache(maxsize=2000)
+def _rho(instance: Instance, d: int, eps: float = 0.0) -> Interval:
+    return rho_star(instance, d, eps=eps).interval
+
+
+_gamma = lru_cache(maxsize=2000)(gamma)
+
+
+def _xy(instance: Instance, d: int, k: int) -> Design:
+    """ι(Y(ψ_d S_k))."""
+    return _xy_of(instance, d, tuple(near_best(instance, k).tolist()))
+
+
+@lru_cache(maxsize=500)
+def _xy_of(instance: Instance, d: int, subset: tuple[int, ...]) -> Design:
+    return iota_xy(instance, d, subset=subset)
+
+
+def _last_rounds(instance: Instance, last: int) -> list[int]:
+    """For each distinct S_k with k ≤ last, the largest k: the one that tests a bound hardest."""
+    return list({len(near_best(instance, k)): k for k in range(1, last + 1)}.values())
+
+
+def _rounds_against_rho(instance: Instance, eps: float, last: int) -> Parts:
+    for d in {instance.dim, instance.dims[(len(instance.dims) - 1) // 2]}:
+        for k in _last_rounds(instance, last):
+            yield Inequality(
+                4.0**k * _xy(instance, d, k),
+                64 * _rho(instance, d, eps),
+                f"d = {d}, k = {k}, ε = {eps:.6g}",
+            )
+
+
+def _infinite_product(delta: float, terms: int = 1_000_000) -> Interval:
+    """Π(1 − δ/k²). The factors left out multiply to at least 1 − δ/terms."""
+    head = float(np.exp(np.log1p(-delta / np.arange(1.0, terms + 1) ** 2).sum()))
+    return Interval(head * (1 - delta / terms), head)
+
+
+def _inexact_dims(instance: Instance) -> list[int]:
+    dims = [d for d in instance.dims if not instance.is_linear(d)]
+    require(bool(dims), "a nested model that is not exact")
+    return dims
+
+
+def _leading_count(instance: Instance) -> int:
+    require(instance.min_gap > 0, "a unique best target")
+    return max(1, min(instance.problem.rank, instance.problem.n_targets))
+
+
+def _require_targets_among_arms(instance: Instance) -> None:
+    require(instance.problem.target_arms is not None, "every target to be an arm")
+
+
+def _require_small_gaps(instance: Instance) -> None:
+    require(
+        instance.gaps.max() <= 2 * instance.noise_sd, "every gap to be at most twice the noise sd"
+    )

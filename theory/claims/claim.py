@@ -1,0 +1,79 @@
+"""A statement that can be checked on one example."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hypothesis.strategies import SearchStrategy
+
+from designs import CertificationError
+from designs.interval import Interval
+from theory.bounds import NotApplicableError
+from theory.claims.evidence import Evidence, Inequality, Verdict, all_of
+from theory.complexities import TieError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Claim:
+    """One statement from the papers.
+
+    Attributes
+    ----------
+    id, source, statement, hypotheses : str
+    expected : Verdict
+        "violated" for a statement that is false as printed.
+    takes_instance : bool
+        False for a statement about numbers, whose examples are dicts of them.
+    known : tuple
+        Examples tried before any generated one, such as a known counterexample.
+    """
+
+    id: str
+    source: str
+    statement: str
+    hypotheses: str
+    parts: Callable[..., Iterable[Inequality]]
+    examples: SearchStrategy
+    expected: Verdict = Verdict.HOLDS
+    takes_instance: bool = True
+    known: tuple[Any, ...] = ()
+
+    def check(self, example: Any, seed: int = 0) -> Evidence:
+        """The verdict on one instance, or on one dict of numbers."""
+        try:
+            return self._evidence(example, seed)
+        except (NotApplicableError, TieError) as reason:
+            return Evidence(Verdict.NOT_APPLICABLE, None, str(reason))
+        except CertificationError as reason:
+            return Evidence(Verdict.INCONCLUSIVE, None, str(reason))
+        except Exception as error:
+            return Evidence(Verdict.ERROR, None, f"{type(error).__name__}: {error}")
+
+    def strengthened(self, factor: float) -> "Claim":
+        """The claim with its smaller side multiplied by ``factor``: can the constant be improved?"""
+
+        def parts(*arguments: Any) -> Iterable[Inequality]:
+            return [
+                replace(part, smaller=Interval.of(part.smaller) * factor)
+                for part in self.parts(*arguments)
+            ]
+
+        return replace(
+            self, parts=parts, statement=f"{self.statement} (Strengthened by {factor:g}.)"
+        )
+
+    def example_count(self, asked: int) -> int:
+        """How many examples to generate when the caller asks for this many."""
+        return asked
+
+    def _evidence(self, example: Any, seed: int) -> Evidence:
+        return all_of(part.judge() for part in self.parts(example))
+
+    def __repr__(self) -> str:
+        return f"<Claim {self.id} ({self.source}): {self.statement}>"
+
+
+def require(condition: bool, hypothesis: str) -> None:
+    """Make the claim not applicable unless its hypothesis is met."""
+    if not condition:
+        raise NotApplicableError(f"It needs {hypothesis}.")

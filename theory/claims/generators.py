@@ -1,0 +1,133 @@
+"""Hypothesis strategies for small, hard instances that shrink to readable ones.
+
+Entries are small multiples of ½ or ¼, and each hard feature is switched on by a draw that shrinks
+to off.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from cachetools import LRUCache
+from hypothesis import assume
+from hypothesis import strategies as st
+
+from designs.checks import Floats, as_count
+from theory.instance import Instance
+
+TARGETS = ("arms", "subset", "any")
+
+# Claims that share a seed meet the same instances. One object for each lets them share solves.
+_interned: LRUCache = LRUCache(2000)
+
+
+@dataclass(frozen=True)
+class Space:
+    """The instances to search. The best target is always unique.
+
+    Parameters
+    ----------
+    min_dim, max_dim, min_arms, max_arms : int
+    targets : {"any", "subset", "arms"}
+        Any targets in the arms' span; some of the arms (Z ⊆ X); or the arms themselves.
+    misspecified : bool or None
+        Whether the means depart from the linear model; None for both kinds.
+    small_gaps : bool
+        Keep every gap within twice the noise sd, as the papers assume.
+    unit_noise : bool
+        Keep the noise sd at 1.
+    extreme : bool
+        Include near ties, and columns scaled by up to a million either way.
+    """
+
+    min_dim: int = 1
+    max_dim: int = 4
+    min_arms: int = 2
+    max_arms: int = 7
+    targets: str = "any"
+    misspecified: bool | None = None
+    small_gaps: bool = False
+    unit_noise: bool = False
+    extreme: bool = True
+
+    def __post_init__(self) -> None:
+        as_count("max_dim", self.max_dim, least=as_count("min_dim", self.min_dim, most=20), most=20)
+        least = as_count("min_arms", self.min_arms, least=2, most=60)
+        as_count("max_arms", self.max_arms, least=least, most=60)
+        if self.targets not in TARGETS:
+            raise ValueError(f"targets must be one of {TARGETS}, not {self.targets!r}.")
+
+    def instances(self) -> st.SearchStrategy[Instance]:
+        """The strategy."""
+        return _instances(self)
+
+
+@st.composite
+def _instances(draw: st.DrawFn, space: Space) -> Instance:
+    def grid(*shape: int) -> Floats:
+        size = math.prod(shape)
+        return (
+            np.reshape(draw(st.lists(st.integers(-4, 4), min_size=size, max_size=size)), shape) / 2
+        )
+
+    def sometimes() -> bool:
+        return draw(st.integers(0, 3)) == 3
+
+    dim, n_arms = (
+        draw(st.integers(space.min_dim, space.max_dim)),
+        draw(st.integers(space.min_arms, space.max_arms)),
+    )
+    # Hypothesis favours zeros, so they stand for something useful: the standard basis.
+    arms, theta = np.eye(n_arms, dim) + grid(n_arms, dim), np.eye(dim)[0] + grid(dim) / 2
+    if sometimes():
+        theta[draw(st.integers(1, dim)) :] = 0
+    if dim > 1 and sometimes():
+        arms[:, 0] = 1
+    if dim > 1 and sometimes():
+        arms[:, -1] = arms[:, :-1] @ grid(dim - 1)
+    if space.extreme and sometimes():  # the runner-up becomes a near tie, in the same span
+        first, second = np.argsort(-arms @ theta, kind="stable")[:2]
+        level = arms[first] @ theta
+        assume(level != 0)
+        closeness = 10.0 ** -draw(st.integers(1, 4))
+        arms[second] += arms[first] * (
+            (arms[first] - arms[second]) @ theta * (1 - closeness) / level
+        )
+
+    kind = draw(st.sampled_from(TARGETS[: TARGETS.index(space.targets) + 1]))
+    n_targets = n_arms if kind == "arms" else draw(st.integers(2, n_arms))
+    targets = arms[:n_targets] + (grid(n_targets, n_arms) @ arms if kind == "any" else 0)
+    points, which = np.unique(np.vstack([arms, targets]) + 0.0, axis=0, return_inverse=True)
+    means = points @ theta
+    misspecified = sometimes() if space.misspecified is None else space.misspecified
+    if misspecified:
+        means += (grid(len(points)) + np.arange(len(points)) % 2 / 4) * 4.0 ** -draw(
+            st.sampled_from([4, 3, 5, 2, 1])
+        )
+    arm_means, target_means = means[which[:n_arms]], means[which[n_arms:]]
+    gaps = target_means.max() - target_means
+    assume(np.sort(gaps)[1] > (1e-7 if space.extreme else 0.05 * gaps.max()))
+
+    noise_sd = 1.0
+    if space.small_gaps or not sometimes():
+        shrink = 2.0 ** min(0, math.floor(math.log2(2 / gaps.max())))
+        theta, arm_means, target_means = theta * shrink, arm_means * shrink, target_means * shrink
+    if not space.unit_noise and sometimes():
+        noise_sd = draw(st.sampled_from([2.0, 0.125, 64.0]))
+        theta, arm_means, target_means = (
+            theta * noise_sd,
+            arm_means * noise_sd,
+            target_means * noise_sd,
+        )
+    if space.extreme and sometimes():
+        scale = 10.0 ** (3 * grid(dim).round())
+        arms, targets, theta = arms * scale, targets * scale, theta / scale
+
+    options: dict[str, Any] = {"targets": targets + 0.0, "noise_sd": noise_sd}
+    if misspecified:
+        instance = Instance.from_means(arms + 0.0, arm_means, target_means=target_means, **options)
+        assume(space.misspecified is None or instance.intrinsic_dim is None)
+    else:
+        instance = Instance(arms + 0.0, theta + 0.0, **options)
+    return _interned.setdefault(repr(instance), instance)

@@ -1,0 +1,117 @@
+"""Try a check on many examples, and shrink the first that fails."""
+
+import math
+import random
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, configuration
+from hypothesis.errors import Flaky, NoSuchExample, Unsatisfiable
+
+from theory.claims.evidence import Evidence, Verdict
+
+_SHRINK_CHECKS = 400
+_DECISIVE = (Verdict.VIOLATED, Verdict.ERROR)
+
+
+@dataclass
+class Tally:
+    """What the examples showed. Those met while shrinking are not counted."""
+
+    counts: Counter[Verdict] = field(default_factory=Counter)
+    tightest_ratio: float | None = None
+    tightest: Any = None
+    counterexample: Any = None
+    details: dict[Verdict, str] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> Verdict:
+        """One violation or error decides; otherwise the claim holds if any example does."""
+        return next(
+            (verdict for verdict in Verdict if self.counts[verdict]), Verdict.NOT_APPLICABLE
+        )
+
+    def add(self, example: Any, evidence: Evidence) -> None:
+        """Count one example."""
+        self.counts[evidence.verdict] += 1
+        self.details.setdefault(evidence.verdict, evidence.detail)
+        if evidence.verdict in _DECISIVE:
+            self.counterexample = example
+        if evidence.ratio is not None and (
+            self.tightest_ratio is None or evidence.ratio > self.tightest_ratio
+        ):
+            self.tightest_ratio, self.tightest = evidence.ratio, example
+            self.details[evidence.verdict] = evidence.detail
+
+
+def search(
+    check: Callable[[Any], Evidence],
+    strategy: hypothesis.strategies.SearchStrategy | None,
+    count: int,
+    seed: int,
+    *,
+    first: Iterable[Any] = (),
+    steer: bool = False,
+    shrink: bool = True,
+) -> Tally:
+    """Check ``first`` and then ``count`` generated examples, stopping at a violation or error.
+
+    With ``steer``, Hypothesis climbs towards examples with a high ratio.
+    """
+    tally, seen = Tally(), dict[str, Evidence]()
+    for example in first:
+        tally.add(example, check(example))
+        if tally.verdict in _DECISIVE:
+            return tally
+    if strategy is None:
+        return tally
+    allowance = math.inf
+
+    def fails(example: Any) -> bool:
+        nonlocal allowance
+        key, found = repr(example), tally.verdict in _DECISIVE
+        if key not in seen:
+            if len(seen) >= allowance:
+                return False
+            seen[key] = check(example)
+            if not found:
+                tally.add(example, seen[key])
+        evidence = seen[key]
+        if steer and not found and evidence.ratio is not None and math.isfinite(evidence.ratio):
+            hypothesis.target(evidence.ratio)
+        if evidence.verdict != tally.verdict or evidence.verdict not in _DECISIVE:
+            return False
+        allowance = min(allowance, len(seen) + _SHRINK_CHECKS * shrink)
+        # Hypothesis ends by replaying its smallest example, so that is the one kept.
+        tally.counterexample, tally.details[evidence.verdict] = example, evidence.detail
+        return True
+
+    settings = hypothesis.settings(
+        max_examples=count,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        phases=[Phase.generate, *[Phase.target] * steer, *[Phase.shrink] * shrink],
+        suppress_health_check=list(HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    with _no_files_left(), suppress(NoSuchExample, Unsatisfiable, Flaky):
+        hypothesis.find(strategy, fails, settings=settings, random=random.Random(seed))
+    return tally
+
+
+@contextmanager
+def _no_files_left() -> Iterator[None]:
+    """Hypothesis caches in the working folder, even without a database."""
+    usual = configuration.storage_directory(intent_to_write=False)
+    with tempfile.TemporaryDirectory() as folder:
+        configuration.set_hypothesis_home_dir(folder)
+        try:
+            yield
+        finally:
+            configuration.set_hypothesis_home_dir(getattr(usual, "path", usual))
