@@ -59,7 +59,7 @@ def dual_bound(arms: Floats, directions: Floats, iterate: Iterate) -> tuple[floa
     """The lower bound of `Certificate`, and each arm's score Σ_j μ_j (x_i·u_j)²."""
     weighted = iterate.vectors * np.sqrt(iterate.multipliers)[:, None]
     if len(weighted) > weighted.shape[1]:
-        weighted = np.linalg.qr(weighted, mode="r")
+        weighted = np.asarray(np.linalg.qr(weighted, mode="r"))
     scores = squared_norms(arms @ weighted.T)
     gain = iterate.multipliers @ np.einsum("ij,ij->i", directions, iterate.vectors)
     return float(gain**2 / scores.max()), scores

@@ -6,8 +6,8 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+Floats = NDArray[np.floating]
+Ints = NDArray[np.signedinteger]
 
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 1_000

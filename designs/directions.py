@@ -51,7 +51,7 @@ class Pairs:
         return self.rows[first] - self.rows[second]
 
     def worst(self, root: Floats, count: int) -> tuple[Ints, Floats]:
-        """Ids and variances of up to ``count`` pairs with large variance, the largest among them."""
+        """Ids and variances of up to ``count`` bad pairs, which include the very worst."""
         points = self.rows @ root
         size = len(points)
         norms, ones = squared_norms(points)[:, None], np.ones((size, 1))

@@ -8,6 +8,8 @@ from designs.program import Program
 from designs.whitening import leaves_span, span_of
 
 _CANDIDATES = 300
+_SOURCES = 50  # per sweep
+_SHORTLIST = 30
 _WATCHED_DIRECTIONS = 400
 _WORK_LIMIT = 3e7  # variances looked at; a count and not a clock, so that results repeat
 _MAX_SWEEPS = 12
@@ -35,8 +37,10 @@ def improve_by_exchanges(program: Program, counts: Ints, weights: Floats) -> Int
             break
         watched = program.directions.take(ids) @ span / np.sqrt(variances.max())
         moved = False
-        for source in np.flatnonzero(runs):
-            work += len(pool) * len(ids)
+        # The runs that do least for the worst directions are offered first.
+        use = (points @ root @ (watched @ root).T) ** 2 @ (variances / variances.max()) ** 3
+        for source in [arm for arm in np.argsort(use).tolist() if runs[arm]][:_SOURCES]:
+            work += (len(pool) + len(ids)) * (_SHORTLIST + len(span))
             if work > _WORK_LIMIT:
                 break
             sink = _best_move(points @ root, watched @ root, source, squarings)
@@ -57,6 +61,11 @@ def _best_move(arms: Floats, directions: Floats, source: int, squarings: int) ->
     stays = 1 - leverage[source]
     determinant = (1 + leverage) * stays + overlap**2  # the ratio of det V after to before
     possible = np.flatnonzero(determinant > 1e-8)
+    if len(possible) > _SHORTLIST:  # judge the rest by the slope of the soft maximum alone
+        moment = (directions.T * squared_norms(directions) ** (2**squarings - 1)) @ directions
+        gain, cross = np.einsum("ij,ij->i", arms @ moment, arms), arms @ (moment @ arms[source])
+        slope = (1 + leverage) * gain[source] - stays * gain - 2 * overlap * cross
+        possible = possible[largest(-slope[possible] / determinant[possible], _SHORTLIST)]
     gained, lost = arms[possible] @ directions.T, directions @ arms[source]
     # Woodbury's identity for adding one arm and removing another.
     change = np.outer(1 + leverage[possible], lost**2)

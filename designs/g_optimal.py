@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from designs.certificate import Bracket
-from designs.checks import Floats
+from designs.checks import Floats, Ints
 from designs.interior_point import predict_and_correct
 from designs.linalg import inverse_root, largest, pivots, quick_inverse_root, squared_norms
 from designs.newton_system import moment_basis
@@ -24,7 +24,7 @@ def brackets(program: Program, tol: float) -> Iterator[tuple[str, Bracket]]:
     arms, rank = program.arms, program.rank
     step = min(20 + rank * (rank + 1) * 3 // 4, 50 + 12 * rank)
     weights = np.full(len(arms), 1 / len(arms))
-    arm_set = np.arange(len(arms))
+    arm_set: Ints = np.arange(len(arms))
     if len(arms) > step:
         for _ in range(12):
             variances = squared_norms(arms @ quick_inverse_root(arms, weights))

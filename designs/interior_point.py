@@ -15,13 +15,14 @@ def predict_and_correct(
     ``newton(pull)`` is the change in ``primal`` when aiming at primal∘dual = primal∘pull.
     The aim is to cut primal·dual to no less than ``floor`` times its value.
     """
-    mean = primal @ dual / len(primal)
+    mean = float(primal @ dual) / len(primal)
     ratio = dual / primal
     if floor < 0.3:
         d_primal = newton(np.zeros(len(primal)))
         d_dual = -dual - ratio * d_primal
         primal_reach, dual_reach = _reach(primal, d_primal), _reach(dual, d_dual)
-        reached = (primal + primal_reach * d_primal) @ (dual + dual_reach * d_dual) / len(primal)
+        ahead = (primal + primal_reach * d_primal) @ (dual + dual_reach * d_dual)
+        reached = float(ahead) / len(primal)
         trust = min(1.0, 4 * min(primal_reach, dual_reach))  # a blocked predictor says little
         pull = (
             mean * min(max((reached / mean) ** 3, floor), 1) - trust * d_primal * d_dual

@@ -16,6 +16,11 @@ class Interval:
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to us
 
+    @property
+    def centre(self) -> float:
+        """The best single figure."""
+        return (self.low + self.high) / 2
+
     @staticmethod
     def of(value: Any) -> "Interval":
         """From a number, an interval, or a result with ``lower_bound`` and ``value``."""

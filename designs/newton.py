@@ -107,7 +107,7 @@ def _reduced_step(
     n = len(scores)
     ratio, mu = dual / primal, dual[n:]
     # A proximal term on μ, of the size of the gap. Without it μ/s reaches 1e12 and swamps the rest.
-    proximal = min(1e-3, primal @ dual)
+    proximal = min(1e-3, float(primal @ dual))
     give = 1 / (1 + proximal * ratio[n:])
     curvature += (jacobian * (give * ratio[n:] - 2 * mu * f)) @ jacobian.T
     solve = basis.solver(curvature, ratio[:n])

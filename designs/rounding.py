@@ -11,12 +11,17 @@ from designs.program import Program
 from designs.whitening import leaves_span, span_of
 
 _RUNS_PER_ARM_TO_APPORTION = 4  # with fewer, apportionment alone is coarse
+_CHEAP_REDUCTION = 2e8  # operations
+_GOOD_ENOUGH = 0.05  # a loss to rounding that exchanges would hardly lower
 
 
 def round_design(program: Program, weights: Floats, value: float, n: int) -> Ints:
     """See `Design.round`."""
     if program.length == 0:
         return apportion(weights, n)
+    most, support = _caratheodory_bound(program.rank), np.count_nonzero(weights)
+    if n < _RUNS_PER_ARM_TO_APPORTION * support and most**2 * support <= _CHEAP_REDUCTION:
+        weights = reduce_support(program.arms, weights)
     basis = _estimating_basis(program, weights)
     if n < len(basis):
         raise NotEstimableError(
@@ -33,10 +38,19 @@ def round_design(program: Program, weights: Floats, value: float, n: int) -> Int
     else:
         counts = _fewer_runs_than_arms(program, weights, basis, n)
 
-    most = _caratheodory_bound(program.rank)
-    if n >= 2 * most and program.value(counts.astype(float)) > value / (n - most):
+    achieved = program.value(counts.astype(float))
+    coarse = n < _RUNS_PER_ARM_TO_APPORTION * np.count_nonzero(weights)
+    if (
+        coarse
+        and achieved > (1 + _GOOD_ENOUGH) * value / n
+        and (root := program.root(weights)) is not None
+    ):
+        matched = match_information(program.arms, weights, n, root)
+        if (better := program.value(matched.astype(float))) < achieved:
+            counts, achieved = matched, better
+    if n >= 2 * most and achieved > value / (n - most):
         counts = apportion(reduce_support(program.arms, weights), n)  # this one has the proof
-    if n < _RUNS_PER_ARM_TO_APPORTION * support:
+    if n < _RUNS_PER_ARM_TO_APPORTION * support and achieved > (1 + _GOOD_ENOUGH) * value / n:
         counts = improve_by_exchanges(program, counts, weights)
     return counts
 
@@ -59,6 +73,32 @@ def apportion(weights: Floats, n: int) -> Ints:
             runs[((runs - 1) / shares).argmax()] -= 1
     counts = np.zeros(len(weights), dtype=np.int64)
     counts[support] = runs
+    return counts
+
+
+def match_information(arms: Floats, weights: Floats, n: int, root: Floats) -> Ints:
+    """``n`` runs whose information is close to n·A(weights).
+
+    Each arm gets the whole part of its share. The rest go one at a time where the information
+    lags most, so that they balance across factors; by remainders alone, they bunch on a level.
+    Closeness is measured in the coordinates ``arms @ root``.
+    """
+    shares = n * weights / weights.sum()
+    counts = np.floor(shares * (1 - 1e-15)).astype(np.int64)
+    remainders, extra = shares - counts, n - int(counts.sum())
+    if extra == 0:
+        return counts
+    pool = np.argsort(-remainders, kind="stable")[: 5000 + 2 * extra]
+    pool = pool[: max(extra, int(np.sum(remainders > 1e-3 * remainders.max())))]
+    points = arms[pool] @ root
+    due = np.einsum("ij,ij->i", points @ ((points.T * remainders[pool]) @ points), points) / extra
+    lag = -(squared_norms(points) ** 2) / 2
+    for _ in range(extra):
+        lag += due
+        arm = lag.argmax()
+        counts[pool[arm]] += 1
+        lag -= (points @ points[arm]) ** 2
+        lag[arm] = -np.inf
     return counts
 
 

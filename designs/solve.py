@@ -16,7 +16,7 @@ from designs.program import Program, precondition
 from designs.threads import one_thread
 
 SOLVERS = ("auto", "cvxpy", "newton")
-CVXPY_REACH = (12, 1000)  # the largest rank and number of arms that "auto" sends to CVXPY
+CVXPY_REACH = (15, 1000)  # the largest rank and number of arms that "auto" sends to CVXPY
 THRESHOLD_TOLERANCE = 1e-5  # wider than the solver's, so that an exact tie is decided one way
 _ROUNDING_ALLOWANCE = 1e-13
 
@@ -98,8 +98,19 @@ def xy_at_most(arms: ArrayLike, targets: ArrayLike, limit: float, *, solver: str
     for engine in _engines(solver, program):
         for _, bracket in working_set.brackets(program, engine, 1e-6):
             if bracket.upper <= limit or bracket.lower > limit or bracket.gap <= 1e-6:
-                return bracket.lower <= limit
+                return bool(bracket.lower <= limit)
     raise CertificationError(f"Could not decide whether the XY value is at most {limit:g}.")
+
+
+@one_thread()
+def rough_xy_bracket(arms: ArrayLike, targets: ArrayLike) -> tuple[float, float]:
+    """Bounds on the XY value from the warm-up alone. They settle most comparisons with a limit."""
+    matrix = as_matrix("arms", arms)
+    program = precondition(matrix, _pairs(matrix, targets))
+    if program.length == 0:
+        return 0.0, 0.0
+    _, bracket = next(working_set.brackets(program, "newton", 1e-6))
+    return bracket.lower * program.length**2, bracket.upper * program.length**2
 
 
 @one_thread()

@@ -44,14 +44,14 @@ def brackets(program: Program, engine: str, tol: float) -> Iterator[tuple[str, B
     ids = directions.worst(np.eye(rank), _LARGEST_START if large else 1000)[0]
     ids = ids[squared_norms(directions.take(ids)) > _NEGLIGIBLE]
     iterate = warm_up(arms, directions.take(ids), 100 if large else 30 if engine == "cvxpy" else 8)
-    arm_set = np.arange(len(arms))
+    arm_set: Ints = np.arange(len(arms))
     survey = _survey(program, arm_set, ids, iterate, direction_step)
     best = survey.bracket
     yield "warm-up", best
 
     # In a factorial table nearly every arm is as good as the best. No subset then pins the dual
     # point down, so it is quickest to take them all.
-    contenders = np.count_nonzero(survey.scores > 0.9 * survey.scores.max()) if large else 0
+    contenders = int(np.sum(survey.scores > 0.9 * survey.scores.max())) if large else 0
     keep_every_arm |= len(arms) <= min(2 * contenders, _LARGEST_START)
     if not keep_every_arm:
         size = min(max(arm_step, contenders), _LARGEST_START)

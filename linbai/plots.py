@@ -108,7 +108,7 @@ def sample_complexity(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 
 def success_against_budget(plan: "Plan", *, ax: Axes | None = None) -> Axes:
-    """A plan's simulated success rates with 95% bands, its confidence, and its guaranteed budget."""
+    """A plan's simulated success rates with 95% bands, against its guaranteed budget."""
     if plan.estimates is None:
         raise ValueError(
             "This plan has no estimates. They need means: an Instance, or a pilot with outcomes."

@@ -31,6 +31,7 @@ __all__ = [
     "smallest_budget",
     "static_error_lower",
     "static_samples_lower",
+    "sufficient_loop",
 ]
 
 
@@ -85,7 +86,7 @@ def gems_b_error(
     zeta: float = 1.0,
     tol: float = 1e-6,
 ) -> float:
-    """Lemma 2, or Lemma 9 if ``eps`` > 0: the chance that GEMS-b returns a gap of σ·2^(1−n) or more.
+    """Lemma 2, or Lemma 9 if ``eps`` > 0: the chance that GEMS-b misses by σ·2^(1−n) or more.
 
     Without ``selection_budget`` this is the printed n|Z|²·exp(−T/(640nρ*)), which holds for any B
     from 64ρ* to 128ρ*. With it, n|Z|²·exp(−⌊T/n⌋/(2(1 + ζ)B)), for any B large enough. Lemma 9
@@ -108,6 +109,18 @@ def gems_b_error(
     if budget / n < rounding_samples(d, zeta) + 1:
         return 1.0
     return min(1.0, n * len(instance.gaps) ** 2 * math.exp(-exponent / (4 if eps else 1)))
+
+
+def sufficient_loop(
+    instance: Instance, *, eps: float = 0.0, base: int = 4, zeta: float = 1.0, tol: float = 1e-6
+) -> int:
+    """ℓ* of Theorem 3, or of Theorem 5 if ``eps`` > 0: the first loop whose B and n suffice."""
+    d, base = _rho(instance, eps, zeta, tol)[0], as_count("base", base, least=2)
+    enough = max(
+        least_selection_budget(instance, eps=eps, zeta=zeta, tol=tol), rounding_samples(d, zeta)
+    )
+    rounds = ceil_log(2 * instance.noise_sd / (eps or instance.min_gap))
+    return ceil_log(enough, base) + max(1, ceil_log(rounds, base))
 
 
 def adaptive_gems_samples(
@@ -232,13 +245,11 @@ def smallest_budget(error_bound: Callable[[int], float], delta: float) -> float:
 def _doubling_samples(
     instance: Instance, delta: float, eps: float, base: int, zeta: float, tol: float
 ) -> float:
-    delta, base = as_probability("delta", delta), as_count("base", base, least=2)
-    d = _rho(instance, eps, zeta, tol)[0]
-    enough = max(
-        least_selection_budget(instance, eps=eps, zeta=zeta, tol=tol), rounding_samples(d, zeta)
+    loops = sufficient_loop(instance, eps=eps, base=base, zeta=zeta, tol=tol)
+    delta, resolution = (
+        as_probability("delta", delta),
+        (eps or instance.min_gap) / instance.noise_sd,
     )
-    resolution = (eps or instance.min_gap) / instance.noise_sd
-    loops = ceil_log(enough, base) + max(1, ceil_log(ceil_log(2 / resolution), base))
     total = 0.0
     for loop in range(1, loops + 1):
         loop_delta = delta / ((4 if eps else 2) * loop**3)

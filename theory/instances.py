@@ -93,7 +93,7 @@ def standard_basis(means: ArrayLike) -> Instance:
 
 
 def late_feature(dim: int) -> Instance:
-    """Section 4 of Zhu et al.: θ = (1, 0, …, 0, 2), where every smaller model picks the wrong arm."""
+    """Section 4 of Zhu et al.: θ = (1, 0, …, 0, 2), where every smaller model errs."""
     return standard_basis(np.r_[1, np.zeros(as_count("dim", dim, least=2) - 2), 2])
 
 

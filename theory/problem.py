@@ -76,8 +76,8 @@ class Problem:
             arm_names = names
 
         whitening = whiten(matrix)
-        outside = np.flatnonzero(whitening.outside(choices - choices[0])) if separate else []
-        if len(outside):
+        outside = np.flatnonzero(whitening.outside(choices - choices[0]))
+        if separate and len(outside):
             raise NotEstimableError(
                 f"The difference between {names[outside[0]]} and {names[0]} lies outside the span "
                 "of the arms, so no experiment can compare them. Add an arm that measures it, or "

@@ -24,6 +24,7 @@ class AdaptiveGEMS(FixedConfidence):
     first single survivor. It never stops, because no small model can be verified (Section 4), so it
     needs a horizon. With probability 1 − δ it is right from some point on (Theorem 3).
 
+    On an easy instance each loop is short, so the time taken grows with the horizon.
     The recommendation stays when no subroutine ends with one survivor, and a subroutine cut off by
     the horizon counts for nothing. Targets with equal features count as one.
 
@@ -58,11 +59,11 @@ class AdaptiveGEMS(FixedConfidence):
             for i in range(1, loop + 1):
                 gems = subroutine(
                     self.delta / (2 * loop**3),
-                    rounds=self.base**i,
-                    selection_budget=self.base ** (loop - i),
+                    rounds=_power(self.base, i),
+                    selection_budget=_power(self.base, loop - i),
                     zeta=self.zeta,
                 )
-                survivors = yield from gems.eliminate(problem, context)
+                survivors = yield from gems.eliminate(problem, context, loop=loop)
                 if survivors.are_one():
                     context.recommend(survivors.leader(context))
                     break
@@ -103,12 +104,19 @@ class RobustGEMS(FixedConfidence):
         for loop in count(1):
             delta, picks = self.delta / (4 * loop**3), []
             for i in range(1, loop + 1):
-                budget = self.base ** (loop - i)
-                gems = GEMSm(delta, rounds=self.base**i, selection_budget=budget, zeta=self.zeta)
-                survivors = yield from gems.eliminate(problem, context)
+                budget = _power(self.base, loop - i)
+                gems = GEMSm(
+                    delta, rounds=_power(self.base, i), selection_budget=budget, zeta=self.zeta
+                )
+                survivors = yield from gems.eliminate(problem, context, loop=loop)
                 picks.append(survivors.leader(context))
             pulls = math.ceil(8 * math.log(2 / delta) * (problem.noise_sd / self.eps) ** 2)
             winner = yield from validate(
                 context, target_arms, np.unique(picks), min(pulls, MAX_RUNS)
             )
             context.recommend(winner)
+
+
+def _power(base: int, exponent: int) -> int:
+    """Capped where no horizon could tell the difference, since easy instances run many loops."""
+    return min(base ** min(exponent, 50), MAX_RUNS)

@@ -22,7 +22,7 @@ class Fit:
         rows = arms[observation.indices[seen]]
         self._whitening = whiten(rows if len(rows) else 0 * arms[:1])
         white = self._whitening.apply(rows)
-        self._root = np.zeros((0, 0))
+        self._root: Floats = np.zeros((0, 0))
         if self._whitening.rank:
             self._root = inverse_root(white, observation.counts[seen].astype(float))
         self._estimate = observation.sums[seen] / noise_sd @ white @ self._root

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import ClassVar
 
-from designs.checks import as_count, as_positive
+from designs.checks import MAX_RUNS, as_count, as_positive
 from linbai.algorithms.base import FixedBudget, FixedConfidence, checked_zeta
 from linbai.algorithms.elimination import Survivors
 from linbai.protocol import Batch, Context, Steps
@@ -53,7 +53,7 @@ class GEMSc(FixedConfidence):
         survivors = yield from self.eliminate(problem, context)
         survivors.conclude(context)
 
-    def eliminate(self, problem: Problem, context: Context) -> Steps[Survivors]:
+    def eliminate(self, problem: Problem, context: Context, **notes: int) -> Steps[Survivors]:
         """The algorithm as a subroutine, which returns its survivors and recommends nothing."""
         survivors = Survivors.everyone(problem)
         dims = [d for d in problem.dims if rounding_samples(d, self.zeta) <= self.selection_budget]
@@ -64,7 +64,9 @@ class GEMSc(FixedConfidence):
             if d is None:
                 break
             union = math.log(len(survivors) ** 2 * k**2 / self.delta)
-            context.note(stage=_stage(self), round=k, dimension=d, survivors=survivors.indices)
+            context.note(
+                **notes, stage=_stage(self), round=k, dimension=d, survivors=survivors.indices
+            )
             observation = yield context.decide(
                 partial(self._batch, context, survivors, d, k, union)
             )
@@ -135,7 +137,7 @@ class GEMSb(FixedBudget):
 
 def _checked(rounds: int, selection_budget: float, zeta: float) -> dict[str, float]:
     return {
-        "rounds": as_count("rounds", rounds, most=2**200),
+        "rounds": as_count("rounds", rounds, most=MAX_RUNS),
         "selection_budget": as_positive("selection_budget", selection_budget),
         "zeta": checked_zeta(zeta),
     }

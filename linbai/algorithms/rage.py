@@ -50,7 +50,7 @@ class RAGE(FixedConfidence):
     def _batch(self, context: Context, survivors: Survivors, k: int, union: float) -> Batch:
         design = survivors.design(context, survivors.problem.dim)
         support = min(
-            np.count_nonzero(design.weights > 1e-4 * design.weights.max()),
+            int(np.sum(design.weights > 1e-4 * design.weights.max())),
             design.rank * (design.rank + 1) // 2 + 1,
         )
         pulls = max(

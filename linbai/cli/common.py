@@ -63,15 +63,16 @@ def parse_algorithm(
     from linbai.simulation.summary import checked_confidence
 
     kinds = {
-        name.lower(): kind
+        name.lower(): member
         for name in lb.algorithms.__all__
-        if dataclasses.is_dataclass(kind := getattr(lb.algorithms, name))
+        if dataclasses.is_dataclass(member := getattr(lb.algorithms, name))
     }
     name = text.partition("(")[0].strip()
     kind: Any = kinds.get(name.lower().replace("-", "").replace("_", ""))
     if kind is None:
         raise ValueError(
-            f"There is no algorithm {name!r}. They are: {', '.join(getattr(k, '__name__', '') for k in kinds.values())}."
+            f"There is no algorithm {name!r}. They are: "
+            f"{', '.join(getattr(k, '__name__', '') for k in kinds.values())}."
         )
     try:
         call: Any = ast.parse("f(" + (text.partition("(")[2] or ")"), mode="eval").body
@@ -92,5 +93,6 @@ def parse_algorithm(
         return kind(*positional, **settings)
     except TypeError as error:
         raise ValueError(
-            f"{str(error).replace('.__init__()', '')}. Its settings are {', '.join(names)}. {ALGORITHM_HELP}"
+            f"{str(error).replace('.__init__()', '')}. Its settings are {', '.join(names)}. "
+            f"{ALGORITHM_HELP}"
         ) from None

@@ -77,7 +77,8 @@ def start(
         and (budget is not None or eps is None)
     ):
         raise ValueError(
-            "Give either --budget, or --confidence with --eps. To run a guaranteed plan, add --plan."
+            "Give either --budget, or --confidence with --eps. To run a guaranteed plan, add "
+            "--plan."
         )
     else:
         name = algorithm or ("TrackBudget" if budget is not None else "TrackConfidence")
@@ -92,8 +93,10 @@ def start(
     experiment = lb.Experiment.create(journal, subject, method, rng=seed, solver=solver)
     if hasattr(method, "delta") and experiment.problem.noise_df:
         warnings.warn(
-            f"This method's confidence assumes that the noise sd is known, but it is the pilot's estimate, "
-            f"{experiment.problem.noise_sd:.4g}. To be safe, give a --noise-sd that is surely not too small.",
+            "This method's confidence assumes that the noise sd is known, but it is the pilot's "
+            "estimate, "
+            f"{experiment.problem.noise_sd:.4g}. To be safe, give a --noise-sd that is surely not "
+            "too small.",
             stacklevel=1,
         )
     _show_status(experiment, as_json)
@@ -127,7 +130,8 @@ def next_batch(
         tell_user("The experiment is finished, so there are no more runs. See 'linbai status'.")
     elif output:
         tell_user(
-            f"Wrote {len(sheet):,} runs to {output}. Fill in the column {sheet.columns[-1]!r}, or write 'failed' there."
+            f"Wrote {len(sheet):,} runs to {output}. Fill in the column {sheet.columns[-1]!r}, or "
+            "write 'failed' there."
         )
 
 
@@ -146,7 +150,7 @@ def record(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Save results. A sheet with any bad row is refused whole, and one recorded twice counts once."""
+    """Save results. A sheet with a bad row is refused whole; a repeated one counts once."""
     experiment = lb.Experiment.open(journal)
     count = experiment.record(sheet, correct=correct)
     tell_user(

@@ -97,7 +97,8 @@ def plan(
         show(result.estimates_text())
     if instance is not None and not small and estimates is None and not extra:
         tell_user(
-            "This table is large, so estimates were skipped. Add --estimates for them, and see 'linbai complexity'."
+            "This table is large, so estimates were skipped. Add --estimates for them, and see "
+            "'linbai complexity'."
         )
     if report:
         result.report(report)
@@ -198,7 +199,8 @@ def design(
     show(
         _heading(subject),
         text.paragraph(
-            f"The {criterion} design {_CRITERIA[criterion]}. Its value is {found.value:.8g}, and no design "
+            f"The {criterion} design {_CRITERIA[criterion]}. Its value is {found.value:.8g}, and "
+            "no design "
             f"has less than {found.lower_bound:.8g} (solver: {found.solver}).{meaning}"
         ),
         text.table(used.head(50))

@@ -163,7 +163,8 @@ def reproduce(
     names: Annotated[
         list[str] | None,
         Argument(
-            help="Any of section7, appendix-f, lecture, misspecified, doubling and large. The default is all but large."
+            help="Any of section7, appendix-f, lecture, misspecified, doubling and large. The "
+            "default is all but large."
         ),
     ] = None,
     trials: Annotated[int | None, Option(help="In place of each experiment's own number.")] = None,

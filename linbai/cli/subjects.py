@@ -68,7 +68,8 @@ def load(
     instance: Annotated[
         Path | None,
         Option(
-            help="In place of a table: a JSON object with the arguments of lb.Instance, Instance.from_means or Problem."
+            help="In place of a table: a JSON object with the arguments of lb.Instance, "
+            "Instance.from_means or Problem."
         ),
     ] = None,
 ) -> tuple[Any, float | None]:
@@ -112,7 +113,7 @@ def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
     ``usual_eps`` gets the example's.
     """
     own, shared = inspect.signature(command).parameters, inspect.signature(load).parameters
-    listed = []
+    listed: list[inspect.Parameter] = []
     for name, parameter in own.items():
         listed += (
             shared.values() if name == "subject" else [] if name == "usual_eps" else [parameter]
@@ -123,7 +124,8 @@ def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
         subject, usual_eps = load(**{name: options.pop(name) for name in shared})
         if subject is None and own["subject"].default is not None:
             raise ValueError(
-                "Give a TABLE with --formula and --maximize or --minimize, or try --example stackloss."
+                "Give a TABLE with --formula and --maximize or --minimize, or try --example "
+                "stackloss."
             )
         command(
             subject=subject, **options, **({"usual_eps": usual_eps} if "usual_eps" in own else {})
@@ -148,5 +150,6 @@ def _from_json(path: Path) -> Any:
         return make(**arguments)
     except (TypeError, json.JSONDecodeError) as error:
         raise ValueError(
-            f'{path} must be a JSON object such as {{"arms": [[1, 0], [0, 1]], "theta": [1, 0]}}: {error}'
+            f"{path} must be a JSON object such as "
+            f'{{"arms": [[1, 0], [0, 1]], "theta": [1, 0]}}: {error}'
         ) from None

@@ -152,7 +152,8 @@ class Experiment:
             saved = state.header["algorithm"]
             if saved["name"] != "TrackBudget" or not saved["built_in"] or state.budget is None:
                 raise ValueError(
-                    f"Only TrackBudget's budget can be raised. This experiment uses {saved['name']}."
+                    "Only TrackBudget's budget can be raised. This experiment uses "
+                    f"{saved['name']}."
                 )
             if as_count("The new total budget", budget, least=state.budget) > state.budget:
                 self._journal.append({"type": "budget", "budget": int(budget)})
@@ -210,7 +211,8 @@ class Experiment:
     def _locked(self) -> Iterator[State]:
         if not self.path.is_file():
             raise ValueError(
-                f"There is no journal {self.path}. Start one with Experiment.create or 'linbai start'."
+                f"There is no journal {self.path}. Start one with Experiment.create or 'linbai "
+                "start'."
             )
         with storage.locked(self.path):
             yield self._journal.load()
@@ -221,7 +223,8 @@ class Experiment:
             algorithm = algorithm_of(state, self._own)
             if algorithm is None:
                 raise ValueError(
-                    f"This experiment uses your own algorithm, {state.header['algorithm']['name']}. "
+                    "This experiment uses your own algorithm, "
+                    f"{state.header['algorithm']['name']}. "
                     "To go on, pass it: Experiment.open(path, algorithm=...)."
                 )
             self._journal.append(next_step(state, algorithm))
@@ -294,7 +297,8 @@ def _entries(run_ids: Any, rewards: Any) -> list[Entry]:
             )
         if not isinstance(value, Real | np.bool_) or not math.isfinite(value):
             raise ValueError(
-                f"{where}: the result of run {run} is {value}, not a finite number. Use fail for a failed run."
+                f"{where}: the result of run {run} is {value}, not a finite number. Use fail for "
+                "a failed run."
             )
         entries.append(Entry(where, float(run), float(value)))
     return entries

@@ -66,7 +66,8 @@ def algorithm_of(state: State, own: Algorithm | None) -> Algorithm | None:
         {key: saved[key] for key in ("name", "revision", "settings")}, describe(own)
     ):
         raise ValueError(
-            f"This experiment was started with {saved['name']} and the settings {saved['settings']}, "
+            f"This experiment was started with {saved['name']} and the settings "
+            f"{saved['settings']}, "
             f"not with {own!r}. Pass the same algorithm."
         )
     if not saved["built_in"]:

@@ -61,7 +61,9 @@ class State:
             )
             seen, rewards = ~np.isnan(values), self.sign * np.nan_to_num(values)
             counts = np.bincount(position[seen], minlength=len(arms))
-            sums, squares = np.bincount(position, rewards), np.bincount(position, rewards**2)
+            sums, squares = (
+                np.bincount(position, rewards**power).astype(float) for power in (1, 2)
+            )
             found.append(Observation(arms, counts, sums, squares, int((~seen).sum())))
         return found
 
@@ -117,7 +119,7 @@ class Journal:
         self._check = ""
         for line, record in enumerate(records, start=1):
             if record.get("check") != _checksum(record, self._check):
-                cause = "its checksum is wrong, so it was changed, or a line before it was lost or moved"
+                cause = "its checksum is wrong, so it was changed or follows a lost line"
                 raise storage.damaged(self.path, line, cause)
             self._check = record["check"]
             try:

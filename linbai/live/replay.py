@@ -25,7 +25,8 @@ class DivergedError(ValueError):
     def __init__(self) -> None:
         super().__init__(
             "The algorithm does not repeat the decisions in the journal. Its code has changed, or "
-            "it uses randomness other than context.rng. The observations are intact and can be exported."
+            "it uses randomness other than context.rng. The observations are intact and can be "
+            "exported."
         )
 
 
@@ -109,7 +110,8 @@ class _JournalContext(Context):
             solver=solver,
         )
         parts = {item.name: getattr(design, item.name) for item in fields(design)}
-        return _RecordedDesign(**parts | {"value": value}, _context=self)
+        parts["value"] = value
+        return _RecordedDesign(**parts, _context=self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -139,7 +141,8 @@ def _encode(value: Any) -> Any:
     if value is None or isinstance(value, int | float | str):
         return value
     raise ValueError(
-        f"context.decide cannot save a {type(value).__name__}. Return numbers, arrays, a Batch or a tuple of them."
+        f"context.decide cannot save a {type(value).__name__}. Return numbers, arrays, a Batch or "
+        "a tuple of them."
     )
 
 

@@ -73,7 +73,8 @@ def new_results(entries: list[Entry], state: State, *, correct: bool) -> dict[in
                 else "It can no longer be corrected, because the next batch was issued on it."
             )
             raise ValueError(
-                f"{where}: {shown(value)} conflicts with run {run}'s recorded result, {shown(state.results[run])}. {remedy}"
+                f"{where}: {shown(value)} conflicts with run {run}'s recorded result, "
+                f"{shown(state.results[run])}. {remedy}"
             )
     return {run: value for run, value in given.items() if state.results.get(run, math.inf) != value}
 
@@ -91,7 +92,8 @@ def refuse_overwriting_work(path: Path, state: State) -> None:
     except ValueError:
         pass
     raise ValueError(
-        f"{path} already exists and is not a blank run sheet of this experiment. Choose another name."
+        f"{path} already exists and is not a blank run sheet of this experiment. Choose another "
+        "name."
     )
 
 
@@ -103,7 +105,8 @@ def _check_origin(table: Table, runs: pd.Series, state: State) -> None:
                 raise table.error(
                     row,
                     "experiment",
-                    f"this row is from another experiment, {name}. This one is {state.header['experiment']}.",
+                    f"this row is from another experiment, {name}. This one is "
+                    f"{state.header['experiment']}.",
                 )
     if table.find("arm") is not None:
         for row, run, arm in zip(
@@ -117,5 +120,6 @@ def _check_origin(table: Table, runs: pd.Series, state: State) -> None:
                 raise table.error(
                     row,
                     "arm",
-                    f"run {run:.0f} was issued for arm {state.run_arms[int(run) - 1]}, not {arm:g}. Were the columns sorted separately?",
+                    f"run {run:.0f} was issued for arm {state.run_arms[int(run) - 1]}, not "
+                    f"{arm:g}. Were the columns sorted separately?",
                 )

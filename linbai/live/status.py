@@ -57,7 +57,8 @@ class Status(text.Readable):
         left = "" if self.budget_left is None else f" Budget left: {self.budget_left:,}."
         parts = [
             f"Experiment {self.experiment}, run by {self.algorithm}\n"
-            f"Batches: {self.batches:,}. Results: {self.results:,}. Failed: {self.failed:,}. Waiting: {self.waiting:,}.{left}",
+            f"Batches: {self.batches:,}. Results: {self.results:,}. Failed: {self.failed:,}. "
+            f"Waiting: {self.waiting:,}.{left}",
             text.paragraph(self.reason),
         ]
         if self.leader is not None:
@@ -157,8 +158,10 @@ def _why_stopped(state: State, failed: int) -> str:
         eps = saved["settings"].get("eps")
         claim = f"within {text.number(eps)} of the best" if eps else "the best"
         return (
-            f"Stopped: the leader is shown to be {claim} with {text.percent(1 - saved['settings']['delta'])} "
-            f"confidence, if the model holds and the noise sd is at most {text.number(state.problem.noise_sd)}."
+            f"Stopped: the leader is shown to be {claim} with "
+            f"{text.percent(1 - saved['settings']['delta'])} "
+            "confidence, if the model holds and the noise sd is at most "
+            f"{text.number(state.problem.noise_sd)}."
         )
     return "Stopped: the method has made its last round."
 

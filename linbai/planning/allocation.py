@@ -8,7 +8,7 @@ import numpy as np
 
 from designs.checks import Floats, Ints
 from designs.linalg import quick_inverse_root, squared_norms
-from designs.rounding import round_design
+from designs.rounding import match_information, round_design
 from linbai.planning.shortfall import Shortfall
 
 _STEPS = 120
@@ -58,33 +58,10 @@ def minimise_shortfall(
 
 
 def whole_runs(shortfall: Shortfall, weights: Floats, n: int) -> Ints:
-    """``n`` runs whose information is close to n·A(weights).
-
-    Each arm gets the whole part of its share. The rest go one at a time where the information
-    lags most, so that they balance across factors; by remainders alone, they bunch on a level.
-    """
+    """``n`` runs that follow the weights."""
     program = shortfall.program
-    counts = np.floor(n * weights / weights.sum() * (1 - 1e-15)).astype(np.int64)
-    remainders, extra = n * weights / weights.sum() - counts, n - int(counts.sum())
-    if extra and program.rank:
-        root = quick_inverse_root(
-            program.arms, np.r_[n * weights + 1e-9, np.ones(shortfall.n_prior)]
-        )
-        pool = np.argsort(-remainders, kind="stable")[: 5000 + 2 * extra]
-        pool = pool[: max(extra, np.count_nonzero(remainders > 1e-3 * remainders.max()))]
-        points = program.arms[pool] @ root
-        due = (
-            np.einsum("ij,ij->i", points @ ((points.T * remainders[pool]) @ points), points) / extra
-        )
-        lag = -(squared_norms(points) ** 2) / 2
-        for _ in range(extra):
-            lag += due
-            arm = lag.argmax()
-            counts[pool[arm]] += 1
-            lag -= (points @ points[arm]) ** 2
-            lag[arm] = -np.inf
-    else:
-        counts[:extra] += 1
+    root = quick_inverse_root(program.arms, np.r_[n * weights + 1e-9, np.ones(shortfall.n_prior)])
+    counts = match_information(program.arms[: len(weights)], weights, n, root)
 
     # With about as many runs as parameters, matching is too coarse and exchanges do better.
     if not shortfall.n_prior and program.rank <= n < 4 * program.rank:

@@ -50,7 +50,8 @@ def assumptions(problem: Problem, study: Study | None) -> str:
     model = f"the model {study.formula}" if study else "the linear model"
     noise = f"independent Gaussian noise with sd {number(problem.noise_sd)}"
     if problem.noise_df:
-        noise += f" (an estimate on {problem.noise_df:,.0f} degrees of freedom, whose error is allowed for)"
+        noise += f" (an estimate on {problem.noise_df:,.0f} degrees of freedom, "
+        noise += "whose error is allowed for)"
     if study and study.trials_per_run:
         unit = (
             "one yes/no outcome"
@@ -58,7 +59,10 @@ def assumptions(problem: Problem, study: Study | None) -> str:
             else f"a proportion out of {study.trials_per_run}"
         )
         extra = f" and dispersion {study.dispersion:.3g}" if study.dispersion else ""
-        noise = f"a normal approximation to runs that are each {unit}, at the worst-case rate of 50%{extra} (sd {number(problem.noise_sd)})"
+        noise = (
+            f"a normal approximation to runs that are each {unit}, "
+            f"at the worst-case rate of 50%{extra} (sd {number(problem.noise_sd)})"
+        )
     blocks = (
         ", and the new runs form one block or are balanced over blocks"
         if study and study.has_blocks
@@ -78,8 +82,10 @@ def warnings_for(
         others = f" ({len(significant) - 1} more tests agree)" if len(significant) > 1 else ""
         is_term = ":" in worst.omitted
         found.append(
-            f"Lack of fit: the pilot shows {'an interaction ' + worst.omitted if is_term else worst.omitted} that the model "
-            f"leaves out (F = {worst.F:.3g} on {worst.df} and {worst.df_resid:,} degrees of freedom, "
+            "Lack of fit: the pilot shows "
+            f"{'an interaction ' + worst.omitted if is_term else worst.omitted} that the model "
+            f"leaves out (F = {worst.F:.3g} on {worst.df} and {worst.df_resid:,} degrees of "
+            "freedom, "
             f"adjusted p = {worst.p_adjusted:.1g}){others}. The guarantee needs a correct model. "
             "Enlarge the formula, or end the experiment with model-free validation."
         )

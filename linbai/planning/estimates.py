@@ -52,7 +52,7 @@ class PilotPosterior:
                 problem.noise_sd / math.sqrt(rng.chisquare(problem.noise_df) / problem.noise_df)
             )
         error = problem.noise_sd * self.root @ rng.standard_normal(self.root.shape[1])
-        return Instance.from_problem(problem, self.fitted.theta + error)
+        return Instance.from_problem(problem, np.asarray(self.fitted.theta) + error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,8 @@ class Estimator:
             coords={"algorithm": labels},
             attrs={
                 "kind": "estimate",
-                "note": "Estimates by simulation, not guarantees, with 95% intervals for the simulation's own error. "
+                "note": "Estimates by simulation, not guarantees, with 95% intervals for the "
+                "simulation's own error. "
                 + (
                     "They average over the pilot's uncertainty in the means and the noise. "
                     if averaged

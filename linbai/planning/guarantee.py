@@ -33,7 +33,7 @@ class Search:
     def __init__(self, problem: Problem, prior: Floats, made: int, delta: float, seed: int) -> None:
         self._problem, self._made, self._seed = problem, made, seed
         if len(prior) > problem.dim:
-            prior = np.linalg.qr(prior, mode="r")
+            prior = np.asarray(np.linalg.qr(prior, mode="r"))
         self.shortfall = Shortfall(problem, prior, delta, np.random.default_rng([seed, 0]))
 
     def best_and_uniform(
@@ -65,7 +65,7 @@ class Search:
         return best, uniform
 
     def _optimised(self, budget: int) -> Floats:
-        """The better of the certified XY design, where it is cheap, and a search that starts near it."""
+        """The better of the certified XY design, where it is cheap, and a search from there."""
         problem, rng = self._problem, np.random.default_rng([self._seed, 1])
         candidates, start = [], np.full(problem.n_arms, 1 / problem.n_arms)
         if problem.rank <= 30 and problem.n_targets <= 5000:

@@ -78,18 +78,21 @@ def plan(
     problem, instance, study = unpack(subject)
     if (eps is None) == (budget is None):
         raise ValueError(
-            "Give exactly one of eps (how close to the best is close enough) and budget (how many runs you have)."
+            "Give exactly one of eps (how close to the best is close enough) and budget (how "
+            "many runs you have)."
         )
     if isinstance(eps, int | float) and eps == 0:
         raise ValueError(
-            "eps must be above 0: no budget finds the exact best for every θ, since a gap may be tiny."
+            "eps must be above 0: no budget finds the exact best for every θ, since a gap may be "
+            "tiny."
         )
     eps = None if eps is None else as_positive("eps", eps)
     budget = None if budget is None else as_count("budget", budget)
     confidence, seed = checked_confidence(confidence), as_seed(rng)
     if problem.n_targets > MAX_TARGETS:
         raise ValueError(
-            f"There are {problem.n_targets:,} targets, past the size limit of {MAX_TARGETS:,} for a plan."
+            f"There are {problem.n_targets:,} targets, past the size limit of {MAX_TARGETS:,} for "
+            "a plan."
         )
     if not np.ptp(problem.targets, axis=0).any():
         raise ValueError(
@@ -120,7 +123,8 @@ def plan(
     if estimates and instance is not None:
         if 1 - confidence < SMALLEST_DELTA - 1e-12:
             doubts.append(
-                f"There are no estimates: above {1 - SMALLEST_DELTA:.1%}, failures are too rare to simulate."
+                f"There are no estimates: above {1 - SMALLEST_DELTA:.1%}, failures are too rare "
+                "to simulate."
             )
         else:
             methods = _methods(problem, eps, None if runs_made else best.weights) | dict(

@@ -116,7 +116,7 @@ class Plan(text.Readable):
     def uniform_verdict(self) -> str:
         """How this allocation compares with equal replication."""
         if self.uniform_saving < _JUST_AS_GOOD:
-            return f"Uniform sampling is just as good here: this allocation saves {self.uniform_saving:.0%} of its runs."
+            return f"Uniform sampling is just as good here (to within {_JUST_AS_GOOD:.0%})."
         if self.uniform_saving >= 1:
             return "Uniform sampling cannot compare all the settings with so few runs."
         return f"This allocation needs {self.uniform_saving:.0%} fewer runs than uniform sampling."
@@ -199,7 +199,8 @@ class Plan(text.Readable):
         parts = [
             text.paragraph(f"Guaranteed: {self.answer} {self.assumptions}"),
             text.paragraph(
-                f"Allocation: {len(rows):,} of {len(self.allocation):,} settings get runs. {self.uniform_verdict}"
+                f"Allocation: {len(rows):,} of {len(self.allocation):,} settings get runs. "
+                f"{self.uniform_verdict}"
             ),
             text.table(rows.head(12)) + more,
             "Other answers to the same question:",

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from designs import Design, g_design, minimax_design, xy_at_most, xy_design
 from designs.checks import Floats, Ints, as_count
+from designs.solve import THRESHOLD_TOLERANCE, rough_xy_bracket
 from linbai.protocol.memo import memoised, rounded
 from linbai.protocol.messages import Batch, Observation
 from theory.problem import Problem
@@ -76,7 +77,7 @@ class Context:
         return choose()
 
     def top(self, scores: ArrayLike, count: int) -> Ints:
-        """The positions of the ``count`` highest scores, highest first, with ties broken at random."""
+        """The positions of the ``count`` highest scores, in order, with ties broken at random."""
 
         def rank() -> Ints:
             values = np.asarray(scores, dtype=float)
@@ -110,9 +111,14 @@ class Context:
 
     def xy_at_most(self, arms: Floats, targets: Floats, limit: float) -> bool:
         """Whether the XY value is at most ``limit``·(1 + 1e-5); quicker than finding the value."""
-        return self.decide(
-            lambda: bool(memoised(_xy_at_most, arms, targets, limit=limit, solver=self._solver))
-        )
+
+        def compare() -> bool:
+            lower, upper = memoised(rough_xy_bracket, arms, targets)
+            if upper <= limit or lower > limit * (1 + THRESHOLD_TOLERANCE):
+                return bool(upper <= limit)
+            return bool(memoised(xy_at_most, arms, targets, limit=limit, solver=self._solver))
+
+        return self.decide(compare)
 
     def round(self, design: Design, n: int) -> Batch:
         """``design.round(n)`` as a batch."""
@@ -137,7 +143,3 @@ class Algorithm(Protocol):
 
 def _floats(values: ArrayLike) -> Floats:
     return np.asarray(values, dtype=float)
-
-
-def _xy_at_most(arms: Floats, targets: Floats, *, limit: float, solver: str) -> bool:
-    return bool(xy_at_most(arms, targets, limit, solver=solver))

@@ -31,7 +31,11 @@ def memoised(function: Callable[..., T], *arrays: np.ndarray, **options: Hashabl
         entry = _entries.get(key)
     if entry is None:
         result: Any = function(*arrays, **options)
-        held = 0 if isinstance(result, bool) else 3 * sum(array.nbytes for array in arrays)
+        held = (
+            3 * sum(array.nbytes for array in arrays)
+            if isinstance(result, Design)
+            else 8 * len(arrays[0])
+        )
         entry = (result, min(2000 + held, _MAX_BYTES))
         with _lock:
             _entries[key] = entry

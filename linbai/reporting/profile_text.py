@@ -22,7 +22,8 @@ _LEGEND = {
     "iota*": "the part of the difficulty that comes from the geometry alone, without the gaps.",
     "misfit": "the worst error of this model's best fit, in the outcome's units.",
     "gamma": "how near the best this model is proved to get; twice the noise sd means no proof.",
-    "note": "a model that is too small gives the best and some worse setting the same features, so its small rho* means nothing.",
+    "note": "a model that is too small gives the best and some worse setting the same features, "
+    "so its small rho* means nothing.",
 }
 
 
@@ -51,7 +52,7 @@ def profile_text(profile: xr.Dataset, *, brief: bool = False) -> str:
     """The table, its legend and, unless ``brief``, the scalars."""
     frame = profile_table(profile, brief=brief)
     legend = [text.paragraph(line, "  ") for line in profile_legend(frame)]
-    heading = f"Complexity of each nested model, with d features (certified to a relative {profile.attrs['tol']:g}):"
+    heading = f"Complexity with the first d features (certified to {profile.attrs['tol']:g}):"
     parts = [heading, text.table(frame), "\n".join(legend)]
     if not brief:
         h1_lin, h2_lin, h1, h2, lead = (
@@ -71,11 +72,13 @@ def profile_text(profile: xr.Dataset, *, brief: bool = False) -> str:
             ),
             f"Smallest exact model, d*: {exact}."
             + (
-                f" Smallest proved good enough for eps = {text.number(profile.attrs['eps'])}: {enough}."
+                f" Smallest proved good enough for eps = {text.number(profile.attrs['eps'])}: "
+                f"{enough}."
                 if profile.attrs["eps"]
                 else ""
             ),
-            f"Sums of (noise sd / gap)^2, which set fixed-budget error rates: H1,lin = {h1_lin} and H2,lin = {h2_lin} with the model; H1 = {h1} and H2 = {h2} without it.",
+            f"Sums of (noise sd / gap)^2, which set fixed-budget error rates: H1,lin = {h1_lin} "
+            f"and H2,lin = {h2_lin} with the model; H1 = {h1} and H2 = {h2} without it.",
         ]
         parts.append("\n".join(map(text.paragraph, lines)))
     return "\n\n".join(parts)

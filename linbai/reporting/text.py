@@ -103,7 +103,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, int | np.integer):
-        return f"{value:,}" if abs(value) >= 1000 else str(value)
+        return f"{value:,}"
     if isinstance(value, float):
         return number(value)
     return "-" if value is None or value is pd.NA else " ".join(str(value).split())

@@ -69,7 +69,8 @@ def _section7(run: Sweep) -> Reproduction:
         "Tables 1 and 2 and Figure 1 of Zhu et al.: d* = 9, D = 10, a horizon of 20 million.",
         _against_paper(results, {"RAGE": [100, 98, 56, 62], "Algorithm 2": [100] * 4}),
         f"{_SETTLING} At the two smallest gaps RAGE cannot resolve the leaders within the horizon, "
-        "so its success is close to a coin toss, and the printed 62% is within sampling error of that.",
+        "so its success is close to a coin toss, and the printed 62% is within sampling error of "
+        "that.",
         results,
         _panels=[titled(partial(plots.sample_complexity, results), "Figure 1")],
     )
@@ -80,7 +81,8 @@ def _appendix_f(run: Sweep) -> Reproduction:
     results = run(cases, _RIVALS, horizon=50_000, solver="newton", timed=True)
     return Reproduction(
         "appendix-f",
-        "Tables 3 and 4 and Figure 2 of Zhu et al.: 100 random unit arms, d* = 5, a horizon of 50,000.",
+        "Tables 3 and 4 and Figure 2 of Zhu et al.: 100 random unit arms, d* = 5, a horizon of "
+        "50,000.",
         _against_paper(results, {"RAGE": [100, 100, 98, 95], "Algorithm 2": [91, 98, 97, 98]}),
         f"{_SETTLING} Each trial draws a fresh instance. Designs use the Newton engine.",
         results,
@@ -95,7 +97,8 @@ def _large(run: Sweep) -> Reproduction:
     results = run(cases, _RIVALS, horizon=2_000_000, solver="newton", timed=True)
     return Reproduction(
         "large",
-        "Appendix F at the size that the paper left open: 1,000 arms, D = 200, a horizon of 2 million.",
+        "Appendix F at the size that the paper left open: 1,000 arms, D = 200, a horizon of 2 "
+        "million.",
         _against_paper(results, {}),
         f"{_SETTLING} Each trial draws a fresh instance. Designs use the Newton engine.",
         results,
@@ -144,7 +147,8 @@ def _misspecified(run: Sweep) -> Reproduction:
     results["correct"] = results.regret <= 2 * eps
     return Reproduction(
         "misspecified",
-        f"A curve that no polynomial fits exactly: the share of trials within 2ε = {2 * eps} of the best.",
+        f"A curve that no polynomial fits exactly: the share of trials within 2ε = {2 * eps} of "
+        "the best.",
         _by_budget(
             results, lambda row: f"{row.success:.0%} ({row.success_low:.0%}-{row.success_high:.0%})"
         ),
@@ -178,7 +182,8 @@ def _doubling(run: Sweep) -> Reproduction:
         "doubling",
         "Section 3.1 of Zhu et al.: doubling the dimension overshoots d* = 9, at a gap of 0.01.",
         table,
-        f"Doubling goes from 8, which is wrong, to all 10 features, where rho* is {number(ratio)} times "
+        f"Doubling goes from 8, which is wrong, to all 10 features, where rho* is {number(ratio)} "
+        "times "
         "as large as at d*. iota* barely moves, so it gives no warning. RAGE's stopping time feels "
         "the jump less than rho* does, because its rounds cannot be smaller than their first.",
         results,
@@ -228,7 +233,7 @@ def _by_budget(results: xr.Dataset, cell: Callable[[Any], str]) -> pd.DataFrame:
 EXPERIMENTS: dict[str, tuple[Callable[[Sweep], Reproduction], int]] = {
     "section7": (_section7, 100),
     "appendix-f": (_appendix_f, 100),
-    "lecture": (_lecture, 200),
+    "lecture": (_lecture, 100),
     "misspecified": (_misspecified, 50),
     "doubling": (_doubling, 100),
     "large": (_large, 10),

@@ -49,7 +49,7 @@ def open_checkpoint(
     chunks = {}
     for line, record in enumerate(records, start=2):
         try:
-            rows = [
+            rows: list[Any] = [
                 [math.nan if value is None else value for value in row]
                 for row in record["outcomes"]
             ]

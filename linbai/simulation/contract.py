@@ -44,13 +44,17 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
     require_algorithm(algorithm)
 
     def trials(
-        instance: Instance, number: int, subject: Any = algorithm, batches: int = 300
+        instance: Instance,
+        number: int,
+        subject: Any = algorithm,
+        batches: int = 300,
+        first: int = 0,
     ) -> list[Outcome]:
         setup, outcomes = Trial(instance, subject, rng, horizon), []
-        for trial in range(number):
+        for trial in range(first, first + number):
             steps = count()
             try:
-                outcomes.append(setup.run(trial, lambda *_, steps=steps: next(steps) >= batches))  # type: ignore[misc]
+                outcomes.append(setup.run(trial, lambda *_, steps=steps: next(steps) >= batches))
             except ProtocolError as error:
                 raise ContractError(str(error)) from error
         return outcomes
@@ -75,13 +79,13 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
         )
 
     # Equal means on different arms; then two copies of one arm, whose estimates can tie exactly.
+    # Both orders are run, since model selection may rightly prefer an arm for its features.
     for arms, theta in [(_ARMS, [1, 1, -2]), (_ARMS[[0, 0, 1, 2]], [1, -2, -2])]:
-        picks = np.bincount(
-            [outcome.recommended for outcome in trials(Instance(arms, theta), 100, batches=60)],
-            minlength=2,
-        )[:2]
+        tied = [Instance(arms[order], theta) for order in ([0, 1, 2, 3], [1, 0, 2, 3])]
+        outcomes = trials(tied[0], 40, batches=60) + trials(tied[1], 40, batches=60, first=40)
+        picks = np.bincount([outcome.recommended for outcome in outcomes], minlength=2)[:2]
         require(
-            picks.any() and chisquare(picks).pvalue > 1e-5,
+            bool(picks.any()) and chisquare(picks).pvalue > 1e-5,
             f"favours an index in a tie: two equally good arms were picked {picks[0]} and "
             f"{picks[1]} times. Break ties with context.argmax.",
         )
@@ -90,7 +94,8 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
         rescaled = Instance(_ARMS, np.asarray(close_call.theta) * unit, noise_sd=unit)
         require(
             reference == _decisions(trials(rescaled, 12, _in_unit(algorithm, unit))),
-            "gives another result when the reward's unit changes. Divide rewards by problem.noise_sd.",
+            "gives another result when the reward's unit changes. Divide rewards by "
+            "problem.noise_sd.",
         )
 
 

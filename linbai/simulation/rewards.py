@@ -80,7 +80,8 @@ def reward_source(instance: Instance, rewards: Rewards) -> Source:
         worst = int(np.abs(means - 0.5).argmax())
         if abs(means[worst] - 0.5) > 0.5 + 1e-12:
             raise ValueError(
-                f"Bernoulli rewards need means from 0 to 1, but {instance.problem.arm_labels[worst]} "
+                "Bernoulli rewards need means from 0 to 1, but "
+                f"{instance.problem.arm_labels[worst]} "
                 f"has mean {means[worst]:g}."
             )
         return bernoulli

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import product
 from os import PathLike
 from pathlib import Path
@@ -67,7 +67,7 @@ def simulate(
     solver : {"auto", "cvxpy", "newton"}
     rewards : {"gaussian", "bernoulli", "table"}, Resampler or callable
         "table" resamples a study's own rows, and takes their averages as the truth. A callable
-        ``sampler(arm, count, rng)`` returns ``count`` rewards; regret still comes from ``instance``.
+        ``sampler(arm, count, rng)`` returns ``count`` rewards; regret comes from ``instance``.
     **options
         ``scheduler``, ``checkpoint``, ``progress`` and ``timed``, as in `sweep`.
 
@@ -80,25 +80,26 @@ def simulate(
     Examples
     --------
     >>> from linbai import algorithms, instances
-    >>> results = simulate(instances.soare(3, 0.5), {"RAGE": algorithms.RAGE(0.05)}, trials=20, rng=0)
+    >>> racers = {"RAGE": algorithms.RAGE(0.05)}
+    >>> results = simulate(instances.soare(3, 0.5), racers, trials=20, rng=0)
     >>> bool(results.correct.all())
     True
     """
     if isinstance(instance, Mapping):
         raise ValueError("simulate takes one instance. For several, use sweep.")
-    shared = {
+    options |= {
         "horizon": horizon,
         "rng": rng,
         "n_jobs": n_jobs,
         "solver": solver,
         "rewards": rewards,
     }
-    return sweep(instance, algorithms, budgets=None, trials=trials, **shared, **options)
+    return sweep(instance, algorithms, budgets=None, trials=trials, **options)
 
 
 def sweep(
     instances: Truth | Study | Mapping[str, Truth | Study],
-    algorithms: Mapping[str, Algorithm | Callable[[int], Algorithm]],
+    algorithms: Mapping[str, Any],
     *,
     trials: int,
     budgets: Iterable[int] | None = None,
@@ -126,7 +127,7 @@ def sweep(
     scheduler : str, optional
         The address of a Dask scheduler to run on.
     checkpoint : path, optional
-        A file that keeps finished chunks. The same call resumes from it; other settings are refused.
+        A file of finished chunks. The same call resumes from it; other settings are refused.
     progress : bool
         Show a bar on standard error.
     timed : bool

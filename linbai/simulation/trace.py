@@ -90,7 +90,7 @@ def run(
         counts[batch.indices] += batch.counts
         if len(rows) < _MOST_ROWS:
             row = {"batch": len(rows) + 1, **context.notes}
-            if np.ndim(row.get("survivors")):
+            if np.ndim(row.get("survivors", 0)):
                 row |= {"survivors": len(row["survivors"]), "survivor_indices": row["survivors"]}
             rows.append(
                 row

@@ -63,7 +63,7 @@ class Trial:
     def run(
         self, number: int, watch: Callable[[Context, Batch | None], Any] | None = None
     ) -> Outcome:
-        """Run it. ``watch`` sees each batch pulled and then None, and returns true to cut it off."""
+        """Run it. ``watch`` sees each batch and then None, and returns true to cut it off."""
         instance, noise = self.instance(number), self._stream(number, 1)
         source, budget = reward_source(instance, self.rewards), budget_of(self.algorithm)
         # Without a horizon, a tie still ends: rounds grow geometrically towards this one.
@@ -93,7 +93,8 @@ class Trial:
             batches += 1
             if batches > _MOST_UNLIMITED_BATCHES and limit == math.inf:
                 raise ValueError(
-                    f"{type(self.algorithm).__name__} has not stopped after {batches - 1:,} batches. "
+                    f"{type(self.algorithm).__name__} has not stopped after {batches - 1:,} "
+                    "batches. "
                     "If it may never stop, give a horizon."
                 )
 

@@ -192,7 +192,8 @@ def _theta(
     if not optional:
         raise ValueError(
             f"The pilot is too small to fit: {cause}. Add runs, use a smaller formula"
-            f"{' or fewer blocks' if pilot.blocks.size else ''}, or give noise_sd (--noise-sd) to plan without a fit."
+            f"{' or fewer blocks' if pilot.blocks.size else ''}, or give noise_sd (--noise-sd) to "
+            "plan without a fit."
         )
     warnings.warn(f"The pilot gives no fitted means, because {cause}.", StudyWarning, stacklevel=4)
     return None
@@ -230,7 +231,8 @@ def _other_settings(source: Source | None, own: pd.DataFrame, model: Formula) ->
                 raise table.error(
                     row,
                     name,
-                    f"{level!r} differs from the pilot's {twin!r} only in letter case. Spell them alike.",
+                    f"{level!r} differs from the pilot's {twin!r} only in letter case. Spell them "
+                    "alike.",
                 )
         other[name] = other[name].cat.rename_categories(
             lambda level, known=known: known.get(str(level).casefold(), level)

@@ -64,7 +64,7 @@ def numbers(table: Table, cells: pd.Series, hint: str = "") -> pd.Series:
                 + ". Write numbers with one decimal mark and no thousands separator."
             )
         if own not in marks[cell]:
-            return f"{cell!r} has a decimal {_NAMES[other]}, but other cells use a decimal {_NAMES[own]}."
+            return f"{cell!r} has a decimal {_NAMES[other]}, but others use a {_NAMES[own]}."
         value = float(re.sub(rf"[^-\deE{own}]", "", text.replace("−", "-")).replace(",", "."))
         return value if math.isfinite(value) else f"{cell!r} is not a finite number."
 
@@ -88,7 +88,7 @@ def outcome_column(table: Table, name: str) -> pd.Series:
 
 
 def feature(table: Table, name: str, *, categorical: bool | None) -> pd.Series:
-    """A column of settings: floats, or a Categorical. With ``categorical`` None, the cells decide."""
+    """Settings as floats or as a Categorical. With ``categorical`` None, the cells decide."""
     cells = table.column(name)
     blank = (cells == "").to_numpy()
     if isinstance(cells.dtype, pd.CategoricalDtype):
@@ -136,8 +136,10 @@ def feature(table: Table, name: str, *, categorical: bool | None) -> pd.Series:
 def _with_blank_level(table: Table, levels: pd.Series, blank: np.ndarray) -> pd.Series:
     if blank.any():
         warnings.warn(
-            f"{table.name}: column {levels.name!r} is blank in {blank.sum():,} of {len(blank):,} rows "
-            f"(first in row {levels.index[blank.argmax()]}). They count as a level of their own, {BLANK_LEVEL}.",
+            f"{table.name}: column {levels.name!r} is blank in {blank.sum():,} of {len(blank):,} "
+            "rows "
+            f"(first in row {levels.index[blank.argmax()]}). They count as a level of their own, "
+            f"{BLANK_LEVEL}.",
             StudyWarning,
             stacklevel=3,
         )
@@ -155,7 +157,8 @@ def _refuse_case_twins(table: Table, labels: pd.Series) -> None:
             raise table.error(
                 row,
                 labels.name,
-                f"{label!r} differs from {earlier!r} (row {earlier_row}) only in letter case. Spell "
+                f"{label!r} differs from {earlier!r} (row {earlier_row}) only in letter case. "
+                "Spell "
                 "them alike or, if they are different levels, rename one.",
             )
 

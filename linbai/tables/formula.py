@@ -150,5 +150,6 @@ class Formula:
         cause = self._restore(str(error).splitlines()[0]).rstrip(".")
         return ValueError(
             f"The formula {self.text!r} cannot be evaluated: {cause}. It should look like "
-            "'y ~ a + C(b) + a:c', with any name that has spaces or units in backticks: `dose (mg)`."
+            "'y ~ a + C(b) + a:c', with any name that has spaces or units in backticks: `dose "
+            "(mg)`."
         )

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-import charset_normalizer
 import pandas as pd
+from bs4.dammit import UnicodeDammit
 
 from designs.checks import MAX_ROWS
 
-Source = pd.DataFrame | str | PathLike[str]
+Source: TypeAlias = pd.DataFrame | str | PathLike[str]
 
 MAX_FILE_BYTES = 100_000_000
 _SEPARATORS = ",;\t| "
@@ -116,7 +116,8 @@ def _read_file(path: Path, columns: Sequence[str], optional: Sequence[str]) -> T
         raise _unknown_columns(str(path), missing, present)
     if workbook and len(matches) > 1:
         raise ValueError(
-            f"{path} has these columns on several sheets ({', '.join(match[2] for match in matches)}). "
+            f"{path} has these columns on several sheets "
+            f"({', '.join(match[2] for match in matches)}). "
             "Save the sheet that you mean as a file of its own."
         )
     # Spaces separate only where nothing else does, and a title may happen to name every column.
@@ -158,17 +159,16 @@ def _under_header(
 
 def _splittings(path: Path) -> dict[str, Iterator[list[Any]]]:
     """The file's rows under each separator."""
-    decoded = charset_normalizer.from_path(
-        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
-    if decoded is None or "\0" in str(decoded):
+    # A byte-order mark, else the first that fits. Statistical detectors garble short files.
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if decoded is None or "\0" in decoded:
         raise ValueError(
             f"{path} is not text that linbai can read. Save it as CSV (UTF-8) or .xlsx."
         )
 
     def rows(separator: str) -> Iterator[list[Any]]:
         reader = csv.reader(
-            io.StringIO(str(decoded), newline=None), delimiter=separator, skipinitialspace=True
+            io.StringIO(decoded, newline=None), delimiter=separator, skipinitialspace=True
         )
         try:
             for row in reader:
@@ -249,7 +249,8 @@ def _unknown_columns(name: str, missing: Sequence[str], headers: Iterable[Any]) 
 def _check_bytes(path: Path, size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise ValueError(
-            f"{path} holds {size / 1e6:,.0f} MB, past the size limit of {MAX_FILE_BYTES / 1e6:.0f} MB. "
+            f"{path} holds {size / 1e6:,.0f} MB, past the size limit of "
+            f"{MAX_FILE_BYTES / 1e6:.0f} MB. "
             "Keep only the columns and rows that you need."
         )
 

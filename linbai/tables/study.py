@@ -124,7 +124,8 @@ class Study(Readable):
         )
         lines = [
             f"{'Maximise' if self.goal == 'max' else 'Minimise'} {self.formula}",
-            f"{problem.n_arms:,} settings{targets}, {problem.rank} parameters, noise sd {number(problem.noise_sd)} ({origin})",
+            f"{problem.n_arms:,} settings{targets}, {problem.rank} parameters, noise sd "
+            f"{number(problem.noise_sd)} ({origin})",
         ]
         if self.instance is not None:
             mean = self.sign * self.instance.target_means[self.instance.best]

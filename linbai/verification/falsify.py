@@ -10,7 +10,7 @@ from linbai.seeds import Rng, as_seed
 from linbai.verification.verify import Finding
 from theory.claims.evidence import Evidence, Inequality, Verdict
 from theory.claims.generators import Space
-from theory.claims.search import search
+from theory.claims.search import prune, search
 from theory.instance import Instance
 
 
@@ -70,4 +70,6 @@ def falsify(
             return Evidence(Verdict.ERROR, None, f"{type(error).__name__}: {error}")
 
     count = as_count("examples", examples, most=1_000_000)
-    return Finding.of(search(check, space.instances(), count, seed, steer=True), seed)
+    tally = search(check, space.instances(), count, seed, steer=True)
+    prune(tally, check, space)
+    return Finding.of(tally, seed)

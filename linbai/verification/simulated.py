@@ -18,6 +18,17 @@ RISK_TO_REFUTE = 1e-6  # far smaller: chance must never refute a theorem
 Substitute = Callable[[Algorithm, Instance], Algorithm]
 
 
+@dataclass(frozen=True)
+class Frequency(Interval):
+    """Bounds on a probability, around the share of trials observed."""
+
+    observed: float
+
+    @property
+    def centre(self) -> float:
+        return float(self.observed)
+
+
 class Lab:
     """Runs a claim's trials. Asking again for the same ones, at another risk, reuses them."""
 
@@ -46,15 +57,14 @@ class Lab:
         """The exact bounds on an event's probability, each wrong with at most the current risk."""
         happened = list(events)
         low, high = binomial_interval(sum(happened), len(happened), 1 - 2 * self.risk)
-        return Interval(float(low), float(high))
+        return Frequency(float(low), float(high), sum(happened) / len(happened))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SimulatedClaim(Claim):
     """A claim whose ``parts(instance, lab)`` rest on trials.
 
-    It holds at 99% confidence, and is violated only at a risk of one in a million. Its ratio is
-    taken at the middle of the 99% bounds.
+    It holds at 99% confidence, and is violated only at a risk of one in a million.
     """
 
     share: float = 0.04  # of the examples asked for, since each takes many trials

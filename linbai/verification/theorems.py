@@ -1,4 +1,4 @@
-"""The papers' probabilistic claims. Each is tested where its bound is about 0.4, so that it bites."""
+"""The papers' probabilistic claims. Each is tested at a budget where its bound bites."""
 
 import math
 from collections.abc import Iterator
@@ -103,18 +103,16 @@ def lemma3(instance: Instance, lab: Lab) -> Parts:
     per_pull = 2 * (truth.means / truth.noise_sd) ** 2
 
     def measure(trial: Trial, number: int) -> tuple[bool, bool]:
-        spent: list[float] = []
-        outcome = trial.run(
-            number, lambda _, batch: batch and spent.append(per_pull[batch.indices] @ batch.counts)
-        )
+        batches: list[Any] = []
+        outcome = trial.run(number, lambda _, batch: batches.append(batch))
+        divergence = sum(per_pull[batch.indices] @ batch.counts for batch in batches if batch)
         # A coin with the run's divergence as its chance makes the mean a binomial proportion.
-        return outcome.recommended == truth.best, np.random.default_rng(
-            [lab.seed, number]
-        ).random() < sum(spent)
+        coin = np.random.default_rng([lab.seed, number]).random() < divergence
+        return outcome.recommended == truth.best, coin
 
     algorithm = algorithms.TrackBudget(budget, batches=2)
     here, there = (
-        lab.trials(name, 60, world, algorithm, measure=measure)
+        lab.trials(name, 100, world, algorithm, measure=measure)
         for name, world in [("θ", truth), ("−θ", other)]
     )
     p, q = lab.chance(picked for picked, _ in here), lab.chance(picked for picked, _ in there)
@@ -159,27 +157,26 @@ def theorem3(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Par
             algorithms.AdaptiveGEMS(_DELTA),
             bounds.adaptive_gems_samples(instance, _DELTA),
         )
-    require(samples < 1e14, "a bound below 1e14 samples")
+    require(samples < 1e13, "a bound below 1e13 samples")
+    last = bounds.sufficient_loop(instance, eps=eps, base=algorithm.base)
 
-    def wrong_after_bound(trial: Trial, number: int) -> bool:
-        late: list[Any] = []
+    def fails(trial: Trial, number: int) -> bool:
+        """Whether loop ℓ* ends late, or its recommendation or the next loop's is wrong."""
+        faults = []
 
-        def watch(context: Context, batch: Batch | None) -> None:
-            if batch is None or context.spent + batch.total > samples:
-                late.append(context.recommendation)
+        def watch(context: Context, batch: Batch | None) -> bool:
+            loop, arm = context.notes.get("loop", 0), context.recommendation
+            if batch is None or loop > last:
+                faults.append(arm is None or instance.gaps[arm] > 2 * eps)
+            else:
+                faults.append(loop > 0 and context.spent + batch.total > samples)
+            return loop > last + 1
 
         trial.run(number, watch)
-        return any(arm is None or instance.gaps[arm] > 2 * eps for arm in late)
+        return any(faults)
 
-    failures = lab.trials(
-        "runs",
-        _TRIALS,
-        instance,
-        algorithm,
-        horizon=math.ceil(1.5 * samples),
-        measure=wrong_after_bound,
-    )
-    yield Inequality(lab.chance(failures), _DELTA, f"N = {samples:.3g}")
+    failures = lab.trials("runs", _TRIALS, instance, algorithm, horizon=10**14, measure=fails)
+    yield Inequality(lab.chance(failures), _DELTA, f"ℓ* = {last}, N = {samples:.3g}")
 
 
 def theorem4(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts:
@@ -250,8 +247,8 @@ def _space(**options: Any) -> Any:
 
 
 _LINEAR = "Linear means and a unique best target."
-_SMOOTH = Instance.from_means([[1, 0], [0, 1], [0.7, 0.7], [0.2, 0.1]], [1, 0.3, 0.912, 0.229])
-_EXACT = Instance([[1, 0, 0], [0, 1, 0], [0.8, 0, 1], [0, 0.5, 0.5]], [1, 0.4, 0])
+_SMOOTH = Instance.from_means([[1.0, 0], [0, 1.0], [0.7, 0.7], [0.2, 0.1]], [1, 0.3, 0.912, 0.229])
+_EXACT = Instance([[1.0, 0, 0], [0, 1.0, 0], [0.8, 0, 1], [0, 0.5, 0.5]], [1, 0.4, 0])
 _linear = partial(SimulatedClaim, examples=_space(misspecified=False), known=(_EXACT,))
 _measured = partial(
     SimulatedClaim, examples=_space(misspecified=False, targets="arms"), known=(_EXACT,)
@@ -264,7 +261,8 @@ SIMULATED = (
     _linear(
         "tail_bound",
         "Tan's lecture",
-        "Least squares overestimates b·θ by √(2·log(1/δ)) standard errors with probability at most δ.",
+        "Least squares overestimates b·θ by √(2·log(1/δ)) standard errors with probability at "
+        "most δ.",
         "Linear means, and arms fixed in advance.",
         tail_bound,
     ),
@@ -285,9 +283,11 @@ SIMULATED = (
     _linear(
         "lemma3",
         "Lemma 3",
-        "The expected divergence of a run between two instances is at least the binary divergence between an event's two probabilities.",
+        "The expected divergence of a run between two instances is at least the binary "
+        "divergence between an event's two probabilities.",
         _LINEAR,
         lemma3,
+        share=0.02,
     ),
     _nearly_linear(
         "lemma8",
@@ -306,29 +306,33 @@ SIMULATED = (
     _linear(
         "theorem1",
         "Theorem 1",
-        "A method with error δ for every θ averages at least ρ*·log(1/(2.4δ)) samples. The check runs TrackConfidence, told d*.",
+        "A method with error δ for every θ averages at least ρ*·log(1/(2.4δ)) samples. The check "
+        "runs TrackConfidence, told d*.",
         f"{_LINEAR} δ ≤ 0.15.",
         theorem1,
-        share=0.02,
+        share=0.01,
     ),
     _linear(
         "theorem2",
         "Theorem 2",
-        "With ½ρ*·log(1/δ) samples fixed in advance, least squares errs with probability at least δ. The check uses the ρ* design itself.",
+        "With ½ρ*·log(1/δ) samples fixed in advance, least squares errs with probability at "
+        "least δ. The check uses the ρ* design itself.",
         f"{_LINEAR} δ ≤ 0.015.",
         theorem2,
     ),
     _linear(
         "theorem3",
         "Theorem 3",
-        "With probability 1 − δ, Algorithm 2 recommends the best from a stated sample on (bounds.adaptive_gems_samples).",
+        "With probability 1 − δ, Algorithm 2 recommends the best from loop ℓ* on, which ends "
+        "within bounds.adaptive_gems_samples. The check follows it one loop further.",
         _LINEAR,
         theorem3,
     ),
     _measured(
         "theorem4",
         "Theorem 4",
-        "Algorithm 4's error falls exponentially in the budget, as bounds.select_validate_error states.",
+        "Algorithm 4's error falls exponentially in the budget, as bounds.select_validate_error "
+        "states.",
         f"{_LINEAR} Every target is an arm.",
         theorem4,
         share=0.01,
@@ -336,7 +340,8 @@ SIMULATED = (
     _nearly_linear(
         "theorem5",
         "Theorem 5",
-        "With probability 1 − δ, Algorithm 7 recommends within 2ε from a stated sample on (bounds.robust_gems_samples).",
+        "With probability 1 − δ, Algorithm 7 recommends within 2ε from loop ℓ* on, which ends "
+        "within bounds.robust_gems_samples. The check follows it one loop further.",
         "d*(ε) exists, and every target is an arm.",
         partial(theorem3, misspecified=True),
         share=0.02,

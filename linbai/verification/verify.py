@@ -19,7 +19,8 @@ from linbai.verification.theorems import SIMULATED
 from theory.claims.catalogue import DETERMINISTIC, FALSE_AS_PRINTED
 from theory.claims.claim import Claim
 from theory.claims.evidence import Verdict
-from theory.claims.search import Tally, search
+from theory.claims.generators import Space
+from theory.claims.search import Tally, prune, search
 from theory.instance import Instance, require_instance
 
 CLAIMS = MappingProxyType(
@@ -90,7 +91,8 @@ class Finding(text.Readable):
             if self.tightest_ratio is None
             else f" The tightest ratio was {self.tightest_ratio:.4g}."
         )
-        return f"holds on {self.counts['holds']} of {sum(self.counts.values())} examples.{ratio} {NOT_A_PROOF}"
+        tried = sum(self.counts.values())
+        return f"holds on {self.counts['holds']} of {tried} examples.{ratio} {NOT_A_PROOF}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -153,7 +155,8 @@ class Verification(text.Readable):
         return pd.DataFrame(
             {
                 "claim": name,
-                "verdict": f"{found.verdict}{' (known)' * (found.verdict == self.expected[name] == Verdict.VIOLATED)}",
+                "verdict": found.verdict
+                + " (known)" * (found.verdict == self.expected[name] == Verdict.VIOLATED),
                 "met hypotheses": f"{found.applicable} of {sum(found.counts.values())}",
                 "tightest ratio": float("nan")
                 if found.tightest_ratio is None
@@ -170,7 +173,7 @@ class Verification(text.Readable):
     def __str__(self) -> str:
         notes = (
             f"{NOT_A_PROOF} The tightest ratio is the smaller side over the larger: near 1, the "
-            "constant has no room. For simulated claims it uses the middle of the binomial bounds. "
+            "constant has no room. For simulated claims it uses the observed frequency. "
             f"'(known)' marks a statement that is false as printed. Seed {self.seed}."
         )
         failures = [
@@ -231,6 +234,12 @@ def verify(
             first=[instance] if own else claim.known,
             shrink=not isinstance(claim, SimulatedClaim),
         )
+        if (
+            not own
+            and not isinstance(claim, SimulatedClaim)
+            and tally.counterexample not in claim.known
+        ):
+            prune(tally, claim.check, Space())
         findings[claim.id] = Finding.of(tally, seed)
     return Verification(
         findings,

@@ -1,4 +1,4 @@
-"""The claims that exact programs can check, in our own words. ζ is 1 unless a claim says otherwise."""
+"""The claims that exact programs can check, in our own words. ζ is 1 unless stated."""
 
 from functools import partial
 from typing import Any
@@ -39,7 +39,8 @@ DETERMINISTIC = (
     _on_numbers(
         "prop2",
         "Proposition 2",
-        "For any γ, one more feature can add more than γ to ρ* while ι* at most doubles. The check builds that instance, or footnote 9's variant.",
+        "For any γ, one more feature can add more than γ to ρ* while ι* at most doubles. The "
+        "check builds that instance, or footnote 9's variant.",
         "d* ≥ 2.",
         checks.prop2,
         st.fixed_dictionaries(
@@ -49,7 +50,8 @@ DETERMINISTIC = (
     _on_numbers(
         "prop2_steps",
         "Proof of Proposition 2",
-        "On its instance, ι*_d ≥ d − 1, ρ*_d ≤ 2d and ρ*_{d+1} ≥ 1/(4ε²), and the XY value in d + 1 dimensions is at most 3(d + 1) and at most 4 times that in d.",
+        "On its instance, ι*_d ≥ d − 1, ρ*_d ≤ 2d and ρ*_{d+1} ≥ 1/(4ε²), and the XY value in d "
+        "+ 1 dimensions is at most 3(d + 1) and at most 4 times that in d.",
         "d* ≥ 2 and ε ≤ ½.",
         checks.prop2_steps,
         _SECTION_7,
@@ -106,7 +108,8 @@ DETERMINISTIC = (
     _on_instances(
         "lemma6",
         "Lemma 6",
-        "ρ* ≥ c2/(c1·Δ_min²), where c1 is the largest squared norm of an arm and c2 the least squared distance from the best target to another.",
+        "ρ* ≥ c2/(c1·Δ_min²), where c1 is the largest squared norm of an arm and c2 the least "
+        "squared distance from the best target to another.",
         "Every target is an arm, and the best is unique.",
         checks.lemma6,
     ),
@@ -123,7 +126,8 @@ DETERMINISTIC = (
     _on_instances(
         "eq3",
         "Eq. 3",
-        "Rounding a design to N ≥ (d² + d + 2)/ζ runs inflates the largest variance by at most 1 + ζ.",
+        "Rounding a design to N ≥ (d² + d + 2)/ζ runs inflates the largest variance by at most 1 "
+        "+ ζ.",
         "ζ ≤ 1, and a support of at most d(d + 1)/2 + 1 arms.",
         checks.eq3,
     ),
@@ -174,7 +178,8 @@ DETERMINISTIC = (
     _on_instances(
         "exponent_order",
         "Tan's lecture",
-        "Constants aside, OD-LinBAI's error exponent is at least those of Peace, LinearExploration and GSE.",
+        "Constants aside, OD-LinBAI's error exponent is at least those of Peace, "
+        "LinearExploration and GSE.",
         "A unique best target, and d ≥ 2.",
         checks.exponent_order,
     ),
@@ -249,6 +254,6 @@ FALSE_AS_PRINTED = (
         "Lemma 4 holds when some gap exceeds 2σ.",
         "None.",
         checks.lemma4_any_gaps,
-        **_false(Instance([[1], [0.8], [0]], [5])),
+        **_false(Instance([[1.0], [0.8], [0.0]], [5])),
     ),
 )

@@ -50,7 +50,7 @@ class Claim:
             return Evidence(Verdict.ERROR, None, f"{type(error).__name__}: {error}")
 
     def strengthened(self, factor: float) -> "Claim":
-        """The claim with its smaller side multiplied by ``factor``: can the constant be improved?"""
+        """The claim with its smaller side multiplied by ``factor``, to test a better constant."""
 
         def parts(*arguments: Any) -> Iterable[Inequality]:
             return [

@@ -58,9 +58,8 @@ class Inequality:
             verdict = Verdict.HOLDS
         else:
             verdict = Verdict.INCONCLUSIVE
-        centre = (larger.low + larger.high) / 2
         return Evidence(
-            verdict, (smaller.low + smaller.high) / 2 / centre if centre > 0 else None, detail
+            verdict, smaller.centre / larger.centre if larger.centre > 0 else None, detail
         )
 
 

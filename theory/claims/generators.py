@@ -5,6 +5,8 @@ to off.
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +15,7 @@ from cachetools import LRUCache
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from designs.checks import Floats, as_count
+from designs.checks import Floats, Ints, as_count
 from theory.instance import Instance
 
 TARGETS = ("arms", "subset", "any")
@@ -61,6 +63,47 @@ class Space:
     def instances(self) -> st.SearchStrategy[Instance]:
         """The strategy."""
         return _instances(self)
+
+    def smaller(self, instance: Instance) -> Iterator[Instance]:
+        """The instances of this space that lack one of its columns, arms or targets."""
+        problem = instance.problem
+        whole = [np.arange(size) for size in (problem.dim, problem.n_arms, problem.n_targets)]
+        for axis in range(3 if problem.has_separate_targets else 2):
+            for index in whole[axis][::-1]:
+                columns, arms, targets = (
+                    kept[kept != index] if at == axis else kept for at, kept in enumerate(whole)
+                )
+                with suppress(
+                    ValueError
+                ):  # too few are left, or the arms no longer span the targets
+                    candidate = _restricted(
+                        instance, columns, arms, targets if problem.has_separate_targets else arms
+                    )
+                    if self._contains(candidate):
+                        yield candidate
+
+    def _contains(self, instance: Instance) -> bool:
+        return (
+            instance.dim >= self.min_dim
+            and len(instance.arms) >= self.min_arms
+            and instance.min_gap > 1e-7 * instance.noise_sd
+            and (self.targets == "any" or instance.problem.target_arms is not None)
+            and self.misspecified in (None, instance.intrinsic_dim is None)
+            and (not self.small_gaps or instance.gaps.max() <= 2 * instance.noise_sd)
+        )
+
+
+def _restricted(instance: Instance, columns: Ints, arms: Ints, targets: Ints) -> Instance:
+    features = instance.arms[arms][:, columns]
+    options: dict[str, Any] = {
+        "targets": instance.targets[targets][:, columns],
+        "noise_sd": instance.noise_sd,
+    }
+    if instance.theta is not None:
+        return Instance(features, instance.theta[columns], **options)
+    return Instance.from_means(
+        features, instance.means[arms], target_means=instance.target_means[targets], **options
+    )
 
 
 @st.composite

@@ -14,8 +14,10 @@ from hypothesis import HealthCheck, Phase, configuration
 from hypothesis.errors import Flaky, NoSuchExample, Unsatisfiable
 
 from theory.claims.evidence import Evidence, Verdict
+from theory.claims.generators import Space
+from theory.instance import Instance
 
-_SHRINK_CHECKS = 400
+_SHRINK_CHECKS = 150
 _DECISIVE = (Verdict.VIOLATED, Verdict.ERROR)
 
 
@@ -105,10 +107,24 @@ def search(
     return tally
 
 
+def prune(tally: Tally, check: Callable[[Any], Evidence], space: Space) -> None:
+    """Drop columns, arms and targets from a generated counterexample while it still fails.
+
+    Hypothesis simplifies the numbers well, but seldom the shape, on which later draws depend.
+    """
+    while isinstance(tally.counterexample, Instance):
+        for candidate in space.smaller(tally.counterexample):
+            if (evidence := check(candidate)).verdict == tally.verdict:
+                tally.counterexample, tally.details[tally.verdict] = candidate, evidence.detail
+                break
+        else:
+            return
+
+
 @contextmanager
 def _no_files_left() -> Iterator[None]:
     """Hypothesis caches in the working folder, even without a database."""
-    usual = configuration.storage_directory(intent_to_write=False)
+    usual: Any = configuration.storage_directory(intent_to_write=False)
     with tempfile.TemporaryDirectory() as folder:
         configuration.set_hypothesis_home_dir(folder)
         try:

@@ -1,0 +1,58 @@
+"""The examples in the README and the docs, run in order in an empty folder.
+
+Blocks marked `python` and `sh` are run. Those marked `bash` take too long, and are only parsed.
+"""
+
+import doctest
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+
+import linbai as lb
+from linbai.cli import app
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EVERY_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@EVERY_PAGE
+def test_examples(page, cli):
+    names = {"__name__": "__main__"}
+    for language, code in re.findall(
+        r"(?ms)^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8")
+    ):
+        commands = [shlex.split(line) for line in re.findall(r"(?m)(?:^|/)linbai (.*)$", code)]
+        if language == "python" and code.startswith(">>>"):
+            example = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
+            runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+            assert not runner.run(example, clear_globs=False).failed
+            names = example.globs
+        elif language == "python":
+            exec(code, names)
+        elif language == "sh":
+            for arguments in commands:
+                assert (result := cli(*arguments)).status == 0, result.err
+        elif language == "bash":
+            for name, *arguments in commands:
+                typer.main.get_command(app).commands[name].make_context(name, arguments)
+
+
+@EVERY_PAGE
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_names_everything_public():
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    assert [name for name in lb.__all__ if f"`{name}" not in reference] == []
+
+
+def test_the_claims_page_matches_the_catalogue():
+    page = (ROOT / "docs" / "claims.md").read_text(encoding="utf-8")
+    listed = dict(re.findall(r"(?m)^\| `(\w+)` \|.*?\| (holds|violated) \|", page))
+    assert listed == {name: claim.expected for name, claim in lb.CLAIMS.items()}
