@@ -24,7 +24,7 @@ def predict_and_correct(
         ahead = (primal + primal_reach * d_primal) @ (dual + dual_reach * d_dual)
         reached = float(ahead) / len(primal)
         trust = min(1.0, 4 * min(primal_reach, dual_reach))  # a blocked predictor says little
-        pull = (
+        pull: Floats = (
             mean * min(max((reached / mean) ** 3, floor), 1) - trust * d_primal * d_dual
         ) / primal
     else:

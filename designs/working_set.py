@@ -36,33 +36,26 @@ def brackets(program: Program, engine: str, tol: float) -> Iterator[tuple[str, B
     The first comes from the warm-up alone. The caller stops at one that is good enough.
     """
     arms, directions, rank = program.arms, program.directions, program.rank
-    arm_step, direction_step = 30 + 3 * rank, 20 + 4 * rank
-    keep_every_arm = len(arms) <= 1.5 * arm_step + (100 if engine == "newton" else 0)
+    arm_step, direction_step = _step_sizes(rank)
+    keep_every_arm = len(arms) <= (rank + 10 if engine == "cvxpy" else 1.5 * arm_step + 100)
+    large = rank > 30 and not keep_every_arm
 
     # A long warm-up pays where solves are dear: many arms in many dimensions, or CVXPY.
-    large = rank > 30 and not keep_every_arm
-    ids = directions.worst(np.eye(rank), _LARGEST_START if large else 1000)[0]
+    steps = min(15 * rank, 300) if engine == "cvxpy" else 100 if large else 8
+    ids = directions.worst(np.eye(rank), _LARGEST_START if large or engine == "cvxpy" else 1000)[0]
     ids = ids[squared_norms(directions.take(ids)) > _NEGLIGIBLE]
-    iterate = warm_up(arms, directions.take(ids), 100 if large else 30 if engine == "cvxpy" else 8)
-    arm_set: Ints = np.arange(len(arms))
-    survey = _survey(program, arm_set, ids, iterate, direction_step)
+    iterate = warm_up(arms, directions.take(ids), steps)
+    survey = _survey(program, np.arange(len(arms)), ids, iterate, direction_step)
     best = survey.bracket
     yield "warm-up", best
 
-    # In a factorial table nearly every arm is as good as the best. No subset then pins the dual
-    # point down, so it is quickest to take them all.
-    contenders = int(np.sum(survey.scores > 0.9 * survey.scores.max())) if large else 0
-    keep_every_arm |= len(arms) <= min(2 * contenders, _LARGEST_START)
-    if not keep_every_arm:
-        size = min(max(arm_step, contenders), _LARGEST_START)
-        chosen = _spread(iterate.weights * survey.scores, size, 1.0 if size > arm_step else 0.0)
-        arm_set = np.union1d(chosen, _spanning(arms, iterate.weights))
-    wanted = largest(iterate.multipliers, direction_step // 2 + len(arm_set) // 8)
-    if large:
-        variances = squared_norms(directions.take(ids) @ inverse_root(arms, iterate.weights))
-        wanted = np.union1d(wanted, np.flatnonzero(variances > 0.8 * variances.max()))
-    ids = np.union1d(ids[wanted], survey.worst_ids)
-
+    arm_set, ids = (
+        _tight_sets(program, survey)
+        if engine == "cvxpy"
+        else _generous_sets(program, survey, large)
+    )
+    if keep_every_arm or len(arm_set) == len(arms):
+        arm_set, keep_every_arm = np.arange(len(arms)), True
     complete = len(arm_set) == len(arms) and (
         len(ids) == len(directions) or (large and isinstance(directions, Listed))
     )
@@ -97,6 +90,47 @@ def brackets(program: Program, engine: str, tol: float) -> Iterator[tuple[str, B
             binding[largest(own, direction_step + len(arm_set) // 4)] = True
             ids = ids[binding]
         arm_set, ids = np.union1d(arm_set, new_arms), np.union1d(ids, new_ids)
+
+
+def _step_sizes(rank: int) -> tuple[int, int]:
+    """How many arms and directions a round may add."""
+    return 30 + 3 * rank, 20 + 4 * rank
+
+
+def _tight_sets(program: Program, survey: _Survey) -> tuple[Ints, Ints]:
+    """Only what a long warm-up shows to be nearly binding, since CVXPY pays dearly for each."""
+    rough, most = survey.bracket, program.rank * (program.rank + 1) + 20
+    margin = 1 - min(max(2 * rough.gap, 0.05), 0.2)
+    arm_set = _spread(rough.weights * (survey.scores > margin * survey.scores.max()), most, 1.0)
+    arm_set = np.union1d(arm_set, np.flatnonzero(rough.weights > 0.1 / program.rank))
+    variances = _variances(program, rough)
+    binding = (variances > margin * variances.max()) | (rough.multipliers > 0.01)
+    ids = rough.direction_ids[_spread(variances * binding, most)]
+    missed = survey.worst_ids[survey.worst_variances > margin * variances.max()]
+    return np.union1d(arm_set, _spanning(program.arms, rough.weights)), np.union1d(ids, missed)
+
+
+def _generous_sets(program: Program, survey: _Survey, large: bool) -> tuple[Ints, Ints]:
+    """Room to spare, since a Newton step is cheap and a further round is not."""
+    rough, (arm_step, direction_step) = survey.bracket, _step_sizes(program.rank)
+    # In a factorial table nearly every arm is as good as the best. No subset then pins the dual
+    # point down, so it is quickest to take them all.
+    contenders = int(np.sum(survey.scores > 0.9 * survey.scores.max())) if large else 0
+    arm_set: Ints = np.arange(len(program.arms))
+    if len(arm_set) > min(max(2 * contenders, 1.5 * arm_step + 100), _LARGEST_START):
+        size = min(max(arm_step, contenders), _LARGEST_START)
+        chosen = _spread(rough.weights * survey.scores, size, 1.0 if size > arm_step else 0.0)
+        arm_set = np.union1d(chosen, _spanning(program.arms, rough.weights))
+    wanted = largest(rough.multipliers, direction_step // 2 + len(arm_set) // 8)
+    if large:
+        variances = _variances(program, rough)
+        wanted = np.union1d(wanted, np.flatnonzero(variances > 0.8 * variances.max()))
+    return arm_set, np.union1d(rough.direction_ids[wanted], survey.worst_ids)
+
+
+def _variances(program: Program, rough: Bracket) -> Floats:
+    directions = program.directions.take(rough.direction_ids)
+    return squared_norms(directions @ inverse_root(program.arms, rough.weights))
 
 
 def _spanning(arms: Floats, weights: Floats) -> Ints:

@@ -94,9 +94,8 @@ def start(
     if hasattr(method, "delta") and experiment.problem.noise_df:
         warnings.warn(
             "This method's confidence assumes that the noise sd is known, but it is the pilot's "
-            "estimate, "
-            f"{experiment.problem.noise_sd:.4g}. To be safe, give a --noise-sd that is surely not "
-            "too small.",
+            f"estimate, {experiment.problem.noise_sd:.4g}. To be safe, give a --noise-sd that is "
+            "surely not too small.",
             stacklevel=1,
         )
     _show_status(experiment, as_json)

@@ -200,8 +200,7 @@ def design(
         _heading(subject),
         text.paragraph(
             f"The {criterion} design {_CRITERIA[criterion]}. Its value is {found.value:.8g}, and "
-            "no design "
-            f"has less than {found.lower_bound:.8g} (solver: {found.solver}).{meaning}"
+            f"no design has less than {found.lower_bound:.8g} (solver: {found.solver}).{meaning}"
         ),
         text.table(used.head(50))
         + (f"\n... and {len(used) - 50:,} more settings; see --output" if len(used) > 50 else ""),

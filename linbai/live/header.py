@@ -67,8 +67,7 @@ def algorithm_of(state: State, own: Algorithm | None) -> Algorithm | None:
     ):
         raise ValueError(
             f"This experiment was started with {saved['name']} and the settings "
-            f"{saved['settings']}, "
-            f"not with {own!r}. Pass the same algorithm."
+            f"{saved['settings']}, not with {own!r}. Pass the same algorithm."
         )
     if not saved["built_in"]:
         return own

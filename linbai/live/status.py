@@ -159,9 +159,8 @@ def _why_stopped(state: State, failed: int) -> str:
         claim = f"within {text.number(eps)} of the best" if eps else "the best"
         return (
             f"Stopped: the leader is shown to be {claim} with "
-            f"{text.percent(1 - saved['settings']['delta'])} "
-            "confidence, if the model holds and the noise sd is at most "
-            f"{text.number(state.problem.noise_sd)}."
+            f"{text.percent(1 - saved['settings']['delta'])} confidence, if the model holds and "
+            f"the noise sd is at most {text.number(state.problem.noise_sd)}."
         )
     return "Stopped: the method has made its last round."
 

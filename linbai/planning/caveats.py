@@ -85,9 +85,8 @@ def warnings_for(
             "Lack of fit: the pilot shows "
             f"{'an interaction ' + worst.omitted if is_term else worst.omitted} that the model "
             f"leaves out (F = {worst.F:.3g} on {worst.df} and {worst.df_resid:,} degrees of "
-            "freedom, "
-            f"adjusted p = {worst.p_adjusted:.1g}){others}. The guarantee needs a correct model. "
-            "Enlarge the formula, or end the experiment with model-free validation."
+            f"freedom, adjusted p = {worst.p_adjusted:.1g}){others}. The guarantee needs a correct "
+            "model. Enlarge the formula, or end the experiment with model-free validation."
         )
     if replayed and replayed.high < confidence:
         found.append(

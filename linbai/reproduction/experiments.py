@@ -183,9 +183,9 @@ def _doubling(run: Sweep) -> Reproduction:
         "Section 3.1 of Zhu et al.: doubling the dimension overshoots d* = 9, at a gap of 0.01.",
         table,
         f"Doubling goes from 8, which is wrong, to all 10 features, where rho* is {number(ratio)} "
-        "times "
-        "as large as at d*. iota* barely moves, so it gives no warning. RAGE's stopping time feels "
-        "the jump less than rho* does, because its rounds cannot be smaller than their first.",
+        "times as large as at d*. iota* barely moves, so it gives no warning. RAGE's stopping "
+        "time feels the jump less than rho* does, because its rounds cannot be smaller than their "
+        "first.",
         results,
         _panels=[partial(plots.complexity_profile, profile)],
     )

@@ -81,8 +81,7 @@ def reward_source(instance: Instance, rewards: Rewards) -> Source:
         if abs(means[worst] - 0.5) > 0.5 + 1e-12:
             raise ValueError(
                 "Bernoulli rewards need means from 0 to 1, but "
-                f"{instance.problem.arm_labels[worst]} "
-                f"has mean {means[worst]:g}."
+                f"{instance.problem.arm_labels[worst]} has mean {means[worst]:g}."
             )
         return bernoulli
     if rewards != "gaussian":

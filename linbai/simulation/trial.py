@@ -94,8 +94,7 @@ class Trial:
             if batches > _MOST_UNLIMITED_BATCHES and limit == math.inf:
                 raise ValueError(
                     f"{type(self.algorithm).__name__} has not stopped after {batches - 1:,} "
-                    "batches. "
-                    "If it may never stop, give a horizon."
+                    "batches. If it may never stop, give a horizon."
                 )
 
         if context.recommendation is None:  # cut off before any answer, so it can only guess

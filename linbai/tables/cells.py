@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 import warnings
 from numbers import Real
 from typing import Any
@@ -137,9 +138,8 @@ def _with_blank_level(table: Table, levels: pd.Series, blank: np.ndarray) -> pd.
     if blank.any():
         warnings.warn(
             f"{table.name}: column {levels.name!r} is blank in {blank.sum():,} of {len(blank):,} "
-            "rows "
-            f"(first in row {levels.index[blank.argmax()]}). They count as a level of their own, "
-            f"{BLANK_LEVEL}.",
+            f"rows (first in row {levels.index[blank.argmax()]}). They count as a level of their "
+            f"own, {BLANK_LEVEL}.",
             StudyWarning,
             stacklevel=3,
         )
@@ -152,15 +152,18 @@ def _with_blank_level(table: Table, levels: pd.Series, blank: np.ndarray) -> pd.
 def _refuse_case_twins(table: Table, labels: pd.Series) -> None:
     first: dict[str, tuple[Any, str]] = {}
     for row, label in labels.drop_duplicates().items():
-        earlier_row, earlier = first.setdefault(label.casefold(), (row, label))
+        earlier_row, earlier = first.setdefault(_gist(label), (row, label))
         if earlier != label:
             raise table.error(
                 row,
                 labels.name,
                 f"{label!r} differs from {earlier!r} (row {earlier_row}) only in letter case. "
-                "Spell "
-                "them alike or, if they are different levels, rename one.",
+                "Spell them alike or, if they are different levels, rename one.",
             )
+
+
+def _gist(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".") or label
 
 
 def _label(cell: Any) -> str:

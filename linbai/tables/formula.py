@@ -149,7 +149,6 @@ class Formula:
     def _unreadable(self, error: Exception) -> ValueError:
         cause = self._restore(str(error).splitlines()[0]).rstrip(".")
         return ValueError(
-            f"The formula {self.text!r} cannot be evaluated: {cause}. It should look like "
-            "'y ~ a + C(b) + a:c', with any name that has spaces or units in backticks: `dose "
-            "(mg)`."
+            f"The formula {self.text!r} cannot be evaluated: {cause}. It should look like 'y ~ a + "
+            "C(b) + a:c', with any name that has spaces or units in backticks: `dose (mg)`."
         )

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -199,7 +200,7 @@ def _sheets(path: Path) -> dict[str, Iterator[list[Any]]]:
 
 def _clean(cell: Any) -> Any:
     if isinstance(cell, str):
-        text = cell.strip().strip("\ufeff")
+        text = unicodedata.normalize("NFC", cell).strip().strip("\ufeff")
         # The apostrophe that keeps a label from running as a formula is no part of it.
         return text[1:] if text[:1] == "'" and text[1:2] in tuple("=+-@") else text
     return "" if pd.isna(cell) is True else cell
@@ -249,9 +250,8 @@ def _unknown_columns(name: str, missing: Sequence[str], headers: Iterable[Any]) 
 def _check_bytes(path: Path, size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise ValueError(
-            f"{path} holds {size / 1e6:,.0f} MB, past the size limit of "
-            f"{MAX_FILE_BYTES / 1e6:.0f} MB. "
-            "Keep only the columns and rows that you need."
+            f"{path} holds {size / 1e6:,.0f} MB, past the size limit of {MAX_FILE_BYTES / 1e6:.0f} "
+            "MB. Keep only the columns and rows that you need."
         )
 
 
@@ -261,4 +261,4 @@ def _check_rows(name: str, rows: int) -> None:
 
 
 def _key(header: Any) -> str:
-    return " ".join(str(header).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(header)).split()).casefold()
