@@ -50,7 +50,9 @@ def round_design(program: Program, weights: Floats, value: float, n: int) -> Int
             counts, achieved = matched, better
     if n >= 2 * most and achieved > value / (n - most):
         counts = apportion(reduce_support(program.arms, weights), n)  # this one has the proof
-    if n < _RUNS_PER_ARM_TO_APPORTION * support and achieved > (1 + _GOOD_ENOUGH) * value / n:
+    # Exchanges are dear, so with many runs per parameter they are kept for a large loss.
+    tolerated = _GOOD_ENOUGH * min(max(1, n / program.rank / 3), 4)
+    if n < _RUNS_PER_ARM_TO_APPORTION * support and achieved > (1 + tolerated) * value / n:
         counts = improve_by_exchanges(program, counts, weights)
     return counts
 

@@ -94,6 +94,7 @@ def gems_b_error(
     """
     budget, n = as_count("budget", budget), as_count("rounds", rounds)
     d, rho = _rho(instance, eps, zeta, tol)
+    _require(rho.value > 0, "The lemma needs a model that tells some targets apart.")
     least = least_selection_budget(instance, eps=eps, zeta=zeta, tol=tol)
     if selection_budget is None:
         _require(

@@ -150,6 +150,13 @@ class Instance:
         return float(np.partition(self.gaps, 1)[1])
 
     @cached_property
+    def rounding(self) -> float:
+        """How far floating point may have moved a mean."""
+        points, means = self.points()
+        size = np.abs(means) if self.theta is None else np.abs(points) @ np.abs(self.theta)
+        return float(_TIE * size.max())
+
+    @cached_property
     def intrinsic_dim(self) -> int | None:
         """d*, the smallest nested model in which the means are linear; None if there is none."""
         return next((d for d in self.dims if self.is_linear(d)), None)
@@ -163,7 +170,7 @@ class Instance:
             return True
         white = whiten(points[:, :d]).apply(points[:, :d])
         residual = rest - white @ np.linalg.lstsq(white, rest)[0]
-        return bool(np.abs(residual).max() <= _LINEAR * np.abs(rest).max())
+        return bool(np.abs(residual).max() <= _LINEAR * np.abs(rest).max() + self.rounding)
 
     def points(self) -> tuple[Floats, Floats]:
         """The features and means of the arms, followed by those of any separate targets."""

@@ -142,6 +142,7 @@ def _chebyshev_fit(instance: Instance, d: int) -> ChebyshevFit:
     witness = solution.x[: len(white)] - solution.x[len(white) :]
     witness -= white @ np.linalg.lstsq(white, witness)[0]
     lower = min(float(witness @ residual / np.abs(witness).sum()), value)
-    if not value <= lower * (1 + 1e-6):
+    if not value <= lower * (1 + 1e-6) + instance.rounding:
         raise CertificationError(f"γ̃({d}) is only known to lie from {lower:g} to {value:g}.")
-    return ChebyshevFit(read_only(whitening.restore(coefficients + correction)), value, lower)
+    theta = read_only(whitening.restore(coefficients + correction))
+    return ChebyshevFit(theta, value + instance.rounding, max(lower - instance.rounding, 0.0))

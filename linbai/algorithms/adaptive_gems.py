@@ -56,6 +56,10 @@ class AdaptiveGEMS(FixedConfidence):
         if everyone.are_one():
             return
         for loop in count(1):
+            if _power(self.base, max(loop - 2, 0)) == MAX_RUNS and not context.spent:
+                raise ValueError(
+                    "These targets are so far outside the arms that no round is affordable."
+                )
             for i in range(1, loop + 1):
                 gems = subroutine(
                     self.delta / (2 * loop**3),

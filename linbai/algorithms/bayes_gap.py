@@ -33,7 +33,8 @@ class BayesGap(FixedBudget):
         bounds of three standard deviations.
     prior_sd : float, optional
         η, for the prior N(0, η²I) on θ. By default the prior is wide and free of the features'
-        units: it gives a typical arm's mean a standard deviation of 100σ.
+        units: it gives a typical arm's mean a standard deviation of 100σ. It is centred on 0,
+        so give a larger one if the means are hundreds of σ from 0.
     growth : float
         A departure, for speed: after t pulls, the chosen arm is pulled max(1, ⌊growth·t⌋) times.
         The default changes nothing in the first 1,000 pulls, and 0 is the published rule.

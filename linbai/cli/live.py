@@ -90,6 +90,8 @@ def start(
         ]:
             if value is not None and not hasattr(method, setting):
                 raise ValueError(f"{type(method).__name__} has no use for {option}. Leave it out.")
+        if budget is not None and getattr(method, "budget", None) != budget:
+            raise ValueError(f"--budget {budget} contradicts {name}. Give the budget once.")
     experiment = lb.Experiment.create(journal, subject, method, rng=seed, solver=solver)
     if hasattr(method, "delta") and experiment.problem.noise_df:
         warnings.warn(
@@ -119,6 +121,7 @@ def next_batch(
 
     experiment = lb.Experiment.open(journal)
     if budget is not None:
+        check_output(output, ".csv", ".xlsx")  # a refusal must leave the budget as it was
         experiment.raise_budget(budget)
     sheet = experiment.write_sheet(output) if output else experiment.sheet()
     if as_json:
@@ -129,7 +132,7 @@ def next_batch(
         tell_user("The experiment is finished, so there are no more runs. See 'linbai status'.")
     elif output:
         tell_user(
-            f"Wrote {len(sheet):,} runs to {output}. Fill in the column {sheet.columns[-1]!r}, or "
+            f"{output} lists {len(sheet):,} runs. Fill in the column {sheet.columns[-1]!r}, or "
             "write 'failed' there."
         )
 

@@ -138,7 +138,9 @@ def simulate(
         progress=True,
     )
     if eps:  # one standard for all, including methods that take no eps
-        results["correct"] = results.regret <= eps
+        from linbai.simulation.trial import is_within
+
+        results["correct"] = is_within(results.regret, eps)
     summary = lb.summarize(results)
     for path in output or []:
         {".csv": summary.to_csv, ".tex": summary.to_latex, ".nc": results.to_netcdf}[

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Real
 from os import PathLike
@@ -19,12 +19,12 @@ from linbai import storage
 from linbai.live.header import algorithm_of, new_header, settings_of
 from linbai.live.journal import Journal, State, initial_state
 from linbai.live.replay import next_step
-from linbai.live.sheets import Entry, new_results, read_sheet, refuse_overwriting_work
+from linbai.live.sheets import Entry, is_blank_sheet, new_results, read_sheet
 from linbai.live.status import Status, status_of
 from linbai.planning.result import Plan
 from linbai.protocol import Algorithm
 from linbai.protocol.driver import require_algorithm
-from linbai.reporting.spreadsheet import write_table
+from linbai.reporting.spreadsheet import checked_table_path, write_table
 from linbai.seeds import Rng, as_seed
 from linbai.storage import Record
 from linbai.tables.reader import Source
@@ -64,10 +64,12 @@ class Experiment:
         """
         promise = None
         if isinstance(algorithm, Plan):
-            if not np.array_equal(unpack(algorithm.subject)[0].arms, unpack(subject)[0].arms):
-                raise ValueError(
-                    "This plan was made for other arms. Plan for the same problem or study."
-                )
+            planned, given = unpack(algorithm.subject)[0], unpack(subject)[0]
+            for name in ("arms", "targets", "noise_sd", "noise_df"):
+                if not np.array_equal(getattr(planned, name), getattr(given, name)):
+                    raise ValueError(
+                        f"This plan was made for other {name}, so its guarantee does not apply."
+                    )
             promise, algorithm = f"{algorithm.answer} {algorithm.assumptions}", algorithm.algorithm
         require_algorithm(algorithm)
         header = new_header(subject, algorithm, as_seed(rng), check_solver(solver), promise)
@@ -124,14 +126,19 @@ class Experiment:
     def write_sheet(self, path: str | PathLike[str]) -> pd.DataFrame:
         """`ask`, as a CSV or .xlsx run sheet with an empty outcome column. Return its rows.
 
-        It replaces no file but a blank sheet of this experiment, and writes none once `done`.
+        It never replaces a file, and writes none once `done`. A blank sheet of these same runs is
+        left as it is.
         """
+        path = checked_table_path(path)
         with self._locked() as state:
-            refuse_overwriting_work(Path(path), state)
-            if not Path(path).parent.is_dir():
-                raise ValueError(f"The folder of {path} does not exist.")
+            finished = not state.open_runs and self._upcoming(state)["batch"] is None
+            if path.exists() and not finished and not is_blank_sheet(path, state):
+                raise ValueError(
+                    f"{path} already exists and is not a blank run sheet of this batch. Choose "
+                    "another name."
+                )
             sheet = self._sheet(state)
-            if len(sheet):
+            if not finished and not path.exists():
                 write_table(sheet, path)
             return sheet
 
@@ -273,6 +280,15 @@ def _runs(state: State, runs: Iterable[int]) -> pd.DataFrame:
 
 
 def _entries(run_ids: Any, rewards: Any) -> list[Entry]:
+    run_ids = list(run_ids) if isinstance(run_ids, Iterable) else [run_ids]
+    if isinstance(rewards, Mapping):
+        rewards = [rewards.get(run) for run in run_ids]
+    elif (
+        isinstance(rewards, pd.Series)
+        and rewards.index.is_unique
+        and set(rewards.index) == set(run_ids)
+    ):
+        rewards = rewards.loc[run_ids]  # it is indexed by run id, perhaps in another order
     ids, values = (
         np.ravel(
             np.array(

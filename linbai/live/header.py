@@ -39,6 +39,7 @@ def new_header(
             "goal": study.goal if study else "max",
             "outcome": outcome,
             "formula": study and study.formula,
+            "trials_per_run": study and study.trials_per_run,
             "promise": promise,
             "algorithm": describe(algorithm)
             | {"built_in": getattr(algorithms, name, None) is type(algorithm)},

@@ -1,13 +1,14 @@
 """Results coming back, on run sheets or one by one, and the checks that they must pass."""
 
 import math
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from linbai.live.journal import State
-from linbai.tables.cells import numbers
+from linbai.tables.cells import numbers, yes_no_as_numbers
 from linbai.tables.reader import Source, Table, read_table
 
 FAILED = ("failed", "fail")
@@ -26,8 +27,8 @@ def read_sheet(source: Source, state: State) -> list[Entry]:
     outcome = state.header["outcome"]
     if isinstance(source, pd.DataFrame) and source.index.name == "run" and "run" not in source:
         source = source.reset_index()
-    table = read_table(source, ["run", outcome])
-    cells = table.column(outcome).astype(object)
+    table = read_table(source, ["run", outcome], list(state.header["settings"]))
+    cells = yes_no_as_numbers(table.column(outcome))
     failed = cells.map(lambda cell: str(cell).casefold() in FAILED).astype(bool)
     values = numbers(
         table,
@@ -36,6 +37,7 @@ def read_sheet(source: Source, state: State) -> list[Entry]:
     )
     runs = numbers(table, table.column("run"), " This column holds the run ids that linbai wrote.")
     _check_origin(table, runs, state)
+    _check_settings(table, runs, state)
 
     entries = []
     for row, run, value, has_failed in zip(cells.index, runs, values, failed, strict=True):
@@ -62,6 +64,11 @@ def new_results(entries: list[Entry], state: State, *, correct: bool) -> dict[in
         run = int(number)
         if value is not None and abs(value) > 1e100:
             raise ValueError(f"{where}: {value} is too large to be the result of run {run}.")
+        if value is not None and (trials := state.header["trials_per_run"]) and not 0 <= value <= 1:
+            raise ValueError(
+                f"{where}: {value:g} is not a share from 0 to 1. Give the successes divided by "
+                f"the trials ({trials} per run)."
+            )
         if given.setdefault(run, value) != value:
             raise ValueError(
                 f"{where}: run {run} is given twice, as {shown(given[run])} and {shown(value)}."
@@ -79,22 +86,48 @@ def new_results(entries: list[Entry], state: State, *, correct: bool) -> dict[in
     return {run: value for run, value in given.items() if state.results.get(run, math.inf) != value}
 
 
-def refuse_overwriting_work(path: Path, state: State) -> None:
-    """Only a sheet of this experiment that nobody has filled in may be replaced."""
-    if not path.exists():
-        return
+def is_blank_sheet(path: Path, state: State) -> bool:
+    """Whether the file lists exactly the open runs of this experiment, with no result filled in."""
     try:
         table = read_table(path, ["run", "experiment", state.header["outcome"]])
-        ours = (table.column("experiment") == state.header["experiment"]).all()
-        untouched = table.cells.shape[1] == len(state.header["settings"]) + 4
-        if ours and untouched and (table.column(state.header["outcome"]) == "").all():
-            return
+        return bool(
+            (table.column("experiment") == state.header["experiment"]).all()
+            and (table.column(state.header["outcome"]) == "").all()
+            and sorted(numbers(table, table.column("run"))) == state.open_runs
+        )
     except ValueError:
-        pass
-    raise ValueError(
-        f"{path} already exists and is not a blank run sheet of this experiment. Choose another "
-        "name."
-    )
+        return False
+
+
+def _check_settings(table: Table, runs: pd.Series, state: State) -> None:
+    """Refuse a row that shows another setting than the one issued.
+
+    Spreadsheets reformat cells (007 as 7, 1-2 as a date), so only another level of the same
+    column, or a clearly different number, counts.
+    """
+    issued = runs[runs.isin(range(1, len(state.run_arms) + 1))].astype(int)
+    for name, values in state.header["settings"].items():
+        if table.find(name) is None:
+            continue
+        levels, cells = {str(value) for value in values}, table.column(name).astype(str)
+        for row, run, cell in zip(
+            issued.index, issued, cells[runs.isin(issued).to_numpy()], strict=True
+        ):
+            wanted = values[state.run_arms[run - 1]]
+            if isinstance(wanted, str):
+                differs = cell != wanted and cell in levels
+            else:
+                plain = re.fullmatch(r"-?\d+(?:\.(\d{1,2}))?", cell.replace(",", "."))
+                differs = plain is not None and abs(float(plain[0]) - wanted) > 0.501 / 10 ** len(
+                    plain[1] or ""
+                )
+            if differs:
+                raise table.error(
+                    row,
+                    name,
+                    f"run {run} was issued with {wanted}, not {cell}. If it was made with other "
+                    "settings, mark it as failed.",
+                )
 
 
 def _check_origin(table: Table, runs: pd.Series, state: State) -> None:

@@ -11,6 +11,7 @@ from designs.linalg import squared_norms
 from linbai.algorithms.estimation import Fit, Pool
 from linbai.live.journal import State
 from linbai.reporting import text
+from theory.problem import Problem
 
 _SHOWN = 6
 
@@ -82,9 +83,20 @@ def status_of(state: State) -> Status:
     done = state.upcoming is not None and state.upcoming["batch"] is None
     step = state.upcoming or (state.issued[-1] if state.issued else {})
     failed = sum(value is None for value in state.results.values())
-    leader, standings = _standings(
-        state, step.get("recommendation") if state.results or done else None
+    problem = state.problem
+    fit = Fit(
+        problem.arms, Pool(problem.n_arms, state.observations()).observation(), problem.noise_sd
     )
+    leader, standings = _standings(state, fit, step.get("recommendation"))
+    reason, unknown = (
+        _why_stopped(state, failed) if done else _waiting_for(state),
+        np.flatnonzero(~_known_targets(problem, fit)),
+    )
+    if unknown.size and (failed or done):
+        reason += (
+            f" The results cannot estimate {unknown.size:,} of the settings, such as "
+            f"{problem.labels[unknown[0]]}, so those are not ranked."
+        )
     saved = state.header["algorithm"]
     settings = saved["settings"] | ({"budget": state.budget} if state.budget else {})
     shown = [
@@ -96,7 +108,7 @@ def status_of(state: State) -> Status:
         experiment=state.header["experiment"],
         algorithm=f"{saved['name']}({', '.join(shown)})",
         done=done,
-        reason=_why_stopped(state, failed) if done else _waiting_for(state),
+        reason=reason,
         recommendation=leader,
         leader=None if leader is None else state.problem.labels[leader],
         standings=standings,
@@ -108,18 +120,20 @@ def status_of(state: State) -> Status:
     )
 
 
-def _standings(state: State, leader: int | None) -> tuple[int | None, pd.DataFrame]:
+def _known_targets(problem: Problem, fit: Fit) -> np.ndarray:
+    """The targets that the results so far can rank."""
+    measured = fit.covers(problem.targets)
+    return measured | fit.covers(problem.targets - problem.targets[0]).all()
+
+
+def _standings(state: State, fit: Fit, leader: int | None) -> tuple[int | None, pd.DataFrame]:
     problem = state.problem
-    fit = Fit(
-        problem.arms, Pool(problem.n_arms, state.observations()).observation(), problem.noise_sd
-    )
+    known = _known_targets(problem, fit)
     measured, means = fit.covers(problem.targets), fit.predict(problem.targets) * problem.noise_sd
     if (
-        leader is None
-        and len(state.results)
-        and fit.covers(problem.targets - problem.targets[0]).all()
-    ):
-        leader = int(means.argmax())
+        leader is None or not known[leader]
+    ):  # an algorithm may favour a setting whose runs all failed
+        leader = int(np.where(known, means, -np.inf).argmax()) if known.any() else None
     columns = ["target", "setting", "estimate", "behind", "low", "high"]
     if leader is None:
         return None, pd.DataFrame(columns=columns)
@@ -170,4 +184,6 @@ def _waiting_for(state: State) -> str:
         return (
             f"Running: batch {len(state.issued)} is waiting for {len(state.open_runs):,} results."
         )
-    return "Running: the next batch is ready to be issued."
+    trials = state.header["trials_per_run"] or 1
+    unit = f" Each run is {trials} trials, recorded as a share from 0 to 1." * (trials > 1)
+    return f"Running: the next batch is ready to be issued.{unit}"

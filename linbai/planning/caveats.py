@@ -9,7 +9,7 @@ from linbai.algorithms import Static
 from linbai.reporting.text import number
 from linbai.simulation.parallel import run_cells
 from linbai.simulation.summary import binomial_interval
-from linbai.simulation.trial import Trial
+from linbai.simulation.trial import Trial, is_within
 from linbai.tables.study import Study
 from theory.instance import Instance
 from theory.problem import Problem
@@ -40,7 +40,7 @@ def replay(study: Study, counts: Ints, eps: float, seed: int) -> Replay | None:
         [Trial(truth, Static(int(counts.sum()), design=counts), seed, rewards=rows)], trials
     )
     regrets = np.array([outcome.regret for outcome in outcomes])
-    successes = int((regrets <= eps).sum())
+    successes = int(is_within(regrets, eps).sum())
     low, high = (successes, successes) if trials == 1 else binomial_interval(successes, trials)
     return Replay(successes / trials, float(low), float(high), trials, float(regrets.mean()))
 

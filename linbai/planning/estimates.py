@@ -19,7 +19,7 @@ from linbai.reporting.progress import tracked
 from linbai.simulation.parallel import run_cells
 from linbai.simulation.simulate import at_budget
 from linbai.simulation.summary import binomial_interval
-from linbai.simulation.trial import Trial, Truth
+from linbai.simulation.trial import Trial, Truth, is_within
 from linbai.tables.study import Study
 from theory.instance import Instance
 
@@ -136,7 +136,7 @@ class Estimator:
             except BudgetTooSmallError:
                 return None
             curve[budget] = (
-                successes + sum(outcome.regret <= self.eps for outcome in outcomes),
+                successes + sum(is_within(outcome.regret, self.eps) for outcome in outcomes),
                 before + trials,
             )
             return 1 - curve[budget][0] / curve[budget][1]

@@ -84,13 +84,9 @@ class Search:
     def _reaching(self, weights: Floats, goal: float, tried: Guarantee | None = None) -> Guarantee:
         """The fewest runs that reach the goal, to within 0.2%. q falls about as 1/√n."""
         failing, passing = (-1 if self._made else 0), None
-        n = (
-            tried.budget
-            if tried
-            else 0
-            if self._made
-            else max(1, math.ceil(min((self.shortfall(weights) / goal) ** 2, 2.0 * MAX_RUNS)))
-        )
+        n = tried.budget if tried else 0
+        if not tried and not self._made:
+            n = max(1, math.ceil(min(self.shortfall(weights) / goal, 1e9) ** 2))
         for attempt in range(200):
             if n > MAX_RUNS:
                 raise ValueError(
@@ -102,8 +98,8 @@ class Search:
             step = max(1, n // 500)
             if passing and passing.budget - failing <= step + (step > 1):
                 break
-            ratio = (tried.shortfall / goal) ** 2
-            if attempt < 6 and ratio < math.inf:
+            ratio = min(tried.shortfall / goal, 1e9) ** 2
+            if attempt < 6 and tried.shortfall < math.inf:
                 n = math.ceil((n + self._made) * ratio) - self._made
             else:
                 n = (failing + passing.budget) // 2 if passing else max(2 * n, self._problem.rank)

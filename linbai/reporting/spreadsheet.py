@@ -8,6 +8,16 @@ import pandas as pd
 from linbai.reporting import text
 
 
+def checked_table_path(path: str | PathLike[str]) -> Path:
+    """A path that `write_table` can write."""
+    path = Path(path)
+    if path.suffix.lower() not in (".csv", ".xlsx"):
+        raise ValueError(f"{path} must end in .csv or .xlsx.")
+    if not path.parent.is_dir():
+        raise ValueError(f"The folder of {path} does not exist.")
+    return path
+
+
 def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
     """Write .xlsx if the name says so, and CSV otherwise."""
     if Path(path).suffix.lower() != ".xlsx":

@@ -143,7 +143,7 @@ def _misspecified(run: Sweep) -> Reproduction:
         "Algorithm 7": methods.RobustGEMS(_DELTA, eps=eps),
         "Static XY": methods.Static,
     }
-    results = run(cases, racers, budgets=[10_000, 1_000_000, 100_000_000])
+    results = run(cases, racers, budgets=[10**4, 10**5, 10**6, 10**7])
     results["correct"] = results.regret <= 2 * eps
     return Reproduction(
         "misspecified",

@@ -19,6 +19,11 @@ Truth = Instance | Callable[[np.random.Generator], Instance]
 _MOST_UNLIMITED_BATCHES = 200_000
 
 
+def is_within(regret: Any, eps: float) -> Any:
+    """Whether regrets are at most ``eps``, where 0.8 − 0.7 counts as 0.1."""
+    return regret <= eps * (1 + 1e-9)
+
+
 class Outcome(NamedTuple):
     """How a trial ended. ``seconds`` is the CPU time up to ``settled_at``, or else to the end."""
 
@@ -72,13 +77,13 @@ class Trial:
         context = Context(
             instance.problem, self._stream(number, 2), limit=limit, solver=self.solver
         )
-        tolerated = getattr(self.algorithm, "eps", 0) or 0
+        acceptable = is_within(instance.gaps, getattr(self.algorithm, "eps", 0) or 0)
 
         start, settled_at, settled_time = time.process_time(), math.nan, math.nan
         driver, observation, batches = Driver(self.algorithm, instance.problem, context), None, 0
         while True:
             batch = driver.advance(observation)
-            if context.recommendation is None or instance.gaps[context.recommendation] > tolerated:
+            if context.recommendation is None or not acceptable[context.recommendation]:
                 settled_at = math.nan
             elif math.isnan(settled_at):
                 settled_at, settled_time = context.spent, time.process_time()
@@ -104,7 +109,7 @@ class Trial:
             watch(context, None)
         assert context.recommendation is not None
         regret = float(instance.gaps[context.recommendation])
-        correct = regret <= tolerated
+        correct = bool(acceptable[context.recommendation])
         return Outcome(
             context.recommendation,
             correct,

@@ -11,7 +11,8 @@ import pandas as pd
 from designs.checks import Floats, as_positive, check_size
 from designs.threads import one_thread
 from designs.whitening import whiten
-from linbai.tables.cells import StudyWarning, feature, numbers, outcome_column
+from linbai.tables.cells import StudyWarning, feature, match_levels, numbers, outcome_column
+from linbai.tables.extra_rows import refuse_extra_rows
 from linbai.tables.formula import Features, Formula
 from linbai.tables.pilot import Pilot
 from linbai.tables.reader import Source, Table, read_table
@@ -78,6 +79,7 @@ def from_table(
     outcome_columns = [*model.outcomes, *([out_of] if out_of else [])]
     needed = [*model.variables, *blocks, *([] if known_sd else outcome_columns)]
     source = read_table(table, needed, outcome_columns)
+    refuse_extra_rows(source, model.variables, model.outcomes)
 
     own = _settings(source, model)
     outcomes, trials = _outcomes(source, model, out_of)
@@ -220,23 +222,10 @@ def _other_settings(source: Source | None, own: pd.DataFrame, model: Formula) ->
         check_size("The full factorial", math.prod(map(len, levels)), len(levels))
         return pd.MultiIndex.from_product(levels).to_frame(index=False)
     table = read_table(source, model.variables)
+    refuse_extra_rows(table, model.variables, model.outcomes)
     other = _settings(table, model, like=own)
     for name in own.select_dtypes("category"):
-        # The same level may be the number 5 in one table and the text "5" in the other.
-        known = {str(level).casefold(): level for level in own[name].cat.categories}
-        for level in other[name].cat.categories:
-            twin = known.get(str(level).casefold(), level)
-            if str(twin) != str(level) and level not in known.values():
-                row = table.cells.index[(other[name] == level).argmax()]
-                raise table.error(
-                    row,
-                    name,
-                    f"{level!r} differs from the pilot's {twin!r} only in letter case. Spell them "
-                    "alike.",
-                )
-        other[name] = other[name].cat.rename_categories(
-            lambda level, known=known: known.get(str(level).casefold(), level)
-        )
+        other[name] = match_levels(table, other[name], own[name])
     return other
 
 
@@ -293,17 +282,6 @@ def _outcomes(table: Table, model: Formula, out_of: str | None) -> tuple[Floats,
     if (broken := made & ~np.isfinite(values)).any():
         raise table.error(
             rows[broken.argmax()], model.outcomes[0], f"{model.outcome} is not finite."
-        )
-    if (
-        made.sum() > 3
-        and made[-1]
-        and np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-4, atol=0)
-        and values[-1] > 3 * np.nanmax(np.abs(values[:-1]))
-    ):
-        raise table.error(
-            rows[-1],
-            model.outcomes[0],
-            "this is the sum of the rows above, so it looks like a totals row. Delete it.",
         )
     if not out_of:
         return values, None

@@ -26,25 +26,18 @@ def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
 
 _PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _NAMES = {".": "point", ",": "comma"}
-_CODE = re.compile(r"0\d+")  # such as 007
+_CODE = re.compile(r"0\d+|\d{16,}")  # such as 007, or an id too long for a float
 _NOT_FINITE = re.compile(r"[-+]?(inf|infinity|nan)", re.I)
 
 
 def numbers(table: Table, cells: pd.Series, hint: str = "") -> pd.Series:
     """Finite floats, with NaN for a blank. The decimal mark is the one that the cells prove."""
     texts = {cell for cell in cells if isinstance(cell, str) and cell}
-    percent = bool(texts) and all(text.endswith("%") for text in texts)
+    percent = all(text.endswith("%") for text in texts if _looks_numeric(text))
+    percent &= all(isinstance(cell, str) for cell in cells)
     bare = {text: text.removesuffix("%").strip() if percent else text for text in texts}
     marks = {text: _marks(bare[text]) for text in texts}
-    proven = [marks[cell] for cell in cells if len(marks.get(cell, "")) == 1]
-    mark = max(".,", key=proven.count) if proven else None
-    if mark is None and any(_is_ambiguous(text) for text in bare.values()):
-        elsewhere = {
-            _marks(cell)
-            for cell in table.cells.head(2000).to_numpy().ravel()
-            if isinstance(cell, str)
-        }
-        mark = "," if "," in elsewhere and "." not in elsewhere else None
+    mark = _decimal_mark(table, [bare[cell] for cell in cells if cell in bare])
 
     def read(cell: Any) -> float | str:
         if not isinstance(cell, str):
@@ -57,12 +50,12 @@ def numbers(table: Table, cells: pd.Series, hint: str = "") -> pd.Series:
         other = "," if own == "." else "."
         if not marks[cell]:
             return f"{cell!r} is not a {'finite ' * bool(_NOT_FINITE.fullmatch(cell))}number.{hint}"
-        if _is_ambiguous(text) and other in text:
+        if _is_ambiguous(text) and (mark is None or other in text):
             return (
-                f"{cell!r} is ambiguous: it could be {text.replace(other, '')} or have a decimal "
-                f"{_NAMES[other]}"
+                f"{cell!r} is ambiguous: its mark could be decimal or could group thousands"
                 + (f", and other cells use a decimal {_NAMES[own]}" if mark else "")
-                + ". Write numbers with one decimal mark and no thousands separator."
+                + f". Write {re.sub('[.,]', '', text)} for the one, or "
+                f"{re.sub('[.,]', own, text)}0 for the other."
             )
         if own not in marks[cell]:
             return f"{cell!r} has a decimal {_NAMES[other]}, but others use a {_NAMES[own]}."
@@ -76,16 +69,41 @@ def numbers(table: Table, cells: pd.Series, hint: str = "") -> pd.Series:
     return cells.astype(object).map(values).astype(float)
 
 
+def _decimal_mark(table: Table, texts: list[str]) -> str | None:
+    """By the column's own cells, else the other columns used, else the file's separator."""
+    kinds = {text: _marks(text) for text in set(texts)}
+    if proven := [kinds[text] for text in texts if len(kinds[text]) == 1]:
+        return max(".,", key=proven.count)
+    if not any(map(_is_ambiguous, kinds)):
+        return "."
+    if any(re.fullmatch(r"\d{3}", text) for text in kinds):  # 1.250 beside 980
+        return None
+    cells = {cell for name in table.used for cell in table.column(name).unique()}
+    elsewhere = {_marks(cell) for cell in cells if isinstance(cell, str)} & set(".,")
+    if len(elsewhere) == 1:
+        return elsewhere.pop()
+    if any("," in text for text in kinds):
+        return "," if table.separator == ";" and not elsewhere else None
+    return None if elsewhere else "."
+
+
 def outcome_column(table: Table, name: str) -> pd.Series:
-    """A pilot's outcomes. NA, which R writes for a blank, is one; true and false are 1 and 0."""
-    words = {
-        "NA": "",
-        **dict.fromkeys(["TRUE", "True", "true"], 1),
-        **dict.fromkeys(["FALSE", "False", "false"], 0),
-    }
+    """A pilot's outcomes. NA, which R writes for a blank, is one."""
     cells = table.column(name).astype(object)
-    cleaned = pd.Series([words.get(cell, cell) for cell in cells], cells.index, object, name)
-    return numbers(table, cleaned, " Correct it, or leave the cell blank for a run not made.")
+    cleaned = cells.mask(cells == "NA", "")
+    return numbers(
+        table,
+        yes_no_as_numbers(cleaned),
+        " Correct it, or leave the cell blank for a run not made.",
+    )
+
+
+def yes_no_as_numbers(cells: pd.Series) -> pd.Series:
+    """True and false as 1 and 0."""
+    words = {"true": 1, "false": 0}
+    return pd.Series(
+        [words.get(str(cell).lower(), cell) for cell in cells], cells.index, object, cells.name
+    )
 
 
 def feature(table: Table, name: str, *, categorical: bool | None) -> pd.Series:
@@ -102,9 +120,9 @@ def feature(table: Table, name: str, *, categorical: bool | None) -> pd.Series:
     codes = [cell for cell in given.unique() if isinstance(cell, str) and _CODE.fullmatch(cell)]
     if categorical is None:
         categorical = bool(codes) or looks_numeric.mean() < 0.5
-        if codes and looks_numeric.all():
+        if codes and looks_numeric.mean() >= 0.5:
             warnings.warn(
-                f"Column {name!r} has leading zeros, as in {codes[0]!r}, so it is read as labels "
+                f"Column {name!r} has codes such as {codes[0]!r}, so it is read as labels "
                 f"and not as numbers. Write C({_quoted(name)}) to confirm that.",
                 StudyWarning,
                 stacklevel=2,
@@ -123,6 +141,7 @@ def feature(table: Table, name: str, *, categorical: bool | None) -> pd.Series:
 
     if looks_numeric.all() and not codes:
         values = numbers(table, cells)
+        _refuse_numeric_twins(table, given, values[~blank])
         whole = (values.dropna() % 1 == 0).all() and values.abs().max() < 2**53
         return _with_blank_level(
             table,
@@ -132,6 +151,24 @@ def feature(table: Table, name: str, *, categorical: bool | None) -> pd.Series:
     labels = cells.map(_label)
     _refuse_case_twins(table, labels)
     return _with_blank_level(table, labels.mask(blank).astype("category"), blank)
+
+
+def match_levels(table: Table, column: pd.Series, pilot: pd.Series) -> pd.Series:
+    """A second table's labels as the pilot has them: 5 may be a number here and text there."""
+    known = {_gist(_label(level)): level for level in pilot.cat.categories}
+    renamed = {}
+    for level in column.cat.categories:
+        twin = level if level in pilot.cat.categories else known.get(_gist(_label(level)), level)
+        if _label(twin) != _label(level):
+            row = table.cells.index[(column == level).argmax()]
+            raise table.error(
+                row,
+                column.name,
+                f"{level!r} differs from the pilot's {twin!r} only in letter case or punctuation. "
+                "Spell them alike.",
+            )
+        renamed[level] = twin
+    return column.cat.rename_categories(renamed)
 
 
 def _with_blank_level(table: Table, levels: pd.Series, blank: np.ndarray) -> pd.Series:
@@ -157,8 +194,26 @@ def _refuse_case_twins(table: Table, labels: pd.Series) -> None:
             raise table.error(
                 row,
                 labels.name,
-                f"{label!r} differs from {earlier!r} (row {earlier_row}) only in letter case. "
-                "Spell them alike or, if they are different levels, rename one.",
+                f"{label!r} differs from {earlier!r} (row {earlier_row}) only in letter case or "
+                "punctuation. Spell them alike or, if they are different levels, rename one.",
+            )
+
+
+def _refuse_numeric_twins(table: Table, cells: pd.Series, values: pd.Series) -> None:
+    """50 and 50.0 are one level, but 1.1 and 1.10 may be two."""
+    first: dict[float, Any] = {}
+    for row, (cell, value) in (
+        pd.DataFrame({"cell": cells.to_numpy(), "value": values.to_numpy()}, cells.index)
+        .drop_duplicates()
+        .iterrows()
+    ):
+        earlier = first.setdefault(value, cell)
+        if earlier != cell and isinstance(cell, str) and (value % 1 or "e" in cell.lower()):
+            raise table.error(
+                row,
+                cells.name,
+                f"{cell!r} and {earlier!r} are the same number. Write them alike or, if they are "
+                "different levels, add a letter to one.",
             )
 
 

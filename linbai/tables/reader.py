@@ -1,11 +1,9 @@
 """Find a table in a file: its separator, its header and its rows. Cells are not yet interpreted."""
 
-import csv
-import io
-import re
+import statistics
 import unicodedata
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
@@ -13,18 +11,13 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
-from bs4.dammit import UnicodeDammit
 
 from designs.checks import MAX_ROWS
+from linbai.tables import formats
 
 Source: TypeAlias = pd.DataFrame | str | PathLike[str]
 
-MAX_FILE_BYTES = 100_000_000
-_SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 100  # rows
-_SUMMARY = re.compile(
-    r"(grand |sub-?|column )?(totals?|sum|mean|average|avg|summe|gesamt|moyenne)\b[^=]{0,20}", re.I
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +29,8 @@ class Table:
 
     name: str
     cells: pd.DataFrame
+    separator: str | None = None  # "" for a workbook, and None for a DataFrame
+    used: tuple[str, ...] = ()
 
     def find(self, column: str) -> int | None:
         """The position of a column, whatever its letter case or spacing."""
@@ -82,21 +77,19 @@ def read_table(source: Source, columns: Sequence[str], optional: Sequence[str] =
         raise _unknown_columns(table.name, missing, table.cells.columns)
     used = [table.column(name) for name in [*columns, *optional] if table.find(name) is not None]
     filled = pd.concat(used, axis=1).astype(object) != ""
-    _refuse_summary_rows(table, filled)
     # In a file, a row with nothing in the columns used is a note; in a wide table it may be a run.
     others = (table.cells.astype(object) != "").sum(axis=1).to_numpy()
     cells = table.cells[filled.any(axis=1).to_numpy() | (others > 1)]
     if cells.empty:
         raise ValueError(f"{table.name} has no rows under its header.")
-    return Table(table.name, cells)
+    return Table(table.name, cells, table.separator, tuple(str(column.name) for column in used))
 
 
 def _read_file(path: Path, columns: Sequence[str], optional: Sequence[str]) -> Table:
     if not path.is_file():
         raise ValueError(f"There is no file {path}.")
-    _check_bytes(path, path.stat().st_size)
     workbook = zipfile.is_zipfile(path)
-    readings = _sheets(path) if workbook else _splittings(path)
+    readings = formats.sheets(path) if workbook else formats.splittings(path)
 
     wanted, desired = {_key(name) for name in columns}, {_key(name) for name in optional}
     matches, nearest = [], (0, 0, [""])
@@ -130,24 +123,19 @@ def _read_file(path: Path, columns: Sequence[str], optional: Sequence[str]) -> T
         top[at],
         at + 1,
         [*top[at + 1 :], *islice(readings[label], MAX_ROWS + 1)],
-        strict=not workbook,
+        "" if workbook else label,
     )
 
 
 def _under_header(
-    name: str, header: list[Any], header_row: int, rows: list[list[Any]], *, strict: bool
+    name: str, header: list[Any], header_row: int, rows: list[list[Any]], separator: str
 ) -> Table:
     _check_rows(name, len(rows))
     width, body = len(header), {}
+    usual = statistics.mode([width, *(len(row) for row in rows if row)])
     for number, row in enumerate(rows, start=header_row + 1):
-        if strict and any(cell != "" for cell in row[width:]):
-            raise ValueError(
-                f"{name}, row {number}: it has {len(row)} cells, but the header has {width}. "
-                "A cell that holds the separator (such as a decimal comma) must be in quotes."
-            )
-        swallowed = strict and row and len(row) < width and "\n" in row[-1]
-        if swallowed:
-            raise ValueError(f"{name}, row {number}: a quote is opened and not closed in time.")
+        if separator and (cause := formats.misalignment(row, width, usual, separator)):
+            raise ValueError(f"{name}, row {number}: {cause}")
         if any(cell != "" for cell in row) and row[:width] != header:  # joined files repeat it
             body[number] = (row + [""] * width)[:width]
     return Table(
@@ -155,81 +143,14 @@ def _under_header(
         pd.DataFrame(
             list(body.values()), index=list(body), columns=list(map(str, header)), dtype=object
         ),
+        separator,
     )
-
-
-def _splittings(path: Path) -> dict[str, Iterator[list[Any]]]:
-    """The file's rows under each separator."""
-    # A byte-order mark, else the first that fits. Statistical detectors garble short files.
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
-    if decoded is None or "\0" in decoded:
-        raise ValueError(
-            f"{path} is not text that linbai can read. Save it as CSV (UTF-8) or .xlsx."
-        )
-
-    def rows(separator: str) -> Iterator[list[Any]]:
-        reader = csv.reader(
-            io.StringIO(decoded, newline=None), delimiter=separator, skipinitialspace=True
-        )
-        try:
-            for row in reader:
-                yield [_clean(cell) for cell in row]
-        except csv.Error as error:
-            raise ValueError(
-                f"{path}, line {reader.line_num}: {error}. Is a quote left open?"
-            ) from None
-
-    return {separator: rows(separator) for separator in _SEPARATORS}
-
-
-def _sheets(path: Path) -> dict[str, Iterator[list[Any]]]:
-    """Each sheet's rows."""
-    import openpyxl
-
-    with zipfile.ZipFile(path) as archive:
-        _check_bytes(path, sum(member.file_size for member in archive.infolist()))
-    try:
-        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    except (KeyError, OSError, ValueError, SyntaxError):
-        raise ValueError(f"{path} is not an .xlsx workbook. Save it as .xlsx or CSV.") from None
-    return {
-        sheet.title: ([_clean(cell) for cell in row] for row in sheet.iter_rows(values_only=True))
-        for sheet in book.worksheets
-    }
-
-
-def _clean(cell: Any) -> Any:
-    if isinstance(cell, str):
-        text = unicodedata.normalize("NFC", cell).strip().strip("\ufeff")
-        # The apostrophe that keeps a label from running as a formula is no part of it.
-        return text[1:] if text[:1] == "'" and text[1:2] in tuple("=+-@") else text
-    return "" if pd.isna(cell) is True else cell
 
 
 def _clean_column(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column if "" in column.cat.categories else column.cat.add_categories("").fillna("")
-    return column.astype(object).map(_clean).astype(object)
-
-
-def _refuse_summary_rows(table: Table, filled: pd.DataFrame) -> None:
-    """A totals row has its word in some cell, and is the last row or leaves other cells blank."""
-    suspects = ~filled.all(axis=1).to_numpy() & filled.any(axis=1).to_numpy()
-    suspects[-3:] |= filled.any(axis=1).to_numpy()[-3:]
-    for position in range(table.cells.shape[1]):
-        cells = table.cells.iloc[:, position].astype(object)
-        for row, cell in cells[suspects].items():
-            if (
-                isinstance(cell, str)
-                and _SUMMARY.fullmatch(cell)
-                and (cells[~suspects] != cell).all()
-            ):
-                raise table.error(
-                    row,
-                    cells.name,
-                    f"{cell!r} looks like a totals row, not a run. Delete the row or, if it is "
-                    "a real level, rename it.",
-                )
+    return column.astype(object).map(formats.clean).astype(object)
 
 
 def _unknown_columns(name: str, missing: Sequence[str], headers: Iterable[Any]) -> ValueError:
@@ -245,14 +166,6 @@ def _unknown_columns(name: str, missing: Sequence[str], headers: Iterable[Any]) 
         example = next((h for h in awkward if any(_key(m) in _key(h) for m in missing)), awkward[0])
         message += f" In a formula, put a name with spaces or units in backticks: `{example[:60]}`."
     return ValueError(message)
-
-
-def _check_bytes(path: Path, size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise ValueError(
-            f"{path} holds {size / 1e6:,.0f} MB, past the size limit of {MAX_FILE_BYTES / 1e6:.0f} "
-            "MB. Keep only the columns and rows that you need."
-        )
 
 
 def _check_rows(name: str, rows: int) -> None:

@@ -15,7 +15,7 @@ from linbai import algorithms
 from linbai.algorithms.estimation import Fit
 from linbai.protocol import Batch, Context
 from linbai.simulation.rewards import reward_source
-from linbai.simulation.trial import Trial
+from linbai.simulation.trial import Trial, is_within
 from linbai.verification.simulated import Lab, SimulatedClaim
 from theory import bounds
 from theory.claims.claim import require
@@ -34,7 +34,9 @@ _TRIALS = 12  # with no failure, enough to show a chance below that at 99%
 
 def tail_bound(instance: Instance, lab: Lab) -> Parts:
     _true_dim(instance)
-    rival = int(instance.gaps.argmax())
+    distinct = (instance.targets != instance.targets[instance.best]).any(axis=1)
+    require(bool(distinct.any()), "two targets with different features")
+    rival = int(np.where(distinct, instance.gaps, -1).argmax())
     direction = (instance.targets[instance.best] - instance.targets[rival])[None]
     batch, delta = Batch(np.arange(instance.problem.n_arms), 3), 0.1
     width = math.sqrt(
@@ -66,7 +68,9 @@ def lemma1(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts
 
     gaps = lab.trials("runs", _TRIALS, instance, gems, measure=worst_survivor)
     yield Inequality(
-        lab.chance(gap > eps for gap in gaps), _DELTA, f"n = {rounds}, B = {budget:.6g}"
+        lab.chance(not is_within(gap, eps) for gap in gaps),
+        _DELTA,
+        f"n = {rounds}, B = {budget:.6g}",
     )
 
 
@@ -167,7 +171,7 @@ def theorem3(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Par
         def watch(context: Context, batch: Batch | None) -> bool:
             loop, arm = context.notes.get("loop", 0), context.recommendation
             if batch is None or loop > last:
-                faults.append(arm is None or instance.gaps[arm] > 2 * eps)
+                faults.append(arm is None or not is_within(instance.gaps[arm], 2 * eps))
             else:
                 faults.append(loop > 0 and context.spent + batch.total > samples)
             return loop > last + 1
@@ -202,7 +206,7 @@ def _at_budget(instance: Instance, lab: Lab, bound: Any, algorithm: Any, tolerat
     if budget < math.inf:
         runs = lab.trials("runs", _TRIALS, instance, algorithm(budget))
         yield Inequality(
-            lab.chance(run.regret > tolerated for run in runs),
+            lab.chance(not is_within(run.regret, tolerated) for run in runs),
             max(bound(budget), 1e-300),
             f"budget = {budget:.3g}",
         )

@@ -191,3 +191,9 @@ def test_static_designs():
     assert exact_run(instance, alg.Static(10, design="g")).counts.tolist() == [5, 5, 0]
     with pytest.raises(ValueError, match="cannot compare all the targets"):
         exact_run(instance, alg.Static(9, design=[9, 0, 0]))
+
+
+def test_algorithm_2_says_when_no_round_is_affordable():
+    remote = lb.Instance([[1.0], [2.0]], [1e-8], targets=[[0], [1e8]])
+    with pytest.raises(ValueError, match="no round is affordable"):
+        lb.run(remote, alg.AdaptiveGEMS(0.05), horizon=1000)

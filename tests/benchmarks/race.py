@@ -7,6 +7,8 @@ so that none is chosen to suit a method. Designs use the Newton engine.
 """
 
 import argparse
+import sys
+import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -19,6 +21,8 @@ from tabulate import tabulate
 import linbai as lb
 from linbai import algorithms as alg
 from linbai.reporting.text import number
+
+SLOW = ("Peace", "LinearExploration", "GSE")  # on thousands of arms, they get fewer trials
 
 simulate = partial(lb.simulate, rng=0, n_jobs=-1, solver="newton")
 
@@ -50,6 +54,7 @@ def instances(data):
 
 
 def cell(instance, algorithm, trials, show, **options):
+    print(time.strftime("%X"), algorithm, instance.problem, file=sys.stderr)
     try:
         results = simulate(instance, {"it": algorithm}, trials=trials, **options)
     except ValueError as refusal:
@@ -137,9 +142,10 @@ def budget(data):
     columns = {}
     for name, instance in instances(data).items():
         size = int(float(f"{4 * lb.rho_star(instance, tol=1e-2).value:.2g}"))
-        trials = 400 if instance.arms.size < 10_000 else 40
+        large = instance.arms.size > 10_000
         columns[f"{name}, T = {size:,}"] = [
-            cell(instance, make(size), trials, error) for make in methods.values()
+            cell(instance, make(size), (10 if label in SLOW else 200) if large else 400, error)
+            for label, make in methods.items()
         ]
     return zip(methods, *columns.values(), strict=True), ["Error in %", *columns]
 

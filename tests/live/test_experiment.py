@@ -202,3 +202,46 @@ def test_a_foreign_or_scrambled_sheet_is_refused(start):
         ours.record(theirs.sheet().assign(outcome=1.0))
     with pytest.raises(ValueError, match="sorted separately"):
         ours.record(sheet.assign(arm=np.sort(sheet.arm)))
+    with pytest.raises(ValueError, match="was issued with arm"):
+        ours.record(sheet.assign(setting=sorted(sheet.setting)))
+
+
+def test_results_indexed_by_run_are_aligned(start):
+    experiment = start(alg.Static(6))
+    runs = experiment.ask().index
+    experiment.tell(runs[:3], pd.Series([30.0, 10.0, 20.0], index=[3, 1, 2]))
+    experiment.tell(runs[3:], {6: 60, 5: 50, 4: 40})
+    assert experiment.observations().outcome.tolist() == [10, 20, 30, 40, 50, 60]
+
+
+@pytest.mark.parametrize("name", ["Static", "TrackBudget"])
+def test_a_setting_whose_runs_all_failed_is_not_recommended(start, name):
+    experiment = start(BUILT_IN[name], lb.Problem(np.eye(3)))
+    while len(runs := experiment.ask()):
+        experiment.fail(runs.index[runs.arm == 0])
+        experiment.tell(runs.index[runs.arm > 0], -10.0 * runs.arm[runs.arm > 0])
+    assert experiment.recommendation == 1
+    assert "such as arm 0" in experiment.status().reason
+
+
+def test_proportions_are_recorded_as_shares(start, pilot):
+    study = lb.from_table(
+        pilot.assign(y=pilot.y.round(), n=40), "y ~ variety", goal="max", out_of="n"
+    )
+    experiment = start(alg.Static(6), study)
+    assert "40 trials" in experiment.status().reason
+    with pytest.raises(ValueError, match="21 is not a share"):
+        experiment.tell(experiment.ask().index[0], 21)
+
+
+def test_a_plan_for_other_noise_is_refused(start):
+    with pytest.raises(ValueError, match="other noise_sd"):
+        start(lb.plan(lb.Problem(np.eye(2)), eps=1), lb.Problem(np.eye(2), noise_sd=9))
+
+
+def test_a_sheet_is_never_rewritten(start, tmp_path):
+    experiment, path = start(), tmp_path / "sheet.csv"
+    experiment.write_sheet(path)
+    path.write_text(annotated := f"Bench 3\n{path.read_text()}")
+    experiment.write_sheet(path)
+    assert path.read_text() == annotated

@@ -141,7 +141,7 @@ def test_buchwald_hartwig(data):
         ({}, "exactly one of eps"),
         ({"eps": 1, "budget": 9}, "exactly one of eps"),
         ({"eps": 0}, "no budget finds the exact best"),
-        ({"eps": 1e-12}, "Choose a larger one"),
+        ({"eps": 1e-200}, "Choose a larger one"),
         ({"eps": 1, "confidence": 0.05}, "Did you mean confidence=0.95"),
         ({"eps": 1, "confidence": 95}, "between 0 and 1"),
         ({"budget": 2}, "budget=3 or more works"),

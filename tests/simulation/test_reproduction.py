@@ -31,7 +31,7 @@ def test_doubling_overshoots():
 
 
 def test_validation_beats_a_wrong_model():
-    correct = lb.reproduce("misspecified", trials=1).results.correct.sel(budget=1e8, trial=0)
+    correct = lb.reproduce("misspecified", trials=1).results.correct.sel(budget=1e7, trial=0)
     assert correct.sel(instance="degree 5").all()
     assert not correct.sel(instance="degree 1", algorithm="Static XY")
 

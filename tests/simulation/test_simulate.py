@@ -136,3 +136,7 @@ def test_an_undeclared_endless_algorithm_is_stopped(monkeypatch):
     monkeypatch.setattr("linbai.simulation.trial._MOST_UNLIMITED_BATCHES", 50)
     with pytest.raises(ValueError, match="give a horizon"):
         lb.run(TWO, Script((1,) * 99))
+
+
+def test_a_regret_of_exactly_eps_is_correct():
+    assert lb.run(lb.instances.standard_basis([0.8, 0.7]), Script((1,), eps=0.1)).correct

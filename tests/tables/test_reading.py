@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -66,6 +67,7 @@ def test_labels_that_look_like_something_else(tmp_path):
     [
         ("1,250;2,5", [1.25, 2.5]),
         ("1.250;2.500", [1.25, 2.5]),
+        ("1,250;2,500", [1.25, 2.5]),
         ("1.250,5;−2,5", [1250.5, -2.5]),
         ("1,250.5;1e-3", [1250.5, 0.001]),
         ("5%;7.5%", [5, 7.5]),
@@ -90,6 +92,10 @@ def test_numbers(tmp_path, cells, values):
             r"row 6, column 'variety': 'b' differs from 'B' \(row 4\) only in letter case",
         ),
         ("Total;6;11", r"row 6, column 'variety': 'Total' looks like a totals row"),
+        ("B Total;3;7,5\nC;1,5;2", r"row 6, column 'variety': 'B Total' looks like a totals row"),
+        ("Overall mean;1,5;2,75", r"'Overall mean' looks like a totals row"),
+        ("\nSource: lab book", r"row 7, column 'variety'.*looks like a note"),
+        ('A;1,5;"3\nB;1,5;2', r"row 6: a quote is opened"),
         ("A;1,5;3;5", r"row 6: it has 4 cells, but the header has 3"),
         ('"A;1,5;3\nB;1,5;2', r"row 6: a quote is opened"),
     ],
@@ -97,6 +103,50 @@ def test_numbers(tmp_path, cells, values):
 def test_what_is_ambiguous_is_named(tmp_path, last_row, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, f"variety;dose;y\nA;0,5;1\nA;2,5;2,5\nB;0,5;3\nB;2,5;4,5\n{last_row}\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "formula", "message"),
+    [
+        ("x;y\n1;1.250\n2;980\n3;870\n", "y ~ x", "'1.250' is ambiguous"),
+        ("x;y;z\n0,5;1.250;3.10\n1,5;1.100;1\n", "y ~ x", "'1.250' is ambiguous"),
+        ("x,y\n1.1,1\n1.10,5\n1.2,2\n", "y ~ C(x)", "'1.10' and '1.1' are the same number"),
+        ("x,y,note\n1,2,\n2,3,\n1,2,3,\n", "y ~ x", "row 4: it has 4 cells"),
+        ("x y z\n1 2 3\n2 3 4\n3   7\n", "y ~ x", "row 4: it has too few cells"),
+        ("x,y\nlow,1\nhigh,2\nlow.,3\n", "y ~ x", "'low.' differs from 'low'"),
+    ],
+)
+def test_what_would_be_silently_misread(tmp_path, content, formula, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, content, formula)
+
+
+def test_real_levels_and_notes_may_say_total(tmp_path):
+    content = "knee,y,note\nTotal,1,\nPartial,3,\nTotal,2,\nPartial,5,total loss\nTotal,1,\n"
+    assert read(tmp_path, content, "y ~ knee").pilot_counts.tolist() == [3, 2]
+
+
+def test_accents_match_however_they_are_composed(tmp_path):
+    found = read(tmp_path, "x\nCafe\u0301\nCafé\nTea\n", "~ x", noise_sd=1)
+    assert found.settings.x.tolist() == ["Café", "Tea"]
+
+
+def test_a_workbooks_cells_are_read_as_they_are_shown(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("lot", "y"), (7, 0.05), (7, 0.07), (12, 0.2), (12, None)]:
+        book.active.append(row)
+    for lot, share in book.active["A2:B5"]:
+        lot.number_format, share.number_format = "000", "0%"
+    book.save(tmp_path / "book.xlsx")
+    found = lb.from_table(tmp_path / "book.xlsx", "y ~ C(lot)", goal="max")
+    assert (found.settings.lot.tolist(), found.instance.means) == (
+        ["007", "012"],
+        pytest.approx([6, 20]),
+    )
+    book.active["B5"] = "=B4*2"
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(ValueError, match="row 5, column 'y': '=B4"):
+        lb.from_table(tmp_path / "book.xlsx", "y ~ C(lot)", goal="max")
 
 
 def test_names_with_units_work_and_the_message_shows_how(tmp_path, pilot, study):

@@ -153,3 +153,11 @@ def test_the_sphere_follows_appendix_f():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_rounding_error_is_not_misspecification():
+    for seed in range(5):
+        arms = np.random.default_rng(seed).normal(size=(8, 4))
+        assert lb.Instance(arms, np.linalg.lstsq(arms, arms[:, 0])[0]).intrinsic_dim == 1
+    cancelling = lb.Instance(np.c_[arms[:, :3], arms[:, 2] / 1000], [1, 0, 0.3, -300])
+    assert lb.complexity(cancelling).misspecification.values.tolist() == [0] * 4

@@ -157,3 +157,8 @@ def test_a_faulty_conjecture_is_an_error_with_its_instance(conjecture):
     found = lb.falsify(conjecture, rng=0)
     assert found.verdict == "error"
     assert isinstance(found.counterexample, lb.Instance)
+
+
+def test_tied_targets_do_not_refute_the_tail_bound():
+    for arms, verdict in [(np.ones((2, 2)), "not applicable"), (np.eye(2), "holds")]:
+        assert lb.CLAIMS["tail_bound"].check(lb.Instance(arms, [1, 1])).verdict == verdict
