@@ -232,11 +232,11 @@ def _finish(ax: Axes, lines: list[Any], labels: Iterable[str], *, log: str) -> A
             if high < 300 * low:
                 axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axis.set_major_formatter(
-                FuncFormatter(lambda value, _: number(value) if value < 1e7 else f"{value:.0e}")
+                FuncFormatter(lambda value, _: number(value) if value < 1e9 else f"{value:.0e}")
             )
             axis.set_minor_formatter(NullFormatter())
     if lines:
-        legend = ax.legend(lines, ["line"] * len(lines), frameon=False, fontsize="small")
+        legend = ax.legend(lines, ["line"] * len(lines), edgecolor="none", fontsize="small")
         for entry, label in zip(legend.get_texts(), labels, strict=True):
             entry.set_text(_literal(label))  # set afterwards, or a leading underscore would hide it
     ax.spines[["top", "right"]].set_visible(False)

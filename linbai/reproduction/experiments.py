@@ -69,8 +69,8 @@ def _section7(run: Sweep) -> Reproduction:
         "Tables 1 and 2 and Figure 1 of Zhu et al.: d* = 9, D = 10, a horizon of 20 million.",
         _against_paper(results, {"RAGE": [100, 98, 56, 62], "Algorithm 2": [100] * 4}),
         f"{_SETTLING} At the two smallest gaps RAGE cannot resolve the leaders within the horizon, "
-        "so its success is close to a coin toss, and the printed 62% is within sampling error of "
-        "that.",
+        "so its success is close to a coin toss. Every gap uses the same random streams, so the "
+        "rows are not independent, and Algorithm 2, which the gap does not affect, repeats exactly.",
         results,
         _panels=[titled(partial(plots.sample_complexity, results), "Figure 1")],
     )
@@ -84,7 +84,9 @@ def _appendix_f(run: Sweep) -> Reproduction:
         "Tables 3 and 4 and Figure 2 of Zhu et al.: 100 random unit arms, d* = 5, a horizon of "
         "50,000.",
         _against_paper(results, {"RAGE": [100, 100, 98, 95], "Algorithm 2": [91, 98, 97, 98]}),
-        f"{_SETTLING} Each trial draws a fresh instance. Designs use the Newton engine.",
+        f"{_SETTLING} Each trial draws a fresh instance. Designs use the Newton engine. From "
+        "D = 50 on, little more than RAGE's first round fits in the horizon, and its answer is that "
+        "round's best estimate; the paper does not say what RAGE recommends when it is cut off.",
         results,
         _panels=[titled(partial(plots.sample_complexity, results), "Figure 2")],
     )
@@ -94,11 +96,11 @@ def _large(run: Sweep) -> Reproduction:
     cases = {
         f"{kind} θ": partial(_sphere, 1000, 200, kind == "flat") for kind in ("decaying", "flat")
     }
-    results = run(cases, _RIVALS, horizon=2_000_000, solver="newton", timed=True)
+    results = run(cases, _RIVALS, horizon=700_000, solver="newton", timed=True)
     return Reproduction(
         "large",
-        "Appendix F at the size that the paper left open: 1,000 arms, D = 200, a horizon of 2 "
-        "million.",
+        "Appendix F at the size that the paper left open: 1,000 arms, D = 200, a horizon of "
+        "700,000.",
         _against_paper(results, {}),
         f"{_SETTLING} Each trial draws a fresh instance. Designs use the Newton engine.",
         results,

@@ -66,11 +66,6 @@ class Formula:
         """The left side, as the user would write it."""
         return self._restore(self._left).strip() or None
 
-    @property
-    def transforms_outcome(self) -> bool:
-        """Whether the left side is more than a column's name."""
-        return bool(self.outcomes) and not _ALIAS.fullmatch(self._left.strip())
-
     def features(self, settings: pd.DataFrame) -> Features:
         """Evaluate the right side."""
         data = self._with_aliases(settings)
