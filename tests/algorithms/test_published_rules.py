@@ -72,9 +72,10 @@ def test_gems_keeps_to_the_problems_nested_models():
 
 def test_algorithm_2_finds_the_best_in_the_small_model():
     result = lb.run(SECTION_7, alg.AdaptiveGEMS(0.05), horizon=100_000, rng=1)
-    deciding = result.trace[result.trace.samples == result.settled_at]
-    assert (result.correct, result.stopped, deciding.dimension.item()) == (True, False, 9)
-    assert deciding.stage.item() == "GEMSc(n=4, B=256)"
+    deciding = result.trace[result.trace.loop == 5].iloc[-1]
+    assert (result.correct, result.stopped, deciding.dimension) == (True, False, 9)
+    assert deciding.stage == "GEMSc(n=4, B=256)"
+    assert result.settled_at in (deciding.samples, 0)  # 0 when the opening guess is lucky
     robust = exact_run(SECTION_7, alg.AdaptiveGEMS(0.05, base=2, misspecified=True), horizon=10**5)
     assert robust.trace.stage.str.startswith("GEMSm").all()
 

@@ -47,19 +47,16 @@ def program(kind, n_arms, dim, seed):
 
 
 def picos_design(arms, directions):
-    """The second-order cone form, as PICOS's own examples state optimal designs."""
+    """A(λ) ⪰ yyᵀ for each y, with the least mass. CVXOPT fails on the second-order cone form."""
     import picos
 
-    weights, worst = picos.RealVariable("weights", len(arms), lower=0), picos.RealVariable("worst")
-    mix, cost = (picos.RealVariable(name, (len(arms), len(directions))) for name in ("mix", "cost"))
+    mass, rows = picos.RealVariable("mass", len(arms), lower=0), picos.Constant(arms)
+    information = (rows.T * picos.diag(mass) * rows).hermitianized
     problem = picos.Problem()
-    problem.minimize = worst
-    problem += picos.Constant(arms.T) * mix == directions.T, picos.sum(weights) == 1
-    for j in range(len(directions)):
-        problem += picos.sum(cost[:, j]) <= worst
-        problem += [abs(mix[i, j]) ** 2 <= cost[i, j] * weights[i] for i in range(len(arms))]
+    problem.minimize = picos.sum(mass)
+    problem += [information >> np.outer(y, y) for y in directions / np.abs(directions).max()]
     problem.solve(solver="cvxopt", primals=None)
-    found = np.maximum(np.ravel(weights.np), 0)
+    found = np.maximum(np.ravel(mass.np), 0)
     return found / found.sum()
 
 
@@ -67,7 +64,7 @@ def designs(_):
     rows = []
     for engine, kind, n_arms, dim, rival, target in [
         ("cvxpy", "rho*", 100, 10, textbook_cvxpy, 50),
-        ("cvxpy", "rho*", 30, 6, picos_design, None),
+        ("cvxpy", "rho*", 100, 10, picos_design, None),
         ("newton", "XY", 100, 25, frank_wolfe, 10),
         ("newton", "rho*", 100, 50, frank_wolfe, 8),
         ("newton", "rho*", 10_000, 20, frank_wolfe, 8),
