@@ -12,6 +12,7 @@ from linbai.algorithms.features import StandardFeatures
 
 _FLAT = 1e-9  # a prior precision that matters only where there are no data at all
 _PRIOR_SDS = 2.5 ** np.arange(-7, 8)
+_FULL_MODEL_PRIOR = 0.1  # that every feature matters does not grow less likely with more of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,10 @@ def least_squares(features: StandardFeatures, pool: Pool, noise_sd: float) -> Po
 
 
 def model_average(features: StandardFeatures, pool: Pool, noise_sd: float) -> Posterior:
-    """Nested models, equally likely, with coefficients N(0, τ²) and τ on a wide geometric grid."""
+    """Nested models with coefficients N(0, τ²), and τ on a wide geometric grid.
+
+    A tenth of the prior is set aside for the full model. All the models share the rest equally.
+    """
     rank = features.arms.shape[1]
     precisions = np.repeat(_PRIOR_SDS[:, None] ** -2.0, rank, axis=1)
     if np.ptp(features.arms[:, 0]) < 1e-9:  # an intercept says nothing of the effects' size
@@ -66,7 +70,10 @@ def model_average(features: StandardFeatures, pool: Pool, noise_sd: float) -> Po
     roots, scores = _factorise(features, pool, noise_sd, precisions)
     gains = scores**2 / 2 + np.log(np.einsum("sii->si", roots)) + np.log(precisions) / 2
     chances = np.zeros_like(scores)
-    chances[:, features.ends - 1] = softmax(np.cumsum(gains, axis=1)[:, features.ends - 1])
+    prior = np.full(len(features.ends), (1 - _FULL_MODEL_PRIOR) / len(features.ends))
+    prior[-1] += _FULL_MODEL_PRIOR
+    evidence = np.cumsum(gains, axis=1)[:, features.ends - 1]
+    chances[:, features.ends - 1] = softmax(evidence + np.log(prior))
     return Posterior(roots, scores, chances)
 
 

@@ -18,7 +18,7 @@ from theory.schedules import ceil_log
 
 _FIRST_TOL = 0.05
 _GROWTH = 1.5  # of the pulls so far, from one batch to the next
-_FULL_MODEL_SHARE = 0.15  # a small model alone would starve the arms that could refute it
+_FULL_MODEL_SHARE = 0.5  # a small model alone would starve the arms that could refute it
 _SOFT_MAXIMUM = 3
 _RIVALS = 100
 _CANDIDATE_ARMS = 500
@@ -40,8 +40,8 @@ class TrackBudget(FixedBudget):
         At most this many, apart from validation.
     select_model : bool
         Average over the nested models by their posterior probability, and recommend the target
-        most often best. It helps when the later features matter little, and costs a little when
-        they all do.
+        most often best. It helps when the later features matter little. When they all matter, it
+        can double the error.
     eps : float
         The shortfall that counts as correct. Rivals closer than that get less attention.
     validation : float

@@ -70,7 +70,7 @@ def test_model_averaging_matches_the_marginal_likelihood():
         ]
         for sd in posterior._PRIOR_SDS
     ]
-    assert found.chances == pytest.approx(softmax(evidence), abs=1e-8)
+    assert found.chances == pytest.approx(softmax(evidence + np.log([0.3, 0.3, 0.4])), abs=1e-8)
     draws, (mean, covariance) = found.draw(200_000, rng), found.moments()
     assert draws.mean(axis=0) == pytest.approx(mean, abs=0.01)
     assert np.cov(draws.T) == pytest.approx(covariance, abs=0.01)

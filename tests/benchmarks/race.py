@@ -2,8 +2,8 @@
 
     python tests/benchmarks/race.py [targets budget confidence] [--data FOLDER]
 
-Every budget is 4ρ*, rounded to two digits,
-so that none is chosen to suit a method. Designs use the Newton engine.
+Every budget is 4ρ*, rounded to two digits, so that none is chosen to suit a method. Designs use the
+Newton engine.
 """
 
 import argparse
