@@ -26,6 +26,7 @@ def save_figure(
     figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
     for position, panel in enumerate(panels, start=1):
         panel(ax=figure.add_subplot(rows, columns, position))
+    _share_legend(figure)
     # In SVG, text is left to the viewer's fonts, which cover more scripts than Matplotlib's.
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         if kind == "svg":
@@ -36,6 +37,17 @@ def save_figure(
 def titled(panel: Panel, title: str) -> Panel:
     """The panel with a title, which stays text."""
     return partial(_draw_titled, panel, title)
+
+
+def _share_legend(figure: Figure) -> None:
+    """Where every panel has the same legend, keep one, beside the last panel and off the data."""
+    legends = [legend for ax in figure.axes if (legend := ax.get_legend())]
+    entries = {tuple(entry.get_text() for entry in legend.get_texts()) for legend in legends}
+    if 1 < len(legends) == len(figure.axes) and len(entries) == 1:
+        for legend in legends[:-1]:
+            legend.remove()
+        legends[-1].set_loc("upper left")
+        legends[-1].set_bbox_to_anchor((1, 1))
 
 
 def _draw_titled(panel: Panel, title: str, *, ax: Any) -> None:

@@ -1,6 +1,7 @@
 """Run cells of trials in chunks: here, on local processes, or on a Dask cluster."""
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -47,6 +48,10 @@ def run_cells(
         if scheduler and tasks:
             stack.enter_context(_cluster(scheduler))
             n_jobs = -1
+        # joblib replaces a worker that has grown, as ours do while their memos fill. No work is
+        # lost, and a worker that dies raises an error instead.
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
         results = joblib.Parallel(
             n_jobs, batch_size=1, return_as="generator_unordered", max_nbytes=None
         )(tasks)
