@@ -70,7 +70,7 @@ def _section7(run: Sweep) -> Reproduction:
         _against_paper(results, {"RAGE": [100, 98, 56, 62], "Algorithm 2": [100] * 4}),
         f"{_SETTLING} At the two smallest gaps RAGE cannot resolve the leaders within the horizon, "
         "so its success is close to a coin toss. Every gap uses the same random streams, so the "
-        "rows are not independent, and Algorithm 2, which the gap does not affect, repeats exactly.",
+        "rows are not independent. Algorithm 2, which the gap does not affect, repeats exactly.",
         results,
         _panels=[titled(partial(plots.sample_complexity, results), "Figure 1")],
     )
@@ -85,8 +85,8 @@ def _appendix_f(run: Sweep) -> Reproduction:
         "50,000.",
         _against_paper(results, {"RAGE": [100, 100, 98, 95], "Algorithm 2": [91, 98, 97, 98]}),
         f"{_SETTLING} Each trial draws a fresh instance. Designs use the Newton engine. From "
-        "D = 50 on, little more than RAGE's first round fits in the horizon, and its answer is that "
-        "round's best estimate; the paper does not say what RAGE recommends when it is cut off.",
+        "D = 50 on, little more than RAGE's first round fits in the horizon, and its answer is "
+        "that round's best estimate; the paper does not say what RAGE recommends when cut off.",
         results,
         _panels=[titled(partial(plots.sample_complexity, results), "Figure 2")],
     )
