@@ -41,7 +41,7 @@ class TrackBudget(FixedBudget):
     select_model : bool
         Average over the nested models by their posterior probability, and recommend the target
         most often best. It helps when the later features matter little. When they all matter, it
-        can double the error.
+        raises the error.
     eps : float
         The shortfall that counts as correct. Rivals closer than that get less attention.
     validation : float
