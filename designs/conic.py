@@ -147,5 +147,6 @@ def _run(problem: cp.Problem, options: dict[str, Any]) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
         problem.solve(warm_start=False, **options)
-    if problem.status not in cp.settings.SOLUTION_PRESENT or not np.isfinite(problem.value):
+    value = np.asarray(problem.value, dtype=float)
+    if problem.status not in cp.settings.SOLUTION_PRESENT or not np.isfinite(value):
         raise cp.SolverError(f"the solver ended with status {problem.status}")

@@ -48,7 +48,8 @@ def change_of_measure(instance: Instance) -> Interval:
     if times.value is None:
         raise CertificationError("The change-of-measure program was not solved.")
 
-    found = np.maximum(times.value, 0) + 1e-8 * times.value.sum()
+    solved = np.asarray(times.value, dtype=float)
+    found = np.maximum(solved, 0) + 1e-8 * solved.sum()
     closest = np.linalg.solve((arms.T * found) @ arms, normals.T).T
     shifts = np.vstack([closest, [np.asarray(block.dual_value)[-1, :-1] for block in blocks]])
     reach = np.einsum("ij,ij->i", shifts, np.vstack([normals, normals]))
