@@ -21,7 +21,7 @@ def checked_table_path(path: str | PathLike[str]) -> Path:
 def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
     """Write .xlsx if the name says so, and CSV otherwise."""
     if Path(path).suffix.lower() != ".xlsx":
-        content = text.csv(frame)
+        content = text.csv(_whole_columns_as_integers(frame))
         # Without a byte-order mark, Excel misreads anything beyond ASCII.
         Path(path).write_text(content, encoding="utf-8" if content.isascii() else "utf-8-sig")
         return
@@ -41,3 +41,10 @@ def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
             elif not pd.isna(value):
                 cell.value = value
     book.save(path)
+
+
+def _whole_columns_as_integers(frame: pd.DataFrame) -> pd.DataFrame:
+    """Show 230 as it was typed. Mixed columns keep 980.0, which tells 1.125 from 1,125."""
+    floats = frame.select_dtypes(float)
+    whole = ((floats == floats.round()) & (floats.abs() < 2**53)).all()
+    return frame.astype(dict.fromkeys(floats.columns[whole], "int64"))
