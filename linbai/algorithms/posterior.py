@@ -12,7 +12,7 @@ from linbai.algorithms.features import StandardFeatures
 
 _FLAT = 1e-9  # a prior precision that matters only where there are no data at all
 _PRIOR_SDS = 2.5 ** np.arange(-7, 8)
-_FULL_MODEL_PRIOR = 0.1  # that every feature matters does not grow less likely with more of them
+_FULL_MODEL_PRIOR = 0.1  # a uniform prior alone would make the full model rarer as features grow
 
 
 @dataclass(frozen=True, eq=False)
