@@ -1,22 +1,81 @@
 """Certified optimal designs: arms and directions in; weights, a proof and whole runs out.
 
-Internal to linbai, which exports the public names.
+This is the front door: `linbai` imports these names, and none of the modules behind them. It is
+internal to linbai, which exports the public names.
 """
 
 from designs.certificate import Certificate
+from designs.checks import (
+    MAX_ROWS,
+    MAX_RUNS,
+    Floats,
+    Ints,
+    as_count,
+    as_matrix,
+    as_positive,
+    as_probability,
+    as_vector,
+    check_size,
+    read_only,
+)
 from designs.design import Design
-from designs.errors import CertificationError, NotEstimableError, RankWarning
-from designs.solve import evaluate_design, g_design, minimax_design, xy_at_most, xy_design
+from designs.errors import CertificationError, NotEstimableError, NumericalError, RankWarning
+from designs.guard import call_users, disown, numerics
+from designs.information import Information, orthonormal_columns, rank_of
+from designs.interval import Interval
+from designs.linalg import largest, pivots, quick_inverse_root, squared_norms
+from designs.rounding import apportion
+from designs.solve import (
+    THRESHOLD_TOLERANCE,
+    adopt_design,
+    check_solver,
+    evaluate_design,
+    g_design,
+    minimax_design,
+    rough_xy_bracket,
+    xy_at_most,
+    xy_design,
+)
+from designs.variances import Variances
 
 __all__ = [
+    "MAX_ROWS",
+    "MAX_RUNS",
+    "THRESHOLD_TOLERANCE",
     "Certificate",
     "CertificationError",
     "Design",
+    "Floats",
+    "Information",
+    "Interval",
+    "Ints",
     "NotEstimableError",
+    "NumericalError",
     "RankWarning",
+    "Variances",
+    "adopt_design",
+    "apportion",
+    "as_count",
+    "as_matrix",
+    "as_positive",
+    "as_probability",
+    "as_vector",
+    "call_users",
+    "check_size",
+    "check_solver",
+    "disown",
     "evaluate_design",
     "g_design",
+    "largest",
     "minimax_design",
+    "numerics",
+    "orthonormal_columns",
+    "pivots",
+    "quick_inverse_root",
+    "rank_of",
+    "read_only",
+    "rough_xy_bracket",
+    "squared_norms",
     "xy_at_most",
     "xy_design",
 ]

@@ -7,10 +7,10 @@ import numpy as np
 
 from designs.certificate import Certificate
 from designs.checks import Floats, Ints, as_count
+from designs.guard import numerics
 from designs.interval import Interval
 from designs.program import Program
 from designs.rounding import reduce_support, round_design
-from designs.threads import one_thread
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +60,7 @@ class Design:
         NotEstimableError
             If ``n`` is too small. The message names an ``n`` that works.
         """
-        with one_thread():
+        with numerics():
             return round_design(self._program, self.weights, self.value, as_count("n", n, least=0))
 
     def sparse_weights(self, negligible: float = 0.0) -> Floats:
@@ -71,7 +71,7 @@ class Design:
         kept = np.where(self.weights < negligible, 0, self.weights)
         if self._program.length == 0:
             return np.eye(1, len(kept))[0]
-        with one_thread():
+        with numerics():
             if self._program.root(kept) is None:
                 kept = self.weights
             return reduce_support(self._program.arms, kept / kept.sum())

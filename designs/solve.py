@@ -12,8 +12,8 @@ from designs.checks import MAX_PAIRED_TARGETS, Floats, as_matrix, as_positive, a
 from designs.design import Design
 from designs.directions import Directions, Listed, Pairs
 from designs.errors import CertificationError, NotEstimableError
+from designs.guard import numerics
 from designs.program import Program, precondition
-from designs.threads import one_thread
 
 SOLVERS = ("auto", "cvxpy", "newton")
 CVXPY_REACH = (15, 1000)  # the largest rank and number of arms that "auto" sends to CVXPY
@@ -84,7 +84,7 @@ def xy_design(
     return _solve(matrix, _pairs(matrix, targets), solver, tol)
 
 
-@one_thread()
+@numerics()
 def xy_at_most(arms: ArrayLike, targets: ArrayLike, limit: float, *, solver: str = "auto") -> bool:
     """Whether the XY value is at most ``limit``, to `THRESHOLD_TOLERANCE`.
 
@@ -102,7 +102,7 @@ def xy_at_most(arms: ArrayLike, targets: ArrayLike, limit: float, *, solver: str
     raise CertificationError(f"Could not decide whether the XY value is at most {limit:g}.")
 
 
-@one_thread()
+@numerics()
 def rough_xy_bracket(arms: ArrayLike, targets: ArrayLike) -> tuple[float, float]:
     """Bounds on the XY value from the warm-up alone. They settle most comparisons with a limit."""
     matrix = as_matrix("arms", arms)
@@ -113,7 +113,7 @@ def rough_xy_bracket(arms: ArrayLike, targets: ArrayLike) -> tuple[float, float]
     return bracket.lower * program.length**2, bracket.upper * program.length**2
 
 
-@one_thread()
+@numerics()
 def evaluate_design(arms: ArrayLike, directions: ArrayLike, weights: ArrayLike) -> float:
     """The largest variance max_j y_jᵀ A(weights)⁻¹ y_j, or inf if a direction is not estimable.
 
@@ -138,7 +138,7 @@ def evaluate_design(arms: ArrayLike, directions: ArrayLike, weights: ArrayLike) 
         return np.inf
 
 
-@one_thread()
+@numerics()
 def adopt_design(
     arms: Floats, rows: Floats, weights: Floats, *, pairs: bool, lower_bound: float, solver: str
 ) -> Design:
@@ -186,7 +186,7 @@ def _engines(solver: str, program: Program) -> list[str]:
     return ["cvxpy", "newton"] if within_reach else ["newton"]
 
 
-@one_thread()
+@numerics()
 def _solve(arms: Floats, directions: Directions, solver: str, tol: float) -> Design:
     if not 1e-11 <= as_positive("tol", tol) < 1:
         raise ValueError(

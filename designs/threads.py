@@ -1,7 +1,7 @@
 """One BLAS thread while we compute.
 
 NumPy and SciPy each bring a thread pool, and the two fight over small matrices. One thread is
-faster here, and it makes results the same in every process.
+faster here, and it makes results the same in every process. Entry points get it from `numerics`.
 """
 
 import threading

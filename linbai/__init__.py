@@ -9,7 +9,9 @@ from pathlib import Path
 
 import lazy_loader
 
-__version__ = "0.1.0"
+from linbai.support.version import VERSION
+
+__version__ = VERSION
 
 
 def _refuse_shadowed_packages() -> None:

@@ -1,5 +1,23 @@
-from . import algorithms, bounds, instances, plots
-from ._core import (
+from . import algorithms, bounds, instances, plots, questions
+from .inference.fit import Fit, fit
+from .live.experiment import Experiment
+from .live.status import Status
+from .planning.planner import plan
+from .planning.profile import complexity
+from .planning.result import Plan
+from .protocol.conduct import Conduct
+from .protocol.context import Context
+from .protocol.messages import Batch, Observation
+from .protocol.promise import Promise
+from .protocol.resampler import Resampler
+from .reproduction.experiments import reproduce
+from .reproduction.result import Reproduction
+from .simulation.contract import ContractError, check_algorithm
+from .simulation.simulate import simulate, sweep
+from .simulation.summary import Summary, summarize
+from .simulation.trace import Run, run
+from .support.checks import StudyWarning
+from .support.core import (
     Certificate,
     CertificationError,
     ChebyshevFit,
@@ -7,6 +25,7 @@ from ._core import (
     Hardness,
     Instance,
     NotEstimableError,
+    NumericalError,
     Problem,
     RankWarning,
     TieError,
@@ -23,23 +42,8 @@ from ._core import (
     sufficient_dim,
     xy_design,
 )
-from .live.experiment import Experiment
-from .live.status import Status
-from .planning.planner import plan
-from .planning.result import Plan
-from .profile import complexity
-from .protocol.context import Context
-from .protocol.messages import Batch, Observation
-from .reproduction.experiments import reproduce
-from .reproduction.result import Reproduction
-from .simulation.contract import ContractError, check_algorithm
-from .simulation.rewards import Resampler
-from .simulation.simulate import simulate, sweep
-from .simulation.summary import Summary, summarize
-from .simulation.trace import Run, run
-from .storage import DamagedFileError
+from .support.storage import DamagedFileError
 from .tables.build import from_table
-from .tables.cells import StudyWarning
 from .tables.study import Study
 from .verification.falsify import falsify
 from .verification.verify import CLAIMS, Finding, Verification, verify
@@ -52,18 +56,22 @@ __all__ = [
     "Certificate",
     "CertificationError",
     "ChebyshevFit",
+    "Conduct",
     "Context",
     "ContractError",
     "DamagedFileError",
     "Design",
     "Experiment",
     "Finding",
+    "Fit",
     "Hardness",
     "Instance",
     "NotEstimableError",
+    "NumericalError",
     "Observation",
     "Plan",
     "Problem",
+    "Promise",
     "RankWarning",
     "Reproduction",
     "Resampler",
@@ -80,6 +88,7 @@ __all__ = [
     "complexity",
     "evaluate_design",
     "falsify",
+    "fit",
     "from_table",
     "g_design",
     "gamma",
@@ -91,6 +100,7 @@ __all__ = [
     "misspecification",
     "plan",
     "plots",
+    "questions",
     "reproduce",
     "rho_star",
     "rho_tilde",

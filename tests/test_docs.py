@@ -19,7 +19,15 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EVERY_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-@EVERY_PAGE
+@pytest.mark.parametrize(
+    "page",
+    [
+        page
+        for page in PAGES
+        if re.search(r"```(python|sh)|linbai \w+.*\n```", page.read_text("utf-8"))
+    ],
+    ids=lambda page: page.name,
+)
 def test_examples(page, cli):
     names = {"__name__": "__main__"}
     for language, code in re.findall(

@@ -11,11 +11,12 @@ from functools import lru_cache
 from scipy.special import ndtr
 
 from designs import Design, xy_at_most
-from designs.checks import MAX_RUNS, as_count, as_positive, as_probability
+from designs.checks import as_count, as_positive, as_probability
 from theory.complexities import hardness, iota_xy, rho_star, rounding_samples
 from theory.instance import Instance, require_instance
 from theory.misspecification import sufficient_dim
 from theory.schedules import ceil_log, floor_w, od_linbai_phases
+from theory.search import smallest_integer
 
 __all__ = [
     "NotApplicableError",
@@ -232,15 +233,9 @@ def smallest_budget(error_bound: Callable[[int], float], delta: float) -> float:
     >>> smallest_budget(lambda budget: 1 / budget, 0.01)
     100
     """
-    delta, failing, enough = as_probability("delta", delta), 0, 1
-    while error_bound(enough) > delta:
-        failing, enough = enough, math.ceil(enough * 1.1)
-        if enough > MAX_RUNS:
-            return math.inf
-    while enough - failing > 1:
-        middle = (failing + enough) // 2
-        failing, enough = (middle, enough) if error_bound(middle) > delta else (failing, middle)
-    return enough
+    delta = as_probability("delta", delta)
+    # Small steps, since a bound with floors in it may dip below delta and rise again.
+    return smallest_integer(lambda budget: not error_bound(budget) > delta, growth=1.1) or math.inf
 
 
 def _doubling_samples(

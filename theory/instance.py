@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from designs import numerics
 from designs.checks import Floats, as_vector, read_only
 from designs.whitening import whiten
 from theory.problem import Problem
@@ -161,6 +162,7 @@ class Instance:
         """d*, the smallest nested model in which the means are linear; None if there is none."""
         return next((d for d in self.dims if self.is_linear(d)), None)
 
+    @numerics()
     def is_linear(self, d: int) -> bool:
         """Whether the means of arms and targets are linear in the first ``d`` features."""
         points, means = self.points()

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 from scipy.optimize import linprog
 
-from designs import CertificationError, Design, xy_at_most
+from designs import CertificationError, Design, numerics, xy_at_most
 from designs.checks import Floats, as_positive, read_only
 from designs.whitening import whiten
 from theory.complexities import TieError, checked_dim, design_for_gaps, near_best
@@ -117,6 +117,7 @@ def rho_tilde(
 
 
 @lru_cache(maxsize=16)
+@numerics()
 def _chebyshev_fit(instance: Instance, d: int) -> ChebyshevFit:
     points, means = instance.points()
     whitening = whiten(points[:, :d])

@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designs import NotEstimableError
+from designs import NotEstimableError, numerics
 from designs.checks import Floats, Ints, as_count, as_matrix, as_positive
 from designs.whitening import whiten
+from theory.outcomes import Gaussian, OutcomeModel
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -47,6 +48,7 @@ class Problem:
     arm_labels: tuple[str, ...]
     rank: int
 
+    @numerics()
     def __init__(
         self,
         arms: ArrayLike,
@@ -113,6 +115,11 @@ class Problem:
     def has_separate_targets(self) -> bool:
         """Whether the targets are anything but the arms themselves, in order."""
         return self.targets is not self.arms
+
+    @property
+    def outcome_model(self) -> OutcomeModel:
+        """How the experimenter takes a run's outcome to scatter around its mean."""
+        return Gaussian(self.noise_sd)
 
     @cached_property
     def target_arms(self) -> Ints | None:

@@ -7,13 +7,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from designs.checks import MAX_RUNS, as_count, as_positive
+from designs import MAX_RUNS, as_count, as_positive
+from linbai.algorithms.answering import FAIR_RANKING
 from linbai.algorithms.base import FixedConfidence, checked_zeta
 from linbai.algorithms.elimination import Survivors
 from linbai.algorithms.gems import GEMSc, GEMSm
 from linbai.algorithms.select_validate import validate
-from linbai.protocol import Context, Steps
+from linbai.protocol import Context, Promise, Steps
 from theory.problem import Problem
+from theory.questions import Best
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,23 @@ class AdaptiveGEMS(FixedConfidence):
     misspecified: bool = False
     zeta: float = 1.0
 
+    revision: ClassVar[int] = FAIR_RANKING
+    saved_settings: ClassVar[tuple[str, ...]] = ("delta", "base", "misspecified", "zeta")
     never_stops: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(base=as_count("base", self.base, least=2, most=16), zeta=checked_zeta(self.zeta))
 
+    def promise(self, problem: Problem) -> Promise:
+        model = "a nested model is good enough for the smallest gap"
+        return self._promise(
+            problem, Best(), model if self.misspecified else "the model holds", "no run fails"
+        )
+
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         subroutine = GEMSm if self.misspecified else GEMSc
-        everyone = Survivors.everyone(problem)
+        everyone = Survivors.everyone(problem, self.revision)
         context.recommend(everyone.leader(context))
         if everyone.are_one():
             return
@@ -67,7 +77,7 @@ class AdaptiveGEMS(FixedConfidence):
                     selection_budget=_power(self.base, loop - i),
                     zeta=self.zeta,
                 )
-                survivors = yield from gems.eliminate(problem, context, loop=loop)
+                survivors = yield from self._subroutine(gems).eliminate(problem, context, loop=loop)
                 if survivors.are_one():
                     context.recommend(survivors.leader(context))
                     break
@@ -79,7 +89,8 @@ class RobustGEMS(FixedConfidence):
 
     Loop ℓ runs `GEMSm` with n = bⁱ and B = b^(ℓ−i) for i = 1, …, ℓ at δ_ℓ = δ/(4ℓ³), pulls each of
     their picks ⌈8σ²·log(2/δ_ℓ)/ε²⌉ times, and recommends the best average. With probability 1 − δ
-    it is within 2ε from some point on (Theorem 5); simulations count only ε as correct.
+    it is within 2ε from some point on (Theorem 5). It sets out to get within ε, and a
+    simulation scores it by that.
 
     It never stops, so it needs a horizon. Every target must be an arm. It starts from a random
     target, and a target picked twice in a loop is validated once.
@@ -90,6 +101,8 @@ class RobustGEMS(FixedConfidence):
     base: int = 2
     zeta: float = 1.0
 
+    revision: ClassVar[int] = FAIR_RANKING
+    saved_settings: ClassVar[tuple[str, ...]] = ("delta", "eps", "base", "zeta")
     never_stops: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -100,8 +113,16 @@ class RobustGEMS(FixedConfidence):
             zeta=checked_zeta(self.zeta),
         )
 
+    def promise(self, problem: Problem) -> Promise:
+        return self._promise(
+            problem, Best(2 * self.eps), "a nested model is good enough for eps", "no run fails"
+        )
+
     def run(self, problem: Problem, context: Context) -> Steps[None]:
-        target_arms, everyone = self._measured_targets(problem), Survivors.everyone(problem)
+        target_arms, everyone = (
+            self._measured_targets(problem),
+            Survivors.everyone(problem, self.revision),
+        )
         context.recommend(everyone.leader(context))
         if everyone.are_one():
             return
@@ -112,7 +133,7 @@ class RobustGEMS(FixedConfidence):
                 gems = GEMSm(
                     delta, rounds=_power(self.base, i), selection_budget=budget, zeta=self.zeta
                 )
-                survivors = yield from gems.eliminate(problem, context, loop=loop)
+                survivors = yield from self._subroutine(gems).eliminate(problem, context, loop=loop)
                 picks.append(survivors.leader(context))
             pulls = math.ceil(8 * math.log(2 / delta) * (problem.noise_sd / self.eps) ** 2)
             winner = yield from validate(

@@ -1,10 +1,18 @@
 """The settings and refusals that the algorithms share."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+import copy
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, TypeVar
 
-from designs.checks import Ints, as_count, as_positive, as_probability
+from designs import Ints, as_count, as_positive, as_probability
+from linbai.protocol import Conduct, Promise
+from linbai.protocol.conduct import question_from_eps
+from linbai.support import codec
 from theory.problem import Problem
+from theory.questions.base import Question
+from theory.questions.best import asked
+
+Method = TypeVar("Method", bound="Settings")
 
 ROUND_TOL = 1e-2  # enough for a round's design, since the round is sized from the value achieved
 
@@ -17,12 +25,43 @@ class BudgetTooSmallError(ValueError):
 class Settings:
     """An algorithm is its frozen settings and a ``run`` method."""
 
-    # Raised when a change alters the decisions that `run` makes, in number or in meaning. The old
-    # revision must then stay runnable, because journals replay it.
+    # Raised when a change alters the decisions that `run` makes. Every earlier revision stays
+    # runnable, by a test of ``self.revision``, since saved work goes on under its own.
     revision: ClassVar[int] = 1
-    # Such a method rebuilds its state from `context.history`, so no journal depends on its tuning.
+    # The settings that every file names. See `linbai.support.codec`.
+    saved_settings: ClassVar[tuple[str, ...]] = ()
     resumes_from_data: ClassVar[bool] = False
     never_stops: ClassVar[bool] = False
+
+    def conduct(self) -> Conduct:
+        """What it sets out to answer, and how it must be run."""
+        return Conduct(
+            question=self._question(),
+            never_stops=self.never_stops,
+            resumes_from_data=self.resumes_from_data,
+        )
+
+    def promise(self, problem: Problem) -> Promise | None:
+        """What it guarantees on this problem, whatever θ is; None if it has no such guarantee."""
+        return None
+
+    def at_revision(self, revision: int) -> Self:
+        """The same settings under the rules of an earlier release."""
+        twin = copy.copy(self)
+        twin._set(revision=as_count("revision", revision, most=type(self).revision))
+        return twin
+
+    def __repr__(self) -> str:
+        """For classes that ask for it: the settings that a file would name."""
+        shown = (f"{name}={getattr(self, name)!r}" for name in codec.encode(self)["settings"])
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def _question(self) -> Question:
+        return question_from_eps(self)
+
+    def _subroutine(self, method: Method) -> Method:
+        """``method`` under no later rules than this algorithm's own."""
+        return method.at_revision(self.revision) if self.revision < method.revision else method
 
     def _set(self, **checked: Any) -> None:
         vars(self).update(checked)
@@ -38,14 +77,19 @@ class Settings:
         return problem.target_arms
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FixedBudget(Settings):
     """A method that makes at most ``budget`` pulls."""
 
     budget: int
 
+    saved_settings: ClassVar[tuple[str, ...]] = ("budget",)
+
     def __post_init__(self) -> None:
         self._set(budget=as_count("budget", self.budget))
+
+    def conduct(self) -> Conduct:
+        return replace(super().conduct(), budget=self.budget)
 
     def _require_budget(self, least: int, reason: str) -> None:
         if self.budget < least:
@@ -55,11 +99,13 @@ class FixedBudget(Settings):
             )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FixedConfidence(Settings):
     """A method that errs with probability at most ``delta``."""
 
     delta: float
+
+    saved_settings: ClassVar[tuple[str, ...]] = ("delta",)
 
     def __post_init__(self) -> None:
         self._set(delta=as_probability("delta", self.delta))
@@ -68,6 +114,21 @@ class FixedConfidence(Settings):
                 f"delta is the probability of an error, so {self.delta} looks like a confidence. "
                 f"Did you mean delta={1 - self.delta:.6g}?"
             )
+
+    def _promise(self, problem: Problem, question: Question, *needs: str) -> Promise:
+        """The usual promise: at this δ, for a known noise sd, given ``needs`` or else the model."""
+        return Promise(
+            question,
+            self.delta,
+            noise_sd=problem.noise_sd,
+            assumptions=needs or Promise.assumptions,
+            eventually=self.never_stops,
+        )
+
+
+def checked_eps(question: Question | None, eps: float) -> float:
+    """The tolerance of a method that takes both arguments. An ``eps`` of 0 was not given."""
+    return asked(question, as_positive("eps", eps, or_zero=True) or None).eps
 
 
 def checked_zeta(zeta: float) -> float:

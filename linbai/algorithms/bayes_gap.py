@@ -6,12 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from designs.checks import Floats, as_positive
-from designs.linalg import squared_norms
+from designs import Floats, as_positive
 from linbai.algorithms.base import FixedBudget
-from linbai.algorithms.features import standard_features
-from linbai.protocol import Batch, Context, Observation, Steps
+from linbai.inference.priors import RunningRidge
+from linbai.protocol import Batch, Context, Observation, Steps, ties
+from theory.features import standard_features
 from theory.problem import Problem
+from theory.questions import Best
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class BayesGap(FixedBudget):
     prior_sd: float | None = None
     growth: float = 0.002
 
+    saved_settings: ClassVar[tuple[str, ...]] = ("budget", "eps", "hardness", "prior_sd", "growth")
     resumes_from_data: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -56,6 +58,9 @@ class BayesGap(FixedBudget):
             if getattr(self, name) is not None:
                 self._set(**{name: as_positive(name, getattr(self, name))})
 
+    def _question(self) -> Best:
+        return Best(self.eps)
+
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         target_arms, n_targets = self._measured_targets(problem), problem.n_targets
         self._require_budget(n_targets + 1, f"its β needs more pulls than the {n_targets} targets")
@@ -63,15 +68,10 @@ class BayesGap(FixedBudget):
             arms = standard_features(problem).arms * (100 / math.sqrt(max(problem.rank, 1)))
         else:
             arms = problem.arms * (self.prior_sd / problem.noise_sd)
-        targets = arms[target_arms]
-        covariance, means, variances = (
-            np.eye(arms.shape[1]),
-            np.zeros(n_targets),
-            squared_norms(targets),
-        )
+        ridge, least_bound = RunningRidge(arms[target_arms]), math.inf
+        means, variances = ridge.means, ridge.variances  # updated in place
         information = self.budget - n_targets + np.sum(1 / variances[variances > 0])
-        means += 1e-9 * context.rng.random(n_targets)  # settles ties
-        theta, least_bound = np.zeros(arms.shape[1]), math.inf
+        means += ties.nudges(n_targets, context.rng)
         earlier = list(reversed(context.history))
         context.note(dimension=problem.rank)
         while True:
@@ -88,21 +88,16 @@ class BayesGap(FixedBudget):
                 observation = earlier.pop()
             elif context.spent < self.budget:
                 rival = second if leader == first else first
-                chosen = target_arms[leader if sds[leader] >= sds[rival] * (1 - 1e-9) else rival]
+                chosen = target_arms[
+                    leader if sds[leader] >= sds[rival] * (1 - ties.TIE_AFTER_UPDATES) else rival
+                ]
                 pulls = min(max(1, int(self.growth * context.spent)), self.budget - context.spent)
                 observation = yield Batch.single(chosen, pulls)
             else:
                 return
 
-            arm, count = arms[observation.indices[0]], int(observation.counts[0])
-            along = covariance @ arm
-            gain = 1 / (1 + count * (arm @ along))
-            surprise = gain * (observation.sums[0] / problem.noise_sd - count * (arm @ theta))
-            shift = targets @ along
-            theta += surprise * along
-            means += surprise * shift
-            variances -= count * gain * shift * shift
-            covariance -= (count * gain * along)[:, None] * along
+            total = observation.sums[0] / problem.noise_sd
+            ridge.add(arms[observation.indices[0]], int(observation.counts[0]), total)
 
     def _hardness(self, means: Floats, sds: Floats, noise_sd: float) -> float:
         if self.hardness is not None:

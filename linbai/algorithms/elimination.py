@@ -7,10 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from designs import Design
-from designs.checks import Floats, Ints
+from designs import Design, Floats, Ints
+from linbai.algorithms.answering import merits
 from linbai.algorithms.base import ROUND_TOL
-from linbai.algorithms.estimation import Fit
+from linbai.inference.fit import covers, fit_batch
+from linbai.inference.intervals import beaten
 from linbai.protocol import Batch, Context, Observation
 from theory.problem import Problem
 
@@ -34,13 +35,14 @@ class Survivors:
     """The targets not yet eliminated, with their estimates from the last round."""
 
     problem: Problem
+    revision: int  # of the algorithm that they belong to
     indices: Ints
     estimates: Floats
 
     @classmethod
-    def everyone(cls, problem: Problem) -> Self:
+    def everyone(cls, problem: Problem, revision: int) -> Self:
         """All the targets, before any data."""
-        return cls(problem, np.arange(problem.n_targets), np.zeros(problem.n_targets))
+        return cls(problem, revision, np.arange(problem.n_targets), np.zeros(problem.n_targets))
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -90,18 +92,18 @@ class Survivors:
         """
 
         def choose() -> tuple[Ints, Floats]:
-            fit = Fit(self.problem.arms[:, :d], observation, self.problem.noise_sd)
+            fit = fit_batch(self.problem, observation, d, recurring=True)
             rows = self.differences(d)
-            if observation.failed and not fit.covers(rows).all():
+            if observation.failed and not covers(fit, rows).all():
                 return self.indices, self.estimates
-            estimates = fit.predict(rows)
+            estimates = merits(fit, rows, self.revision)
             if standard_errors is None:
                 out = estimates.max() - estimates >= margin
             else:
-                out = fit.beaten(rows, standard_errors)
+                out = beaten(fit, rows, standard_errors)
             return self.indices[~out], estimates[~out]
 
-        return Survivors(self.problem, *context.decide(choose))
+        return Survivors(self.problem, self.revision, *context.decide(choose))
 
     def conclude(self, context: Context) -> None:
         """Recommend the leader, and leave the survivors for `Run.survivors`."""

@@ -5,12 +5,14 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import ClassVar
 
-from designs.checks import MAX_RUNS, as_count, as_positive
+from designs import MAX_RUNS, as_count, as_positive
+from linbai.algorithms.answering import FAIR_RANKING
 from linbai.algorithms.base import FixedBudget, FixedConfidence, checked_zeta
 from linbai.algorithms.elimination import Survivors
-from linbai.protocol import Batch, Context, Steps
+from linbai.protocol import Batch, Context, Promise, Steps
 from theory.complexities import rounding_samples
 from theory.problem import Problem
+from theory.questions import Best
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,22 @@ class GEMSc(FixedConfidence):
     selection_budget: float
     zeta: float = 1.0
 
+    revision: ClassVar[int] = FAIR_RANKING
+    saved_settings: ClassVar[tuple[str, ...]] = ("delta", "rounds", "selection_budget", "zeta")
     _robust: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(**_checked(self.rounds, self.selection_budget, self.zeta))
+
+    def promise(self, problem: Problem) -> Promise:
+        return self._promise(
+            problem,
+            Best(problem.noise_sd * 2.0 ** (1 - self.rounds)),
+            "a nested model is good enough for that" if self._robust else "the model holds",
+            "selection_budget is large enough to afford that model",
+            "no run fails",
+        )
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         survivors = yield from self.eliminate(problem, context)
@@ -55,7 +68,7 @@ class GEMSc(FixedConfidence):
 
     def eliminate(self, problem: Problem, context: Context, **notes: int) -> Steps[Survivors]:
         """The algorithm as a subroutine, which returns its survivors and recommends nothing."""
-        survivors = Survivors.everyone(problem)
+        survivors = Survivors.everyone(problem, self.revision)
         dims = [d for d in problem.dims if rounding_samples(d, self.zeta) <= self.selection_budget]
         for k in range(1, self.rounds + 1):
             if survivors.are_one():
@@ -109,6 +122,9 @@ class GEMSb(FixedBudget):
     selection_budget: float
     zeta: float = 1.0
 
+    revision: ClassVar[int] = FAIR_RANKING
+    saved_settings: ClassVar[tuple[str, ...]] = ("budget", "rounds", "selection_budget", "zeta")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(**_checked(self.rounds, self.selection_budget, self.zeta))
@@ -121,7 +137,10 @@ class GEMSb(FixedBudget):
 
     def eliminate(self, problem: Problem, context: Context) -> Steps[Survivors]:
         """The algorithm as a subroutine. With too small a budget it takes no samples."""
-        survivors, per_round = Survivors.everyone(problem), self.budget // self.rounds
+        survivors, per_round = (
+            Survivors.everyone(problem, self.revision),
+            self.budget // self.rounds,
+        )
         dims = [d for d in problem.dims if rounding_samples(d, self.zeta) <= per_round]
         for k in range(1, self.rounds + 1):
             if survivors.are_one():

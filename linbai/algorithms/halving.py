@@ -7,21 +7,54 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import ClassVar
 
 import numpy as np
 
-from designs import Design
-from designs.checks import Floats, Ints
-from designs.whitening import whiten
+from designs import Design, Floats, Ints, rank_of
+from linbai.algorithms.answering import FAIR_RANKING, merits
 from linbai.algorithms.base import ROUND_TOL, FixedBudget
-from linbai.algorithms.estimation import Fit, Pool
-from linbai.protocol import Batch, Context, Observation, Steps
+from linbai.inference.fit import covers, fit_batch
+from linbai.inference.pool import Pool
+from linbai.protocol import Batch, Context, Steps
 from theory.problem import Problem
 from theory.schedules import ceil_log, od_linbai_phases
 
 
 @dataclass(frozen=True)
-class ODLinBAI(FixedBudget):
+class _FittedHalving(FixedBudget):
+    """The methods that rank by the model."""
+
+    revision: ClassVar[int] = FAIR_RANKING
+
+    def _phases(
+        self,
+        problem: Problem,
+        context: Context,
+        kept: Sequence[int],
+        allocate: Callable[[Ints], Batch],
+        *,
+        own_span: bool,
+    ) -> Steps[None]:
+        """In each phase: pull ``allocate(survivors)``, fit, and keep the best so many."""
+        survivors, pool = np.arange(problem.n_targets), Pool(problem.n_arms)
+        for number, size in enumerate(kept, start=1):
+            rows = problem.targets[survivors]
+            dimension = rank_of(rows) if own_span else problem.rank
+            context.note(round=number, dimension=dimension, survivors=survivors)
+            observation = yield context.decide(partial(allocate, survivors))
+            pool.add(observation)
+            # This phase alone is fitted, unless failed runs left some survivor unknown.
+            fit = fit_batch(problem, observation, recurring=True)
+            if observation.failed and not covers(fit, rows - rows[0]).all():
+                fit = fit_batch(problem, pool.observation())
+            estimates = merits(fit, rows, self.revision, failed=observation.failed)
+            survivors = np.sort(survivors[context.top(estimates, size)])
+        context.recommend(int(survivors[0]))
+
+
+@dataclass(frozen=True)
+class ODLinBAI(_FittedHalving):
     """OD-LinBAI (Yang and Tan 2022), by the rules of two third-party implementations.
 
     With d the rank, there are R = ⌈log2 d⌉ phases of m = (T − min(K, d(d+1)/2) − Σ_{r<R} ⌈d/2ʳ⌉)/R
@@ -42,11 +75,11 @@ class ODLinBAI(FixedBudget):
             weights = _sparse_weights(context.g_design(problem.targets[survivors]))
             return Batch(target_arms[survivors], np.ceil(weights * per_phase * (1 - 1e-12)))
 
-        yield from _phases(problem, context, kept, allocate, own_span=True)
+        yield from self._phases(problem, context, kept, allocate, own_span=True)
 
 
 @dataclass(frozen=True)
-class GSE(FixedBudget):
+class GSE(_FittedHalving):
     """Generalised successive elimination (Azizi, Kveton and Ghavamzadeh 2022), by their code.
 
     Each of ⌈log2 K⌉ equal stages pulls the survivors' G-optimal design in their span, fits that
@@ -63,11 +96,11 @@ class GSE(FixedBudget):
             batch = context.round(design, self.budget // len(kept))
             return Batch(target_arms[survivors[batch.indices]], batch.counts)
 
-        yield from _phases(problem, context, kept, allocate, own_span=True)
+        yield from self._phases(problem, context, kept, allocate, own_span=True)
 
 
 @dataclass(frozen=True)
-class LinearExploration(FixedBudget):
+class LinearExploration(_FittedHalving):
     """LinearExploration (Alieva, Cutkosky and Das 2021), as recalled and not checked against it.
 
     Each of ⌈log2 K⌉ equal rounds pulls the survivors' XY design over all arms, fits that round's
@@ -82,7 +115,7 @@ class LinearExploration(FixedBudget):
             design = context.xy_design(problem.arms, problem.targets[survivors], tol=ROUND_TOL)
             return context.round(design, self.budget // len(kept))
 
-        yield from _phases(problem, context, kept, allocate, own_span=False)
+        yield from self._phases(problem, context, kept, allocate, own_span=False)
 
 
 @dataclass(frozen=True)
@@ -107,35 +140,6 @@ class SequentialHalving(FixedBudget):
         context.recommend(int(survivors[0]))
 
 
-def _phases(
-    problem: Problem,
-    context: Context,
-    kept: Sequence[int],
-    allocate: Callable[[Ints], Batch],
-    *,
-    own_span: bool,
-) -> Steps[None]:
-    """In each phase: pull ``allocate(survivors)``, fit, and keep the best so many."""
-    survivors, pool = np.arange(problem.n_targets), Pool(problem.n_arms)
-    for number, size in enumerate(kept, start=1):
-        rows = problem.targets[survivors]
-        dimension = whiten(rows).rank if own_span else problem.rank
-        context.note(round=number, dimension=dimension, survivors=survivors)
-        observation = yield context.decide(partial(allocate, survivors))
-        pool.add(observation)
-        estimates = _estimates(problem, rows - rows[0], observation, pool)
-        survivors = np.sort(survivors[context.top(estimates, size)])
-    context.recommend(int(survivors[0]))
-
-
-def _estimates(problem: Problem, rows: Floats, observation: Observation, pool: Pool) -> Floats:
-    """From this phase alone, unless failed runs left it unable to compare the survivors."""
-    fit = Fit(problem.arms, observation, problem.noise_sd)
-    if observation.failed and not fit.covers(rows).all():
-        fit = Fit(problem.arms, pool.observation(), problem.noise_sd)
-    return fit.predict(rows)
-
-
 @lru_cache(maxsize=16)  # every trial starts from the same design
 def _sparse_weights(design: Design) -> Floats:
     return design.sparse_weights(1e-5)
@@ -146,4 +150,4 @@ def _halves(n_targets: int) -> list[int]:
 
 
 def _target_rank(problem: Problem) -> int:
-    return whiten(problem.targets).rank if problem.has_separate_targets else problem.rank
+    return rank_of(problem.targets) if problem.has_separate_targets else problem.rank

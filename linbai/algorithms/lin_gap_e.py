@@ -1,17 +1,23 @@
 """LinGapE (Xu, Honda and Sugiyama 2018), by the rules of its authors' code."""
 
-import math
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from designs.checks import as_positive
-from designs.linalg import quick_inverse_root, squared_norms
+from designs import as_positive, squared_norms
+from linbai.algorithms.answering import FAIR_RANKING
 from linbai.algorithms.base import FixedConfidence
-from linbai.algorithms.estimation import Pool
-from linbai.protocol import Batch, Context, Steps
+from linbai.inference.fit import standardise
+from linbai.inference.pool import Pool
+from linbai.inference.priors import ridge_fits
+from linbai.inference.stopping import EllipsoidRule
+from linbai.protocol import Batch, Context, Promise, Steps, ties
+from linbai.support.text import number
 from theory.problem import Problem
+from theory.questions import Best
+
+_USUAL_THETA_BOUND = 10  # noise units
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,8 @@ class LinGapE(FixedConfidence):
     theta_bound: float | None = None
     growth: float = 0.01
 
+    revision: ClassVar[int] = FAIR_RANKING
+    saved_settings: ClassVar[tuple[str, ...]] = ("delta", "eps", "ridge", "theta_bound", "growth")
     resumes_from_data: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -53,35 +61,46 @@ class LinGapE(FixedConfidence):
         if self.theta_bound is not None:
             self._set(theta_bound=as_positive("theta_bound", self.theta_bound))
 
-    def run(self, problem: Problem, context: Context) -> Steps[None]:
-        arms, dim, pool = problem.arms, problem.dim, Pool(problem.n_arms, context.history)
-        context.note(dimension=dim)
-        if not context.spent:
-            pool.add((yield Batch(np.arange(problem.n_arms), 1)))
-        bias = math.sqrt(self.ridge) * (
-            self.theta_bound / problem.noise_sd if self.theta_bound else 10
-        )
-        union = math.log(problem.n_targets**2 / self.delta) - dim / 2 * math.log(self.ridge)
-        rows, ridge = np.vstack([arms, np.eye(dim)]), np.full(dim, self.ridge)
-        # In a random order, the first of several tied targets is a random one.
-        order = context.rng.permutation(problem.n_targets)
-        targets, nudge = (
-            problem.targets[order],
-            1e-12 * np.arange(problem.n_targets) / problem.n_targets,
-        )
-        while True:
-            root = quick_inverse_root(rows, np.concatenate([pool.counts, ridge]))
-            white_arms = arms @ root
-            estimate = pool.sums @ white_arms / problem.noise_sd
-            leader = int((targets @ (root @ estimate) + nudge).argmax())
-            context.recommend(int(order[leader]))
+    def _question(self) -> Best:
+        return Best(self.eps)
 
-            scale = math.sqrt(2 * (union - np.log(np.abs(root.diagonal())).sum())) + bias
-            differences = (targets - targets[leader]) @ root
-            bounds = differences @ estimate + scale * np.sqrt(squared_norms(differences))
-            rival = bounds.argmax()
-            if bounds[rival] <= self.eps / problem.noise_sd:
+    def promise(self, problem: Problem) -> Promise:
+        bound = f"the norm of θ is at most {number(self._bound(problem) * problem.noise_sd)}"
+        return self._promise(problem, self._question(), "the model holds", bound)
+
+    def run(self, problem: Problem, context: Context) -> Steps[None]:
+        pool, ridge = Pool(problem.n_arms, context.history), np.full((1, problem.dim), self.ridge)
+        rule = EllipsoidRule(
+            problem, self._question(), self.delta, self.ridge, self._bound(problem)
+        )
+        context.note(dimension=problem.dim)
+        opening = context.history[0] if context.history else None
+        if not context.spent:
+            pool.add(opening := (yield Batch(np.arange(problem.n_arms), 1)))
+        order, arm_order = context.rng.permutation(problem.n_targets), None
+        # Among tied averages the ridge favours the arm pulled most. So where outcomes are seen to
+        # tie, and only there, it matters which of two equally useful arms is pulled first.
+        tied = opening is not None and np.sum(opening.means == opening.means.max()) > 1
+        if tied and self.revision >= FAIR_RANKING:
+            arm_order = context.rng.permutation(problem.n_arms)
+        while True:
+            (fit,) = ridge_fits(problem.arms, pool, problem.noise_sd, ridge)
+            arms, means = standardise(fit, problem.arms)
+            if problem.has_separate_targets:
+                means = standardise(fit, problem.targets)[1]
+            leader = ties.first_highest(means, ties.TIE, order[::-1])
+            context.recommend(leader)
+
+            evidence = rule.weigh([fit], (leader,))
+            if not evidence.unresolved.size:
                 return
+            rival = order[evidence.deficits[order].argmax()]
+            direction = standardise(fit, evidence.margins.rows[rival])[0]
             pulls = max(1, int(self.growth * context.spent))
-            gains = (white_arms @ differences[rival]) ** 2 / (1 + pulls * squared_norms(white_arms))
-            pool.add((yield Batch.single(int((gains >= gains.max() * (1 - 1e-9)).argmax()), pulls)))
+            gains = (arms @ direction) ** 2 / (1 + pulls * squared_norms(arms))
+            arm = ties.first_highest(gains, ties.TIE_AFTER_UPDATES, arm_order)
+            pool.add((yield Batch.single(arm, pulls)))
+
+    def _bound(self, problem: Problem) -> float:
+        """S, in units of the noise."""
+        return self.theta_bound / problem.noise_sd if self.theta_bound else _USUAL_THETA_BOUND

@@ -4,19 +4,19 @@ import math
 from bisect import bisect_left
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import softmax
 
-from designs import Design
-from designs.checks import Floats, Ints
-from designs.linalg import quick_inverse_root, squared_norms
-from designs.solve import adopt_design
+from designs import Design, Floats, Ints, adopt_design, quick_inverse_root, squared_norms
+from linbai.algorithms.answering import FAIR_RANKING, merits
 from linbai.algorithms.base import ROUND_TOL, FixedBudget
-from linbai.algorithms.estimation import Fit, Pool
-from linbai.algorithms.features import standard_features
+from linbai.inference.fit import fit_batch
+from linbai.inference.pool import Pool
 from linbai.protocol import Batch, Context, Steps
 from linbai.protocol.memo import memoised
+from theory.features import standard_features
 from theory.problem import Problem
 
 _DRAWS = 128
@@ -44,6 +44,9 @@ class Peace(FixedBudget):
     _: KW_ONLY
     criterion: str = "gamma"
 
+    revision: ClassVar[int] = FAIR_RANKING
+    saved_settings: ClassVar[tuple[str, ...]] = ("budget", "criterion")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.criterion not in ("gamma", "iota"):
@@ -60,11 +63,9 @@ class Peace(FixedBudget):
             pool.add(
                 (yield context.decide(partial(self._batch, problem, context, survivors, pulls)))
             )
-            fit, rows = (
-                Fit(problem.arms, pool.observation(), problem.noise_sd),
-                problem.targets[survivors],
-            )
-            ranked = survivors[context.top(fit.predict(rows - rows[0]), len(survivors))]
+            fit = fit_batch(problem, pool.observation())
+            estimates = merits(fit, problem.targets[survivors], self.revision, failed=pool.failed)
+            ranked = survivors[context.top(estimates, len(survivors))]
             context.recommend(int(ranked[0]))
             if number < rounds:
                 survivors = context.decide(partial(self._prefix, problem, context, ranked))
@@ -87,14 +88,14 @@ class Peace(FixedBudget):
             return context.xy_design(
                 problem.arms, problem.targets[survivors], tol=ROUND_TOL
             ).lower_bound
-        arms, targets, _ = standard_features(problem)
+        arms, targets, *_ = standard_features(problem)
         return memoised(gaussian_width, arms, targets[survivors])[0]
 
     def _batch(self, problem: Problem, context: Context, survivors: Ints, pulls: int) -> Batch:
         if self.criterion == "iota":
             design = context.xy_design(problem.arms, problem.targets[survivors], tol=ROUND_TOL)
         else:
-            arms, targets, _ = standard_features(problem)
+            arms, targets, *_ = standard_features(problem)
             weights = memoised(gaussian_width, arms, targets[survivors])[1]
             design = memoised(_roundable, problem.arms, problem.targets[survivors], weights)
         return context.round(design, pulls)

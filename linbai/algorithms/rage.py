@@ -4,13 +4,16 @@ import math
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import count
+from typing import ClassVar
 
 import numpy as np
 
+from linbai.algorithms.answering import FAIR_RANKING
 from linbai.algorithms.base import FixedConfidence, checked_zeta
 from linbai.algorithms.elimination import Survivors
-from linbai.protocol import Batch, Context, Steps
+from linbai.protocol import Batch, Context, Promise, Steps
 from theory.problem import Problem
+from theory.questions import Best
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,18 @@ class RAGE(FixedConfidence):
     _: KW_ONLY
     zeta: float = 1.0
 
+    revision: ClassVar[int] = FAIR_RANKING
+    saved_settings: ClassVar[tuple[str, ...]] = ("delta", "zeta")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(zeta=checked_zeta(self.zeta))
 
+    def promise(self, problem: Problem) -> Promise:
+        return self._promise(problem, Best())
+
     def run(self, problem: Problem, context: Context) -> Steps[None]:
-        survivors = Survivors.everyone(problem)
+        survivors = Survivors.everyone(problem, self.revision)
         for k in count(1):
             survivors.conclude(context)
             if survivors.are_one():

@@ -1,10 +1,12 @@
 """Algorithm 4 of Zhu et al. (2022): select candidates with many models, then validate them."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from designs.checks import Ints
+from designs import Ints
+from linbai.algorithms.answering import FAIR_RANKING
 from linbai.algorithms.base import FixedBudget, checked_zeta
 from linbai.algorithms.gems import GEMSb
 from linbai.protocol import Batch, Context, Steps
@@ -27,6 +29,9 @@ class SelectValidate(FixedBudget):
     _: KW_ONLY
     zeta: float = 1.0
 
+    revision: ClassVar[int] = FAIR_RANKING
+    saved_settings: ClassVar[tuple[str, ...]] = ("budget", "zeta")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(zeta=checked_zeta(self.zeta))
@@ -41,7 +46,7 @@ class SelectValidate(FixedBudget):
             for j in range(1, inner + 1):
                 share = half // (outer * inner)
                 gems = GEMSb(share, rounds=2**j, selection_budget=2**i, zeta=self.zeta)
-                survivors = yield from gems.eliminate(problem, context)
+                survivors = yield from self._subroutine(gems).eliminate(problem, context)
                 picks.append(survivors.leader(context))
         candidates = np.unique(picks)
         winner = yield from validate(context, target_arms, candidates, half // len(candidates))

@@ -5,15 +5,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from designs import Design
-from designs.checks import Ints, as_vector
-from designs.linalg import pivots
-from designs.rounding import apportion
+from designs import Design, Information, Ints, apportion, as_vector, pivots
+from linbai.algorithms.answering import FAIR_RANKING, answer_at, merits, opening_design
 from linbai.algorithms.base import ROUND_TOL, FixedBudget
-from linbai.algorithms.estimation import Fit, Pool
-from linbai.algorithms.features import standard_features
-from linbai.protocol import Batch, Context, Observation, Steps
+from linbai.inference.fit import fit_batch
+from linbai.inference.pool import Pool
+from linbai.protocol import Batch, Context, Steps
+from theory.features import standard_features
 from theory.problem import Problem
+from theory.questions.base import Question
+from theory.questions.best import asked
 
 _NAMED = ("uniform", "g", "xy")
 
@@ -29,15 +30,21 @@ class Static(FixedBudget):
         A named design, or a number per arm. Counts that sum to ``budget``, such as a plan's
         allocation, are pulled as they stand; other numbers are taken as proportions. "uniform"
         gives the runs left over to arms chosen at random, such that the fit is possible.
+    question : one of `linbai.questions`, optional
+        What to answer; by default, which target is best.
     """
 
     _: KW_ONLY
     design: Any = "xy"
+    question: Question | None = None
 
+    revision: ClassVar[int] = FAIR_RANKING
+    saved_settings: ClassVar[tuple[str, ...]] = ("budget", "design")
     resumes_from_data: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        asked(self.question)
         if isinstance(self.design, str):
             if self.design not in _NAMED:
                 raise ValueError(
@@ -51,23 +58,26 @@ class Static(FixedBudget):
             raise ValueError("design must hold no negative number, and at least one positive.")
         self._set(design=tuple(shares.tolist()))
 
+    def _question(self) -> Question:
+        return self.question or super()._question()
+
     def run(self, problem: Problem, context: Context) -> Steps[None]:
-        pool, differences = (
-            Pool(problem.n_arms, context.history),
-            problem.targets - problem.targets[0],
-        )
+        question, pool = self._question(), Pool(problem.n_arms, context.history)
         if not context.spent:
             context.note(dimension=problem.rank)
             pool.add((yield self._batch(problem, context)))
-        fit = Fit(problem.arms, pool.observation(), problem.noise_sd)
-        context.recommend(context.argmax(fit.predict(differences)))
+        fit = fit_batch(problem, pool.observation(), recurring=True)
+        means = merits(
+            fit, problem.targets, self.revision, failed=pool.failed, relative=question.relative
+        )
+        context.recommend(answer_at(context, problem, question, means))
 
     def _batch(self, problem: Problem, context: Context) -> Batch:
         if isinstance(self.design, tuple):
             return self._given(problem)
         self._require_budget(problem.rank, f"the model has {problem.rank} parameters")
         if self.design == "xy":
-            design = context.xy_design(problem.arms, problem.targets, tol=ROUND_TOL)
+            design = opening_design(context, problem, self._question(), ROUND_TOL)
             return context.round(design, self.budget)
         if self.design == "g":
             return context.round(context.g_design(problem.arms, tol=ROUND_TOL), self.budget)
@@ -77,8 +87,8 @@ class Static(FixedBudget):
         shares = as_vector("design", self.design, problem.n_arms, "arm")
         exact = shares.sum() == self.budget and (shares % 1 == 0).all()
         batch = Batch.from_counts(shares if exact else apportion(shares, self.budget))
-        blank = Observation(batch.indices, batch.counts, np.zeros(len(batch.indices)))
-        if not Fit(problem.arms, blank, 1.0).covers(problem.targets - problem.targets[0]).all():
+        information = Information.of(problem.arms[batch.indices], batch.counts.astype(float))
+        if not information.covers(self._question().estimands(problem.targets)).all():
             raise ValueError(
                 f"This allocation of {self.budget} runs cannot compare all the targets. "
                 "Give more arms a share, or use design='xy'."
@@ -87,7 +97,8 @@ class Static(FixedBudget):
 
     def __repr__(self) -> str:
         design = self.design if isinstance(self.design, str) else "<allocation>"
-        return f"Static(budget={self.budget}, design={design!r})"
+        question = f", question={self.question!r}" if self.question else ""
+        return f"Static(budget={self.budget}, design={design!r}{question})"
 
 
 def uniform_counts(problem: Problem, budget: int, rng: np.random.Generator) -> Ints:

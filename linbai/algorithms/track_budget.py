@@ -1,19 +1,21 @@
 """TrackBudget: our method for a fixed budget."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
-from designs.checks import Floats, Ints, as_count, as_positive
-from designs.linalg import largest
-from linbai.algorithms.base import FixedBudget
-from linbai.algorithms.estimation import Pool
-from linbai.algorithms.features import standard_features
-from linbai.algorithms.posterior import least_squares, model_average
-from linbai.protocol import Batch, Context, Observation, Steps
+from designs import Floats, Ints, as_count, as_positive, largest
+from linbai.algorithms.answering import FAIR_RANKING, answer_at, opening_design, pooled_merits
+from linbai.algorithms.base import FixedBudget, checked_eps
+from linbai.inference.pool import Pool
+from linbai.inference.priors import flat_prior, model_average
+from linbai.protocol import Batch, Conduct, Context, Observation, Steps, ties
+from theory.features import standard_features
 from theory.problem import Problem
+from theory.questions import Best
+from theory.questions.base import Answer, Question
 from theory.schedules import ceil_log
 
 _FIRST_TOL = 0.05
@@ -25,7 +27,7 @@ _CANDIDATE_ARMS = 500
 _DRAWS = 2000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TrackBudget(FixedBudget):
     """Spend a fixed budget in a few growing batches, pooling all the data. It has no theorem.
 
@@ -43,11 +45,13 @@ class TrackBudget(FixedBudget):
         most often best. It helps when the later features matter little. When they all matter, it
         raises the error.
     eps : float
-        The shortfall that counts as correct. Rivals closer than that get less attention.
+        The shortfall that counts as correct: short for ``Best(eps)``. Rivals closer than that get
+        less attention.
     validation : float
         The share of the budget, below 1, kept for a model-free ending: the leading targets are
         pulled themselves and halved by their own averages. Use it (0.5, say) if the model may be
         wrong. Every target must then be an arm.
+    question : one of `linbai.questions`, optional
     """
 
     _: KW_ONLY
@@ -55,20 +59,39 @@ class TrackBudget(FixedBudget):
     select_model: bool = False
     eps: float = 0.0
     validation: float = 0.0
+    question: Question | None = None
 
+    revision: ClassVar[int] = FAIR_RANKING
+    saved_settings: ClassVar[tuple[str, ...]] = (
+        "budget",
+        "batches",
+        "select_model",
+        "eps",
+        "validation",
+    )
     resumes_from_data: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(
             batches=as_count("batches", self.batches, most=1000),
-            eps=as_positive("eps", self.eps, or_zero=True),
+            eps=checked_eps(self.question, self.eps),
             validation=as_positive("validation", self.validation, or_zero=True),
         )
         if self.validation >= 1:
             raise ValueError(
                 f"validation is a share of the budget, below 1, not {self.validation}."
             )
+        if self.validation and not isinstance(self._question(), Best):
+            raise ValueError(
+                f"TrackBudget's validation cannot answer {self.question!r}, only Best."
+            )
+
+    def _question(self) -> Question:
+        return self.question or Best(self.eps)
+
+    def conduct(self) -> Conduct:
+        return replace(super().conduct(), budget_can_rise=True)
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         rank, history = max(problem.rank, 1), list(context.history)
@@ -81,50 +104,65 @@ class TrackBudget(FixedBudget):
         pool, modelled = Pool(problem.n_arms, history), self.budget - held_back
         first = max(rank, modelled / min(_GROWTH ** (self.batches - 1), 1e9))
         early_ends = np.geomspace(first, modelled, self.batches)[:-1].round().astype(int).tolist()
+        answer = None
         for end in [*early_ends, modelled]:
             pulls = end - context.spent
             # After the budget is raised, the next point of the new schedule may be a sliver away.
             if pulls <= 0 or (context.history and end < modelled and pulls < 0.05 * context.spent):
                 continue
+            if answer is None and history:  # resumed
+                answer = self._answer(problem, context, pool, final=False)
             context.note(stage="model", dimension=problem.rank)
-            history.append((yield self._batch(problem, context, pool, pulls)))
+            history.append((yield self._batch(problem, context, pool, pulls, answer)))
             pool.add(history[-1])
-            context.recommend(
-                context.argmax(self._merits(problem, context, pool, final=end >= modelled))
-            )
+            context.recommend(answer := self._answer(problem, context, pool, final=end >= modelled))
 
         if held_back:
             yield from self._validate(problem, context, pool, history, modelled)
-        elif context.recommendation is None:
-            context.recommend(context.argmax(self._merits(problem, context, pool, final=True)))
+        elif context.answer is None:
+            context.recommend(self._answer(problem, context, pool, final=True))
 
-    def _batch(self, problem: Problem, context: Context, pool: Pool, pulls: int) -> Batch:
+    def _batch(
+        self, problem: Problem, context: Context, pool: Pool, pulls: int, answer: Answer | None
+    ) -> Batch:
+        """Runs that sharpen the least certain margins of the answer so far."""
+        question, features = self._question(), standard_features(problem)
         if not context.spent:
-            design = context.xy_design(problem.arms, problem.targets, tol=_FIRST_TOL)
-            return context.round(design, pulls)
-        features = standard_features(problem)
-        mean, covariance = least_squares(features, pool, problem.noise_sd).moments()
+            return context.round(opening_design(context, problem, question, _FIRST_TOL), pulls)
+        mean, covariance = flat_prior(features, pool, problem.noise_sd).moments()
         if self.select_model:
             mean, averaged = model_average(features, pool, problem.noise_sd).moments()
             covariance = _FULL_MODEL_SHARE * covariance + (1 - _FULL_MODEL_SHARE) * averaged
-        differences = features.targets[(features.targets @ mean).argmax()] - features.targets
-        variances = np.einsum("ij,ij->i", differences @ covariance, differences)
-        squared_gaps = (differences @ mean + self.eps / problem.noise_sd) ** 2
-        directions = differences / np.sqrt(np.maximum(squared_gaps + variances, 1e-300))[:, None]
+        targets = features.rows(relative=question.relative)
+        if answer is None or self.revision < FAIR_RANKING:
+            answer = question.answer(targets @ mean * problem.noise_sd)
+        rows, offsets = question.margins(targets, answer)
+        variances = np.einsum("ij,ij->i", rows @ covariance, rows)
+        squared_gaps = (rows @ mean + offsets / problem.noise_sd) ** 2
+        directions = rows / np.sqrt(np.maximum(squared_gaps + variances, 1e-300))[:, None]
         rivals = largest(variances / np.maximum(squared_gaps, 1e-200), _RIVALS)
         return _place_runs(features.arms, covariance, directions[rivals], pulls, context.rng)
 
+    def _answer(self, problem: Problem, context: Context, pool: Pool, *, final: bool) -> Answer:
+        merits = self._merits(problem, context, pool, final=final)
+        return answer_at(context, problem, self._question(), merits)
+
     def _merits(self, problem: Problem, context: Context, pool: Pool, *, final: bool) -> Floats:
         """Each target's estimate or, at the end of model selection, its chance of being right."""
-        features = standard_features(problem)
-        posterior = (model_average if self.select_model else least_squares)(
-            features, pool, problem.noise_sd
-        )
-        if not (self.select_model and final):
-            return features.targets @ posterior.moments()[0]
+        question, features = self._question(), standard_features(problem)
+        if not self.select_model:
+            return pooled_merits(problem, question, pool, self.revision)
+        posterior = model_average(features, pool, problem.noise_sd)
+        # The prior has a mean even for a target whose runs all failed, but the data have none.
+        unknown = np.zeros(problem.n_targets, dtype=bool)
+        if pool.failed:
+            unknown = np.isinf(pooled_merits(problem, question, pool, self.revision))
+        if not (final and isinstance(question, Best)):
+            means = features.rows(relative=question.relative) @ posterior.moments()[0]
+            return np.where(unknown, -np.inf, means)
         wins = np.zeros(problem.n_targets)
         for draws in np.split(posterior.draw(_DRAWS, context.rng), 10):
-            means = draws @ features.targets.T
+            means = np.where(unknown, -np.inf, draws @ features.targets.T)
             wins += (
                 means >= means.max(axis=1, keepdims=True) - self.eps / problem.noise_sd - 1e-12
             ).sum(axis=0)
@@ -145,7 +183,9 @@ class TrackBudget(FixedBudget):
             everything = Observation(np.arange(problem.n_arms), pool.counts, pool.sums)
             return targets[context.top(everything.means[target_arms[targets]], count)]
 
-        if context.spent - last.counts.sum() - last.failed >= modelled:  # resumed in validation
+        last_began_at = context.spent - last.counts.sum() - last.failed
+        resumed_in_validation = last_began_at >= modelled
+        if resumed_in_validation:
             leaders = np.flatnonzero(np.isin(target_arms, last.indices))
             leaders = by_average(leaders, max(2, math.ceil(len(leaders) / 2)))
         else:
@@ -194,7 +234,7 @@ def _place_runs(
     chosen = []
     for group in groups:
         gain = gains(group)
-        arm = (gain >= gain.max() * (1 - 1e-9)).argmax()
+        arm = ties.first_highest(gain, ties.TIE_AFTER_UPDATES)
         overlap = solved @ arms[arm]
         step = 1 / (1 / group + abs(own[arm]))
         variances -= step * cross[arm] ** 2

@@ -51,7 +51,7 @@ def _root(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command. Bad input gets one message and exit status 2."""
+    """Run a command. Bad input gets one message and exit status 2; a failure of ours, status 3."""
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # Greek letters on an old console
     with warnings.catch_warnings():
@@ -59,13 +59,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         try:
             app(arguments, prog_name="linbai")
         except Exception as error:
-            if not isinstance(error, ValueError | OSError | linbai.CertificationError):
+            ours = isinstance(error, linbai.NumericalError)
+            if not (ours or isinstance(error, ValueError | OSError | linbai.CertificationError)):
                 raise
             typer.echo(f"Error: {error}", err=True)
-            sys.exit(2)
+            sys.exit(3 if ours else 2)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    from linbai.reporting.text import paragraph
+    from linbai.support.text import paragraph
 
     typer.echo(paragraph(str(message), "Warning: "), err=True)

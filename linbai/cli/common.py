@@ -1,15 +1,12 @@
 """Options and output that several commands share."""
 
 import ast
-import dataclasses
 import json
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Option
-
-import linbai as lb
 
 Json = Annotated[bool, Option("--json", help="Print the result alone, as JSON.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
@@ -30,7 +27,7 @@ def show(*parts: object) -> None:
 
 def show_json(result: Any) -> None:
     """Print the result as one JSON document."""
-    from linbai.reporting.text import jsonable
+    from linbai.support.text import jsonable
 
     typer.echo(json.dumps(jsonable(result), indent=1, allow_nan=False))
 
@@ -52,47 +49,16 @@ def check_output(path: Path | None, *suffixes: str) -> None:
         raise ValueError(f"{path} already exists. Choose another name, or delete it first.")
 
 
-def parse_algorithm(
-    text: str,
-    *,
-    budget: int | None = None,
-    confidence: float | None = None,
-    eps: float | None = None,
-) -> Any:
+def parse_algorithm(text: str, **shared: Any) -> Any:
     """Build an algorithm from its name or call. Settings left out come from the other options."""
-    from linbai.simulation.summary import checked_confidence
+    from linbai.algorithms import catalogue
 
-    kinds = {
-        name.lower(): member
-        for name in lb.algorithms.__all__
-        if dataclasses.is_dataclass(member := getattr(lb.algorithms, name))
-    }
-    name = text.partition("(")[0].strip()
-    kind: Any = kinds.get(name.lower().replace("-", "").replace("_", ""))
-    if kind is None:
-        raise ValueError(
-            f"There is no algorithm {name!r}. They are: "
-            f"{', '.join(getattr(k, '__name__', '') for k in kinds.values())}."
-        )
+    name, _, arguments = text.partition("(")
+    kind = catalogue.named(name.strip())
     try:
-        call: Any = ast.parse("f(" + (text.partition("(")[2] or ")"), mode="eval").body
+        call: Any = ast.parse(f"f({arguments or ')'}", mode="eval").body
         positional = [ast.literal_eval(argument) for argument in call.args]
         settings = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
     except (SyntaxError, ValueError, AttributeError):
         raise ValueError(f"The algorithm {text!r} cannot be read. {ALGORITHM_HELP}") from None
-
-    names = [field.name for field in dataclasses.fields(kind)]
-    delta = round(1 - checked_confidence(0.95 if confidence is None else confidence), 15)
-    fallback = {"budget": budget, "delta": delta, "eps": eps}
-    settings = {
-        key: fallback[key] for key in names[len(positional) :] if fallback.get(key) is not None
-    } | settings
-    if names[0] == "budget" and not positional and "budget" not in settings:
-        raise ValueError(f"{kind.__name__} needs a budget: give --budget.")
-    try:
-        return kind(*positional, **settings)
-    except TypeError as error:
-        raise ValueError(
-            f"{str(error).replace('.__init__()', '')}. Its settings are {', '.join(names)}. "
-            f"{ALGORITHM_HELP}"
-        ) from None
+    return catalogue.build(kind, positional, settings, **shared)

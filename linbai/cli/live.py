@@ -1,6 +1,5 @@
 """Commands for running an experiment: start, next, record and status."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -55,7 +54,7 @@ def start(
     as_json: Json = False,
 ) -> None:
     """Begin an experiment. An existing journal is never overwritten."""
-    from linbai.storage import refuse_existing
+    from linbai.support.storage import refuse_existing
 
     refuse_existing(journal)
     if guaranteed:
@@ -82,24 +81,10 @@ def start(
         )
     else:
         name = algorithm or ("TrackBudget" if budget is not None else "TrackConfidence")
-        method = parse_algorithm(name, budget=budget, confidence=confidence, eps=eps)
-        for option, value, setting in [
-            ("--budget", budget, "budget"),
-            ("--confidence", confidence, "delta"),
-            ("--eps", eps, "eps"),
-        ]:
-            if value is not None and not hasattr(method, setting):
-                raise ValueError(f"{type(method).__name__} has no use for {option}. Leave it out.")
-        if budget is not None and getattr(method, "budget", None) != budget:
-            raise ValueError(f"--budget {budget} contradicts {name}. Give the budget once.")
-    experiment = lb.Experiment.create(journal, subject, method, rng=seed, solver=solver)
-    if hasattr(method, "delta") and experiment.problem.noise_df:
-        warnings.warn(
-            "This method's confidence assumes that the noise sd is known, but it is the pilot's "
-            f"estimate, {experiment.problem.noise_sd:.4g}. To be safe, give a --noise-sd that is "
-            "surely not too small.",
-            stacklevel=1,
+        method = parse_algorithm(
+            name, budget=budget, confidence=confidence, eps=eps, all_needed=True
         )
+    experiment = lb.Experiment.create(journal, subject, method, rng=seed, solver=solver)
     _show_status(experiment, as_json)
 
 
@@ -117,7 +102,7 @@ def next_batch(
     as_json: Json = False,
 ) -> None:
     """Get the runs to make next, in random order. Asking twice gives the same batch."""
-    from linbai.reporting.text import csv
+    from linbai.support.text import csv
 
     experiment = lb.Experiment.open(journal)
     if budget is not None:
@@ -169,7 +154,7 @@ def status(
     as_json: Json = False,
 ) -> None:
     """The leader, the runners-up, the budget left, and why it stopped."""
-    from linbai.reporting.spreadsheet import write_table
+    from linbai.support.spreadsheet import write_table
 
     check_output(export, ".csv", ".xlsx")
     experiment = lb.Experiment.open(journal)

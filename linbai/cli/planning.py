@@ -22,8 +22,6 @@ from linbai.cli.common import (
 )
 from linbai.cli.subjects import takes_subject
 
-_LARGE = 20_000  # arms × features, beyond which the slower extras must be asked for
-
 Output = Annotated[
     Path | None, Option("--output", "-o", help="Write the allocation to this .csv or .xlsx file.")
 ]
@@ -57,14 +55,11 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """How many runs to get within eps of the best, or what eps a budget buys."""
-    from linbai.reporting.profile_text import profile_text
-    from linbai.reporting.spreadsheet import write_table
-    from linbai.tables.study import unpack
+    from linbai.reporting.summaries import heading, plan_details
+    from linbai.support.spreadsheet import write_table
 
     check_output(report, ".html", ".htm")
     check_output(output, ".csv", ".xlsx")
-    problem, instance, _ = unpack(subject)
-    small = problem.arms.size <= _LARGE
     eps = usual_eps if eps is None and budget is None else eps
     extra = {
         name: parse_algorithm(name, budget=10**6, confidence=confidence, eps=eps)
@@ -78,13 +73,13 @@ def plan(
             confidence=confidence,
             rng=seed,
             made=reuse_pilot,
-            estimates=(small or bool(extra)) if estimates is None else estimates,
+            estimates="auto" if estimates is None else estimates,
             algorithms=extra,
             n_jobs=jobs,
             progress=True,
         )
     if not as_json:
-        show(_heading(subject), result.guarantee_text())
+        show(heading(subject), result.guarantee_text())
     for warning in caught:
         warnings.showwarning(warning.message, warning.category, "", 0)
     if output:
@@ -92,14 +87,8 @@ def plan(
     if as_json:
         show_json(result.to_dict())
     else:
-        if small and result.complexity is not None:
-            show(profile_text(result.complexity, brief=True))
-        show(result.estimates_text())
-    if instance is not None and not small and estimates is None and not extra:
-        tell_user(
-            "This table is large, so estimates were skipped. Add --estimates for them, and see "
-            "'linbai complexity'."
-        )
+        for part in plan_details(result):
+            show(part)
     if report:
         result.report(report)
         tell_user(f"Wrote {report}")
@@ -118,21 +107,15 @@ def complexity(
 ) -> None:
     """How hard the best setting is to find, in each nested model."""
     from linbai.reporting.profile_text import profile_text
+    from linbai.reporting.summaries import heading
 
     profile = lb.complexity(subject, dims=dim, eps=eps, solver=solver, tol=tol, progress=True)
     if as_json:
-        from linbai.reporting.text import jsonable
+        from linbai.support.text import jsonable
 
         show_json(jsonable(profile) | profile.attrs)
     else:
-        show(_heading(subject), profile_text(profile))
-
-
-_CRITERIA = {
-    "xy": "makes the least certain comparison of two settings as precise as possible",
-    "g": "makes the least certain setting's predicted mean as precise as possible",
-    "rho": "separates the best setting from the rest soonest, if the means are as given or fitted",
-}
+        show(heading(subject), profile_text(profile))
 
 
 @takes_subject
@@ -154,62 +137,12 @@ def design(
     as_json: Json = False,
 ) -> None:
     """The optimal way to share runs among the settings, with its proof of accuracy."""
-    from linbai.reporting import text
-    from linbai.reporting.spreadsheet import write_table
-    from linbai.tables.study import arm_table, unpack
+    from linbai.planning.sharing import share_runs
+    from linbai.reporting.summaries import heading, sharing_text
+    from linbai.support.spreadsheet import write_table
 
     check_output(output, ".csv", ".xlsx")
-    problem, _, study = unpack(subject)
-    if criterion not in _CRITERIA or (eps is not None and criterion != "rho"):
-        raise ValueError(
-            f"--criterion must be one of {', '.join(_CRITERIA)}, and only rho takes --eps."
-        )
-    if criterion == "rho":
-        found = lb.rho_star(
-            study.require_instance() if study else subject, eps=eps or 0.0, solver=solver, tol=tol
-        )
-    elif criterion == "g":
-        found = lb.g_design(problem.arms, solver=solver, tol=tol)
-    else:
-        found = lb.xy_design(problem.arms, problem.targets, solver=solver, tol=tol)
-    counts = None if runs is None else found.round(runs)
-    rows = arm_table(subject, share=found.weights, **({} if counts is None else {"runs": counts}))
+    sharing = share_runs(subject, criterion, runs=runs, eps=eps, solver=solver, tol=tol)
     if output:
-        write_table(rows.reset_index(), output)
-    if as_json:
-        names = ("weights", "value", "lower_bound", "rank", "solver")
-        show_json(
-            {name: getattr(found, name) for name in names}
-            | {
-                "allocation": counts,
-                "labels": problem.arm_labels,
-                "certificate": vars(found.certificate),
-            }
-        )
-        return
-    used = rows[rows.share >= 1e-3 / len(rows) if counts is None else counts > 0].round(
-        {"share": 6}
-    )
-    used = used.sort_values("share" if counts is None else "runs", ascending=False, kind="stable")
-    meaning = (
-        ""
-        if criterion == "rho"
-        else " With n runs, the largest variance is the value times (noise sd)^2 / n."
-    )
-    show(
-        _heading(subject),
-        text.paragraph(
-            f"The {criterion} design {_CRITERIA[criterion]}. Its value is {found.value:.8g}, and "
-            f"no design has less than {found.lower_bound:.8g} (solver: {found.solver}).{meaning}"
-        ),
-        text.table(used.head(50))
-        + (f"\n... and {len(used) - 50:,} more settings; see --output" if len(used) > 50 else ""),
-    )
-
-
-def _heading(subject: Any) -> str:
-    return (
-        str(subject)
-        if isinstance(subject, lb.Study)
-        else repr(getattr(subject, "problem", subject)).strip("<>")
-    )
+        write_table(sharing.table().reset_index(), output)
+    show_json(sharing.to_dict()) if as_json else show(heading(subject), sharing_text(sharing))

@@ -47,7 +47,7 @@ def verify(
 
     The exit status is 1 only if a claim that should hold is violated.
     """
-    from linbai.reporting.text import paragraph
+    from linbai.support.text import paragraph
 
     if list_claims:
         described = {
@@ -133,14 +133,11 @@ def simulate(
         n_jobs=jobs,
         solver=solver,
         rewards=rewards,
+        question=None if eps is None else lb.questions.Best(eps),
         scheduler=scheduler,
         checkpoint=checkpoint,
         progress=True,
     )
-    if eps:  # one standard for all, including methods that take no eps
-        from linbai.simulation.trial import is_within
-
-        results["correct"] = is_within(results.regret, eps)
     summary = lb.summarize(results)
     for path in output or []:
         {".csv": summary.to_csv, ".tex": summary.to_latex, ".nc": results.to_netcdf}[

@@ -13,20 +13,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from designs.checks import as_count
-from designs.solve import check_solver
-from linbai import storage
+from designs import as_count, check_solver
 from linbai.live.header import algorithm_of, new_header, settings_of
 from linbai.live.journal import Journal, State, initial_state
 from linbai.live.replay import next_step
 from linbai.live.sheets import Entry, is_blank_sheet, new_results, read_sheet
 from linbai.live.status import Status, status_of
 from linbai.planning.result import Plan
-from linbai.protocol import Algorithm
+from linbai.protocol import Algorithm, conduct_of, promise_of
 from linbai.protocol.driver import require_algorithm
-from linbai.reporting.spreadsheet import checked_table_path, write_table
-from linbai.seeds import Rng, as_seed
-from linbai.storage import Record
+from linbai.support import storage
+from linbai.support.checks import StudyWarning
+from linbai.support.seeds import Rng, as_seed
+from linbai.support.spreadsheet import checked_table_path, write_table
+from linbai.support.storage import Record
 from linbai.tables.reader import Source
 from linbai.tables.study import Study, unpack
 from theory.problem import Problem
@@ -60,7 +60,8 @@ class Experiment:
         """Start a journal at ``path``, which must not exist.
 
         Given a `Plan` in place of an algorithm, its allocation is run as it stands, so that its
-        guarantee applies. A study's pilot sets the noise; its outcomes are not reused.
+        guarantee applies. A study's pilot sets the noise; its outcomes are not reused. If the
+        algorithm's promise needs a noise sd that is only an estimate, there is a `StudyWarning`.
         """
         promise = None
         if isinstance(algorithm, Plan):
@@ -75,7 +76,11 @@ class Experiment:
         header = new_header(subject, algorithm, as_seed(rng), check_solver(solver), promise)
         experiment = cls(path, algorithm)
         storage.refuse_existing(experiment.path)
-        first_step = next_step(initial_state(header), algorithm)  # a refusal leaves no file
+        state = initial_state(header)
+        first_step = next_step(state, algorithm)  # a refusal leaves no file
+        if own_promise := promise_of(algorithm, state.problem):
+            for doubt in own_promise.doubts(state.problem):
+                warnings.warn(doubt, StudyWarning, stacklevel=2)
         with storage.locked(experiment.path):
             experiment._journal.create(header, first_step)
         return experiment
@@ -154,13 +159,12 @@ class Experiment:
         return self._record(entries, correct=correct)
 
     def raise_budget(self, budget: int) -> None:
-        """Give `TrackBudget` a larger total, even after it has finished."""
+        """Give a larger total, even after the end, to a method that can go on: `TrackBudget`."""
         with self._locked() as state:
-            saved = state.header["algorithm"]
-            if saved["name"] != "TrackBudget" or not saved["built_in"] or state.budget is None:
+            if state.budget is None or not conduct_of(self._algorithm(state)).budget_can_rise:
                 raise ValueError(
-                    "Only TrackBudget's budget can be raised. This experiment uses "
-                    f"{saved['name']}."
+                    "Only TrackBudget's budget can be raised, or that of a method that declares "
+                    f"budget_can_rise. This experiment uses {state.header['algorithm']['name']}."
                 )
             if as_count("The new total budget", budget, least=state.budget) > state.budget:
                 self._journal.append({"type": "budget", "budget": int(budget)})
@@ -224,17 +228,19 @@ class Experiment:
         with storage.locked(self.path):
             yield self._journal.load()
 
+    def _algorithm(self, state: State) -> Algorithm:
+        algorithm = algorithm_of(state, self._own)
+        if algorithm is None:
+            raise ValueError(
+                f"This experiment uses your own algorithm, {state.header['algorithm']['name']}. "
+                "To go on, pass it: Experiment.open(path, algorithm=...)."
+            )
+        return algorithm
+
     def _upcoming(self, state: State) -> Record:
         """The step after the results so far, decided once and saved."""
         if state.upcoming is None:
-            algorithm = algorithm_of(state, self._own)
-            if algorithm is None:
-                raise ValueError(
-                    "This experiment uses your own algorithm, "
-                    f"{state.header['algorithm']['name']}. "
-                    "To go on, pass it: Experiment.open(path, algorithm=...)."
-                )
-            self._journal.append(next_step(state, algorithm))
+            self._journal.append(next_step(state, self._algorithm(state)))
         assert state.upcoming is not None
         return state.upcoming
 

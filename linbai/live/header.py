@@ -1,20 +1,22 @@
 """A journal's first record: the problem, the algorithm and how runs are shown to people."""
 
-import dataclasses
 import secrets
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-import linbai
-from linbai import algorithms
+from linbai.algorithms.catalogue import built_in
 from linbai.live.journal import State
-from linbai.protocol import Algorithm
-from linbai.reporting.text import jsonable
-from linbai.simulation.checkpoint import agrees, describe
-from linbai.storage import Record
+from linbai.protocol import Algorithm, conduct_of, promise_of
+from linbai.protocol.conduct import with_budget
+from linbai.support import codec
+from linbai.support.storage import Record
+from linbai.support.text import jsonable
+from linbai.support.version import VERSION
 from linbai.tables.study import arm_table, unpack
+from theory.questions import Best
+from theory.questions.base import Question
 
 RESERVED = ("run", "experiment", "batch", "arm", "state")  # columns of sheets and exports
 
@@ -28,10 +30,10 @@ def new_header(
     outcome += " (outcome)" * (outcome.casefold() in RESERVED)
     settings = arm_table(subject)
     taken = {*RESERVED, outcome.casefold()}
-    name = type(algorithm).__name__
+    conduct, own_promise = conduct_of(algorithm), promise_of(algorithm, problem)
     return jsonable(
         {
-            "linbai": linbai.__version__,
+            "linbai": VERSION,
             # Letters first, so that no spreadsheet reads it as a number or a date.
             "experiment": f"exp-{secrets.token_hex(4)}",
             "seed": seed,
@@ -41,8 +43,11 @@ def new_header(
             "formula": study and study.formula,
             "trials_per_run": study and study.trials_per_run,
             "promise": promise,
-            "algorithm": describe(algorithm)
-            | {"built_in": getattr(algorithms, name, None) is type(algorithm)},
+            "claim": own_promise and own_promise.claim,
+            "question": codec.plain(conduct.question),
+            "budget": conduct.budget,
+            "algorithm": codec.encode(algorithm)
+            | {"built_in": type(algorithm) in built_in().values()},
             "settings": {
                 column + " (setting)" * (column.casefold() in taken): [
                     value if isinstance(value, int | float | str | np.number) else str(value)
@@ -61,25 +66,39 @@ def settings_of(state: State, arms: list[int]) -> pd.DataFrame:
 
 
 def algorithm_of(state: State, own: Algorithm | None) -> Algorithm | None:
-    """The journal's algorithm at its current budget; None for a user's own that was not given."""
+    """The journal's algorithm, at its revision and current budget.
+
+    It is None for a user's own that was not given.
+    """
     saved = state.header["algorithm"]
-    if own is not None and not agrees(
-        {key: saved[key] for key in ("name", "revision", "settings")}, describe(own)
-    ):
+    try:
+        algorithm = None if own is None else codec.resume(saved, own)
+    except codec.MismatchError as cause:
         raise ValueError(
             f"This experiment was started with {saved['name']} and the settings "
-            f"{saved['settings']}, not with {own!r}. Pass the same algorithm."
-        )
-    if not saved["built_in"]:
-        return own
-    kind: Any = getattr(algorithms, saved["name"]) if saved["name"] in algorithms.__all__ else None
-    known = (
-        {item.name for item in dataclasses.fields(kind)}
-        if dataclasses.is_dataclass(kind)
-        else set()
-    )
-    if not known or not known >= set(saved["settings"]) or saved["revision"] > kind.revision:
-        raise ValueError(
-            f"This experiment uses a newer {saved['name']} than this release has. Upgrade linbai."
-        )
-    return kind(**saved["settings"] | ({"budget": state.budget} if state.budget else {}))
+            f"{saved['settings']}, not with {own!r}: {cause}. Pass the same algorithm."
+        ) from None
+    if saved["built_in"]:
+        try:
+            algorithm = codec.decode(saved, built_in()[saved["name"]])
+        except (KeyError, codec.MismatchError):
+            raise ValueError(
+                f"This experiment uses a newer {saved['name']} than this release has. Upgrade "
+                "linbai."
+            ) from None
+    if algorithm is not None and state.budget and state.budget_raised:
+        return with_budget(algorithm, state.budget)
+    return algorithm
+
+
+def question_of(state: State) -> Question:
+    """What the experiment is to answer. Headers that name no question are all about the best."""
+    return codec.decode_setting(state.header["question"]) if "question" in state.header else Best()
+
+
+def claim_of(state: State) -> str | None:
+    """What the algorithm promises. Where the header does not say, a built-in one is asked."""
+    if "claim" in state.header:
+        return state.header["claim"]
+    promise = promise_of(algorithm_of(state, None), state.problem)
+    return promise.claim if promise else None

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from linbai import storage
 from linbai.protocol import Observation
-from linbai.storage import Record
+from linbai.support import storage
+from linbai.support.storage import Record
 from theory.problem import Problem
 
 FORMAT, VERSION = "linbai journal", 1
@@ -30,6 +30,7 @@ class State:
     header: Record
     problem: Problem
     budget: int | None
+    budget_raised: bool = False
     issued: list[Record] = field(default_factory=list)  # the step behind each batch
     upcoming: Record | None = None  # the step decided from the results so far, if any
     run_arms: list[int] = field(default_factory=list)
@@ -83,14 +84,14 @@ class State:
                 self.results.update(zip(record["runs"], record["values"], strict=True))
                 self.upcoming = None
             case "budget":
-                self.budget, self.upcoming = record["budget"], None
+                self.budget, self.budget_raised, self.upcoming = record["budget"], True, None
             case unknown:
                 raise ValueError(f"{unknown!r} is not a type of record")
 
 
 def initial_state(header: Record) -> State:
     """The state of a journal that has only its header."""
-    budget = header["algorithm"]["settings"].get("budget")
+    budget = header.get("budget", header["algorithm"]["settings"].get("budget"))
     return State(header, Problem(**header["problem"]), budget if isinstance(budget, int) else None)
 
 

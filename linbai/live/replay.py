@@ -7,14 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from designs import Design, xy_design
-from designs.checks import Floats, Ints
-from designs.solve import adopt_design
-from designs.threads import one_thread
+from designs import Design, Floats, Ints, adopt_design, numerics, xy_design
 from linbai.live.journal import State
-from linbai.protocol import Algorithm, Batch, Context
-from linbai.protocol.driver import Driver, budget_of
-from linbai.storage import Record
+from linbai.live.recommendation import recommend
+from linbai.protocol import Algorithm, Batch, Conduct, Context, conduct_of
+from linbai.protocol.driver import Driver
+from linbai.support.storage import Record
 
 T = TypeVar("T")
 
@@ -30,13 +28,13 @@ class DivergedError(ValueError):
         )
 
 
-@one_thread()
+@numerics()
 def next_step(state: State, algorithm: Algorithm) -> Record:
     """The record of what the algorithm does once every issued run has a result."""
-    observations = state.observations()
-    context = _JournalContext(state, algorithm)
-    driver, observation = Driver(algorithm, state.problem, context), None
-    if getattr(algorithm, "resumes_from_data", False):
+    observations, conduct = state.observations(), conduct_of(algorithm)
+    context = _JournalContext(state, conduct)
+    driver, observation = Driver(algorithm, conduct, state.problem, context), None
+    if conduct.resumes_from_data:
         context.history, context.spent = observations, len(state.run_arms)
     else:
         for number, (step, following) in enumerate(zip(state.issued, observations, strict=True)):
@@ -49,21 +47,21 @@ def next_step(state: State, algorithm: Algorithm) -> Record:
     batch = driver.advance(observation)
     return {
         "type": "step",
-        "decisions": [] if getattr(algorithm, "resumes_from_data", False) else context.made,
+        "decisions": [] if conduct.resumes_from_data else context.made,
         "batch": _encode(batch),
-        "recommendation": context.recommendation,
+        **recommend(state, context.answer).saved(),
     }
 
 
 class _JournalContext(Context):
     """Records outermost decisions, or serves recorded ones without computing them."""
 
-    def __init__(self, state: State, algorithm: Algorithm) -> None:
+    def __init__(self, state: State, conduct: Conduct) -> None:
         self._seed, self._deciding = state.header["seed"], False
         super().__init__(
             state.problem,
             np.random.default_rng(0),
-            limit=budget_of(algorithm),
+            limit=conduct.most_pulls,
             solver=state.header["solver"],
         )
         self.begin(0, None)

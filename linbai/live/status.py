@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from designs.linalg import squared_norms
-from linbai.algorithms.estimation import Fit, Pool
+from designs import numerics
+from linbai.inference.fit import Fit
+from linbai.live.header import claim_of
 from linbai.live.journal import State
-from linbai.reporting import text
-from theory.problem import Problem
+from linbai.live.recommendation import Recommendation, current_recommendation
+from linbai.support import codec, text
 
 _SHOWN = 6
 
@@ -35,6 +36,8 @@ class Status(text.Readable):
     batches, results, failed, waiting : int
     budget_left : int or None
         The runs not yet issued.
+    selected : tuple of int
+        Every target in the answer, best first.
     """
 
     experiment: str
@@ -49,6 +52,7 @@ class Status(text.Readable):
     failed: int
     waiting: int
     budget_left: int | None
+    selected: tuple[int, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
@@ -64,6 +68,8 @@ class Status(text.Readable):
         ]
         if self.leader is not None:
             parts.append(f"{'Recommended' if self.done else 'Leader so far'}: {self.leader}")
+        if len(self.selected) > 1:
+            parts.append(text.paragraph(f"Selected targets: {', '.join(map(str, self.selected))}"))
         if len(self.standings):
             shown = self.standings[["setting", "estimate", "behind"]].copy()
             pairs = zip(self.standings.low, self.standings.high, strict=True)
@@ -78,105 +84,78 @@ class Status(text.Readable):
         return "\n\n".join(parts)
 
 
+@numerics()
 def status_of(state: State) -> Status:
     """Read from the journal alone."""
     done = state.upcoming is not None and state.upcoming["batch"] is None
-    step = state.upcoming or (state.issued[-1] if state.issued else {})
     failed = sum(value is None for value in state.results.values())
-    problem = state.problem
-    fit = Fit(
-        problem.arms, Pool(problem.n_arms, state.observations()).observation(), problem.noise_sd
-    )
-    leader, standings = _standings(state, fit, step.get("recommendation"))
-    reason, unknown = (
-        _why_stopped(state, failed) if done else _waiting_for(state),
-        np.flatnonzero(~_known_targets(problem, fit)),
-    )
-    if unknown.size and (failed or done):
+    labels, chosen = state.problem.labels, current_recommendation(state)
+    leader = chosen.answer[0] if chosen.answer else None
+    reason = _why_stopped(state, chosen, failed) if done else _waiting_for(state)
+    if chosen.unranked.size and (failed or done):
         reason += (
-            f" The results cannot estimate {unknown.size:,} of the settings, such as "
-            f"{problem.labels[unknown[0]]}, so those are not ranked."
+            f" The results cannot estimate {chosen.unranked.size:,} of the settings, such as "
+            f"{labels[chosen.unranked[0]]}, so those are not ranked."
         )
-    saved = state.header["algorithm"]
-    settings = saved["settings"] | ({"budget": state.budget} if state.budget else {})
-    shown = [
-        f"{name}={value}"
-        for name, value in settings.items()
-        if value and not isinstance(value, list)
-    ]
     return Status(
         experiment=state.header["experiment"],
-        algorithm=f"{saved['name']}({', '.join(shown)})",
+        algorithm=_algorithm_text(state),
         done=done,
         reason=reason,
         recommendation=leader,
-        leader=None if leader is None else state.problem.labels[leader],
-        standings=standings,
+        leader=None if leader is None else labels[leader],
+        standings=_standings(state, chosen.fit, leader),
         batches=len(state.issued),
         results=len(state.results) - failed,
         failed=failed,
         waiting=len(state.open_runs),
         budget_left=None if state.budget is None else state.budget - len(state.run_arms),
+        selected=chosen.answer or (),
     )
 
 
-def _known_targets(problem: Problem, fit: Fit) -> np.ndarray:
-    """The targets that the results so far can rank."""
-    measured = fit.covers(problem.targets)
-    return measured | fit.covers(problem.targets - problem.targets[0]).all()
+def _algorithm_text(state: State) -> str:
+    saved = state.header["algorithm"]
+    settings = saved["settings"] | ({"budget": state.budget} if state.budget else {})
+    shown = [
+        f"{name}={codec.decode_setting(value) if saved['built_in'] else value}"
+        for name, value in settings.items()
+        if value and not isinstance(value, list)
+    ]
+    return f"{saved['name']}({', '.join(shown)})"
 
 
-def _standings(state: State, fit: Fit, leader: int | None) -> tuple[int | None, pd.DataFrame]:
-    problem = state.problem
-    known = _known_targets(problem, fit)
-    measured, means = fit.covers(problem.targets), fit.predict(problem.targets) * problem.noise_sd
-    if (
-        leader is None or not known[leader]
-    ):  # an algorithm may favour a setting whose runs all failed
-        leader = int(np.where(known, means, -np.inf).argmax()) if known.any() else None
+def _standings(state: State, fit: Fit, leader: int | None) -> pd.DataFrame:
     columns = ["target", "setting", "estimate", "behind", "low", "high"]
     if leader is None:
-        return None, pd.DataFrame(columns=columns)
-    differences = problem.targets[leader] - problem.targets
+        return pd.DataFrame(columns=columns)
+    problem = state.problem
+    behind, error, comparable = fit.estimate(problem.targets[leader] - problem.targets)
     quantile = stats.t.ppf(0.975, problem.noise_df) if problem.noise_df else stats.norm.ppf(0.975)
-    margin = quantile * problem.noise_sd * np.sqrt(squared_norms(fit.standardise(differences)))
-    behind = means[leader] - means
     values = [
-        np.arange(len(means)),
+        np.arange(problem.n_targets),
         problem.labels,
-        np.where(measured, state.sign * means, np.nan),
+        state.sign * fit.estimate(problem.targets).mean,
         behind,
-        behind - margin,
-        behind + margin,
+        behind - quantile * error,
+        behind + quantile * error,
     ]
-    rivals = [at for at in np.argsort(behind, kind="stable") if at != leader]
-    comparable = fit.covers(differences)
-    rows = [leader, *[at for at in rivals if comparable[at]][: _SHOWN - 1]]
-    return leader, pd.DataFrame(dict(zip(columns, values, strict=True))).iloc[rows].reset_index(
-        drop=True
-    )
+    rivals = [at for at in np.argsort(behind, kind="stable") if at != leader and comparable[at]]
+    table = pd.DataFrame(dict(zip(columns, values, strict=True)))
+    return table.iloc[[leader, *rivals[: _SHOWN - 1]]].reset_index(drop=True)
 
 
-def _why_stopped(state: State, failed: int) -> str:
-    saved = state.header["algorithm"]
-    if state.budget is not None:
-        spent = state.budget == len(state.run_arms)
-        reason = (
-            f"Stopped: {'the budget is spent' if spent else 'the method has made its last round'}."
-        )
-        if state.header["promise"]:
-            void = " Some runs failed, so this guarantee is weakened." if failed else ""
-            reason += f" The plan's guarantee: {state.header['promise']}{void}"
-        return reason
-    if saved["built_in"] and saved["name"] in ("TrackConfidence", "RAGE", "LinGapE"):
-        eps = saved["settings"].get("eps")
-        claim = f"within {text.number(eps)} of the best" if eps else "the best"
-        return (
-            f"Stopped: the leader is shown to be {claim} with "
-            f"{text.percent(1 - saved['settings']['delta'])} confidence, if the model holds and "
-            f"the noise sd is at most {text.number(state.problem.noise_sd)}."
-        )
-    return "Stopped: the method has made its last round."
+def _why_stopped(state: State, chosen: Recommendation, failed: int) -> str:
+    claim = claim_of(state) if chosen.is_algorithms else None
+    if claim:
+        subject = "leader" if len(chosen.answer or ()) == 1 else "selection"
+        return f"Stopped: the {subject} is shown to be {claim}"
+    spent = state.budget == len(state.run_arms)
+    reason = f"Stopped: {'the budget is spent' if spent else 'the method has made its last round'}."
+    if state.header["promise"]:
+        void = " Some runs failed, so this guarantee is weakened." if failed else ""
+        reason += f" The plan's guarantee: {state.header['promise']}{void}"
+    return reason
 
 
 def _waiting_for(state: State) -> str:

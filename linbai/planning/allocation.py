@@ -6,13 +6,12 @@ computed afterwards, on fresh draws, for whatever whole numbers result.
 
 import numpy as np
 
-from designs.checks import Floats, Ints
-from designs.linalg import quick_inverse_root, squared_norms
-from designs.rounding import match_information, round_design
+from designs import Floats, Ints, squared_norms
 from linbai.planning.shortfall import Shortfall
 
 _STEPS = 120
 _ENTRIES_PER_STEP = 3e6
+_FEW_RUNS = 4  # per parameter; with fewer, matching is too coarse and exchanges may do better
 
 
 def minimise_shortfall(
@@ -22,22 +21,20 @@ def minimise_shortfall(
 
     ``budget`` matters only beside runs already made.
     """
-    rows, n_arms = shortfall.program.arms, len(start)
-    targets = shortfall.program.directions.rows
-    targets = targets - targets.mean(axis=0)
-    count = int(np.clip(_ENTRIES_PER_STEP / len(targets), 200, 8000))
+    n_arms, n_targets = len(start), shortfall.variances.n_rows
+    count = int(np.clip(_ENTRIES_PER_STEP / n_targets, 200, 8000))
     tail = 2 * min(max(shortfall.delta, 0.015), 0.25)  # the draws around the quantile and beyond
     weights, average = start.copy(), np.zeros(n_arms)
-    attention = np.full(len(targets), 1 / len(targets))  # on the targets that are hardest as z*
+    attention = np.full(n_targets, 1 / n_targets)  # on the targets that are hardest as z*
     for step in range(_STEPS):
-        root = quick_inverse_root(rows, np.r_[weights * budget, np.ones(shortfall.n_prior)])
-        points = targets @ root
+        arms, points = shortfall.variances.rough_coordinates(weights * budget)
+        points -= points.mean(axis=0)
         points = (points / np.sqrt(squared_norms(points).max())).astype(np.float32)
         draws = rng.standard_normal((count, points.shape[1]), dtype=np.float32)
         values = draws @ points.T
         winners = values.argmax(axis=1)
         values = values[np.arange(count), winners, None] - values
-        sample = values[:, rng.choice(len(targets), 30, p=attention)]
+        sample = values[:, rng.choice(n_targets, 30, p=attention)]
         beyond = (values > np.quantile(sample, 1 - tail)).astype(np.float32)
 
         # The slope of the tail's mean in the covariance is E[(z_winner − z*) ηᵀ] over that tail.
@@ -45,12 +42,12 @@ def minimise_shortfall(
         slope = (
             points[winners] * (beyond @ share)[:, None] - beyond @ (points * share[:, None])
         ).T @ draws
-        scores = np.einsum("ij,ij->i", rows[:n_arms] @ (root @ slope @ root.T), rows[:n_arms])
+        scores = np.einsum("ij,ij->i", arms @ slope, arms)
         pace = min(1.0, 30 / (step + 1))
         weights *= np.clip(scores / (weights @ np.abs(scores)), 0.3, 3) ** (0.7 * pace)
         weights = weights / weights.sum() + 1e-9 / n_arms
         attention *= np.clip((beyond.mean(axis=0) + 1 / count) / tail, 0.5, 2) ** (0.7 * pace)
-        attention = attention / attention.sum() + 1e-6 / len(targets)
+        attention = attention / attention.sum() + 1e-6 / n_targets
         attention /= attention.sum()
         if step >= _STEPS // 2:
             average += weights
@@ -59,13 +56,9 @@ def minimise_shortfall(
 
 def whole_runs(shortfall: Shortfall, weights: Floats, n: int) -> Ints:
     """``n`` runs that follow the weights."""
-    program = shortfall.program
-    root = quick_inverse_root(program.arms, np.r_[n * weights + 1e-9, np.ones(shortfall.n_prior)])
-    counts = match_information(program.arms[: len(weights)], weights, n, root)
-
-    # With about as many runs as parameters, matching is too coarse and exchanges do better.
-    if not shortfall.n_prior and program.rank <= n < 4 * program.rank:
-        exchanged = round_design(program, weights, program.value(weights), n)
-        if shortfall(exchanged.astype(float)) < shortfall(counts.astype(float)):
-            return exchanged
-    return counts
+    variances = shortfall.variances
+    counts = variances.matched_runs(weights, n)
+    exchanged = variances.exchanged_runs(weights, n) if n < _FEW_RUNS * variances.rank else None
+    if exchanged is None:
+        return counts
+    return min(counts, exchanged, key=lambda runs: shortfall(runs.astype(float)))

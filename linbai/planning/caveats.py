@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from designs.checks import Ints
+from designs import Ints
 from linbai.algorithms import Static
-from linbai.reporting.text import number
+from linbai.inference.intervals import binomial_interval
 from linbai.simulation.parallel import run_cells
-from linbai.simulation.summary import binomial_interval
-from linbai.simulation.trial import Trial, is_within
+from linbai.simulation.trial import Trial
+from linbai.support.text import number
 from linbai.tables.study import Study
 from theory.instance import Instance
 from theory.problem import Problem
+from theory.questions.base import Question
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Replay:
     mean_regret: float
 
 
-def replay(study: Study, counts: Ints, eps: float, seed: int) -> Replay | None:
+def replay(study: Study, counts: Ints, question: Question, seed: int) -> Replay | None:
     """None unless every arm has an outcome and every target is an arm."""
     if not study.pilot_counts.all() or study.problem.target_arms is None:
         return None
@@ -37,10 +38,18 @@ def replay(study: Study, counts: Ints, eps: float, seed: int) -> Replay | None:
     # With one row per arm there is nothing to resample, and every trial is the same.
     trials = 1 if study.pilot_counts.max() == 1 else 1000 if truth.arms.size < 5000 else 100
     (outcomes,) = run_cells(
-        [Trial(truth, Static(int(counts.sum()), design=counts), seed, rewards=rows)], trials
+        [
+            Trial(
+                truth,
+                Static(int(counts.sum()), design=counts, question=question),
+                seed,
+                rewards=rows,
+            )
+        ],
+        trials,
     )
     regrets = np.array([outcome.regret for outcome in outcomes])
-    successes = int(is_within(regrets, eps).sum())
+    successes = sum(outcome.correct for outcome in outcomes)
     low, high = (successes, successes) if trials == 1 else binomial_interval(successes, trials)
     return Replay(successes / trials, float(low), float(high), trials, float(regrets.mean()))
 

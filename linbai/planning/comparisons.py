@@ -7,14 +7,19 @@ from functools import partial
 import pandas as pd
 from scipy.stats import norm
 
-from designs.checks import MAX_RUNS
-from linbai.reporting.progress import tracked
+from designs import MAX_RUNS
+from linbai.support.progress import tracked
 from theory import bounds
 from theory.complexities import TieError
 from theory.instance import Instance
 from theory.problem import Problem
+from theory.questions import Best
+from theory.questions.base import Question
+from theory.search import smallest_integer
 
 Row = tuple[str, str, float, str]
+
+_LARGE = 20_000  # arms × features
 
 
 def per_arm_power_runs(n_targets: int, effect: float, delta: float) -> float:
@@ -25,35 +30,38 @@ def per_arm_power_runs(n_targets: int, effect: float, delta: float) -> float:
     """
     from statsmodels.stats.power import NormalIndPower
 
-    def miss(per_arm: int) -> float:
-        return 1 - NormalIndPower().power(effect, per_arm, delta / (n_targets - 1))
+    def has_power(per_arm: int) -> bool:
+        return 1 - NormalIndPower().power(effect, per_arm, delta / (n_targets - 1)) <= delta
 
-    guess = 2 * ((norm.isf(delta / (n_targets - 1) / 2) + norm.isf(delta)) / effect) ** 2
-    if guess * n_targets > MAX_RUNS:
+    textbook = 2 * ((norm.isf(delta / (n_targets - 1) / 2) + norm.isf(delta)) / effect) ** 2
+    if textbook * n_targets > MAX_RUNS:
         return math.inf
-    per_arm = max(1, math.floor(guess * 0.999999))
-    while miss(per_arm) > delta:
-        per_arm += 1 + per_arm // 10**6
-    return per_arm * n_targets
+    least = max(1, math.floor(textbook * 0.999999))
+    return n_targets * (smallest_integer(has_power, guess=least, least=least) or math.inf)
 
 
 def comparisons(
     problem: Problem,
     instance: Instance | None,
-    eps: float,
+    question: Question,
     delta: float,
     variance: float,
     progress: bool,
 ) -> list[Row]:
     """Rows of (method, kind, runs, promise). ``variance`` is the plan's XY value."""
+    eps, ways_to_err = question.eps, question.ways_to_err(problem.n_targets)
     effect = eps / problem.noise_sd
     rows: list[Row] = [
         (
             "Sub-Gaussian union bound",
             "guarantee",
-            math.ceil(2 * variance * math.log((problem.n_targets - 1) / delta) / effect**2),
+            math.ceil(2 * variance * math.log(ways_to_err / delta) / effect**2),
             "The plan's promise for any sub-Gaussian noise, if the noise sd is its known constant.",
-        ),
+        )
+    ]
+    if not isinstance(question, Best):  # the rest are all about the single best
+        return rows
+    rows += [
         (
             "Per-arm power analysis",
             "classical",
@@ -79,9 +87,14 @@ def comparisons(
     return rows
 
 
+def is_large(problem: Problem) -> bool:
+    """Whether the figures that only accompany a plan would take much longer than the plan."""
+    return problem.arms.size > _LARGE
+
+
 def affordable_tol(problem: Problem) -> float:
     """The accuracy of figures that only accompany a plan."""
-    return 1e-6 if problem.arms.size <= 20_000 else 2e-2
+    return 2e-2 if is_large(problem) else 1e-6
 
 
 def as_frame(rows: list[Row]) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import json
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,17 +11,19 @@ import numpy as np
 import xarray as xr
 from scipy.special import logit
 
-from designs.checks import Floats
-from designs.linalg import inverse_root
-from designs.whitening import whiten
+from designs import Floats, numerics
 from linbai.algorithms import BudgetTooSmallError
-from linbai.reporting.progress import tracked
+from linbai.inference.fit import factors
+from linbai.inference.intervals import binomial_interval
+from linbai.protocol.conduct import at_budget
 from linbai.simulation.parallel import run_cells
-from linbai.simulation.simulate import at_budget
-from linbai.simulation.summary import binomial_interval
-from linbai.simulation.trial import Trial, Truth, is_within
-from linbai.tables.study import Study
+from linbai.simulation.trial import Trial, Truth
+from linbai.support.progress import tracked
+from linbai.tables.study import Study, pilot_of
 from theory.instance import Instance
+from theory.questions import Best
+from theory.questions.base import Question
+from theory.search import smallest_integer
 
 SMALLEST_DELTA = 0.005  # beyond it, failures are too rare to simulate in reasonable time
 _CEILING = 128  # times the guaranteed budget; the search gives up there
@@ -40,10 +42,7 @@ class PilotPosterior:
     @classmethod
     def of(cls, study: Study) -> "PilotPosterior":
         """Under a flat prior."""
-        rows = study.pilot_information()
-        whitening = whiten(rows)
-        root = whitening.restore(inverse_root(whitening.apply(rows), np.ones(len(rows))).T).T
-        return cls(study.require_instance(), root)
+        return cls(study.require_instance(), factors(pilot_of(study).fit())[0])
 
     def __call__(self, rng: np.random.Generator) -> Instance:
         problem = self.fitted.problem
@@ -67,7 +66,9 @@ class Estimator:
     seed: int
     n_jobs: int
     progress: bool
+    question: Question = Best()  # noqa: RUF009  (frozen); asked at ``eps``
 
+    @numerics()
     def __call__(self) -> xr.Dataset:
         """See `Plan.estimates`."""
         labels = list(self.algorithms)
@@ -120,6 +121,7 @@ class Estimator:
     def _curve(self, algorithm: Any) -> Curve:
         """Bracket the crossing on a ladder of doublings, then spend most of the trials near it."""
         delta, curve = 1 - self.confidence, Curve()
+        question = self.question.with_eps(self.eps)
         few = math.ceil(max(100, 6 / delta))
 
         def failure_rate(budget: int, trials: int) -> float | None:
@@ -129,40 +131,45 @@ class Estimator:
             seed = int(np.random.SeedSequence([self.seed, budget, before]).generate_state(1)[0])
             try:
                 (outcomes,) = run_cells(
-                    [Trial(self.truth, sized, seed, horizon, solver=_SOLVER)],
+                    [Trial(self.truth, sized, seed, horizon, solver=_SOLVER, question=question)],
                     trials,
                     n_jobs=self.n_jobs,
                 )
             except BudgetTooSmallError:
                 return None
             curve[budget] = (
-                successes + sum(is_within(outcome.regret, self.eps) for outcome in outcomes),
+                successes + sum(outcome.correct for outcome in outcomes),
                 before + trials,
             )
             return 1 - curve[budget][0] / curve[budget][1]
 
-        budget = max(1, self.guaranteed // 8)
-        while (rate := failure_rate(budget, few)) is None or rate > delta / 2:
-            budget *= 2
-            if budget > _CEILING * max(self.guaranteed, 8):
-                return curve
+        def is_ample(budget: int) -> bool:
+            rate = failure_rate(budget, few)
+            return rate is not None and rate <= delta / 2
+
+        first, ceiling = max(1, self.guaranteed // 8), _CEILING * max(self.guaranteed, 8)
+        # A factor of two is close enough, since the crossing comes from the curve.
+        ample = smallest_integer(
+            is_ample, guess=first, least=first, most=ceiling, resolution=lambda budget: budget
+        )
+        if ample is None:
+            return curve
         budget = min(curve)
         while budget > 1 and 1 - curve[budget][0] / curve[budget][1] < min(3 * delta, delta + 0.15):
-            if failure_rate(budget // 2, few) is None:
-                _descend_to_least(budget // 2, budget, lambda n: failure_rate(n, few))
+            if failure_rate(refused := budget // 2, few) is None:
+                smallest_integer(  # adds to the curve the least budget accepted, to a tenth
+                    lambda budget: failure_rate(budget, few) is not None,
+                    guess=(refused + budget) // 2,
+                    least=refused + 1,
+                    enough=budget,
+                    resolution=lambda budget: budget // 10,
+                )
                 break
             budget //= 2
         for factor in (0.8, 1.25, 1.0):
             centre = min(_crossing(curve, self.confidence)[0], max(curve))
             failure_rate(max(round(centre * factor), min(curve)), 3 * few)
         return curve
-
-
-def _descend_to_least(refused: int, accepted: int, attempt: Callable[[int], float | None]) -> None:
-    """Close in on the least budget that an algorithm accepts."""
-    while accepted - refused > max(1, accepted // 10):
-        middle = (refused + accepted) // 2
-        refused, accepted = (middle, accepted) if attempt(middle) is None else (refused, middle)
 
 
 def _crossing(curve: Curve, confidence: float) -> tuple[float, float, float]:

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from designs import NotEstimableError, xy_design
-from designs.checks import MAX_RUNS, Floats, Ints
+from designs import MAX_RUNS, Floats, Ints, NotEstimableError, minimax_design, xy_design
 from linbai.planning.allocation import minimise_shortfall, whole_runs
 from linbai.planning.shortfall import Shortfall
-from linbai.reporting.progress import stages
+from linbai.support.progress import stages
 from theory.problem import Problem
+from theory.questions.base import Question
+from theory.search import smallest_integer
+
+_PROPOSALS = 6  # by the 1/√n rule; if they have not settled it, rounding dominates, so bisect
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +31,24 @@ class Guarantee:
 
 
 class Search:
-    """Guarantees for one problem, confidence and set of runs already made."""
+    """Guarantees for one problem, question, confidence and set of runs already made."""
 
-    def __init__(self, problem: Problem, prior: Floats, made: int, delta: float, seed: int) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        question: Question,
+        prior: Floats,
+        made: int,
+        delta: float,
+        seed: int,
+    ) -> None:
         self._problem, self._made, self._seed = problem, made, seed
+        self._design = xy_design if question.relative else minimax_design
         if len(prior) > problem.dim:
             prior = np.asarray(np.linalg.qr(prior, mode="r"))
-        self.shortfall = Shortfall(problem, prior, delta, np.random.default_rng([seed, 0]))
+        self.shortfall = Shortfall(
+            problem, question, prior, delta, np.random.default_rng([seed, 0])
+        )
 
     def best_and_uniform(
         self, goal: float | None, budget: int | None, progress: bool
@@ -69,7 +83,7 @@ class Search:
         problem, rng = self._problem, np.random.default_rng([self._seed, 1])
         candidates, start = [], np.full(problem.n_arms, 1 / problem.n_arms)
         if problem.rank <= 30 and problem.n_targets <= 5000:
-            candidates.append(xy_design(problem.arms, problem.targets, tol=1e-3).weights)
+            candidates.append(self._design(problem.arms, problem.targets, tol=1e-3).weights)
             start = 0.2 * start + 0.8 * candidates[0]
         scale = budget if self._made else 1
         candidates.append(minimise_shortfall(self.shortfall, start, scale, rng))
@@ -82,31 +96,42 @@ class Search:
         return Guarantee(counts, self.shortfall(counts.astype(float)), weights)
 
     def _reaching(self, weights: Floats, goal: float, tried: Guarantee | None = None) -> Guarantee:
-        """The fewest runs that reach the goal, to within 0.2%. q falls about as 1/√n."""
-        failing, passing = (-1 if self._made else 0), None
-        n = tried.budget if tried else 0
-        if not tried and not self._made:
-            n = max(1, math.ceil(min(self.shortfall(weights) / goal, 1e9) ** 2))
-        for attempt in range(200):
-            if n > MAX_RUNS:
-                raise ValueError(
-                    f"That eps needs more than {MAX_RUNS:.0e} runs. Choose a larger one."
-                )
-            if tried is None or tried.budget != n:
-                tried = self._at(weights, n)
-            failing, passing = (failing, tried) if tried.shortfall <= goal else (n, passing)
-            step = max(1, n // 500)
-            if passing and passing.budget - failing <= step + (step > 1):
-                break
-            ratio = min(tried.shortfall / goal, 1e9) ** 2
-            if attempt < 6 and tried.shortfall < math.inf:
-                n = math.ceil((n + self._made) * ratio) - self._made
-            else:
-                n = (failing + passing.budget) // 2 if passing else max(2 * n, self._problem.rank)
-            n = (
-                max(n, failing + step)
-                if passing is None
-                else min(max(n, failing + step), passing.budget - step)
-            )
-        assert passing is not None
-        return passing
+        """The fewest runs that reach the goal, starting from any guarantee ``tried`` before."""
+        found = {tried.budget: tried} if tried else {}
+        proposals = iter(range(_PROPOSALS))
+
+        def reaches(n: int) -> bool:
+            if n not in found:
+                found[n] = self._at(weights, n)
+            return found[n].shortfall <= goal
+
+        def by_square_root_rule(n: int) -> int | None:
+            """q falls about as 1/√n."""
+            if next(proposals, None) is None or found[n].shortfall == math.inf:
+                return None
+            return _runs_for(found[n].shortfall / goal, n + self._made) - self._made
+
+        if tried or self._made:
+            guess = tried.budget if tried else 0
+        else:
+            guess = max(1, _runs_for(self.shortfall(weights) / goal, 1))
+        budget = smallest_integer(
+            reaches,
+            guess=guess,
+            least=0 if self._made else 1,
+            resolution=_resolution,
+            propose=by_square_root_rule,
+        )
+        if budget is None:
+            raise ValueError(f"That eps needs more than {MAX_RUNS:.0e} runs. Choose a larger one.")
+        return found[budget]
+
+
+def _runs_for(excess: float, runs: int) -> int:
+    """The runs that would divide by ``excess`` the shortfall of so many."""
+    return math.ceil(runs * min(excess, 1e9) ** 2)
+
+
+def _resolution(budget: int) -> int:
+    """Exact for small budgets, and then to 0.2%, which is well inside the Monte-Carlo margin."""
+    return 1 if budget < 1000 else 1 + budget // 500

@@ -9,16 +9,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from designs.checks import Ints
+from designs import Ints
 from linbai.algorithms import Static
 from linbai.planning.caveats import Replay
 from linbai.planning.comparisons import affordable_tol
 from linbai.planning.estimates import Estimator
-from linbai.profile import complexity
-from linbai.reporting import text
+from linbai.planning.profile import complexity
+from linbai.support import text
 from linbai.tables.study import Study, arm_table, unpack
 from theory.instance import Instance
 from theory.problem import Problem
+from theory.questions import Best
+from theory.questions.base import Question
 
 _JUST_AS_GOOD = 0.05
 
@@ -61,6 +63,13 @@ class Plan(text.Readable):
     seed: int
     subject: Problem | Instance | Study
     _estimator: Estimator | None = field(kw_only=True)
+    _question: Question = field(default=Best(), kw_only=True)
+    _notes: tuple[str, ...] = field(default=(), kw_only=True)  # on what was skipped
+
+    @property
+    def question(self) -> Question:
+        """What the plan answers, at its eps. `simulate` can score by it."""
+        return self._question.with_eps(self.eps)
 
     @cached_property
     def estimates(self) -> xr.Dataset | None:
@@ -97,7 +106,8 @@ class Plan(text.Readable):
                 "This plan counts on runs already made, which a new experiment would not use. "
                 "Add its runs to the pilot's table and fit them together, or plan without them."
             )
-        return Static(self.guaranteed_budget, design=self.allocation)
+        question = None if isinstance(self.question, Best) else self.question  # Static's own
+        return Static(self.guaranteed_budget, design=self.allocation, question=question)
 
     @property
     def answer(self) -> str:
@@ -108,7 +118,8 @@ class Plan(text.Readable):
                 f"{self.guaranteed_budget:,} more runs, beside the {self.runs_made:,} already made,"
             )
         return (
-            f"{runs} are enough to pick a setting within {text.number(self.eps)} of the best, "
+            f"{runs} are enough to pick {self.question.noun} "
+            f"{self.question.describe(text.number(self.eps))}, "
             f"with probability at least {text.percent(self.confidence)}."
         )
 
@@ -183,6 +194,7 @@ class Plan(text.Readable):
             "noise_sd": problem.noise_sd,
             "noise_df": problem.noise_df,
             "replay": self.replay and asdict(self.replay),
+            "notes": self._notes,
         }
         return text.jsonable({name: getattr(self, name) for name in names} | extras)
 
@@ -216,7 +228,7 @@ class Plan(text.Readable):
         """The estimates' part of the summary."""
         rows = self.estimates_table()
         if rows is None or self.estimates is None:
-            return ""
+            return "\n\n".join(map(text.paragraph, self._notes))
         fresh = (
             " They are for a fresh experiment, without the runs already made."
             if self.runs_made

@@ -7,17 +7,26 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designs import Design, g_design, minimax_design, xy_at_most, xy_design
-from designs.checks import Floats, Ints, as_count
-from designs.solve import THRESHOLD_TOLERANCE, rough_xy_bracket
+from designs import (
+    THRESHOLD_TOLERANCE,
+    Design,
+    Floats,
+    Ints,
+    as_count,
+    g_design,
+    minimax_design,
+    rough_xy_bracket,
+    xy_at_most,
+    xy_design,
+)
+from linbai.protocol import ties
 from linbai.protocol.memo import memoised, rounded
 from linbai.protocol.messages import Batch, Observation
 from theory.problem import Problem
+from theory.questions.base import Answer
 
 T = TypeVar("T")
 Steps = Generator[Batch, Observation, T]
-
-_TIE = 1e-12  # scores closer than this share of their size are ordered at random
 
 
 class Context:
@@ -31,9 +40,9 @@ class Context:
         The pulls made so far.
     history : sequence of Observation
         What was observed before ``run`` was called. It is empty unless a live experiment is
-        resuming an algorithm that declares ``resumes_from_data = True``.
-    recommendation : int or None
-        The index of the target last recommended.
+        resuming an algorithm that declares ``resumes_from_data`` in its `Conduct`.
+    answer : tuple of int or None
+        The targets last recommended, best first, and ``recommendation`` the first of them.
     notes : dict
         What `note` was last told.
     """
@@ -49,7 +58,7 @@ class Context:
         self.rng = rng
         self.spent = 0
         self.history: Sequence[Observation] = ()
-        self.recommendation: int | None = None
+        self.answer: Answer | None = None
         self.notes: dict[str, Any] = {}
         self._problem, self._limit, self._solver = problem, limit, solver
 
@@ -58,11 +67,27 @@ class Context:
         """The pulls left of the algorithm's budget or the horizon; inf without either."""
         return self._limit - self.spent
 
-    def recommend(self, arm: int) -> None:
-        """Name the target now thought best. Subroutines return their answer instead."""
-        if not (type(arm) is int and 0 <= arm < self._problem.n_targets):
-            arm = as_count("the recommended target", arm, least=0, most=self._problem.n_targets - 1)
-        self.recommendation = arm
+    @property
+    def recommendation(self) -> int | None:
+        """The index of the target last recommended."""
+        return self.answer[0] if self.answer else None
+
+    @recommendation.setter
+    def recommendation(self, arm: int | None) -> None:
+        self.answer = None if arm is None else (arm,)
+
+    def recommend(self, arm: int | Answer) -> None:
+        """Name the target now thought best, or give what ``question.answer`` returns.
+
+        Subroutines return their answer instead.
+        """
+        last = self._problem.n_targets - 1
+        self.answer = tuple(
+            target
+            if type(target) is int and 0 <= target <= last
+            else as_count("the recommended target", target, least=0, most=last)
+            for target in (arm if isinstance(arm, tuple) else (arm,))
+        )
 
     def note(self, **facts: Any) -> None:
         """Describe the next batch for the trace, such as its ``dimension`` and ``survivors``."""
@@ -77,15 +102,10 @@ class Context:
         return choose()
 
     def top(self, scores: ArrayLike, count: int) -> Ints:
-        """The positions of the ``count`` highest scores, in order, with ties broken at random."""
-
-        def rank() -> Ints:
-            values = np.asarray(scores, dtype=float)
-            shuffle = self.rng.random(len(values))
-            size = np.abs(values[np.isfinite(values)]).max(initial=0)
-            return np.lexsort((shuffle, -values - _TIE * size * shuffle))[:count]
-
-        return self.decide(rank)
+        """The positions of the ``count`` highest scores, in order. Ties are broken at random, and
+        NaN comes last.
+        """
+        return self.decide(lambda: ties.ranking(scores, self.rng)[:count])
 
     def argmax(self, scores: ArrayLike) -> int:
         """The position of the highest score, with ties broken at random."""
@@ -132,9 +152,7 @@ class Context:
 
 
 class Algorithm(Protocol):
-    """Anything with this method. Optional attributes: ``budget`` (enforced), ``eps`` (the regret
-    that counts as correct) and ``never_stops``.
-    """
+    """Anything with this method. It may also declare ``conduct()`` and ``promise(problem)``."""
 
     def run(self, problem: Problem, context: Context) -> Steps[Any]:
         """Yield batches, receive observations, and call ``context.recommend``."""

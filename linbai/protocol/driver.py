@@ -1,8 +1,11 @@
 """Step an algorithm, and hold it to the protocol."""
 
 import inspect
-import math
 
+from numpy.linalg import LinAlgError
+
+from designs import disown
+from linbai.protocol.conduct import Conduct
 from linbai.protocol.context import Algorithm, Context
 from linbai.protocol.messages import Batch, Observation
 from theory.problem import Problem
@@ -10,11 +13,6 @@ from theory.problem import Problem
 
 class ProtocolError(ValueError):
     """An algorithm broke the rules that every algorithm must keep."""
-
-
-def budget_of(algorithm: Algorithm) -> float:
-    """The pulls that the algorithm may make; inf if it has no ``budget``."""
-    return getattr(algorithm, "budget", None) or math.inf
 
 
 def require_algorithm(algorithm: object) -> None:
@@ -29,9 +27,12 @@ def require_algorithm(algorithm: object) -> None:
 class Driver:
     """One run of an algorithm. Simulation and live experiments both go through it."""
 
-    def __init__(self, algorithm: Algorithm, problem: Problem, context: Context) -> None:
+    def __init__(
+        self, algorithm: Algorithm, conduct: Conduct, problem: Problem, context: Context
+    ) -> None:
+        conduct.question.check(problem)
         self._name = type(algorithm).__name__
-        self._budget = budget_of(algorithm)
+        self._budget, self._question = conduct.most_pulls, conduct.question
         self._n_arms = problem.n_arms
         self._context = context
         self._steps = algorithm.run(problem, context)
@@ -45,11 +46,16 @@ class Driver:
         except StopIteration as finish:
             if finish.value is not None:
                 self._context.recommend(finish.value)
-            if self._context.recommendation is None:
+            if self._context.answer is None:
                 raise ProtocolError(
                     f"{self._name} finished without calling context.recommend(arm)."
                 ) from None
+            self._check_answer()
             return None
+        except LinAlgError as error:
+            disown(error, f"{self._name}.run")
+            raise
+        self._check_answer()
         if not isinstance(batch, Batch):
             raise ProtocolError(f"{self._name} yielded {batch!r}; it must yield a Batch.")
         if batch.indices[-1] >= self._n_arms:
@@ -63,3 +69,12 @@ class Driver:
                 f"past its budget of {self._budget:,}."
             )
         return batch
+
+    def _check_answer(self) -> None:
+        answer = self._context.answer
+        if answer is not None and not (
+            len(set(answer)) == len(answer) and self._question.admits(answer)
+        ):
+            raise ProtocolError(
+                f"{self._name} recommended {answer}, which is no answer to {self._question!r}."
+            )

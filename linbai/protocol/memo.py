@@ -12,8 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from cachetools import LRUCache
 
-from designs import Design
-from designs.checks import MAX_RUNS
+from designs import MAX_RUNS, Design, Information
 from linbai.protocol.messages import Batch
 
 T = TypeVar("T")
@@ -33,7 +32,7 @@ def memoised(function: Callable[..., T], *arrays: np.ndarray, **options: Hashabl
         result: Any = function(*arrays, **options)
         held = (
             3 * sum(array.nbytes for array in arrays)
-            if isinstance(result, Design)
+            if isinstance(result, Design | Information)
             else 8 * len(arrays[0])
         )
         entry = (result, min(2000 + held, _MAX_BYTES))

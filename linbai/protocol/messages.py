@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designs.checks import Floats, Ints, as_count
+from designs import Floats, Ints, as_count
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -66,7 +66,7 @@ class Observation:
     sums : ndarray
         The sum of each arm's rewards.
     sums_of_squares : ndarray or None
-        The sum of their squares, where single rewards exist (not for sums drawn at once).
+        The sum of their squares, where the source of the rewards gives it.
     failed : int
         The runs that were spent without a result.
     """

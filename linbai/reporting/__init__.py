@@ -1,1 +1,1 @@
-"""Results as text, spreadsheets, plots and pages. Labels from users stay text in all of them."""
+"""Results as plots, pages and long summaries. Labels from users stay text in all of them."""

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import jinja2
 
-import linbai
-from linbai import plots
 from linbai.planning.result import Plan
-from linbai.reporting import text
+from linbai.reporting import plots
 from linbai.reporting.figures import Panel, save_figure
 from linbai.reporting.profile_text import profile_legend, profile_table
-from linbai.tables.study import unpack
+from linbai.reporting.summaries import heading
+from linbai.support import text
+from linbai.support.version import VERSION
 
 
 def write_report(plan: Plan, path: str | PathLike[str]) -> None:
@@ -25,16 +25,15 @@ def write_report(plan: Plan, path: str | PathLike[str]) -> None:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["table"] = partial(text.table, style="html")  # which escapes every cell
-    problem, _, study = unpack(plan.subject)
     rows, profile = plan.allocation_table(), plan.complexity
     models = None if profile is None else profile_table(profile, brief=True)
     page = environment.get_template("plan.html.jinja").render(
         plan=plan,
-        subject=str(study or problem).strip("<>").splitlines(),
+        subject=heading(plan.subject).splitlines(),
         allocation=rows,
         models=models,
         legend=[] if models is None else profile_legend(models),
-        version=linbai.__version__,
+        version=VERSION,
         success=plan.estimates is not None and _image(partial(plots.success_against_budget, plan)),
         sensitivity=_image(partial(plots.sensitivity, plan)),
         profile=profile is not None and _image(partial(plots.complexity_profile, profile)),

@@ -5,7 +5,7 @@ import math
 import pandas as pd
 import xarray as xr
 
-from linbai.reporting import text
+from linbai.support import text
 
 _HEADINGS = {
     "rho_star": "rho*",

@@ -9,16 +9,17 @@ import pandas as pd
 import xarray as xr
 
 from linbai import algorithms as methods
-from linbai import plots
-from linbai.profile import complexity
+from linbai.planning.profile import complexity
+from linbai.reporting import plots
 from linbai.reporting.figures import Panel, titled
-from linbai.reporting.text import number
 from linbai.reproduction.result import Reproduction
-from linbai.seeds import Rng
 from linbai.simulation.simulate import sweep
 from linbai.simulation.summary import summarize
+from linbai.support.seeds import Rng
+from linbai.support.text import number
 from theory import instances
 from theory.instance import Instance
+from theory.questions import Best
 
 _DELTA = 0.05
 _RIVALS = {"RAGE": methods.RAGE(_DELTA), "Algorithm 2": methods.AdaptiveGEMS(_DELTA)}
@@ -145,8 +146,7 @@ def _misspecified(run: Sweep) -> Reproduction:
         "Algorithm 7": methods.RobustGEMS(_DELTA, eps=eps),
         "Static XY": methods.Static,
     }
-    results = run(cases, racers, budgets=[10**4, 10**5, 10**6, 10**7])
-    results["correct"] = results.regret <= 2 * eps
+    results = run(cases, racers, budgets=[10**4, 10**5, 10**6, 10**7], question=Best(2 * eps))
     return Reproduction(
         "misspecified",
         f"A curve that no polynomial fits exactly: the share of trials within 2ε = {2 * eps} of "

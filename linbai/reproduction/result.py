@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from linbai.reporting import text
 from linbai.reporting.figures import Panel, save_figure
 from linbai.simulation.summary import summarize
+from linbai.support import text
 
 
 @dataclass(frozen=True, eq=False, repr=False)

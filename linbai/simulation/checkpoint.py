@@ -1,23 +1,45 @@
-"""Finished chunks of a sweep, saved so that it can resume."""
+"""Finished chunks of a sweep, saved so that it can resume. The format is in docs/simulation.md."""
 
 import hashlib
-import json
 import math
-from collections.abc import Sequence
-from dataclasses import fields, is_dataclass
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from linbai import storage
 from linbai.protocol import Batch
 from linbai.simulation.rewards import reward_source
 from linbai.simulation.trial import Outcome, Trial
+from linbai.support import codec, storage
+from linbai.support.checks import StudyWarning
+from linbai.support.storage import Record
 
 FORMAT, VERSION = "linbai checkpoint", 1
 
 ChunkId = tuple[int, int]  # the cell, and the first trial
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """An open file: the cells at the revisions that began it, and the chunks that it holds."""
+
+    path: Path
+    cells: list[Trial]
+    done: dict[ChunkId, list[Outcome]]
+
+    def save(self, chunk: ChunkId, outcomes: list[Outcome]) -> None:
+        """Append one finished chunk."""
+        record = {
+            "cell": chunk[0],
+            "first": chunk[1],
+            "question": codec.plain(self.cells[chunk[0]].scored_by),
+            "outcomes": [_as_row(outcome) for outcome in outcomes],
+        }
+        storage.append(self.path, [record])
 
 
 def saved_seed(path: Path) -> int | None:
@@ -25,84 +47,95 @@ def saved_seed(path: Path) -> int | None:
     return storage.read(path, FORMAT, VERSION)[0][0].get("seed") if path.exists() else None
 
 
-def open_checkpoint(
-    path: Path, cells: Sequence[Trial], trials: int
-) -> dict[ChunkId, list[Outcome]]:
-    """Start a checkpoint, or return the chunks in one that has these settings."""
-    settings = {
-        "seed": cells[0].seed,
-        "trials": trials,
-        "solver": cells[0].solver,
-        "horizons": [cell.horizon for cell in cells],
-        "algorithms": [describe(cell.algorithm) for cell in cells],
-        "instances and rewards": [_fingerprint(cell) for cell in cells],
-    }
-    if not path.exists():
-        storage.create(path, [{"format": FORMAT, "version": VERSION, **settings}])
-    (header, *records), _ = storage.read(path, FORMAT, VERSION)
-    different = [name for name, value in settings.items() if not agrees(header.get(name), value)]
+@contextmanager
+def open_checkpoint(path: Path, cells: Sequence[Trial], trials: int) -> Iterator[Checkpoint]:
+    """Start a checkpoint, or take up one that has these settings, and hold its lock."""
+    with storage.locked(path, wait=1):
+        settings = {
+            "seed": cells[0].seed,
+            "trials": trials,
+            "solver": cells[0].solver,
+            "horizons": [cell.horizon for cell in cells],
+            "questions": [codec.plain(cell.scored_by) for cell in cells],
+            "instances and rewards": [_fingerprint(cell) for cell in cells],
+        }
+        if not path.exists():
+            algorithms = [codec.encode(cell.algorithm) for cell in cells]
+            header = {"format": FORMAT, "version": VERSION, "algorithms": algorithms, **settings}
+            storage.create(path, [header])
+        (header, *records), _ = storage.read(path, FORMAT, VERSION)
+        resumed = _resumed_cells(path, header, settings, cells)
+        yield Checkpoint(path, resumed, _finished_chunks(path, records, resumed))
+
+
+def _resumed_cells(
+    path: Path, header: Record, settings: Record, cells: Sequence[Trial]
+) -> list[Trial]:
+    saved = {"questions": settings["questions"], **header}  # without them, each chunk is checked
+    different = [name for name, value in settings.items() if saved.get(name) != value]
+    algorithms, resumed = header.get("algorithms"), []
+    try:
+        if not isinstance(algorithms, list) or len(algorithms) != len(cells):
+            raise codec.MismatchError("their number")
+        for algorithm, cell in zip(algorithms, cells, strict=True):
+            resumed.append(replace(cell, algorithm=codec.resume(algorithm, cell.algorithm)))
+    except codec.MismatchError as cause:
+        different.insert(0, f"algorithms [{cause}]")
+    except (KeyError, TypeError):
+        raise storage.damaged(path, 1, "its algorithms cannot be read") from None
     if different:
         raise ValueError(
             f"{path} is a checkpoint from different settings (they differ in: "
             f"{', '.join(different)}). Use the same settings, or another file."
         )
-    chunks = {}
+    return resumed
+
+
+def _finished_chunks(
+    path: Path, records: list[Record], cells: list[Trial]
+) -> dict[ChunkId, list[Outcome]]:
+    """A chunk that names no question was scored by its algorithm's own."""
+    own = [codec.plain(cell.conduct.question) for cell in cells]
+    wanted = [codec.plain(cell.scored_by) for cell in cells]
+    done, scored_otherwise = {}, set()
     for line, record in enumerate(records, start=2):
         try:
-            rows: list[Any] = [
-                [math.nan if value is None else value for value in row]
-                for row in record["outcomes"]
-            ]
-            chunks[record["cell"], record["first"]] = [Outcome(*row) for row in rows]
-        except (KeyError, TypeError):
+            cell, _ = chunk = record["cell"], record["first"]
+            outcomes = [_as_outcome(row) for row in record["outcomes"]]
+            if record.get("question", own[cell]) == wanted[cell]:
+                done[chunk] = outcomes
+            else:
+                scored_otherwise.add(chunk)
+        except (KeyError, IndexError, TypeError):
             raise storage.damaged(path, line, "it is not a chunk of trials") from None
-    return chunks
+    if repeated := scored_otherwise - set(done):
+        warnings.warn(
+            f"{len(repeated):,} chunks in {path} were scored by another question. They are run "
+            "again from the same seed, which gives the same picks.",
+            StudyWarning,
+            stacklevel=5,
+        )
+    return done
 
 
-def save_chunk(path: Path, chunk: ChunkId, outcomes: list[Outcome]) -> None:
-    """Append one finished chunk."""
-    rows = [[None if math.isnan(value) else value for value in outcome] for outcome in outcomes]
-    storage.append(path, [{"cell": chunk[0], "first": chunk[1], "outcomes": rows}])
+def _as_row(outcome: Outcome) -> list[Any]:
+    """The answer is left out where it is just the target recommended."""
+    row = [None if math.isnan(value) else value for value in outcome[:-1]]
+    return row if len(outcome.answer) == 1 else [*row, outcome.answer]
 
 
-def describe(algorithm: Any) -> dict[str, Any]:
-    """An algorithm's class and settings, as JSON values."""
-    if is_dataclass(algorithm):
-        settings = {field.name: getattr(algorithm, field.name) for field in fields(algorithm)}
-    else:
-        settings = getattr(algorithm, "__dict__", {})
-    plain = json.loads(json.dumps(settings, default=_plain), parse_constant=str)
-    return {
-        "name": type(algorithm).__name__,
-        "revision": getattr(algorithm, "revision", 1),
-        "settings": plain,
-    }
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return (
-        describe(value)
-        if hasattr(value, "run")
-        else getattr(value, "__qualname__", type(value).__name__)
-    )
-
-
-def agrees(saved: Any, current: Any) -> bool:
-    """Equal, apart from settings that a later release has added."""
-    if isinstance(saved, dict) and isinstance(current, dict):
-        return all(key in current and agrees(value, current[key]) for key, value in saved.items())
-    if isinstance(saved, list) and isinstance(current, list):
-        return len(saved) == len(current) and all(map(agrees, saved, current))
-    return bool(saved == current)
+def _as_outcome(row: list[Any]) -> Outcome:
+    width = len(Outcome._fields) - 1
+    values: list[Any] = [math.nan if value is None else value for value in row[:width]]
+    values.append(tuple(row[width] if len(row) > width else row[:1]))
+    return Outcome(*values)
 
 
 def _fingerprint(cell: Trial) -> str:
     """Instance makers and samplers are functions, so they are known by what they return."""
     instance = cell.instance(0)
     batch = Batch(np.arange(instance.problem.n_arms), 8)
-    sums = reward_source(instance, cell.rewards)(batch, np.random.default_rng(0)).sums
+    sums = reward_source(instance, cell.rewards)(batch, np.random.default_rng(0), None).sums
     digest = hashlib.sha256(repr((instance.noise_sd, instance.dims, instance.arms.shape)).encode())
     for array in (instance.arms, instance.targets, instance.gaps, sums):
         # To seven digits, so that another machine's rounding is no difference.

@@ -1,20 +1,19 @@
 """The contract that every algorithm must keep, built in or a user's own."""
 
-import dataclasses
 from itertools import count
 from typing import Any
 
 import numpy as np
 from scipy.stats import chisquare
 
-from designs.threads import one_thread
+from designs import numerics
 from linbai.protocol import Algorithm
+from linbai.protocol.conduct import in_unit
 from linbai.protocol.driver import ProtocolError, require_algorithm
 from linbai.simulation.trial import Outcome, Trial
 from theory.instance import Instance
 
 _UNIT = 2.0**-10  # a power of two changes no digit, so results must agree exactly
-_IN_REWARD_UNITS = ("eps", "prior_sd", "theta_bound")
 _ARMS = np.array([[1.0, 0, 0], [0, 1, 0], [0, 0, 1], [0.3, 0.3, 0]])
 
 
@@ -22,14 +21,15 @@ class ContractError(AssertionError, ValueError):
     """An algorithm failed `check_algorithm`."""
 
 
-@one_thread()
+@numerics()
 def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int = 0) -> None:
     """Test an algorithm on small instances (four arms, three features), and raise if it fails.
 
     It must keep its ``budget``, repeat under a seed, find the best arm when gaps are ten times the
     noise, favour no index in a tie, and give the same result when the reward's unit changes. For
-    that last test, dataclass fields named ``eps``, ``prior_sd`` and ``theta_bound`` are rescaled.
-    Runs are cut off at ``horizon`` samples or after a few hundred batches.
+    that last test, dataclass fields that hold a question, or are named ``eps``, ``prior_sd`` or
+    ``theta_bound``, are rescaled. Runs are cut off at ``horizon`` samples or after a few
+    hundred batches.
 
     Raises
     ------
@@ -93,7 +93,7 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
     for unit in (_UNIT, 1 / _UNIT):
         rescaled = Instance(_ARMS, np.asarray(close_call.theta) * unit, noise_sd=unit)
         require(
-            reference == _decisions(trials(rescaled, 12, _in_unit(algorithm, unit))),
+            reference == _decisions(trials(rescaled, 12, in_unit(algorithm, unit))),
             "gives another result when the reward's unit changes. Divide rewards by "
             "problem.noise_sd.",
         )
@@ -101,13 +101,3 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
 
 def _decisions(outcomes: list[Outcome]) -> list[tuple[int, int]]:
     return [(outcome.recommended, outcome.samples) for outcome in outcomes]
-
-
-def _in_unit(algorithm: Any, unit: float) -> Any:
-    if not dataclasses.is_dataclass(algorithm):
-        return algorithm
-    names = [
-        field.name for field in dataclasses.fields(algorithm) if field.name in _IN_REWARD_UNITS
-    ]
-    scaled = {name: getattr(algorithm, name) * unit for name in names if getattr(algorithm, name)}
-    return dataclasses.replace(algorithm, **scaled)  # type: ignore[type-var]

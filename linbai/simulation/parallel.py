@@ -4,15 +4,13 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import joblib
 
-from designs.threads import one_thread
-from linbai import storage
-from linbai.reporting.progress import tracked
-from linbai.simulation.checkpoint import ChunkId, open_checkpoint, save_chunk
+from designs import numerics
+from linbai.simulation.checkpoint import Checkpoint, ChunkId
 from linbai.simulation.trial import Outcome, Trial
+from linbai.support.progress import tracked
 
 _LARGEST_CHUNK = 50
 
@@ -23,21 +21,15 @@ def run_cells(
     *,
     n_jobs: int = 1,
     scheduler: str | None = None,
-    checkpoint: Path | None = None,
+    checkpoint: Checkpoint | None = None,
     progress: bool = False,
 ) -> list[list[Outcome]]:
     """Each cell's outcomes in trial order. They depend on the cell alone, not on where it ran."""
-    if type(n_jobs) is not int or n_jobs == 0:
-        raise ValueError(
-            f"n_jobs must be a number of processes, or -1 for every core, not {n_jobs!r}."
-        )
+    checked_jobs(n_jobs)
     size = min(_LARGEST_CHUNK, math.ceil(trials / 10))
     firsts = range(0, trials, size)
     with ExitStack() as stack:
-        done: dict[ChunkId, list[Outcome]] = {}
-        if checkpoint:
-            stack.enter_context(storage.locked(checkpoint, wait=1))
-            done = open_checkpoint(checkpoint, cells, trials)
+        done = dict(checkpoint.done) if checkpoint else {}
         # Every cell starts early, so that one that refuses its problem does so at once.
         tasks = [
             joblib.delayed(_run_chunk)(cell, (index, first), min(first + size, trials))
@@ -58,14 +50,23 @@ def run_cells(
         for chunk, outcomes in tracked(results, "Simulating", len(tasks), progress):
             done[chunk] = outcomes
             if checkpoint:
-                save_chunk(checkpoint, chunk, outcomes)
+                checkpoint.save(chunk, outcomes)
     return [
         [outcome for first in firsts for outcome in done[index, first]]
         for index in range(len(cells))
     ]
 
 
-@one_thread()
+def checked_jobs(n_jobs: int) -> int:
+    """A number of processes."""
+    if type(n_jobs) is not int or n_jobs == 0:
+        raise ValueError(
+            f"n_jobs must be a number of processes, or -1 for every core, not {n_jobs!r}."
+        )
+    return n_jobs
+
+
+@numerics()
 def _run_chunk(cell: Trial, chunk: ChunkId, stop: int) -> tuple[ChunkId, list[Outcome]]:
     return chunk, [cell.run(number) for number in range(chunk[1], stop)]
 

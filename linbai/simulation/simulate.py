@@ -1,41 +1,32 @@
 """Race algorithms on instances."""
 
-import dataclasses
 import json
+import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
-import linbai
-from designs.checks import as_count
-from designs.solve import check_solver
+from designs import as_count, check_solver
 from linbai.protocol import Algorithm
-from linbai.seeds import Rng, as_seed
-from linbai.simulation.checkpoint import describe, saved_seed
-from linbai.simulation.parallel import run_cells
+from linbai.protocol.conduct import at_budget
+from linbai.simulation.checkpoint import open_checkpoint, saved_seed
+from linbai.simulation.dataset import MAX_SELECTED, as_dataset
+from linbai.simulation.parallel import checked_jobs, run_cells
 from linbai.simulation.rewards import Rewards
-from linbai.simulation.trial import Outcome, Trial, Truth
+from linbai.simulation.trial import Trial, Truth
+from linbai.support import codec
+from linbai.support.checks import StudyWarning
+from linbai.support.seeds import Rng, as_seed
+from linbai.support.version import VERSION
 from linbai.tables.study import Study
+from theory.questions.base import Question
 
 MAX_TRIALS = 10_000_000
-
-_VARIABLES = {
-    "recommended": (np.int32, "the index of the target recommended"),
-    "correct": (bool, "whether the regret is at most the algorithm's eps, or 0 without one"),
-    "regret": (float, "how far the recommendation falls short of the best"),
-    "samples": (float, "the pulls made"),
-    "stopped": (bool, "whether the algorithm ended by itself, before the horizon"),
-    "settled_at": (
-        float,
-        "the pulls from which the recommendation stayed correct; NaN if it did not",
-    ),
-    "seconds": (float, "the CPU time up to settled_at, or to the end of a failed trial"),
-}
 
 
 def simulate(
@@ -48,6 +39,7 @@ def simulate(
     n_jobs: int = 1,
     solver: str = "auto",
     rewards: Rewards = "gaussian",
+    question: Question | None = None,
     **options: Any,
 ) -> xr.Dataset:
     """Run each algorithm ``trials`` times, and return a Dataset over (algorithm, trial).
@@ -68,6 +60,9 @@ def simulate(
     rewards : {"gaussian", "bernoulli", "table"}, Resampler or callable
         "table" resamples a study's own rows, and takes their averages as the truth. A callable
         ``sampler(arm, count, rng)`` returns ``count`` rewards; regret comes from ``instance``.
+    question : one of `linbai.questions`, optional
+        Every algorithm is scored by it; none is changed by it. Without it each is scored by its
+        own, with a warning if those differ.
     **options
         ``scheduler``, ``checkpoint``, ``progress`` and ``timed``, as in `sweep`.
 
@@ -75,7 +70,8 @@ def simulate(
     -------
     xarray.Dataset
         ``recommended``, ``correct``, ``regret``, ``samples``, ``stopped`` and ``settled_at`` (the
-        papers' unverifiable sample complexity). `summarize` turns it into a table.
+        papers' unverifiable sample complexity). `summarize` turns it into a table. With
+        ``question``, also ``selected`` over (algorithm, trial, target).
 
     Examples
     --------
@@ -93,6 +89,7 @@ def simulate(
         "n_jobs": n_jobs,
         "solver": solver,
         "rewards": rewards,
+        "question": question,
     }
     return sweep(instance, algorithms, budgets=None, trials=trials, **options)
 
@@ -108,6 +105,7 @@ def sweep(
     n_jobs: int = 1,
     solver: str = "auto",
     rewards: Rewards = "gaussian",
+    question: Question | None = None,
     scheduler: str | None = None,
     checkpoint: str | PathLike[str] | None = None,
     progress: bool = False,
@@ -139,6 +137,7 @@ def sweep(
             f"{{'RAGE': lb.algorithms.RAGE(0.05)}}, not {algorithms!r}."
         )
     trials = as_count("trials", trials, most=MAX_TRIALS)
+    n_jobs = checked_jobs(n_jobs)
     horizon = None if horizon is None else as_count("horizon", horizon)
     path = None if checkpoint is None else Path(checkpoint)
     seed = as_seed(saved_seed(path) if path and rng is None else rng)
@@ -159,44 +158,29 @@ def sweep(
         [_truth_and_rewards(truth, rewards) for truth in truths], algorithms.values(), sizes
     ):
         sized, limit = (algorithm, horizon) if size is None else at_budget(algorithm, size, horizon)
-        cells.append(Trial(truth, sized, seed, limit, source, check_solver(solver)))
-    outcomes = run_cells(
-        cells, trials, n_jobs=n_jobs, scheduler=scheduler, checkpoint=path, progress=progress
-    )
+        cells.append(Trial(truth, sized, seed, limit, source, check_solver(solver), question))
+    _warn_of_unequal_scoring(coordinates["algorithm"], cells, len(sizes))
+    n_targets = None if question is None else _most_targets(cells, len(truths), trials)
+    with open_checkpoint(path, cells, trials) if path else nullcontext() as saved:
+        cells = saved.cells if saved else cells
+        outcomes = run_cells(
+            cells, trials, n_jobs=n_jobs, scheduler=scheduler, checkpoint=saved, progress=progress
+        )
 
-    dataset = _as_dataset(outcomes, coordinates, trials)
+    dataset = as_dataset(outcomes, coordinates, n_targets)
     settings = {
         "seed": seed,
         "horizon": horizon,
         "solver": solver,
         "rewards": rewards if isinstance(rewards, str) else "sampler",
+        "question": codec.plain(question),
         "algorithms": {
-            label: describe(cells[index * len(sizes)].algorithm)
+            label: codec.encode(cells[index * len(sizes)].algorithm)
             for index, label in enumerate(coordinates["algorithm"])
         },
     }
-    dataset.attrs = {"settings": json.dumps(settings), "linbai_version": linbai.__version__}
+    dataset.attrs = {"settings": json.dumps(settings), "linbai_version": VERSION}
     return dataset if timed else dataset.drop_vars("seconds")
-
-
-def _with_budget(algorithm: Any, budget: int) -> Any:
-    """A class or function applied to the budget, or a copy of an algorithm with that budget."""
-    if isinstance(algorithm, type) or not hasattr(algorithm, "run"):
-        return algorithm(budget) if callable(algorithm) else algorithm
-    if not hasattr(algorithm, "budget"):
-        return algorithm
-    if not dataclasses.is_dataclass(algorithm):
-        raise ValueError(
-            f"The budget of this {type(algorithm).__name__} cannot be varied. Make it a dataclass, "
-            "or give a function that takes the budget and returns the algorithm."
-        )
-    return dataclasses.replace(algorithm, budget=budget)  # type: ignore[type-var]
-
-
-def at_budget(algorithm: Any, budget: int, horizon: int | None) -> tuple[Any, int | None]:
-    """The algorithm and horizon that stand for a budget: its own budget, or else the horizon."""
-    sized = _with_budget(algorithm, budget)
-    return sized, horizon if hasattr(sized, "budget") else min(budget, horizon or budget)
 
 
 def _truth_and_rewards(truth: Any, rewards: Rewards) -> tuple[Truth, Rewards]:
@@ -205,20 +189,26 @@ def _truth_and_rewards(truth: Any, rewards: Rewards) -> tuple[Truth, Rewards]:
     return truth.replay() if rewards == "table" else (truth.require_instance(), rewards)
 
 
-def _as_dataset(
-    outcomes: list[list[Outcome]], coordinates: dict[str, list[Any]], trials: int
-) -> xr.Dataset:
-    shape = [*map(len, coordinates.values()), trials]
-    columns = np.array(outcomes, dtype=float).reshape(*shape, -1)
-    dims = (*coordinates, "trial")
-    return xr.Dataset(
-        {
-            name: (
-                dims,
-                columns[..., Outcome._fields.index(name)].astype(kind),
-                {"long_name": meaning},
-            )
-            for name, (kind, meaning) in _VARIABLES.items()
-        },
-        coords={**coordinates, "trial": np.arange(trials, dtype=np.int32)},
+def _warn_of_unequal_scoring(labels: list[str], cells: list[Trial], n_budgets: int) -> None:
+    scored = dict.fromkeys(
+        (labels[index // n_budgets % len(labels)], cell.scored_by)
+        for index, cell in enumerate(cells)
     )
+    if len({question for _, question in scored}) > 1:
+        listed = "; ".join(f"{label} by {question!r}" for label, question in scored)
+        warnings.warn(
+            f"These algorithms are scored by different questions ({listed}), so their success "
+            "rates cannot be compared. To score them alike, give question= (--eps).",
+            StudyWarning,
+            stacklevel=3,
+        )
+
+
+def _most_targets(cells: list[Trial], n_instances: int, trials: int) -> int:
+    count = max(cell.instance(0).problem.n_targets for cell in cells[:: len(cells) // n_instances])
+    if (entries := len(cells) * trials * count) > MAX_SELECTED:
+        raise ValueError(
+            f"With a question, the results say which targets each trial selected. That is "
+            f"{entries:,} entries here, past the size limit of {MAX_SELECTED:,}. Use fewer trials."
+        )
+    return count

@@ -4,33 +4,12 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike
 
-from designs.checks import Floats, as_probability
-from linbai.reporting import text
-
-
-def checked_confidence(confidence: float) -> float:
-    """A confidence level. One below a half is refused as a likely mix-up with delta."""
-    if as_probability("confidence (such as 0.95)", confidence) < 0.5:
-        raise ValueError(
-            f"confidence={confidence} looks like an error probability. "
-            f"Did you mean confidence={1 - confidence:.6g}?"
-        )
-    return float(confidence)
-
-
-def binomial_interval(
-    successes: ArrayLike, trials: ArrayLike, confidence: float = 0.95
-) -> tuple[Floats, Floats]:
-    """The exact (Clopper-Pearson) interval."""
-    from statsmodels.stats.proportion import proportion_confint
-
-    low, high = proportion_confint(successes, trials, 1 - confidence, method="beta")
-    return np.asarray(low), np.asarray(high)
+from linbai.inference.intervals import binomial_interval
+from linbai.support import text
+from linbai.support.checks import checked_confidence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,7 +67,11 @@ def summarize(results: xr.Dataset, *, confidence: float = 0.95) -> Summary:
     keys = [str(dim) for dim in results.correct.dims if dim != "trial"]
     if not keys:
         results, keys = results.expand_dims("algorithm"), ["algorithm"]
-    groups = results.to_dataframe(dim_order=[*keys, "trial"]).groupby(keys, sort=False)
+    groups = (
+        results.drop_dims("target", errors="ignore")
+        .to_dataframe(dim_order=[*keys, "trial"])
+        .groupby(keys, sort=False)
+    )
     table = groups.agg(
         trials=("correct", "size"),
         success=("correct", "mean"),

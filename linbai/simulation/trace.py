@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from designs.checks import Ints, as_count
-from designs.solve import check_solver
-from designs.threads import one_thread
+from designs import Ints, as_count, check_solver, numerics
 from linbai.protocol import Algorithm, Batch, Context
-from linbai.reporting.text import Readable, table
-from linbai.seeds import Rng, as_seed
 from linbai.simulation.rewards import Rewards
 from linbai.simulation.trial import Trial, Truth
+from linbai.support.seeds import Rng, as_seed
+from linbai.support.text import Readable, table
+from theory.questions.base import Question
 
 _MOST_ROWS = 100_000
 
@@ -54,7 +53,7 @@ class Run(Readable):
         )
 
 
-@one_thread()
+@numerics()
 def run(
     instance: Truth,
     algorithm: Algorithm,
@@ -64,10 +63,11 @@ def run(
     solver: str = "auto",
     rewards: Rewards = "gaussian",
     trial: int = 0,
+    question: Question | None = None,
 ) -> Run:
     """Run once and keep the trace. With the same seed, this is that ``trial`` of `simulate`.
 
-    The trace keeps the first 100,000 batches.
+    It is scored by ``question``, or else by its own. The trace keeps the first 100,000 batches.
 
     Examples
     --------
@@ -77,7 +77,9 @@ def run(
     [9, 4, 2]
     """
     horizon = None if horizon is None else as_count("horizon", horizon)
-    setup = Trial(instance, algorithm, as_seed(rng), horizon, rewards, check_solver(solver))
+    setup = Trial(
+        instance, algorithm, as_seed(rng), horizon, rewards, check_solver(solver), question
+    )
     trial = as_count("trial", trial, least=0)
     counts = np.zeros(setup.instance(trial).problem.n_arms, dtype=np.int64)
     rows: list[dict[str, Any]] = []

@@ -4,36 +4,37 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from designs.checks import MAX_RUNS
-from linbai.protocol import Algorithm, Batch, Context
-from linbai.protocol.driver import Driver, budget_of, require_algorithm
+from designs import MAX_RUNS, call_users
+from linbai.protocol import Algorithm, Batch, Conduct, Context, conduct_of
+from linbai.protocol.driver import Driver, require_algorithm
 from linbai.simulation.rewards import Rewards, reward_source
 from theory.instance import Instance, require_instance
+from theory.questions.base import Answer, Question
+from theory.questions.best import asked
 
 Truth = Instance | Callable[[np.random.Generator], Instance]
 
 _MOST_UNLIMITED_BATCHES = 200_000
-
-
-def is_within(regret: Any, eps: float) -> Any:
-    """Whether regrets are at most ``eps``, where 0.8 − 0.7 counts as 0.1."""
-    return regret <= eps * (1 + 1e-9)
+# Each purpose has a random stream of its own, so that drawing more for one moves no other.
+_INSTANCE, _SUMS, _ALGORITHM, _SCATTER = range(4)
 
 
 class Outcome(NamedTuple):
     """How a trial ended. ``seconds`` is the CPU time up to ``settled_at``, or else to the end."""
 
-    recommended: int
+    recommended: int  # the first target of the answer, or −1 if it selects none
     correct: bool
     regret: float
     samples: int
     stopped: bool
     settled_at: float
     seconds: float
+    answer: Answer
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,44 +47,62 @@ class Trial:
     horizon: int | None = None
     rewards: Rewards = "gaussian"
     solver: str = "auto"
+    question: Question | None = None  # to score by, in place of the algorithm's own
 
     def __post_init__(self) -> None:
         require_algorithm(self.algorithm)
         if not callable(self.truth):
             require_instance(self.truth)
-        if self.horizon is None and getattr(self.algorithm, "never_stops", False):
+        name, own = type(self.algorithm).__name__, self.conduct.question
+        if self.horizon is None and self.conduct.never_stops:
             raise ValueError(
-                f"{type(self.algorithm).__name__} never stops, so it needs a horizon: the number "
-                "of samples after which each trial ends, such as horizon=100_000."
+                f"{name} never stops, so it needs a horizon: the number of samples after which "
+                "each trial ends, such as horizon=100_000."
             )
+        if self.question is not None and asked(self.question).with_eps(own.eps) != own:
+            raise ValueError(f"{name} cannot answer {self.question!r}: it answers {own!r}.")
+
+    @cached_property
+    def conduct(self) -> Conduct:
+        """What the algorithm declares."""
+        return conduct_of(self.algorithm)
+
+    @property
+    def scored_by(self) -> Question:
+        """The question that decides what is correct."""
+        return self.question or self.conduct.question
 
     def instance(self, number: int) -> Instance:
         """The instance of this trial. It is the same for every algorithm."""
-        return (
-            require_instance(self.truth(self._stream(number, 0)))
-            if callable(self.truth)
-            else self.truth
-        )
+        if not callable(self.truth):
+            return self.truth
+        return require_instance(call_users(self.truth, self._stream(number, _INSTANCE)))
 
     def run(
         self, number: int, watch: Callable[[Context, Batch | None], Any] | None = None
     ) -> Outcome:
         """Run it. ``watch`` sees each batch and then None, and returns true to cut it off."""
-        instance, noise = self.instance(number), self._stream(number, 1)
-        source, budget = reward_source(instance, self.rewards), budget_of(self.algorithm)
+        instance, question = self.instance(number), self.scored_by
+        problem, source = instance.problem, reward_source(instance, self.rewards)
+        noise, scatter = self._stream(number, _SUMS), self._stream(number, _SCATTER)
         # Without a horizon, a tie still ends: rounds grow geometrically towards this one.
         horizon = self.horizon or MAX_RUNS - 1
-        limit = min(budget, self.horizon or math.inf)
+        limit = min(self.conduct.most_pulls, self.horizon or math.inf)
         context = Context(
-            instance.problem, self._stream(number, 2), limit=limit, solver=self.solver
+            problem, self._stream(number, _ALGORITHM), limit=limit, solver=self.solver
         )
-        acceptable = is_within(instance.gaps, getattr(self.algorithm, "eps", 0) or 0)
+        truth = question.true_means(instance)
+        regret = cache(lambda answer: question.loss(answer, truth))
 
         start, settled_at, settled_time = time.process_time(), math.nan, math.nan
-        driver, observation, batches = Driver(self.algorithm, instance.problem, context), None, 0
+        driver, observation, batches = (
+            Driver(self.algorithm, self.conduct, problem, context),
+            None,
+            0,
+        )
         while True:
             batch = driver.advance(observation)
-            if context.recommendation is None or not acceptable[context.recommendation]:
+            if context.answer is None or not question.accepts(regret(context.answer)):
                 settled_at = math.nan
             elif math.isnan(settled_at):
                 settled_at, settled_time = context.spent, time.process_time()
@@ -93,7 +112,7 @@ class Trial:
                 or (watch and watch(context, batch))
             ):
                 break
-            observation = source(batch, noise)
+            observation = source(batch, noise, scatter)
             context.spent += batch.total
             batches += 1
             if batches > _MOST_UNLIMITED_BATCHES and limit == math.inf:
@@ -102,22 +121,22 @@ class Trial:
                     "batches. If it may never stop, give a horizon."
                 )
 
-        if context.recommendation is None:  # cut off before any answer, so it can only guess
-            context.recommend(int(noise.integers(instance.problem.n_targets)))
+        if (answer := context.answer) is None:  # cut off before any answer, so it can only guess
+            order = np.roll(np.arange(problem.n_targets), -noise.integers(problem.n_targets))
+            context.recommend(answer := question.answer(np.zeros(len(order)), order))
             settled_at, settled_time = context.spent, time.process_time()
         if watch:
             watch(context, None)
-        assert context.recommendation is not None
-        regret = float(instance.gaps[context.recommendation])
-        correct = bool(acceptable[context.recommendation])
+        correct = bool(question.accepts(regret(answer)))
         return Outcome(
-            context.recommendation,
+            answer[0] if answer else -1,
             correct,
-            regret,
+            regret(answer),
             context.spent,
             batch is None,
             float(settled_at) if correct else math.nan,
             (settled_time if correct else time.process_time()) - start,
+            answer,
         )
 
     def _stream(self, number: int, purpose: int) -> np.random.Generator:

@@ -8,20 +8,21 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from designs.checks import Floats, as_positive, check_size
-from designs.threads import one_thread
-from designs.whitening import whiten
-from linbai.tables.cells import StudyWarning, feature, match_levels, numbers, outcome_column
+from designs import Floats, as_positive, check_size, numerics, rank_of
+from linbai.inference.fit import covers
+from linbai.support.checks import StudyWarning
+from linbai.tables.cells import feature, match_levels, numbers, outcome_column
 from linbai.tables.extra_rows import refuse_extra_rows
 from linbai.tables.formula import Features, Formula
 from linbai.tables.pilot import Pilot
 from linbai.tables.reader import Source, Table, read_table
 from linbai.tables.study import Study
 from theory.instance import Instance
+from theory.outcomes import Bernoulli
 from theory.problem import Problem
 
 
-@one_thread()
+@numerics()
 def from_table(
     table: Source,
     formula: str,
@@ -161,8 +162,8 @@ def _noise(pilot: Pilot, known_sd: float | None, trials_per_run: int | None) -> 
     if known_sd:
         return _Noise(known_sd, None, trials_per_run)
     if set(pilot.outcomes) == {0, 1} and trials_per_run in (None, 1):
-        return _Noise(0.5, None, 1)
-    runs, parameters = len(pilot.outcomes), whiten(np.hstack([pilot.features, pilot.blocks])).rank
+        return _Noise(Bernoulli.largest_sd, None, 1)
+    runs, parameters = len(pilot.outcomes), rank_of(np.hstack([pilot.features, pilot.blocks]))
     if runs <= parameters:
         raise ValueError(
             f"The pilot is too small to fit: {runs} runs with an outcome leave nothing to estimate "
@@ -171,7 +172,7 @@ def _noise(pilot: Pilot, known_sd: float | None, trials_per_run: int | None) -> 
         )
     if trials_per_run:
         dispersion = pilot.dispersion(pilot.weights * trials_per_run)
-        sd = 0.5 * math.sqrt(max(dispersion, 1) / trials_per_run)
+        sd = Bernoulli.largest_sd * math.sqrt(max(dispersion, 1) / trials_per_run)
         return _Noise(sd, runs - parameters, trials_per_run, dispersion)
     sd = math.sqrt(pilot.regression().scale)
     if sd <= 1e-12 * np.abs(pilot.outcomes).max():
@@ -185,11 +186,10 @@ def _theta(
     pilot: Pilot, features: Features, wanted: np.ndarray, labels: np.ndarray, *, optional: bool
 ) -> Floats | None:
     """The fitted θ, if the pilot determines the mean of every arm and target."""
-    rows, outcomes = pilot.information_rows()
-    whitening = whiten(rows)
-    unknown = whitening.outside(features.matrix[wanted])
+    fit = pilot.fit()
+    unknown = ~covers(fit, features.matrix[wanted])
     if not unknown.any():
-        return whitening.restore(np.linalg.lstsq(whitening.apply(rows), outcomes)[0])
+        return fit.theta
     cause = f"it cannot estimate the mean of {labels[wanted[unknown.argmax()]]}"
     if not optional:
         raise ValueError(

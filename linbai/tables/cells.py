@@ -10,13 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from linbai.support.checks import StudyWarning
 from linbai.tables.reader import Table
 
 BLANK_LEVEL = "(blank)"
-
-
-class StudyWarning(UserWarning):
-    """Something about the data or the model that a reader of the results should know."""
 
 
 def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from designs.checks import Floats
+from designs import Floats
 from linbai.tables.reader import Table
 
 _WORD = r"(?P<sum>(sub-?)?totals?|sum|summe|gesamt)|mean|average|avg|moyenne|mittelwert"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from formulaic.errors import FormulaicError
 
-from designs.checks import Floats, check_size
+from designs import Floats, check_size
 
 _TOKEN = re.compile(
     r"""`(?P<quoted>[^`]+)`

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from designs.checks import Floats
-from designs.whitening import whiten
+from designs import Floats, orthonormal_columns
+from linbai.inference.fit import Fit, fit_rows
 
 _MOST_TESTS = 60
 _LARGEST_TEST = 4e9  # rows × columns², about a second
@@ -30,12 +30,16 @@ class Pilot:
     weights: Floats
     blocks: Floats
 
+    def fit(self) -> Fit:
+        """θ, with the blocks set aside. Its standard errors are for a noise sd of 1."""
+        return fit_rows(*self.information_rows())
+
     def regression(self, extra: Floats | None = None) -> Any:
-        """A statsmodels fit on whitened columns, which is accurate whatever their units."""
+        """statsmodels' analysis of variance, on columns whose units cannot hurt its accuracy."""
         from statsmodels.regression.linear_model import WLS
 
         columns = np.hstack([self.features, self.blocks, *([] if extra is None else [extra])])
-        return WLS(self.outcomes, whiten(columns).apply(columns), self.weights, hasconst=False).fit(
+        return WLS(self.outcomes, orthonormal_columns(columns), self.weights, hasconst=False).fit(
             method="qr"
         )
 
@@ -71,10 +75,7 @@ class Pilot:
 
     def without_blocks(self) -> Floats:
         """The outcomes less their fitted block effects."""
-        rows, outcomes = self.information_rows()
-        whitening = whiten(rows)
-        theta = whitening.restore(np.linalg.lstsq(whitening.apply(rows), outcomes)[0])
-        root = np.sqrt(self.weights)
+        theta, root = self.fit().theta, np.sqrt(self.weights)
         effects = np.linalg.lstsq(
             self.blocks * root[:, None], (self.outcomes - self.features @ theta) * root
         )[0]
@@ -90,7 +91,7 @@ class Pilot:
             warnings.simplefilter("ignore")  # a setting with no successes is separated, and fine
             fit = GLM(
                 self.outcomes,
-                whiten(columns).apply(columns),
+                orthonormal_columns(columns),
                 families.Binomial(),
                 var_weights=trials,
             ).fit()

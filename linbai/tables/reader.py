@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from designs.checks import MAX_ROWS
+from designs import MAX_ROWS
 from linbai.tables import formats
 
 Source: TypeAlias = pd.DataFrame | str | PathLike[str]

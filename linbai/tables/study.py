@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from designs.checks import Floats, Ints
-from designs.threads import one_thread
-from linbai.reporting.text import Readable, number
-from linbai.simulation.rewards import Resampler
+from designs import Floats, Ints, numerics
+from linbai.protocol.resampler import Resampler
+from linbai.support.text import Readable, number
 from linbai.tables.pilot import Pilot
 from theory.instance import Instance
 from theory.problem import Problem
@@ -76,15 +75,14 @@ class Study(Readable):
         It covers each two-way interaction, curvature in each numeric setting and, given
         replicates, any departure at all. ``p_adjusted`` allows for the number of tests.
         """
-        with one_thread():
+        with numerics():
             return None if self._pilot is None else self._pilot.lack_of_fit()
 
+    @numerics()
     def pilot_information(self, *, new_block: bool = False) -> Floats:
         """Rows whose Gram matrix is what the pilot knows of θ, in units of the noise."""
-        if self._pilot is None:
-            raise ValueError("This table has no outcomes, so it holds no runs already made.")
         has_intercept = self.terms.get(1) == "intercept"
-        return self._pilot.information_rows(new_block=new_block and has_intercept)[0]
+        return pilot_of(self).information_rows(new_block=new_block and has_intercept)[0]
 
     def require_instance(self) -> Instance:
         """The fitted instance, or an error that says why there is none."""
@@ -95,6 +93,7 @@ class Study(Readable):
             )
         return self.instance
 
+    @numerics()
     def replay(self, *, noise_sd: float = 0.0) -> tuple[Instance, Resampler]:
         """The table's own rows as a world to simulate in, with no model assumed.
 
@@ -131,6 +130,13 @@ class Study(Readable):
             mean = self.sign * self.instance.target_means[self.instance.best]
             lines.append(f"Fitted best: {problem.labels[self.instance.best]} ({number(mean)})")
         return "\n".join(lines)
+
+
+def pilot_of(study: Study) -> Pilot:
+    """The runs that have an outcome."""
+    if study._pilot is None:
+        raise ValueError("This table has no outcomes, so it holds no runs already made.")
+    return study._pilot
 
 
 def unpack(

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
-from designs.checks import as_count
-from designs.threads import one_thread
-from linbai.seeds import Rng, as_seed
+from designs import as_count, numerics
+from linbai.support.seeds import Rng, as_seed
 from linbai.verification.verify import Finding
 from theory.claims.evidence import Evidence, Inequality, Verdict
 from theory.claims.generators import Space
@@ -14,7 +13,7 @@ from theory.claims.search import prune, search
 from theory.instance import Instance
 
 
-@one_thread()
+@numerics()
 def falsify(
     conjecture: Callable[[Instance], tuple[Any, Any] | None],
     *,

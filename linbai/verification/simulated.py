@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from designs.interval import Interval
+from designs import Interval
+from linbai.inference.intervals import binomial_interval
 from linbai.protocol import Algorithm
-from linbai.simulation.summary import binomial_interval
 from linbai.simulation.trial import Trial
 from theory.claims.claim import Claim
 from theory.claims.evidence import Evidence, Verdict, all_of

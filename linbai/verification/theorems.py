@@ -9,13 +9,12 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import rel_entr
 
-from designs import evaluate_design
-from designs.interval import Interval
+from designs import Interval, evaluate_design
 from linbai import algorithms
-from linbai.algorithms.estimation import Fit
+from linbai.inference.fit import fit_batch
 from linbai.protocol import Batch, Context
 from linbai.simulation.rewards import reward_source
-from linbai.simulation.trial import Trial, is_within
+from linbai.simulation.trial import Trial
 from linbai.verification.simulated import Lab, SimulatedClaim
 from theory import bounds
 from theory.claims.claim import require
@@ -24,6 +23,7 @@ from theory.claims.generators import Space
 from theory.complexities import rho_star, rounding_samples
 from theory.instance import Instance
 from theory.misspecification import gamma, sufficient_dim
+from theory.questions import Best
 from theory.schedules import ceil_log
 
 Parts = Iterator[Inequality]
@@ -44,11 +44,11 @@ def tail_bound(instance: Instance, lab: Lab) -> Parts:
     )
     source, rng = reward_source(instance, "gaussian"), np.random.default_rng(lab.seed)
     estimates = [
-        Fit(instance.arms, source(batch, rng), instance.noise_sd).predict(direction)[0]
+        fit_batch(instance.problem, source(batch, rng, None)).estimate(direction).mean[0]
         for _ in range(300 * lab.effort)
     ]
     yield Inequality(
-        lab.chance(np.array(estimates) - instance.gaps[rival] / instance.noise_sd >= width), delta
+        lab.chance(np.array(estimates) - instance.gaps[rival] >= width * instance.noise_sd), delta
     )
 
 
@@ -68,7 +68,7 @@ def lemma1(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts
 
     gaps = lab.trials("runs", _TRIALS, instance, gems, measure=worst_survivor)
     yield Inequality(
-        lab.chance(not is_within(gap, eps) for gap in gaps),
+        lab.chance(not Best(eps).accepts(gap) for gap in gaps),
         _DELTA,
         f"n = {rounds}, B = {budget:.6g}",
     )
@@ -171,7 +171,7 @@ def theorem3(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Par
         def watch(context: Context, batch: Batch | None) -> bool:
             loop, arm = context.notes.get("loop", 0), context.recommendation
             if batch is None or loop > last:
-                faults.append(arm is None or not is_within(instance.gaps[arm], 2 * eps))
+                faults.append(arm is None or not Best(2 * eps).accepts(instance.gaps[arm]))
             else:
                 faults.append(loop > 0 and context.spent + batch.total > samples)
             return loop > last + 1
@@ -206,7 +206,7 @@ def _at_budget(instance: Instance, lab: Lab, bound: Any, algorithm: Any, tolerat
     if budget < math.inf:
         runs = lab.trials("runs", _TRIALS, instance, algorithm(budget))
         yield Inequality(
-            lab.chance(not is_within(run.regret, tolerated) for run in runs),
+            lab.chance(not Best(tolerated).accepts(run.regret) for run in runs),
             max(bound(budget), 1e-300),
             f"budget = {budget:.3g}",
         )

@@ -8,11 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from designs.checks import as_count
-from designs.threads import one_thread
-from linbai.reporting import text
-from linbai.reporting.progress import tracked
-from linbai.seeds import Rng, as_seed
+from designs import as_count, numerics
+from linbai.support import text
+from linbai.support.progress import tracked
+from linbai.support.seeds import Rng, as_seed
 from linbai.tables.study import Study
 from linbai.verification.simulated import SimulatedClaim
 from linbai.verification.theorems import SIMULATED
@@ -184,7 +183,7 @@ class Verification(text.Readable):
         return "\n\n".join([text.table(self.table()), text.paragraph(notes), *failures])
 
 
-@one_thread()
+@numerics()
 def verify(
     claims: str | Claim | Iterable[str | Claim] | None = None,
     *,

@@ -70,23 +70,26 @@ def test_a_small_budget_is_refused_with_the_least_that_works(name):
     with pytest.raises(alg.BudgetTooSmallError, match="at least") as refusal:
         lb.run(instance, dataclasses.replace(BUILT_IN[name], budget=2))
     least = int(str(refusal.value).split("at least ")[1].split()[0])
+    with pytest.raises(alg.BudgetTooSmallError):
+        lb.run(instance, dataclasses.replace(BUILT_IN[name], budget=least - 1))
     for budget in (least, least + 1, least + 7, 10**9):
-        assert (
-            lb.run(
-                instance, dataclasses.replace(BUILT_IN[name], budget=budget), rng=0, solver="newton"
-            ).samples
-            <= budget
-        )
+        sized = dataclasses.replace(BUILT_IN[name], budget=budget)
+        result = lb.run(instance, sized, rng=0, solver="newton")
+        assert result.counts.sum() <= budget
+    assert result.correct
 
 
 @pytest.mark.parametrize(
     "algorithm", [alg.RAGE(0.01), alg.LinGapE(0.01), alg.TrackConfidence(0.01)], ids=repr
 )
-@pytest.mark.parametrize("arms", [np.eye(2), np.ones((2, 2))], ids=["independent", "identical"])
-def test_ties_end_without_a_horizon(algorithm, arms):
-    result = lb.run(lb.Instance(arms, [1, 1]), algorithm, rng=0)
-    assert result.correct
-    assert result.stopped == (arms[0] == arms[1]).all()
+@pytest.mark.parametrize("second", [[0, 0, 1], [0, 1, 0]], ids=["independent", "identical"])
+def test_ties_end_without_a_horizon(algorithm, second):
+    """A worse arm comes first, so that there is a wrong answer to give."""
+    result = lb.run(lb.Instance([[1, 0, 0], [0, 1, 0], second], [0, 1, 1]), algorithm, rng=0)
+    assert result.recommended in (1, 2)
+    # Copies of one arm count as one. Distinct arms that tie are pulled up to the limit.
+    copies = second == [0, 1, 0]
+    assert (result.stopped, result.samples > 1e14) == (copies, not copies)
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ from scipy.stats import binomtest, multivariate_normal
 
 import linbai as lb
 from linbai import algorithms as alg
-from linbai.algorithms import posterior
-from linbai.algorithms.estimation import Pool
-from linbai.algorithms.features import standard_features
+from linbai.inference import priors
+from linbai.inference.pool import Pool
+from theory.features import standard_features
 
 
 def race(instance, algorithm, trials, **options):
@@ -58,7 +58,7 @@ def test_model_averaging_matches_the_marginal_likelihood():
     rng = np.random.default_rng(0)
     features = standard_features(lb.Problem(rng.normal(size=(6, 3))))
     rewards = features.arms @ [1, 0.5, 0] + rng.normal(size=6)
-    found = posterior.model_average(
+    found = priors.model_average(
         features, Pool(6, [lb.Observation(np.arange(6), np.ones(6, int), rewards)]), 1.0
     )
     evidence = [
@@ -68,7 +68,7 @@ def test_model_averaging_matches_the_marginal_likelihood():
             )
             for d in (1, 2, 3)
         ]
-        for sd in posterior._PRIOR_SDS
+        for sd in priors._PRIOR_SDS
     ]
     assert found.chances == pytest.approx(softmax(evidence + np.log([0.3, 0.3, 0.4])), abs=1e-8)
     draws, (mean, covariance) = found.draw(200_000, rng), found.moments()

@@ -20,7 +20,7 @@ from tabulate import tabulate
 
 import linbai as lb
 from linbai import algorithms as alg
-from linbai.reporting.text import number
+from linbai.support.text import number
 
 SLOW = ("Peace", "LinearExploration", "GSE")  # on thousands of arms, they get fewer trials
 

@@ -1,4 +1,6 @@
+import json
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -37,16 +39,17 @@ def test_a_journal_of_format_1_resumes(tmp_path, name):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_algorithm_survives_failed_runs(start, name):
-    experiment = start(BUILT_IN[name])
+    experiment, failed, told = start(BUILT_IN[name]), 0, 0
     for number in range(4):
         runs = experiment.ask()
         lost = runs.index if number == 1 else runs.index[runs.arm == 1]
         experiment.fail(lost)
         experiment.tell(runs.drop(lost).index, outcomes(runs.drop(lost)))
+        failed, told = failed + len(lost), told + len(runs) - len(lost)
     status = experiment.status()
-    assert status.failed > 0
-    assert status.waiting == 0
-    assert status.results + status.failed <= getattr(BUILT_IN[name], "budget", np.inf)
+    assert failed > 0
+    assert (status.failed, status.results, status.waiting) == (failed, told, 0)
+    assert status.recommendation in (0, 2, 3)
 
 
 @pytest.mark.parametrize("name", ["TrackBudget", "TrackConfidence", "GSE"])
@@ -214,14 +217,34 @@ def test_results_indexed_by_run_are_aligned(start):
     assert experiment.observations().outcome.tolist() == [10, 20, 30, 40, 50, 60]
 
 
-@pytest.mark.parametrize("name", ["Static", "TrackBudget"])
-def test_a_setting_whose_runs_all_failed_is_not_recommended(start, name):
-    experiment = start(BUILT_IN[name], lb.Problem(np.eye(3)))
-    while len(runs := experiment.ask()):
-        experiment.fail(runs.index[runs.arm == 0])
-        experiment.tell(runs.index[runs.arm > 0], -10.0 * runs.arm[runs.arm > 0])
-    assert experiment.recommendation == 1
+@dataclass(frozen=True)
+class Stubborn:
+    def run(self, problem, context):
+        yield lb.Batch([0, 1, 2], 2)
+        context.recommend(0)
+
+
+@pytest.mark.parametrize("name", [*BUILT_IN, "Stubborn"])
+def test_a_setting_whose_runs_all_failed_is_never_recommended(start, name):
+    """Its least-norm estimate, 0, would beat the others."""
+    experiment = start(BUILT_IN.get(name, Stubborn()), lb.Problem(np.eye(3), dims=[3]))
+    for _ in range(8):
+        if len(runs := experiment.ask()) in range(1, 5000):
+            experiment.fail(runs.index[runs.arm == 0])
+            experiment.tell(runs.index[runs.arm > 0], -10.0 * runs.arm[runs.arm > 0])
+        steps = [json.loads(line) for line in experiment.path.read_text().splitlines()]
+        named = [step["recommendation"] for step in steps if step.get("type") == "step"]
+        assert named[-1] == experiment.recommendation
+    assert 0 not in named
+    assert named[-1] in (1, 2)
     assert "such as arm 0" in experiment.status().reason
+
+
+def test_nothing_is_recommended_when_every_run_failed(start):
+    experiment = start(alg.Static(6), lb.Problem([[0, 0], [1, 0], [0, 1]]))
+    experiment.fail(experiment.ask().index)
+    assert (experiment.done, experiment.recommendation) == (True, None)
+    assert json.loads(experiment.path.read_text().splitlines()[-1])["recommendation"] is None
 
 
 def test_proportions_are_recorded_as_shares(start, pilot):

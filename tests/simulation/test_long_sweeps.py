@@ -40,6 +40,7 @@ def test_an_interrupted_sweep_resumes_without_repeating_work(tmp_path):
     [
         ({"trials": 5}, "trials"),
         ({"rng": 2}, "seed"),
+        ({"question": lb.questions.Best(0.1)}, "questions"),
         ({"horizon": 99}, "horizons"),
         ({"algorithms": {"gse": alg.GSE(51)}}, "algorithms"),
         ({"instances": lb.instances.soare(3, 0.31)}, "instances"),
@@ -77,9 +78,8 @@ def test_a_cluster_gives_the_same_results_though_a_worker_dies(tmp_path):
     @dataclass(frozen=True)
     class Saboteur:
         def run(self, problem, context):
-            assert all(
-                pool["num_threads"] == 1 for pool in threadpool_info() if pool["user_api"] == "blas"
-            )
+            blas = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+            assert {pool["num_threads"] for pool in blas} == {1}
             if context.rng.random() < 0.2 and os.getpid() != home and not os.path.exists(marker):
                 Path(marker).touch()
                 os.kill(os.getpid(), signal.SIGKILL)

@@ -36,7 +36,8 @@ def test_validation_beats_a_wrong_model():
     assert not correct.sel(instance="degree 1", algorithm="Static XY")
 
 
-def test_the_lectures_methods_keep_their_budgets():
+def test_the_lectures_methods_spend_their_budgets():
     results = lb.reproduce("lecture", trials=1).results
-    assert (results.samples <= results.budget).all()
+    # The driver enforces the budget itself. Peace stops early once it has one survivor.
+    assert (results.samples >= 0.85 * results.budget).drop_sel(algorithm="Peace").all()
     assert results.sizes["algorithm"] == 5

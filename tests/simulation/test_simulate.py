@@ -140,3 +140,41 @@ def test_an_undeclared_endless_algorithm_is_stopped(monkeypatch):
 
 def test_a_regret_of_exactly_eps_is_correct():
     assert lb.run(lb.instances.standard_basis([0.8, 0.7]), Script((1,), eps=0.1)).correct
+
+
+def test_a_question_scores_every_racer_alike(recwarn):
+    racers = {"strict": Script((1, 0)), "tolerant": Script((1, 0), eps=0.5)}
+    with pytest.warns(
+        lb.StudyWarning, match=r"strict by Best\(eps=0.0\); tolerant by Best\(eps=0.5"
+    ):
+        assert lb.simulate(TWO, racers, trials=1).correct.values.tolist() == [[False], [True]]
+    for eps, right in [(0.4, True), (0.1, False)]:
+        results = lb.simulate(TWO, racers, trials=2, question=lb.questions.Best(eps))
+        assert (results.correct == right).all()
+        assert (results.settled_at.notnull() == right).all()
+        assert lb.run(TWO, racers["tolerant"], question=lb.questions.Best(eps)).correct == right
+    lb.simulate(TWO, PAIR, trials=1)
+    assert not recwarn.list
+
+
+def test_selected_marks_the_picks_in_instances_of_any_size(tmp_path):
+    cases = {"two": TWO, "four": lb.instances.soare(3, 0.2)}
+    results = lb.sweep(
+        cases,
+        {"static": alg.Static},
+        budgets=[4, 9],
+        trials=20,
+        rng=0,
+        question=lb.questions.Best(),
+    )
+    assert results.selected.dims == ("instance", "algorithm", "budget", "trial", "target")
+    assert (results.selected == (results.recommended == results.target)).all()
+    assert lb.summarize(results).table.trials.tolist() == [20] * 4
+    assert len(lb.plots.error_against_budget(results.sel(instance="two")).lines) == 1
+    results.to_netcdf(tmp_path / "results.nc")
+    xr.testing.assert_identical(xr.load_dataset(tmp_path / "results.nc"), results)
+
+
+def test_an_answer_of_the_wrong_size_is_refused():
+    with pytest.raises(ValueError, match=r"recommended \(0, 1\), which is no answer to Best"):
+        lb.run(TWO, Script(((0, 1),)))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from linbai.reporting import text
+from linbai.support import text
 
 
 def checked_table_path(path: str | PathLike[str]) -> Path:

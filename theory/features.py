@@ -12,11 +12,19 @@ from theory.problem import Problem
 
 
 class StandardFeatures(NamedTuple):
-    """Arms whose mean of x xᵀ is I, targets less the first, and where each nested model ends."""
+    """Arms whose mean of x xᵀ is I, the targets, and where each nested model ends.
+
+    The targets are kept less the first, ``origin``, so that close ones lose no digits.
+    """
 
     arms: Floats
     targets: Floats
+    origin: Floats
     ends: Ints
+
+    def rows(self, *, relative: bool) -> Floats:
+        """The targets, less the first where only their differences matter."""
+        return self.targets if relative else self.targets + self.origin
 
 
 def standard_features(problem: Problem) -> StandardFeatures:
@@ -37,7 +45,8 @@ def _remembered(problem: Problem) -> tuple[StandardFeatures, Problem]:
 def _orthogonalise(problem: Problem) -> StandardFeatures:
     if problem.rank == 0:
         zeros = np.zeros((problem.n_targets, 1))
-        return StandardFeatures(np.ones((problem.n_arms, 1)), zeros, np.ones(1, dtype=np.int64))
+        ends = np.ones(1, dtype=np.int64)
+        return StandardFeatures(np.ones((problem.n_arms, 1)), zeros, zeros[0], ends)
     whitening = whiten(problem.arms)
     arms = whitening.apply(problem.arms)
     targets = whitening.apply(problem.targets - problem.targets[0])
@@ -53,4 +62,5 @@ def _orthogonalise(problem: Problem) -> StandardFeatures:
         ranks.append(axes.shape[1])
     axes = np.linalg.qr(axes, mode="complete")[0] * np.sqrt(problem.n_arms)
     ends = np.unique([ranks[d - 1] for d in problem.dims if ranks[d - 1]] + [problem.rank])
-    return StandardFeatures(arms @ axes, targets @ axes, ends)
+    origin = whitening.apply(problem.targets[0]) @ axes
+    return StandardFeatures(arms @ axes, targets @ axes, origin, ends)

@@ -1,4 +1,7 @@
-"""What pooled data say about θ, in standard features and units of the noise."""
+"""The fit under a Gaussian prior, which gives every direction a finite variance.
+
+Everything here is in units of the noise. A prior cannot tell what the data alone leave unknown.
+"""
 
 from dataclasses import dataclass
 
@@ -6,9 +9,10 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import softmax
 
-from designs.checks import Floats
-from linbai.algorithms.estimation import Pool
-from linbai.algorithms.features import StandardFeatures
+from designs import Floats, Information, quick_inverse_root, squared_norms
+from linbai.inference.fit import Fit, factors, solve
+from linbai.inference.pool import Pool
+from theory.features import StandardFeatures
 
 _FLAT = 1e-9  # a prior precision that matters only where there are no data at all
 _PRIOR_SDS = 2.5 ** np.arange(-7, 8)
@@ -51,8 +55,8 @@ class Posterior:
         return draws
 
 
-def least_squares(features: StandardFeatures, pool: Pool, noise_sd: float) -> Posterior:
-    """The full model under a flat prior."""
+def flat_prior(features: StandardFeatures, pool: Pool, noise_sd: float) -> Posterior:
+    """The full model, in standard features, under a prior too wide to matter beside any data."""
     rank = features.arms.shape[1]
     roots, scores = _factorise(features, pool, noise_sd, np.full((1, rank), _FLAT))
     return Posterior(roots, scores, np.eye(1, rank, rank - 1))
@@ -77,13 +81,49 @@ def model_average(features: StandardFeatures, pool: Pool, noise_sd: float) -> Po
     return Posterior(roots, scores, chances)
 
 
+def ridge_fits(arms: Floats, pool: Pool, noise_sd: float, precisions: Floats) -> list[Fit]:
+    """The fit under the prior θ/σ ~ N(0, diag(precision)⁻¹), for each row of ``precisions``."""
+    pulled = np.flatnonzero(pool.counts)
+    rows, counts, fits = arms[pulled], pool.counts[pulled], []
+    gram = (rows.T * counts) @ rows
+    gram.flat[:: len(gram) + 1] *= 1 + 1e-14  # stays definite after 1e15 pulls
+    for precision in precisions:
+        upper, failed = lapack.dpotrf(gram + np.diag(precision))
+        root = (
+            quick_inverse_root(np.vstack([rows, np.eye(len(gram))]), np.r_[counts, precision])
+            if failed
+            else np.ascontiguousarray(lapack.dtrtri(upper)[0])
+        )
+        fits.append(solve(Information(root), rows, pool.sums[pulled], noise_sd))
+    return fits
+
+
+class RunningRidge:
+    """The fit under the prior θ/σ ~ N(0, I), kept up to date one arm at a time.
+
+    It tracks the ``means`` and ``variances`` of some rows at a cost that is linear in their size,
+    for methods that decide after every pull.
+    """
+
+    def __init__(self, rows: Floats) -> None:
+        self.means, self.variances = np.zeros(len(rows)), squared_norms(rows)
+        self._rows, self._theta = rows, np.zeros(rows.shape[1])
+        self._covariance = np.eye(rows.shape[1])
+
+    def add(self, arm: Floats, count: int, total: float) -> None:
+        """Take in ``count`` pulls of one arm, whose rewards sum to ``total`` noise units."""
+        along = self._covariance @ arm
+        gain = 1 / (1 + count * (arm @ along))
+        surprise = gain * (total - count * (arm @ self._theta))
+        shift = self._rows @ along
+        self._theta += surprise * along
+        self.means += surprise * shift
+        self.variances -= count * gain * shift * shift
+        self._covariance -= (count * gain * along)[:, None] * along
+
+
 def _factorise(
     features: StandardFeatures, pool: Pool, noise_sd: float, precisions: Floats
 ) -> tuple[Floats, Floats]:
-    pulled = np.flatnonzero(pool.counts)
-    arms = features.arms[pulled]
-    information = (arms.T * pool.counts[pulled]) @ arms
-    information *= 1 + 1e-14 * np.eye(len(information))  # stays definite after 1e15 pulls
-    upper = [lapack.dpotrf(information + np.diag(precision))[0] for precision in precisions]
-    roots = np.array([lapack.dtrtri(factor)[0] for factor in upper])
-    return roots, (pool.sums[pulled] / noise_sd @ arms) @ roots
+    parts = [factors(fit) for fit in ridge_fits(features.arms, pool, noise_sd, precisions)]
+    return np.array([root for root, _ in parts]), np.array([scores for _, scores in parts])

@@ -4,16 +4,15 @@ from collections.abc import Iterable
 
 import xarray as xr
 
-from designs.checks import as_positive
-from designs.threads import one_thread
-from linbai.reporting.progress import tracked
+from designs import as_positive, numerics
+from linbai.support.progress import tracked
 from linbai.tables.study import Study
 from theory.instance import Instance, require_instance
 from theory.problem import checked_dims
 from theory.profile import profile
 
 
-@one_thread()
+@numerics()
 def complexity(
     subject: Instance | Study,
     /,

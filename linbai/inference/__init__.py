@@ -1,0 +1,1 @@
+"""What data say: the fit, priors, stopping rules and intervals."""

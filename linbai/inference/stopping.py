@@ -1,0 +1,124 @@
+"""Stopping rules: which of an answer's margins the data so far have proved.
+
+Each is valid however the batches were chosen, and for any question. The proof of `MixtureRule` is
+in docs/algorithms.md.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from designs import Floats, Ints, squared_norms
+from linbai.inference.fit import Fit, covers, factors, standardise
+from theory.features import standard_features
+from theory.problem import Problem
+from theory.questions.base import Answer, Margins, Question
+
+# Bets on the size of a gap, in halvings from the claim's scale. Nearly all of the weight is spread
+# evenly over the gaps that take from one to a billion pulls to resolve.
+_HALVINGS = np.arange(-2, 25, 0.5)
+_PRIOR = np.where(_HALVINGS <= 12, 1.0, 0.1)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """The case for an answer. A margin is proved once its ``deficit`` is at most 0."""
+
+    margins: Margins
+    deficits: Floats
+
+    @property
+    def unresolved(self) -> Ints:
+        """The positions of the margins not yet proved. The answer is shown once there is none."""
+        return np.flatnonzero(~(self.deficits <= 0))
+
+
+@dataclass(frozen=True, eq=False)
+class StoppingRule(ABC):
+    """With probability 1 − ``delta``, no wrong answer ever has all its margins proved."""
+
+    problem: Problem
+    question: Question
+    delta: float
+
+    @abstractmethod
+    def weigh(self, fits: Sequence[Fit], answer: Answer) -> Evidence:
+        """The evidence for ``answer``, from a fit made after each batch."""
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureEvidence(Evidence):
+    """Evidence that can also say how much more is needed. All is in units of the noise."""
+
+    precision: Floats  # gathered so far for each margin
+    scale: Floats  # its standard error for one pull under equal replication
+    bets: Floats
+    threshold: float
+
+    def precision_needed(self, leads: Floats) -> Floats:
+        """The precision at which each margin would be proved, were these its true values."""
+        precision = 2 * self.threshold / leads**2
+        for _ in range(2):
+            reached = _log_mixture(self.bets, leads * precision, precision)
+            precision += 2 * (self.threshold - reached) / leads**2
+        return precision
+
+
+class MixtureRule(StoppingRule):
+    """A mixture of likelihood ratios for each margin, which must once reach ways_to_err/δ.
+
+    Each fit must be to its own batch alone. The noise is sub-Gaussian, with a known constant.
+    """
+
+    def weigh(self, fits: Sequence[Fit], answer: Answer) -> MixtureEvidence:
+        problem, question = self.problem, self.question
+        rows, offsets = margins = question.margins(problem.targets, answer)
+        offsets = offsets / problem.noise_sd
+        # The bets depend on the margin alone, and not on the data, as the proof needs.
+        standard = standard_features(problem).rows(relative=question.relative)
+        scale = np.sqrt(squared_norms(question.margins(standard, answer).rows))
+        bets = np.maximum(scale[:, None] * 2.0**-_HALVINGS, question.eps / problem.noise_sd)
+
+        precision, total = np.zeros((2, len(rows)))
+        strength = np.where(rows.any(axis=1) | (offsets < 0), -np.inf, np.inf)
+        for fit in fits:
+            points, means = standardise(fit, rows)
+            variance = squared_norms(points)
+            usable = covers(fit, rows) & (variance > 0)
+            weight = np.divide(1, variance, out=np.zeros(len(rows)), where=usable)
+            precision += weight
+            total += weight * (means + offsets)
+            strength = np.maximum(strength, _log_mixture(bets, total, precision))
+        threshold = math.log(question.ways_to_err(problem.n_targets) / self.delta)
+        return MixtureEvidence(margins, threshold - strength, precision, scale, bets, threshold)
+
+
+@dataclass(frozen=True, eq=False)
+class EllipsoidRule(StoppingRule):
+    """LinGapE's self-normalised bound: each margin must hold on a whole confidence ellipsoid.
+
+    Only the last fit counts. It must be to all the data, with this ``ridge``, and ‖θ‖ must be at
+    most ``theta_bound`` noise units. A deficit is how far a margin could still be below 0.
+    """
+
+    ridge: float
+    theta_bound: float
+
+    def weigh(self, fits: Sequence[Fit], answer: Answer) -> Evidence:
+        problem, fit = self.problem, fits[-1]
+        margins = self.question.margins(problem.targets, answer)
+        log_volume = -np.log(np.abs(factors(fit)[0].diagonal())).sum()  # of a triangular root
+        union = math.log(problem.n_targets**2 / self.delta) - problem.dim / 2 * math.log(self.ridge)
+        radius = math.sqrt(2 * (union + log_volume)) + math.sqrt(self.ridge) * self.theta_bound
+        points, means = standardise(fit, margins.rows)
+        reach = radius * np.sqrt(squared_norms(points))
+        return Evidence(margins, reach - means - margins.offsets / problem.noise_sd)
+
+
+def _log_mixture(bets: Floats, total: Floats, precision: Floats) -> Floats:
+    exponents = bets * (total[:, None] - bets * precision[:, None] / 2)
+    top = exponents.max(axis=1)
+    return top + np.log(np.exp(exponents - top[:, None]) @ (_PRIOR / _PRIOR.sum()))

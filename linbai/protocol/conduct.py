@@ -1,0 +1,119 @@
+"""How an algorithm is to be run. Nothing outside this file reads an algorithm's attributes."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from theory.questions import Best
+from theory.questions.base import Question
+from theory.questions.best import asked
+
+# Settings that the protocol takes to be in the reward's units, beside any question.
+_IN_REWARD_UNITS = ("eps", "prior_sd", "theta_bound")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conduct:
+    """What ``algorithm.conduct()`` returns: what it sets out to answer, and how it must be run.
+
+    An algorithm without that method is read through its attributes ``eps``, ``budget``,
+    ``never_stops`` and ``resumes_from_data``, where it has them.
+
+    Parameters
+    ----------
+    question : one of `linbai.questions`
+        What it answers, and so what a simulation scores it by unless told otherwise.
+    budget : int, optional
+        The most pulls that it may make. This is enforced.
+    never_stops : bool
+        It needs a horizon.
+    resumes_from_data : bool
+        It rebuilds its state from ``context.history``, so a live experiment need not replay it.
+    budget_can_rise : bool
+        It can go on to a larger ``budget`` in the middle of a live experiment.
+    """
+
+    question: Question = dataclasses.field(default_factory=Best)
+    budget: int | None = None
+    never_stops: bool = False
+    resumes_from_data: bool = False
+    budget_can_rise: bool = False
+
+    def __post_init__(self) -> None:
+        vars(self)["question"] = asked(self.question)
+
+    @property
+    def most_pulls(self) -> float:
+        """The budget, or inf without one."""
+        return self.budget or math.inf
+
+
+def conduct_of(algorithm: Any) -> Conduct:
+    """What the algorithm declares or, failing that, what its attributes say."""
+    declare = getattr(algorithm, "conduct", None)
+    if callable(declare) and isinstance(declared := declare(), Conduct):
+        return declared
+    return Conduct(
+        question=question_from_eps(algorithm),
+        budget=getattr(algorithm, "budget", None),
+        never_stops=bool(getattr(algorithm, "never_stops", False)),
+        resumes_from_data=bool(getattr(algorithm, "resumes_from_data", False)),
+    )
+
+
+def question_from_eps(algorithm: Any) -> Best:
+    """The question of an algorithm that declares none: an attribute ``eps`` is its tolerance."""
+    eps = getattr(algorithm, "eps", 0)
+    return Best(float(eps) if isinstance(eps, Real) and 0 <= float(eps) < math.inf else 0.0)
+
+
+def at_budget(algorithm: Any, budget: int, horizon: int | None) -> tuple[Any, int | None]:
+    """The algorithm and horizon that stand for a budget: its own budget, or else the horizon.
+
+    ``algorithm`` may be a class or function that takes the budget.
+    """
+    if isinstance(algorithm, type) or not hasattr(algorithm, "run"):
+        algorithm = algorithm(budget) if callable(algorithm) else algorithm
+    elif _has_budget(algorithm):
+        algorithm = with_budget(algorithm, budget)
+    return algorithm, horizon if _has_budget(algorithm) else min(budget, horizon or budget)
+
+
+def with_budget(algorithm: Any, budget: int) -> Any:
+    """A copy with this budget."""
+    if "budget" not in _field_names(algorithm):
+        raise ValueError(
+            f"The budget of this {type(algorithm).__name__} cannot be varied. Make it a dataclass "
+            "with a field budget, or give a function that takes the budget and returns the "
+            "algorithm."
+        )
+    return _replaced(algorithm, budget=budget)
+
+
+def in_unit(algorithm: Any, factor: float) -> Any:
+    """The algorithm that should behave the same when every reward is multiplied by ``factor``."""
+    scaled = {}
+    for name in _field_names(algorithm):
+        value = getattr(algorithm, name)
+        if isinstance(value, Question):
+            scaled[name] = value.in_unit(factor)
+        elif name in _IN_REWARD_UNITS and value:
+            scaled[name] = value * factor
+    return _replaced(algorithm, **scaled) if scaled else algorithm
+
+
+def _has_budget(algorithm: Any) -> bool:
+    return hasattr(algorithm, "budget") or conduct_of(algorithm).budget is not None
+
+
+def _field_names(algorithm: Any) -> list[str]:
+    is_dataclass = dataclasses.is_dataclass(algorithm)
+    return [field.name for field in dataclasses.fields(algorithm)] if is_dataclass else []
+
+
+def _replaced(algorithm: Any, **changes: Any) -> Any:
+    """`dataclasses.replace`, which alone would move the copy to the newest revision."""
+    twin = dataclasses.replace(algorithm, **changes)
+    return twin.at_revision(algorithm.revision) if hasattr(twin, "at_revision") else twin

@@ -1,0 +1,83 @@
+"""What an algorithm guarantees, and on which assumptions."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from designs import as_positive, as_probability
+from linbai.support.text import number, percent
+from theory.problem import Problem
+from theory.questions.base import Question
+from theory.questions.best import asked
+
+
+@dataclass(frozen=True)
+class Promise:
+    """What ``algorithm.promise(problem)`` returns, if the algorithm has a guarantee to offer.
+
+    Parameters
+    ----------
+    question : one of `linbai.questions`
+        The recommendation is a right answer to this,
+    delta : float
+        except with this probability.
+    noise_sd : float, optional
+        The bound on the noise that the proof takes as known, if it needs one.
+    assumptions : sequence of str
+        What else the proof needs, each as a clause that can follow "if".
+    eventually : bool
+        It holds only from some point on, which the algorithm cannot know.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> print(lb.algorithms.RAGE(0.05).promise(lb.Problem([[1], [2]], noise_sd=3)))
+    The answer is the best with 95% confidence, if the model holds and the noise sd is at most 3.
+    """
+
+    question: Question
+    delta: float
+    _: KW_ONLY
+    noise_sd: float | None = None
+    assumptions: tuple[str, ...] = ("the model holds",)
+    eventually: bool = False
+
+    def __post_init__(self) -> None:
+        given = self.assumptions
+        vars(self).update(
+            question=asked(self.question),
+            delta=as_probability("delta", self.delta),
+            noise_sd=None if self.noise_sd is None else as_positive("noise_sd", self.noise_sd),
+            assumptions=(given,) if isinstance(given, str) else tuple(given),
+        )
+
+    @property
+    def claim(self) -> str:
+        """The guarantee and its conditions, to end "The answer is ..."."""
+        noise = [f"the noise sd is at most {number(self.noise_sd)}"] if self.noise_sd else []
+        *others, last = [*self.assumptions, *noise] or [""]
+        conditions = f"{', '.join(others)} and {last}" if others else last
+        return (
+            f"{self.question.describe(number(self.question.eps))}"
+            f"{' from some point on,' if self.eventually else ''} with "
+            f"{percent(1 - self.delta)} confidence{', if ' if conditions else ''}{conditions}."
+        )
+
+    def doubts(self, problem: Problem) -> list[str]:
+        """The assumptions that this problem is already known not to meet, in plain words."""
+        if self.noise_sd is None or not problem.noise_df:
+            return []
+        return [
+            "This method's confidence assumes that the noise sd is known, but it is the pilot's "
+            f"estimate, {problem.noise_sd:.4g}. To be safe, give a noise_sd (--noise-sd) that is "
+            "surely not too small."
+        ]
+
+    def __str__(self) -> str:
+        return f"The answer is {self.claim}"
+
+
+def promise_of(algorithm: Any, problem: Problem) -> Promise | None:
+    """What the algorithm declares. One without a ``promise`` method promises nothing."""
+    declare = getattr(algorithm, "promise", None)
+    promise = declare(problem) if callable(declare) else None
+    return promise if isinstance(promise, Promise) else None

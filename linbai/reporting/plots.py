@@ -1,0 +1,254 @@
+"""Plots. Each takes an optional Matplotlib ``ax``, and returns the one that it drew on."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import (
+    FuncFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullFormatter,
+    PercentFormatter,
+)
+
+from linbai.planning.result import Plan
+from linbai.simulation.summary import summarize
+from linbai.support.text import number
+from linbai.tables.study import unpack
+
+__all__ = [
+    "allocation",
+    "complexity_profile",
+    "error_against_budget",
+    "sample_complexity",
+    "sensitivity",
+    "success_against_budget",
+]
+
+_MARKERS = "os^vDPX*<>"
+
+
+def error_against_budget(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """Each algorithm's error rate with its 95% band, from a `sweep` over budgets on one instance.
+
+    From `simulate`, which has no budgets, it shows the share of trials not yet settled on a
+    correct answer against the samples taken.
+    """
+    ax, lines = _axes(ax), []
+    _require_one_instance(results)
+    for at, label in enumerate(results.algorithm.values):
+        own = results.sel(algorithm=label)
+        if "budget" in own.dims:
+            rows = summarize(own.sortby("budget")).table
+            lines.append(
+                _band(
+                    ax,
+                    at,
+                    rows.budget,
+                    1 - rows.success,
+                    1 - rows.success_high,
+                    1 - rows.success_low,
+                )
+            )
+        else:
+            settled = np.sort(own.settled_at.dropna("trial").values).clip(1)
+            samples = np.r_[1, settled, max(float(own.samples.max()), 1)]
+            unsettled = 1 - np.r_[0, 1 : len(settled) + 1, len(settled)] / own.sizes["trial"]
+            lines += ax.step(samples, unsettled, where="post", color=f"C{at}")
+    budgeted = "budget" in results.dims
+    ax.set(
+        xlabel="Budget" if budgeted else "Samples",
+        ylabel="Error rate" if budgeted else "Trials not yet settled",
+        ylim=(0, None),
+    )
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return _finish(ax, lines, results.algorithm.values, log="x")
+
+
+def sample_complexity(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """The samples after which the recommendation stays correct, over the trials in which it does.
+
+    One instance gives a box per algorithm. A `sweep` over instances gives means with 95% bands.
+    Of several budgets, the largest is shown.
+    """
+    ax, labels = _axes(ax), results.algorithm.values
+    if "budget" in results.dims:
+        results = results.sel(budget=results.budget.max())
+    if "instance" not in results.dims:
+        boxes = [
+            results.settled_at.sel(algorithm=label).dropna("trial").values.clip(1)
+            for label in labels
+        ]
+        ax.boxplot(boxes, whis=(5, 95), showfliers=False)
+        ax.set_xticks(range(1, len(labels) + 1), map(_literal, labels), rotation=20, ha="right")
+        ax.set_ylabel("Samples until settled (5th to 95th percentile)")
+        return _finish(ax, [], [], log="y")
+    lines = []
+    for at, label in enumerate(labels):
+        rows = summarize(results.sel(algorithm=label)).table
+        mean, margin = rows.mean_settled_at, 1.96 * rows.settled_at_se
+        lines.append(
+            _band(
+                ax,
+                at,
+                np.arange(len(rows)),
+                mean,
+                np.maximum(mean - margin, mean / 10),
+                mean + margin,
+            )
+        )
+    ax.set_xticks(range(results.sizes["instance"]), map(_literal, results.instance.values))
+    ax.set_ylabel("Mean samples until settled")
+    return _finish(ax, lines, labels, log="y")
+
+
+def success_against_budget(plan: Plan, *, ax: Axes | None = None) -> Axes:
+    """A plan's simulated success rates with 95% bands, against its guaranteed budget."""
+    if plan.estimates is None:
+        raise ValueError(
+            "This plan has no estimates. They need means: an Instance, or a pilot with outcomes."
+        )
+    ax, lines = _axes(ax), []
+    for at, label in enumerate(plan.estimates.algorithm.values):
+        curve = plan.estimates.sel(algorithm=label).dropna("point")
+        lines.append(
+            _band(ax, at, curve.tried, curve.success, curve.success_low, curve.success_high)
+        )
+    lines.append(
+        ax.axvline(
+            plan.guaranteed_budget + plan.runs_made, color="black", linestyle="--", linewidth=1
+        )
+    )
+    lines.append(ax.axhline(plan.confidence, color="grey", linestyle=":"))
+    ax.set(
+        xlabel="Runs",
+        ylabel=f"Chance of ending within {number(plan.eps)} of the best",
+        ylim=(None, 1.005),
+    )
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return _finish(
+        ax,
+        lines,
+        [*plan.estimates.algorithm.values, "guaranteed budget", "confidence asked for"],
+        log="x",
+    )
+
+
+def sensitivity(plan: Plan, *, ax: Axes | None = None) -> Axes:
+    """The guaranteed budget for other values of eps and of the noise sd. It goes as (sd/eps)²."""
+    ax, problem = _axes(ax), unpack(plan.subject)[0]
+    total = plan.guaranteed_budget + plan.runs_made
+    eps, factors = plan.eps * np.geomspace(1 / 3, 3, 50), (1.5, 1.0, 0.75)
+    lines = [
+        ax.plot(
+            eps,
+            np.maximum(total * (factor * plan.eps / eps) ** 2, problem.rank),
+            linestyle="-" if factor == 1 else "--",
+        )[0]
+        for factor in factors
+    ]
+    lines += ax.plot(plan.eps, total, "ko")
+    ax.set(xlabel="eps: the shortfall accepted", ylabel="Guaranteed runs in all")
+    return _finish(
+        ax,
+        lines,
+        [*(f"noise sd {number(factor * problem.noise_sd, 3)}" for factor in factors), "this plan"],
+        log="xy",
+    )
+
+
+def complexity_profile(profile: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """ρ*, ρ*(ε) and ι* for each nested model. Hollow marks flag models too small to be trusted."""
+    ax, lines, labels = _axes(ax), [], []
+    names = {
+        "rho_star": "ρ*: exact best",
+        "rho_star_eps": "ρ*(ε): within eps",
+        "iota_star": "ι*: geometry alone",
+    }
+    if not profile.attrs["eps"]:
+        del names["rho_star_eps"]
+    x = np.arange(profile.sizes["d"]) if "term" in profile.coords else profile.d.values
+    blind = ~profile.separates_best.values.astype(bool)
+    for at, (name, label) in enumerate(names.items()):
+        values = profile[name].where((profile[name] > 0) & np.isfinite(profile[name])).values
+        lines += ax.plot(x, values, marker=_MARKERS[at], color=f"C{at}")
+        ax.plot(x[blind], values[blind], _MARKERS[at], color=f"C{at}", markerfacecolor="white")
+        labels.append(label)
+    if blind.any():
+        lines += ax.plot([], [], "o", color="grey", markerfacecolor="white")
+        labels.append("model cannot single out the best")
+    if "term" in profile.coords:
+        ax.set_xticks(
+            x,
+            [
+                _literal(f"+ {term}\nd = {d}")
+                for term, d in zip(profile.term.values, profile.d.values, strict=True)
+            ],
+        )
+    else:
+        ax.set_xlabel("Features in the model, d")
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set_ylabel("Complexity")
+    return _finish(ax, lines, labels, log="y")
+
+
+def allocation(plan: Plan, *, ax: Axes | None = None, most: int = 20) -> Axes:
+    """The runs of the ``most`` heavily sampled settings, against equal replication."""
+    ax, labels = _axes(ax), unpack(plan.subject)[0].arm_labels
+    arms = plan.allocation_table().index[:most]
+    ax.barh(range(len(arms)), plan.allocation[arms])
+    ax.set_yticks(range(len(arms)), [_literal(labels[arm]) for arm in arms], fontsize="small")
+    ax.yaxis.set_inverted(True)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    equal = plan.guaranteed_budget / len(labels)
+    ax.axvline(equal, color="black", linestyle="--", linewidth=1)
+    ax.set_xlabel(f"Runs (dashed: equal replication, {number(equal, 3)} each)")
+    return _finish(ax, [], [], log="")
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        return pyplot.subplots(layout="constrained")[1]
+    return ax
+
+
+def _band(ax: Axes, at: int, x: Any, y: Any, low: Any, high: Any) -> Any:
+    ax.fill_between(x, low, high, color=f"C{at}", alpha=0.15, linewidth=0)
+    return ax.plot(x, y, marker=_MARKERS[at % len(_MARKERS)], markersize=4, color=f"C{at}")[0]
+
+
+def _finish(ax: Axes, lines: list[Any], labels: Iterable[str], *, log: str) -> Axes:
+    for name, axis, set_scale in (("x", ax.xaxis, ax.set_xscale), ("y", ax.yaxis, ax.set_yscale)):
+        if name in log and max(axis.get_data_interval()) > 0:
+            set_scale("log")
+            low, high = axis.get_view_interval()
+            if high < 300 * low:
+                axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axis.set_major_formatter(
+                FuncFormatter(lambda value, _: number(value) if value < 1e9 else f"{value:.0e}")
+            )
+            axis.set_minor_formatter(NullFormatter())
+    if lines:
+        legend = ax.legend(lines, ["line"] * len(lines), edgecolor="none", fontsize="small")
+        for entry, label in zip(legend.get_texts(), labels, strict=True):
+            entry.set_text(_literal(label))  # set afterwards, or a leading underscore would hide it
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _literal(label: object) -> str:
+    """Keep Matplotlib from reading a label as mathematics."""
+    shown = str(label) if len(str(label)) <= 110 else str(label)[:107] + "..."
+    return shown.replace("$", r"\$")
+
+
+def _require_one_instance(results: xr.Dataset) -> None:
+    if "instance" in results.dims:
+        raise ValueError(
+            "This plot shows one instance. Select it first: results.sel(instance=...)."
+        )

@@ -1,0 +1,44 @@
+"""The long forms of results, as text."""
+
+from collections.abc import Iterator
+
+from linbai.planning.comparisons import is_large
+from linbai.planning.result import Plan
+from linbai.planning.sharing import CRITERIA, Sharing
+from linbai.reporting.profile_text import profile_text
+from linbai.support import text
+from linbai.tables.study import unpack
+
+_MOST_ROWS = 50
+
+
+def heading(subject: object) -> str:
+    """What was worked on."""
+    problem, _, study = unpack(subject)
+    return str(study) if study else repr(problem).strip("<>")
+
+
+def plan_details(plan: Plan) -> Iterator[str]:
+    """What follows the guarantee. Each part is computed only when it is asked for."""
+    if not is_large(unpack(plan.subject)[0]) and plan.complexity is not None:
+        yield profile_text(plan.complexity, brief=True)
+    yield plan.estimates_text()
+
+
+def sharing_text(sharing: Sharing) -> str:
+    """What the design does, its proof, and the settings that it uses most."""
+    design, rows, counts = sharing.design, sharing.table(), sharing.counts
+    used = rows[rows.share >= 1e-3 / len(rows) if counts is None else counts > 0]
+    used = used.round({"share": 6}).sort_values(
+        "share" if counts is None else "runs", ascending=False, kind="stable"
+    )
+    opening = (
+        f"The {sharing.criterion} design {CRITERIA[sharing.criterion]}. Its value is "
+        f"{design.value:.8g}, and no design has less than {design.lower_bound:.8g} (solver: "
+        f"{design.solver})."
+    )
+    if sharing.criterion != "rho":
+        opening += " With n runs, the largest variance is the value times (noise sd)^2 / n."
+    hidden = len(used) - _MOST_ROWS
+    more = f"\n... and {hidden:,} more settings; see --output" if hidden > 0 else ""
+    return f"{text.paragraph(opening)}\n\n{text.table(used.head(_MOST_ROWS))}{more}"

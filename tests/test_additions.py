@@ -1,0 +1,128 @@
+"""A new question, outcome model or algorithm is one file and its export."""
+
+import json
+
+import numpy as np
+import pytest
+import xarray as xr
+from additions import Above, Counts, Even, Leaders
+from lineup import outcomes
+from scipy import stats
+
+import linbai as lb
+from linbai import algorithms as alg
+from theory import outcomes as outcome_models
+from theory import questions
+
+INSTANCE = lb.Instance(np.eye(5), [10, 14, 12, 18, 16], noise_sd=2)
+CASES = pytest.mark.parametrize(
+    ("question", "answer"),
+    [(Leaders(2, 0.5), {3, 4}), (Above(13, 0.5), {1, 3, 4}), (Above(30, 0.5), set())],
+    ids=repr,
+)
+
+
+@pytest.fixture(autouse=True)
+def _exports(monkeypatch):
+    for package, kinds in [
+        (questions, [Leaders, Above]),
+        (outcome_models, [Counts]),
+        (alg, [Even]),
+    ]:
+        monkeypatch.setattr(package, "__all__", package.__all__ + [kind.__name__ for kind in kinds])
+        for kind in kinds:
+            monkeypatch.setattr(package, kind.__name__, kind, raising=False)
+
+
+def methods(question):
+    return {
+        "static": alg.Static(400, question=question),
+        "budget": alg.TrackBudget(400, question=question),
+        "selecting": alg.TrackBudget(400, question=question, select_model=True),
+        "confidence": alg.TrackConfidence(0.01, question=question),
+    }
+
+
+@CASES
+def test_a_question_is_raced_and_checkpointed(tmp_path, question, answer):
+    def race():
+        path = tmp_path / "sweep.jsonl"
+        return lb.simulate(
+            INSTANCE,
+            methods(question),
+            trials=3,
+            rng=0,
+            question=question,
+            checkpoint=path,
+            solver="newton",
+        )
+
+    results = race()
+    assert (results.selected == np.isin(range(5), list(answer))).all()
+    assert (results.correct & results.stopped).all()
+    xr.testing.assert_identical(results, race())
+
+
+@CASES
+@pytest.mark.parametrize("method", ["static", "budget", "confidence"])
+def test_a_question_runs_live(tmp_path, question, answer, method):
+    path = tmp_path / "trial.jsonl"
+    lb.Experiment.create(path, INSTANCE, methods(question)[method], rng=0, solver="newton")
+    while len(runs := lb.Experiment.open(path).ask()):
+        lb.Experiment.open(path).tell(runs.index, outcomes(runs, INSTANCE))
+    status = lb.Experiment.open(path).status()
+    assert set(status.selected) == answer
+    assert repr(question) in status.algorithm
+    assert (question.describe("0.5") in status.reason) == (method == "confidence")
+
+
+@pytest.mark.parametrize(
+    ("question", "means", "per_arm"),
+    [
+        # Union bounds, over six differences and over five means.
+        (Leaders(2, 0.5), [0.501, 0.501, 0, 0, 0], 2 * stats.norm.isf(0.3 / 6) ** 2 / 0.25),
+        (Above(7, 0.5), [7.501, 7.501, 6.499, 6.499, 6.499], stats.norm.isf(0.3 / 5) ** 2 / 0.25),
+    ],
+)
+def test_a_question_gets_both_guarantees_on_a_least_favourable_truth(question, means, per_arm):
+    truth = lb.instances.standard_basis(means)
+    plan = lb.plan(truth, question=question, confidence=0.7, rng=0)
+    assert 5 * per_arm <= plan.guaranteed_budget <= 5 * np.ceil(per_arm)
+    assert question.describe("0.5") in plan.answer
+
+    def failures(algorithm, trials):
+        results = lb.simulate(truth, {"it": algorithm}, trials=trials, rng=0, solver="newton")
+        return stats.binomtest(int((~results.correct).sum()), trials, 0.3, alternative="greater")
+
+    assert failures(plan.algorithm, 600).pvalue > 0.01
+    assert failures(alg.Static(plan.guaranteed_budget // 2, question=question), 600).pvalue < 0.01
+    assert failures(alg.TrackConfidence(0.3, question=question), 40).statistic < 0.3
+
+
+def test_what_cannot_answer_a_question_is_refused_by_name():
+    with pytest.raises(ValueError, match=r"RAGE cannot answer Leaders\(count=2"):
+        lb.simulate(INSTANCE, {"it": alg.RAGE(0.1)}, trials=1, question=Leaders(2))
+    with pytest.raises(ValueError, match="validation cannot answer Leaders"):
+        alg.TrackBudget(50, validation=0.5, question=Leaders(2))
+    differences = lb.Problem([[1, -1]], targets=np.eye(2))
+    with pytest.raises(lb.NotEstimableError, match="only the differences"):
+        lb.plan(differences, question=Above(0, 1))
+
+
+def test_an_outcome_model_is_a_choice_of_rewards():
+    truth, racer = lb.instances.standard_basis([3, 1]), {"it": alg.Static(2)}
+    results = lb.simulate(truth, racer, trials=1000, rng=0, rewards="counts")
+    error = stats.skellam.cdf(-1, 3, 1) + stats.skellam.pmf(0, 3, 1) / 2
+    assert stats.binomtest(int((~results.correct).sum()), 1000, error).pvalue > 1e-3
+    with pytest.raises(ValueError, match="Counts rewards need means from 0 to inf"):
+        lb.simulate(lb.instances.standard_basis([3, -1]), racer, trials=1, rewards="counts")
+
+
+def test_an_algorithm_reaches_the_command_line_and_the_journal(cli, tmp_path):
+    lb.check_algorithm(Even(40))
+    start = ("start", "trial.jsonl", "--example", "late-feature", "--budget", 20)
+    assert "Even(budget=20, spare=5)" in cli(*start, "--algorithm", "even(spare=5)").out
+    experiment = lb.Experiment.open(tmp_path / "trial.jsonl")
+    experiment.tell((runs := experiment.ask()).index, runs.arm)
+    status = json.loads(cli("status", "trial.jsonl", "--json").out)
+    assert (status["done"], status["results"], status["recommendation"]) == (True, 15, 4)

@@ -1,0 +1,7 @@
+"""Outcome models, one to a file. Exporting one makes its name a choice of ``rewards=``."""
+
+from theory.outcomes.base import OutcomeModel as OutcomeModel
+from theory.outcomes.bernoulli import Bernoulli
+from theory.outcomes.gaussian import Gaussian
+
+__all__ = ["Bernoulli", "Gaussian"]

@@ -1,0 +1,87 @@
+"""The single best target."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from designs import Floats, Ints, squared_norms
+from theory.questions.base import Answer, Margins, Question
+
+_BLOCK_ENTRIES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Best(Question):
+    """Which target is best? Any within ``eps`` of the best is a right answer.
+
+    Parameters
+    ----------
+    eps : float
+        The shortfall that counts as correct, in the outcome's units.
+
+    Examples
+    --------
+    >>> question = Best(eps=0.25)
+    >>> question.answer([1.0, 3.0, 2.5]), question.loss(2, [1.0, 3.0, 2.5])
+    ((1,), 0.5)
+    """
+
+    eps: float = 0.0
+
+    noun: ClassVar[str] = "a setting"
+
+    def select(self, means: Floats, ranking: Ints) -> Ints:
+        return ranking[:1]
+
+    def margins(self, targets: Floats, answer: Answer) -> Margins:
+        """Row i is the answer's lead over target i."""
+        return Margins(targets[answer[0]] - targets, np.full(len(targets), self.eps))
+
+    def ways_to_err(self, n_targets: int) -> int:
+        """A wrong answer z claims a lead over the true best, and there are this many such z."""
+        return n_targets - 1
+
+    def describe(self, eps: str) -> str:
+        return f"within {eps} of the best" if self.eps else "the best"
+
+    def admits(self, answer: Answer) -> bool:
+        return len(answer) == 1
+
+    def error_quantile(self, points: Floats, draws: Floats, allowed: int) -> float:
+        """The pick misses z* by at most max_z (z − z*)·ξ. This is its worst quantile over z*."""
+        points = points - points.mean(axis=0)
+        # Outlying targets come first: they set the bar, and most others are then only counted.
+        single = points[np.argsort(-squared_norms(points))].astype(np.float32)
+        step = max(1, _BLOCK_ENTRIES // len(single))
+        highest = np.concatenate(
+            [
+                (single @ draws[:, at : at + step]).max(axis=0)
+                for at in range(0, draws.shape[1], step)
+            ]
+        )
+        quantile = np.float32(0)
+        for at in range(0, len(single), 16):
+            shortfalls = single[at : at + 16] @ draws
+            np.subtract(highest, shortfalls, out=shortfalls)
+            for row in shortfalls:
+                beyond = row > quantile
+                if np.count_nonzero(beyond) > allowed:
+                    quantile = np.partition(row[beyond], -allowed - 1)[-allowed - 1]
+        return float(quantile) * (1 + 1e-6)  # for single precision
+
+
+def asked(question: Question | None, eps: float | None = None) -> Question:
+    """The question that two arguments name, of which ``eps`` is short for ``Best(eps)``."""
+    if question is None:
+        return Best(0.0 if eps is None else eps)
+    if not isinstance(question, Question):
+        raise ValueError(
+            f"question must be one of lb.questions, such as lb.questions.Best(0.1), not "
+            f"{question!r}."
+        )
+    if eps is not None and Best(eps).eps != question.eps:
+        raise ValueError(
+            f"eps={eps} contradicts question={question!r}. Give eps once, in the question."
+        )
+    return question
