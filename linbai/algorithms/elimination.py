@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -49,7 +50,11 @@ class Survivors:
 
     def differences(self, d: int) -> Floats:
         """ψ_d of each survivor, less that of the first."""
-        rows = self.problem.targets[self.indices, :d]
+        return self._differences[:, :d]
+
+    @cached_property
+    def _differences(self) -> Floats:
+        rows = self.problem.targets[self.indices]
         return rows - rows[0]
 
     def are_one(self) -> bool:
@@ -93,7 +98,7 @@ class Survivors:
 
         def choose() -> tuple[Ints, Floats]:
             fit = fit_batch(self.problem, observation, d, recurring=True)
-            rows = self.differences(d)
+            rows = np.ascontiguousarray(self.differences(d))
             if observation.failed and not covers(fit, rows).all():
                 return self.indices, self.estimates
             estimates = merits(fit, rows, self.revision)

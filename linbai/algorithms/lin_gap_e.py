@@ -85,9 +85,8 @@ class LinGapE(FixedConfidence):
             arm_order = context.rng.permutation(problem.n_arms)
         while True:
             (fit,) = ridge_fits(problem.arms, pool, problem.noise_sd, ridge)
-            arms, means = standardise(fit, problem.arms)
-            if problem.has_separate_targets:
-                means = standardise(fit, problem.targets)[1]
+            targets, means = standardise(fit, problem.targets)
+            arms = standardise(fit, problem.arms)[0] if problem.has_separate_targets else targets
             leader = ties.first_highest(means, ties.TIE, order[::-1])
             context.recommend(leader)
 

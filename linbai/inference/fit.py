@@ -1,5 +1,6 @@
 """The one estimate of θ, which knows what it cannot estimate."""
 
+import math
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -202,10 +203,10 @@ def _with_ties(fit: Fit, points: Floats) -> Floats:
         return means
     # The error in the scores moves two means apart in proportion to the distance between their
     # points. The last product adds its own, which large terms that cancel can make the greater.
-    length = float(np.sqrt(scores @ scores))
+    length = math.sqrt(scores @ scores)
     shared = min(_ROUNDING * fit._information.condition * length, _WIDEST_TIE)
-    reach = 2 * np.sqrt(squared_norms(points).max()) * (shared + _ROUNDING * length)
-    near = np.flatnonzero((steps <= reach) & (steps > 0))
+    reach = 2 * math.sqrt(np.vdot(points, points)) * (shared + _ROUNDING * length)
+    near = ((steps <= reach) & (steps > 0)).nonzero()[0]
     if not near.size:
         return means
     lower, upper = points[order[near]], points[order[near + 1]]

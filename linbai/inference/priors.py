@@ -83,12 +83,14 @@ def model_average(features: StandardFeatures, pool: Pool, noise_sd: float) -> Po
 
 def ridge_fits(arms: Floats, pool: Pool, noise_sd: float, precisions: Floats) -> list[Fit]:
     """The fit under the prior θ/σ ~ N(0, diag(precision)⁻¹), for each row of ``precisions``."""
-    pulled = np.flatnonzero(pool.counts)
-    rows, counts, fits = arms[pulled], pool.counts[pulled], []
+    pulled = pool.counts.nonzero()[0]
+    rows, counts, fits = arms.take(pulled, axis=0), pool.counts[pulled], []
     gram = (rows.T * counts) @ rows
-    gram.flat[:: len(gram) + 1] *= 1 + 1e-14  # stays definite after 1e15 pulls
+    diagonal = np.einsum("ii->i", gram)  # a view
+    from_data = diagonal * (1 + 1e-14)  # stays definite after 1e15 pulls
     for precision in precisions:
-        upper, failed = lapack.dpotrf(gram + np.diag(precision))
+        np.add(from_data, precision, out=diagonal)
+        upper, failed = lapack.dpotrf(gram)
         root = (
             quick_inverse_root(np.vstack([rows, np.eye(len(gram))]), np.r_[counts, precision])
             if failed

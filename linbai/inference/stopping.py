@@ -6,8 +6,9 @@ in docs/algorithms.md.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Evidence:
     @property
     def unresolved(self) -> Ints:
         """The positions of the margins not yet proved. The answer is shown once there is none."""
-        return np.flatnonzero(~(self.deficits <= 0))
+        return (~(self.deficits <= 0)).nonzero()[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,9 +108,14 @@ class EllipsoidRule(StoppingRule):
     ridge: float
     theta_bound: float
 
+    @cached_property
+    def _margins(self) -> Callable[[Answer], Margins]:
+        """The rule is consulted after every pull, and the answer seldom changes."""
+        return lru_cache(maxsize=2)(partial(self.question.margins, self.problem.targets))
+
     def weigh(self, fits: Sequence[Fit], answer: Answer) -> Evidence:
         problem, fit = self.problem, fits[-1]
-        margins = self.question.margins(problem.targets, answer)
+        margins = self._margins(answer)
         log_volume = -np.log(np.abs(factors(fit)[0].diagonal())).sum()  # of a triangular root
         union = math.log(problem.n_targets**2 / self.delta) - problem.dim / 2 * math.log(self.ridge)
         radius = math.sqrt(2 * (union + log_volume)) + math.sqrt(self.ridge) * self.theta_bound

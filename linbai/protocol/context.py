@@ -81,13 +81,7 @@ class Context:
 
         Subroutines return their answer instead.
         """
-        last = self._problem.n_targets - 1
-        self.answer = tuple(
-            target
-            if type(target) is int and 0 <= target <= last
-            else as_count("the recommended target", target, least=0, most=last)
-            for target in (arm if isinstance(arm, tuple) else (arm,))
-        )
+        self.answer = tuple(map(self._target, arm)) if type(arm) is tuple else (self._target(arm),)
 
     def note(self, **facts: Any) -> None:
         """Describe the next batch for the trace, such as its ``dimension`` and ``survivors``."""
@@ -143,6 +137,12 @@ class Context:
     def round(self, design: Design, n: int) -> Batch:
         """``design.round(n)`` as a batch."""
         return self.decide(lambda: rounded(design, n))
+
+    def _target(self, index: object) -> int:
+        count = len(self._problem.targets)
+        if type(index) is int and 0 <= index < count:
+            return index
+        return as_count("the recommended target", index, least=0, most=count - 1)
 
     def _design(
         self, solve: Callable[..., Design], arms: Floats, rows: Floats | None, tol: float

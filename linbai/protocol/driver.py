@@ -9,6 +9,7 @@ from linbai.protocol.conduct import Conduct
 from linbai.protocol.context import Algorithm, Context
 from linbai.protocol.messages import Batch, Observation
 from theory.problem import Problem
+from theory.questions.base import Answer
 
 
 class ProtocolError(ValueError):
@@ -35,6 +36,7 @@ class Driver:
         self._budget, self._question = conduct.most_pulls, conduct.question
         self._n_arms = problem.n_arms
         self._context = context
+        self._checked: Answer | None = None
         self._steps = algorithm.run(problem, context)
         if not inspect.isgenerator(self._steps):
             raise ProtocolError(f"{self._name}.run must be a generator: it yields each Batch.")
@@ -72,9 +74,10 @@ class Driver:
 
     def _check_answer(self) -> None:
         answer = self._context.answer
-        if answer is not None and not (
-            len(set(answer)) == len(answer) and self._question.admits(answer)
-        ):
+        if answer is None or answer == self._checked:
+            return
+        if len(set(answer)) < len(answer) or not self._question.admits(answer):
             raise ProtocolError(
                 f"{self._name} recommended {answer}, which is no answer to {self._question!r}."
             )
+        self._checked = answer

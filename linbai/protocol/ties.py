@@ -23,7 +23,7 @@ def ranking(scores: ArrayLike, rng: np.random.Generator) -> Ints:
 
 def first_highest(scores: Floats, tolerance: float, order: Ints | None = None) -> int:
     """The first of the highest scores, in an order that a loop has shuffled once to save time."""
-    top = scores.max()
+    top = scores.item(scores.argmax())
     tied = scores >= top - tolerance * abs(top)
     return int(tied.argmax() if order is None else order[tied[order].argmax()])
 

@@ -30,10 +30,12 @@ def as_dataset(
     trials = [outcome for cell in outcomes for outcome in cell]
     coordinates = {**coordinates, "trial": np.arange(len(outcomes[0]), dtype=np.int32)}
     dims, shape = tuple(coordinates), [len(values) for values in coordinates.values()]
-    dataset = xr.Dataset(coords=coordinates)
-    for name, (kind, meaning) in _VARIABLES.items():
-        values = np.array([getattr(outcome, name) for outcome in trials]).astype(kind)
-        dataset[name] = (dims, values.reshape(shape), {"long_name": meaning})
+    columns = dict(zip(Outcome._fields, zip(*trials, strict=True), strict=True))
+    variables = {
+        name: (dims, np.array(columns[name]).astype(kind).reshape(shape), {"long_name": meaning})
+        for name, (kind, meaning) in _VARIABLES.items()
+    }
+    dataset = xr.Dataset(variables, coords=coordinates)
     if n_targets is None:
         return dataset
     # Instances may differ in size, so the dimension is as long as the largest needs.

@@ -92,7 +92,7 @@ class Trial:
             problem, self._stream(number, _ALGORITHM), limit=limit, solver=self.solver
         )
         truth = question.true_means(instance)
-        regret = cache(lambda answer: question.loss(answer, truth))
+        is_right = cache(lambda answer: question.accepts(question.loss(answer, truth)))
 
         start, settled_at, settled_time = time.process_time(), math.nan, math.nan
         driver, observation, batches = (
@@ -102,7 +102,7 @@ class Trial:
         )
         while True:
             batch = driver.advance(observation)
-            if context.answer is None or not question.accepts(regret(context.answer)):
+            if context.answer is None or not is_right(context.answer):
                 settled_at = math.nan
             elif math.isnan(settled_at):
                 settled_at, settled_time = context.spent, time.process_time()
@@ -127,11 +127,11 @@ class Trial:
             settled_at, settled_time = context.spent, time.process_time()
         if watch:
             watch(context, None)
-        correct = bool(question.accepts(regret(answer)))
+        correct = bool(is_right(answer))
         return Outcome(
             answer[0] if answer else -1,
             correct,
-            regret(answer),
+            question.loss(answer, truth),
             context.spent,
             batch is None,
             float(settled_at) if correct else math.nan,

@@ -49,7 +49,7 @@ def test_every_algorithm_survives_failed_runs(start, name):
     status = experiment.status()
     assert failed > 0
     assert (status.failed, status.results, status.waiting) == (failed, told, 0)
-    assert status.recommendation in (0, 2, 3)
+    assert status.recommendation == status.standings.target[0]
 
 
 @pytest.mark.parametrize("name", ["TrackBudget", "TrackConfidence", "GSE"])

@@ -29,7 +29,11 @@ class Gaussian(OutcomeModel):
         self, means: Floats, counts: Ints, sums: Floats, rng: np.random.Generator
     ) -> Floats:
         """The scatter within an arm is σ²·χ² on one less than its runs, whatever their sum."""
-        shapes = (counts - 1) / 2
-        # NumPy checks one shape much faster than an array, and sequential methods pull one arm.
-        scatter = rng.standard_gamma(shapes[0] if len(shapes) == 1 else shapes)
-        return sums * sums / counts + 2 * self.noise_sd * self.noise_sd * scatter
+        variance = self.noise_sd * self.noise_sd
+        if len(counts) > 1:
+            return sums * sums / counts + 2 * variance * rng.standard_gamma((counts - 1) / 2)
+        # Sequential methods pull one arm at a time, and plain numbers are several times quicker.
+        count, total = counts.item(), sums.item()
+        return np.array(
+            [total * total / count + 2 * variance * rng.standard_gamma((count - 1) / 2)]
+        )

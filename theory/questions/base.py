@@ -3,7 +3,8 @@
 import dataclasses
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -71,10 +72,11 @@ class Question(ABC):
         order = np.argsort(-means, kind="stable") if ranking is None else np.asarray(ranking)
         return tuple(self.select(means, order[~np.isnan(means[order])]).tolist())
 
-    def loss(self, answer: int | Sequence[int], means: Floats) -> float:
+    def loss(self, answer: int | Iterable[int], means: Floats) -> float:
         """The least eps at which ``answer`` is right, were these the true means."""
         column = np.asarray(means, dtype=float)[:, None]
-        rows, offsets = self.with_eps(0).margins(column, tuple(np.atleast_1d(answer).tolist()))
+        selected = tuple(answer) if isinstance(answer, Iterable) else (answer,)
+        rows, offsets = _exact(self).margins(column, selected)
         return 0.0 - float((rows[:, 0] + offsets).min(initial=0))
 
     def accepts(self, loss: Any) -> Any:
@@ -116,3 +118,8 @@ class Question(ABC):
         """The same question when every reward is multiplied by a positive ``factor``."""
         scaled = {name: factor * getattr(self, name) for name in self.reward_fields}
         return dataclasses.replace(self, **scaled)  # type: ignore[type-var]
+
+
+@lru_cache(maxsize=16)  # every trial scores several answers
+def _exact(question: Question) -> Question:
+    return question.with_eps(0)
