@@ -6,6 +6,7 @@ internal to linbai, which exports the public names.
 
 from designs.certificate import Certificate
 from designs.checks import (
+    MAX_COLUMNS,
     MAX_ROWS,
     MAX_RUNS,
     Floats,
@@ -14,6 +15,7 @@ from designs.checks import (
     as_matrix,
     as_positive,
     as_probability,
+    as_scale,
     as_vector,
     check_size,
     read_only,
@@ -39,6 +41,7 @@ from designs.solve import (
 from designs.variances import Variances
 
 __all__ = [
+    "MAX_COLUMNS",
     "MAX_ROWS",
     "MAX_RUNS",
     "THRESHOLD_TOLERANCE",
@@ -59,6 +62,7 @@ __all__ = [
     "as_matrix",
     "as_positive",
     "as_probability",
+    "as_scale",
     "as_vector",
     "call_users",
     "check_size",

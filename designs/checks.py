@@ -1,6 +1,7 @@
 """Checks on the numbers that callers pass in, and the size limits."""
 
 import math
+import sys
 from numbers import Real
 
 import numpy as np
@@ -13,6 +14,7 @@ MAX_ROWS = 1_000_000
 MAX_COLUMNS = 1_000
 MAX_ENTRIES = 50_000_000
 MAX_PAIRED_TARGETS = 50_000
+MAX_SCALE = 1e150  # of a number that gets squared
 MAX_RUNS = 10**15  # counts stay exact in float64
 
 
@@ -73,11 +75,24 @@ def as_positive(name: str, value: object, *, or_zero: bool = False) -> float:
     return number
 
 
+def as_scale(name: str, value: object, *, or_zero: bool = False) -> float:
+    """`as_positive`, for a number that gets squared."""
+    number = as_positive(name, value, or_zero=or_zero)
+    if number and not 1 / MAX_SCALE <= number <= MAX_SCALE:
+        raise ValueError(
+            f"{name}={number:g} is outside the size limits of {1 / MAX_SCALE:g} to {MAX_SCALE:g}. "
+            "Check it, or use another unit."
+        )
+    return number
+
+
 def as_probability(name: str, value: object) -> float:
     """Return ``value`` as a float strictly between 0 and 1."""
     number = _as_real(value)
     if not 0 < number < 1:
         raise ValueError(f"{name} must be a probability strictly between 0 and 1, not {value!r}.")
+    if number < 1 / MAX_SCALE:
+        raise ValueError(f"{name}={number:g} is below the size limit of {1 / MAX_SCALE:g}.")
     return number
 
 
@@ -85,7 +100,9 @@ def _as_real(value: object) -> float:
     """NaN for anything that is not a real number, so that every range check refuses it."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    return float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not isinstance(value, Real) or isinstance(value, bool):
+        return math.nan
+    return float(value) if abs(value) <= sys.float_info.max else math.nan  # type: ignore[operator]
 
 
 def _as_numbers(name: str, values: ArrayLike) -> Floats:
@@ -93,7 +110,7 @@ def _as_numbers(name: str, values: ArrayLike) -> Floats:
         if np.iscomplexobj(values):
             raise TypeError("it holds complex numbers")
         return np.asarray(values, dtype=float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(
             f"{name} must hold real numbers in rows of equal length: {error}"
         ) from None

@@ -11,6 +11,7 @@ from linbai.cli import main
 
 matplotlib.use("agg")
 
+FAULTS = Path(__file__).parent / "tables" / "faults"
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -57,3 +58,14 @@ def cli(capsys, tmp_path, monkeypatch):
         return SimpleNamespace(status=ending.value.code, out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def fault():
+    """Read one of the small tables that are easy to get wrong."""
+
+    def read(name, formula, **options):
+        return lb.from_table(FAULTS / name, formula, **{"goal": "max"} | options)
+
+    read.folder = FAULTS
+    return read

@@ -64,7 +64,8 @@ def static_samples_lower(instance: Instance, delta: float, *, tol: float = 1e-6)
 def static_error_lower(instance: Instance, budget: int, *, tol: float = 1e-6) -> float:
     """The sharp form of Theorem 2: such a method errs with probability at least Φ(−√(N/ρ*))."""
     rho = _rho(instance, 0.0, 1.0, tol)[1].lower_bound
-    return float(ndtr(-math.sqrt(as_count("budget", budget) / rho)))
+    budget = as_count("budget", budget)
+    return float(ndtr(-math.sqrt(budget / rho))) if rho else 0.0
 
 
 def least_selection_budget(

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designs import numerics
-from designs.checks import Floats, as_vector, read_only
+from designs.checks import MAX_SCALE, Floats, as_vector, read_only
 from designs.whitening import whiten
 from theory.problem import Problem
 
 _TIE = 64 * np.finfo(float).eps  # means closer than this share of their size are tied
 _LINEAR = 1e-11  # a residual below this share of the means is rounding error
+_MOST_NOISE_UNITS = 1e100  # in a mean, so that squared gaps fit in floating point
 _LONGEST_REPR = 2500  # numbers
 
 
@@ -96,16 +97,30 @@ class Instance:
         instance._set(problem, None, of_arms, of_targets)
         return instance
 
-    def _set_linear(self, problem: Problem, theta: ArrayLike) -> None:
+    def _set_linear(self, problem: Problem, theta: ArrayLike, rounding: float = 0.0) -> None:
         vector = as_vector("theta", theta, problem.dim, "column of arms")
-        self._set(problem, vector, problem.arms @ vector, problem.targets @ vector)
+        with np.errstate(over="ignore", invalid="ignore"):
+            means, of_targets = problem.arms @ vector, problem.targets @ vector
+        self._set(problem, vector, means, of_targets, rounding)
 
     def _set(
-        self, problem: Problem, theta: Floats | None, means: Floats, of_targets: Floats
+        self,
+        problem: Problem,
+        theta: Floats | None,
+        means: Floats,
+        of_targets: Floats,
+        rounding: float = 0.0,
     ) -> None:
+        largest = np.abs(np.r_[means, of_targets]).max()
+        if not largest <= min(MAX_SCALE, _MOST_NOISE_UNITS * problem.noise_sd):
+            raise ValueError(
+                f"The means reach {largest:g} beside a noise_sd of {problem.noise_sd:g}, past the "
+                f"size limit of {MAX_SCALE:g}, or {_MOST_NOISE_UNITS:g} times the noise. Check "
+                "them, or use a larger unit."
+            )
         size = np.abs(of_targets) if theta is None else np.abs(problem.targets) @ np.abs(theta)
         gaps = of_targets.max() - of_targets
-        gaps[gaps <= _TIE * np.maximum(size, size[gaps.argmin()])] = 0
+        gaps[gaps <= _TIE * np.maximum(size, size[gaps.argmin()]) + rounding] = 0
         vars(self).update(
             problem=problem,
             theta=theta,
@@ -194,6 +209,14 @@ class Instance:
         ]
         maker = "lb.Instance.from_means" if self.theta is None else "lb.Instance"
         return f"{maker}({', '.join(arguments)})"
+
+
+def fitted_instance(problem: Problem, theta: Floats, rounding: float) -> Instance:
+    """The instance of a fit, in which a difference of ``rounding`` or less is none."""
+    instance = Instance.__new__(Instance)
+    effects = np.abs(theta) * np.abs(np.vstack([problem.arms, problem.targets])).max(axis=0)
+    instance._set_linear(problem, np.where(effects <= rounding, 0, theta), rounding)
+    return instance
 
 
 def require_instance(instance: object) -> Instance:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designs import NotEstimableError, numerics
-from designs.checks import Floats, Ints, as_count, as_matrix, as_positive
+from designs.checks import Floats, Ints, as_count, as_matrix, as_positive, as_scale
 from designs.whitening import whiten
 from theory.outcomes import Gaussian, OutcomeModel
 
@@ -88,7 +88,7 @@ class Problem:
         vars(self).update(
             arms=matrix,
             targets=choices,
-            noise_sd=as_positive("noise_sd", noise_sd),
+            noise_sd=as_scale("noise_sd", noise_sd),
             noise_df=None if noise_df is None else as_positive("noise_df", noise_df),
             dims=tuple(sorted({*checked_dims(dims, dim), dim})),
             labels=names,
@@ -133,7 +133,7 @@ class Problem:
     def with_noise_sd(self, noise_sd: float) -> Self:
         """The same problem with this noise, taken as known."""
         twin = copy.copy(self)
-        vars(twin).update(noise_sd=as_positive("noise_sd", noise_sd), noise_df=None)
+        vars(twin).update(noise_sd=as_scale("noise_sd", noise_sd), noise_df=None)
         return twin
 
     def options(self) -> dict[str, Any]:

@@ -56,12 +56,16 @@ class AdaptiveGEMS(FixedConfidence):
     def promise(self, problem: Problem) -> Promise:
         model = "a nested model is good enough for the smallest gap"
         return self._promise(
-            problem, Best(), model if self.misspecified else "the model holds", "no run fails"
+            problem,
+            Best(),
+            model if self.misspecified else "the model holds",
+            "the best is unique",
+            "no run fails",
         )
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         subroutine = GEMSm if self.misspecified else GEMSc
-        everyone = Survivors.everyone(problem, self.revision)
+        everyone = Survivors.everyone(problem, self._rules(context))
         context.recommend(everyone.leader(context))
         if everyone.are_one():
             return
@@ -77,7 +81,9 @@ class AdaptiveGEMS(FixedConfidence):
                     selection_budget=_power(self.base, loop - i),
                     zeta=self.zeta,
                 )
-                survivors = yield from self._subroutine(gems).eliminate(problem, context, loop=loop)
+                survivors = yield from self._subroutine(gems, context).eliminate(
+                    problem, context, loop=loop
+                )
                 if survivors.are_one():
                     context.recommend(survivors.leader(context))
                     break
@@ -121,7 +127,7 @@ class RobustGEMS(FixedConfidence):
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         target_arms, everyone = (
             self._measured_targets(problem),
-            Survivors.everyone(problem, self.revision),
+            Survivors.everyone(problem, self._rules(context)),
         )
         context.recommend(everyone.leader(context))
         if everyone.are_one():
@@ -133,7 +139,9 @@ class RobustGEMS(FixedConfidence):
                 gems = GEMSm(
                     delta, rounds=_power(self.base, i), selection_budget=budget, zeta=self.zeta
                 )
-                survivors = yield from self._subroutine(gems).eliminate(problem, context, loop=loop)
+                survivors = yield from self._subroutine(gems, context).eliminate(
+                    problem, context, loop=loop
+                )
                 picks.append(survivors.leader(context))
             pulls = math.ceil(8 * math.log(2 / delta) * (problem.noise_sd / self.eps) ** 2)
             winner = yield from validate(

@@ -1,11 +1,12 @@
 """The settings and refusals that the algorithms share."""
 
 import copy
-from dataclasses import dataclass, replace
+import sys
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
 
 from designs import Ints, as_count, as_positive, as_probability
-from linbai.protocol import Conduct, Promise
+from linbai.protocol import Conduct, Context, Promise
 from linbai.protocol.conduct import question_from_eps
 from linbai.support import codec
 from theory.problem import Problem
@@ -25,8 +26,8 @@ class BudgetTooSmallError(ValueError):
 class Settings:
     """An algorithm is its frozen settings and a ``run`` method."""
 
-    # Raised when a change alters the decisions that `run` makes. Every earlier revision stays
-    # runnable, by a test of ``self.revision``, since saved work goes on under its own.
+    # When a change alters the decisions that `run` makes, this goes above every method's revision.
+    # Earlier ones stay runnable, by a test of `_rules`, since saved work goes on under its own.
     revision: ClassVar[int] = 1
     # The settings that every file names. See `linbai.support.codec`.
     saved_settings: ClassVar[tuple[str, ...]] = ()
@@ -37,6 +38,7 @@ class Settings:
         """What it sets out to answer, and how it must be run."""
         return Conduct(
             question=self._question(),
+            budget=getattr(self, "budget", None),  # which a user's subclass may add to any method
             never_stops=self.never_stops,
             resumes_from_data=self.resumes_from_data,
         )
@@ -59,9 +61,15 @@ class Settings:
     def _question(self) -> Question:
         return question_from_eps(self)
 
-    def _subroutine(self, method: Method) -> Method:
+    def _rules(self, context: Context) -> int:
+        """The revision to run under. Inside a user's algorithm, saved work may hold it back."""
+        own = self.revision if isinstance(self.revision, int) else sys.maxsize
+        return min(own, context._rules or own)
+
+    def _subroutine(self, method: Method, context: Context) -> Method:
         """``method`` under no later rules than this algorithm's own."""
-        return method.at_revision(self.revision) if self.revision < method.revision else method
+        rules = self._rules(context)
+        return method.at_revision(rules) if rules < method.revision else method
 
     def _set(self, **checked: Any) -> None:
         vars(self).update(checked)
@@ -88,9 +96,6 @@ class FixedBudget(Settings):
     def __post_init__(self) -> None:
         self._set(budget=as_count("budget", self.budget))
 
-    def conduct(self) -> Conduct:
-        return replace(super().conduct(), budget=self.budget)
-
     def _require_budget(self, least: int, reason: str) -> None:
         if self.budget < least:
             raise BudgetTooSmallError(
@@ -115,7 +120,9 @@ class FixedConfidence(Settings):
                 f"Did you mean delta={1 - self.delta:.6g}?"
             )
 
-    def _promise(self, problem: Problem, question: Question, *needs: str) -> Promise:
+    def _promise(
+        self, problem: Problem, question: Question, *needs: str, shown: bool = True
+    ) -> Promise:
         """The usual promise: at this δ, for a known noise sd, given ``needs`` or else the model."""
         return Promise(
             question,
@@ -123,6 +130,7 @@ class FixedConfidence(Settings):
             noise_sd=problem.noise_sd,
             assumptions=needs or Promise.assumptions,
             eventually=self.never_stops,
+            shown=shown and not self.never_stops,
         )
 
 

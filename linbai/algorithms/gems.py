@@ -60,6 +60,7 @@ class GEMSc(FixedConfidence):
             "a nested model is good enough for that" if self._robust else "the model holds",
             "selection_budget is large enough to afford that model",
             "no run fails",
+            shown=False,
         )
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
@@ -68,7 +69,7 @@ class GEMSc(FixedConfidence):
 
     def eliminate(self, problem: Problem, context: Context, **notes: int) -> Steps[Survivors]:
         """The algorithm as a subroutine, which returns its survivors and recommends nothing."""
-        survivors = Survivors.everyone(problem, self.revision)
+        survivors = Survivors.everyone(problem, self._rules(context))
         dims = [d for d in problem.dims if rounding_samples(d, self.zeta) <= self.selection_budget]
         for k in range(1, self.rounds + 1):
             if survivors.are_one():
@@ -138,7 +139,7 @@ class GEMSb(FixedBudget):
     def eliminate(self, problem: Problem, context: Context) -> Steps[Survivors]:
         """The algorithm as a subroutine. With too small a budget it takes no samples."""
         survivors, per_round = (
-            Survivors.everyone(problem, self.revision),
+            Survivors.everyone(problem, self._rules(context)),
             self.budget // self.rounds,
         )
         dims = [d for d in problem.dims if rounding_samples(d, self.zeta) <= per_round]

@@ -48,7 +48,7 @@ class _FittedHalving(FixedBudget):
             fit = fit_batch(problem, observation, recurring=True)
             if observation.failed and not covers(fit, rows - rows[0]).all():
                 fit = fit_batch(problem, pool.observation())
-            estimates = merits(fit, rows, self.revision, failed=observation.failed)
+            estimates = merits(fit, rows, self._rules(context), failed=observation.failed)
             survivors = np.sort(survivors[context.top(estimates, size)])
         context.recommend(int(survivors[0]))
 

@@ -81,7 +81,7 @@ class LinGapE(FixedConfidence):
         # Among tied averages the ridge favours the arm pulled most. So where outcomes are seen to
         # tie, and only there, it matters which of two equally useful arms is pulled first.
         tied = opening is not None and np.sum(opening.means == opening.means.max()) > 1
-        if tied and self.revision >= FAIR_RANKING:
+        if tied and self._rules(context) >= FAIR_RANKING:
             arm_order = context.rng.permutation(problem.n_arms)
         while True:
             (fit,) = ridge_fits(problem.arms, pool, problem.noise_sd, ridge)

@@ -64,7 +64,9 @@ class Peace(FixedBudget):
                 (yield context.decide(partial(self._batch, problem, context, survivors, pulls)))
             )
             fit = fit_batch(problem, pool.observation())
-            estimates = merits(fit, problem.targets[survivors], self.revision, failed=pool.failed)
+            estimates = merits(
+                fit, problem.targets[survivors], self._rules(context), failed=pool.failed
+            )
             ranked = survivors[context.top(estimates, len(survivors))]
             context.recommend(int(ranked[0]))
             if number < rounds:

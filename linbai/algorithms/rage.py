@@ -43,7 +43,7 @@ class RAGE(FixedConfidence):
         return self._promise(problem, Best())
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
-        survivors = Survivors.everyone(problem, self.revision)
+        survivors = Survivors.everyone(problem, self._rules(context))
         for k in count(1):
             survivors.conclude(context)
             if survivors.are_one():

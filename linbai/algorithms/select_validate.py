@@ -46,7 +46,7 @@ class SelectValidate(FixedBudget):
             for j in range(1, inner + 1):
                 share = half // (outer * inner)
                 gems = GEMSb(share, rounds=2**j, selection_budget=2**i, zeta=self.zeta)
-                survivors = yield from self._subroutine(gems).eliminate(problem, context)
+                survivors = yield from self._subroutine(gems, context).eliminate(problem, context)
                 picks.append(survivors.leader(context))
         candidates = np.unique(picks)
         winner = yield from validate(context, target_arms, candidates, half // len(candidates))

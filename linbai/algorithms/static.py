@@ -68,7 +68,11 @@ class Static(FixedBudget):
             pool.add((yield self._batch(problem, context)))
         fit = fit_batch(problem, pool.observation(), recurring=True)
         means = merits(
-            fit, problem.targets, self.revision, failed=pool.failed, relative=question.relative
+            fit,
+            problem.targets,
+            self._rules(context),
+            failed=pool.failed,
+            relative=question.relative,
         )
         context.recommend(answer_at(context, problem, question, means))
 

@@ -134,7 +134,7 @@ class TrackBudget(FixedBudget):
             mean, averaged = model_average(features, pool, problem.noise_sd).moments()
             covariance = _FULL_MODEL_SHARE * covariance + (1 - _FULL_MODEL_SHARE) * averaged
         targets = features.rows(relative=question.relative)
-        if answer is None or self.revision < FAIR_RANKING:
+        if answer is None or self._rules(context) < FAIR_RANKING:
             answer = question.answer(targets @ mean * problem.noise_sd)
         rows, offsets = question.margins(targets, answer)
         variances = np.einsum("ij,ij->i", rows @ covariance, rows)
@@ -151,12 +151,12 @@ class TrackBudget(FixedBudget):
         """Each target's estimate or, at the end of model selection, its chance of being right."""
         question, features = self._question(), standard_features(problem)
         if not self.select_model:
-            return pooled_merits(problem, question, pool, self.revision)
+            return pooled_merits(problem, question, pool, self._rules(context))
         posterior = model_average(features, pool, problem.noise_sd)
         # The prior has a mean even for a target whose runs all failed, but the data have none.
         unknown = np.zeros(problem.n_targets, dtype=bool)
         if pool.failed:
-            unknown = np.isinf(pooled_merits(problem, question, pool, self.revision))
+            unknown = np.isinf(pooled_merits(problem, question, pool, self._rules(context)))
         if not (final and isinstance(question, Best)):
             means = features.rows(relative=question.relative) @ posterior.moments()[0]
             return np.where(unknown, -np.inf, means)

@@ -72,7 +72,7 @@ class TrackConfidence(FixedConfidence):
         fits = [fit_batch(problem, observation) for observation in context.history]
         while True:
             if pool.counts.any():
-                means = pooled_merits(problem, question, pool, self.revision)
+                means = pooled_merits(problem, question, pool, self._rules(context))
                 context.recommend(answer := answer_at(context, problem, question, means))
                 evidence = rule.weigh(fits, answer)
                 if not evidence.unresolved.size:

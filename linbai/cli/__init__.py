@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -55,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # Greek letters on an old console
     with warnings.catch_warnings():
-        warnings.showwarning = _show_warning
+        warnings.showwarning = partial(_show_warning, set())
         try:
             app(arguments, prog_name="linbai")
         except Exception as error:
@@ -66,7 +67,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
             sys.exit(3 if ours else 2)
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(shown: set[str], message: Warning | str, *_: Any, **__: Any) -> None:
+    """Each once, though a study's come again from whatever uses it."""
     from linbai.support.text import paragraph
 
-    typer.echo(paragraph(str(message), "Warning: "), err=True)
+    if str(message) not in shown:
+        shown.add(str(message))
+        typer.echo(paragraph(str(message), "Warning: "), err=True)

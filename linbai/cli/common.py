@@ -16,6 +16,13 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Da
 Eps = Annotated[
     float | None, Option(help="How close to the best is close enough, in the outcome's units.")
 ]
+Sheet = Annotated[
+    str | None,
+    Option("--sheet", help="The sheet of an .xlsx file: its name, or its number from 1."),
+]
+Encoding = Annotated[
+    str | None, Option(help="Of text files, such as cp932. By default UTF-8, or else Windows-1252.")
+]
 ALGORITHM_HELP = "A name such as RAGE, or a call such as 'TrackBudget(500, select_model=True)'."
 
 
@@ -59,6 +66,6 @@ def parse_algorithm(text: str, **shared: Any) -> Any:
         call: Any = ast.parse(f"f({arguments or ')'}", mode="eval").body
         positional = [ast.literal_eval(argument) for argument in call.args]
         settings = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
-    except (SyntaxError, ValueError, AttributeError):
+    except (SyntaxError, ValueError, AttributeError, TypeError, RecursionError, MemoryError):
         raise ValueError(f"The algorithm {text!r} cannot be read. {ALGORITHM_HELP}") from None
     return catalogue.build(kind, positional, settings, **shared)

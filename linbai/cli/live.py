@@ -9,8 +9,10 @@ from typer import Argument, Option
 import linbai as lb
 from linbai.cli.common import (
     ALGORITHM_HELP,
+    Encoding,
     Eps,
     Json,
+    Sheet,
     Solver,
     check_output,
     parse_algorithm,
@@ -18,7 +20,7 @@ from linbai.cli.common import (
     show_json,
     tell_user,
 )
-from linbai.cli.subjects import takes_subject
+from linbai.cli.subjects import takes_subject, understood
 
 JournalPath = Annotated[
     Path, Argument(metavar="JOURNAL", help="The experiment's file, such as trial.jsonl.")
@@ -85,6 +87,8 @@ def start(
             name, budget=budget, confidence=confidence, eps=eps, all_needed=True
         )
     experiment = lb.Experiment.create(journal, subject, method, rng=seed, solver=solver)
+    if not as_json:
+        show(understood(subject))
     _show_status(experiment, as_json)
 
 
@@ -135,11 +139,15 @@ def record(
             help="Replace results that differ. This works until the next batch is issued.",
         ),
     ] = False,
+    sheet_name: Sheet = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Save results. A sheet with a bad row is refused whole; a repeated one counts once."""
     experiment = lb.Experiment.open(journal)
-    count = experiment.record(sheet, correct=correct)
+    count = experiment.record(
+        sheet, correct=correct, sheet_name=sheet_name, encoding=encoding, verbose=True
+    )
     tell_user(
         f"Recorded {count:,} results." if count else "These results were all recorded before."
     )

@@ -22,7 +22,7 @@ from linbai.cli.common import (
     show_json,
     tell_user,
 )
-from linbai.cli.subjects import takes_subject
+from linbai.cli.subjects import takes_subject, understood
 
 
 @takes_subject
@@ -69,7 +69,7 @@ def verify(
         return
     names = [name.strip() for listed in claim for name in listed.split(",")] if claim else None
     result = lb.verify(names, instance=subject, examples=examples, rng=seed, progress=True)
-    show_json(result.to_dict()) if as_json else show(result)
+    show_json(result.to_dict()) if as_json else show(understood(subject), result)
     raise typer.Exit(0 if result.ok else 1)
 
 
@@ -113,6 +113,8 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Race algorithms on an instance whose means are known or fitted."""
+    from linbai.support.storage import whole_or_nothing
+
     check_output(plot, ".png", ".svg", ".pdf")
     for path in output or []:
         check_output(path, ".csv", ".tex", ".nc")
@@ -140,9 +142,13 @@ def simulate(
     )
     summary = lb.summarize(results)
     for path in output or []:
-        {".csv": summary.to_csv, ".tex": summary.to_latex, ".nc": results.to_netcdf}[
-            path.suffix.lower()
-        ](path)  # type: ignore[operator]
+        with whole_or_nothing(path) as draft:
+            writers: Any = {
+                ".csv": summary.to_csv,
+                ".tex": summary.to_latex,
+                ".nc": results.to_netcdf,
+            }
+            writers[path.suffix.lower()](draft)
     if plot:
         from linbai.reporting.figures import save_figure
 
@@ -153,9 +159,10 @@ def simulate(
             ],
             plot,
         )
-    show_json({"table": summary.table, "confidence": summary.confidence}) if as_json else show(
-        summary
-    )
+    if as_json:
+        show_json({"table": summary.table, "confidence": summary.confidence})
+    else:
+        show(understood(subject), summary)
 
 
 def reproduce(

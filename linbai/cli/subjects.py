@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-import json
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,27 +10,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import linbai as lb
-
-
-def _stackloss() -> Any:
-    from statsmodels.datasets import stackloss
-
-    return lb.from_table(
-        stackloss.load_pandas().data, "STACKLOSS ~ AIRFLOW + WATERTEMP + ACIDCONC", goal="min"
-    )
-
-
-# Each example, and the eps that `plan` takes for it when given neither eps nor a budget.
-EXAMPLES: dict[str, tuple[Callable[[], Any], float]] = {
-    "stackloss": (_stackloss, 2.0),
-    "model-selection": (lambda: lb.instances.model_selection(9, 0.01), 0.25),
-    "sphere": (lambda: lb.instances.sphere(100, 25, rng=0), 0.1),
-    "sphere-flat": (lambda: lb.instances.sphere(100, 25, flat=True, rng=0), 0.1),
-    "soare": (lambda: lb.instances.soare(5, 0.1), 0.25),
-    "standard-basis": (lambda: lb.instances.standard_basis([1, 0.9, 0.8, 0.7, 0.6]), 0.1),
-    "late-feature": (lambda: lb.instances.late_feature(5), 0.5),
-    "misspecified": (lambda: lb.instances.misspecified(), 0.1),
-}
+from linbai.cli.common import Encoding, Sheet, tell_user
+from linbai.cli.examples import EXAMPLES, load_example
+from linbai.cli.instance_file import load_instance
 
 
 def load(
@@ -51,7 +33,19 @@ def load(
     ] = None,
     block: Annotated[
         list[str] | None,
-        Option(help="A nuisance column of the pilot, such as the replicate. May be repeated."),
+        Option(
+            help="A nuisance column of the pilot, such as the replicate. Repeat it for crossed "
+            "blocks, and write rep:blk for nested ones."
+        ),
+    ] = None,
+    covariates: Annotated[
+        list[str] | None,
+        Option(
+            "--covariates",
+            "--covariate",
+            help="A number that was measured and not chosen, such as a starting weight. May be "
+            "repeated.",
+        ),
     ] = None,
     out_of: Annotated[
         str | None, Option(help="The column of denominators, when the outcome counts successes.")
@@ -62,6 +56,8 @@ def load(
     targets: Annotated[
         str | None, Option(help="A table of the settings to choose among, or 'factorial'.")
     ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
     example: Annotated[
         str | None, Option(help=f"In place of a table: {', '.join(EXAMPLES)}.")
     ] = None,
@@ -79,6 +75,9 @@ def load(
     options: dict[str, Any] = {
         "noise_sd": noise_sd,
         "block": block,
+        "covariates": covariates,
+        "sheet": sheet,
+        "encoding": encoding,
         "out_of": out_of,
         "candidates": candidates,
         "targets": targets,
@@ -97,13 +96,13 @@ def load(
         if value is not None:
             raise ValueError(f"--{name.replace('_', '-')} applies only to a TABLE.")
     if example is not None:
-        name = {"section7": "model-selection", "appendix-f": "sphere"}.get(
-            example, example.replace("_", "-")
-        )
-        if name not in EXAMPLES:
-            raise ValueError(f"There is no example {example!r}. They are: {', '.join(EXAMPLES)}.")
-        return EXAMPLES[name][0](), EXAMPLES[name][1]
-    return (None if instance is None else _from_json(instance)), None
+        return load_example(example)
+    return (None if instance is None else load_instance(instance)), None
+
+
+def understood(subject: Any) -> str:
+    """What was read, for a command whose result does not open with it."""
+    return str(subject) if isinstance(subject, lb.Study) else ""
 
 
 def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
@@ -121,35 +120,25 @@ def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
-        subject, usual_eps = load(**{name: options.pop(name) for name in shared})
+        # The table's warnings read better after what was understood, and after the answer.
+        with warnings.catch_warnings(record=True) as caught:
+            subject, usual_eps = load(**{name: options.pop(name) for name in shared})
+        if options.get("as_json") and understood(subject):
+            tell_user(understood(subject))
         if subject is None and own["subject"].default is not None:
             raise ValueError(
                 "Give a TABLE with --formula and --maximize or --minimize, or try --example "
                 "stackloss."
             )
-        command(
-            subject=subject, **options, **({"usual_eps": usual_eps} if "usual_eps" in own else {})
-        )
+        if "usual_eps" in own:
+            options["usual_eps"] = usual_eps
+        try:
+            command(subject=subject, **options)
+        finally:
+            for warning in caught:
+                warnings.showwarning(warning.message, warning.category, "", 0)
 
     parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in listed]
     vars(run)["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
-
-
-def _from_json(path: Path) -> Any:
-    try:
-        arguments = json.loads(path.read_bytes())
-        make: Any = (
-            lb.Instance
-            if "theta" in arguments
-            else lb.Instance.from_means
-            if "means" in arguments
-            else lb.Problem
-        )
-        return make(**arguments)
-    except (TypeError, json.JSONDecodeError) as error:
-        raise ValueError(
-            f"{path} must be a JSON object such as "
-            f'{{"arms": [[1, 0], [0, 1]], "theta": [1, 0]}}: {error}'
-        ) from None

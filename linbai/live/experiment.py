@@ -1,26 +1,29 @@
 """A live experiment."""
 
 import math
+import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from designs import as_count, check_solver
-from linbai.live.header import algorithm_of, new_header, settings_of
+from linbai.live.header import algorithm_of, doubts_about, new_header, settings_of
 from linbai.live.journal import Journal, State, initial_state
+from linbai.live.limits import check_batch, check_budget
 from linbai.live.replay import next_step
-from linbai.live.sheets import Entry, is_blank_sheet, new_results, read_sheet
+from linbai.live.results import Entry, entries_of, new_results
+from linbai.live.sheets import is_blank_sheet, read_sheet
 from linbai.live.status import Status, status_of
 from linbai.planning.result import Plan
-from linbai.protocol import Algorithm, conduct_of, promise_of
+from linbai.protocol import Algorithm, conduct_of
+from linbai.protocol.conduct import with_budget
 from linbai.protocol.driver import require_algorithm
 from linbai.support import storage
 from linbai.support.checks import StudyWarning
@@ -30,8 +33,6 @@ from linbai.support.storage import Record
 from linbai.tables.reader import Source
 from linbai.tables.study import Study, unpack
 from theory.problem import Problem
-
-MAX_BATCH = 1_000_000  # runs
 
 
 class Experiment:
@@ -60,8 +61,9 @@ class Experiment:
         """Start a journal at ``path``, which must not exist.
 
         Given a `Plan` in place of an algorithm, its allocation is run as it stands, so that its
-        guarantee applies. A study's pilot sets the noise; its outcomes are not reused. If the
-        algorithm's promise needs a noise sd that is only an estimate, there is a `StudyWarning`.
+        guarantee applies. A study's pilot sets the noise; its outcomes are not reused. The
+        study's warnings are given again as `StudyWarning`, and so is any doubt of the algorithm's
+        promise, such as a noise sd that is only an estimate.
         """
         promise = None
         if isinstance(algorithm, Plan):
@@ -73,14 +75,19 @@ class Experiment:
                     )
             promise, algorithm = f"{algorithm.answer} {algorithm.assumptions}", algorithm.algorithm
         require_algorithm(algorithm)
-        header = new_header(subject, algorithm, as_seed(rng), check_solver(solver), promise)
+        doubts = doubts_about(subject, algorithm)
+        header = new_header(subject, algorithm, as_seed(rng), check_solver(solver), promise, doubts)
         experiment = cls(path, algorithm)
         storage.refuse_existing(experiment.path)
         state = initial_state(header)
         first_step = next_step(state, algorithm)  # a refusal leaves no file
-        if own_promise := promise_of(algorithm, state.problem):
-            for doubt in own_promise.doubts(state.problem):
-                warnings.warn(doubt, StudyWarning, stacklevel=2)
+        check_budget(state, algorithm)
+        if first_step["batch"]:
+            check_batch(
+                sum(first_step["batch"]["counts"]), "Choose a larger eps, or another method."
+            )
+        for doubt in doubts:
+            warnings.warn(doubt, StudyWarning, stacklevel=2)
         with storage.locked(experiment.path):
             experiment._journal.create(header, first_step)
         return experiment
@@ -115,18 +122,21 @@ class Experiment:
         A result told again counts once. An unknown run, a value that is not finite or one that
         conflicts with an earlier one is refused, and then nothing is recorded.
         """
-        return self._record(_entries(run_ids, rewards), correct=False)
+        return self._record(entries_of(run_ids, rewards), correct=False)
 
     def fail(self, run_ids: ArrayLike) -> int:
         """Mark runs that gave no result. They count against the budget."""
         return self._record(
-            [entry._replace(value=None) for entry in _entries(run_ids, np.zeros(np.size(run_ids)))],
+            [
+                entry._replace(value=None)
+                for entry in entries_of(run_ids, np.zeros(np.size(run_ids)))
+            ],
             correct=False,
         )
 
     def correct(self, run_ids: ArrayLike, rewards: ArrayLike) -> int:
         """Replace mistyped results. This is possible until the next batch is issued."""
-        return self._record(_entries(run_ids, rewards), correct=True)
+        return self._record(entries_of(run_ids, rewards), correct=True)
 
     def write_sheet(self, path: str | PathLike[str]) -> pd.DataFrame:
         """`ask`, as a CSV or .xlsx run sheet with an empty outcome column. Return its rows.
@@ -152,11 +162,26 @@ class Experiment:
         with self._locked() as state:
             return self._sheet(state)
 
-    def record(self, sheet: Source, *, correct: bool = False) -> int:
-        """`tell` a filled-in run sheet. The word "failed" marks a run, and a blank waits."""
+    def record(
+        self,
+        sheet: Source,
+        *,
+        correct: bool = False,
+        sheet_name: str | int | None = None,
+        encoding: str | None = None,
+        verbose: bool = False,
+    ) -> int:
+        """`tell` a filled-in run sheet. The word "failed" marks a run, and a blank waits.
+
+        ``sheet_name`` and ``encoding`` are `from_table`'s ``sheet`` and ``encoding``. With
+        ``verbose``, what was understood goes to standard error.
+        """
         with self._locked() as state:
-            entries = read_sheet(sheet, state)
-        return self._record(entries, correct=correct)
+            entries, understood = read_sheet(sheet, state, sheet_name, encoding)
+        count = self._record(entries, correct=correct)
+        if verbose:
+            sys.stderr.write(f"{understood}\n")
+        return count
 
     def raise_budget(self, budget: int) -> None:
         """Give a larger total, even after the end, to a method that can go on: `TrackBudget`."""
@@ -167,6 +192,7 @@ class Experiment:
                     f"budget_can_rise. This experiment uses {state.header['algorithm']['name']}."
                 )
             if as_count("The new total budget", budget, least=state.budget) > state.budget:
+                check_budget(state, with_budget(self._algorithm(state), int(budget)))
                 self._journal.append({"type": "budget", "budget": int(budget)})
                 if not state.open_runs:
                     self._upcoming(state)
@@ -240,7 +266,8 @@ class Experiment:
     def _upcoming(self, state: State) -> Record:
         """The step after the results so far, decided once and saved."""
         if state.upcoming is None:
-            self._journal.append(next_step(state, self._algorithm(state)))
+            save = self._journal.append if storage.can_write(self.path) else self._journal.note
+            save(next_step(state, self._algorithm(state)))
         assert state.upcoming is not None
         return state.upcoming
 
@@ -250,11 +277,7 @@ class Experiment:
 
     def _ask(self, state: State) -> pd.DataFrame:
         if not state.open_runs and (batch := self._upcoming(state)["batch"]):
-            if sum(batch["counts"]) > MAX_BATCH:
-                raise ValueError(
-                    f"The next batch has {sum(batch['counts']):,} runs, past the size limit of "
-                    f"{MAX_BATCH:,} for a live experiment. See the status for the leader so far."
-                )
+            check_batch(sum(batch["counts"]), "See the status for the leader so far.")
             rng = np.random.default_rng([state.header["seed"], len(state.issued), 2])
             order = rng.permutation(np.repeat(batch["indices"], batch["counts"]))
             self._journal.append({"type": "issue", "arms": order.tolist()})
@@ -283,44 +306,3 @@ def _runs(state: State, runs: Iterable[int]) -> pd.DataFrame:
     frame = settings_of(state, arms).set_index(index)
     frame.insert(0, "arm", np.array(arms, dtype=int))
     return frame
-
-
-def _entries(run_ids: Any, rewards: Any) -> list[Entry]:
-    run_ids = list(run_ids) if isinstance(run_ids, Iterable) else [run_ids]
-    if isinstance(rewards, Mapping):
-        rewards = [rewards.get(run) for run in run_ids]
-    elif (
-        isinstance(rewards, pd.Series)
-        and rewards.index.is_unique
-        and set(rewards.index) == set(run_ids)
-    ):
-        rewards = rewards.loc[run_ids]  # it is indexed by run id, perhaps in another order
-    ids, values = (
-        np.ravel(
-            np.array(
-                list(given)
-                if isinstance(given, Iterable) and not isinstance(given, str)
-                else given,
-                dtype=object,
-            )
-        )
-        for given in (run_ids, rewards)
-    )
-    if len(ids) != len(values):
-        raise ValueError(
-            f"There are {len(ids)} run ids but {len(values)} rewards; give one for each."
-        )
-    entries = []
-    for position, (run, value) in enumerate(zip(ids, values, strict=True)):
-        where = f"Entry {position}"
-        if not isinstance(run, Real):
-            raise ValueError(
-                f"{where}: {run!r} is not a run id. They are the index of what ask returns."
-            )
-        if not isinstance(value, Real | np.bool_) or not math.isfinite(value):
-            raise ValueError(
-                f"{where}: the result of run {run} is {value}, not a finite number. Use fail for "
-                "a failed run."
-            )
-        entries.append(Entry(where, float(run), float(value)))
-    return entries

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linbai.algorithms.catalogue import built_in
+from linbai.algorithms.catalogue import built_in, newest_revision
 from linbai.live.journal import State
 from linbai.protocol import Algorithm, conduct_of, promise_of
 from linbai.protocol.conduct import with_budget
@@ -14,7 +14,8 @@ from linbai.support import codec
 from linbai.support.storage import Record
 from linbai.support.text import jsonable
 from linbai.support.version import VERSION
-from linbai.tables.study import arm_table, unpack
+from linbai.tables.study import arm_table, reading_of, unpack
+from theory.problem import Problem
 from theory.questions import Best
 from theory.questions.base import Question
 
@@ -22,7 +23,12 @@ RESERVED = ("run", "experiment", "batch", "arm", "state")  # columns of sheets a
 
 
 def new_header(
-    subject: Any, algorithm: Algorithm, seed: int, solver: str, promise: str | None
+    subject: Any,
+    algorithm: Algorithm,
+    seed: int,
+    solver: str,
+    promise: str | None,
+    doubts: list[str],
 ) -> Record:
     """Everything that a later release needs, as numbers and text."""
     problem, _, study = unpack(subject, argument="The second argument")
@@ -30,7 +36,7 @@ def new_header(
     outcome += " (outcome)" * (outcome.casefold() in RESERVED)
     settings = arm_table(subject)
     taken = {*RESERVED, outcome.casefold()}
-    conduct, own_promise = conduct_of(algorithm), promise_of(algorithm, problem)
+    conduct = conduct_of(algorithm)
     return jsonable(
         {
             "linbai": VERSION,
@@ -42,9 +48,12 @@ def new_header(
             "outcome": outcome,
             "formula": study and study.formula,
             "trials_per_run": study and study.trials_per_run,
+            "plain_shares": bool(study and reading_of(study).plain_shares),
+            "warnings": doubts,
             "promise": promise,
-            "claim": own_promise and own_promise.claim,
+            "claim": _claim(algorithm, problem),
             "question": codec.plain(conduct.question),
+            "rules": newest_revision(),
             "budget": conduct.budget,
             "algorithm": codec.encode(algorithm)
             | {"built_in": type(algorithm) in built_in().values()},
@@ -58,6 +67,20 @@ def new_header(
             "problem": {"arms": problem.arms, **problem.options()},
         }
     )
+
+
+def doubts_about(subject: Any, algorithm: Algorithm) -> list[str]:
+    """The study's warnings, and those for running it live by this algorithm."""
+    problem, _, study = unpack(subject, argument="The second argument")
+    promise = promise_of(algorithm, problem)
+    doubts = [*(study.warnings if study else ()), *(promise.doubts(problem) if promise else ())]
+    if study and study.covariates and problem.noise_df:
+        doubts.append(
+            f"The noise sd leaves out the effect of {' and '.join(study.covariates)}, but a live "
+            "experiment does not adjust for covariates. Hold them steady, record outcomes that "
+            "are already adjusted, or start without covariates."
+        )
+    return doubts
 
 
 def settings_of(state: State, arms: list[int]) -> pd.DataFrame:
@@ -100,5 +123,9 @@ def claim_of(state: State) -> str | None:
     """What the algorithm promises. Where the header does not say, a built-in one is asked."""
     if "claim" in state.header:
         return state.header["claim"]
-    promise = promise_of(algorithm_of(state, None), state.problem)
-    return promise.claim if promise else None
+    return _claim(algorithm_of(state, None), state.problem)
+
+
+def _claim(algorithm: Algorithm | None, problem: Problem) -> str | None:
+    promise = promise_of(algorithm, problem)
+    return promise.claim if promise and promise.shown else None

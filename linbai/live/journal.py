@@ -118,7 +118,7 @@ class Journal:
         self._content = b""
         records, self.torn = storage.read(self.path, FORMAT, VERSION)
         self._check = ""
-        for line, record in enumerate(records, start=1):
+        for line, record in records.items():
             if record.get("check") != _checksum(record, self._check):
                 cause = "its checksum is wrong, so it was changed or follows a lost line"
                 raise storage.damaged(self.path, line, cause)
@@ -128,7 +128,7 @@ class Journal:
                     self.state = initial_state(record)
                 else:
                     self.state.apply(record)
-            except (KeyError, TypeError, ValueError) as error:
+            except (AttributeError, KeyError, TypeError, ValueError) as error:
                 raise storage.damaged(
                     self.path, line, f"it cannot be understood ({error})"
                 ) from None
@@ -141,6 +141,11 @@ class Journal:
         storage.append(self.path, [sealed])
         self.state.apply(sealed)
         self._content, self._check, self.torn = self.path.read_bytes(), sealed["check"], False
+
+    def note(self, record: Record) -> None:
+        """Take in a record that cannot be saved. The next `load` forgets it."""
+        self.state.apply(record)
+        self._content = b""
 
 
 def _sealed(record: Record, previous: str) -> Record:

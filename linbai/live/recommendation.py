@@ -43,7 +43,7 @@ def recommend(state: State, proposed: Answer | None) -> Recommendation:
         return Recommendation(None, False, fit, unranked)
     if proposed is not None and not np.isin(proposed, unranked).any():
         return Recommendation(proposed, True, fit, unranked)
-    rng = np.random.default_rng([state.header["seed"], len(state.issued), _TIE_STREAM])
+    rng = np.random.default_rng([state.header["seed"], len(state.results), _TIE_STREAM])
     answer = question.answer(means * problem.noise_sd, ties.ranking(means, rng))
     return Recommendation(answer if question.admits(answer) else None, False, fit, unranked)
 

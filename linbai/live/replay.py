@@ -63,6 +63,7 @@ class _JournalContext(Context):
             np.random.default_rng(0),
             limit=conduct.most_pulls,
             solver=state.header["solver"],
+            _rules=state.header.get("rules", 1),
         )
         self.begin(0, None)
 

@@ -38,6 +38,8 @@ class Status(text.Readable):
         The runs not yet issued.
     selected : tuple of int
         Every target in the answer, best first.
+    warnings : tuple of str
+        Those given when it began. They are printed again beside the final answer.
     """
 
     experiment: str
@@ -53,6 +55,7 @@ class Status(text.Readable):
     waiting: int
     budget_left: int | None
     selected: tuple[int, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
@@ -81,6 +84,7 @@ class Status(text.Readable):
                 text.table(shown),
                 "The intervals are plain least squares: a guide, not a stopping rule.",
             ]
+        parts += [text.paragraph(warning, "Warning: ") for warning in self.warnings if self.done]
         return "\n\n".join(parts)
 
 
@@ -110,6 +114,7 @@ def status_of(state: State) -> Status:
         failed=failed,
         waiting=len(state.open_runs),
         budget_left=None if state.budget is None else state.budget - len(state.run_arms),
+        warnings=tuple(state.header.get("warnings", ())),
         selected=chosen.answer or (),
     )
 
@@ -164,5 +169,5 @@ def _waiting_for(state: State) -> str:
             f"Running: batch {len(state.issued)} is waiting for {len(state.open_runs):,} results."
         )
     trials = state.header["trials_per_run"] or 1
-    unit = f" Each run is {trials} trials, recorded as a share from 0 to 1." * (trials > 1)
+    unit = f" Each run is {trials:,} trials, recorded as a share from 0 to 1." * (trials > 1)
     return f"Running: the next batch is ready to be issued.{unit}"

@@ -10,10 +10,15 @@ from linbai.inference.intervals import binomial_interval
 from linbai.simulation.parallel import run_cells
 from linbai.simulation.trial import Trial
 from linbai.support.text import number
-from linbai.tables.study import Study
+from linbai.tables.study import Study, passes_its_tests_of_fit
 from theory.instance import Instance
 from theory.problem import Problem
 from theory.questions.base import Question
+
+REPLAY_CAVEAT = (
+    "Those rows' averages carry noise of their own, so this overstates the model's error, most of "
+    "all with few rows per setting."
+)
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ def assumptions(problem: Problem, study: Study | None) -> str:
         unit = (
             "one yes/no outcome"
             if study.trials_per_run == 1
-            else f"a proportion out of {study.trials_per_run}"
+            else f"a proportion out of {study.trials_per_run:,}"
         )
         extra = f" and dispersion {study.dispersion:.3g}" if study.dispersion else ""
         noise = (
@@ -77,6 +82,11 @@ def assumptions(problem: Problem, study: Study | None) -> str:
         if study and study.has_blocks
         else ""
     )
+    if study and study.covariates:
+        blocks += (
+            f", and the new runs hold {' and '.join(study.covariates)} steady or are adjusted with "
+            "the true slopes"
+        )
     return f"This holds whatever the true effects are, given {model} and {noise}{blocks}."
 
 
@@ -84,32 +94,16 @@ def warnings_for(
     instance: Instance | None, study: Study | None, replayed: Replay | None, confidence: float
 ) -> list[str]:
     """Plain words for each reason to doubt the plan."""
-    found = []
-    tests = study.lack_of_fit if study else None
-    if tests is not None and (significant := tests[tests.p_adjusted < 0.05]).size:
-        worst = significant.iloc[0]
-        others = f" ({len(significant) - 1} more tests agree)" if len(significant) > 1 else ""
-        is_term = ":" in worst.omitted
-        found.append(
-            "Lack of fit: the pilot shows "
-            f"{'an interaction ' + worst.omitted if is_term else worst.omitted} that the model "
-            f"leaves out (F = {worst.F:.3g} on {worst.df} and {worst.df_resid:,} degrees of "
-            f"freedom, adjusted p = {worst.p_adjusted:.1g}){others}. The guarantee needs a correct "
-            "model. Enlarge the formula, or end the experiment with model-free validation."
-        )
-    if replayed and replayed.high < confidence:
-        found.append(
-            "Replayed on the table's own rows, the plan falls short of its confidence. Those rows' "
-            "averages carry noise of their own, so this overstates the model's error, most of all "
-            "with few rows per setting."
+    found = list(study.warnings) if study else []
+    # A replay often falls short by the noise in its own truth, so alone it is no warning.
+    if study and replayed and replayed.high < confidence and not passes_its_tests_of_fit(study):
+        found.insert(
+            1,
+            "Replayed on the table's own rows, the plan falls short of its confidence. "
+            f"{REPLAY_CAVEAT}",
         )
     if instance is not None and instance.intrinsic_dim is None:
         found.append(
             "These means are not linear in the features, so the guarantee does not cover them."
-        )
-    if study and study.dispersion and study.dispersion > 1.25:
-        found.append(
-            f"The proportions are overdispersed: they vary {study.dispersion:.3g} times as much as "
-            "binomial counts would. The plan allows for that."
         )
     return found

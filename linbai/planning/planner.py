@@ -27,6 +27,7 @@ from theory.questions.base import Question
 from theory.questions.best import asked
 
 MAX_TARGETS = 50_000
+_WIDEST_EPS = 1e50  # in units of the noise
 
 
 @numerics()
@@ -94,6 +95,12 @@ def plan(
             "tiny."
         )
     eps = None if eps is None else as_positive("eps", eps)
+    if eps is not None and not 1 / _WIDEST_EPS < eps / problem.noise_sd < _WIDEST_EPS:
+        size, other = ("large", "smaller") if eps > problem.noise_sd else ("small", "larger")
+        raise ValueError(
+            f"eps={eps:g} is too {size} beside the noise sd of {problem.noise_sd:g} to compute "
+            f"with. Choose a {other} one."
+        )
     budget = None if budget is None else as_count("budget", budget)
     confidence, seed = checked_confidence(confidence), as_seed(rng)
     if problem.n_targets > MAX_TARGETS:

@@ -11,12 +11,12 @@ import xarray as xr
 
 from designs import Ints
 from linbai.algorithms import Static
-from linbai.planning.caveats import Replay
+from linbai.planning.caveats import REPLAY_CAVEAT, Replay
 from linbai.planning.comparisons import affordable_tol
 from linbai.planning.estimates import Estimator
 from linbai.planning.profile import complexity
 from linbai.support import text
-from linbai.tables.study import Study, arm_table, unpack
+from linbai.tables.study import Study, arm_table, reading_of, unpack
 from theory.instance import Instance
 from theory.problem import Problem
 from theory.questions import Best
@@ -120,7 +120,29 @@ class Plan(text.Readable):
         return (
             f"{runs} are enough to pick {self.question.noun} "
             f"{self.question.describe(text.number(self.eps))}, "
-            f"with probability at least {text.percent(self.confidence)}."
+            f"with probability at least {text.percent(self.confidence)}.{self._in_trials}"
+        )
+
+    @property
+    def guaranteed_trials(self) -> int | None:
+        """For proportions, the budget in their trials, such as visits."""
+        study = unpack(self.subject)[2]
+        return (
+            self.guaranteed_budget * study.trials_per_run
+            if study and study.trials_per_run
+            else None
+        )
+
+    @property
+    def _in_trials(self) -> str:
+        study = unpack(self.subject)[2]
+        if not study or (study.trials_per_run or 1) == 1:
+            return ""
+        name = reading_of(study).denominator or ""
+        unit = name if name.isalpha() and name.endswith("s") else "trials"
+        return (
+            f" A run is {study.trials_per_run:,} {unit}, so that is {self.guaranteed_trials:,} "
+            f"{unit} in all."
         )
 
     @property
@@ -134,17 +156,18 @@ class Plan(text.Readable):
 
     @property
     def replay_verdict(self) -> str | None:
-        """The replay in one sentence."""
+        """The replay in words."""
         if self.replay is None:
             return None
         opening = (
             "Replayed on the table's own rows, with their averages as the truth, this allocation"
         )
+        caveat = f" {REPLAY_CAVEAT}" if self.replay.high < self.confidence else ""
         if self.replay.trials == 1:
-            return f"{opening} ends {text.number(self.replay.mean_regret)} from the best."
+            return f"{opening} ends {text.number(self.replay.mean_regret)} from the best.{caveat}"
         return (
             f"{opening} ends within eps in {self.replay.success:.1%} of {self.replay.trials:,} "
-            f"trials ({self.replay.low:.1%} to {self.replay.high:.1%})."
+            f"trials ({self.replay.low:.1%} to {self.replay.high:.1%}).{caveat}"
         )
 
     def allocation_table(self) -> pd.DataFrame:
@@ -180,6 +203,7 @@ class Plan(text.Readable):
             "eps",
             "confidence",
             "allocation",
+            "guaranteed_trials",
             "runs_made",
             "uniform_saving",
             "comparisons",
@@ -188,12 +212,13 @@ class Plan(text.Readable):
             "warnings",
             "seed",
         ]
-        problem = unpack(self.subject)[0]
+        problem, _, study = unpack(self.subject)
         extras = {
             "labels": problem.arm_labels,
             "noise_sd": problem.noise_sd,
             "noise_df": problem.noise_df,
             "replay": self.replay and asdict(self.replay),
+            "untested": study.untested if study else {},
             "notes": self._notes,
         }
         return text.jsonable({name: getattr(self, name) for name in names} | extras)

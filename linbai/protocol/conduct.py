@@ -1,6 +1,7 @@
 """How an algorithm is to be run. Nothing outside this file reads an algorithm's attributes."""
 
 import dataclasses
+import inspect
 import math
 from dataclasses import dataclass
 from numbers import Real
@@ -52,8 +53,7 @@ class Conduct:
 
 def conduct_of(algorithm: Any) -> Conduct:
     """What the algorithm declares or, failing that, what its attributes say."""
-    declare = getattr(algorithm, "conduct", None)
-    if callable(declare) and isinstance(declared := declare(), Conduct):
+    if isinstance(declared := declaration(algorithm, "conduct"), Conduct):
         return declared
     return Conduct(
         question=question_from_eps(algorithm),
@@ -61,6 +61,21 @@ def conduct_of(algorithm: Any) -> Conduct:
         never_stops=bool(getattr(algorithm, "never_stops", False)),
         resumes_from_data=bool(getattr(algorithm, "resumes_from_data", False)),
     )
+
+
+def declaration(algorithm: Any, method: str, *arguments: Any) -> Any:
+    """What a method of the algorithm's class returns; None if it has none that takes these.
+
+    A wrapper that forwards attributes does not speak for what it wraps.
+    """
+    declare = getattr(type(algorithm), method, None)
+    if not inspect.isfunction(declare):
+        return None
+    try:
+        inspect.signature(declare).bind(algorithm, *arguments)
+    except TypeError:
+        return None
+    return declare(algorithm, *arguments)
 
 
 def question_from_eps(algorithm: Any) -> Best:
@@ -116,4 +131,6 @@ def _field_names(algorithm: Any) -> list[str]:
 def _replaced(algorithm: Any, **changes: Any) -> Any:
     """`dataclasses.replace`, which alone would move the copy to the newest revision."""
     twin = dataclasses.replace(algorithm, **changes)
-    return twin.at_revision(algorithm.revision) if hasattr(twin, "at_revision") else twin
+    if hasattr(type(twin), "at_revision") and twin.revision != algorithm.revision:
+        return twin.at_revision(algorithm.revision)
+    return twin

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from designs import as_positive, as_probability
+from linbai.protocol.conduct import declaration
 from linbai.support.text import number, percent
 from theory.problem import Problem
 from theory.questions.base import Question
@@ -26,6 +27,9 @@ class Promise:
         What else the proof needs, each as a clause that can follow "if".
     eventually : bool
         It holds only from some point on, which the algorithm cannot know.
+    shown : bool
+        Stopping shows it, so that a live experiment may state it then. If not, it holds of the
+        procedure as planned, which a run may have cut short.
 
     Examples
     --------
@@ -40,6 +44,7 @@ class Promise:
     noise_sd: float | None = None
     assumptions: tuple[str, ...] = ("the model holds",)
     eventually: bool = False
+    shown: bool = True
 
     def __post_init__(self) -> None:
         given = self.assumptions
@@ -77,7 +82,11 @@ class Promise:
 
 
 def promise_of(algorithm: Any, problem: Problem) -> Promise | None:
-    """What the algorithm declares. One without a ``promise`` method promises nothing."""
-    declare = getattr(algorithm, "promise", None)
-    promise = declare(problem) if callable(declare) else None
-    return promise if isinstance(promise, Promise) else None
+    """What the algorithm declares. A subclass with a ``run`` of its own inherits no promise."""
+    for kind in type(algorithm).__mro__:
+        if "promise" in vars(kind):
+            promise = declaration(algorithm, "promise", problem)
+            return promise if isinstance(promise, Promise) else None
+        if "run" in vars(kind):
+            break
+    return None

@@ -9,6 +9,8 @@ from typing import IO, Any
 import matplotlib
 from matplotlib.figure import Figure
 
+from linbai.support.storage import whole_or_nothing
+
 Panel = Callable[..., Any]  # takes ax=
 
 
@@ -31,7 +33,11 @@ def save_figure(
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         if kind == "svg":
             warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(target, format=kind, dpi=110)
+        if not isinstance(target, str | PathLike):
+            figure.savefig(target, format=kind, dpi=110)
+            return
+        with whole_or_nothing(target) as draft:
+            figure.savefig(draft, format=kind, dpi=110)
 
 
 def titled(panel: Panel, title: str) -> Panel:

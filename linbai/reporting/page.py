@@ -4,7 +4,6 @@ import base64
 import io
 from functools import partial
 from os import PathLike
-from pathlib import Path
 
 import jinja2
 
@@ -13,7 +12,7 @@ from linbai.reporting import plots
 from linbai.reporting.figures import Panel, save_figure
 from linbai.reporting.profile_text import profile_legend, profile_table
 from linbai.reporting.summaries import heading
-from linbai.support import text
+from linbai.support import storage, text
 from linbai.support.version import VERSION
 
 
@@ -40,7 +39,7 @@ def write_report(plan: Plan, path: str | PathLike[str]) -> None:
         bars=len(rows)
         and _image(partial(plots.allocation, plan), height=1 + 0.2 * min(len(rows), 20)),
     )
-    Path(path).write_text(page, encoding="utf-8")
+    storage.write_text(path, page)
 
 
 def _image(panel: Panel, height: float = 3.8) -> str:

@@ -1,6 +1,5 @@
 """Finished chunks of a sweep, saved so that it can resume. The format is in docs/simulation.md."""
 
-import hashlib
 import math
 import warnings
 from collections.abc import Iterator, Sequence
@@ -9,10 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from linbai.protocol import Batch
-from linbai.simulation.rewards import reward_source
+from linbai.algorithms.catalogue import newest_revision
+from linbai.simulation.fingerprint import OtherFeatures, fingerprint, has_fingerprint
 from linbai.simulation.trial import Outcome, Trial
 from linbai.support import codec, storage
 from linbai.support.checks import StudyWarning
@@ -40,15 +37,18 @@ class Checkpoint:
             "outcomes": [_as_row(outcome) for outcome in outcomes],
         }
         storage.append(self.path, [record])
+        self.done[chunk] = outcomes
 
 
 def saved_seed(path: Path) -> int | None:
     """The seed of an existing checkpoint, for a sweep that was given none."""
-    return storage.read(path, FORMAT, VERSION)[0][0].get("seed") if path.exists() else None
+    return storage.read(path, FORMAT, VERSION)[0][1].get("seed") if path.exists() else None
 
 
 @contextmanager
-def open_checkpoint(path: Path, cells: Sequence[Trial], trials: int) -> Iterator[Checkpoint]:
+def open_checkpoint(
+    path: Path, cells: Sequence[Trial], trials: int, other_features: Sequence[OtherFeatures]
+) -> Iterator[Checkpoint]:
     """Start a checkpoint, or take up one that has these settings, and hold its lock."""
     with storage.locked(path, wait=1):
         settings = {
@@ -57,15 +57,37 @@ def open_checkpoint(path: Path, cells: Sequence[Trial], trials: int) -> Iterator
             "solver": cells[0].solver,
             "horizons": [cell.horizon for cell in cells],
             "questions": [codec.plain(cell.scored_by) for cell in cells],
-            "instances and rewards": [_fingerprint(cell) for cell in cells],
+            "instances and rewards": [fingerprint(cell) for cell in cells],
         }
-        if not path.exists():
+        if is_new := not path.exists():
             algorithms = [codec.encode(cell.algorithm) for cell in cells]
-            header = {"format": FORMAT, "version": VERSION, "algorithms": algorithms, **settings}
+            header = {
+                "format": FORMAT,
+                "version": VERSION,
+                "algorithms": algorithms,
+                "rules": newest_revision(),
+                **settings,
+            }
             storage.create(path, [header])
-        (header, *records), _ = storage.read(path, FORMAT, VERSION)
+        records = storage.read(path, FORMAT, VERSION)[0]
+        header = records.pop(1)
+        known = header.get(name := "instances and rewards")
+        if (
+            known != settings[name]
+            and isinstance(known, list)
+            and len(known) == len(cells)
+            and all(map(has_fingerprint, cells, known, other_features))
+        ):
+            settings[name] = known
         resumed = _resumed_cells(path, header, settings, cells)
-        yield Checkpoint(path, resumed, _finished_chunks(path, records, resumed))
+        checkpoint = Checkpoint(path, resumed, _finished_chunks(path, records, resumed))
+        try:
+            yield checkpoint
+        except ValueError:
+            # Every cell starts before any goes on, so this is a refusal of the input itself.
+            if is_new and all(first == 0 for _, first in checkpoint.done):
+                path.unlink()
+            raise
 
 
 def _resumed_cells(
@@ -78,7 +100,13 @@ def _resumed_cells(
         if not isinstance(algorithms, list) or len(algorithms) != len(cells):
             raise codec.MismatchError("their number")
         for algorithm, cell in zip(algorithms, cells, strict=True):
-            resumed.append(replace(cell, algorithm=codec.resume(algorithm, cell.algorithm)))
+            resumed.append(
+                replace(
+                    cell,
+                    algorithm=codec.resume(algorithm, cell.algorithm),
+                    rules=header.get("rules", 1),
+                )
+            )
     except codec.MismatchError as cause:
         different.insert(0, f"algorithms [{cause}]")
     except (KeyError, TypeError):
@@ -92,13 +120,13 @@ def _resumed_cells(
 
 
 def _finished_chunks(
-    path: Path, records: list[Record], cells: list[Trial]
+    path: Path, records: dict[int, Record], cells: list[Trial]
 ) -> dict[ChunkId, list[Outcome]]:
     """A chunk that names no question was scored by its algorithm's own."""
     own = [codec.plain(cell.conduct.question) for cell in cells]
     wanted = [codec.plain(cell.scored_by) for cell in cells]
     done, scored_otherwise = {}, set()
-    for line, record in enumerate(records, start=2):
+    for line, record in records.items():
         try:
             cell, _ = chunk = record["cell"], record["first"]
             outcomes = [_as_outcome(row) for row in record["outcomes"]]
@@ -129,16 +157,3 @@ def _as_outcome(row: list[Any]) -> Outcome:
     values: list[Any] = [math.nan if value is None else value for value in row[:width]]
     values.append(tuple(row[width] if len(row) > width else row[:1]))
     return Outcome(*values)
-
-
-def _fingerprint(cell: Trial) -> str:
-    """Instance makers and samplers are functions, so they are known by what they return."""
-    instance = cell.instance(0)
-    batch = Batch(np.arange(instance.problem.n_arms), 8)
-    sums = reward_source(instance, cell.rewards)(batch, np.random.default_rng(0), None).sums
-    digest = hashlib.sha256(repr((instance.noise_sd, instance.dims, instance.arms.shape)).encode())
-    for array in (instance.arms, instance.targets, instance.gaps, sums):
-        # To seven digits, so that another machine's rounding is no difference.
-        mantissa, exponent = np.frexp(array)
-        digest.update(np.ldexp(np.round(mantissa * 2**24), exponent).tobytes())
-    return digest.hexdigest()[:16]

@@ -23,7 +23,7 @@ from linbai.support import codec
 from linbai.support.checks import StudyWarning
 from linbai.support.seeds import Rng, as_seed
 from linbai.support.version import VERSION
-from linbai.tables.study import Study
+from linbai.tables.study import Study, reading_of
 from theory.questions.base import Question
 
 MAX_TRIALS = 10_000_000
@@ -161,7 +161,12 @@ def sweep(
         cells.append(Trial(truth, sized, seed, limit, source, check_solver(solver), question))
     _warn_of_unequal_scoring(coordinates["algorithm"], cells, len(sizes))
     n_targets = None if question is None else _most_targets(cells, len(truths), trials)
-    with open_checkpoint(path, cells, trials) if path else nullcontext() as saved:
+    other_features = [
+        reading_of(truth).other_features if isinstance(truth, Study) else None
+        for truth in truths
+        for _ in range(len(cells) // len(truths))
+    ]
+    with open_checkpoint(path, cells, trials, other_features) if path else nullcontext() as saved:
         cells = saved.cells if saved else cells
         outcomes = run_cells(
             cells, trials, n_jobs=n_jobs, scheduler=scheduler, checkpoint=saved, progress=progress

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 
 import pandas as pd
 import xarray as xr
 
 from linbai.inference.intervals import binomial_interval
-from linbai.support import text
+from linbai.support import storage, text
 from linbai.support.checks import checked_confidence
 
 
@@ -94,5 +93,5 @@ def summarize(results: xr.Dataset, *, confidence: float = 0.95) -> Summary:
 
 def _written(content: str, path: str | PathLike[str] | None) -> str:
     if path is not None:
-        Path(path).write_text(content, encoding="utf-8")
+        storage.write_text(path, content)
     return content

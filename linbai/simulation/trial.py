@@ -48,6 +48,7 @@ class Trial:
     rewards: Rewards = "gaussian"
     solver: str = "auto"
     question: Question | None = None  # to score by, in place of the algorithm's own
+    rules: int | None = None  # the latest revision of built-in methods that a checkpoint allows
 
     def __post_init__(self) -> None:
         require_algorithm(self.algorithm)
@@ -89,7 +90,11 @@ class Trial:
         horizon = self.horizon or MAX_RUNS - 1
         limit = min(self.conduct.most_pulls, self.horizon or math.inf)
         context = Context(
-            problem, self._stream(number, _ALGORITHM), limit=limit, solver=self.solver
+            problem,
+            self._stream(number, _ALGORITHM),
+            limit=limit,
+            solver=self.solver,
+            _rules=self.rules,
         )
         truth = question.true_means(instance)
         is_right = cache(lambda answer: question.accepts(question.loss(answer, truth)))

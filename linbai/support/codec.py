@@ -30,14 +30,14 @@ class MismatchError(ValueError):
 def encode(algorithm: Any) -> Saved:
     """The saved form of an algorithm."""
     settings = _settings(algorithm)
-    always = getattr(algorithm, "saved_settings", settings)
+    optional = _unlisted(type(algorithm))
     return {
         "name": type(algorithm).__name__,
         "revision": _revision(algorithm),
         "settings": {
             name: plain(value)
             for name, value in settings.items()
-            if name in always or not _is_default(algorithm, name, value, if_unknown=False)
+            if name not in optional or not _is_default(algorithm, name, value, if_unknown=False)
         },
     }
 
@@ -104,8 +104,13 @@ def _resume_setting(name: str, saved: Any, value: Any) -> Any:
         return value
     if hasattr(value, "run") and isinstance(saved, dict) and "revision" in saved:
         return resume(saved, value)
-    if isinstance(value, dict) and isinstance(saved, dict) and value.keys() == saved.keys():
-        return {key: _resume_setting(name, saved[key], item) for key, item in value.items()}
+    if isinstance(value, dict) and isinstance(saved, dict) and plain(value).keys() >= saved.keys():
+        # Entries added since are passed over, because an algorithm may keep a cache.
+        resumed = {
+            key: _resume_setting(name, saved.get(text, plain(item)), item)
+            for text, (key, item) in zip(plain(value), value.items(), strict=False)
+        }
+        return value if all(resumed[key] is value[key] for key in resumed) else resumed
     if type(value) in (list, tuple) and isinstance(saved, list) and len(saved) == len(value):
         return type(value)(_resume_setting(name, *pair) for pair in zip(saved, value, strict=True))
     raise MismatchError(f"{name} was {saved!r}")
@@ -115,6 +120,14 @@ def _settings(holder: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(holder):
         return {field.name: getattr(holder, field.name) for field in dataclasses.fields(holder)}
     return dict(getattr(holder, "__dict__", {}))
+
+
+def _unlisted(kind: type) -> set[str]:
+    """The fields that a class leaves out of its own list. Those that a subclass adds are not."""
+    owner: Any = next((base for base in kind.__mro__ if "saved_settings" in vars(base)), None)
+    if not dataclasses.is_dataclass(owner):
+        return set()
+    return {field.name for field in dataclasses.fields(owner)} - set(vars(owner)["saved_settings"])
 
 
 def _is_default(algorithm: Any, name: str, value: Any, *, if_unknown: bool) -> bool:
@@ -135,13 +148,15 @@ def _revision(algorithm: Any) -> Any:
 def _at_revision(algorithm: Any, revision: Any) -> Any:
     if _revision(algorithm) == revision:
         return algorithm
-    if hasattr(algorithm, "at_revision"):
+    if hasattr(type(algorithm), "at_revision"):
         try:
             return algorithm.at_revision(revision)
         except ValueError as error:
             raise MismatchError(f"it ran under revision {revision}; {error}".rstrip(".")) from None
     if dataclasses.is_dataclass(algorithm) and "revision" in _settings(algorithm):
         return dataclasses.replace(algorithm, revision=revision)  # type: ignore[type-var]
+    if not hasattr(type(algorithm), "revision") and "revision" not in _settings(algorithm):
+        return algorithm  # a wrapper that forwards the revision of an algorithm among its settings
     raise MismatchError(
         f"it ran under revision {revision}, and this one, at revision {_revision(algorithm)}, has "
         "no at_revision method to go back with"

@@ -1,11 +1,12 @@
 """Write a table that a spreadsheet opens with every label as text."""
 
+import io
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
-from linbai.support import text
+from linbai.support import storage, text
 
 
 def checked_table_path(path: str | PathLike[str]) -> Path:
@@ -23,7 +24,7 @@ def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
     if Path(path).suffix.lower() != ".xlsx":
         content = text.csv(_whole_columns_as_integers(frame))
         # Without a byte-order mark, Excel misreads anything beyond ASCII.
-        Path(path).write_text(content, encoding="utf-8" if content.isascii() else "utf-8-sig")
+        storage.write_text(path, content, encoding="utf-8" if content.isascii() else "utf-8-sig")
         return
 
     import openpyxl
@@ -40,7 +41,9 @@ def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
                 cell.data_type, cell.quotePrefix = "s", True
             elif not pd.isna(value):
                 cell.value = value
-    book.save(path)
+    with storage.whole_or_nothing(path) as draft:
+        book.save(packed := io.BytesIO())
+        draft.write_bytes(packed.getvalue())
 
 
 def _whole_columns_as_integers(frame: pd.DataFrame) -> pd.DataFrame:

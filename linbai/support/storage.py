@@ -1,15 +1,17 @@
-"""Append-only JSON Lines files that survive a crash: journals and checkpoints.
+"""Files that survive a crash or a full disk: whole ones, and append-only JSON Lines.
 
 A line counts once it is whole. Callers hold `locked` around reading and appending.
 """
 
 import json
 import os
+import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from filelock import FileLock, Timeout
 
@@ -22,16 +24,34 @@ class DamagedFileError(ValueError):
 
 @contextmanager
 def locked(path: Path, *, wait: float = 120) -> Iterator[None]:
-    """Keep other processes and threads away from ``path``."""
+    """Keep other processes and threads away from ``path``.
+
+    The lock file beside it also covers its creation. Someone who may not write that one, in a
+    read-only folder or after another user made it, is still held off by a lock on the file itself.
+    """
     if not path.parent.is_dir():
         raise ValueError(f"The folder of {path} does not exist.")
-    try:
-        with FileLock(f"{path.resolve()}.lock", timeout=wait):
-            yield
-    except Timeout:
-        raise ValueError(
-            f"{path} is in use by another process. Try again when it is done."
-        ) from None
+    beside = Path(f"{path.resolve()}.lock")
+    with ExitStack() as held:
+        try:
+            with suppress(PermissionError), _naming(path):
+                if can_write(beside):
+                    held.enter_context(FileLock(beside, timeout=wait, mode=0o666))
+            if sys.platform != "win32" and path.is_file():
+                _lock_open_file(
+                    held.enter_context(path.open("r+b" if can_write(path) else "rb")), wait
+                )
+        except Timeout:
+            raise ValueError(
+                f"{path} is in use by another process. Try again when it is done."
+            ) from None
+        yield
+
+
+def can_write(path: Path) -> bool:
+    """Whether this user may change the file or, if there is none, make it."""
+    effective = os.access in os.supports_effective_ids
+    return os.access(path if path.exists() else path.parent, os.W_OK, effective_ids=effective)
 
 
 def refuse_existing(path: Path) -> None:
@@ -40,14 +60,31 @@ def refuse_existing(path: Path) -> None:
         raise ValueError(f"{path} already exists, and is never overwritten. Choose another name.")
 
 
+@contextmanager
+def whole_or_nothing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A draft to write, which takes the place of ``path`` only once it is complete."""
+    target = Path(path).resolve()
+    with _naming(Path(path)):
+        if target.exists() and not (target.is_file() and can_write(target.parent)):
+            yield target  # such as a device, which no draft can replace
+            return
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".linbai-") as folder:
+            yield (draft := Path(folder) / Path(path).name)
+            draft.replace(target)
+
+
+def write_text(path: str | os.PathLike[str], content: str, encoding: str = "utf-8") -> None:
+    """Write a text file whole or not at all."""
+    with whole_or_nothing(path) as draft:
+        draft.write_text(content, encoding=encoding)
+
+
 def create(path: Path, records: Sequence[Record]) -> None:
     """Write a new file whole or not at all. Never overwrites."""
     refuse_existing(path)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-        draft = Path(folder) / path.name
+    with whole_or_nothing(path) as draft:
         draft.touch()
         append(draft, records)
-        draft.rename(path)
     if os.name == "posix":  # the new name is durable only once its folder is
         folder_handle = os.open(path.parent, os.O_RDONLY)
         try:
@@ -59,7 +96,7 @@ def create(path: Path, records: Sequence[Record]) -> None:
 def append(path: Path, records: Sequence[Record]) -> None:
     """Add records, in place of any torn last line, and return once they are on disk."""
     lines = "".join(json.dumps(record, allow_nan=False) + "\n" for record in records)
-    with path.open("r+b") as file:
+    with _naming(path), path.open("r+b", buffering=0) as file:
         if file.seek(0, os.SEEK_END):
             file.seek(-1, os.SEEK_END)
             if file.read(1) != b"\n":
@@ -70,17 +107,25 @@ def append(path: Path, records: Sequence[Record]) -> None:
                 else:
                     file.seek(len(finished) + 1)
                     file.truncate()
-        file.write(lines.encode())
-        file.flush()
-        os.fsync(file.fileno())
+        end, unwritten = file.tell(), lines.encode()
+        try:
+            while unwritten:
+                unwritten = unwritten[file.write(unwritten) :]
+            os.fsync(file.fileno())
+        except OSError:
+            file.truncate(end)
+            raise
 
 
-def read(path: Path, kind: str, newest: int) -> tuple[list[Record], bool]:
-    """The records of a file whose first has ``format`` = ``kind``, and whether its end is torn."""
+def read(path: Path, kind: str, newest: int) -> tuple[dict[int, Record], bool]:
+    """The records of a file whose first has ``format`` = ``kind``, and whether its end is torn.
+
+    They are keyed by line number. Blank lines, which an editor may add, are passed over.
+    """
     *lines, last = path.read_bytes().split(b"\n")
-    if _is_whole(last):  # an editor may drop the final newline
+    if _is_whole(last):  # an editor may also drop the final newline
         lines, last = [*lines, last], b""
-    header = json.loads(lines[0]) if lines and _is_whole(lines[0]) else {}
+    header = (_parse(lines[0]) if lines else None) or {}
     if header.get("format") != kind or type(header.get("version")) is not int:
         raise DamagedFileError(f"{path} is not a {kind}, or its line 1 is damaged.")
     if header["version"] > newest:
@@ -88,9 +133,10 @@ def read(path: Path, kind: str, newest: int) -> tuple[list[Record], bool]:
             f"{path} has format version {header['version']}, newer than this release's {newest}. "
             "Upgrade linbai to open it."
         )
-    records = [_parse(line) for line in lines]
-    if None in records:
-        raise damaged(path, records.index(None) + 1, "it is not a complete record")
+    records = {number: _parse(line) for number, line in enumerate(lines, start=1) if line.strip()}
+    for number, record in records.items():
+        if record is None:
+            raise damaged(path, number, "it is not a complete record")
     return records, bool(last.strip())
 
 
@@ -102,10 +148,37 @@ def damaged(path: Path, line: int, cause: str) -> DamagedFileError:
     )
 
 
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A full disk names no file, and a draft names the wrong one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def _lock_open_file(file: IO[bytes], wait: float) -> None:
+    """The lock lasts until the file is closed. Those who can only read may share it."""
+    import fcntl
+
+    deadline, kind = time.monotonic() + wait, fcntl.LOCK_EX if file.writable() else fcntl.LOCK_SH
+    while True:
+        try:
+            return fcntl.flock(file, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise Timeout(file.name) from None
+            time.sleep(0.02)
+        except OSError:  # a file system without such locks has only the lock file
+            return None
+
+
 def _parse(line: bytes) -> Any:
     try:
         record = json.loads(line)
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) else None
 

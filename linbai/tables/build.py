@@ -1,25 +1,33 @@
 """From a table and a formula to a study."""
 
-import math
 import warnings
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from designs import Floats, as_positive, check_size, numerics, rank_of
+from designs import Floats, as_positive, numerics
 from linbai.inference.fit import covers
 from linbai.support.checks import StudyWarning
-from linbai.tables.cells import feature, match_levels, numbers, outcome_column
+from linbai.tables import hints
+from linbai.tables.cells import Table, is_unnamed
 from linbai.tables.extra_rows import refuse_extra_rows
 from linbai.tables.formula import Features, Formula
+from linbai.tables.noise import noise_of
+from linbai.tables.nuisance import as_names, block_terms, possible_columns, read_nuisance
+from linbai.tables.outcomes import read_outcomes
 from linbai.tables.pilot import Pilot
-from linbai.tables.reader import Source, Table, read_table
-from linbai.tables.study import Study
-from theory.instance import Instance
-from theory.outcomes import Bernoulli
+from linbai.tables.reader import Source, read_table
+from linbai.tables.settings import distinct_settings, other_settings, read_settings, setting_labels
+from linbai.tables.study import Reading, Study
+from linbai.tables.understood import understood
+from theory.instance import fitted_instance
 from theory.problem import Problem
+
+_FIT_ROUNDING = 1e-14  # of the largest outcome: how far least squares may move a mean
 
 
 @numerics()
@@ -33,6 +41,9 @@ def from_table(
     out_of: str | None = None,
     candidates: Source | None = None,
     targets: Source | None = None,
+    covariates: str | Sequence[str] | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
 ) -> Study:
     """Read a table of settings, with or without a pilot's outcomes.
 
@@ -52,6 +63,7 @@ def from_table(
         One run's standard deviation, taken as known. By default it is estimated from the pilot.
     block : str or sequence of str, optional
         Nuisance columns, such as the replicate or the day. They are fitted and then set aside.
+        Several are crossed. ``"rep:blk"`` or ``"rep/blk"`` nests one in another.
     out_of : str, optional
         The column of denominators, when the outcome counts successes.
     candidates : DataFrame, path or "factorial", optional
@@ -59,68 +71,85 @@ def from_table(
         combination of the table's levels.
     targets : DataFrame, path or "factorial", optional
         The settings to choose among, if they are not the ones that can be run.
+    covariates : str or sequence of str, optional
+        Numbers that were measured and not chosen, such as a starting weight. Each gets a slope,
+        and fitted means are at their averages in the pilot.
+    sheet : str or int, optional
+        The sheet of a workbook that holds ``table``: its name, or its number from 1.
+    encoding : str, optional
+        Of every text file read, such as "cp932". By default UTF-8, or else Windows-1252.
+
+    Returns
+    -------
+    Study
+        Printing it says what was understood. Its ``warnings`` are also given as `StudyWarning`.
 
     Examples
     --------
     >>> pilot = pd.DataFrame({"oven": list("ABAB"), "minutes": [5, 5, 9, 9], "y": [1, 3, 2, 5]})
     >>> from_table(pilot, "y ~ oven + minutes", goal="max")
     Maximise y ~ oven + minutes
+    Rows: 4 used, 0 skipped.
+    Labels: oven (2 levels). Numbers: minutes. Blocks: none.
     4 settings, 3 parameters, noise sd 0.5 (estimated on 1 degrees of freedom)
     Fitted best: oven=B, minutes=9 (4.75)
+    Not tested, as ...
     """
     if goal not in ("max", "min"):
         raise ValueError(
             f"goal must be 'max' or 'min', to say which outcomes are better, not {goal!r}."
         )
     known_sd = None if noise_sd is None else as_positive("noise_sd", noise_sd)
+    blocks, covariates = as_names("block", block), as_names("covariates", covariates)
     model = Formula(formula)
-    blocks = [block] if isinstance(block, str) else list(block or [])
-    if overlap := set(blocks) & set(model.variables):
-        raise ValueError(f"{overlap.pop()!r} is a block, so it cannot also be in the formula.")
-    outcome_columns = [*model.outcomes, *([out_of] if out_of else [])]
-    needed = [*model.variables, *blocks, *([] if known_sd else outcome_columns)]
-    source = read_table(table, needed, outcome_columns)
+    outcome_columns = [*model.outcomes, *as_names("out_of", out_of)]
+    needed = [*model.variables, *covariates]
+    needed += outcome_columns if model.has_dot or not known_sd else []
+    optional = [*outcome_columns, *possible_columns(blocks)]
+    source = read_table(table, needed, optional, sheet=sheet, encoding=encoding)
+    terms = block_terms(source, blocks)
+    model, source = _with_roles_checked(source, model, terms, covariates, outcome_columns)
+    hints.refuse_wide_table(source, model.outcomes)
     refuse_extra_rows(source, model.variables, model.outcomes)
 
-    own = _settings(source, model)
-    outcomes, trials = _outcomes(source, model, out_of)
-    made = ~np.isnan(outcomes)
-    parts = [own, _other_settings(candidates, own, model)]
-    parts.append(parts[1] if targets is None else _other_settings(targets, own, model))
-    distinct, (run_ids, arm_ids, target_ids) = _distinct(parts)
-    arm_ids, target_ids = pd.unique(arm_ids), pd.unique(target_ids)
-    features, labels = model.features(distinct), _labels(distinct)
-    if not np.isfinite(features.matrix).all():
-        row, column = np.argwhere(~np.isfinite(features.matrix))[0]
-        raise ValueError(f"The term {features.names[column]} is not finite for {labels[row]}.")
+    doubts, own = source.doubts, read_settings(source, model)
+    outcomes = read_outcomes(source, model, out_of)
+    made = ~np.isnan(outcomes.values)
+    doubts += hints.doubtful_settings(own, model)
+    arms = own if candidates is None else other_settings(candidates, own, model, doubts, encoding)
+    choices = arms if targets is None else other_settings(targets, own, model, doubts, encoding)
+    distinct, (run_ids, arm_ids, target_ids) = distinct_settings([own, arms, choices])
+    arm_ids, target_ids, labels = (
+        pd.unique(arm_ids),
+        pd.unique(target_ids),
+        setting_labels(distinct),
+    )
+    runs = distinct.iloc[run_ids[made] if made.any() else run_ids]
+    doubts += hints.beyond_the_pilot(model, runs, distinct)
+    features = _finite(model.features(distinct, runs), labels)
 
-    pilot, fit, theta, noise = None, None, None, _Noise(known_sd)
+    pilot, size, block_doubts = None, None, list[str]()
     if made.any():
-        size = 1 if trials is None else max(1, round(trials[made].mean()))
-        weights = np.ones(made.sum()) if trials is None else trials[made] / size
-        indicators = _block_indicators(source, blocks, made)
-        pilot = Pilot(
-            own[made],
-            features.matrix[run_ids[made]],
-            outcomes[made],
-            weights,
-            indicators.to_numpy(float),
-        )
-        noise = _noise(pilot, known_sd, None if trials is None else size)
-        fit = pilot.named_fit(features.names, list(indicators), model.outcome or "outcome")
+        weights = np.ones(len(runs))
+        if outcomes.trials is not None:
+            size = max(1, round(outcomes.trials[made].mean()))
+            weights = outcomes.trials[made] / size
+        nuisance = read_nuisance(source, terms, covariates, made)
+        rows, values = features.matrix[run_ids[made]], outcomes.values[made]
+        pilot = Pilot.of(runs, rows, values, weights, nuisance, model.interacting)
+        doubts += (block_doubts := list(hints.doubtful_blocks(nuisance, runs)))
+    try:
+        noise = noise_of(pilot, known_sd, size, doubts)
+        optional_fit = bool(known_sd) or len(distinct) > len(set(run_ids))
         wanted = np.r_[arm_ids, target_ids]
-        theta = _theta(
-            pilot,
-            features,
-            wanted,
-            labels,
-            optional=bool(known_sd) or len(distinct) > len(set(run_ids)),
+        theta = (
+            _theta(pilot, features.matrix[wanted], labels[wanted], doubts, optional_fit)
+            if pilot
+            else None
         )
-    if noise.sd is None:
-        raise ValueError(
-            "The table has no outcomes to estimate the noise from, so give noise_sd (--noise-sd): "
-            "the standard deviation of one run's outcome."
-        )
+    except ValueError as error:  # a block that was misread is the likeliest cause
+        error.args = (" ".join([str(error), *block_doubts]),)
+        raise
 
     problem = Problem(
         features.matrix[arm_ids],
@@ -131,179 +160,107 @@ def from_table(
         labels=labels[target_ids],
         arm_labels=labels[arm_ids],
     )
-    return Study(
+    instance = None
+    if pilot and theta is not None:
+        rounding = _FIT_ROUNDING * np.abs(pilot.outcomes).max()
+        instance = fitted_instance(problem, theta if goal == "max" else -theta, rounding)
+    denominator = out_of or model.trials
+    study = Study(
         settings=distinct.iloc[arm_ids].reset_index(drop=True),
         target_settings=distinct.iloc[target_ids].reset_index(drop=True),
         problem=problem,
-        instance=None
-        if theta is None
-        else Instance.from_problem(problem, theta if goal == "max" else -theta),
-        fit=fit,
+        instance=instance,
+        fit=pilot and pilot.named_fit(features.names, model.outcome or "outcome"),
         formula=formula,
         goal=goal,
-        outcome=f"{model.outcome}/{out_of}" if out_of else model.outcome,
+        outcome=f"{model.outcome}/{denominator}" if denominator else model.outcome,
         terms=features.terms,
         trials_per_run=noise.trials_per_run,
         dispersion=noise.dispersion,
         _pilot=pilot,
         _pilot_arms=pd.Index(arm_ids).get_indexer(run_ids[made]),
+        _reading=Reading(
+            understood(source, own, outcomes, pilot, candidates=arms, targets=choices),
+            tuple(dict.fromkeys(doubts)),
+            denominator,
+            outcomes.plain_shares,
+            _learnt_from_all(model, distinct, arm_ids, target_ids) if features.learnt else None,
+        ),
     )
+    for doubt in study.warnings:
+        warnings.warn(doubt, StudyWarning, stacklevel=3)
+    return study
 
 
-class _Noise(NamedTuple):
-    sd: float | None
-    df: float | None = None
-    trials_per_run: int | None = None
-    dispersion: float | None = None
+def _with_roles_checked(
+    table: Table,
+    model: Formula,
+    blocks: list[list[str]],
+    covariates: list[str],
+    outcomes: list[str],
+) -> tuple[Formula, Table]:
+    """The formula with any dot filled in, once no column is found to have two roles."""
+    roles: dict[int | None, str] = {}
+
+    def assign(names: Iterable[str], role: str) -> None:
+        for name in names:
+            table.column(name)  # which names a column that is missing
+            if (earlier := roles.setdefault(table.find(name), role)) != role:
+                raise ValueError(f"{name!r} is {earlier}, so it cannot also be {role}.")
+
+    assign(chain(*blocks), "a block")
+    assign(covariates, "a covariate")
+    assign((name for name in model.outcomes if table.find(name) is not None), "the outcome")
+    if model.has_dot:
+        # A column that the formula names keeps that spelling, so that "- id" removes it.
+        spelt = {table.find(name): name for name in model.named}
+        others = [
+            spelt.get(at, str(header))
+            for at, header in enumerate(table.cells.columns)
+            if at not in {*roles, *map(table.find, outcomes)} and not is_unnamed(header)
+        ]
+        if not others:
+            raise ValueError(f"{table.name} has no column left for the dot in {model.text!r}.")
+        model = Formula(model.text, others)
+        table = replace(table, used=tuple(dict.fromkeys([*table.used, *model.variables])))
+    assign(model.variables, "in the formula")
+    return model, table
 
 
-def _noise(pilot: Pilot, known_sd: float | None, trials_per_run: int | None) -> _Noise:
-    """Yes/no outcomes get the variance at p = ½, the largest, since a guarantee is for every θ."""
-    if known_sd:
-        return _Noise(known_sd, None, trials_per_run)
-    if set(pilot.outcomes) == {0, 1} and trials_per_run in (None, 1):
-        return _Noise(Bernoulli.largest_sd, None, 1)
-    runs, parameters = len(pilot.outcomes), rank_of(np.hstack([pilot.features, pilot.blocks]))
-    if runs <= parameters:
-        raise ValueError(
-            f"The pilot is too small to fit: {runs} runs with an outcome leave nothing to estimate "
-            f"the noise from, after {parameters} parameters. Add runs, use a smaller formula, or "
-            "give noise_sd (--noise-sd)."
-        )
-    if trials_per_run:
-        dispersion = pilot.dispersion(pilot.weights * trials_per_run)
-        sd = Bernoulli.largest_sd * math.sqrt(max(dispersion, 1) / trials_per_run)
-        return _Noise(sd, runs - parameters, trials_per_run, dispersion)
-    sd = math.sqrt(pilot.regression().scale)
-    if sd <= 1e-12 * np.abs(pilot.outcomes).max():
-        raise ValueError(
-            "The model fits the pilot exactly, so the noise is unknown. Give noise_sd (--noise-sd)."
-        )
-    return _Noise(sd, runs - parameters)
+def _finite(features: Features, labels: np.ndarray) -> Features:
+    if (broken := ~(np.abs(features.matrix) < 1e150)).any():
+        row, column = np.argwhere(broken)[0]
+        raise ValueError(f"The term {features.names[column]} is not finite for {labels[row]}.")
+    return features
 
 
 def _theta(
-    pilot: Pilot, features: Features, wanted: np.ndarray, labels: np.ndarray, *, optional: bool
+    pilot: Pilot, rows: Floats, labels: np.ndarray, doubts: list[str], optional: bool
 ) -> Floats | None:
-    """The fitted θ, if the pilot determines the mean of every arm and target."""
+    """The fitted θ, if the pilot determines the mean of all these rows."""
     fit = pilot.fit()
-    unknown = ~covers(fit, features.matrix[wanted])
+    unknown = ~covers(fit, rows)
     if not unknown.any():
         return fit.theta
-    cause = f"it cannot estimate the mean of {labels[wanted[unknown.argmax()]]}"
+    cause = f"it cannot estimate the mean of {labels[unknown.argmax()]}"
     if not optional:
         raise ValueError(
             f"The pilot is too small to fit: {cause}. Add runs, use a smaller formula"
-            f"{' or fewer blocks' if pilot.blocks.size else ''}, or give noise_sd (--noise-sd) to "
-            "plan without a fit."
+            f"{' or fewer blocks and covariates' if pilot.blocks.size else ''}, or give noise_sd "
+            "(--noise-sd) to plan without a fit."
         )
-    warnings.warn(f"The pilot gives no fitted means, because {cause}.", StudyWarning, stacklevel=4)
+    doubts.append(f"The pilot gives no fitted means, because {cause}.")
     return None
 
 
-def _settings(table: Table, model: Formula, like: pd.DataFrame | None = None) -> pd.DataFrame:
-    def kind(name: str) -> bool | None:
-        return (
-            bool(like[name].dtype == "category")
-            if like is not None
-            else name in model.categorical or None
-        )
+def _learnt_from_all(
+    model: Formula, settings: pd.DataFrame, arm_ids: np.ndarray, target_ids: np.ndarray
+) -> tuple[Floats, Floats] | None:
+    """The arms and targets with transforms learnt from each setting once, pilot or not.
 
-    return pd.DataFrame(
-        {name: feature(table, name, categorical=kind(name)).array for name in model.variables}
-    )
-
-
-def _other_settings(source: Source | None, own: pd.DataFrame, model: Formula) -> pd.DataFrame:
-    if source is None:
-        return own
-    if isinstance(source, str) and source == "factorial":
-        levels = [column.drop_duplicates().sort_values() for _, column in own.items()]
-        check_size("The full factorial", math.prod(map(len, levels)), len(levels))
-        return pd.MultiIndex.from_product(levels).to_frame(index=False)
-    table = read_table(source, model.variables)
-    refuse_extra_rows(table, model.variables, model.outcomes)
-    other = _settings(table, model, like=own)
-    for name in own.select_dtypes("category"):
-        other[name] = match_levels(table, other[name], own[name])
-    return other
-
-
-def _distinct(parts: list[pd.DataFrame]) -> tuple[pd.DataFrame, list[np.ndarray]]:
-    """The distinct rows of all the parts, and where each part's rows are among them."""
-    together = pd.concat([part.astype(object) for part in parts], ignore_index=True)
-    for name, column in parts[0].items():
-        if column.dtype == "category":
-            levels = dict.fromkeys(level for part in parts for level in part[name].cat.categories)
-            together[name] = pd.Categorical(together[name], categories=list(levels))
-        else:
-            together[name] = together[name].astype(float)
-    ids = together.groupby(list(together), observed=True, sort=False).ngroup().to_numpy()
-    distinct = together.iloc[np.unique(ids, return_index=True)[1]].reset_index(drop=True)
-    return distinct, np.split(ids, np.cumsum([len(part) for part in parts])[:-1])
-
-
-def _labels(settings: pd.DataFrame) -> np.ndarray:
-    def show(value: object) -> str:
-        return f"{value:.12g}" if isinstance(value, float) else str(value)
-
-    rows = settings.astype(object).itertuples(index=False)
-    return np.array(
-        [
-            ", ".join(f"{name}={show(value)}" for name, value in zip(settings, row, strict=True))
-            for row in rows
-        ],
-        dtype=object,
-    )
-
-
-def _outcomes(table: Table, model: Formula, out_of: str | None) -> tuple[Floats, Floats | None]:
-    """Each row's outcome, NaN for a run not made; and any denominators."""
-    absent = [name for name in model.outcomes if table.find(name) is None]
-    if absent:
-        warnings.warn(
-            f"{table.name} has no column {absent[0]!r}, so it lists settings only.",
-            StudyWarning,
-            stacklevel=4,
-        )
-    if absent or not model.outcomes:
-        if out_of:
-            raise ValueError(
-                "out_of needs an outcome that counts successes, as in 'germinated ~ a + b'."
-            )
-        return np.full(len(table.cells), np.nan), None
-
-    columns = pd.DataFrame(
-        {name: outcome_column(table, name).to_numpy() for name in model.outcomes}
-    )
-    made = columns.notna().all(axis=1).to_numpy()
-    values = np.where(made, model.outcome_values(columns), np.nan)
-    rows = table.cells.index
-    if (broken := made & ~np.isfinite(values)).any():
-        raise table.error(
-            rows[broken.argmax()], model.outcomes[0], f"{model.outcome} is not finite."
-        )
-    if not out_of:
-        return values, None
-    trials = numbers(table, table.column(out_of)).to_numpy()
-    if (broken := made & ~((values >= 0) & (values <= trials) & (trials >= 1))).any():
-        at = broken.argmax()
-        raise table.error(
-            rows[at], out_of, f"{values[at]:g} out of {trials[at]:g} is not a count of successes."
-        )
-    return values / np.where(made, trials, 1), trials
-
-
-def _block_indicators(table: Table, blocks: list[str], made: np.ndarray) -> pd.DataFrame:
-    columns = pd.DataFrame(
-        {
-            name: feature(table, name, categorical=True).array[made].remove_unused_categories()
-            for name in blocks
-        },
-        index=range(made.sum()),
-    )
-    if not blocks:
-        return columns
-    check_size("The blocks", len(columns), int(columns.nunique().sum()))
-    indicators = pd.get_dummies(columns, prefix_sep="=", drop_first=True).astype(float)
-    return indicators - indicators.mean()
+    Some checkpoints know a study by these features.
+    """
+    with suppress(ValueError):
+        matrix = model.features(settings, settings).matrix
+        return matrix[arm_ids], matrix[target_ids]
+    return None

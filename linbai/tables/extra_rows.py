@@ -1,4 +1,4 @@
-"""Rows that are not runs: totals, averages and notes. Taken for runs, they would become arms."""
+"""Rows that are not runs: units, totals and notes. Taken for runs, they would become arms."""
 
 import re
 from collections.abc import Sequence
@@ -7,15 +7,19 @@ import numpy as np
 import pandas as pd
 
 from designs import Floats
-from linbai.tables.reader import Table
+from linbai.tables.cells import Table
+from linbai.tables.numeric import looks_numeric
+from linbai.tables.outcomes import is_no_result
 
 _WORD = r"(?P<sum>(sub-?)?totals?|sum|summe|gesamt)|mean|average|avg|moyenne|mittelwert"
 _SUMMARY = re.compile(rf"(^|\s)({_WORD})\b[^=]{{0,20}}$", re.I)
+_UNIT = re.compile(r"^[(\[]|[/%°µ]|^(deg ?[CF]|[mk]?[glms]|min|h|ppm)$", re.I)
 _FOOTER_ROWS = 6
 
 
 def refuse_extra_rows(table: Table, settings: Sequence[str], outcomes: Sequence[str]) -> None:
-    """Raise for the first row that looks like a summary or a note."""
+    """Raise for the first row that looks like units, a summary or a note."""
+    _refuse_units(table, outcomes)
     cells = table.cells.astype(object)
     in_settings = [table.find(name) for name in settings]
     blank = (cells.iloc[:, in_settings] == "").to_numpy()
@@ -60,6 +64,30 @@ def refuse_extra_rows(table: Table, settings: Sequence[str], outcomes: Sequence[
             "this is the sum of the rows above, so it looks like a totals row. Delete it.",
         )
     _refuse_trailing_note(table, cells, in_settings)
+
+
+def _refuse_units(table: Table, outcomes: Sequence[str]) -> None:
+    """A first row with no number in it, words above numbers, and no label that comes again."""
+    rows = table.cells.iloc[:1000, [table.find(name) for name in table.used]].astype(object)
+    worded = []
+    for name, (_, column) in zip(table.used, rows.items(), strict=True):
+        first, rest = column.iloc[0], column.iloc[1:]
+        if first == "" or is_no_result(first):
+            continue
+        if looks_numeric(first) or (rest == first).any():
+            return
+        if len(rest) > 1 and rest.map(looks_numeric).mean() > 0.8:
+            worded.append((name, first))
+    # One word among the settings may be a level, such as "control".
+    if len(worded) > 1 or any(
+        name in outcomes or _UNIT.search(str(first)) for name, first in worded
+    ):
+        raise table.error(
+            rows.index[0],
+            worded[0][0],
+            f"{worded[0][1]!r} looks like a row of units under the header. Delete the row or, if "
+            "it is a run, correct it.",
+        )
 
 
 def _refuse_trailing_note(table: Table, cells: pd.DataFrame, in_settings: list[int | None]) -> None:

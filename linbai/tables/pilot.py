@@ -1,27 +1,24 @@
-"""Fit a pilot's outcomes, and test the model against them."""
+"""A pilot's runs, and the fit to them."""
 
+import math
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from designs import Floats, orthonormal_columns
+from designs import Floats, Information, orthonormal_columns
 from linbai.inference.fit import Fit, fit_rows
-
-_MOST_TESTS = 60
-_LARGEST_TEST = 4e9  # rows × columns², about a second
+from linbai.tables.nuisance import Nuisance
 
 
 @dataclass(frozen=True, eq=False)
 class Pilot:
     """The runs that have an outcome, in the user's sign.
 
-    ``weights`` are relative precisions, 1 for a run like those to come. ``blocks`` has a centred
-    indicator column per level of the nuisance factors.
+    ``weights`` are relative precisions, 1 for a run like those to come. ``blocks`` has every column
+    that is fitted and set aside, centred: the blocks' indicators, and then the covariates.
     """
 
     settings: pd.DataFrame
@@ -29,38 +26,77 @@ class Pilot:
     outcomes: Floats
     weights: Floats
     blocks: Floats
+    nuisance: Nuisance | None = None
+    interacting: frozenset[frozenset[str]] = frozenset()  # pairs of settings that share a term
+
+    @classmethod
+    def of(
+        cls,
+        settings: pd.DataFrame,
+        features: Floats,
+        outcomes: Floats,
+        weights: Floats,
+        nuisance: Nuisance,
+        interacting: frozenset[frozenset[str]],
+    ) -> "Pilot":
+        """Covariates are scaled to the size of an indicator, so that their units cannot matter."""
+        covariates = nuisance.covariates / nuisance.covariates.abs().max()
+        columns = np.hstack([nuisance.indicators().to_numpy(float), covariates.to_numpy(float)])
+        return cls(settings, features, outcomes, weights, columns, nuisance, interacting)
+
+    @property
+    def covariates(self) -> list[str]:
+        """Their names."""
+        return list(self.nuisance.covariates) if self.nuisance else []
+
+    @property
+    def has_blocks(self) -> bool:
+        """Whether any of the columns set aside is a block's."""
+        return self.blocks.shape[1] > len(self.covariates)
 
     def fit(self) -> Fit:
         """θ, with the blocks set aside. Its standard errors are for a noise sd of 1."""
         return fit_rows(*self.information_rows())
 
-    def regression(self, extra: Floats | None = None) -> Any:
-        """statsmodels' analysis of variance, on columns whose units cannot hurt its accuracy."""
+    def residual_sd(self) -> float:
+        """By statsmodels, on columns whose units cannot hurt its accuracy."""
         from statsmodels.regression.linear_model import WLS
 
-        columns = np.hstack([self.features, self.blocks, *([] if extra is None else [extra])])
-        return WLS(self.outcomes, orthonormal_columns(columns), self.weights, hasconst=False).fit(
-            method="qr"
+        columns = orthonormal_columns(np.hstack([self.features, self.blocks]))
+        return math.sqrt(
+            WLS(self.outcomes, columns, self.weights, hasconst=False).fit(method="qr").scale
         )
 
-    def named_fit(self, names: list[str], block_names: list[str], outcome: str) -> Any:
-        """The same fit in the user's own columns, for reading."""
-        from statsmodels.regression.linear_model import OLS, WLS
+    def named_fit(self, names: list[str], outcome: str) -> Any:
+        """The same fit as statsmodels' results in the user's own columns, for reading."""
+        from statsmodels.regression import linear_model
 
-        columns = pd.DataFrame(
-            np.hstack([self.features, self.blocks]), columns=[*names, *block_names]
+        assert self.nuisance is not None
+        features = pd.DataFrame(self.features, columns=names)
+        columns = pd.concat(
+            [features, self.nuisance.indicators(), self.nuisance.covariates], axis=1
         )
         response = pd.Series(self.outcomes, name=outcome)
+        if (self.weights == 1).all():
+            model = linear_model.OLS(response, columns)
+        else:
+            model = linear_model.WLS(response, columns, self.weights)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*rank.deficient")  # settings are checked, not θ
-            return (
-                OLS(response, columns)
-                if (self.weights == 1).all()
-                else WLS(response, columns, self.weights)
-            ).fit()
+            results = model.fit()
+        information = Information.of(model.wexog, np.ones(len(response)))
+        if model.rank == information.rank:
+            return results
+        # statsmodels does not scale the columns, and so has lost one such as the cube of a year.
+        root = information.covariance_root()
+        model.pinv_wexog = root @ information.standardise(model.wexog).T
+        model.rank, model.normalized_cov_params = information.rank, root @ root.T
+        model.df_model, model.df_resid = model.rank - model.k_constant, model.nobs - model.rank
+        theta = information.coefficients(model.wexog, model.wendog)
+        return type(results)(type(results._results)(model, theta, model.normalized_cov_params))
 
     def information_rows(self, *, new_block: bool = False) -> tuple[Floats, Floats]:
-        """Features and outcomes with the blocks projected out and the weights multiplied in.
+        """Features and outcomes with the nuisance projected out and the weights multiplied in.
 
         For ``new_block``, the pilot's overall level goes too, since later runs will have their own.
         """
@@ -74,7 +110,7 @@ class Pilot:
         return both[:, :-1], both[:, -1]
 
     def without_blocks(self) -> Floats:
-        """The outcomes less their fitted block effects."""
+        """The outcomes less the fitted effects of blocks and covariates."""
         theta, root = self.fit().theta, np.sqrt(self.weights)
         effects = np.linalg.lstsq(
             self.blocks * root[:, None], (self.outcomes - self.features @ theta) * root
@@ -96,40 +132,3 @@ class Pilot:
                 var_weights=trials,
             ).fit()
         return float(fit.pearson_chi2 / fit.df_resid)
-
-    def lack_of_fit(self) -> pd.DataFrame:
-        """F tests of what the formula leaves out, with p-values adjusted for their number."""
-        fitted, rows = self.regression(), []
-        for name, extra in self._omissions():
-            if len(extra) * (extra.shape[1] + self.features.shape[1]) ** 2 > _LARGEST_TEST:
-                continue
-            larger = self.regression(extra)
-            if 0 < larger.df_resid < fitted.df_resid and larger.ssr > 1e-20 * fitted.uncentered_tss:
-                statistic, p_value, df = larger.compare_f_test(fitted)
-                rows.append((name, float(statistic), int(df), int(larger.df_resid), float(p_value)))
-        tests = pd.DataFrame(rows, columns=["omitted", "F", "df", "df_resid", "p_value"])
-        tests["p_adjusted"] = np.minimum(tests.p_value * len(tests), 1.0)
-        return tests.sort_values(["p_value", "F"], ascending=[True, False], ignore_index=True)
-
-    def _omissions(self) -> Iterator[tuple[str, Floats]]:
-        cells = self.settings.groupby(list(self.settings), observed=True).ngroup().to_numpy()
-        if cells.max() + 1 < len(cells) and len(cells) * cells.max() ** 2 < _LARGEST_TEST:
-            yield "any departure (against replicates)", np.eye(cells.max() + 1)[cells]
-        coded = {name: _coding(column) for name, column in self.settings.items()}
-        for name, column in self.settings.items():
-            if column.dtype != "category":
-                yield f"curvature in {name}", coded[name] ** 2
-        for first, second in islice(combinations(coded, 2), _MOST_TESTS):
-            left, right = coded[first], coded[second]
-            if len(left) * (left.shape[1] * right.shape[1]) ** 2 < _LARGEST_TEST:
-                yield (
-                    f"{first}:{second}",
-                    (left[:, :, None] * right[:, None, :]).reshape(len(left), -1),
-                )
-
-
-def _coding(column: pd.Series) -> Floats:
-    """Indicators for a factor; the centred values for a number."""
-    if column.dtype == "category":
-        return pd.get_dummies(column).to_numpy(float)
-    return (column - column.mean()).to_numpy(float)[:, None]

@@ -1,10 +1,10 @@
-"""Find a table in a file: its separator, its header and its rows. Cells are not yet interpreted."""
+"""Find a table in a file: its separator or sheet, its header and its rows."""
 
+import codecs
 import statistics
-import unicodedata
 import zipfile
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -13,60 +13,34 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from designs import MAX_ROWS
-from linbai.tables import formats
+from linbai.tables import delimited, workbook
+from linbai.tables.cells import Flagged, Rows, Table, clean, key, spellings, unknown_columns
 
 Source: TypeAlias = pd.DataFrame | str | PathLike[str]
 
 _HEADER_WITHIN = 100  # rows
+_MOST_CELLS = 100_000_000  # as many as the largest file could fill; one stray cell can imply more
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Raw cells under their headers: stripped text, numbers, or "" for a blank.
-
-    The index holds each row's name for messages: its number as a spreadsheet shows it.
-    """
-
-    name: str
-    cells: pd.DataFrame
-    separator: str | None = None  # "" for a workbook, and None for a DataFrame
-    used: tuple[str, ...] = ()
-
-    def find(self, column: str) -> int | None:
-        """The position of a column, whatever its letter case or spacing."""
-        headers = [str(header) for header in self.cells.columns]
-        exact = [at for at, header in enumerate(headers) if header == column]
-        found = exact or [at for at, header in enumerate(headers) if _key(header) == _key(column)]
-        if len(found) > 1:
-            raise ValueError(
-                f"{self.name} has {len(found)} columns named {column!r} (columns "
-                f"{' and '.join(str(at + 1) for at in found)}). Rename all but one."
-            )
-        return found[0] if found else None
-
-    def column(self, column: str) -> pd.Series:
-        """A column's cells."""
-        position = self.find(column)
-        if position is None:
-            raise _unknown_columns(self.name, [column], self.cells.columns)
-        return self.cells.iloc[:, position].rename(column)
-
-    def error(self, row: Any, column: Any, cause: str) -> ValueError:
-        """The error for one cell."""
-        return ValueError(f"{self.name}, row {row}, column {column!r}: {cause}")
-
-
-def read_table(source: Source, columns: Sequence[str], optional: Sequence[str] = ()) -> Table:
+def read_table(
+    source: Source,
+    columns: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+) -> Table:
     """Read a DataFrame, a delimited file or an .xlsx workbook.
 
     The header is the first row that, under some separator, holds all of ``columns``.
     """
     if isinstance(source, pd.DataFrame):
-        _check_rows("The table", len(source))
-        cells = source.apply(_clean_column) if len(source) else source
+        _refuse_sheet("this is a DataFrame", sheet)
+        _check_size("The table", *source.shape)
+        cells = source.apply(_clean_column) if source.size else source
         table = Table("The table", cells.rename(columns=lambda header: str(header).strip()))
     elif isinstance(source, str | PathLike):
-        table = _read_file(Path(source), columns, optional)
+        table = _read_file(Path(source), columns, optional, sheet, _checked_encoding(encoding))
     else:
         raise ValueError(
             f"table must be a DataFrame or a file's path, not a {type(source).__name__}."
@@ -74,104 +48,143 @@ def read_table(source: Source, columns: Sequence[str], optional: Sequence[str] =
 
     missing = [column for column in columns if table.find(column) is None]
     if missing:
-        raise _unknown_columns(table.name, missing, table.cells.columns)
-    used = [table.column(name) for name in [*columns, *optional] if table.find(name) is not None]
-    filled = pd.concat(used, axis=1).astype(object) != ""
+        raise unknown_columns(table.name, missing, table.cells.columns)
+    used = {name: at for name in [*columns, *optional] if (at := table.find(name)) is not None}
+    filled = (table.cells.astype(object) != "").to_numpy()
     # In a file, a row with nothing in the columns used is a note; in a wide table it may be a run.
-    others = (table.cells.astype(object) != "").sum(axis=1).to_numpy()
-    cells = table.cells[filled.any(axis=1).to_numpy() | (others > 1)]
-    if cells.empty:
+    is_run = filled[:, list(used.values()) or slice(None)].any(axis=1) | (filled.sum(axis=1) > 1)
+    if not is_run.any():
         raise ValueError(f"{table.name} has no rows under its header.")
-    return Table(table.name, cells, table.separator, tuple(str(column.name) for column in used))
+    notes = int((filled.any(axis=1) & ~is_run).sum())
+    return replace(
+        table, cells=table.cells[is_run], used=tuple(used), skipped=table.skipped + notes
+    )
 
 
-def _read_file(path: Path, columns: Sequence[str], optional: Sequence[str]) -> Table:
+def _read_file(
+    path: Path,
+    columns: Sequence[str],
+    optional: Sequence[str],
+    sheet: str | int | None,
+    encoding: str | None,
+) -> Table:
     if not path.is_file():
         raise ValueError(f"There is no file {path}.")
-    workbook = zipfile.is_zipfile(path)
-    readings = formats.sheets(path) if workbook else formats.splittings(path)
+    with path.open("rb") as file:
+        is_workbook = file.read(4) == b"PK\x03\x04" or zipfile.is_zipfile(file)
+    if is_workbook:
+        readings = _chosen(path, workbook.sheets(path), sheet)
+    else:
+        _refuse_sheet(f"{path} is text", sheet)
+        readings = delimited.splittings(path, encoding)
 
-    wanted, desired = {_key(name) for name in columns}, {_key(name) for name in optional}
+    wanted, desired = {key(name) for name in columns}, {key(name) for name in optional}
     matches, nearest = [], (0, 0, [""])
     for label, rows in readings.items():
         top = list(islice(rows, _HEADER_WITHIN))
+        widths = [len({key(cell) for cell in row} - {""}) for row in top]
         for at, row in enumerate(top):
-            keys = {_key(cell) for cell in row} - {""}
-            if wanted <= keys:
-                matches.append((len(desired & keys), len(keys), label, top, at))
+            keys = set().union(*map(spellings, row))
+            # With no column to look for, the header is the first of the fullest rows.
+            if wanted <= keys and (wanted or widths[at] == max(widths)):
+                matches.append((len(desired & keys), widths[at], label, top, at))
                 break
             if label != " " or len(wanted & keys) > 1:
                 nearest = max(
-                    nearest, (len(wanted & keys), len(keys), row), key=lambda near: near[:2]
+                    nearest, (len(wanted & keys), widths[at], row), key=lambda near: near[:2]
                 )
+    if not matches and not is_workbook and path.suffix.lower() == ".xlsx":
+        raise workbook.unreadable(path)
     if not matches:
-        present = nearest[2]
-        missing = [name for name in columns if _key(name) not in {_key(cell) for cell in present}]
-        raise _unknown_columns(str(path), missing, present)
-    if workbook and len(matches) > 1:
+        present = set().union(*map(spellings, nearest[2]))
+        missing = [name for name in columns if key(name) not in present]
+        raise unknown_columns(str(path), missing, nearest[2])
+    if is_workbook and len(matches) > 1:
         raise ValueError(
             f"{path} has these columns on several sheets "
-            f"({', '.join(match[2] for match in matches)}). "
-            "Save the sheet that you mean as a file of its own."
+            f"({', '.join(match[2] for match in matches)}). Choose one with sheet= (--sheet) or, "
+            "for candidates and targets, save it as a file of its own."
         )
     # Spaces separate only where nothing else does, and a title may happen to name every column.
     *_, label, top, at = max(
-        matches, key=lambda match: (match[2] != " ", match[0], match[1], match[2] != ",")
+        matches,
+        key=lambda match: (
+            match[2] != " " and (bool(wanted) or match[1] > 1),
+            match[0],
+            match[1],
+            match[2] != ",",
+        ),
     )
-    return _under_header(
-        str(path),
-        top[at],
-        at + 1,
-        [*top[at + 1 :], *islice(readings[label], MAX_ROWS + 1)],
-        "" if workbook else label,
-    )
+    body = [*top[at + 1 :], *islice(readings[label], MAX_ROWS + 1)]
+    return _under_header(str(path), top[at], at + 1, body, "" if is_workbook else label)
 
 
 def _under_header(
     name: str, header: list[Any], header_row: int, rows: list[list[Any]], separator: str
 ) -> Table:
-    _check_rows(name, len(rows))
-    width, body = len(header), {}
+    if not separator:  # a sheet's header ends at its last name, though its columns may go on
+        widest = max((len(row) for row in rows[:_HEADER_WITHIN]), default=0)
+        header = [str(cell) for cell in header] + [""] * min(widest - len(header), _HEADER_WITHIN)
+    elif delimited.has_row_names(header, rows, separator):
+        header = ["", *header]
+    _check_size(name, len(rows), len(header))
+    width, body, flags, repeats = len(header), {}, dict[tuple[int, bool], Any](), 0
     usual = statistics.mode([width, *(len(row) for row in rows if row)])
     for number, row in enumerate(rows, start=header_row + 1):
-        if separator and (cause := formats.misalignment(row, width, usual, separator)):
+        if separator and (cause := delimited.misalignment(row, width, usual, separator)):
             raise ValueError(f"{name}, row {number}: {cause}")
-        if any(cell != "" for cell in row) and row[:width] != header:  # joined files repeat it
-            body[number] = (row + [""] * width)[:width]
-    return Table(
-        name,
-        pd.DataFrame(
-            list(body.values()), index=list(body), columns=list(map(str, header)), dtype=object
-        ),
-        separator,
-    )
+        if not any(cell != "" for cell in row):
+            continue
+        row = (row + [""] * width)[:width]
+        flagged = {} if separator else {at: c for at, c in enumerate(row) if isinstance(c, Flagged)}
+        for at, cell in flagged.items():
+            row[at] = cell.value
+        if all(cell == header[at] or (cell == "" and flagged) for at, cell in enumerate(row)):
+            repeats += 1  # joined files repeat the header, and a merged one runs on
+            continue
+        body[number] = row
+        for at, cell in flagged.items():
+            flags.setdefault((at, cell.merged), number)
+    cells = pd.DataFrame(list(body.values()), index=list(body), columns=header, dtype=object)
+    return Table(name, cells, separator, skipped=repeats, flags=flags)
+
+
+def _chosen(path: Path, sheets: dict[str, Rows], sheet: str | int | None) -> dict[str, Rows]:
+    """The sheet of this name or, failing that, of this number from 1; all of them for None."""
+    if sheet is None:
+        return sheets
+    numbered = {str(number): title for number, title in enumerate(sheets, start=1)}
+    titles = numbered | {key(title): title for title in sheets if isinstance(sheet, str)}
+    if key(sheet) not in titles:
+        raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are: {', '.join(sheets)}.")
+    return {titles[key(sheet)]: sheets[titles[key(sheet)]]}
+
+
+def _refuse_sheet(what: str, sheet: str | int | None) -> None:
+    if sheet is not None:
+        raise ValueError(f"sheet (--sheet) applies only to a workbook, and {what}. Leave it out.")
+
+
+def _checked_encoding(encoding: str | None) -> str | None:
+    try:
+        return None if encoding is None else codecs.lookup(encoding).name
+    except (LookupError, TypeError, ValueError):
+        raise ValueError(
+            f"There is no encoding {encoding!r}. Give a name such as utf-8, cp1252 or cp932."
+        ) from None
 
 
 def _clean_column(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column if "" in column.cat.categories else column.cat.add_categories("").fillna("")
-    return column.astype(object).map(formats.clean).astype(object)
+    return column.astype(object).map(clean).astype(object)
 
 
-def _unknown_columns(name: str, missing: Sequence[str], headers: Iterable[Any]) -> ValueError:
-    present = [str(header) for header in headers if str(header)]
-    if not present:
-        return ValueError(f"{name} is empty: it needs a header row with {', '.join(missing)}.")
-    message = (
-        f"{name} has no column {' or '.join(map(repr, missing))}. "
-        f"Its columns are: {', '.join(header[:60] for header in present[:60])}."
-    )
-    awkward = [header for header in present if not header.replace(".", "_").isidentifier()]
-    if awkward:
-        example = next((h for h in awkward if any(_key(m) in _key(h) for m in missing)), awkward[0])
-        message += f" In a formula, put a name with spaces or units in backticks: `{example[:60]}`."
-    return ValueError(message)
-
-
-def _check_rows(name: str, rows: int) -> None:
+def _check_size(name: str, rows: int, columns: int) -> None:
     if rows > MAX_ROWS:
         raise ValueError(f"{name} has more rows than the size limit of {MAX_ROWS:,}.")
-
-
-def _key(header: Any) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(header)).split()).casefold()
+    if rows * columns > _MOST_CELLS:
+        raise ValueError(
+            f"{name} has {rows:,} rows of {columns:,} columns, past the size limit of "
+            f"{_MOST_CELLS:,} cells. Keep only the columns and rows that you need."
+        )

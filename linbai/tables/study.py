@@ -2,17 +2,29 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from designs import Floats, Ints, numerics
 from linbai.protocol.resampler import Resampler
-from linbai.support.text import Readable, number
+from linbai.support.text import Readable, number, paragraph
+from linbai.tables.diagnostics import Diagnostics, diagnose
+from linbai.tables.noise import Noise
 from linbai.tables.pilot import Pilot
 from theory.instance import Instance
 from theory.problem import Problem
+
+
+class Reading(NamedTuple):
+    """What reading the table showed, beyond its numbers."""
+
+    lines: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    denominator: str | None = None  # the name of the trials, for proportions
+    plain_shares: bool = False  # the outcomes lie from 0 to 1, and are not percentages
+    other_features: tuple[Floats, Floats] | None = None  # that a checkpoint may know the study by
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +64,7 @@ class Study(Readable):
     dispersion: float | None
     _pilot: Pilot | None = field(kw_only=True)
     _pilot_arms: Ints = field(kw_only=True)  # each pilot run's arm, or -1
+    _reading: Reading = field(default=Reading(), kw_only=True)
 
     @property
     def sign(self) -> int:
@@ -66,23 +79,49 @@ class Study(Readable):
     @property
     def has_blocks(self) -> bool:
         """Whether block effects were removed from the noise."""
-        return self._pilot is not None and self._pilot.blocks.size > 0
+        return self._pilot is not None and self._pilot.has_blocks
 
-    @cached_property
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """The numbers whose effects were removed from the noise."""
+        return tuple(self._pilot.covariates) if self._pilot else ()
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Every reason to doubt the model, or the way in which the table was read.
+
+        Where the model holds, those that come from tests appear in at most 5% of pilots together.
+        """
+        return (self._diagnostics.warnings if self._diagnostics else ()) + self._reading.doubts
+
+    @property
+    def untested(self) -> dict[str, str]:
+        """From each check of the model that could not be run to the reason."""
+        return dict(self._diagnostics.untested) if self._diagnostics else {}
+
+    @property
     def lack_of_fit(self) -> pd.DataFrame | None:
         """F tests for what the formula omits, strongest first; None without an outcome.
 
         It covers each two-way interaction, curvature in each numeric setting and, given
-        replicates, any departure at all. ``p_adjusted`` allows for the number of tests.
+        replicates, any departure at all. ``p_adjusted`` allows for every test made of this pilot.
         """
+        return self._diagnostics.lack_of_fit if self._diagnostics else None
+
+    @cached_property
+    def _diagnostics(self) -> Diagnostics | None:
+        problem = self.problem
+        noise = Noise(problem.noise_sd, problem.noise_df, self.trials_per_run, self.dispersion)
         with numerics():
-            return None if self._pilot is None else self._pilot.lack_of_fit()
+            return diagnose(self._pilot, noise) if self._pilot else None
 
     @numerics()
     def pilot_information(self, *, new_block: bool = False) -> Floats:
         """Rows whose Gram matrix is what the pilot knows of θ, in units of the noise."""
         has_intercept = self.terms.get(1) == "intercept"
-        return pilot_of(self).information_rows(new_block=new_block and has_intercept)[0]
+        return pilot_of(self).information_rows(
+            new_block=new_block and has_intercept and self.has_blocks
+        )[0]
 
     def require_instance(self) -> Instance:
         """The fitted instance, or an error that says why there is none."""
@@ -97,8 +136,8 @@ class Study(Readable):
     def replay(self, *, noise_sd: float = 0.0) -> tuple[Instance, Resampler]:
         """The table's own rows as a world to simulate in, with no model assumed.
 
-        The truth is each setting's average, and a run returns one of its rows at random (less any
-        block effect), plus Gaussian noise of ``noise_sd``.
+        The truth is each setting's average, and a run returns one of its rows at random (less the
+        effects of blocks and covariates), plus Gaussian noise of ``noise_sd``.
         """
         problem, counts = self.problem, self.pilot_counts
         if self._pilot is None or not counts.all() or problem.target_arms is None:
@@ -123,13 +162,27 @@ class Study(Readable):
         )
         lines = [
             f"{'Maximise' if self.goal == 'max' else 'Minimise'} {self.formula}",
+            *map(paragraph, self._reading.lines),
             f"{problem.n_arms:,} settings{targets}, {problem.rank} parameters, noise sd "
             f"{number(problem.noise_sd)} ({origin})",
         ]
         if self.instance is not None:
             mean = self.sign * self.instance.target_means[self.instance.best]
-            lines.append(f"Fitted best: {problem.labels[self.instance.best]} ({number(mean)})")
+            best = problem.labels[self.instance.best] + ", in a tie" * (not self.instance.min_gap)
+            lines.append(f"Fitted best: {best} ({number(mean)})")
+        if self._diagnostics and self.untested:
+            lines.append(paragraph(self._diagnostics.untested_text()))
         return "\n".join(lines)
+
+
+def reading_of(study: Study) -> Reading:
+    """What reading its table showed."""
+    return study._reading
+
+
+def passes_its_tests_of_fit(study: Study) -> bool:
+    """False if the pilot shows a term that the model leaves out."""
+    return study._diagnostics is None or study._diagnostics.fits
 
 
 def pilot_of(study: Study) -> Pilot:

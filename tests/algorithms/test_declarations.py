@@ -10,6 +10,7 @@ from lineup import BUILT_IN, LIVE_INSTANCE, finish
 import linbai as lb
 from linbai import algorithms as alg
 from linbai.questions import Best
+from linbai.support import codec
 
 PROBLEM = lb.Problem(np.eye(2), noise_sd=3)
 PROMISED_EPS = {
@@ -219,3 +220,62 @@ def test_a_numerical_failure_in_a_users_code_stays_theirs():
         lb.run(LIVE_INSTANCE, Singular())
     with pytest.raises(np.linalg.LinAlgError, match="your own code"):
         lb.run(LIVE_INSTANCE, alg.Static(9), rewards=lambda *_: np.linalg.inv(np.zeros((2, 2))))
+
+
+def test_a_subclass_with_its_own_run_inherits_no_promise(tmp_path):
+    class Hasty(alg.RAGE):
+        def run(self, problem, context):
+            yield lb.Batch(np.arange(4), 1)
+            context.recommend(0)
+
+        def conduct(self, unrelated):
+            raise AssertionError
+
+    experiment = lb.Experiment.create(tmp_path / "trial.jsonl", LIVE_INSTANCE, Hasty(0.01))
+    assert finish(experiment).status().reason == "Stopped: the method has made its last round."
+
+
+def test_gems_claims_nothing_on_stopping_since_it_may_have_given_up(tmp_path):
+    gems = alg.GEMSc(0.05, rounds=20, selection_budget=30)
+    experiment = lb.Experiment.create(tmp_path / "trial.jsonl", LIVE_INSTANCE, gems)
+    assert finish(experiment).status().reason == "Stopped: the method has made its last round."
+
+
+def test_a_wrapper_that_forwards_attributes_is_still_itself():
+    @dataclasses.dataclass(frozen=True)
+    class Forwarding:
+        budget: int
+        inner = alg.Static(9)
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+        def run(self, problem, context):
+            yield from alg.Static(self.budget).run(problem, context)
+
+    results = lb.sweep(LIVE_INSTANCE, {"it": Forwarding(20)}, budgets=[30, 300], trials=1)
+    assert results.samples.values.ravel().tolist() == [30, 300]
+
+
+def test_a_subclass_keeps_its_own_budget_and_settings():
+    @dataclasses.dataclass(frozen=True)
+    class Capped(alg.TrackConfidence):
+        budget: int = 5
+
+    with pytest.raises(ValueError, match="past its budget of 5"):
+        lb.run(LIVE_INSTANCE, Capped(0.05))
+    assert codec.encode(Capped(0.05))["settings"] == {"delta": 0.05, "eps": 0, "budget": 5}
+
+
+def test_a_plain_class_may_keep_a_cache(tmp_path):
+    class Caching:
+        def __init__(self):
+            self.cache = {}
+
+        def run(self, problem, context):
+            self.cache[3] = "seen"
+            yield lb.Batch(np.arange(4), 1)
+            context.recommend(3)
+
+    experiment = lb.Experiment.create(tmp_path / "trial.jsonl", LIVE_INSTANCE, Caching())
+    assert finish(experiment).recommendation == 3

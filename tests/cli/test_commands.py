@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import linbai as lb
-from linbai.cli.subjects import EXAMPLES
+from linbai.cli.examples import EXAMPLES
 
 TABLE = ("pilot.csv", "--formula", "y ~ variety + dose", "--maximize")
 
@@ -134,10 +134,20 @@ def test_a_whole_experiment(cli, options, method):
         (("start", "pilot.csv", *TABLE, "--budget", 9), "never overwritten"),
         (("start", "trial.jsonl", *TABLE), "either --budget"),
         (("status", "pilot.csv"), "not a linbai journal"),
+        (("plan", *TABLE, "--eps", 1e300), "too large"),
+        (("plan", *TABLE, "--eps", 1, "--noise-sd", 1e-300), "size limits"),
+        (("simulate", "--example", "soare", "-a", "RAGE(1e-320)"), "size limit"),
+        (("simulate", "--example", "soare", "-a", f"GSE({10**400})"), "whole number"),
+        (("complexity", "--instance", "huge.json"), "size limit"),
+        (("complexity", "--instance", "deep.json"), "nested too deeply"),
+        (("status", "deep.json"), "not a linbai journal"),
+        (("start", "trial.jsonl", *TABLE, "--budget", 10**8), "size limit"),
         (("next", "absent.jsonl"), "no journal"),
     ],
 )
 def test_bad_input_gets_one_message_and_status_2(cli, arguments, message):
+    Path("huge.json").write_text('{"arms": [[1, 0], [0, 1]], "theta": [1e308, -1e308]}')
+    Path("deep.json").write_text("[" * 100_000)
     result = cli(*arguments)
     assert (result.status, result.out, result.err.count("Error: ")) == (2, "", 1)
     assert message in result.err

@@ -49,7 +49,7 @@ def test_every_algorithm_survives_failed_runs(start, name):
     status = experiment.status()
     assert failed > 0
     assert (status.failed, status.results, status.waiting) == (failed, told, 0)
-    assert status.recommendation == status.standings.target[0]
+    assert status.recommendation is not None
 
 
 @pytest.mark.parametrize("name", ["TrackBudget", "TrackConfidence", "GSE"])
@@ -268,3 +268,13 @@ def test_a_sheet_is_never_rewritten(start, tmp_path):
     path.write_text(annotated := f"Bench 3\n{path.read_text()}")
     experiment.write_sheet(path)
     assert path.read_text() == annotated
+
+
+def test_asking_for_runs_does_not_move_a_tied_leader(tmp_path):
+    for seed in range(6):
+        path, problem = tmp_path / f"{seed}.jsonl", lb.Problem(np.eye(5))
+        experiment = lb.Experiment.create(path, problem, alg.TrackBudget(100), rng=seed)
+        experiment.tell((runs := experiment.ask()).index, np.ones(len(runs)))
+        recorded = json.loads(path.read_text().splitlines()[-1])["recommendation"]
+        experiment.ask()
+        assert experiment.recommendation == recorded

@@ -22,7 +22,10 @@ ENDINGS = json.loads((SAVED / "journals" / "endings.json").read_text())
 
 def reopened(name, folder):
     path = shutil.copy(SAVED / "journals" / f"{name}.jsonl", folder)
-    return lb.Experiment.open(path, algorithm=released.OWN.get(name))
+    algorithm = released.journals()[name][1]
+    return lb.Experiment.open(
+        path, algorithm=None if type(algorithm).__name__ in lb.algorithms.__all__ else algorithm
+    )
 
 
 def test_every_name_argument_flag_and_json_key_is_still_there(tmp_path):
@@ -49,7 +52,7 @@ def test_a_journal_goes_on_as_it_would_have(tmp_path, name):
     assert released.go_on(experiment, tell) == ENDINGS[name]
     assert experiment.path.read_bytes().startswith(before)
     # These never stop, or would take thousands of batches to.
-    if name.partition("-")[0] not in ("AdaptiveGEMS", "RobustGEMS", "LinGapE"):
+    if not name.startswith(("AdaptiveGEMS", "RobustGEMS", "LinGapE", "tied-Builder")):
         assert released.go_on(experiment, tell, 100)["done"]
 
 
@@ -85,7 +88,7 @@ def test_a_released_journal_still_states_its_promise(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:These algorithms are scored")
-@pytest.mark.parametrize("name", ["everyone", "tied", "study"])
+@pytest.mark.parametrize("name", ["everyone", "tied", "study", "polynomial"])
 def test_a_checkpoint_finishes_as_it_would_have(tmp_path, name):
     path = Path(shutil.copy(SAVED / "checkpoints" / f"{name}.jsonl", tmp_path))
     chunks = path.read_text().count("\n") - 1

@@ -52,6 +52,14 @@ class Wrapper:
         yield from self.inner.run(problem, context)
 
 
+@dataclasses.dataclass(frozen=True)
+class Builder:
+    """A user's algorithm that builds a built-in one as it runs."""
+
+    def run(self, problem, context):
+        yield from alg.LinGapE(0.05).run(problem, context)
+
+
 OWN = {"TwoDesigns": TwoDesigns(30), "Wrapper": Wrapper(alg.GSE(60))}
 
 
@@ -77,6 +85,7 @@ def journals():
             for name, algorithm in (BUILT_IN | OWN).items()
         },
         "tied-TrackBudget": (INDEPENDENT, alg.TrackBudget(101, batches=1), tell_ones, 0),
+        "tied-Builder": (INDEPENDENT, Builder(), tell_ones, 3),
         "failed-GSE": (INDEPENDENT, alg.GSE(60), tell_without_arm_0, 0),
         "failed-Static": (INDEPENDENT, alg.Static(20), tell_without_arm_0, 0),
         "failed-Static-finished": (INDEPENDENT, alg.Static(20), tell_without_arm_0, None),
@@ -108,6 +117,11 @@ def sweeps():
             "rewards": "bernoulli",
             **common,
             "trials": 20,
+        },
+        "polynomial": {
+            "instances": lb.from_table(PILOT[1:], "y ~ variety + poly(dose, 2)", goal="max"),
+            "algorithms": {"it": alg.Static(12, design="uniform")},
+            **common,
         },
         "study": {
             "instances": study,

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from designs import Floats, Information, Ints, NotEstimableError, as_positive
+from designs import Floats, Information, Ints, NotEstimableError, as_scale
 from theory.instance import Instance
 from theory.problem import Problem
 
@@ -22,7 +22,7 @@ class Margins(NamedTuple):
     """Linear claims about θ, ``rows @ θ + offsets >= 0``, that together make an answer right."""
 
     rows: Floats
-    offsets: Floats  # in the reward's units, with eps included
+    offsets: Floats  # in the reward's units: their value at eps = 0, plus eps
 
 
 class Question(ABC):
@@ -41,7 +41,7 @@ class Question(ABC):
     noun: ClassVar[str] = "a selection"
 
     def __post_init__(self) -> None:
-        vars(self)["eps"] = as_positive("eps", self.eps, or_zero=True)
+        vars(self)["eps"] = as_scale("eps", self.eps, or_zero=True)
 
     @abstractmethod
     def select(self, means: Floats, ranking: Ints) -> Ints:

@@ -1,0 +1,43 @@
+"""Refuse, before anything is written, an experiment whose batches could not be issued."""
+
+import numpy as np
+
+from designs import numerics
+from linbai.live.journal import State
+from linbai.protocol import Algorithm, Batch, Context, Observation, conduct_of
+from linbai.protocol.driver import Driver
+
+MAX_BATCH = 1_000_000  # runs
+
+_MOST_REHEARSED = 5000  # batches
+
+
+def check_batch(runs: int, remedy: str) -> None:
+    """Refuse a batch past the size limit."""
+    if runs > MAX_BATCH:
+        raise ValueError(
+            f"A batch would have {runs:,} runs, past the size limit of {MAX_BATCH:,} for a live "
+            f"experiment. {remedy}"
+        )
+
+
+@numerics()
+def check_budget(state: State, algorithm: Algorithm) -> None:
+    """Rehearse a large budget on pure noise, since its batches follow a schedule."""
+    conduct, problem, spent = conduct_of(algorithm), state.problem, len(state.run_arms)
+    if conduct.budget is None or conduct.budget - spent <= MAX_BATCH:
+        return
+    rng = np.random.default_rng(0)
+    context = Context(problem, rng, limit=conduct.budget, solver="newton")
+    if conduct.resumes_from_data:
+        context.history, context.spent = state.observations(), spent
+    driver, observation = Driver(algorithm, conduct, problem, context), None
+    for _ in range(_MOST_REHEARSED):
+        batch: Batch | None = driver.advance(observation)
+        if batch is None:
+            return
+        check_batch(batch.total, f"Choose a smaller budget than {conduct.budget:,}.")
+        sums = problem.outcome_model.sample(np.zeros(len(batch.counts)), batch.counts, rng)
+        squares = problem.outcome_model.sample_squares(0 * sums, batch.counts, sums, rng)
+        observation = Observation(batch.indices, batch.counts, sums, squares)
+        context.spent += batch.total

@@ -1,0 +1,87 @@
+"""Rows of raw cells from delimited text."""
+
+import csv
+import io
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+from bs4.dammit import UnicodeDammit
+
+from linbai.tables.cells import Rows, check_bytes, clean
+
+_SEPARATORS = ",;\t| "
+# After any byte-order mark, the first that fits. Statistical detectors garble short files.
+_USUAL_ENCODINGS = ["utf-8", "cp1252"]
+
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # a loss is reported as an error
+
+
+def splittings(path: Path, encoding: str | None) -> dict[str, Rows]:
+    """A text file's rows under each separator."""
+    check_bytes(path, path.stat().st_size)
+    allowed = [encoding] if encoding else _USUAL_ENCODINGS
+    result = UnicodeDammit(path.read_bytes(), user_encodings=allowed)
+    decoded = result.unicode_markup
+    if decoded is None or "\0" in decoded:
+        raise ValueError(
+            f"{path} is not text that linbai can read. Save it as CSV (UTF-8) or .xlsx, or name "
+            "its encoding (--encoding)."
+        )
+    if decoded and (
+        result.contains_replacement_characters or len(result.tried_encodings) > len(allowed)
+    ):
+        raise ValueError(
+            f"{path} cannot be decoded as {' or '.join(allowed)} without loss. Name its encoding "
+            "(such as --encoding cp932 for Japanese, or cp1251 for Cyrillic), or save it as CSV "
+            "(UTF-8)."
+        )
+
+    def rows(separator: str) -> Rows:
+        reader = csv.reader(
+            io.StringIO(decoded, newline=None), delimiter=separator, skipinitialspace=True
+        )
+        try:
+            for row in reader:
+                yield [clean(cell) for cell in row]
+        except csv.Error as error:
+            raise ValueError(
+                f"{path}, line {reader.line_num}: {error}. Is a quote left open?"
+            ) from None
+
+    return {separator: rows(separator) for separator in _SEPARATORS}
+
+
+def has_row_names(header: list[Any], rows: list[list[Any]], separator: str) -> bool:
+    """Whether each row starts with a number of its own that the header omits, as R writes them."""
+    body = [row for row in rows if any(row)]
+    return (
+        all(len(row) == len(header) + 1 and row[0].isdigit() for row in body)
+        and len({row[0] for row in body}) == len(body)
+        and any(row[-1] for row in body)
+        # Otherwise the extra cell could be the tail of a decimal comma.
+        and (separator != "," or any(re.fullmatch(r"-?\d*\.\d+", c) for row in body for c in row))
+    )
+
+
+def misalignment(row: list[Any], width: int, usual: int, separator: str) -> str | None:
+    """Why a row of delimited text may not line up with its header, if there is a reason."""
+    if any(cell.partition("\n")[2].count(separator) >= max(width - 1, 1) for cell in row):
+        return "a quote is opened and not closed, so it swallows the rows after it."
+    split_number = (
+        separator == ","
+        and len(row) > usual == width
+        and row[width - 1]
+        and re.search(r"(^|,)-?\d+,\d+,", ",".join(row))
+    )
+    if any(row[width:]) or split_number:
+        return (
+            f"it has {len(row)} cells, but the header has {width}. A cell that holds the separator "
+            "(such as a decimal comma) must be in quotes, and a column of row names needs a header."
+        )
+    if separator == " " and 1 < len(row) < min(width, usual):
+        return (
+            "it has too few cells, and with spaces as the separator it is unclear which is blank."
+        )
+    return None

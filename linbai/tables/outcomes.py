@@ -1,0 +1,125 @@
+"""A column of results, in a pilot or on a run sheet."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from designs import Floats
+from linbai.tables.cells import Table
+from linbai.tables.formula import Formula
+from linbai.tables.numeric import numbers, readings
+
+FAILED = ("failed", "fail")
+# What people and programs write for a result that is not in. "ND" and "none" may mean zero.
+_NO_RESULT = {
+    *("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "missing", "pending", "tbd"),
+    *(".", "*", "?", "-", "--", "---", "–", "—"),
+}
+_TRUE_FALSE = {"true": 1, "false": 0}
+_YES_NO = _TRUE_FALSE | {"yes": 1, "no": 0, "y": 1, "n": 0, "t": 1, "f": 0}
+
+
+class Outcomes(NamedTuple):
+    """A pilot's results: NaN for a run not made, and shares where there are ``trials``."""
+
+    values: Floats
+    trials: Floats | None
+    marks: list[str]  # the words that stood for a run not made
+    plain_shares: bool = False  # all from 0 to 1, and not written as percentages
+
+
+def is_no_result(cell: object) -> bool:
+    """Whether a cell says, in a word or a sign, that there is no result."""
+    return isinstance(cell, str) and cell.casefold() in _NO_RESULT
+
+
+def results(
+    table: Table, cells: pd.Series, hint: str, *, yes_no: bool = True, shares: bool = False
+) -> pd.Series:
+    """Finite floats, and NaN where there is no result. With ``shares``, 0.8% is 0.008."""
+    cells = cells.astype(object)
+    distinct = [cell for cell in cells.unique() if cell != ""]
+    meaning: dict[object, object] = {cell: "" for cell in distinct if is_no_result(cell)}
+    # A stray "no" or "n" among measurements is no zero.
+    if all(value in (0, 1) for cell in distinct for value, _ in readings(cell)):
+        words = _YES_NO if yes_no else _TRUE_FALSE
+        meaning |= {
+            cell: words[str(cell).lower()] for cell in distinct if str(cell).lower() in words
+        }
+    percent = [cell for cell in distinct if shares and is_percentage(cell)]
+    meaning |= {cell: cell.removesuffix("%").strip() for cell in percent}
+    read = pd.Series([meaning.get(cell, cell) for cell in cells], cells.index, object, cells.name)
+    return numbers(table, read, hint) / np.where(cells.isin(percent), 100, 1)
+
+
+def is_percentage(cell: object) -> bool:
+    """Whether a cell is a number with a per cent sign."""
+    return isinstance(cell, str) and cell.endswith("%") and bool(readings(cell))
+
+
+def read_outcomes(table: Table, model: Formula, out_of: str | None) -> Outcomes:
+    """The formula's left side on every row."""
+    absent = [name for name in model.outcomes if table.find(name) is None]
+    if absent:
+        table.doubts.append(f"{table.name} has no column {absent[0]!r}, so it lists settings only.")
+    if absent or not model.outcomes:
+        if out_of:
+            raise ValueError(
+                "out_of needs an outcome that counts successes, as in 'germinated ~ a + b'."
+            )
+        return Outcomes(np.full(len(table.cells), np.nan), None, [])
+    if out_of and model.trials:
+        raise ValueError("cbind gives the number of trials, so leave out_of (--out-of) out.")
+
+    raw = {
+        name: table.column(name, one_per_row=True).astype(object)
+        for name in [*model.outcomes, *([out_of] if out_of else [])]
+    }
+    hint = " Correct it, or leave the cell blank for a run not made."
+    columns = pd.DataFrame(
+        {
+            name: results(table, _failed_as_missing(cells), hint).to_numpy()
+            for name, cells in raw.items()
+        }
+    )
+    made = columns[model.outcomes].notna().all(axis=1).to_numpy()
+    unread = (raw[name][columns[name].isna().to_numpy()].unique() for name in model.outcomes)
+    marks = sorted({str(cell) for cells in unread for cell in cells} - {""})
+    percentages = [name for name, cells in raw.items() if any(map(is_percentage, cells.unique()))]
+    values, trials = model.outcome_values(columns[model.outcomes])
+    values = np.where(made, values, np.nan)
+    if (broken := made & ~(np.abs(values) < 1e100)).any():
+        row = table.cells.index[broken.argmax()]
+        raise table.error(
+            row, model.outcomes[0], f"{model.outcome} is not finite, or is too large."
+        )
+    if out_of:
+        trials = columns[out_of].to_numpy()
+    if trials is None:
+        shares = made.any() and not percentages and ((values >= 0) & (values <= 1))[made].all()
+        return Outcomes(values, None, marks, bool(shares))
+
+    if percentages:
+        raise ValueError(
+            f"{table.name}: column {percentages[0]!r} holds percentages, but successes and trials "
+            "must be counts. Give the counts, or leave out_of (--out-of) out."
+        )
+    possible = (values >= 0) & (values <= trials) & (trials >= 1)
+    if model.trials:  # two outcomes side by side would pass for counts
+        possible &= (values % 1 == 0) & (trials % 1 == 0)
+    if (broken := made & ~possible).any():
+        at = broken.argmax()
+        raise table.error(
+            table.cells.index[at],
+            out_of or model.outcomes[0],
+            f"{values[at]:g} out of {trials[at]:g} is not a count of successes.",
+        )
+    return Outcomes(values / np.where(made, trials, 1), trials, marks)
+
+
+def _failed_as_missing(cells: pd.Series) -> pd.Series:
+    """A pilot made of run sheets has their word for a run without a result."""
+    return cells.mask(
+        cells.isin([cell for cell in cells.unique() if str(cell).casefold() == FAILED[0]]), ""
+    )

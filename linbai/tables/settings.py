@@ -1,0 +1,143 @@
+"""The settings of a study: the pilot's own, the candidates and the targets."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from designs import check_size
+from linbai.tables.cells import Table, quoted
+from linbai.tables.extra_rows import refuse_extra_rows
+from linbai.tables.formula import Formula
+from linbai.tables.labels import first_code, labels, match_levels
+from linbai.tables.numeric import looks_numeric, numbers, without_rounding_twins
+from linbai.tables.reader import Source, read_table
+
+_ROUNDED_SHARES = 0.011  # three thirds typed as 0.33 still make a whole
+
+
+def read_settings(table: Table, model: Formula, like: pd.DataFrame | None = None) -> pd.DataFrame:
+    """The formula's columns, each as floats or a Categorical; in a second table, as in ``like``."""
+    columns = {}
+    for name in model.variables:
+        confirmed = name in model.categorical
+        if like is None:
+            as_labels = confirmed or _holds_labels(table, name)
+        else:
+            as_labels = like[name].dtype == "category"
+        column = labels(table, name, confirmed=confirmed) if as_labels else _amounts(table, name)
+        if as_labels and like is not None:
+            column = match_levels(table, column, like[name])
+        columns[name] = column.array
+    return pd.DataFrame(columns)
+
+
+def other_settings(
+    source: Source, own: pd.DataFrame, model: Formula, doubts: list[str], encoding: str | None
+) -> pd.DataFrame:
+    """The settings in a second table, or for "factorial" all combinations of the pilot's levels."""
+    parts, total = _mixture(own)
+    if is_factorial := isinstance(source, str) and source == "factorial":
+        levels = [column.drop_duplicates().sort_values() for _, column in own.items()]
+        check_size("The full factorial", math.prod(map(len, levels)), len(levels))
+        other = pd.MultiIndex.from_product(levels).to_frame(index=False)
+    else:
+        table = read_table(source, model.variables, encoding=encoding)
+        refuse_extra_rows(table, model.variables, model.outcomes)
+        other = read_settings(table, model, like=own)
+        doubts += table.doubts
+    apart = np.abs(other[parts].sum(axis=1) - total).to_numpy() > _ROUNDED_SHARES * total
+    if not (parts and apart.any()):
+        return other
+    cause = f"In every pilot row, {' + '.join(parts)} sums to {total:g}, as in a mixture."
+    if is_factorial and total in (1, 100):
+        doubts.append(
+            f"{cause} So the {apart.sum():,} combinations with another sum are left out of the "
+            "factorial. If they can be run, list them in a table."
+        )
+        return other[~apart]
+    doubts.append(
+        f"{cause} {apart.sum():,} of the candidates or targets have another sum, so the pilot says "
+        "nothing reliable of them. Leave them out, unless they can be run."
+    )
+    return other
+
+
+def distinct_settings(parts: list[pd.DataFrame]) -> tuple[pd.DataFrame, list[np.ndarray]]:
+    """The distinct rows of all the parts, and where each part's rows are among them."""
+    together = pd.concat([part.astype(object) for part in parts], ignore_index=True)
+    for name, column in parts[0].items():
+        if column.dtype == "category":
+            levels = dict.fromkeys(level for part in parts for level in part[name].cat.categories)
+            together[name] = pd.Categorical(together[name], categories=list(levels))
+        else:
+            together[name] = without_rounding_twins(together[name].astype(float))
+    ids = together.groupby(list(together), observed=True, sort=False).ngroup().to_numpy()
+    distinct = together.iloc[np.unique(ids, return_index=True)[1]].reset_index(drop=True)
+    return distinct, np.split(ids, np.cumsum([len(part) for part in parts])[:-1])
+
+
+def setting_labels(settings: pd.DataFrame) -> np.ndarray:
+    """Each row as "a=1, b=x"."""
+
+    def show(value: object) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 2**53 else f"{value:.12g}"
+
+    rows = settings.astype(object).itertuples(index=False)
+    return np.array(
+        [
+            ", ".join(f"{name}={show(value)}" for name, value in zip(settings, row, strict=True))
+            for row in rows
+        ],
+        dtype=object,
+    )
+
+
+def numeric_columns(settings: pd.DataFrame) -> list[str]:
+    """The names of the settings that are numbers."""
+    return [str(name) for name, column in settings.items() if column.dtype != "category"]
+
+
+def _holds_labels(table: Table, name: str) -> bool:
+    cells = table.column(name)
+    given = cells[cells != ""]
+    if isinstance(cells.dtype, pd.CategoricalDtype) or given.empty:
+        return True
+    if given.map({cell: looks_numeric(cell) for cell in given.unique()}).astype(bool).mean() < 0.5:
+        return True
+    if code := first_code(given):
+        table.doubts.append(
+            f"Column {name!r} has codes such as {code!r}, so it is read as labels and not as "
+            f"numbers. Write C({quoted(name)}) to confirm that."
+        )
+    return code is not None
+
+
+def _amounts(table: Table, name: str) -> pd.Series:
+    hint = f" Correct it or, if the column holds labels, write C({quoted(name)})."
+    values = numbers(table, table.column(name).astype(object), hint)
+    if values.isna().any():
+        raise table.error(
+            values.index[values.isna().argmax()],
+            name,
+            "a numeric setting is blank. Fill it in or delete the row.",
+        )
+    return without_rounding_twins(values + 0.0)  # -0.0 is the same setting as 0.0
+
+
+def _mixture(settings: pd.DataFrame) -> tuple[list[str], float]:
+    """Amounts that have the same sum in every row, and that sum; no names if there are none."""
+    rows = settings[numeric_columns(settings)].drop_duplicates()
+    rows = rows.loc[:, (rows.min() >= 0) & (rows.nunique() > 1)]
+    if rows.shape[1] >= 2:
+        shares = np.linalg.lstsq((rows / rows.max()).to_numpy(), np.ones(len(rows)))[0]
+        parts = list(rows.columns[shares > 4 * _ROUNDED_SHARES])
+        for chosen in (list(rows.columns), parts):
+            sums = rows[chosen].sum(axis=1)
+            # A sum is also steady when its parts hardly vary, as with temperatures in kelvin.
+            widest = np.ptp(rows[chosen].to_numpy(), axis=0).max(initial=0)
+            if len(chosen) >= 2 and np.ptp(sums) <= min(_ROUNDED_SHARES * sums.max(), widest / 10):
+                return chosen, float(f"{sums.max():.3g}")
+    return [], 0.0

@@ -1,0 +1,119 @@
+"""Read-only folders, other users' lock files, editors and full disks."""
+
+import errno
+import os
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from lineup import LIVE_INSTANCE, finish, outcomes
+
+import linbai as lb
+from linbai.support import storage
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX permissions and limits")
+
+
+def create(path, budget=20):
+    return lb.Experiment.create(path, LIVE_INSTANCE, lb.algorithms.TrackBudget(budget), rng=0)
+
+
+@contextmanager
+def without_privileges():
+    """Permissions do not bind root."""
+    user = os.geteuid()
+    os.seteuid(user or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+
+
+@pytest.fixture
+def shared_folder():
+    with tempfile.TemporaryDirectory() as folder:
+        # Everything is imported first, since the other user may not be able to read the code.
+        finish(create(Path(folder, "warm-up.jsonl"))).status()
+        yield Path(folder)
+        Path(folder).chmod(0o700)
+
+
+@posix_only
+def test_a_read_only_journal_can_be_read(shared_folder):
+    experiment = create(shared_folder / "trial.jsonl")
+    experiment.tell((runs := experiment.ask()).index, outcomes(runs))
+    expected = str(experiment.status())
+    # Without its last line, the next step is still to be decided.
+    experiment.path.write_text("".join(experiment.path.read_text().splitlines(keepends=True)[:-1]))
+    for lock in shared_folder.glob("*.lock"):
+        lock.unlink()
+    experiment.path.chmod(0o444)
+    shared_folder.chmod(0o555)
+    with without_privileges():
+        reader = lb.Experiment.open(experiment.path)
+        assert str(reader.status()) == expected
+        with pytest.raises(PermissionError, match=r"trial\.jsonl"):
+            reader.ask()
+    experiment.path.chmod(0o644)
+    assert finish(reader).done
+    assert lb.Experiment.open(experiment.path).done
+
+
+@posix_only
+def test_a_colleague_can_write_past_a_lock_file_that_is_not_theirs(shared_folder):
+    experiment = create(shared_folder / "trial.jsonl")
+    (lock := Path(f"{experiment.path}.lock")).touch()
+    for path, mode in [(lock, 0o444), (experiment.path, 0o666), (shared_folder, 0o777)]:
+        path.chmod(mode)
+    with without_privileges():
+        assert finish(lb.Experiment.open(experiment.path)).done
+        with storage.locked(experiment.path), pytest.raises(ValueError, match="in use"):  # noqa: SIM117
+            with storage.locked(experiment.path, wait=0.05):
+                pass
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n\r\n", "  "])
+def test_blank_lines_after_a_journal_are_no_damage(tmp_path, recwarn, ending):
+    experiment = create(tmp_path / "trial.jsonl")
+    experiment.path.write_bytes(experiment.path.read_bytes() + ending.encode())
+    assert finish(lb.Experiment.open(experiment.path)).done
+    assert len(lb.Experiment.open(experiment.path).observations()) == 20
+    assert not recwarn.list
+
+
+@posix_only
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_full_disk_names_the_file_and_leaves_no_part_of_it(tmp_path, suffix):
+    import resource
+
+    experiment = create(tmp_path / "trial.jsonl", 2000)
+    runs, before = experiment.ask(), experiment.path.read_bytes()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for room, write, name in [
+        (len(before) + 9, lambda: experiment.tell(runs.index, outcomes(runs)), "trial.jsonl"),
+        (2000, lambda: experiment.write_sheet(tmp_path / f"sheet.{suffix}"), f"sheet.{suffix}"),
+    ]:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            with pytest.raises(OSError, match=name) as failure:
+                write()
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert failure.value.errno == errno.EFBIG
+    assert experiment.path.read_bytes() == before
+    assert {path.name for path in tmp_path.iterdir()} <= {"trial.jsonl", "trial.jsonl.lock"}
+
+
+@pytest.mark.parametrize("budget", [5_000_000, 100_000_000])
+def test_a_budget_whose_batches_could_not_be_issued_is_never_written(tmp_path, budget):
+    with pytest.raises(ValueError, match="size limit of 1,000,000"):
+        create(tmp_path / "huge.jsonl", budget)
+    assert not list(tmp_path.iterdir())
+    experiment = finish(create(tmp_path / "trial.jsonl"))
+    before = experiment.path.read_bytes()
+    with pytest.raises(ValueError, match="smaller budget"):
+        experiment.raise_budget(budget)
+    assert experiment.path.read_bytes() == before
+    experiment.raise_budget(2_000_000)  # its largest batch is a third of that
+    assert not experiment.done
