@@ -251,7 +251,7 @@ def _doubling_samples(
     for loop in range(1, loops + 1):
         loop_delta = delta / ((4 if eps else 2) * loop**3)
         for i in range(1, loop + 1):
-            union = math.log(len(instance.gaps) ** 2 * base ** (2 * i) / loop_delta)
+            union = 2 * math.log(len(instance.gaps) * base**i) - math.log(loop_delta)
             total += base**i * ((8 if eps else 2) * (1 + zeta) * base ** (loop - i) * union + 1)
         if eps:
             total += loop * math.ceil(8 * math.log(2 / loop_delta) / resolution**2)

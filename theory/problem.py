@@ -14,6 +14,8 @@ from designs.checks import Floats, Ints, as_count, as_matrix, as_positive, as_sc
 from designs.whitening import whiten
 from theory.outcomes import Gaussian, OutcomeModel
 
+_LEAST_DF = 0.5  # with fewer, the noise's plausible range does not fit in floating point
+
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Problem:
@@ -77,6 +79,9 @@ class Problem:
         else:
             arm_names = names
 
+        if noise_df is not None and as_positive("noise_df", noise_df) < _LEAST_DF:
+            raise ValueError(f"noise_df must be at least {_LEAST_DF}, not {noise_df!r}.")
+
         whitening = whiten(matrix)
         outside = np.flatnonzero(whitening.outside(choices - choices[0]))
         if separate and len(outside):
@@ -89,7 +94,7 @@ class Problem:
             arms=matrix,
             targets=choices,
             noise_sd=as_scale("noise_sd", noise_sd),
-            noise_df=None if noise_df is None else as_positive("noise_df", noise_df),
+            noise_df=None if noise_df is None else float(noise_df),
             dims=tuple(sorted({*checked_dims(dims, dim), dim})),
             labels=names,
             arm_labels=arm_names,

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from designs import MAX_RUNS, as_count, as_positive
+from designs import MAX_RUNS, as_count, as_scale
 from linbai.algorithms.answering import FAIR_RANKING
 from linbai.algorithms.base import FixedConfidence, checked_zeta
 from linbai.algorithms.elimination import Survivors
@@ -114,7 +114,7 @@ class RobustGEMS(FixedConfidence):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(
-            eps=as_positive("eps", self.eps),
+            eps=as_scale("eps", self.eps),
             base=as_count("base", self.base, least=2, most=16),
             zeta=checked_zeta(self.zeta),
         )

@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
 
-from designs import Ints, as_count, as_positive, as_probability
+from designs import Ints, as_count, as_positive, as_probability, as_scale
 from linbai.protocol import Conduct, Context, Promise
 from linbai.protocol.conduct import question_from_eps
 from linbai.support import codec
@@ -141,6 +141,6 @@ def checked_eps(question: Question | None, eps: float) -> float:
 
 def checked_zeta(zeta: float) -> float:
     """ζ, the loss allowed to rounding. Eq. 3 holds for efficient apportionment up to 1."""
-    if as_positive("zeta", zeta) > 1:
+    if as_scale("zeta", zeta) > 1:
         raise ValueError(f"zeta must be above 0 and at most 1, not {zeta}.")
     return float(zeta)

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from designs import Floats, as_positive
+from designs import Floats, as_scale
 from linbai.algorithms.base import FixedBudget
 from linbai.inference.priors import RunningRidge
 from linbai.protocol import Batch, Context, Observation, Steps, ties
@@ -52,11 +52,11 @@ class BayesGap(FixedBudget):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(eps=as_positive("eps", self.eps, or_zero=True))
-        self._set(growth=as_positive("growth", self.growth, or_zero=True))
+        self._set(eps=as_scale("eps", self.eps, or_zero=True))
+        self._set(growth=as_scale("growth", self.growth, or_zero=True))
         for name in ("hardness", "prior_sd"):
             if getattr(self, name) is not None:
-                self._set(**{name: as_positive(name, getattr(self, name))})
+                self._set(**{name: as_scale(name, getattr(self, name))})
 
     def _question(self) -> Best:
         return Best(self.eps)

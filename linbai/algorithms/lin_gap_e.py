@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from designs import as_positive, squared_norms
+from designs import as_scale, squared_norms
 from linbai.algorithms.answering import FAIR_RANKING
 from linbai.algorithms.base import FixedConfidence
 from linbai.inference.fit import standardise
@@ -54,12 +54,12 @@ class LinGapE(FixedConfidence):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(
-            eps=as_positive("eps", self.eps, or_zero=True),
-            ridge=as_positive("ridge", self.ridge),
-            growth=as_positive("growth", self.growth, or_zero=True),
+            eps=as_scale("eps", self.eps, or_zero=True),
+            ridge=as_scale("ridge", self.ridge),
+            growth=as_scale("growth", self.growth, or_zero=True),
         )
         if self.theta_bound is not None:
-            self._set(theta_bound=as_positive("theta_bound", self.theta_bound))
+            self._set(theta_bound=as_scale("theta_bound", self.theta_bound))
 
     def _question(self) -> Best:
         return Best(self.eps)

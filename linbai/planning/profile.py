@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import xarray as xr
 
-from designs import as_positive, numerics
+from designs import as_scale, numerics
 from linbai.support.progress import tracked
 from linbai.tables.study import Study
 from theory.instance import Instance, require_instance
@@ -56,7 +56,7 @@ def complexity(
         subject.require_instance() if isinstance(subject, Study) else require_instance(subject)
     )
     chosen = checked_dims(instance.dims if dims is None else dims, instance.dim)
-    eps = as_positive("eps", 0.0 if eps is None else eps, or_zero=True)
+    eps = as_scale("eps", 0.0 if eps is None else eps, or_zero=True)
     dataset = profile(
         instance, tracked(chosen, "Solving each model", len(chosen), progress), eps, solver, tol
     )

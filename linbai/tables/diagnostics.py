@@ -107,7 +107,7 @@ def _omissions(pilot: Pilot, cells: Cells) -> Iterator[tuple[str, Gain | str]]:
             if (result := cells.test(term)) != CONFOUNDED:
                 yield label, result
     for first, second in combinations(coded, 2):
-        result: Gain | str = CONFOUNDED if is_saturated else TOO_LARGE
+        result = CONFOUNDED if is_saturated else TOO_LARGE
         if not (is_saturated or cells.exhausted):
             result = cells.test(coded[first].times(coded[second]))
         is_modelled = frozenset((first, second)) in pilot.interacting

@@ -138,6 +138,8 @@ def test_a_whole_experiment(cli, options, method):
         (("plan", *TABLE, "--eps", 1, "--noise-sd", 1e-300), "size limits"),
         (("simulate", "--example", "soare", "-a", "RAGE(1e-320)"), "size limit"),
         (("simulate", "--example", "soare", "-a", f"GSE({10**400})"), "whole number"),
+        (("simulate", "--example", "soare", "-a", "RAGE(zeta=5e-324)"), "size limits"),
+        (("complexity", *TABLE, "--eps", 5e-324), "size limits"),
         (("complexity", "--instance", "huge.json"), "size limit"),
         (("complexity", "--instance", "deep.json"), "nested too deeply"),
         (("status", "deep.json"), "not a linbai journal"),

@@ -151,3 +151,10 @@ def test_buchwald_hartwig(data):
 def test_bad_input_names_its_cause(options, message):
     with pytest.raises(ValueError, match=message):
         lb.plan(lb.Problem(np.eye(3)), **options)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("noise_sd", [1e-90, 1e90, 1e140])
+def test_gaps_far_from_the_noise_change_no_guarantee(noise_sd):
+    instance = lb.Instance(np.eye(2), [1, 0], noise_sd=noise_sd)
+    assert lb.plan(instance, eps=noise_sd / 2).guaranteed_budget == 44

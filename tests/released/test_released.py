@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import released
 import xarray as xr
@@ -118,6 +119,7 @@ def test_a_checkpoint_of_the_command_line_with_eps_finishes(cli, tmp_path):
     ]
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="pandas cannot read the pickles of a later pandas")
 def test_pickled_results_open_and_work():
     stored, fresh = pickle.loads((SAVED / "results.pickle").read_bytes()), released.results()
     assert stored["algorithms"] == {name: BUILT_IN[name] for name in stored["algorithms"]}

@@ -2,6 +2,7 @@
 
 import decimal
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -85,7 +86,6 @@ def test_what_is_ambiguous_names_its_cause_and_remedy(fault, name, formula, opti
         ("ab_totals.csv", "sales ~ page", {"out_of": "visits", "noise_sd": 0.5}, "10,000 times"),
     ],
 )
-@pytest.mark.filterwarnings("always::linbai.StudyWarning")
 def test_a_studys_warnings_reach_everyone(fault, cli, tmp_path, name, formula, options, message):
     with pytest.warns(lb.StudyWarning) as caught:
         study = fault(name, formula, **options)
@@ -101,7 +101,8 @@ def test_a_studys_warnings_reach_everyone(fault, cli, tmp_path, name, formula, o
         for one in np.atleast_1d(value)
     ]
     table = (fault.folder / name, "--formula", formula, "--maximize", *flags)
-    result = cli("start", "trial.jsonl", *table, "--budget", 99)
+    with warnings.catch_warnings(action="always", category=lb.StudyWarning):
+        result = cli("start", "trial.jsonl", *table, "--budget", 99)
     assert result.err.count("Warning: ") == len(study.warnings)
     assert lb.Experiment.open(tmp_path / "trial.jsonl").status().warnings == study.warnings
 
@@ -149,7 +150,7 @@ def test_a_mixtures_factorial_keeps_its_sum(fault):
     )
     study = lb.from_table(table, "y ~ 0 + a + b + c + heat", goal="max", candidates="factorial")
     assert "a + b + c sums to 100" in " ".join(study.warnings)
-    assert study.problem.n_arms == 2 * 7
+    assert study.problem.n_arms == 2 * 5  # at each heat, only the pilot's own blends sum to 100
 
 
 def test_the_named_fit_survives_a_cubic_in_the_year(fault):
