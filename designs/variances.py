@@ -19,7 +19,6 @@ class Variances:
     """
 
     def __init__(self, arms: Floats, rows: Floats, *, pairs: bool, made: Floats) -> None:
-        self.n_rows = len(rows)
         self._n_arms, self._made = len(arms), np.ones(len(made))
         self._program = precondition(
             np.vstack([arms, made]), Pairs(rows - rows[0]) if pairs else Listed(rows)
@@ -49,21 +48,23 @@ class Variances:
         widest = math.sqrt(program.directions.worst(root, 1)[1][0])
         return program.directions.rows @ root / widest, widest * program.length
 
-    def rough_coordinates(self, counts: Floats) -> tuple[Floats, Floats]:
-        """The arms, and a multiple of the rows, where these positive counts give information I."""
-        root = self._rough_root(counts)
-        return self._program.arms[: self._n_arms] @ root, self._program.directions.rows @ root
+    @property
+    def coordinates(self) -> tuple[Floats, Floats]:
+        """The arms, and a multiple of the rows, in the well-scaled basis of `rough_root`."""
+        return self._program.arms[: self._n_arms], self._program.directions.rows
+
+    def rough_root(self, counts: Floats) -> Floats:
+        """F with F·Fᵀ the inverse information of these positive counts; quick, for a search."""
+        return quick_inverse_root(self._program.arms, np.r_[counts, self._made])
 
     def matched_runs(self, weights: Floats, n: int) -> Ints:
         """``n`` whole runs whose information is close to that of the weights."""
-        arms = self._program.arms[: self._n_arms]
-        return match_information(arms, weights, n, self._rough_root(n * weights + 1e-9))
+        return match_information(
+            self.coordinates[0], weights, n, self.rough_root(n * weights + 1e-9)
+        )
 
     def exchanged_runs(self, weights: Floats, n: int) -> Ints | None:
         """As `Design.round`; None beside runs already made, or with fewer runs than the rank."""
         if len(self._made) or n < self.rank:
             return None
         return round_design(self._program, weights, self.largest(weights), n)
-
-    def _rough_root(self, counts: Floats) -> Floats:
-        return quick_inverse_root(self._program.arms, np.r_[counts, self._made])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.linalg import lapack
 
 from designs.checks import Floats
@@ -15,6 +16,7 @@ RANK_CUT = 1e-13  # singular values below this share of the largest are rounding
 _DOUBTFUL = (1e-14, 1e-11)
 _SPAN_TOLERANCE = 1e-9
 _WELL_CONDITIONED = 1e3
+_SPARSE = 20  # entries for each one that is not zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,11 @@ class Whitening:
         if self.condition <= _WELL_CONDITIONED:
             return scaled @ self.basis
         # The product cancels about log10(condition) digits; extended precision gives three back.
-        return (scaled.astype(np.longdouble) @ self.basis).astype(float)
+        extended = scaled.astype(np.longdouble)
+        # It has no BLAS, so the zeros of a factor with many levels are worth skipping.
+        if scaled.ndim == 2 and _SPARSE * np.count_nonzero(scaled) < scaled.size:
+            return (sparse.csr_array(extended) @ self.basis.astype(np.longdouble)).astype(float)
+        return (extended @ self.basis).astype(float)
 
     def restore(self, coefficients: Floats) -> Floats:
         """Coefficient vectors u in the user's coordinates, such that x·u is unchanged."""

@@ -21,14 +21,15 @@ def minimise_shortfall(
 
     ``budget`` matters only beside runs already made.
     """
-    n_arms, n_targets = len(start), shortfall.variances.n_rows
+    arms, targets = shortfall.variances.coordinates
+    n_arms, n_targets, targets = len(arms), len(targets), targets - targets.mean(axis=0)
     count = int(np.clip(_ENTRIES_PER_STEP / n_targets, 200, 8000))
     tail = 2 * min(max(shortfall.delta, 0.015), 0.25)  # the draws around the quantile and beyond
     weights, average = start.copy(), np.zeros(n_arms)
     attention = np.full(n_targets, 1 / n_targets)  # on the targets that are hardest as z*
     for step in range(_STEPS):
-        arms, points = shortfall.variances.rough_coordinates(weights * budget)
-        points -= points.mean(axis=0)
+        root = shortfall.variances.rough_root(weights * budget)
+        points = targets @ root
         points = (points / np.sqrt(squared_norms(points).max())).astype(np.float32)
         draws = rng.standard_normal((count, points.shape[1]), dtype=np.float32)
         values = draws @ points.T
@@ -42,7 +43,7 @@ def minimise_shortfall(
         slope = (
             points[winners] * (beyond @ share)[:, None] - beyond @ (points * share[:, None])
         ).T @ draws
-        scores = np.einsum("ij,ij->i", arms @ slope, arms)
+        scores = np.einsum("ij,ij->i", arms @ (root @ slope @ root.T), arms)
         pace = min(1.0, 30 / (step + 1))
         weights *= np.clip(scores / (weights @ np.abs(scores)), 0.3, 3) ** (0.7 * pace)
         weights = weights / weights.sum() + 1e-9 / n_arms

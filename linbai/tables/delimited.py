@@ -22,8 +22,8 @@ def splittings(path: Path, encoding: str | None) -> dict[str, Rows]:
     """A text file's rows under each separator."""
     check_bytes(path, path.stat().st_size)
     allowed = [encoding] if encoding else _USUAL_ENCODINGS
-    result = UnicodeDammit(path.read_bytes(), user_encodings=allowed)
-    decoded = result.unicode_markup
+    result = UnicodeDammit(content := path.read_bytes(), user_encodings=allowed)
+    decoded = result.unicode_markup if content else ""
     if decoded is None or "\0" in decoded:
         raise ValueError(
             f"{path} is not text that linbai can read. Save it as CSV (UTF-8) or .xlsx, or name "
