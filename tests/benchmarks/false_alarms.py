@@ -34,6 +34,6 @@ if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parents[1] / "support"))
     from sound_tables import LAYOUTS
 
-    count = int(sys.argv[1]) if sys.argv[1:] else 2000
+    count = int(sys.argv[1]) if sys.argv[1:] else 200
     rows = Parallel(-1)(delayed(rate)(layout, count) for layout in LAYOUTS)
     print(tabulate(rows, ["Layout", "Tables with a warning"], tablefmt="github"))
