@@ -45,6 +45,12 @@ class Information:
         """Which rows y have an estimate of y·θ."""
         return ~self.whitening.outside(rows) if self.whitening else np.ones(len(rows), dtype=bool)
 
+    def blind_directions(self) -> Floats:
+        """Columns that span the changes in θ which no run would notice."""
+        if self.whitening is None:
+            return np.zeros((self.dim, 0))
+        return self.whitening.null_space / self.whitening.column_scale[:, None]
+
     def standardise(self, rows: Floats) -> Floats:
         """The rows in coordinates where length is the standard error."""
         return (self.whitening.apply(rows) if self.whitening else rows) @ self.root

@@ -1,9 +1,11 @@
 from . import algorithms, bounds, instances, plots, questions
+from .analysis.finished import analyze
+from .analysis.result import Analysis
 from .inference.fit import Fit, fit
 from .live.experiment import Experiment
 from .live.status import Status
 from .planning.planner import plan
-from .planning.profile import complexity
+from .planning.profile import characteristic_time, complexity
 from .planning.result import Plan
 from .protocol.conduct import Conduct
 from .protocol.context import Context
@@ -52,6 +54,7 @@ __version__: str
 
 __all__ = [
     "CLAIMS",
+    "Analysis",
     "Batch",
     "Certificate",
     "CertificationError",
@@ -83,7 +86,9 @@ __all__ = [
     "TieError",
     "Verification",
     "algorithms",
+    "analyze",
     "bounds",
+    "characteristic_time",
     "check_algorithm",
     "complexity",
     "evaluate_design",

@@ -11,7 +11,7 @@ from designs.checks import Floats, as_count, as_positive
 from theory.instance import Instance, require_instance
 from theory.problem import Problem
 
-_SMALLEST_GAP = 1e-100  # noise units, so that ρ* fits in floating point
+SMALLEST_GAP = 1e-100  # noise units, so that ρ* fits in floating point
 
 
 class TieError(ValueError):
@@ -102,7 +102,7 @@ def hardness(instance: Instance) -> Hardness:
     >>> hardness(Instance(np.eye(3), [1, 0.5, 0]))
     Hardness(h1_lin=9.0, h2_lin=8.0, h1=9.0, h2=8.0)
     """
-    if require_instance(instance).min_gap < _SMALLEST_GAP * instance.noise_sd:
+    if require_instance(instance).min_gap < SMALLEST_GAP * instance.noise_sd:
         return Hardness(math.inf, math.inf, math.inf, math.inf)
     terms = (instance.noise_sd / np.maximum(np.sort(instance.gaps), instance.min_gap)) ** 2
     ranked = terms * np.arange(1, len(terms) + 1)
@@ -127,7 +127,7 @@ def design_for_gaps(
     """The design for the directions σ·ψ_d(z* − z)/gap_z, over z ≠ z*."""
     d = checked_dim(d, instance.dim)
     rivals = np.arange(len(gaps)) != instance.best
-    if gaps[rivals].min() < _SMALLEST_GAP * instance.noise_sd:
+    if gaps[rivals].min() < SMALLEST_GAP * instance.noise_sd:
         raise TieError(
             f"A gap of {gaps[rivals].min():g} is too small beside the noise sd of "
             f"{instance.noise_sd:g} to compute with, so it counts as a tie. Give a larger eps."

@@ -1,6 +1,7 @@
 """Features in standard units, for methods whose priors and ridges must not depend on the user's."""
 
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ class StandardFeatures(NamedTuple):
     targets: Floats
     origin: Floats
     ends: Ints
+    convert: Callable[[Floats], Floats]  # other rows in the arms' span, from the user's features
 
     def rows(self, *, relative: bool) -> Floats:
         """The targets, less the first where only their differences matter."""
@@ -46,7 +48,13 @@ def _orthogonalise(problem: Problem) -> StandardFeatures:
     if problem.rank == 0:
         zeros = np.zeros((problem.n_targets, 1))
         ends = np.ones(1, dtype=np.int64)
-        return StandardFeatures(np.ones((problem.n_arms, 1)), zeros, zeros[0], ends)
+        return StandardFeatures(
+            np.ones((problem.n_arms, 1)),
+            zeros,
+            zeros[0],
+            ends,
+            lambda rows: np.zeros((len(rows), 1)),
+        )
     whitening = whiten(problem.arms)
     arms = whitening.apply(problem.arms)
     targets = whitening.apply(problem.targets - problem.targets[0])
@@ -63,4 +71,6 @@ def _orthogonalise(problem: Problem) -> StandardFeatures:
     axes = np.linalg.qr(axes, mode="complete")[0] * np.sqrt(problem.n_arms)
     ends = np.unique([ranks[d - 1] for d in problem.dims if ranks[d - 1]] + [problem.rank])
     origin = whitening.apply(problem.targets[0]) @ axes
-    return StandardFeatures(arms @ axes, targets @ axes, origin, ends)
+    return StandardFeatures(
+        arms @ axes, targets @ axes, origin, ends, lambda rows: whitening.apply(rows) @ axes
+    )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designs import NotEstimableError, numerics
-from designs.checks import Floats, Ints, as_count, as_matrix, as_positive, as_scale
+from designs.checks import Floats, Ints, as_count, as_matrix, as_positive, as_scale, read_only
 from designs.whitening import whiten
 from theory.outcomes import Gaussian, OutcomeModel
 
@@ -139,6 +139,15 @@ class Problem:
         """The same problem with this noise, taken as known."""
         twin = copy.copy(self)
         vars(twin).update(noise_sd=as_scale("noise_sd", noise_sd), noise_df=None)
+        return twin
+
+    def among(self, targets: Iterable[int]) -> Self:
+        """The same arms and noise, with only the targets at these indices."""
+        kept, twin = list(targets), copy.copy(self)
+        vars(twin).pop("target_arms", None)
+        vars(twin).update(
+            targets=read_only(self.targets[kept]), labels=tuple(self.labels[at] for at in kept)
+        )
         return twin
 
     def options(self) -> dict[str, Any]:

@@ -18,8 +18,9 @@ FAIR_RANKING = 2
 
 def opening_design(context: Context, problem: Problem, question: Question, tol: float) -> Design:
     """The design for the least precise margin that any answer could have."""
-    solve = context.xy_design if question.relative else context.minimax_design
-    return solve(problem.arms, problem.targets, tol=tol)
+    if question.compares_all_pairs:
+        return context.xy_design(problem.arms, problem.targets, tol=tol)
+    return context.minimax_design(problem.arms, question.estimands(problem.targets), tol=tol)
 
 
 def merits(
@@ -48,7 +49,9 @@ def pooled_merits(problem: Problem, question: Question, pool: Pool, revision: in
     if revision < FAIR_RANKING:  # they ranked under the prior, which favours the arm pulled most
         return prior_means(problem, question, pool)
     fit = fit_batch(problem, pool.observation())
-    return merits(fit, problem.targets, revision, failed=pool.failed, relative=question.relative)
+    return merits(
+        fit, problem.targets, revision, failed=pool.may_have_gaps, relative=question.relative
+    )
 
 
 def prior_means(problem: Problem, question: Question, pool: Pool) -> Floats:

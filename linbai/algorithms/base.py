@@ -32,6 +32,7 @@ class Settings:
     # The settings that every file names. See `linbai.support.codec`.
     saved_settings: ClassVar[tuple[str, ...]] = ()
     resumes_from_data: ClassVar[bool] = False
+    reuses_pilot: ClassVar[bool] = False
     never_stops: ClassVar[bool] = False
 
     def conduct(self) -> Conduct:
@@ -41,6 +42,7 @@ class Settings:
             budget=getattr(self, "budget", None),  # which a user's subclass may add to any method
             never_stops=self.never_stops,
             resumes_from_data=self.resumes_from_data,
+            reuses_pilot=self.reuses_pilot,
         )
 
     def promise(self, problem: Problem) -> Promise | None:

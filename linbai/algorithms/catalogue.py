@@ -4,7 +4,9 @@ import inspect
 from typing import Any
 
 from linbai import algorithms
+from linbai.protocol.conduct import cannot_answer
 from linbai.support.checks import checked_confidence
+from theory.questions.base import Question
 
 _USUAL_CONFIDENCE = 0.95
 
@@ -37,6 +39,7 @@ def build(
     budget: int | None = None,
     confidence: float | None = None,
     eps: float | None = None,
+    question: Question | None = None,
     all_needed: bool = False,
 ) -> Any:
     """An algorithm from its own arguments, and from the shared ones for any setting left out.
@@ -45,6 +48,10 @@ def build(
     """
     names = list(inspect.signature(kind).parameters)
     level = checked_confidence(_USUAL_CONFIDENCE if confidence is None else confidence)
+    if question is not None:
+        if "question" not in names:
+            raise cannot_answer(kind, question, "it finds only the best")
+        eps, settings = None, {"question": question} | settings  # which holds the eps
     shared = {"budget": budget, "delta": round(1 - level, 15), "eps": eps}
     filled = {
         name: shared[name] for name in names[len(positional) :] if shared.get(name) is not None

@@ -12,6 +12,7 @@ from linbai.algorithms.base import FixedBudget, checked_eps
 from linbai.inference.pool import Pool
 from linbai.inference.priors import flat_prior, model_average
 from linbai.protocol import Batch, Conduct, Context, Observation, Steps, ties
+from theory.characteristic_time import check_margins
 from theory.features import standard_features
 from theory.problem import Problem
 from theory.questions import Best
@@ -52,6 +53,7 @@ class TrackBudget(FixedBudget):
         pulled themselves and halved by their own averages. Use it (0.5, say) if the model may be
         wrong. Every target must then be an arm.
     question : one of `linbai.questions`, optional
+        Any other question. Its margins take the place of ẑ − z.
     """
 
     _: KW_ONLY
@@ -70,6 +72,7 @@ class TrackBudget(FixedBudget):
         "validation",
     )
     resumes_from_data: ClassVar[bool] = True
+    reuses_pilot: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,11 +100,14 @@ class TrackBudget(FixedBudget):
         rank, history = max(problem.rank, 1), list(context.history)
         held_back = max(2, math.floor(self.budget * self.validation)) if self.validation else 0
         least = max(rank + 2, math.ceil(rank / (1 - self.validation))) if held_back else rank
-        self._require_budget(least, f"the model has {rank} parameters")
+        pool, modelled = Pool(problem.n_arms, history), self.budget - held_back
+        if pool.earlier:  # which has done the first batch's job
+            rank, least = 1, held_back + 1
+        self._require_budget(least, f"the model has {max(problem.rank, 1)} parameters")
+        check_margins(problem, self._question())
         if held_back:
             self._measured_targets(problem)
 
-        pool, modelled = Pool(problem.n_arms, history), self.budget - held_back
         first = max(rank, modelled / min(_GROWTH ** (self.batches - 1), 1e9))
         early_ends = np.geomspace(first, modelled, self.batches)[:-1].round().astype(int).tolist()
         answer = None
@@ -126,8 +132,8 @@ class TrackBudget(FixedBudget):
         self, problem: Problem, context: Context, pool: Pool, pulls: int, answer: Answer | None
     ) -> Batch:
         """Runs that sharpen the least certain margins of the answer so far."""
-        question, features = self._question(), standard_features(problem)
-        if not context.spent:
+        question, features = context.pose(self._question()), standard_features(problem)
+        if not (context.spent or pool.earlier):
             return context.round(opening_design(context, problem, question, _FIRST_TOL), pulls)
         mean, covariance = flat_prior(features, pool, problem.noise_sd).moments()
         if self.select_model:
@@ -145,17 +151,17 @@ class TrackBudget(FixedBudget):
 
     def _answer(self, problem: Problem, context: Context, pool: Pool, *, final: bool) -> Answer:
         merits = self._merits(problem, context, pool, final=final)
-        return answer_at(context, problem, self._question(), merits)
+        return answer_at(context, problem, context.pose(self._question()), merits)
 
     def _merits(self, problem: Problem, context: Context, pool: Pool, *, final: bool) -> Floats:
         """Each target's estimate or, at the end of model selection, its chance of being right."""
-        question, features = self._question(), standard_features(problem)
+        question, features = context.pose(self._question()), standard_features(problem)
         if not self.select_model:
             return pooled_merits(problem, question, pool, self._rules(context))
         posterior = model_average(features, pool, problem.noise_sd)
         # The prior has a mean even for a target whose runs all failed, but the data have none.
         unknown = np.zeros(problem.n_targets, dtype=bool)
-        if pool.failed:
+        if pool.may_have_gaps:
             unknown = np.isinf(pooled_merits(problem, question, pool, self._rules(context)))
         if not (final and isinstance(question, Best)):
             means = features.rows(relative=question.relative) @ posterior.moments()[0]

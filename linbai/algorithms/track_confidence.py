@@ -19,6 +19,7 @@ from linbai.inference.fit import fit_batch
 from linbai.inference.pool import Pool
 from linbai.inference.stopping import MixtureEvidence, MixtureRule
 from linbai.protocol import Batch, Context, Observation, Promise, Steps
+from theory.characteristic_time import check_margins
 from theory.problem import Problem
 from theory.questions import Best
 from theory.questions.base import Question
@@ -46,6 +47,8 @@ class TrackConfidence(FixedConfidence):
     eps : float
         The shortfall that counts as correct, in the reward's units: short for ``Best(eps)``.
     question : one of `linbai.questions`, optional
+        Any other question. Its margins take the place of the leads, and its ways to err that of
+        |Z| − 1.
     """
 
     _: KW_ONLY
@@ -55,6 +58,7 @@ class TrackConfidence(FixedConfidence):
     revision: ClassVar[int] = FAIR_RANKING
     saved_settings: ClassVar[tuple[str, ...]] = ("delta", "eps")
     resumes_from_data: ClassVar[bool] = True
+    reuses_pilot: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,14 +68,15 @@ class TrackConfidence(FixedConfidence):
         return self.question or Best(self.eps)
 
     def promise(self, problem: Problem) -> Promise:
-        return self._promise(problem, self._question())
+        return self._promise(problem, self._question().posed(problem))
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
-        question, pool = self._question(), Pool(problem.n_arms, context.history)
+        question, pool = context.pose(self._question()), Pool(problem.n_arms, context.history)
+        check_margins(problem, question)
         rule = MixtureRule(problem, question, self.delta)
         fits = [fit_batch(problem, observation) for observation in context.history]
         while True:
-            if pool.counts.any():
+            if pool.counts.any() or pool.earlier:
                 means = pooled_merits(problem, question, pool, self._rules(context))
                 context.recommend(answer := answer_at(context, problem, question, means))
                 evidence = rule.weigh(fits, answer)
@@ -84,7 +89,9 @@ class TrackConfidence(FixedConfidence):
                     prior_means(problem, question, pool)[:, None], answer
                 )
                 leads = np.maximum(rows[:, 0] + offsets / problem.noise_sd, 0)
-                batch = _next_batch(problem, context, evidence, leads)
+                batch = _next_batch(
+                    problem, context, evidence, leads, context.spent + pool.earlier_runs
+                )
             else:
                 context.note(dimension=problem.rank, survivors=np.arange(problem.n_targets))
                 design = opening_design(context, problem, question, _DESIGN_TOL)
@@ -95,7 +102,7 @@ class TrackConfidence(FixedConfidence):
 
 
 def _next_batch(
-    problem: Problem, context: Context, evidence: MixtureEvidence, leads: Floats
+    problem: Problem, context: Context, evidence: MixtureEvidence, leads: Floats, made: int
 ) -> Batch:
     """Precisions add across batches, so the value of this design is the number of pulls lacking."""
     # A margin that no batch could estimate counts as having had one pull.
@@ -106,5 +113,5 @@ def _next_batch(
     unresolved = evidence.unresolved
     directions = evidence.margins.rows[unresolved] * np.sqrt(lacking[unresolved, None])
     design = context.minimax_design(problem.arms, directions, tol=_DESIGN_TOL)
-    pulls = min(max(design.value, _LEAST_GROWTH * context.spent), _MOST_GROWTH * context.spent)
+    pulls = min(max(design.value, _LEAST_GROWTH * made), _MOST_GROWTH * made)
     return context.round(design, max(math.ceil(pulls), 2 * problem.rank))

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import linbai
-from linbai.cli import live, planning, research
+from linbai.cli import analysis, live, planning, research
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -18,6 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    analysis.analyze,
     planning.plan,
     planning.complexity,
     planning.design,

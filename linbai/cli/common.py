@@ -16,6 +16,20 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Da
 Eps = Annotated[
     float | None, Option(help="How close to the best is close enough, in the outcome's units.")
 ]
+Top = Annotated[int | None, Option(metavar="M", help="Ask for the best M, in place of the best.")]
+Threshold = Annotated[
+    float | None, Option(metavar="X", help="Ask for every setting that is better than this level.")
+]
+Control = Annotated[
+    str | None, Option(metavar="LABEL", help="Ask for every setting that beats this one.")
+]
+Screen = Annotated[
+    bool, Option("--screen", help="First drop the settings that the pilot rules out.")
+]
+ReusePilot = Annotated[
+    bool, Option("--reuse-pilot", help="Count the table's own runs as already made.")
+]
+Report = Annotated[Path | None, Option(help="Write a self-contained HTML page here.")]
 Sheet = Annotated[
     str | None,
     Option("--sheet", help="The sheet of an .xlsx file: its name, or its number from 1."),
@@ -54,6 +68,15 @@ def check_output(path: Path | None, *suffixes: str) -> None:
         raise ValueError(f"{path} must end in {' or '.join(suffixes)}.")
     if path.exists() and path.suffix.lower() not in (".html", ".htm", ".png", ".svg", ".pdf"):
         raise ValueError(f"{path} already exists. Choose another name, or delete it first.")
+
+
+def parse_question(
+    top: int | None, threshold: float | None, control: str | None, eps: float | None
+) -> Any:
+    """The question that the options ask; None for the best."""
+    from theory.questions.options import from_options
+
+    return from_options(eps, top=top, threshold=threshold, control=control)
 
 
 def parse_algorithm(text: str, **shared: Any) -> Any:

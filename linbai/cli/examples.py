@@ -9,9 +9,11 @@ import linbai as lb
 def _stackloss() -> Any:
     from statsmodels.datasets import stackloss
 
-    return lb.from_table(
-        stackloss.load_pandas().data, "STACKLOSS ~ AIRFLOW + WATERTEMP + ACIDCONC", goal="min"
-    )
+    from linbai.tables.study import read_by
+
+    formula = "STACKLOSS ~ AIRFLOW + WATERTEMP + ACIDCONC"
+    study = lb.from_table(stackloss.load_pandas().data, formula, goal="min")
+    return read_by(study, "--example", "stackloss")
 
 
 # Each example, and the eps that `plan` takes for it when given neither eps nor a budget.

@@ -9,13 +9,19 @@ from typer import Argument, Option
 import linbai as lb
 from linbai.cli.common import (
     ALGORITHM_HELP,
+    Control,
     Encoding,
     Eps,
     Json,
+    ReusePilot,
+    Screen,
     Sheet,
     Solver,
+    Threshold,
+    Top,
     check_output,
     parse_algorithm,
+    parse_question,
     show,
     show_json,
     tell_user,
@@ -39,6 +45,10 @@ def start(
         Option(help="Stop on reaching this confidence. The method is then TrackConfidence."),
     ] = None,
     eps: Eps = None,
+    top: Top = None,
+    threshold: Threshold = None,
+    control: Control = None,
+    reuse_pilot: ReusePilot = False,
     guaranteed: Annotated[
         bool,
         Option(
@@ -47,6 +57,7 @@ def start(
             help="Run the guaranteed allocation that 'linbai plan' gives for these options.",
         ),
     ] = False,
+    screen: Screen = False,
     algorithm: Annotated[str | None, Option(help=f"Another method. {ALGORITHM_HELP}")] = None,
     solver: Solver = "auto",
     seed: Annotated[
@@ -59,6 +70,9 @@ def start(
     from linbai.support.storage import refuse_existing
 
     refuse_existing(journal)
+    question = parse_question(top, threshold, control, eps)
+    if screen and not guaranteed:
+        raise ValueError("--screen needs --plan. The other methods can take --reuse-pilot.")
     if guaranteed:
         if algorithm:
             raise ValueError("Give --plan or --algorithm, not both.")
@@ -67,6 +81,9 @@ def start(
             subject,
             eps=eps,
             budget=budget,
+            question=question,
+            made=reuse_pilot,
+            screen=screen,
             confidence=level,
             rng=seed or 0,
             estimates=False,
@@ -84,9 +101,11 @@ def start(
     else:
         name = algorithm or ("TrackBudget" if budget is not None else "TrackConfidence")
         method = parse_algorithm(
-            name, budget=budget, confidence=confidence, eps=eps, all_needed=True
+            name, budget=budget, confidence=confidence, eps=eps, question=question, all_needed=True
         )
-    experiment = lb.Experiment.create(journal, subject, method, rng=seed, solver=solver)
+    experiment = lb.Experiment.create(
+        journal, subject, method, rng=seed, solver=solver, reuse_pilot=reuse_pilot
+    )
     if not as_json:
         show(understood(subject))
     _show_status(experiment, as_json)
@@ -161,7 +180,7 @@ def status(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """The leader, the runners-up, the budget left, and why it stopped."""
+    """The leader, the contenders, the budget left, and why it stopped."""
     from linbai.support.spreadsheet import write_table
 
     check_output(export, ".csv", ".xlsx")

@@ -9,13 +9,20 @@ from typer import Option
 import linbai as lb
 from linbai.cli.common import (
     ALGORITHM_HELP,
+    Control,
     Eps,
     Jobs,
     Json,
+    Report,
+    ReusePilot,
+    Screen,
     Seed,
     Solver,
+    Threshold,
+    Top,
     check_output,
     parse_algorithm,
+    parse_question,
     show,
     show_json,
     tell_user,
@@ -34,9 +41,11 @@ def plan(
     eps: Eps = None,
     budget: Annotated[int | None, Option(help="In place of --eps: the runs that you have.")] = None,
     confidence: Annotated[float, Option(help="The chance of ending within eps.")] = 0.95,
-    reuse_pilot: Annotated[
-        bool, Option("--reuse-pilot", help="Count the table's own runs as already made.")
-    ] = False,
+    top: Top = None,
+    threshold: Threshold = None,
+    control: Control = None,
+    reuse_pilot: ReusePilot = False,
+    screen: Screen = False,
     estimates: Annotated[
         bool | None,
         Option(
@@ -48,7 +57,7 @@ def plan(
     algorithm: Annotated[
         list[str] | None, Option(help=f"Another method to estimate. {ALGORITHM_HELP}")
     ] = None,
-    report: Annotated[Path | None, Option(help="Write a self-contained HTML page here.")] = None,
+    report: Report = None,
     output: Output = None,
     seed: Seed = 0,
     jobs: Jobs = 1,
@@ -61,8 +70,9 @@ def plan(
     check_output(report, ".html", ".htm")
     check_output(output, ".csv", ".xlsx")
     eps = usual_eps if eps is None and budget is None else eps
+    question = parse_question(top, threshold, control, eps)
     extra = {
-        name: parse_algorithm(name, budget=10**6, confidence=confidence, eps=eps)
+        name: parse_algorithm(name, budget=10**6, confidence=confidence, eps=eps, question=question)
         for name in algorithm or []
     }
     with warnings.catch_warnings(record=True) as caught:  # they read better after the answer
@@ -72,7 +82,9 @@ def plan(
             budget=budget,
             confidence=confidence,
             rng=seed,
+            question=question,
             made=reuse_pilot,
+            screen=screen,
             estimates="auto" if estimates is None else estimates,
             algorithms=extra,
             n_jobs=jobs,
@@ -101,14 +113,29 @@ def complexity(
     dim: Annotated[
         list[int] | None, Option(help="Only the model with this many columns. May be repeated.")
     ] = None,
+    top: Top = None,
+    threshold: Threshold = None,
+    control: Control = None,
     tol: Annotated[float, Option(help="The relative accuracy to certify.")] = 1e-6,
     solver: Solver = "auto",
     as_json: Json = False,
 ) -> None:
-    """How hard the best setting is to find, in each nested model."""
-    from linbai.reporting.profile_text import profile_text
-    from linbai.reporting.summaries import heading
+    """How hard the best setting is to find, in each nested model.
 
+    For another question, it gives the characteristic time.
+    """
+    from linbai.reporting.profile_text import profile_text
+    from linbai.reporting.summaries import heading, time_text
+
+    if question := parse_question(top, threshold, control, eps):
+        if dim:
+            raise ValueError("--dim applies only to the search for the best.")
+        time = lb.characteristic_time(subject, question, solver=solver, tol=tol)
+        facts = {
+            name: getattr(time, name) for name in ("value", "lower_bound", "weights", "solver")
+        }
+        show_json(facts) if as_json else show(heading(subject), time_text(time, question))
+        return
     profile = lb.complexity(subject, dims=dim, eps=eps, solver=solver, tol=tol, progress=True)
     if as_json:
         from linbai.support.text import jsonable

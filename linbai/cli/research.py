@@ -10,14 +10,18 @@ from typer import Argument, Option
 import linbai as lb
 from linbai.cli.common import (
     ALGORITHM_HELP,
+    Control,
     Eps,
     Jobs,
     Json,
     Scheduler,
     Seed,
     Solver,
+    Threshold,
+    Top,
     check_output,
     parse_algorithm,
+    parse_question,
     show,
     show_json,
     tell_user,
@@ -86,6 +90,9 @@ def simulate(
         float | None, Option(help="For methods that take a delta; by default 0.95.")
     ] = None,
     eps: Eps = None,
+    top: Top = None,
+    threshold: Threshold = None,
+    control: Control = None,
     trials: Annotated[int, Option(help="For each method and budget.")] = 100,
     horizon: Annotated[int | None, Option(help="End each trial at this many samples.")] = None,
     rewards: Annotated[
@@ -118,10 +125,16 @@ def simulate(
     check_output(plot, ".png", ".svg", ".pdf")
     for path in output or []:
         check_output(path, ".csv", ".tex", ".nc")
-    names = algorithm or (["Static", "TrackBudget"] if budget else ["RAGE", "TrackConfidence"])
+    question = parse_question(top, threshold, control, eps)
+    stopping = ["TrackConfidence"] if question else ["RAGE", "TrackConfidence"]
+    names = algorithm or (["Static", "TrackBudget"] if budget else stopping)
     racers = {
         name: parse_algorithm(
-            name, budget=budget[0] if budget else None, confidence=confidence, eps=eps
+            name,
+            budget=budget[0] if budget else None,
+            confidence=confidence,
+            eps=eps,
+            question=question,
         )
         for name in names
     }
@@ -135,7 +148,7 @@ def simulate(
         n_jobs=jobs,
         solver=solver,
         rewards=rewards,
-        question=None if eps is None else lb.questions.Best(eps),
+        question=question or (None if eps is None else lb.questions.Best(eps)),
         scheduler=scheduler,
         checkpoint=checkpoint,
         progress=True,

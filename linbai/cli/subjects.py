@@ -56,6 +56,13 @@ def load(
     targets: Annotated[
         str | None, Option(help="A table of the settings to choose among, or 'factorial'.")
     ] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(
+            help="Choose among this factor's levels, averaged over the other factors. May be "
+            "repeated."
+        ),
+    ] = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
     example: Annotated[
@@ -81,6 +88,7 @@ def load(
         "out_of": out_of,
         "candidates": candidates,
         "targets": targets,
+        "by": by,
     }
     if table is not None:
         if formula is None:
@@ -105,11 +113,24 @@ def understood(subject: Any) -> str:
     return str(subject) if isinstance(subject, lb.Study) else ""
 
 
-def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
+def _journal(table: Path | None, **others: Any) -> "lb.Experiment | None":
+    """The live experiment that TABLE names, if it does."""
+    if table is None or table.suffix.lower() != ".jsonl":
+        return None
+    for name, value in others.items():
+        if value not in (None, False):
+            raise ValueError(f"--{name.replace('_', '-')} does not apply to a journal.")
+    return lb.Experiment.open(table)
+
+
+def takes_subject(
+    command: Callable[..., None], *, or_journal: bool = False, shows_warnings: bool = False
+) -> Callable[..., None]:
     """Give a command the options of `load`, and pass it the result as ``subject``.
 
     A command whose ``subject`` has a default may be run without one, and one that has
-    ``usual_eps`` gets the example's.
+    ``usual_eps`` gets the example's. With ``or_journal`` the subject may be an `Experiment`. With
+    ``shows_warnings``, the command's text holds the study's warnings, so they are not repeated.
     """
     own, shared = inspect.signature(command).parameters, inspect.signature(load).parameters
     listed: list[inspect.Parameter] = []
@@ -122,7 +143,9 @@ def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
     def run(**options: Any) -> None:
         # The table's warnings read better after what was understood, and after the answer.
         with warnings.catch_warnings(record=True) as caught:
-            subject, usual_eps = load(**{name: options.pop(name) for name in shared})
+            given = {name: options.pop(name) for name in shared}
+            experiment = _journal(**given) if or_journal else None
+            subject, usual_eps = (experiment, None) if experiment else load(**given)
         if options.get("as_json") and understood(subject):
             tell_user(understood(subject))
         if subject is None and own["subject"].default is not None:
@@ -134,6 +157,8 @@ def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
             options["usual_eps"] = usual_eps
         try:
             command(subject=subject, **options)
+            if shows_warnings and not options["as_json"]:
+                caught = [one for one in caught if one.category is not lb.StudyWarning]
         finally:
             for warning in caught:
                 warnings.showwarning(warning.message, warning.category, "", 0)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from designs import Floats, Information, as_matrix, as_vector, numerics, squared_norms
+from designs import Floats, Information, Ints, as_matrix, as_vector, numerics, squared_norms
 from linbai.inference.pool import Pool
 from linbai.protocol import Observation
 from linbai.protocol.memo import memoised
@@ -108,6 +108,17 @@ def fit_batch(
 
     A ``recurring`` batch is one that other trials will pull too, so its algebra is remembered.
     """
+    rows, weights, totals = weighted_rows(problem, observation, d)
+    information = (
+        memoised(Information.of, rows, weights) if recurring else Information.of(rows, weights)
+    )
+    return solve(information, rows, totals, problem.noise_sd)
+
+
+def weighted_rows(
+    problem: Problem, observation: Observation, d: int | None = None
+) -> tuple[Floats, Floats, Floats]:
+    """The rows observed, what each is worth in runs, and its weighted sum of rewards."""
     seen = observation.counts > 0
     rows, counts, sums = (
         problem.arms[observation.indices[seen], :d],
@@ -115,11 +126,11 @@ def fit_batch(
         observation.sums[seen],
     )
     worth = problem.outcome_model.precision(sums / counts, unit=problem.noise_sd)
-    weights = counts * worth
-    information = (
-        memoised(Information.of, rows, weights) if recurring else Information.of(rows, weights)
-    )
-    return solve(information, rows, sums * worth, problem.noise_sd)
+    weights, totals = counts * worth, sums * worth
+    if earlier := observation._earlier:
+        rows = np.vstack([rows, earlier.rows[:, :d]])
+        weights, totals = np.r_[weights, np.ones(len(earlier.rows))], np.r_[totals, earlier.rewards]
+    return rows, weights, totals
 
 
 def fit_rows(rows: Floats, outcomes: Floats) -> Fit:
@@ -178,6 +189,19 @@ def comparable_means(fit: Fit, targets: Floats, *, relative: bool) -> Floats:
     return means
 
 
+def comparable_groups(fit: Fit, targets: Floats) -> Ints:
+    """A number for each target. The data can estimate the difference of two that share one."""
+    blind = fit._information.blind_directions()
+    if not blind.shape[1]:
+        return np.zeros(len(targets), dtype=np.int64)
+    # Comparable targets agree along every direction that the data miss, so they sort together.
+    along = blind @ np.random.default_rng(0).normal(size=blind.shape[1])
+    order = np.argsort((targets - targets[0]) @ along, kind="stable")
+    groups = np.zeros(len(targets), dtype=np.int64)
+    groups[order[1:]] = np.cumsum(~covers(fit, np.diff(targets[order], axis=0)))
+    return groups
+
+
 def _anchor(fit: Fit, targets: Floats) -> int:
     """A member of the group of targets to rank; −1 if no two can be compared."""
     known = covers(fit, targets)
@@ -224,6 +248,8 @@ def _checked(observation: Any, n_arms: int) -> Observation:
             f"list of them, not a {type(observation).__name__}."
         )
     size = np.size(observation.indices)
+    if observation._earlier and not size:
+        return observation
     indices, counts, sums = (
         as_vector(f"An observation's {name}", getattr(observation, name), size, "arm pulled")
         for name in ("indices", "counts", "sums")

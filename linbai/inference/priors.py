@@ -84,8 +84,14 @@ def model_average(features: StandardFeatures, pool: Pool, noise_sd: float) -> Po
 def ridge_fits(arms: Floats, pool: Pool, noise_sd: float, precisions: Floats) -> list[Fit]:
     """The fit under the prior θ/σ ~ N(0, diag(precision)⁻¹), for each row of ``precisions``."""
     pulled = pool.counts.nonzero()[0]
-    rows, counts, fits = arms.take(pulled, axis=0), pool.counts[pulled], []
-    gram = (rows.T * counts) @ rows
+    rows = arms.take(pulled, axis=0)
+    return _ridge_fits(rows, pool.counts[pulled], pool.sums[pulled], noise_sd, precisions)
+
+
+def _ridge_fits(
+    rows: Floats, counts: np.ndarray, sums: Floats, noise_sd: float, precisions: Floats
+) -> list[Fit]:
+    gram, fits = (rows.T * counts) @ rows, []
     diagonal = np.einsum("ii->i", gram)  # a view
     from_data = diagonal * (1 + 1e-14)  # stays definite after 1e15 pulls
     for precision in precisions:
@@ -96,7 +102,7 @@ def ridge_fits(arms: Floats, pool: Pool, noise_sd: float, precisions: Floats) ->
             if failed
             else np.ascontiguousarray(lapack.dtrtri(upper)[0])
         )
-        fits.append(solve(Information(root), rows, pool.sums[pulled], noise_sd))
+        fits.append(solve(Information(root), rows, sums, noise_sd))
     return fits
 
 
@@ -127,5 +133,10 @@ class RunningRidge:
 def _factorise(
     features: StandardFeatures, pool: Pool, noise_sd: float, precisions: Floats
 ) -> tuple[Floats, Floats]:
-    parts = [factors(fit) for fit in ridge_fits(features.arms, pool, noise_sd, precisions)]
+    pulled = pool.counts.nonzero()[0]
+    rows, counts, sums = features.arms.take(pulled, axis=0), pool.counts[pulled], pool.sums[pulled]
+    if earlier := pool.earlier:
+        rows = np.vstack([rows, features.convert(earlier.rows)])
+        counts, sums = np.r_[counts, np.ones(len(earlier.rows))], np.r_[sums, earlier.rewards]
+    parts = [factors(fit) for fit in _ridge_fits(rows, counts, sums, noise_sd, precisions)]
     return np.array([root for root, _ in parts]), np.array([scores for _, scores in parts])

@@ -13,15 +13,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from designs import as_count, check_solver
-from linbai.live.header import algorithm_of, doubts_about, new_header, settings_of
+from designs import as_count, check_solver, numerics
+from linbai.analysis.result import Analysis
+from linbai.live.analysis import analysis_of
+from linbai.live.header import algorithm_of, doubts_about, new_header, question_of, settings_of
 from linbai.live.journal import Journal, State, initial_state
 from linbai.live.limits import check_batch, check_budget
+from linbai.live.recommendation import current_recommendation
 from linbai.live.replay import next_step
 from linbai.live.results import Entry, entries_of, new_results
 from linbai.live.sheets import is_blank_sheet, read_sheet
 from linbai.live.status import Status, status_of
-from linbai.planning.result import Plan
+from linbai.planning.result import Plan, live_algorithm
 from linbai.protocol import Algorithm, conduct_of
 from linbai.protocol.conduct import with_budget
 from linbai.protocol.driver import require_algorithm
@@ -33,6 +36,8 @@ from linbai.support.storage import Record
 from linbai.tables.reader import Source
 from linbai.tables.study import Study, unpack
 from theory.problem import Problem
+from theory.questions.base import Question
+from theory.questions.best import asked
 
 
 class Experiment:
@@ -44,7 +49,7 @@ class Experiment:
     """
 
     def __init__(self, path: str | PathLike[str], algorithm: Algorithm | None = None) -> None:
-        self.path = Path(path).absolute()
+        self.path, self._given_path = Path(path).absolute(), Path(path)
         self._journal, self._own = Journal(self.path), algorithm
 
     @classmethod
@@ -57,26 +62,35 @@ class Experiment:
         *,
         rng: Rng = None,
         solver: str = "auto",
+        reuse_pilot: bool = False,
     ) -> Self:
         """Start a journal at ``path``, which must not exist.
 
         Given a `Plan` in place of an algorithm, its allocation is run as it stands, so that its
-        guarantee applies. A study's pilot sets the noise; its outcomes are not reused. The
-        study's warnings are given again as `StudyWarning`, and so is any doubt of the algorithm's
-        promise, such as a noise sd that is only an estimate.
+        guarantee applies. The study's warnings are given again as `StudyWarning`, and so is any
+        doubt of the algorithm's promise, such as a noise sd that is only an estimate.
+
+        A study's pilot sets the noise. With ``reuse_pilot``, its outcomes count too, and a budget
+        is for new runs. A plan must then have been made with ``made=True``. Choose eps and the
+        budget without looking at the pilot's means.
         """
-        promise = None
+        problem, _, study = unpack(subject, argument="The second argument")
+        plan = algorithm if isinstance(algorithm, Plan) else None
         if isinstance(algorithm, Plan):
-            planned, given = unpack(algorithm.subject)[0], unpack(subject)[0]
-            for name in ("arms", "targets", "noise_sd", "noise_df"):
-                if not np.array_equal(getattr(planned, name), getattr(given, name)):
-                    raise ValueError(
-                        f"This plan was made for other {name}, so its guarantee does not apply."
-                    )
-            promise, algorithm = f"{algorithm.answer} {algorithm.assumptions}", algorithm.algorithm
+            algorithm = live_algorithm(algorithm, problem, reuse_pilot=reuse_pilot)
         require_algorithm(algorithm)
+        if reuse_pilot:
+            _check_reuse(study, algorithm)
         doubts = doubts_about(subject, algorithm)
-        header = new_header(subject, algorithm, as_seed(rng), check_solver(solver), promise, doubts)
+        header = new_header(
+            subject,
+            algorithm,
+            as_seed(rng),
+            check_solver(solver),
+            plan,
+            doubts,
+            reuse_pilot=reuse_pilot,
+        )
         experiment = cls(path, algorithm)
         storage.refuse_existing(experiment.path)
         state = initial_state(header)
@@ -206,7 +220,10 @@ class Experiment:
     @property
     def recommendation(self) -> int | None:
         """The index of the target recommended or, before the end, leading; None without data."""
-        return self.status().recommendation
+        with self._locked() as state, numerics():
+            self._catch_up(state)
+            answer = current_recommendation(state).answer
+            return answer[0] if answer else None
 
     @property
     def problem(self) -> Problem:
@@ -215,10 +232,37 @@ class Experiment:
             return state.problem
 
     def status(self) -> Status:
-        """The leader, the runners-up, the budget left, and why it stopped or what it waits for."""
+        """The leader, the contenders, the budget left, and why it stopped or what it waits for."""
         with self._locked() as state:
             self._catch_up(state)
-            return status_of(state)
+            return status_of(state, self._given_path)
+
+    def analyze(
+        self,
+        *,
+        question: Question | None = None,
+        eps: float | None = None,
+        confidence: float | None = None,
+    ) -> Analysis:
+        """The contenders and the targets confirmed so far, as `linbai.analyze` gives for a table.
+
+        Its intervals are wider than those, since they hold at every look at once, however the
+        runs were chosen. So you may look daily, and stop when you like.
+
+        Parameters
+        ----------
+        question : one of `linbai.questions`, optional
+            By default, the experiment's own.
+        eps : float, optional
+            Another tolerance for that one.
+        confidence : float, optional
+            By default that of its algorithm or plan, or else 0.95.
+        """
+        with self._locked() as state:
+            self._catch_up(state)
+            if question is None:
+                question = question_of(state) if eps is None else question_of(state).with_eps(eps)
+            return analysis_of(state, self._given_path, asked(question, eps), confidence)
 
     def observations(self) -> pd.DataFrame:
         """Every run issued, by run id: its batch, arm, settings, outcome and ``state``
@@ -298,6 +342,17 @@ class Experiment:
                 )
                 self._catch_up(state)
             return len(fresh)
+
+
+def _check_reuse(study: Study | None, algorithm: Algorithm) -> None:
+    if study is None or study.fit is None:
+        raise ValueError("reuse_pilot (--reuse-pilot) needs a pilot: a table with outcomes.")
+    conduct = conduct_of(algorithm)
+    if not (conduct.reuses_pilot and conduct.resumes_from_data):
+        raise ValueError(
+            f"{type(algorithm).__name__} cannot reuse a pilot. Static, TrackBudget and "
+            "TrackConfidence can."
+        )
 
 
 def _runs(state: State, runs: Iterable[int]) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """A journal's first record: the problem, the algorithm and how runs are shown to people."""
 
 import secrets
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,20 @@ import pandas as pd
 
 from linbai.algorithms.catalogue import built_in, newest_revision
 from linbai.live.journal import State
-from linbai.protocol import Algorithm, conduct_of, promise_of
+from linbai.planning.caveats import level_doubts
+from linbai.planning.result import Plan
+from linbai.protocol import Algorithm, Promise, conduct_of, promise_of
 from linbai.protocol.conduct import with_budget
 from linbai.support import codec
 from linbai.support.storage import Record
 from linbai.support.text import jsonable
 from linbai.support.version import VERSION
-from linbai.tables.study import arm_table, reading_of, unpack
-from theory.problem import Problem
+from linbai.tables.evidence import earlier_runs
+from linbai.tables.settings import setting_labels
+from linbai.tables.study import Study, arm_table, pilot_of, posed, reading_of, unpack
 from theory.questions import Best
 from theory.questions.base import Question
+from theory.questions.distances import Shortlist
 
 RESERVED = ("run", "experiment", "batch", "arm", "state")  # columns of sheets and exports
 
@@ -27,8 +32,10 @@ def new_header(
     algorithm: Algorithm,
     seed: int,
     solver: str,
-    promise: str | None,
+    plan: Plan | None,
     doubts: list[str],
+    *,
+    reuse_pilot: bool,
 ) -> Record:
     """Everything that a later release needs, as numbers and text."""
     problem, _, study = unpack(subject, argument="The second argument")
@@ -36,7 +43,10 @@ def new_header(
     outcome += " (outcome)" * (outcome.casefold() in RESERVED)
     settings = arm_table(subject)
     taken = {*RESERVED, outcome.casefold()}
-    conduct = conduct_of(algorithm)
+    conduct, promise = conduct_of(algorithm), _promise(algorithm, subject)
+    confidence = 1 - promise.delta if promise else plan.confidence if plan else None
+    is_screened = plan is not None and plan.contenders is not None
+    pilot = {"pilot": _pilot(study, reuse_pilot)} if study and (reuse_pilot or is_screened) else {}
     return jsonable(
         {
             "linbai": VERSION,
@@ -50,8 +60,9 @@ def new_header(
             "trials_per_run": study and study.trials_per_run,
             "plain_shares": bool(study and reading_of(study).plain_shares),
             "warnings": doubts,
-            "promise": promise,
-            "claim": _claim(algorithm, problem),
+            "promise": plan and f"{plan.answer} {plan.assumptions}",
+            "claim": _claim(promise),
+            "confidence": confidence,
             "question": codec.plain(conduct.question),
             "rules": newest_revision(),
             "budget": conduct.budget,
@@ -65,6 +76,7 @@ def new_header(
                 for column, values in settings.items()
             },
             "problem": {"arms": problem.arms, **problem.options()},
+            **pilot,
         }
     )
 
@@ -74,6 +86,7 @@ def doubts_about(subject: Any, algorithm: Algorithm) -> list[str]:
     problem, _, study = unpack(subject, argument="The second argument")
     promise = promise_of(algorithm, problem)
     doubts = [*(study.warnings if study else ()), *(promise.doubts(problem) if promise else ())]
+    doubts += level_doubts(study, conduct_of(algorithm).question)
     if study and study.covariates and problem.noise_df:
         doubts.append(
             f"The noise sd leaves out the effect of {' and '.join(study.covariates)}, but a live "
@@ -116,16 +129,44 @@ def algorithm_of(state: State, own: Algorithm | None) -> Algorithm | None:
 
 def question_of(state: State) -> Question:
     """What the experiment is to answer. Headers that name no question are all about the best."""
-    return codec.decode_setting(state.header["question"]) if "question" in state.header else Best()
+    if "question" not in state.header:
+        return Best()
+    return codec.decode_setting(state.header["question"]).posed(state.problem, state.sign)
+
+
+def shortlist_of(state: State) -> Shortlist | None:
+    """The targets to which a screened plan's choice is confined."""
+    saved = state.header["algorithm"]
+    if not (saved["built_in"] and saved["settings"].get("among")):
+        return None
+    return Shortlist(tuple(saved["settings"]["among"]), tuple(saved["settings"].get("include", ())))
 
 
 def claim_of(state: State) -> str | None:
     """What the algorithm promises. Where the header does not say, a built-in one is asked."""
     if "claim" in state.header:
         return state.header["claim"]
-    return _claim(algorithm_of(state, None), state.problem)
+    return _claim(promise_of(algorithm_of(state, None), state.problem))
 
 
-def _claim(algorithm: Algorithm | None, problem: Problem) -> str | None:
-    promise = promise_of(algorithm, problem)
+def _promise(algorithm: Algorithm, subject: Any) -> Promise | None:
+    """In the user's labels and sign."""
+    promise = promise_of(algorithm, unpack(subject)[0])
+    return promise and replace(promise, question=posed(promise.question, subject))
+
+
+def _claim(promise: Promise | None) -> str | None:
     return promise.claim if promise and promise.shown else None
+
+
+def _pilot(study: Study, reused: bool) -> Record:
+    pilot, (rows, rewards, runs) = pilot_of(study), earlier_runs(study)
+    best = int(np.argmax(study.sign * pilot.outcomes))
+    return {
+        "reused": reused,
+        "runs": runs,
+        "rows": rows,
+        "outcomes": study.sign * rewards,
+        "best_outcome": pilot.outcomes[best],
+        "best_setting": setting_labels(pilot.settings.iloc[[best]])[0],
+    }

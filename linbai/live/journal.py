@@ -13,11 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from linbai.protocol import Observation
+from linbai.protocol.messages import EarlierRuns
 from linbai.support import storage
 from linbai.support.storage import Record
 from theory.problem import Problem
 
-FORMAT, VERSION = "linbai journal", 1
+FORMAT, VERSION = "linbai journal", 2
 
 
 @dataclass
@@ -52,6 +53,11 @@ class State:
         """The runs that still lack a result."""
         return [run for run in self.latest_runs if run not in self.results]
 
+    @property
+    def is_done(self) -> bool:
+        """Whether the algorithm has decided to stop."""
+        return self.upcoming is not None and self.upcoming["batch"] is None
+
     def observations(self) -> list[Observation]:
         """Each batch's results so far. Sums go in run order, however the results arrived."""
         found = []
@@ -67,6 +73,16 @@ class State:
             )
             found.append(Observation(arms, counts, sums, squares, int((~seen).sum())))
         return found
+
+    def history(self, *, for_analysis: bool = False) -> list[Observation]:
+        """`observations`, after a pilot that is reused. One that only screened the targets has no
+        part in the choice among them, but an analysis may use it.
+        """
+        pilot = self.header.get("pilot")
+        if pilot is None or not (pilot["reused"] or for_analysis):
+            return self.observations()
+        rows, rewards = np.array(pilot["rows"]), self.sign * np.array(pilot["outcomes"])
+        return [EarlierRuns(rows, rewards, pilot["runs"]).observation(), *self.observations()]
 
     def apply(self, record: Record) -> None:
         """Take in one record after the header."""
@@ -107,7 +123,8 @@ class Journal:
 
     def create(self, header: Record, first_step: Record) -> None:
         """Write a new journal."""
-        first = _sealed({"format": FORMAT, "version": VERSION, **header}, "")
+        version = VERSION if "pilot" in header else 1  # the earliest that can read it rightly
+        first = _sealed({"format": FORMAT, "version": version, **header}, "")
         storage.create(self.path, [first, _sealed(first_step, first["check"])])
 
     def load(self) -> State:

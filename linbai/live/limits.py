@@ -28,9 +28,9 @@ def check_budget(state: State, algorithm: Algorithm) -> None:
     if conduct.budget is None or conduct.budget - spent <= MAX_BATCH:
         return
     rng = np.random.default_rng(0)
-    context = Context(problem, rng, limit=conduct.budget, solver="newton")
+    context = Context(problem, rng, limit=conduct.budget, solver="newton", _sign=state.sign)
     if conduct.resumes_from_data:
-        context.history, context.spent = state.observations(), spent
+        context.history, context.spent = state.history(), spent
     driver, observation = Driver(algorithm, conduct, problem, context), None
     for _ in range(_MOST_REHEARSED):
         batch: Batch | None = driver.advance(observation)

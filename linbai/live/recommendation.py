@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linbai.algorithms.static import narrowed
 from linbai.inference.fit import Fit, comparable_means, fit_batch
 from linbai.inference.pool import Pool
-from linbai.live.header import question_of
+from linbai.live.header import question_of, shortlist_of
 from linbai.live.journal import State
 from linbai.protocol import ties
 from linbai.support.storage import Record
@@ -35,17 +36,23 @@ class Recommendation(NamedTuple):
 
 def recommend(state: State, proposed: Answer | None) -> Recommendation:
     """The algorithm's answer if the results can estimate all of it, and else the fit's own."""
-    problem, question = state.problem, question_of(state)
-    fit = fit_batch(problem, Pool(problem.n_arms, state.observations()).observation())
+    problem, question, shortlist = state.problem, question_of(state), shortlist_of(state)
+    fit = fit_batch(problem, Pool(problem.n_arms, state.history()).observation())
+    if shortlist:
+        problem, question = narrowed(problem, question, shortlist)
     means = comparable_means(fit, problem.targets, relative=question.relative)
     unranked = np.flatnonzero(np.isnan(means))
+    if shortlist:
+        unranked = np.array(shortlist.among)[unranked]
     if not fit.rank or len(unranked) == len(means):
         return Recommendation(None, False, fit, unranked)
     if proposed is not None and not np.isin(proposed, unranked).any():
         return Recommendation(proposed, True, fit, unranked)
     rng = np.random.default_rng([state.header["seed"], len(state.results), _TIE_STREAM])
     answer = question.answer(means * problem.noise_sd, ties.ranking(means, rng))
-    return Recommendation(answer if question.admits(answer) else None, False, fit, unranked)
+    if not question.admits(answer):
+        return Recommendation(None, False, fit, unranked)
+    return Recommendation(shortlist.answer(answer) if shortlist else answer, False, fit, unranked)
 
 
 def current_recommendation(state: State) -> Recommendation:

@@ -35,7 +35,7 @@ def next_step(state: State, algorithm: Algorithm) -> Record:
     context = _JournalContext(state, conduct)
     driver, observation = Driver(algorithm, conduct, state.problem, context), None
     if conduct.resumes_from_data:
-        context.history, context.spent = observations, len(state.run_arms)
+        context.history, context.spent = state.history(), len(state.run_arms)
     else:
         for number, (step, following) in enumerate(zip(state.issued, observations, strict=True)):
             context.begin(number, step["decisions"])
@@ -64,6 +64,7 @@ class _JournalContext(Context):
             limit=conduct.most_pulls,
             solver=state.header["solver"],
             _rules=state.header.get("rules", 1),
+            _sign=state.sign,
         )
         self.begin(0, None)
 

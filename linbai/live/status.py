@@ -1,6 +1,8 @@
 """Where an experiment stands."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,13 +10,19 @@ import pandas as pd
 from scipy import stats
 
 from designs import numerics
+from linbai.analysis.result import Analysis, verdicts_of
 from linbai.inference.fit import Fit
-from linbai.live.header import claim_of
+from linbai.live.analysis import analysis_of
+from linbai.live.header import claim_of, question_of
 from linbai.live.journal import State
 from linbai.live.recommendation import Recommendation, current_recommendation
 from linbai.support import codec, text
+from linbai.tables.understood import listed
+from theory.questions import Best
 
 _SHOWN = 6
+_MOST_NAMED = 20
+_MOST_ANALYSED = 5000  # targets
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +48,12 @@ class Status(text.Readable):
         Every target in the answer, best first.
     warnings : tuple of str
         Those given when it began. They are printed again beside the final answer.
+    contenders, confirmed : tuple of int or None
+        Those of `Experiment.analyze`, which hold however often you look. They are None past 5,000
+        targets, where they would slow every command.
+    best_outcome : float or None
+        The best single outcome seen so far, in any pilot that was used too, and ``best_setting``
+        where it was. Noise makes it flatter that setting.
     """
 
     experiment: str
@@ -56,10 +70,16 @@ class Status(text.Readable):
     budget_left: int | None
     selected: tuple[int, ...] = ()
     warnings: tuple[str, ...] = ()
+    contenders: tuple[int, ...] | None = None
+    confirmed: tuple[int, ...] | None = None
+    best_outcome: float | None = None
+    best_setting: str | None = None
+    _findings: tuple[str, ...] = field(default=(), kw_only=True)  # paragraphs on the answer so far
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
-        return text.jsonable({item.name: getattr(self, item.name) for item in fields(self)})
+        names = (item.name for item in fields(self) if not item.name.startswith("_"))
+        return text.jsonable({name: getattr(self, name) for name in names})
 
     def __str__(self) -> str:
         left = "" if self.budget_left is None else f" Budget left: {self.budget_left:,}."
@@ -69,30 +89,18 @@ class Status(text.Readable):
             f"Waiting: {self.waiting:,}.{left}",
             text.paragraph(self.reason),
         ]
-        if self.leader is not None:
-            parts.append(f"{'Recommended' if self.done else 'Leader so far'}: {self.leader}")
-        if len(self.selected) > 1:
-            parts.append(text.paragraph(f"Selected targets: {', '.join(map(str, self.selected))}"))
-        if len(self.standings):
-            shown = self.standings[["setting", "estimate", "behind"]].copy()
-            pairs = zip(self.standings.low, self.standings.high, strict=True)
-            shown["95% interval"] = [
-                f"{text.number(low, 3)} to {text.number(high, 3)}" if low < high else ""
-                for low, high in pairs
-            ]
-            parts += [
-                text.table(shown),
-                "The intervals are plain least squares: a guide, not a stopping rule.",
-            ]
+        parts += self._findings
+        if self.best_outcome is not None:
+            seen = f"Best outcome seen: {text.number(self.best_outcome)}, at {self.best_setting}"
+            parts.append(text.paragraph(seen))
         parts += [text.paragraph(warning, "Warning: ") for warning in self.warnings if self.done]
         return "\n\n".join(parts)
 
 
 @numerics()
-def status_of(state: State) -> Status:
+def status_of(state: State, path: Path) -> Status:
     """Read from the journal alone."""
-    done = state.upcoming is not None and state.upcoming["batch"] is None
-    failed = sum(value is None for value in state.results.values())
+    done, failed = state.is_done, sum(value is None for value in state.results.values())
     labels, chosen = state.problem.labels, current_recommendation(state)
     leader = chosen.answer[0] if chosen.answer else None
     reason = _why_stopped(state, chosen, failed) if done else _waiting_for(state)
@@ -101,6 +109,10 @@ def status_of(state: State) -> Status:
             f" The results cannot estimate {chosen.unranked.size:,} of the settings, such as "
             f"{labels[chosen.unranked[0]]}, so those are not ranked."
         )
+    question = question_of(state)
+    is_analysed = len(labels) <= _MOST_ANALYSED and question.is_analysable
+    analysis = analysis_of(state, path, question) if is_analysed else None
+    best_outcome, best_setting = _best_seen(state)
     return Status(
         experiment=state.header["experiment"],
         algorithm=_algorithm_text(state),
@@ -116,7 +128,51 @@ def status_of(state: State) -> Status:
         budget_left=None if state.budget is None else state.budget - len(state.run_arms),
         warnings=tuple(state.header.get("warnings", ())),
         selected=chosen.answer or (),
+        contenders=tuple(analysis.contenders.tolist()) if analysis else None,
+        confirmed=tuple(analysis.confirmed.tolist()) if analysis else None,
+        best_outcome=best_outcome,
+        best_setting=best_setting,
+        _findings=tuple(_findings(state, chosen, analysis)),
     )
+
+
+def _findings(state: State, chosen: Recommendation, analysis: Analysis | None) -> Iterator[str]:
+    if chosen.answer is None:
+        return
+    labels = [state.problem.labels[at] for at in chosen.answer]
+    if isinstance(question_of(state), Best):
+        yield f"{'Recommended' if state.is_done else 'Leader so far'}: {labels[0]}"
+    else:
+        opening = "Selected" if state.is_done else "Selected so far"
+        yield text.paragraph(f"{opening}: {listed(labels, '; ', most=_MOST_NAMED)}")
+    if analysis is None:
+        yield text.paragraph(
+            f"With over {_MOST_ANALYSED:,} settings, contenders are not shown here. For them, see "
+            "Experiment.analyze ('linbai analyze JOURNAL')."
+            if question_of(state).is_analysable
+            else "This question gives no intervals, so no contenders are shown."
+        )
+        return
+    yield text.paragraph(analysis.answer)
+    yield verdicts_of(analysis).as_text(_SHOWN, analysis.confidence)
+    note = (
+        f"Each difference is from {analysis.question.describe_reference()}. The intervals hold "
+        "however often you look."
+    )
+    if state.is_done and not analysis.settled and (claim_of(state) or state.header["promise"]):
+        note += " So they ask for more evidence than the guarantee above, which stands."
+    yield text.paragraph(note)
+
+
+def _best_seen(state: State) -> tuple[float | None, str | None]:
+    labels, pilot = state.problem.arm_labels, state.header.get("pilot")
+    seen = [
+        (value, labels[state.run_arms[run - 1]])
+        for run, value in sorted(state.results.items())
+        if value is not None
+    ]
+    seen += [(pilot["best_outcome"], pilot["best_setting"])] if pilot else []
+    return max(seen, key=lambda run: state.sign * run[0]) if seen else (None, None)
 
 
 def _algorithm_text(state: State) -> str:
@@ -153,7 +209,7 @@ def _standings(state: State, fit: Fit, leader: int | None) -> pd.DataFrame:
 def _why_stopped(state: State, chosen: Recommendation, failed: int) -> str:
     claim = claim_of(state) if chosen.is_algorithms else None
     if claim:
-        subject = "leader" if len(chosen.answer or ()) == 1 else "selection"
+        subject = "leader" if isinstance(question_of(state), Best) else "selection"
         return f"Stopped: the {subject} is shown to be {claim}"
     spent = state.budget == len(state.run_arms)
     reason = f"Stopped: {'the budget is spent' if spent else 'the method has made its last round'}."

@@ -9,8 +9,7 @@ from linbai.algorithms import Static
 from linbai.inference.intervals import binomial_interval
 from linbai.simulation.parallel import run_cells
 from linbai.simulation.trial import Trial
-from linbai.support.text import number
-from linbai.tables.study import Study, passes_its_tests_of_fit
+from linbai.tables.study import Study, model_and_noise, passes_its_tests_of_fit
 from theory.instance import Instance
 from theory.problem import Problem
 from theory.questions.base import Question
@@ -61,22 +60,6 @@ def replay(study: Study, counts: Ints, question: Question, seed: int) -> Replay 
 
 def assumptions(problem: Problem, study: Study | None) -> str:
     """One sentence."""
-    model = f"the model {study.formula}" if study else "the linear model"
-    noise = f"independent Gaussian noise with sd {number(problem.noise_sd)}"
-    if problem.noise_df:
-        noise += f" (an estimate on {problem.noise_df:,.0f} degrees of freedom, "
-        noise += "whose error is allowed for)"
-    if study and study.trials_per_run:
-        unit = (
-            "one yes/no outcome"
-            if study.trials_per_run == 1
-            else f"a proportion out of {study.trials_per_run:,}"
-        )
-        extra = f" and dispersion {study.dispersion:.3g}" if study.dispersion else ""
-        noise = (
-            f"a normal approximation to runs that are each {unit}, "
-            f"at the worst-case rate of 50%{extra} (sd {number(problem.noise_sd)})"
-        )
     blocks = (
         ", and the new runs form one block or are balanced over blocks"
         if study and study.has_blocks
@@ -87,11 +70,16 @@ def assumptions(problem: Problem, study: Study | None) -> str:
             f", and the new runs hold {' and '.join(study.covariates)} steady or are adjusted with "
             "the true slopes"
         )
-    return f"This holds whatever the true effects are, given {model} and {noise}{blocks}."
+    given = model_and_noise(problem, study)
+    return f"This holds whatever the true effects are, given {given}{blocks}."
 
 
 def warnings_for(
-    instance: Instance | None, study: Study | None, replayed: Replay | None, confidence: float
+    instance: Instance | None,
+    study: Study | None,
+    question: Question,
+    replayed: Replay | None,
+    confidence: float,
 ) -> list[str]:
     """Plain words for each reason to doubt the plan."""
     found = list(study.warnings) if study else []
@@ -102,8 +90,20 @@ def warnings_for(
             "Replayed on the table's own rows, the plan falls short of its confidence. "
             f"{REPLAY_CAVEAT}",
         )
+    found += level_doubts(study, question)
     if instance is not None and instance.intrinsic_dim is None:
         found.append(
             "These means are not linear in the features, so the guarantee does not cover them."
         )
     return found
+
+
+def level_doubts(study: Study | None, question: Question) -> list[str]:
+    """A block shifts all its means alike, which matters only beside a fixed level."""
+    if question.relative or not (study and study.has_blocks):
+        return []
+    return [
+        "The pilot has blocks, and a block's own effect moves every mean past a fixed level. So "
+        "the answer holds under the conditions of the new runs alone, and only if they are like "
+        "the pilot's average wherever the pilot is reused. A control (--control) has no such limit."
+    ]

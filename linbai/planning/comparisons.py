@@ -10,6 +10,7 @@ from scipy.stats import norm
 from designs import MAX_RUNS
 from linbai.support.progress import tracked
 from theory import bounds
+from theory.characteristic_time import characteristic_design, error_divergence
 from theory.complexities import TieError
 from theory.instance import Instance
 from theory.problem import Problem
@@ -20,6 +21,7 @@ from theory.search import smallest_integer
 Row = tuple[str, str, float, str]
 
 _LARGE = 20_000  # arms × features
+_MOST_MARGIN_ENTRIES = 200_000
 
 
 def per_arm_power_runs(n_targets: int, effect: float, delta: float) -> float:
@@ -60,7 +62,7 @@ def comparisons(
         )
     ]
     if not isinstance(question, Best):  # the rest are all about the single best
-        return rows
+        return rows + ([] if instance is None else _least_samples(instance, question, delta))
     rows += [
         (
             "Per-arm power analysis",
@@ -100,6 +102,26 @@ def affordable_tol(problem: Problem) -> float:
 def as_frame(rows: list[Row]) -> pd.DataFrame:
     """The rows as a table."""
     return pd.DataFrame(rows, columns=["method", "kind", "runs", "promise"]).astype({"runs": float})
+
+
+def _least_samples(instance: Instance, question: Question, delta: float) -> list[Row]:
+    """Left out where its program would take much longer than the plan."""
+    problem, method, kind = instance.problem, "Characteristic time", "lower bound"
+    if question.ways_to_err(problem.n_targets) * problem.dim > _MOST_MARGIN_ENTRIES:
+        return [(method, kind, math.nan, "Skipped, as it is large. See 'linbai complexity'.")]
+    if not instance.is_linear(problem.dim):
+        return [(method, kind, math.nan, "Does not apply. It needs linear means.")]
+    try:
+        time = characteristic_design(
+            instance, question.with_eps(0), "auto", affordable_tol(problem)
+        )
+    except TieError:
+        return [(method, kind, math.inf, "There is a tie, so no budget finds the exact answer.")]
+    promise = (
+        "No method that is reliable for every θ averages fewer for the exact answer, at these "
+        "means. It does not bound a budget for eps."
+    )
+    return [(method, kind, math.ceil(time.lower_bound * error_divergence(delta)), promise)]
 
 
 def _papers(

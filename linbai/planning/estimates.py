@@ -67,6 +67,7 @@ class Estimator:
     n_jobs: int
     progress: bool
     question: Question = Best()  # noqa: RUF009  (frozen); asked at ``eps``
+    sign: int = 1
 
     @numerics()
     def __call__(self) -> xr.Dataset:
@@ -131,7 +132,17 @@ class Estimator:
             seed = int(np.random.SeedSequence([self.seed, budget, before]).generate_state(1)[0])
             try:
                 (outcomes,) = run_cells(
-                    [Trial(self.truth, sized, seed, horizon, solver=_SOLVER, question=question)],
+                    [
+                        Trial(
+                            self.truth,
+                            sized,
+                            seed,
+                            horizon,
+                            solver=_SOLVER,
+                            question=question,
+                            sign=self.sign,
+                        )
+                    ],
                     trials,
                     n_jobs=self.n_jobs,
                 )

@@ -43,7 +43,6 @@ class Search:
         seed: int,
     ) -> None:
         self._problem, self._made, self._seed = problem, made, seed
-        self._design = xy_design if question.relative else minimax_design
         if len(prior) > problem.dim:
             prior = np.asarray(np.linalg.qr(prior, mode="r"))
         self.shortfall = Shortfall(
@@ -83,7 +82,8 @@ class Search:
         problem, rng = self._problem, np.random.default_rng([self._seed, 1])
         candidates, start = [], np.full(problem.n_arms, 1 / problem.n_arms)
         if problem.rank <= 30 and problem.n_targets <= 5000:
-            candidates.append(self._design(problem.arms, problem.targets, tol=1e-3).weights)
+            solve = xy_design if self.shortfall.pairs else minimax_design
+            candidates.append(solve(problem.arms, self.shortfall.rows, tol=1e-3).weights)
             start = 0.2 * start + 0.8 * candidates[0]
         scale = budget if self._made else 1
         candidates.append(minimise_shortfall(self.shortfall, start, scale, rng))

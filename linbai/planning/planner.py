@@ -1,6 +1,5 @@
 """Plan an experiment."""
 
-import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, Literal
@@ -16,10 +15,12 @@ from linbai.planning.comparisons import as_frame, comparisons, is_large
 from linbai.planning.estimates import SMALLEST_DELTA, Estimator, PilotPosterior
 from linbai.planning.guarantee import Guarantee, Search
 from linbai.planning.result import Plan
+from linbai.planning.screening import Stage, screened, second_stage
 from linbai.planning.shortfall import Shortfall
-from linbai.support.checks import StudyWarning, checked_confidence
+from linbai.protocol.conduct import answering, require_answer
+from linbai.support.checks import checked_confidence, warn_of
 from linbai.support.seeds import Rng, as_seed
-from linbai.tables.study import Study, unpack
+from linbai.tables.study import Study, posed, sign_of, unpack
 from theory.instance import Instance
 from theory.problem import Problem
 from theory.questions import Best
@@ -41,6 +42,7 @@ def plan(
     confidence: float = 0.95,
     rng: Rng = None,
     made: bool | ArrayLike = False,
+    screen: bool = False,
     estimates: bool | Literal["auto"] = True,
     algorithms: Mapping[str, Any] | None = None,
     n_jobs: int = 1,
@@ -66,6 +68,10 @@ def plan(
     made : bool or array_like
         Runs already made, which the final fit will include: a count per arm, or True for a
         study's own pilot.
+    screen : bool
+        First drop the targets that a study's pilot rules out, and then choose among the rest from
+        the new runs alone. One guarantee covers both stages. Decide on this, as on ``made``,
+        before you look at the pilot's means.
     estimates : bool or "auto"
         Whether `Plan.estimates` is available. It is simulated on first use. "auto" skips it, and
         says so, on a problem so large that it would be slow, unless ``algorithms`` are given.
@@ -82,65 +88,41 @@ def plan(
     44
     """
     problem, instance, study = unpack(subject)
-    if question is not None:
-        eps = asked(question, eps).eps or (0 if budget is None else None)
-    if (eps is None) == (budget is None):
-        raise ValueError(
-            "Give exactly one of eps (how close to the best is close enough) and budget (how "
-            "many runs you have)."
-        )
-    if isinstance(eps, int | float) and eps == 0:
-        raise ValueError(
-            "eps must be above 0: no budget finds the exact best for every θ, since a gap may be "
-            "tiny."
-        )
-    eps = None if eps is None else as_positive("eps", eps)
-    if eps is not None and not 1 / _WIDEST_EPS < eps / problem.noise_sd < _WIDEST_EPS:
-        size, other = ("large", "smaller") if eps > problem.noise_sd else ("small", "larger")
-        raise ValueError(
-            f"eps={eps:g} is too {size} beside the noise sd of {problem.noise_sd:g} to compute "
-            f"with. Choose a {other} one."
-        )
-    budget = None if budget is None else as_count("budget", budget)
+    eps, budget = _checked_goal(problem, question, eps, budget)
     confidence, seed = checked_confidence(confidence), as_seed(rng)
-    if problem.n_targets > MAX_TARGETS:
-        raise ValueError(
-            f"There are {problem.n_targets:,} targets, past the size limit of {MAX_TARGETS:,} for "
-            "a plan."
-        )
-    question = question or Best()
-    question.check(problem)
-    if question.relative and not np.ptp(problem.targets, axis=0).any():
-        raise ValueError(
-            "Every target has the same features, so there is nothing to choose between."
-        )
-
+    question = posed(question or Best(eps or 0), subject)
+    _check_targets(problem, question)
     prior, runs_made = _runs_made(problem, study, made)
-    search = Search(problem, question, prior, runs_made, 1 - confidence, seed)
-    best, uniform = search.best_and_uniform(
-        None if eps is None else eps / problem.noise_sd, budget, progress
-    )
-    eps = eps or best.shortfall * problem.noise_sd
-    question = question.with_eps(eps)
-    total = best.budget + runs_made
-    variance = search.shortfall.variances.largest(best.counts.astype(float)) * total
-    rows = [
-        (
-            "This plan",
-            "guarantee",
-            float(total),
-            "Within eps for every θ, under the assumptions above.",
-        )
-    ]
-    rows += comparisons(problem, instance, question, 1 - confidence, variance, progress)
 
-    replayed = (
-        caveats.replay(study, best.counts, question, seed) if study and not runs_made else None
-    )
-    doubts = caveats.warnings_for(instance, study, replayed, confidence)
+    stage, screening = Stage(problem, question, 1 - confidence), None
+    if screen:
+        screening = screened(_to_screen(study, runs_made), question, stage.delta, seed)
+        if screening.shortlist.among:
+            stage = second_stage(problem, question, screening.shortlist, stage.delta)
+    if screening and not screening.shortlist.among:
+        best = uniform = Guarantee(np.zeros(problem.n_arms, dtype=np.int64), 0.0, np.zeros(0))
+    else:
+        search = Search(stage.problem, stage.question, prior, runs_made, stage.delta, seed)
+        best, uniform = search.best_and_uniform(
+            None if eps is None else eps / stage.problem.noise_sd, budget, progress
+        )
+    eps = eps or best.shortfall * stage.problem.noise_sd
+    question, total = question.with_eps(eps), best.budget + runs_made
+    promise = "Within eps for every θ, under the assumptions above."
+    rows, replayed = [("This plan", "guarantee", float(total), promise)], None
+    if not screen:  # the others are for all the targets, and take the pilot for the truth
+        variance = search.shortfall.variances.largest(best.counts.astype(float)) * total
+        rows += comparisons(problem, instance, question, 1 - confidence, variance, progress)
+        if study and not runs_made:
+            replayed = caveats.replay(study, best.counts, question, seed)
+
+    doubts = caveats.warnings_for(instance, study, question, replayed, confidence)
     estimator, notes = None, []
     if estimates and instance is not None:
-        if estimates == "auto" and is_large(problem) and not algorithms:
+        if screen:
+            if algorithms or estimates != "auto":
+                notes.append("A screened plan has no estimates for other methods.")
+        elif estimates == "auto" and is_large(problem) and not algorithms:
             notes.append(
                 "This table is large, so estimates were skipped. For them, give estimates=True "
                 "(--estimates), and see 'linbai complexity'."
@@ -151,15 +133,12 @@ def plan(
                 "to simulate."
             )
         else:
-            methods = _methods(problem, question, None if runs_made else best.weights) | dict(
-                algorithms or {}
-            )
-            truth = PilotPosterior.of(study) if study else instance
+            methods = _methods(problem, question, None if runs_made else best.weights, algorithms)
+            truth, sign = PilotPosterior.of(study) if study else instance, sign_of(subject)
             estimator = Estimator(
-                truth, methods, eps, confidence, total, seed, n_jobs, progress, question
+                truth, methods, eps, confidence, total, seed, n_jobs, progress, question, sign
             )
-    for doubt in doubts:
-        warnings.warn(doubt, StudyWarning, stacklevel=3)
+    warn_of(doubts)
 
     return Plan(
         guaranteed_budget=best.budget,
@@ -177,7 +156,61 @@ def plan(
         _estimator=estimator,
         _question=question,
         _notes=tuple(notes),
+        _screening=screening,
+        _reuses_pilot=made is True,
     )
+
+
+def _checked_goal(
+    problem: Problem, question: Question | None, eps: float | None, budget: int | None
+) -> tuple[float | None, int | None]:
+    """The eps to reach or the budget to spend, and None for the other."""
+    if question is not None:
+        eps = asked(question, eps).eps or (0 if budget is None else None)
+    if (eps is None) == (budget is None):
+        raise ValueError(
+            "Give exactly one of eps (how close to the best is close enough) and budget (how "
+            "many runs you have)."
+        )
+    if eps is None:
+        return None, as_count("budget", budget)
+    if isinstance(eps, int | float) and eps == 0:
+        exact = "best" if isinstance(question, Best | None) else "answer"
+        raise ValueError(
+            f"eps must be above 0: no budget finds the exact {exact} for every θ, since a gap may "
+            "be tiny."
+        )
+    eps = as_positive("eps", eps)
+    if not 1 / _WIDEST_EPS < eps / problem.noise_sd < _WIDEST_EPS:
+        size, other = ("large", "smaller") if eps > problem.noise_sd else ("small", "larger")
+        raise ValueError(
+            f"eps={eps:g} is too {size} beside the noise sd of {problem.noise_sd:g} to compute "
+            f"with. Choose a {other} one."
+        )
+    return eps, None
+
+
+def _check_targets(problem: Problem, question: Question) -> None:
+    if problem.n_targets > MAX_TARGETS:
+        raise ValueError(
+            f"There are {problem.n_targets:,} targets, past the size limit of {MAX_TARGETS:,} for "
+            "a plan."
+        )
+    if not question.estimands(problem.targets).any():
+        raise ValueError(
+            "Every target has the same features, so there is nothing to choose between."
+        )
+
+
+def _to_screen(study: Study | None, runs_made: int) -> Study:
+    if study is None or study.fit is None:
+        raise ValueError("screen (--screen) needs a pilot: a table with outcomes.")
+    if runs_made:
+        raise ValueError(
+            "screen (--screen) cannot go with made (--reuse-pilot): runs that chose the "
+            "contenders would bias the choice among them. Give one of the two."
+        )
+    return study
 
 
 def _runs_made(problem: Problem, study: Study | None, made: bool | ArrayLike) -> tuple[Floats, int]:
@@ -196,12 +229,17 @@ def _runs_made(problem: Problem, study: Study | None, made: bool | ArrayLike) ->
 
 
 def _saving(best: Guarantee, uniform: Guarantee, *, for_budget: bool) -> float:
-    if for_budget:
+    if for_budget and uniform.shortfall:
         return 1 - (best.shortfall / uniform.shortfall) ** 2
     return 1 - best.budget / uniform.budget if uniform.budget else 0.0
 
 
-def _methods(problem: Problem, question: Question, weights: Floats | None) -> dict[str, Any]:
+def _methods(
+    problem: Problem, question: Question, weights: Floats | None, others: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    for other in (others or {}).values():  # refused now, since the estimates may come much later
+        if hasattr(other, "run") and not isinstance(other, type):
+            require_answer(answering(other, question), question, problem)
     static: Any = Static if weights is None else partial(_static, problem, weights)
     methods: dict[str, Any] = {
         "uniform": partial(Static, design="uniform", question=question),
@@ -211,7 +249,7 @@ def _methods(problem: Problem, question: Question, weights: Floats | None) -> di
     }
     if problem.target_arms is None or not isinstance(question, Best):
         del methods["ODLinBAI"]
-    return methods
+    return methods | dict(others or {})
 
 
 def _static(

@@ -1,15 +1,18 @@
-"""The complexity profile of an instance or a study."""
+"""The complexities of an instance or a study."""
 
 from collections.abc import Iterable
 
 import xarray as xr
 
-from designs import as_scale, numerics
+from designs import Design, as_scale, numerics
 from linbai.support.progress import tracked
-from linbai.tables.study import Study
+from linbai.tables.study import Study, posed
+from theory.characteristic_time import characteristic_design
 from theory.instance import Instance, require_instance
 from theory.problem import checked_dims
 from theory.profile import profile
+from theory.questions.base import Question
+from theory.questions.best import asked
 
 
 @numerics()
@@ -63,3 +66,49 @@ def complexity(
     if isinstance(subject, Study):
         dataset.coords["term"] = ("d", [subject.terms.get(d, "part of a term") for d in chosen])
     return dataset
+
+
+@numerics()
+def characteristic_time(
+    instance: Instance | Study,
+    question: Question | None = None,
+    *,
+    solver: str = "auto",
+    tol: float = 1e-6,
+) -> Design:
+    """T*, which sets the samples that any reliable method needs to answer a question.
+
+        min over λ   max over the answer's margins y·θ + c   2σ² ‖y‖²_{A(λ)⁻¹} / (y·θ + c)²
+
+    Under Gaussian noise, a method that errs with probability at most δ for every θ averages at
+    least T*·kl(δ, 1 − δ) samples. For the best target, T* is 2ρ*.
+
+    Parameters
+    ----------
+    instance : Instance or Study
+    question : one of `linbai.questions`, optional
+        By default, which is best. Its eps must be 0: with several right answers the bound is false.
+    solver, tol
+        As for `minimax_design`.
+
+    Returns
+    -------
+    Design
+        Its ``value`` is T*, with a certificate, and its ``weights`` attain that.
+
+    Raises
+    ------
+    TieError
+        If a tie gives the question more than one right answer.
+
+    Examples
+    --------
+    >>> from linbai import instances, questions
+    >>> truth = instances.standard_basis([1, 0, 2.5])
+    >>> round(characteristic_time(truth, questions.Threshold(2)).value, 4)  # 2·(1 + 1/4 + 4)
+    10.5
+    """
+    question = asked(question)
+    if isinstance(instance, Study):
+        question, instance = posed(question, instance), instance.require_instance()
+    return characteristic_design(require_instance(instance), question, solver, tol)

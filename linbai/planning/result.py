@@ -15,11 +15,12 @@ from linbai.planning.caveats import REPLAY_CAVEAT, Replay
 from linbai.planning.comparisons import affordable_tol
 from linbai.planning.estimates import Estimator
 from linbai.planning.profile import complexity
-from linbai.support import text
+from linbai.planning.screening import Screening, screening_text
+from linbai.support import codec, text
 from linbai.tables.study import Study, arm_table, reading_of, unpack
 from theory.instance import Instance
 from theory.problem import Problem
-from theory.questions import Best
+from theory.questions import BeatsControl, Best
 from theory.questions.base import Question
 
 _JUST_AS_GOOD = 0.05
@@ -32,7 +33,7 @@ class Plan(text.Readable):
     Attributes
     ----------
     guaranteed_budget : int
-        With these runs, least squares picks a target within ``eps`` of the best with probability
+        With these runs, least squares answers the `question` to within ``eps`` with probability
         at least ``confidence``, for every θ. Runs already made are not included.
     eps, confidence : float
     allocation : ndarray, shape (n_arms,)
@@ -65,11 +66,22 @@ class Plan(text.Readable):
     _estimator: Estimator | None = field(kw_only=True)
     _question: Question = field(default=Best(), kw_only=True)
     _notes: tuple[str, ...] = field(default=(), kw_only=True)  # on what was skipped
+    _screening: Screening | None = field(default=None, kw_only=True)
+    _reuses_pilot: bool = field(default=False, kw_only=True)
 
     @property
     def question(self) -> Question:
         """What the plan answers, at its eps. `simulate` can score by it."""
         return self._question.with_eps(self.eps)
+
+    @property
+    def contenders(self) -> Ints | None:
+        """The indices of the targets that screening kept; None for a plan without it."""
+        if self._screening is None:
+            return None
+        among, include = self._screening.shortlist
+        control = self.question.position if isinstance(self.question, BeatsControl) else None
+        return np.array(sorted({*among, *include} - {control}), dtype=np.int64)
 
     @cached_property
     def estimates(self) -> xr.Dataset | None:
@@ -83,12 +95,13 @@ class Plan(text.Readable):
 
     @cached_property
     def complexity(self) -> xr.Dataset | None:
-        """The profile of `linbai.complexity` at this eps, found on first use; None without θ.
+        """The profile of `linbai.complexity` at this eps, found on first use.
 
+        It is None without θ, and for any question but the best.
         It covers at most 12 of the nested models, and is certified to 2% on large problems.
         """
         problem, instance, study = unpack(self.subject)
-        if instance is None:
+        if instance is None or not isinstance(self.question, Best):
             return None
         spaced = np.geomspace(1, len(problem.dims), 11).round().astype(int) - 1
         dims = (
@@ -104,10 +117,25 @@ class Plan(text.Readable):
         if self.runs_made:
             raise ValueError(
                 "This plan counts on runs already made, which a new experiment would not use. "
-                "Add its runs to the pilot's table and fit them together, or plan without them."
+                "Run it by Experiment.create(..., plan, reuse_pilot=True), or plan without them."
             )
+        return self._static()
+
+    def _static(self) -> Static:
+        if not self.guaranteed_budget:
+            raise ValueError(
+                "This plan needs no new runs, so there is nothing to run. For the answer, see "
+                "lb.analyze ('linbai analyze')."
+            )
+        among, include = self._screening.shortlist if self._screening else (None, ())
         question = None if isinstance(self.question, Best) else self.question  # Static's own
-        return Static(self.guaranteed_budget, design=self.allocation, question=question)
+        return Static(
+            self.guaranteed_budget,
+            design=self.allocation,
+            question=question,
+            among=among,
+            include=include,
+        )
 
     @property
     def answer(self) -> str:
@@ -117,10 +145,26 @@ class Plan(text.Readable):
             runs = (
                 f"{self.guaranteed_budget:,} more runs, beside the {self.runs_made:,} already made,"
             )
+        if self._screening:
+            runs = f"After screening by the pilot, {self.guaranteed_budget:,} new runs"
+        picked = f"{self.question.noun} {self.question.describe(text.number(self.eps))}".strip()
         return (
-            f"{runs} are enough to pick {self.question.noun} "
-            f"{self.question.describe(text.number(self.eps))}, "
+            f"{runs} are enough to pick {picked}, "
             f"with probability at least {text.percent(self.confidence)}.{self._in_trials}"
+        )
+
+    @property
+    def screening_verdict(self) -> str | None:
+        """What screening did or, where it could be used, that it is there."""
+        problem, _, study = unpack(self.subject)
+        if self._screening:
+            return screening_text(self._screening, self.question, problem.labels)
+        if study is None or study.fit is None or self.runs_made:
+            return None
+        return (
+            "This plan ignores the pilot's means. With screen=True (--screen), it would first drop "
+            "the settings that they rule out, which can save many runs. Choose between the two "
+            "before you look at those means or at both budgets."
         )
 
     @property
@@ -220,6 +264,8 @@ class Plan(text.Readable):
             "replay": self.replay and asdict(self.replay),
             "untested": study.untested if study else {},
             "notes": self._notes,
+            "question": codec.plain(self.question),
+            "contenders": self.contenders,
         }
         return text.jsonable({name: getattr(self, name) for name in names} | extras)
 
@@ -243,11 +289,12 @@ class Plan(text.Readable):
             "Other answers to the same question:",
             text.table(self.comparisons, wrap=46),
         ]
+        if len(self.comparisons) == 1:
+            del parts[3:]
         if not len(rows):
             del parts[1:3]
-        return "\n\n".join(
-            [*parts, *([text.paragraph(self.replay_verdict)] if self.replay_verdict else [])]
-        )
+        verdicts = filter(None, [self.replay_verdict, self.screening_verdict])
+        return "\n\n".join([*parts, *map(text.paragraph, verdicts)])
 
     def estimates_text(self) -> str:
         """The estimates' part of the summary."""
@@ -271,3 +318,19 @@ class Plan(text.Readable):
             *(text.paragraph(warning, "Warning: ") for warning in self.warnings),
         ]
         return "\n\n".join(filter(None, parts))
+
+
+def live_algorithm(plan: Plan, problem: Problem, *, reuse_pilot: bool) -> Static:
+    """What runs the plan on this problem, once its guarantee is found to apply there."""
+    planned = unpack(plan.subject)[0]
+    for name in ("arms", "targets", "noise_sd", "noise_df"):
+        if not np.array_equal(getattr(planned, name), getattr(problem, name)):
+            raise ValueError(
+                f"This plan was made for other {name}, so its guarantee does not apply."
+            )
+    if reuse_pilot and not plan._reuses_pilot:
+        raise ValueError(
+            "This plan's guarantee is for its own runs alone. To reuse the pilot, plan with "
+            "made=True, and without screen."
+        )
+    return plan._static() if reuse_pilot else plan.algorithm

@@ -35,9 +35,9 @@ class Shortfall:
         rng: np.random.Generator,
     ) -> None:
         # Every margin that an answer could have is among these directions.
-        self.variances = Variances(
-            problem.arms, problem.targets, pairs=question.relative, made=made
-        )
+        self.pairs = question.compares_all_pairs
+        self.rows = problem.targets if self.pairs else question.estimands(problem.targets)
+        self.variances = Variances(problem.arms, self.rows, pairs=self.pairs, made=made)
         self.delta, self._question, self._df = delta, question, problem.noise_df
         self._ways_to_err = question.ways_to_err(problem.n_targets)
         rank = max(self.variances.rank, 1)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+from theory.problem import Problem
 from theory.questions import Best
 from theory.questions.base import Question
 from theory.questions.best import asked
@@ -34,6 +35,8 @@ class Conduct:
         It rebuilds its state from ``context.history``, so a live experiment need not replay it.
     budget_can_rise : bool
         It can go on to a larger ``budget`` in the middle of a live experiment.
+    reuses_pilot : bool
+        It resumes from data, and a live experiment may put a pilot first in ``context.history``.
     """
 
     question: Question = dataclasses.field(default_factory=Best)
@@ -41,6 +44,7 @@ class Conduct:
     never_stops: bool = False
     resumes_from_data: bool = False
     budget_can_rise: bool = False
+    reuses_pilot: bool = False
 
     def __post_init__(self) -> None:
         vars(self)["question"] = asked(self.question)
@@ -82,6 +86,31 @@ def question_from_eps(algorithm: Any) -> Best:
     """The question of an algorithm that declares none: an attribute ``eps`` is its tolerance."""
     eps = getattr(algorithm, "eps", 0)
     return Best(float(eps) if isinstance(eps, Real) and 0 <= float(eps) < math.inf else 0.0)
+
+
+def answering(algorithm: Any, question: Question) -> Any:
+    """The algorithm set to this question, if it takes one and was given none; else as it is."""
+    is_free = "question" in _field_names(algorithm) and algorithm.question is None
+    if not is_free or isinstance(question, Best) or conduct_of(algorithm).question != Best():
+        return algorithm
+    return _replaced(algorithm, question=question)
+
+
+def require_answer(algorithm: Any, question: Question, problem: Problem) -> None:
+    """Refuse an algorithm that answers another question. Its eps may differ."""
+    own = conduct_of(algorithm).question
+    if type(own) is not type(question) or not own.posed(problem).asks_the_same(
+        question.posed(problem)
+    ):
+        raise cannot_answer(type(algorithm), question, f"it answers {own!r}")
+
+
+def cannot_answer(kind: type, question: Question, reason: str) -> ValueError:
+    """The refusal of a question."""
+    return ValueError(
+        f"{kind.__name__} cannot answer {question!r}: {reason}. Static, TrackBudget and "
+        "TrackConfidence can be given any question."
+    )
 
 
 def at_budget(algorithm: Any, budget: int, horizon: int | None) -> tuple[Any, int | None]:

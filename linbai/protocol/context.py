@@ -23,7 +23,7 @@ from linbai.protocol import ties
 from linbai.protocol.memo import memoised, rounded
 from linbai.protocol.messages import Batch, Observation
 from theory.problem import Problem
-from theory.questions.base import Answer
+from theory.questions.base import Answer, Question
 
 T = TypeVar("T")
 Steps = Generator[Batch, Observation, T]
@@ -40,7 +40,8 @@ class Context:
         The pulls made so far.
     history : sequence of Observation
         What was observed before ``run`` was called. It is empty unless a live experiment is
-        resuming an algorithm that declares ``resumes_from_data`` in its `Conduct`.
+        resuming an algorithm that declares ``resumes_from_data`` in its `Conduct`. A reused pilot
+        comes first. It names no arm and is not counted in ``spent``, but `linbai.fit` uses it.
     answer : tuple of int or None
         The targets last recommended, best first, and ``recommendation`` the first of them.
     notes : dict
@@ -55,7 +56,9 @@ class Context:
         limit: float = math.inf,
         solver: str = "auto",
         _rules: int | None = None,
+        _sign: int = 1,
     ) -> None:
+        self._sign = _sign
         self._rules = _rules  # the latest revision that built-in methods may use, if there is one
         self.rng = rng
         self.spent = 0
@@ -77,6 +80,10 @@ class Context:
     @recommendation.setter
     def recommendation(self, arm: int | None) -> None:
         self.answer = None if arm is None else (arm,)
+
+    def pose(self, question: Question) -> Question:
+        """The question as it applies to rewards: its labels found, and its level in their sign."""
+        return question.posed(self._problem, self._sign)
 
     def recommend(self, arm: int | Answer) -> None:
         """Name the target now thought best, or give what ``question.answer`` returns.

@@ -31,9 +31,10 @@ class Driver:
     def __init__(
         self, algorithm: Algorithm, conduct: Conduct, problem: Problem, context: Context
     ) -> None:
-        conduct.question.check(problem)
+        self._question = context.pose(conduct.question)
+        self._question.check(problem)
         self._name = type(algorithm).__name__
-        self._budget, self._question = conduct.most_pulls, conduct.question
+        self._budget = conduct.most_pulls
         self._n_arms = problem.n_arms
         self._context = context
         self._checked: Answer | None = None

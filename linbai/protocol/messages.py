@@ -1,7 +1,7 @@
 """An algorithm asks with a `Batch` and is answered with an `Observation`."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,6 +52,22 @@ class Batch:
         return batch
 
 
+class EarlierRuns(NamedTuple):
+    """All that a pilot of so many ``runs`` says of θ, as a few rows that are each worth one run.
+
+    The rows need not be arms, but they lie in the arms' span.
+    """
+
+    rows: Floats
+    rewards: Floats
+    runs: int
+
+    def observation(self) -> "Observation":
+        """As the first entry of a history."""
+        none = np.zeros(0, dtype=np.int64)
+        return Observation(none, none, np.zeros(0), np.zeros(0), _earlier=self)
+
+
 @dataclass(frozen=True, eq=False)
 class Observation:
     """The results of a batch, in the reward's units, with larger better.
@@ -76,6 +92,7 @@ class Observation:
     sums: Floats
     sums_of_squares: Floats | None = None
     failed: int = 0
+    _earlier: EarlierRuns | None = field(default=None, kw_only=True, repr=False)
 
     @property
     def means(self) -> Floats:

@@ -1,28 +1,31 @@
 """Plots. Each takes an optional Matplotlib ``ax``, and returns the one that it drew on."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import (
-    FuncFormatter,
-    LogLocator,
     MaxNLocator,
-    NullFormatter,
     PercentFormatter,
 )
 
 from linbai.planning.result import Plan
+from linbai.reporting.analysis_plots import effects, intervals, normal_quantiles, residuals
+from linbai.reporting.axes import axes_or_new, finish, literal
 from linbai.simulation.summary import summarize
 from linbai.support.text import number
 from linbai.tables.study import unpack
+from theory.questions import Best
 
 __all__ = [
     "allocation",
     "complexity_profile",
+    "effects",
     "error_against_budget",
+    "intervals",
+    "normal_quantiles",
+    "residuals",
     "sample_complexity",
     "sensitivity",
     "success_against_budget",
@@ -37,7 +40,7 @@ def error_against_budget(results: xr.Dataset, *, ax: Axes | None = None) -> Axes
     From `simulate`, which has no budgets, it shows the share of trials not yet settled on a
     correct answer against the samples taken.
     """
-    ax, lines = _axes(ax), []
+    ax, lines = axes_or_new(ax), []
     _require_one_instance(results)
     for at, label in enumerate(results.algorithm.values):
         own = results.sel(algorithm=label)
@@ -65,7 +68,7 @@ def error_against_budget(results: xr.Dataset, *, ax: Axes | None = None) -> Axes
         ylim=(0, None),
     )
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    return _finish(ax, lines, results.algorithm.values, log="x")
+    return finish(ax, lines, results.algorithm.values, log="x")
 
 
 def sample_complexity(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
@@ -74,7 +77,7 @@ def sample_complexity(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     One instance gives a box per algorithm. A `sweep` over instances gives means with 95% bands.
     Of several budgets, the largest is shown.
     """
-    ax, labels = _axes(ax), results.algorithm.values
+    ax, labels = axes_or_new(ax), results.algorithm.values
     if "budget" in results.dims:
         results = results.sel(budget=results.budget.max())
     if "instance" not in results.dims:
@@ -83,9 +86,9 @@ def sample_complexity(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
             for label in labels
         ]
         ax.boxplot(boxes, whis=(5, 95), showfliers=False)
-        ax.set_xticks(range(1, len(labels) + 1), map(_literal, labels), rotation=20, ha="right")
+        ax.set_xticks(range(1, len(labels) + 1), map(literal, labels), rotation=20, ha="right")
         ax.set_ylabel("Samples until settled (5th to 95th percentile)")
-        return _finish(ax, [], [], log="y")
+        return finish(ax, [], [], log="y")
     lines = []
     for at, label in enumerate(labels):
         rows = summarize(results.sel(algorithm=label)).table
@@ -100,9 +103,9 @@ def sample_complexity(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
                 mean + margin,
             )
         )
-    ax.set_xticks(range(results.sizes["instance"]), map(_literal, results.instance.values))
+    ax.set_xticks(range(results.sizes["instance"]), map(literal, results.instance.values))
     ax.set_ylabel("Mean samples until settled")
-    return _finish(ax, lines, labels, log="y")
+    return finish(ax, lines, labels, log="y")
 
 
 def success_against_budget(plan: Plan, *, ax: Axes | None = None) -> Axes:
@@ -111,7 +114,7 @@ def success_against_budget(plan: Plan, *, ax: Axes | None = None) -> Axes:
         raise ValueError(
             "This plan has no estimates. They need means: an Instance, or a pilot with outcomes."
         )
-    ax, lines = _axes(ax), []
+    ax, lines = axes_or_new(ax), []
     for at, label in enumerate(plan.estimates.algorithm.values):
         curve = plan.estimates.sel(algorithm=label).dropna("point")
         lines.append(
@@ -122,14 +125,15 @@ def success_against_budget(plan: Plan, *, ax: Axes | None = None) -> Axes:
             plan.guaranteed_budget + plan.runs_made, color="black", linestyle="--", linewidth=1
         )
     )
+    goal = "best" if isinstance(plan.question, Best) else "exact answer"
     lines.append(ax.axhline(plan.confidence, color="grey", linestyle=":"))
     ax.set(
         xlabel="Runs",
-        ylabel=f"Chance of ending within {number(plan.eps)} of the best",
+        ylabel=f"Chance of ending within {number(plan.eps)} of the {goal}",
         ylim=(None, 1.005),
     )
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    return _finish(
+    return finish(
         ax,
         lines,
         [*plan.estimates.algorithm.values, "guaranteed budget", "confidence asked for"],
@@ -139,7 +143,7 @@ def success_against_budget(plan: Plan, *, ax: Axes | None = None) -> Axes:
 
 def sensitivity(plan: Plan, *, ax: Axes | None = None) -> Axes:
     """The guaranteed budget for other values of eps and of the noise sd. It goes as (sd/eps)²."""
-    ax, problem = _axes(ax), unpack(plan.subject)[0]
+    ax, problem = axes_or_new(ax), unpack(plan.subject)[0]
     total = plan.guaranteed_budget + plan.runs_made
     eps, factors = plan.eps * np.geomspace(1 / 3, 3, 50), (1.5, 1.0, 0.75)
     lines = [
@@ -152,7 +156,7 @@ def sensitivity(plan: Plan, *, ax: Axes | None = None) -> Axes:
     ]
     lines += ax.plot(plan.eps, total, "ko")
     ax.set(xlabel="eps: the shortfall accepted", ylabel="Guaranteed runs in all")
-    return _finish(
+    return finish(
         ax,
         lines,
         [*(f"noise sd {number(factor * problem.noise_sd, 3)}" for factor in factors), "this plan"],
@@ -162,7 +166,7 @@ def sensitivity(plan: Plan, *, ax: Axes | None = None) -> Axes:
 
 def complexity_profile(profile: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """ρ*, ρ*(ε) and ι* for each nested model. Hollow marks flag models too small to be trusted."""
-    ax, lines, labels = _axes(ax), [], []
+    ax, lines, labels = axes_or_new(ax), [], []
     names = {
         "rho_star": "ρ*: exact best",
         "rho_star_eps": "ρ*(ε): within eps",
@@ -184,7 +188,7 @@ def complexity_profile(profile: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         ax.set_xticks(
             x,
             [
-                _literal(f"+ {term}\nd = {d}")
+                literal(f"+ {term}\nd = {d}")
                 for term, d in zip(profile.term.values, profile.d.values, strict=True)
             ],
         )
@@ -192,59 +196,26 @@ def complexity_profile(profile: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         ax.set_xlabel("Features in the model, d")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set_ylabel("Complexity")
-    return _finish(ax, lines, labels, log="y")
+    return finish(ax, lines, labels, log="y")
 
 
 def allocation(plan: Plan, *, ax: Axes | None = None, most: int = 20) -> Axes:
     """The runs of the ``most`` heavily sampled settings, against equal replication."""
-    ax, labels = _axes(ax), unpack(plan.subject)[0].arm_labels
+    ax, labels = axes_or_new(ax), unpack(plan.subject)[0].arm_labels
     arms = plan.allocation_table().index[:most]
     ax.barh(range(len(arms)), plan.allocation[arms])
-    ax.set_yticks(range(len(arms)), [_literal(labels[arm]) for arm in arms], fontsize="small")
+    ax.set_yticks(range(len(arms)), [literal(labels[arm]) for arm in arms], fontsize="small")
     ax.yaxis.set_inverted(True)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     equal = plan.guaranteed_budget / len(labels)
     ax.axvline(equal, color="black", linestyle="--", linewidth=1)
     ax.set_xlabel(f"Runs (dashed: equal replication, {number(equal, 3)} each)")
-    return _finish(ax, [], [], log="")
-
-
-def _axes(ax: Axes | None) -> Axes:
-    if ax is None:
-        from matplotlib import pyplot
-
-        return pyplot.subplots(layout="constrained")[1]
-    return ax
+    return finish(ax, [], [], log="")
 
 
 def _band(ax: Axes, at: int, x: Any, y: Any, low: Any, high: Any) -> Any:
     ax.fill_between(x, low, high, color=f"C{at}", alpha=0.15, linewidth=0)
     return ax.plot(x, y, marker=_MARKERS[at % len(_MARKERS)], markersize=4, color=f"C{at}")[0]
-
-
-def _finish(ax: Axes, lines: list[Any], labels: Iterable[str], *, log: str) -> Axes:
-    for name, axis, set_scale in (("x", ax.xaxis, ax.set_xscale), ("y", ax.yaxis, ax.set_yscale)):
-        if name in log and max(axis.get_data_interval()) > 0:
-            set_scale("log")
-            low, high = axis.get_view_interval()
-            if high < 300 * low:
-                axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-            axis.set_major_formatter(
-                FuncFormatter(lambda value, _: number(value) if value < 1e9 else f"{value:.0e}")
-            )
-            axis.set_minor_formatter(NullFormatter())
-    if lines:
-        legend = ax.legend(lines, ["line"] * len(lines), edgecolor="none", fontsize="small")
-        for entry, label in zip(legend.get_texts(), labels, strict=True):
-            entry.set_text(_literal(label))  # set afterwards, or a leading underscore would hide it
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
-
-
-def _literal(label: object) -> str:
-    """Keep Matplotlib from reading a label as mathematics."""
-    shown = str(label) if len(str(label)) <= 110 else str(label)[:107] + "..."
-    return shown.replace("$", r"\$")
 
 
 def _require_one_instance(results: xr.Dataset) -> None:

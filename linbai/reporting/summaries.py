@@ -1,13 +1,17 @@
 """The long forms of results, as text."""
 
+import math
 from collections.abc import Iterator
 
+from designs import Design
 from linbai.planning.comparisons import is_large
 from linbai.planning.result import Plan
 from linbai.planning.sharing import CRITERIA, Sharing
 from linbai.reporting.profile_text import profile_text
 from linbai.support import text
 from linbai.tables.study import unpack
+from theory.characteristic_time import error_divergence
+from theory.questions.base import Question
 
 _MOST_ROWS = 50
 
@@ -23,6 +27,16 @@ def plan_details(plan: Plan) -> Iterator[str]:
     if not is_large(unpack(plan.subject)[0]) and plan.complexity is not None:
         yield profile_text(plan.complexity, brief=True)
     yield plan.estimates_text()
+
+
+def time_text(time: Design, question: Question) -> str:
+    """A characteristic time, and the bound that it gives."""
+    least = math.ceil(time.lower_bound * error_divergence(0.05))
+    return text.paragraph(
+        f"The characteristic time of {question!r} is {time.value:.8g}, and surely at least "
+        f"{time.lower_bound:.8g} (solver: {time.solver}). So at these means, no method that is "
+        f"right 95% of the time for every θ averages fewer than {least:,} runs."
+    )
 
 
 def sharing_text(sharing: Sharing) -> str:

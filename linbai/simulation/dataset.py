@@ -12,7 +12,10 @@ MAX_SELECTED = 2_000_000_000  # entries of ``selected``, at a byte each
 _VARIABLES = {
     "recommended": (np.int32, "the index of the target recommended"),
     "correct": (bool, "whether the regret is at most the eps of the question scored by"),
-    "regret": (float, "how far the recommendation falls short of the best"),
+    "regret": (
+        float,
+        "the least eps at which the answer is right, such as its shortfall from the best",
+    ),
     "samples": (float, "the pulls made"),
     "stopped": (bool, "whether the algorithm ended by itself, before the horizon"),
     "settled_at": (

@@ -23,7 +23,8 @@ from linbai.support import codec
 from linbai.support.checks import StudyWarning
 from linbai.support.seeds import Rng, as_seed
 from linbai.support.version import VERSION
-from linbai.tables.study import Study, reading_of
+from linbai.tables.study import Study, reading_of, sign_of
+from theory.questions import Best
 from theory.questions.base import Question
 
 MAX_TRIALS = 10_000_000
@@ -61,8 +62,9 @@ def simulate(
         "table" resamples a study's own rows, and takes their averages as the truth. A callable
         ``sampler(arm, count, rng)`` returns ``count`` rewards; regret comes from ``instance``.
     question : one of `linbai.questions`, optional
-        Every algorithm is scored by it; none is changed by it. Without it each is scored by its
-        own, with a warning if those differ.
+        Every algorithm is scored by it. One that takes a question but was given none answers it,
+        unless it is `Best`, and one that answers another is refused. Without it each is scored by
+        its own, with a warning if those differ.
     **options
         ``scheduler``, ``checkpoint``, ``progress`` and ``timed``, as in `sweep`.
 
@@ -71,7 +73,7 @@ def simulate(
     xarray.Dataset
         ``recommended``, ``correct``, ``regret``, ``samples``, ``stopped`` and ``settled_at`` (the
         papers' unverifiable sample complexity). `summarize` turns it into a table. With
-        ``question``, also ``selected`` over (algorithm, trial, target).
+        a question, also ``selected`` over (algorithm, trial, target).
 
     Examples
     --------
@@ -154,13 +156,18 @@ def sweep(
             raise ValueError(f"There must be at least one {name}, and no two the same: {values}.")
 
     cells = []
-    for (truth, source), algorithm, size in product(
-        [_truth_and_rewards(truth, rewards) for truth in truths], algorithms.values(), sizes
+    for (truth, source, sign), algorithm, size in product(
+        [(*_truth_and_rewards(truth, rewards), sign_of(truth)) for truth in truths],
+        algorithms.values(),
+        sizes,
     ):
         sized, limit = (algorithm, horizon) if size is None else at_budget(algorithm, size, horizon)
-        cells.append(Trial(truth, sized, seed, limit, source, check_solver(solver), question))
+        cells.append(
+            Trial(truth, sized, seed, limit, source, check_solver(solver), question, sign=sign)
+        )
     _warn_of_unequal_scoring(coordinates["algorithm"], cells, len(sizes))
-    n_targets = None if question is None else _most_targets(cells, len(truths), trials)
+    selects = question is not None or not all(isinstance(cell.scored_by, Best) for cell in cells)
+    n_targets = _most_targets(cells, len(truths), trials) if selects else None
     other_features = [
         reading_of(truth).other_features if isinstance(truth, Study) else None
         for truth in truths

@@ -31,6 +31,8 @@ class Run(Readable):
         A row per batch: what the algorithm noted (``stage``, ``round``, ``dimension``, the number
         of ``survivors``), the ``pulls``, the ``samples`` so far, the target ``recommended`` before
         it, and in full the ``survivor_indices`` and the ``allocation`` {arm: pulls}.
+    selected : tuple of int
+        Every target in the answer, best first.
     """
 
     recommended: int
@@ -42,14 +44,17 @@ class Run(Readable):
     counts: Ints
     survivors: Ints | None
     trace: pd.DataFrame
+    selected: tuple[int, ...] = ()
 
     def __str__(self) -> str:
         shown = self.trace.drop(columns=["survivor_indices", "allocation"], errors="ignore")
         more = f"\n... and {len(shown) - 40:,} more batches" if len(shown) > 40 else ""
         ending = "stopped" if self.stopped else "reached the horizon"
+        one = self.selected == (self.recommended,)
+        answer = f"target {self.recommended}" if one else f"the targets {list(self.selected)}"
         return (
             f"{table(shown.head(40))}{more}\nIt {ending} after {self.samples:,} samples and "
-            f"recommends target {self.recommended}, with regret {self.regret:.4g}."
+            f"recommends {answer}, with regret {self.regret:.4g}."
         )
 
 
@@ -110,4 +115,5 @@ def run(
     trace = pd.DataFrame(
         rows, columns=None if rows else ["batch", "pulls", "samples"]
     ).convert_dtypes()
-    return Run(*outcome[:6], counts, final.get("output") if outcome.stopped else None, trace)
+    survivors = final.get("output") if outcome.stopped else None
+    return Run(*outcome[:6], counts, survivors, trace, outcome.answer)

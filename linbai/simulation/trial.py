@@ -11,6 +11,7 @@ import numpy as np
 
 from designs import MAX_RUNS, call_users
 from linbai.protocol import Algorithm, Batch, Conduct, Context, conduct_of
+from linbai.protocol.conduct import answering, require_answer
 from linbai.protocol.driver import Driver, require_algorithm
 from linbai.simulation.rewards import Rewards, reward_source
 from theory.instance import Instance, require_instance
@@ -49,19 +50,22 @@ class Trial:
     solver: str = "auto"
     question: Question | None = None  # to score by, in place of the algorithm's own
     rules: int | None = None  # the latest revision of built-in methods that a checkpoint allows
+    sign: int = 1  # −1 where the truth is a study that minimises, whose levels are in its own sign
 
     def __post_init__(self) -> None:
         require_algorithm(self.algorithm)
         if not callable(self.truth):
             require_instance(self.truth)
+        if self.question is not None:
+            vars(self)["algorithm"] = answering(self.algorithm, asked(self.question))
         name, own = type(self.algorithm).__name__, self.conduct.question
         if self.horizon is None and self.conduct.never_stops:
             raise ValueError(
                 f"{name} never stops, so it needs a horizon: the number of samples after which "
                 "each trial ends, such as horizon=100_000."
             )
-        if self.question is not None and asked(self.question).with_eps(own.eps) != own:
-            raise ValueError(f"{name} cannot answer {self.question!r}: it answers {own!r}.")
+        if self.question is not None and self.question.with_eps(own.eps) != own:
+            require_answer(self.algorithm, self.question, self.instance(0).problem)
 
     @cached_property
     def conduct(self) -> Conduct:
@@ -83,7 +87,7 @@ class Trial:
         self, number: int, watch: Callable[[Context, Batch | None], Any] | None = None
     ) -> Outcome:
         """Run it. ``watch`` sees each batch and then None, and returns true to cut it off."""
-        instance, question = self.instance(number), self.scored_by
+        instance = self.instance(number)
         problem, source = instance.problem, reward_source(instance, self.rewards)
         noise, scatter = self._stream(number, _SUMS), self._stream(number, _SCATTER)
         # Without a horizon, a tie still ends: rounds grow geometrically towards this one.
@@ -95,7 +99,10 @@ class Trial:
             limit=limit,
             solver=self.solver,
             _rules=self.rules,
+            _sign=self.sign,
         )
+        question = context.pose(self.scored_by)
+        question.check(problem)
         truth = question.true_means(instance)
         is_right = cache(lambda answer: question.accepts(question.loss(answer, truth)))
 

@@ -1,10 +1,19 @@
 """Checks on arguments beyond those of `designs`, and the warning for doubts that refuse nothing."""
 
+import warnings
+from collections.abc import Iterable
+
 from designs import as_probability
 
 
 class StudyWarning(UserWarning):
     """Something about the data or the model that a reader of the results should know."""
+
+
+def warn_of(doubts: Iterable[str]) -> None:
+    """Give each as a `StudyWarning`, from a public function that runs inside `numerics`."""
+    for doubt in doubts:
+        warnings.warn(doubt, StudyWarning, stacklevel=4)
 
 
 def checked_confidence(confidence: float) -> float:

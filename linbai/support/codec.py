@@ -92,7 +92,12 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Question):
-        return {"question": type(value).__name__, "settings": _settings(value)}
+        settings = {
+            name: setting
+            for name, setting in _settings(value).items()
+            if not (name.startswith("_") and _is_default(value, name, setting, if_unknown=False))
+        }
+        return {"question": type(value).__name__, "settings": settings}
     if hasattr(value, "run"):
         return encode(value)
     return getattr(value, "__qualname__", type(value).__name__)

@@ -1,6 +1,5 @@
 """From a table and a formula to a study."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,9 +10,11 @@ import pandas as pd
 
 from designs import Floats, as_positive, numerics
 from linbai.inference.fit import covers
-from linbai.support.checks import StudyWarning
+from linbai.support.checks import warn_of
 from linbai.tables import hints
+from linbai.tables.averages import Averages, averaging_line, factors_named
 from linbai.tables.cells import Table, is_unnamed
+from linbai.tables.command import command_words
 from linbai.tables.extra_rows import refuse_extra_rows
 from linbai.tables.formula import Features, Formula
 from linbai.tables.noise import noise_of
@@ -44,6 +45,7 @@ def from_table(
     covariates: str | Sequence[str] | None = None,
     sheet: str | int | None = None,
     encoding: str | None = None,
+    by: str | Sequence[str] | None = None,
 ) -> Study:
     """Read a table of settings, with or without a pilot's outcomes.
 
@@ -78,6 +80,9 @@ def from_table(
         The sheet of a workbook that holds ``table``: its name, or its number from 1.
     encoding : str, optional
         Of every text file read, such as "cp932". By default UTF-8, or else Windows-1252.
+    by : str or sequence of str, optional
+        The factors to choose among. The targets are then their levels, each averaged equally over
+        the levels of the other factors. The arms stay the same.
 
     Returns
     -------
@@ -109,6 +114,7 @@ def from_table(
     source = read_table(table, needed, optional, sheet=sheet, encoding=encoding)
     terms = block_terms(source, blocks)
     model, source = _with_roles_checked(source, model, terms, covariates, outcome_columns)
+    factors = factors_named(source, model, as_names("by", by))
     hints.refuse_wide_table(source, model.outcomes)
     refuse_extra_rows(source, model.variables, model.outcomes)
 
@@ -127,6 +133,9 @@ def from_table(
     runs = distinct.iloc[run_ids[made] if made.any() else run_ids]
     doubts += hints.beyond_the_pilot(model, runs, distinct)
     features = _finite(model.features(distinct, runs), labels)
+    averages = Averages(model, distinct, runs, features, arm_ids, target_ids)
+    target_settings, target_rows, how_chosen = _targets(averages, factors)
+    target_labels = setting_labels(target_settings) if factors else labels[target_ids]
 
     pilot, size, block_doubts = None, None, list[str]()
     if made.any():
@@ -141,23 +150,19 @@ def from_table(
     try:
         noise = noise_of(pilot, known_sd, size, doubts)
         optional_fit = bool(known_sd) or len(distinct) > len(set(run_ids))
-        wanted = np.r_[arm_ids, target_ids]
-        theta = (
-            _theta(pilot, features.matrix[wanted], labels[wanted], doubts, optional_fit)
-            if pilot
-            else None
-        )
+        wanted = np.r_[features.matrix[arm_ids], target_rows], np.r_[labels[arm_ids], target_labels]
+        theta = _theta(pilot, *wanted, doubts, optional_fit) if pilot else None
     except ValueError as error:  # a block that was misread is the likeliest cause
         error.args = (" ".join([str(error), *block_doubts]),)
         raise
 
     problem = Problem(
         features.matrix[arm_ids],
-        targets=features.matrix[target_ids],
+        targets=target_rows,
         noise_sd=noise.sd,
         noise_df=noise.df,
         dims=features.terms,
-        labels=labels[target_ids],
+        labels=target_labels,
         arm_labels=labels[arm_ids],
     )
     instance = None
@@ -167,7 +172,7 @@ def from_table(
     denominator = out_of or model.trials
     study = Study(
         settings=distinct.iloc[arm_ids].reset_index(drop=True),
-        target_settings=distinct.iloc[target_ids].reset_index(drop=True),
+        target_settings=target_settings,
         problem=problem,
         instance=instance,
         fit=pilot and pilot.named_fit(features.names, model.outcome or "outcome"),
@@ -178,17 +183,31 @@ def from_table(
         trials_per_run=noise.trials_per_run,
         dispersion=noise.dispersion,
         _pilot=pilot,
+        _averages=averages,
         _pilot_arms=pd.Index(arm_ids).get_indexer(run_ids[made]),
         _reading=Reading(
-            understood(source, own, outcomes, pilot, candidates=arms, targets=choices),
+            understood(source, own, outcomes, pilot, candidates=arms, targets=choices) + how_chosen,
             tuple(dict.fromkeys(doubts)),
             denominator,
             outcomes.plain_shares,
             _learnt_from_all(model, distinct, arm_ids, target_ids) if features.learnt else None,
+            command_words(
+                table,
+                goal,
+                formula=formula,
+                by=factors,
+                block=blocks,
+                covariates=covariates,
+                noise_sd=known_sd,
+                out_of=out_of,
+                candidates=candidates,
+                targets=targets,
+                sheet=sheet,
+                encoding=encoding,
+            ),
         ),
     )
-    for doubt in study.warnings:
-        warnings.warn(doubt, StudyWarning, stacklevel=3)
+    warn_of(study.warnings)
     return study
 
 
@@ -225,6 +244,19 @@ def _with_roles_checked(
         table = replace(table, used=tuple(dict.fromkeys([*table.used, *model.variables])))
     assign(model.variables, "in the formula")
     return model, table
+
+
+def _targets(
+    averages: Averages, factors: list[str]
+) -> tuple[pd.DataFrame, Floats, tuple[str, ...]]:
+    """Their settings and features, and a line on how they were made if they are averages."""
+    if not factors:
+        settings = averages.settings.iloc[averages.choices].reset_index(drop=True)
+        return settings, averages.features.matrix[averages.choices], ()
+    settings, rows, is_partial = averages.by(factors)
+    if len(settings) < 2:
+        raise ValueError(f"by={factors} leaves one level, so there is nothing to choose between.")
+    return settings, rows, (averaging_line(factors, averages.model, is_partial),)
 
 
 def _finite(features: Features, labels: np.ndarray) -> Features:

@@ -35,6 +35,7 @@ class Features:
     names: list[str]
     terms: dict[int, str]
     learnt: bool  # whether a transform took anything from the data, such as a spline's knots
+    uses: list[frozenset[str]]  # for each column, the settings that it depends on
 
 
 class Formula:
@@ -59,7 +60,7 @@ class Formula:
     def __init__(self, text: str, others: Iterable[str] = ()) -> None:
         if not isinstance(text, str) or len(text) > _LONGEST:
             raise ValueError(f"formula must be text such as 'y ~ a + b', not {text!r:.200}.")
-        self.text, self._names = text, Names()
+        self.text, self._names, self._others = text, Names(), list(others)
         self._parser = Parser(self._names)
         with self._explained(
             FormulaicError, SyntaxError, RecursionError, AttributeError, TypeError
@@ -69,7 +70,7 @@ class Formula:
             self.has_dot = any(token.token == "." for token in tokenize(right))
             # Until the table is read, one stand-in lets a dot be parsed.
             dot = [
-                self._names.alias(name) for name in (list(others) or [""] if self.has_dot else [])
+                self._names.alias(name) for name in (self._others or [""] if self.has_dot else [])
             ]
             context = {"__formulaic_variables_available__": dot}
             self._terms: Any = formulaic.Formula(right, _parser=self._parser, _context=context)
@@ -90,6 +91,9 @@ class Formula:
             rf"\b({'|'.join(LABELLING)})\(column\d+_(?=[,)])", "", " ".join(map(str, self._factors))
         )
         self.categorical = set(self.variables) - set(self._names.named_in(unlabelled))
+
+    def __reduce__(self) -> tuple[type, tuple[str, list[str]]]:
+        return Formula, (self.text, self._others)
 
     @property
     def interacting(self) -> frozenset[frozenset[str]]:
@@ -128,6 +132,11 @@ class Formula:
             [restore(name) for name in spec.column_names],
             {end: "intercept" if term == "1" else term for end, term in ends.items()},
             learnt=bool(state),
+            uses=[
+                frozenset(self._columns_of(term.factors))
+                for term, at in spec.term_indices.items()
+                for _ in at
+            ],
         )
 
     def outcome_values(self, columns: pd.DataFrame) -> tuple[Floats, Floats | None]:

@@ -24,13 +24,18 @@ class Nuisance:
     blocks: pd.DataFrame
     covariates: pd.DataFrame  # centred, so that fitted means are at their pilot averages
 
-    def indicators(self) -> pd.DataFrame:
-        """A centred column for each block but the first of its kind."""
+    def indicators(self, *, evenly: bool = False) -> pd.DataFrame:
+        """A column for each block but the first of its kind, centred over the runs or, with
+        ``evenly``, over the blocks.
+        """
         if self.blocks.shape[1] == 0:
             return self.blocks
         check_size("The blocks", len(self.blocks), int(self.blocks.nunique().sum()))
         columns = pd.get_dummies(self.blocks, prefix_sep="=", drop_first=True).astype(float)
-        return columns - columns.mean()
+        if not evenly:
+            return columns - columns.mean()
+        counts = np.array([len(kind.cat.categories) for _, kind in self.blocks.items()])
+        return columns - np.repeat(1 / counts, counts - 1)
 
 
 def as_names(argument: str, names: str | Sequence[str] | None) -> list[str]:

@@ -2,13 +2,13 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from designs import Floats, Information, orthonormal_columns
+from designs import Floats, Information, orthonormal_columns, rank_of
 from linbai.inference.fit import Fit, fit_rows
 from linbai.tables.nuisance import Nuisance
 
@@ -53,6 +53,19 @@ class Pilot:
     def has_blocks(self) -> bool:
         """Whether any of the columns set aside is a block's."""
         return self.blocks.shape[1] > len(self.covariates)
+
+    @property
+    def has_level(self) -> bool:
+        """Whether the model can shift every mean alike, as with an intercept."""
+        with_ones = np.column_stack([self.features, np.ones(len(self.features))])
+        return rank_of(with_ones) == rank_of(self.features)
+
+    def with_equal_blocks(self) -> "Pilot":
+        """The same fit, but its means give each block the same weight, however many runs it has."""
+        if not (self.nuisance and self.has_blocks and self.has_level):
+            return self
+        columns = self.nuisance.indicators(evenly=True).to_numpy(float)
+        return replace(self, blocks=np.hstack([columns, self.blocks[:, columns.shape[1] :]]))
 
     def fit(self) -> Fit:
         """θ, with the blocks set aside. Its standard errors are for a noise sd of 1."""
@@ -103,6 +116,7 @@ class Pilot:
         root = np.sqrt(self.weights)[:, None]
         both = np.column_stack([self.features, self.outcomes]) * root
         if self.blocks.size:
+            new_block = new_block and self.has_blocks and self.has_level
             nuisance = np.hstack([self.blocks, np.ones((len(root), int(new_block)))]) * root
             size = np.abs(both).max(axis=0)
             both -= nuisance @ np.linalg.lstsq(nuisance, both)[0]

@@ -1,6 +1,6 @@
 """A table understood as a best-arm problem."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,11 +10,13 @@ import pandas as pd
 from designs import Floats, Ints, numerics
 from linbai.protocol.resampler import Resampler
 from linbai.support.text import Readable, number, paragraph
+from linbai.tables.averages import Averages
 from linbai.tables.diagnostics import Diagnostics, diagnose
 from linbai.tables.noise import Noise
 from linbai.tables.pilot import Pilot
 from theory.instance import Instance
 from theory.problem import Problem
+from theory.questions.base import Question
 
 
 class Reading(NamedTuple):
@@ -25,6 +27,7 @@ class Reading(NamedTuple):
     denominator: str | None = None  # the name of the trials, for proportions
     plain_shares: bool = False  # the outcomes lie from 0 to 1, and are not percentages
     other_features: tuple[Floats, Floats] | None = None  # that a checkpoint may know the study by
+    command: tuple[str, ...] = ()  # the words of a command line that read it again, if any can
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,6 +67,7 @@ class Study(Readable):
     dispersion: float | None
     _pilot: Pilot | None = field(kw_only=True)
     _pilot_arms: Ints = field(kw_only=True)  # each pilot run's arm, or -1
+    _averages: Averages | None = field(default=None, kw_only=True)
     _reading: Reading = field(default=Reading(), kw_only=True)
 
     @property
@@ -118,10 +122,7 @@ class Study(Readable):
     @numerics()
     def pilot_information(self, *, new_block: bool = False) -> Floats:
         """Rows whose Gram matrix is what the pilot knows of θ, in units of the noise."""
-        has_intercept = self.terms.get(1) == "intercept"
-        return pilot_of(self).information_rows(
-            new_block=new_block and has_intercept and self.has_blocks
-        )[0]
+        return pilot_of(self).information_rows(new_block=new_block)[0]
 
     def require_instance(self) -> Instance:
         """The fitted instance, or an error that says why there is none."""
@@ -152,7 +153,7 @@ class Study(Readable):
             outcomes, noise_sd=noise_sd
         )
 
-    def __str__(self) -> str:
+    def _summary(self, *, with_best: bool) -> str:
         problem = self.problem
         targets = f" and {problem.n_targets:,} targets" if problem.has_separate_targets else ""
         origin = (
@@ -166,7 +167,7 @@ class Study(Readable):
             f"{problem.n_arms:,} settings{targets}, {problem.rank} parameters, noise sd "
             f"{number(problem.noise_sd)} ({origin})",
         ]
-        if self.instance is not None:
+        if with_best and self.instance is not None:
             mean = self.sign * self.instance.target_means[self.instance.best]
             best = problem.labels[self.instance.best] + ", in a tie" * (not self.instance.min_gap)
             lines.append(f"Fitted best: {best} ({number(mean)})")
@@ -174,10 +175,51 @@ class Study(Readable):
             lines.append(paragraph(self._diagnostics.untested_text()))
         return "\n".join(lines)
 
+    def __str__(self) -> str:
+        return self._summary(with_best=True)
+
+
+def what_was_read(study: Study) -> str:
+    """Its summary, for a result that has its own word on what is best."""
+    return study._summary(with_best=False)
+
+
+def averages_of(study: Study) -> Averages:
+    """What gives the rows of its factors' marginal means."""
+    if study._averages is None:
+        raise ValueError("This study was saved without its formula's terms. Read the table again.")
+    return study._averages
+
+
+def model_and_noise(problem: Problem, study: Study | None) -> str:
+    """What every guarantee assumes, as a phrase."""
+    model = f"the model {study.formula}" if study else "the linear model"
+    noise = f"independent Gaussian noise with sd {number(problem.noise_sd)}"
+    if problem.noise_df:
+        noise += f" (an estimate on {problem.noise_df:,.0f} degrees of freedom, "
+        noise += "whose error is allowed for)"
+    if study and study.trials_per_run:
+        unit = (
+            "one yes/no outcome"
+            if study.trials_per_run == 1
+            else f"a proportion out of {study.trials_per_run:,}"
+        )
+        extra = f" and dispersion {study.dispersion:.3g}" if study.dispersion else ""
+        noise = (
+            f"a normal approximation to runs that are each {unit}, "
+            f"at the worst-case rate of 50%{extra} (sd {number(problem.noise_sd)})"
+        )
+    return f"{model} and {noise}"
+
 
 def reading_of(study: Study) -> Reading:
     """What reading its table showed."""
     return study._reading
+
+
+def read_by(study: Study, *command: str) -> Study:
+    """The study, with these as the words of a command line that read it again."""
+    return replace(study, _reading=study._reading._replace(command=command))
 
 
 def passes_its_tests_of_fit(study: Study) -> bool:
@@ -208,9 +250,28 @@ def unpack(
     )
 
 
+def sign_of(subject: object) -> int:
+    """What turns the user's outcomes into rewards. Only a study can minimise."""
+    return subject.sign if isinstance(subject, Study) else 1
+
+
+def posed(question: Question, subject: Problem | Instance | Study) -> Question:
+    """The question in the subject's labels and sign, once it is found to be answerable there."""
+    problem = unpack(subject)[0]
+    question = question.posed(problem, sign_of(subject))
+    question.check(problem)
+    return question
+
+
 def arm_table(subject: Problem | Instance | Study, **columns: np.ndarray) -> pd.DataFrame:
     """A row per arm: its settings or its label, and then ``columns``."""
     problem, _, study = unpack(subject)
     settings = study.settings if study else pd.DataFrame({"setting": problem.arm_labels})
-    clashes = {name: f"{name} (setting)" for name in columns}
-    return settings.rename(columns=clashes).assign(**columns).rename_axis("arm")
+    return with_columns(settings, **columns).rename_axis("arm")
+
+
+def with_columns(settings: pd.DataFrame, **columns: Any) -> pd.DataFrame:
+    """The settings and then ``columns``. A setting with one of those names is renamed."""
+    return settings.rename(columns={name: f"{name} (setting)" for name in columns}).assign(
+        **columns
+    )

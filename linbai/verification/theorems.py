@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,8 @@ from linbai.simulation.rewards import reward_source
 from linbai.simulation.trial import Trial
 from linbai.verification.simulated import Lab, SimulatedClaim
 from theory import bounds
+from theory.characteristic_time import characteristic_design, error_divergence
+from theory.claims.checks import other_questions
 from theory.claims.claim import require
 from theory.claims.evidence import Inequality
 from theory.claims.generators import Space
@@ -129,11 +132,31 @@ def theorem1(instance: Instance, lab: Lab) -> Parts:
     delta = 0.05
     floor, known = bounds.adaptive_samples_lower(instance, delta), _in_true_model(instance)
     runs = lab.trials("runs", 30, known, algorithms.TrackConfidence(delta))
-    # A mean has no binomial upper bound, so a violation is sought in what the same change of
-    # measure says of early stops: their chance p has kl(p, δ) ≤ ½·log(1/(2.4δ)).
-    most = brentq(lambda p: _kl(p, delta) - math.log(1 / (2.4 * delta)) / 2, delta, 1)
+    yield from _no_fewer_samples(lab, runs, floor, floor, math.log(1 / (2.4 * delta)) / 2, delta)
+
+
+def samples_for_any_question(instance: Instance, lab: Lab) -> Parts:
+    delta, known = 0.05, _in_true_model(instance)
+    divergence = error_divergence(delta)
+    for question in other_questions(known):
+        floor = characteristic_design(known, question, "auto", 1e-6).lower_bound * divergence
+        method = algorithms.TrackConfidence(delta, question=question)
+        runs = lab.trials(repr(question), 20, known, method)
+        for part in _no_fewer_samples(lab, runs, floor, floor / 2, divergence / 2, delta):
+            yield replace(part, name=f"{question}, {part.name}")
+
+
+def _no_fewer_samples(
+    lab: Lab, runs: list[Any], floor: float, early: float, divergence: float, delta: float
+) -> Parts:
+    """The runs average at least ``floor`` samples.
+
+    A mean has no binomial upper bound, so a violation is sought in what the same change of measure
+    says of stops within ``early`` samples: their chance p has kl(p, δ) ≤ ``divergence``.
+    """
+    most = brentq(lambda p: _kl(p, delta) - divergence, delta, 1)
     yield Inequality(
-        lab.chance(run.correct and run.samples <= floor for run in runs), most, "early stops"
+        lab.chance(run.correct and run.samples <= early for run in runs), most, "early stops"
     )
     mean_at_least = lab.chance(run.samples >= 2 * floor for run in runs).low * 2 * floor
     yield Inequality(floor, Interval(mean_at_least, math.inf), "mean samples")
@@ -314,6 +337,15 @@ SIMULATED = (
         "runs TrackConfidence, told d*.",
         f"{_LINEAR} δ ≤ 0.15.",
         theorem1,
+        share=0.01,
+    ),
+    _linear(
+        "characteristic_time_bound",
+        "Theorem 1, for any question",
+        "A method with error δ for every θ averages at least T*·kl(δ, 1 − δ) samples. The check "
+        "runs TrackConfidence, told d*, for the top few, a threshold and a control.",
+        "Linear means and a unique answer.",
+        samples_for_any_question,
         share=0.01,
     ),
     _linear(

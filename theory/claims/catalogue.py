@@ -145,6 +145,14 @@ DETERMINISTIC = (
         "Linear means and a unique best target.",
         checks.eq16,
     ),
+    _on_instances(
+        "characteristic_time",
+        "Eq. 16, for any question",
+        "For each question, the change-of-measure program has the value T*·kl(δ, 1 − δ). For the "
+        "best, T* = 2ρ*.",
+        "Linear means and a unique answer.",
+        checks.characteristic_time,
+    ),
     _on_numbers(
         "eq21",
         "Eq. 21, corrected",

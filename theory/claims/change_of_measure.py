@@ -1,33 +1,39 @@
 """The change-of-measure program behind Theorem 1, solved without the design code.
 
-τ* = min Σ t_i   subject to   Σ t_i·KL_i(θ*, θ) ≥ L for every θ with another best target
+τ* = min Σ t_i   subject to   Σ t_i·KL_i(θ*, θ) ≥ L for every θ with another answer
 """
 
 import warnings
+from collections.abc import Iterable
 
 import cvxpy as cp
 import numpy as np
 from scipy.linalg import orth
 from scipy.optimize import linprog
 
-from designs import CertificationError
+from designs import CertificationError, Floats
 from designs.interval import Interval
 from theory.instance import Instance
 
+Swap = tuple[Floats, float]  # a row y, and how far y·θ must fall to change the answer
 
-def change_of_measure(instance: Instance) -> Interval:
-    """A bracket on τ*/L.
 
-    Each rival's half-space of alternatives is dualised into one matrix inequality. The upper end is
+def change_of_measure(instance: Instance, swaps: Iterable[Swap] | None = None) -> Interval:
+    """A bracket on τ*/L. The answer changes with any of ``swaps``: by default, a rival's lead.
+
+    Each such half-space of alternatives is dualised into one matrix inequality. The upper end is
     a feasible t. The lower end is the linear program over finitely many explicit alternatives.
     """
     scale = np.abs(instance.arms).max(axis=0) + ~instance.arms.any(axis=0)
     arms = orth(instance.arms / scale, rcond=1e-12)
-    rivals = instance.gaps > 0
-    differences = (instance.targets[instance.best] - instance.targets[rivals]) / scale
-    # A shift s of θ, in units of the noise, puts rival j ahead exactly when s·normals[j] ≥ 1.
-    normals = differences @ np.linalg.lstsq(instance.arms / scale, arms, rcond=1e-12)[0]
-    normals *= instance.noise_sd / instance.gaps[rivals, None]
+    if swaps is None:
+        rivals = instance.gaps > 0
+        leads = instance.targets[instance.best] - instance.targets[rivals]
+        swaps = zip(leads, instance.gaps[rivals], strict=True)
+    differences, gaps = map(np.array, zip(*swaps, strict=True))
+    # A shift s of θ, in units of the noise, makes swap j exactly when s·normals[j] ≥ 1.
+    normals = differences / scale @ np.linalg.lstsq(instance.arms / scale, arms, rcond=1e-12)[0]
+    normals *= instance.noise_sd / gaps[:, None]
     unit = np.linalg.norm(normals, axis=1).max()
     normals /= unit
 

@@ -2,22 +2,34 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 
-from designs import Design, evaluate_design, minimax_design
+from designs import Design, NotEstimableError, evaluate_design, minimax_design
 from designs.interval import Interval
 from designs.rounding import apportion
 from theory import bounds, instances
+from theory.characteristic_time import alternatives, characteristic_design
 from theory.claims.change_of_measure import change_of_measure
 from theory.claims.claim import require
 from theory.claims.evidence import Inequality, equal
-from theory.complexities import hardness, iota_star, iota_xy, near_best, rho_star, rounding_samples
+from theory.complexities import (
+    TieError,
+    hardness,
+    iota_star,
+    iota_xy,
+    near_best,
+    rho_star,
+    rounding_samples,
+)
 from theory.instance import Instance
 from theory.misspecification import gamma, misspecification, rho_tilde
+from theory.questions import BeatsControl, Best, Threshold, Top
+from theory.questions.base import Question
 
 Parts = Iterator[Inequality]
 Numbers = dict[str, Any]
@@ -188,6 +200,40 @@ def eq16(instance: Instance, factor: float = 2) -> Parts:
     yield from equal(
         change_of_measure(instance) * level, rho * (factor * level), f"τ* at δ = {_DELTA}"
     )
+
+
+def characteristic_time(instance: Instance) -> Parts:
+    """The swaps are listed from each question's definition, and not from its margins."""
+    require(instance.is_linear(instance.dim), "linear means")
+    targets, means = instance.targets, instance.target_means
+    yield from equal(_time(instance, Best()), 2 * _rho(instance, instance.dim), "T* = 2ρ*")
+    order = np.argsort(-means)
+    for question in other_questions(instance):
+        if isinstance(question, Top):
+            pairs = product(order[: question.m], order[question.m :])
+            swaps = [(targets[i] - targets[j], means[i] - means[j]) for i, j in pairs]
+        elif isinstance(question, Threshold):
+            swaps = list(zip(targets, np.abs(means - question.level), strict=True))
+        else:
+            last = order[-1]
+            swaps = [(targets[i] - targets[last], means[i] - means[last]) for i in order[:-1]]
+        yield from equal(
+            _time(instance, question), change_of_measure(instance, swaps), f"{question}"
+        )
+
+
+def other_questions(instance: Instance) -> Iterator[Question]:
+    """One question of each other kind, where it has a single answer that the arms can find."""
+    means, count = instance.target_means, instance.problem.n_targets
+    level, last = float(means.mean() + instance.min_gap / 3), int(np.argsort(-means)[-1])
+    for question in (Top((count + 1) // 2), Threshold(level), BeatsControl(last)):
+        with suppress(TieError, NotEstimableError):
+            alternatives(instance, question)
+            yield question
+
+
+def _time(instance: Instance, question: Question) -> Design:
+    return characteristic_design(instance, question, "auto", 1e-6)
 
 
 def eq21(case: Numbers) -> Parts:

@@ -3,8 +3,7 @@
 import dataclasses
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,10 +11,13 @@ import numpy as np
 from designs import Floats, Information, Ints, NotEstimableError, as_scale
 from theory.instance import Instance
 from theory.problem import Problem
+from theory.questions.distances import Distances, Shortlist, Simultaneous
 
 Answer = tuple[int, ...]  # the targets selected, best first
 
 _ROUNDING = 1e-9  # so that a loss of 0.8 − 0.7 counts as 0.1
+_BLOCK_ENTRIES = 1_000_000
+SINGLE_PRECISION = 1 + 1e-6  # raises a quantile past what its rounding may have lost
 
 
 class Margins(NamedTuple):
@@ -29,13 +31,19 @@ class Question(ABC):
     """What counts as a right answer, and which linear claims about θ prove one.
 
     A question is a frozen dataclass with a field ``eps``. It gives `select`, `margins`,
-    `ways_to_err` and `describe`, and everything else follows from those.
+    `ways_to_err` and `describe`, which are all that plans and algorithms need. Finished data can
+    be analysed for it once it gives `reference`, `distances` and `shortlist` too.
+
+    Users give levels in the outcome's sign, and targets by label. Methods that take means or
+    targets are for the question as `posed`.
     """
 
     eps: float
     # Whether only differences of means matter. Its margins are then differences of two targets,
     # and otherwise each is one target or its negative.
     relative: ClassVar[bool] = True
+    # Whether its margins are all among its `estimands` and their negatives, though it is relative.
+    has_anchor: ClassVar[bool] = False
     # The fields that are in the reward's units.
     reward_fields: ClassVar[tuple[str, ...]] = ("eps",)
     noun: ClassVar[str] = "a selection"
@@ -49,7 +57,10 @@ class Question(ABC):
 
     @abstractmethod
     def margins(self, targets: Floats, answer: Answer) -> Margins:
-        """The claims that all hold exactly when ``answer`` is right. A zero row claims nothing."""
+        """Claims that together make ``answer`` right. A zero row claims nothing.
+
+        At eps = 0, a right answer has no false one.
+        """
 
     @abstractmethod
     def ways_to_err(self, n_targets: int) -> int:
@@ -58,6 +69,26 @@ class Question(ABC):
     @abstractmethod
     def describe(self, eps: str) -> str:
         """A phrase to end "The answer is ...", given eps as it should be printed."""
+
+    @property
+    def compares_all_pairs(self) -> bool:
+        """Whether a margin may be the difference of any two targets."""
+        return self.relative and not self.has_anchor
+
+    @property
+    def is_analysable(self) -> bool:
+        """Whether it gives `distances`."""
+        return type(self).distances is not Question.distances
+
+    def posed(self, problem: Problem, sign: int = 1) -> Self:
+        """The question with its labels found in ``problem``, whose rewards are ``sign`` times the
+        user's outcomes. Posing it again changes nothing.
+        """
+        return self
+
+    def asks_the_same(self, other: "Question") -> bool:
+        """Whether two posed questions differ in nothing but eps."""
+        return self.with_eps(other.eps) == other
 
     def admits(self, answer: Answer) -> bool:
         """Whether these targets are the right number to be an answer at all."""
@@ -75,8 +106,7 @@ class Question(ABC):
     def loss(self, answer: int | Iterable[int], means: Floats) -> float:
         """The least eps at which ``answer`` is right, were these the true means."""
         column = np.asarray(means, dtype=float)[:, None]
-        selected = tuple(answer) if isinstance(answer, Iterable) else (answer,)
-        rows, offsets = _exact(self).margins(column, selected)
+        rows, offsets = self.with_eps(0).margins(column, as_answer(answer))
         return 0.0 - float((rows[:, 0] + offsets).min(initial=0))
 
     def accepts(self, loss: Any) -> Any:
@@ -86,6 +116,12 @@ class Question(ABC):
     def true_means(self, instance: Instance) -> Floats:
         """The means to score against. Where only differences matter, near ties are made exact."""
         return -instance.gaps if self.relative else instance.target_means
+
+    def _with_exact_ties(self, instance: Instance) -> Floats:
+        """The true means, with those that only rounding parts from the reference moved onto it."""
+        means = instance.target_means
+        reference = self.reference(means)
+        return np.where(np.abs(means - reference) <= instance.rounding, reference, means)
 
     def estimands(self, targets: Floats) -> Floats:
         """The rows that an experiment must be able to estimate."""
@@ -105,10 +141,30 @@ class Question(ABC):
     def error_quantile(self, points: Floats, draws: Floats, allowed: int) -> float:
         """An eps that, at any θ, at most ``allowed`` of these draws could make the answer miss.
 
-        Draw k moves the estimate of target i by ``points[i] @ draws[:, k]``. The planner takes the
-        smaller of this and a union bound over `ways_to_err`, so a question may leave it at inf.
+        Draw k moves the estimate of estimand i by ``points[i] @ draws[:, k]``. The planner takes
+        the smaller of this and a union bound over `ways_to_err`, so a question may leave it at inf.
         """
         return math.inf
+
+    def reference(self, means: Floats) -> float:
+        """The mean from which distances are measured, such as the best."""
+        raise self._not_analysable()
+
+    def describe_reference(self) -> str:
+        """The same in words."""
+        raise self._not_analysable()
+
+    def distances(self, targets: Floats, intervals: Simultaneous) -> Distances:
+        """What the intervals say of each target's distance behind the reference."""
+        raise self._not_analysable()
+
+    def shortlist(self, distances: Distances) -> Shortlist:
+        """What those leave to decide. With nothing left ``among``, it includes a right answer."""
+        raise self._not_analysable()
+
+    def narrowed(self, shortlist: Shortlist) -> Self:
+        """What is left to ask of the shortlist's ``among``, taken as the only targets."""
+        return self
 
     def with_eps(self, eps: float) -> Self:
         """The same question at another tolerance."""
@@ -119,7 +175,22 @@ class Question(ABC):
         scaled = {name: factor * getattr(self, name) for name in self.reward_fields}
         return dataclasses.replace(self, **scaled)  # type: ignore[type-var]
 
+    def _not_analysable(self) -> ValueError:
+        return ValueError(f"{self!r} cannot be analysed or screened: it gives no intervals.")
 
-@lru_cache(maxsize=16)  # every trial scores several answers
-def _exact(question: Question) -> Question:
-    return question.with_eps(0)
+
+def as_answer(answer: int | Iterable[int]) -> Answer:
+    """One target or several, as a tuple."""
+    return tuple(answer) if isinstance(answer, Iterable) else (answer,)
+
+
+def draw_blocks(points: Floats, draws: Floats) -> Iterator[Floats]:
+    """``points @ draws`` in single precision, a few columns at a time."""
+    single, step = points.astype(np.float32), max(1, _BLOCK_ENTRIES // len(points))
+    for at in range(0, draws.shape[1], step):
+        yield single @ draws[:, at : at + step]
+
+
+def exceeded_by(allowed: int, values: Floats) -> float:
+    """The least number that at most ``allowed`` of these single-precision values exceed."""
+    return float(np.partition(values, -allowed - 1)[-allowed - 1]) * SINGLE_PRECISION

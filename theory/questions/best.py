@@ -1,14 +1,21 @@
 """The single best target."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from designs import Floats, Ints, squared_norms
-from theory.questions.base import Answer, Margins, Question
-
-_BLOCK_ENTRIES = 1_000_000
+from theory.questions.base import (
+    SINGLE_PRECISION,
+    Answer,
+    Margins,
+    Question,
+    as_answer,
+    draw_blocks,
+)
+from theory.questions.distances import Distances, Shortlist, Simultaneous, positions
 
 
 @dataclass(frozen=True)
@@ -48,18 +55,17 @@ class Best(Question):
     def admits(self, answer: Answer) -> bool:
         return len(answer) == 1
 
+    def loss(self, answer: int | Iterable[int], means: Floats) -> float:
+        """How far the answer falls short of the best, were these the true means."""
+        means = np.asarray(means, dtype=float)
+        return float(means.max() - means[as_answer(answer)[0]])
+
     def error_quantile(self, points: Floats, draws: Floats, allowed: int) -> float:
         """The pick misses z* by at most max_z (z − z*)·ξ. This is its worst quantile over z*."""
         points = points - points.mean(axis=0)
         # Outlying targets come first: they set the bar, and most others are then only counted.
         single = points[np.argsort(-squared_norms(points))].astype(np.float32)
-        step = max(1, _BLOCK_ENTRIES // len(single))
-        highest = np.concatenate(
-            [
-                (single @ draws[:, at : at + step]).max(axis=0)
-                for at in range(0, draws.shape[1], step)
-            ]
-        )
+        highest = np.concatenate([block.max(axis=0) for block in draw_blocks(single, draws)])
         quantile = np.float32(0)
         for at in range(0, len(single), 16):
             shortfalls = single[at : at + 16] @ draws
@@ -68,13 +74,36 @@ class Best(Question):
                 beyond = row > quantile
                 if np.count_nonzero(beyond) > allowed:
                     quantile = np.partition(row[beyond], -allowed - 1)[-allowed - 1]
-        return float(quantile) * (1 + 1e-6)  # for single precision
+        return float(quantile) * SINGLE_PRECISION
+
+    def reference(self, means: Floats) -> float:
+        return float(np.nanmax(means))
+
+    def describe_reference(self) -> str:
+        return "the best"
+
+    def distances(self, targets: Floats, intervals: Simultaneous) -> Distances:
+        """The best is some contender, so each distance is the lead of one of those."""
+        low, high = np.full(len(targets), np.inf), np.zeros(len(targets))
+        contenders = np.zeros(len(targets), dtype=bool)
+        for block, least, most in intervals.leads_of_the_best():
+            contenders[block] = unbeaten = (most >= 0).all(axis=1)
+            low = np.minimum(low, least[unbeaten].min(axis=0, initial=np.inf))
+            high = np.maximum(high, most[unbeaten].max(axis=0, initial=0))
+        return Distances(np.maximum(low, 0), high, contenders)
+
+    def shortlist(self, distances: Distances) -> Shortlist:
+        if (confirmed := distances.confirmed(self.eps)).any():
+            return Shortlist((), (int(np.where(confirmed, distances.high, np.inf).argmin()),))
+        return Shortlist(positions(distances.contenders))
 
 
 def asked(question: Question | None, eps: float | None = None) -> Question:
     """The question that two arguments name, of which ``eps`` is short for ``Best(eps)``."""
     if question is None:
         return Best(0.0 if eps is None else eps)
+    if isinstance(question, list | tuple | set) and len(question) > 1:
+        raise ValueError(f"Ask one question at a time, not {question!r}.")
     if not isinstance(question, Question):
         raise ValueError(
             f"question must be one of lb.questions, such as lb.questions.Best(0.1), not "

@@ -1,0 +1,1 @@
+"""What the data in hand say of a question."""

@@ -1,0 +1,89 @@
+"""From intervals to a row per target."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linbai.analysis import wording
+from linbai.inference.fit import Fit, comparable_means
+from linbai.support import text
+from linbai.tables.study import with_columns
+from theory.problem import Problem
+from theory.questions import BeatsControl
+from theory.questions.base import Question
+from theory.questions.distances import Shortlist, Simultaneous
+
+
+class Verdicts(NamedTuple):
+    """`Analysis.table`, the targets best first, and what is left to decide."""
+
+    table: pd.DataFrame
+    ranking: tuple[int, ...]
+    shortlist: Shortlist
+
+    def numbered(self) -> pd.DataFrame:
+        """The table, with each target's index as its first column."""
+        return self.table.rename(columns={"target": "target (setting)"}).reset_index()
+
+    def ranked(self) -> pd.DataFrame:
+        """The table, with the best estimate first."""
+        return self.table.iloc[list(self.ranking)]
+
+    def telling(self, most: int) -> pd.DataFrame:
+        """Any control, then contenders and then the rest until there are ``most``, best first."""
+        rows = self.ranked()
+        priority = np.where(rows["verdict"] == "control", 0, np.where(rows["contender"], 1, 2))
+        return rows.iloc[np.sort(np.argsort(priority, kind="stable")[:most])]
+
+    def for_reading(self, most: int, confidence: float) -> pd.DataFrame:
+        """The `telling` rows, in few columns."""
+        rows = self.telling(most)
+        intervals = list(map(wording.interval, rows["low"], rows["high"]))
+        return rows[["setting", "estimate", "difference"]].assign(
+            **{f"{text.percent(confidence)} interval": intervals}, verdict=rows["verdict"]
+        )
+
+    def as_text(self, most: int, confidence: float) -> str:
+        """The same, and a count of the rows left out."""
+        shown = self.for_reading(most, confidence)
+        hidden = self.table.drop(index=shown.index)
+        count = int(hidden["contender"].sum())
+        kinds = f"{count:,} of them contenders" if count else "all ruled out"
+        return text.table(shown) + f"\n... and {len(hidden):,} more, {kinds}" * (len(hidden) > 0)
+
+
+def verdicts(
+    problem: Problem,
+    question: Question,
+    fit: Fit,
+    intervals: Simultaneous,
+    sign: int,
+    settings: pd.DataFrame | None = None,
+) -> Verdicts:
+    """For a posed question. ``settings`` are the targets' factors, where they have such."""
+    distances = question.distances(problem.targets, intervals)
+    contenders, confirmed = distances.contenders, distances.confirmed(question.eps)
+    shortlist = question.shortlist(distances)
+
+    means = comparable_means(fit, problem.targets, relative=question.relative) * problem.noise_sd
+    ahead = means - (question.reference(means) if np.isfinite(means).any() else np.nan)
+    low, high = (-distances.high, -distances.low) if sign > 0 else (distances.low, distances.high)
+    verdict = np.where(confirmed, "confirmed", np.where(contenders, "contender", "ruled out"))
+    if isinstance(question, BeatsControl):
+        verdict[question.position] = "control"
+    own = fit.estimate(problem.targets)
+    table = with_columns(
+        pd.DataFrame(index=range(problem.n_targets)) if settings is None else settings,
+        setting=problem.labels,
+        estimate=sign * own.mean + 0.0,
+        standard_error=own.standard_error,
+        difference=sign * ahead + 0.0,
+        low=low + 0.0,
+        high=high + 0.0,
+        verdict=verdict,
+        contender=contenders,
+        confirmed=confirmed,
+    )
+    ranking = tuple(np.argsort(-means, kind="stable").tolist())
+    return Verdicts(table.rename_axis("target"), ranking, shortlist)

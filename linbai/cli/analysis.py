@@ -1,0 +1,69 @@
+"""The command for data already in hand: analyze."""
+
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+import linbai as lb
+from linbai.cli.common import (
+    Control,
+    Eps,
+    Json,
+    Report,
+    Seed,
+    Threshold,
+    Top,
+    check_output,
+    parse_question,
+    show_json,
+    tell_user,
+)
+from linbai.cli.subjects import takes_subject
+
+
+@partial(takes_subject, or_journal=True, shows_warnings=True)
+def analyze(
+    subject: Any,
+    top: Top = None,
+    threshold: Threshold = None,
+    control: Control = None,
+    eps: Eps = None,
+    confidence: Annotated[
+        float | None,
+        Option(help="That every statement is right; by default 0.95, or a journal's own."),
+    ] = None,
+    report: Report = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="Write a row per setting to this .csv or .xlsx file."),
+    ] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """What the data show: which settings may be the best, and which are confirmed.
+
+    TABLE may also be the .jsonl journal of a live experiment, with no formula.
+    """
+    from linbai.analysis.result import verdicts_of
+    from linbai.support.spreadsheet import write_table
+
+    check_output(report, ".html", ".htm")
+    check_output(output, ".csv", ".xlsx")
+    question = parse_question(top, threshold, control, eps)
+    if isinstance(subject, lb.Experiment):
+        result = subject.analyze(question=question, eps=eps, confidence=confidence)
+    else:
+        level = 0.95 if confidence is None else confidence
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", lb.StudyWarning)  # the result holds them
+            result = lb.analyze(subject, question=question, eps=eps, confidence=level, rng=seed)
+    if output:
+        write_table(verdicts_of(result).numbered(), output)
+    if report:
+        result.report(report)
+        tell_user(f"Wrote {report}")
+    show_json(result.to_dict()) if as_json else typer.echo(result)

@@ -1,0 +1,82 @@
+"""Simultaneous intervals for runs that were all chosen before any outcome was seen."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from designs import Floats
+from linbai.inference.critical import CriticalValues
+from linbai.inference.fit import Fit, covers, standardise
+from linbai.inference.leads import Contrasts, estimates, in_blocks
+from theory.problem import Problem
+from theory.questions.base import Question
+from theory.questions.distances import Leads
+
+MAX_TARGETS = 50_000
+MAX_PAIRED_TARGETS = 10_000  # where every pair is compared, whatever the data
+
+# Of δ, for bounding from below how far a target is behind the best. No verdict needs that side.
+FAR_SIDE_SHARE = 0.01
+
+
+class FixedIntervals:
+    """Estimates, plus or minus a critical value times their standard errors."""
+
+    def __init__(self, problem: Problem, fit: Fit, delta: float, seed: int) -> None:
+        self._problem, self._fit, self._delta, self._seed = problem, fit, delta, seed
+
+    def listed(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Dunnett's two-sided intervals."""
+        means, errors = estimates(self._fit, rows)
+        points = standardise(self._fit, rows[covers(self._fit, rows)])[0]
+        value = self._critical(points).either_way(self._delta) if points.any() else 1.0
+        return self._bounds(means, errors, value, value)
+
+    def all_leads(self) -> Iterator[Leads]:
+        """Tukey's intervals."""
+        contrasts, count = Contrasts(self._fit, self._problem.targets), self._problem.n_targets
+        value = self._critical(contrasts.points).all_pairs(self._delta)
+        for block in in_blocks(np.arange(count), count):
+            yield block, *self._bounds(*contrasts.leads(block), value, value)
+
+    def leads_of_the_best(self) -> Iterator[Leads]:
+        """Hsu's one-sided comparisons, with a critical value for each target as the best."""
+        contrasts, count = Contrasts(self._fit, self._problem.targets), self._problem.n_targets
+        critical, near = self._critical(contrasts.points), (1 - FAR_SIDE_SHARE) * self._delta
+        far, widest = (critical.bound(count - 1, share) for share in (self._delta - near, near))
+
+        leads, errors = contrasts.leads(np.array([contrasts.means.argmax()]))
+        hopeful = np.flatnonzero(leads[0] <= widest * errors[0])
+        # In standard errors, the most by which each is led. Those led most gain most from a
+        # sharper critical value, so they come first.
+        led = np.concatenate(
+            [_most_led(*contrasts.leads(block)) for block in in_blocks(hopeful, count)]
+        )
+        hopeful = hopeful[np.argsort(-led, kind="stable")][np.count_nonzero(led > widest) :]
+        values = np.zeros(count)
+        values[hopeful] = critical.against(hopeful, near)
+        for block in in_blocks(hopeful, count):
+            yield block, *self._bounds(*contrasts.leads(block), far, values[block, None])
+
+    def _critical(self, points: Floats) -> CriticalValues:
+        return CriticalValues(points, self._problem.noise_df, self._seed)
+
+    def _bounds(
+        self, means: Floats, errors: Floats, below: float, above: float | Floats
+    ) -> tuple[Floats, Floats]:
+        sd = self._problem.noise_sd
+        return (means - below * errors) * sd, (means + above * errors) * sd
+
+
+def check_targets(problem: Problem, question: Question) -> None:
+    """Refuse an analysis past the size limit."""
+    most = MAX_PAIRED_TARGETS if getattr(question, "m", 1) > 1 else MAX_TARGETS
+    if problem.n_targets > most:
+        raise ValueError(
+            f"There are {problem.n_targets:,} targets, past the size limit of {most:,} for an "
+            f"analysis of {question!r}. Choose among fewer, with by (--by) or targets (--targets)."
+        )
+
+
+def _most_led(leads: Floats, errors: Floats) -> Floats:
+    return np.divide(-leads, errors, out=np.zeros_like(leads), where=errors > 0).max(axis=1)

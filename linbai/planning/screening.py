@@ -1,0 +1,107 @@
+"""Drop what the pilot rules out, and plan for the rest. The proof is in docs/budgets.md."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special, stats
+from scipy.optimize import brentq
+
+from designs import rank_of
+from linbai.algorithms.static import narrowed
+from linbai.inference.fixed_design import FixedIntervals, check_targets
+from linbai.support.text import number
+from linbai.tables.evidence import reward_fit
+from linbai.tables.study import Study
+from linbai.tables.understood import listed
+from theory.problem import Problem
+from theory.questions.base import Question
+from theory.questions.distances import Shortlist
+
+SCREENING_SHARE = 0.5  # of δ
+
+_STEPS = 3000  # of the sum over the noise estimate's distribution, which errs on the safe side
+_ANCHORS = 9  # values of u₀ tried
+_MOST_NAMED = 6
+
+
+class Screening(NamedTuple):
+    """What the pilot leaves, and whether it already confirms an answer to within eps."""
+
+    shortlist: Shortlist
+    suffices: bool
+
+
+class Stage(NamedTuple):
+    """What the new runs must answer, and their share of the chance of an error."""
+
+    problem: Problem
+    question: Question
+    delta: float
+
+
+def screened(study: Study, question: Question, delta: float, seed: int) -> Screening:
+    """The shortlist does not depend on eps, so that a budget can be solved for it."""
+    problem = study.problem
+    check_targets(problem, question)
+    intervals = FixedIntervals(problem, reward_fit(study), SCREENING_SHARE * delta, seed)
+    distances = question.distances(problem.targets, intervals)
+    return Screening(
+        question.with_eps(0).shortlist(distances), not question.shortlist(distances).among
+    )
+
+
+def screening_text(screening: Screening, question: Question, labels: tuple[str, ...]) -> str:
+    """What was dropped, and what is left to decide."""
+    (among, include), count = screening.shortlist, len(labels)
+
+    def named(targets: tuple[int, ...]) -> str:
+        return listed([labels[at] for at in targets], "; ", most=_MOST_NAMED)
+
+    if not among:
+        return f"The pilot settles it. The answer is: {named(include)}."
+    words = f"The pilot rules out {count - len(among) - len(include):,} of the {count:,} settings"
+    if include:
+        words += f", and puts {len(include):,} in the answer: {named(include)}"
+    words += f". The new runs alone must decide among the other {len(among):,}: {named(among)}."
+    if screening.suffices:
+        words += (
+            f" At the same confidence, the pilot already confirms an answer to within "
+            f"{number(question.eps)}, so you may stop at what lb.analyze ('linbai analyze') shows."
+        )
+    return words
+
+
+def second_stage(problem: Problem, question: Question, shortlist: Shortlist, delta: float) -> Stage:
+    """A plan for a known noise sd. An estimate is raised first, since it shaped the shortlist."""
+    delta *= 1 - SCREENING_SHARE
+    if problem.noise_df:
+        rank = rank_of(question.estimands(problem.targets))
+        anchor, delta = noise_allowance(problem.noise_df, rank, delta)
+        problem = problem.with_noise_sd(problem.noise_sd / anchor)
+    return Stage(*narrowed(problem, question, shortlist), delta)
+
+
+def noise_allowance(df: float, rank: int, delta: float) -> tuple[float, float]:
+    """u₀ and α, such that a plan with error α at the noise sd σ̂/u₀ errs with probability at most
+    ``delta``, however its targets depend on σ̂. Their errors span at most ``rank`` dimensions.
+    """
+    edges = np.r_[0, np.geomspace(delta / 1000, 1, _STEPS)]
+    ratios, chances = np.sqrt(stats.chi2.ppf(edges[:-1], df) / df), np.diff(edges)  # of σ̂/σ
+
+    def excess(log_alpha: float, anchor: float) -> float:
+        alpha, scale = math.exp(log_alpha), ratios / anchor
+        # The worst convex set to shrink is a ball, and the worst to enlarge a half-space.
+        shrunk = special.chdtrc(rank, scale**2 * special.chdtri(rank, alpha))
+        enlarged = special.ndtr(scale * special.ndtri(alpha))
+        return float(chances @ np.where(scale < 1, shrunk, enlarged)) / delta - 1
+
+    found, least, most = [], math.log(1e-300), math.log(0.4)
+    for anchor in np.sqrt(stats.chi2.ppf(np.geomspace(delta / 4, 0.5, _ANCHORS), df) / df):
+        if excess(most, anchor) <= 0:
+            found.append((float(anchor), math.exp(most)))
+        elif excess(least, anchor) < 0:
+            log_alpha = brentq(excess, least, most, args=(anchor,), xtol=1e-6) - 2e-6
+            found.append((float(anchor), math.exp(log_alpha)))
+    # Any of them is valid. The choice is the cheapest for a typical shortlist, of three.
+    return min(found, key=lambda pair: stats.norm.isf(pair[1] / 2) / pair[0])

@@ -1,0 +1,125 @@
+"""Plots of an analysis. Each takes an optional Matplotlib ``ax``, and returns the one drawn on."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy.special import ndtri
+
+from linbai.analysis.result import Analysis, source_of, verdicts_of
+from linbai.reporting.axes import axes_or_new, finish, literal
+from linbai.support.text import percent
+
+# Shapes differ too, so that colour is never the only sign.
+_VERDICTS = {
+    "confirmed": ("#1b7f3b", "D"),
+    "contender": ("#1f77b4", "o"),
+    "ruled out": ("#8a93a0", "x"),
+    "control": ("black", "s"),
+}
+_MOST_LEVELS = 24
+_ACROSS = 28  # characters of level names that fit along a small panel
+_MOST_POINTS = 3000  # drawn one by one; more are drawn as a picture, to keep a page small
+
+
+def intervals(analysis: Analysis, *, ax: Axes | None = None, most: int = 30) -> Axes:
+    """Each target's difference and its simultaneous interval, for the ``most`` telling targets."""
+    ax, rows, source = axes_or_new(ax), verdicts_of(analysis).telling(most), source_of(analysis)
+    places, lines, names = np.arange(len(rows)), [], []
+    for verdict, (colour, marker) in _VERDICTS.items():
+        if (has := (rows["verdict"] == verdict).to_numpy()).any():
+            lines += ax.plot(rows["difference"][has], places[has], marker, color=colour, ms=5)
+            names.append(verdict)
+    lines.append(ax.axvline(0, color="black", linewidth=0.8))
+    names.append(analysis.question.describe_reference())
+    if eps := analysis.question.eps:
+        edge = -eps if source.goal == "max" else eps
+        lines.append(ax.axvline(edge, color="black", linestyle="--", linewidth=0.8))
+        names.append("eps behind it")
+
+    ends = rows[["low", "high"]].to_numpy()
+    ax.update_datalim([(end, 0) for end in ends[np.isfinite(ends)]])
+    ax.autoscale_view()
+    ax.set_xlim(limits := ax.get_xlim())  # an unknown end runs off the plot
+    colours = [_VERDICTS[verdict][0] for verdict in rows["verdict"]]
+    low, high = ends.clip(*limits).T
+    ax.hlines(places, low, high, colors=colours)
+    ax.set_yticks(places, [literal(name, 70) for name in rows["setting"]], fontsize="small")
+    ax.set_ylim(len(rows) - 0.4, -0.6)
+    shown = f"\n{len(rows):,} of {len(analysis.table):,} settings" * (len(analysis.table) > most)
+    better = "higher" if source.goal == "max" else "lower"
+    ax.set_xlabel(
+        f"Difference in {literal(source.outcome, 30)} ({better} is better), "
+        f"{percent(analysis.confidence)} intervals{shown}"
+    )
+    finish(ax, lines, names, log="")
+    return ax
+
+
+def effects(analysis: Analysis, factor: str, *, ax: Axes | None = None) -> Axes:
+    """The mean at each level of one factor, with two standard errors on either side."""
+    table, source = analysis.effects, source_of(analysis)
+    if table is None or factor not in set(table["factor"]):
+        raise ValueError(f"This analysis has no effects for {factor!r}. See its .effects.")
+    ax, rows = axes_or_new(ax), table[table["factor"] == factor]
+    # One scale for every factor, so that their sizes can be compared.
+    reach = 2 * table["standard_error"].where(table["mean"].notna())
+    scale = [(table["mean"] - reach).min(), (table["mean"] + reach).max()]
+    title, outcome = literal(factor, 40), literal(source.outcome, 30)
+    if fits_across(table, factor):
+        is_amount = _is_amount(rows)
+        places = rows["level"].astype(float) if is_amount else np.arange(len(rows))
+        style = "o" if not is_amount else "o-" if len(rows) <= _MOST_LEVELS else "-"
+        ax.errorbar(places, rows["mean"], reach[rows.index], fmt=style, markersize=4, elinewidth=1)
+        if not is_amount:
+            ax.set_xticks(places, map(literal, rows["level"]), fontsize="small")
+            ax.set_xlim(-0.5, len(rows) - 0.5)
+        ax.update_datalim([(0, end) for end in scale if np.isfinite(end)], updatex=False)
+        ax.set_ylabel(outcome)
+    else:
+        count = len(rows)
+        rows = rows.sort_values("mean", ascending=source.goal == "min").head(_MOST_LEVELS)
+        title += f": the best {len(rows)} of {count:,}" * (count > len(rows))
+        ax.errorbar(rows["mean"], range(len(rows)), xerr=reach[rows.index], fmt="o", markersize=4)
+        ax.set_yticks(range(len(rows)), [literal(at, 34) for at in rows["level"]], fontsize=8)
+        ax.set_ylim(len(rows) - 0.5, -0.5)
+        ax.update_datalim([(end, 0) for end in scale if np.isfinite(end)], updatey=False)
+        ax.set_xlabel(outcome)
+    ax.autoscale_view()
+    ax.set_title(title, fontsize="medium")
+    return finish(ax, [], [], log="")
+
+
+def fits_across(table: pd.DataFrame, factor: str) -> bool:
+    """Whether a factor's levels can go along the bottom of a small panel."""
+    rows = table[table["factor"] == factor]
+    return _is_amount(rows) or len(rows) * rows["level"].astype(str).str.len().max() <= _ACROSS
+
+
+def residuals(analysis: Analysis, *, ax: Axes | None = None) -> Axes:
+    """Each run's residual against its fitted value."""
+    ax, rows = axes_or_new(ax), analysis.residuals
+    _points(ax, rows["fitted"], rows["residual"])
+    ax.axhline(0, color="black", linewidth=0.8)
+    ax.set(xlabel=f"Fitted {literal(source_of(analysis).outcome, 30)}", ylabel="Residual")
+    return finish(ax, [], [], log="")
+
+
+def normal_quantiles(analysis: Analysis, *, ax: Axes | None = None) -> Axes:
+    """The sorted residuals against those that Gaussian noise would give."""
+    ax, ordered = axes_or_new(ax), np.sort(analysis.residuals["residual"].to_numpy())
+    expected = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
+    _points(ax, expected, ordered)
+    ax.plot(expected, expected * ordered.std(), color="black", linewidth=0.8)
+    ax.set(xlabel="Normal quantile", ylabel="Residual")
+    return finish(ax, [], [], log="")
+
+
+def _points(ax: Axes, x: object, y: np.ndarray | pd.Series) -> None:
+    many = len(y) > _MOST_POINTS
+    ax.plot(
+        np.asarray(x), y, ".", alpha=0.25 if many else 0.7, ms=3 if many else 6, rasterized=many
+    )
+
+
+def _is_amount(rows: pd.DataFrame) -> bool:
+    return isinstance(rows["level"].iloc[0], float)

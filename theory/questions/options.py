@@ -1,0 +1,30 @@
+"""A question from the options that name one, and those options from a question."""
+
+from theory.questions import BeatsControl, Threshold, Top
+from theory.questions.base import Question
+
+# Each flag, its question, and the field that it fills.
+_FLAGS = {
+    "top": (Top, "m"),
+    "threshold": (Threshold, "level"),
+    "control": (BeatsControl, "control"),
+}
+
+
+def from_options(eps: float | None, **given: object) -> Question | None:
+    """The question of ``top``, ``threshold`` or ``control``; None if none is given."""
+    named = {flag: value for flag, value in given.items() if value is not None}
+    if len(named) > 1:
+        listed = " and ".join(f"--{flag}" for flag in named)
+        raise ValueError(f"Ask one question at a time: {listed} cannot be given together.")
+    return next((_FLAGS[flag][0](value, eps or 0.0) for flag, value in named.items()), None)
+
+
+def as_options(question: Question, labels: tuple[str, ...]) -> dict[str, str]:
+    """The flag and value that ask this question, apart from its eps; none for the best."""
+    for flag, (kind, name) in _FLAGS.items():
+        if type(question) is kind:
+            value = getattr(question, name)
+            is_index = kind is BeatsControl and isinstance(value, int)
+            return {flag: labels[value] if is_index else str(value)}
+    return {}
