@@ -8,11 +8,14 @@ import pandas as pd
 from linbai.analysis import wording
 from linbai.inference.fit import Fit, comparable_means
 from linbai.support import text
+from linbai.tables.settings import setting_labels
 from linbai.tables.study import with_columns
 from theory.problem import Problem
 from theory.questions import BeatsControl
 from theory.questions.base import Question
 from theory.questions.distances import Shortlist, Simultaneous
+
+_LONG_LABEL = 42  # characters
 
 
 class Verdicts(NamedTuple):
@@ -40,9 +43,10 @@ class Verdicts(NamedTuple):
         """The `telling` rows, in few columns."""
         rows = self.telling(most)
         intervals = list(map(wording.interval, rows["low"], rows["high"]))
-        return rows[["setting", "estimate", "difference"]].assign(
+        shown = rows[["estimate", "difference"]].assign(
             **{f"{text.percent(confidence)} interval": intervals}, verdict=rows["verdict"]
         )
+        return pd.concat([short_labels(rows), shown], axis=1)
 
     def as_text(self, most: int, confidence: float) -> str:
         """The same, and a count of the rows left out."""
@@ -51,6 +55,15 @@ class Verdicts(NamedTuple):
         count = int(hidden["contender"].sum())
         kinds = f"{count:,} of them contenders" if count else "all ruled out"
         return text.table(shown) + f"\n... and {len(hidden):,} more, {kinds}" * (len(hidden) > 0)
+
+
+def short_labels(rows: pd.DataFrame) -> pd.Series:
+    """The rows' labels. Long ones give up their factors' names, which then name the series."""
+    factors = rows.loc[:, :"setting"].iloc[:, :-1]
+    if factors.shape[1] < 2 or rows["setting"].str.len().max() <= _LONG_LABEL:
+        return rows["setting"]
+    labels = setting_labels(factors, named=False)
+    return pd.Series(labels, index=rows.index, name=", ".join(factors.columns))
 
 
 def verdicts(

@@ -24,11 +24,13 @@ def answer(question: Question, rows: pd.DataFrame, confidence: float, *, settled
 def legend(question: Question, confidence: float) -> str:
     """What the table shows."""
     reference, eps = question.describe_reference(), number(question.eps)
-    shown = f"at most {eps} behind {reference}" if question.eps else "to belong in it"
+    shown = f"to be at most {eps} behind {reference}" if question.eps else "to belong in it"
+    is_best = not isinstance(question, Dividing) and getattr(question, "m", 1) == 1
+    narrowly = " One that is ruled out is beaten, though perhaps by next to nothing." * is_best
     return (
         f"Each difference is from {reference}. A contender may belong in the answer, and one that "
-        f"is confirmed is shown {'to be ' * bool(question.eps)}{shown}. The intervals and verdicts "
-        f"are all right together with probability at least {percent(confidence)}."
+        f"is confirmed is shown {shown}.{narrowly} The intervals and verdicts are all right "
+        f"together with probability at least {percent(confidence)}."
     )
 
 

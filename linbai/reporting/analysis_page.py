@@ -9,7 +9,7 @@ from linbai.reporting import analysis_plots as plots
 from linbai.reporting.html import image, write_page
 from linbai.tables.understood import listed
 
-_MOST_PLOTTED, _MOST_LISTED, _MOST_FACTORS = 45, 1000, 12
+_MOST_PLOTTED, _MOST_LISTED, _MOST_FACTORS = 24, 1000, 12
 
 
 def write_analysis(analysis: Analysis, path: str | PathLike[str]) -> None:
@@ -35,7 +35,7 @@ def write_analysis(analysis: Analysis, path: str | PathLike[str]) -> None:
         legend=legend(analysis.question, analysis.confidence),
         intervals=image(
             partial(plots.intervals, analysis, most=_MOST_PLOTTED),
-            height=1.4 + 0.2 * min(len(analysis.table), _MOST_PLOTTED),
+            height=1.2 + 0.24 * min(len(analysis.table), _MOST_PLOTTED),
         ),
         effects=factors
         and image(

@@ -1,11 +1,15 @@
 """Plots of an analysis. Each takes an optional Matplotlib ``ax``, and returns the one drawn on."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
 
 from linbai.analysis.result import Analysis, source_of, verdicts_of
+from linbai.analysis.verdicts import short_labels
 from linbai.reporting.axes import axes_or_new, finish, literal
 from linbai.support.text import percent
 
@@ -17,6 +21,7 @@ _VERDICTS = {
     "control": ("black", "s"),
 }
 _MOST_LEVELS = 24
+_LONG_LABEL = 55  # characters
 _ACROSS = 28  # characters of level names that fit along a small panel
 _MOST_POINTS = 3000  # drawn one by one; more are drawn as a picture, to keep a page small
 
@@ -43,7 +48,12 @@ def intervals(analysis: Analysis, *, ax: Axes | None = None, most: int = 30) -> 
     colours = [_VERDICTS[verdict][0] for verdict in rows["verdict"]]
     low, high = ends.clip(*limits).T
     ax.hlines(places, low, high, colors=colours)
-    ax.set_yticks(places, [literal(name, 70) for name in rows["setting"]], fontsize="small")
+    labels = short_labels(rows)
+    size = "small" if labels.str.len().max() <= _LONG_LABEL else 7
+    wrapped = [textwrap.fill(literal(label, 2 * _LONG_LABEL), _LONG_LABEL + 10) for label in labels]
+    ax.set_yticks(places, wrapped, fontsize=size)
+    ax.set_ylabel(literal(labels.name, _LONG_LABEL) if labels.name != "setting" else "")
+    ax.xaxis.set_major_locator(MaxNLocator(6))
     ax.set_ylim(len(rows) - 0.4, -0.6)
     shown = f"\n{len(rows):,} of {len(analysis.table):,} settings" * (len(analysis.table) > most)
     better = "higher" if source.goal == "max" else "lower"

@@ -77,18 +77,19 @@ def distinct_settings(parts: list[pd.DataFrame]) -> tuple[pd.DataFrame, list[np.
     return distinct, np.split(ids, np.cumsum([len(part) for part in parts])[:-1])
 
 
-def setting_labels(settings: pd.DataFrame) -> np.ndarray:
-    """Each row as "a=1, b=x"."""
+def setting_labels(settings: pd.DataFrame, *, named: bool = True) -> np.ndarray:
+    """Each row as "a=1, b=x" or, if not ``named``, as "1, x"."""
 
     def show(value: object) -> str:
         if not isinstance(value, float):
             return str(value)
         return f"{value:.0f}" if value.is_integer() and abs(value) < 2**53 else f"{value:.12g}"
 
+    starts = [f"{name}=" * named for name in settings]
     rows = settings.astype(object).itertuples(index=False)
     return np.array(
         [
-            ", ".join(f"{name}={show(value)}" for name, value in zip(settings, row, strict=True))
+            ", ".join(start + show(value) for start, value in zip(starts, row, strict=True))
             for row in rows
         ],
         dtype=object,
