@@ -8,6 +8,7 @@ from designs import Design, Floats, check_size, minimax_design
 from theory.complexities import SMALLEST_GAP, TieError
 from theory.instance import Instance
 from theory.problem import Problem
+from theory.questions import Top
 from theory.questions.base import Question
 
 
@@ -48,6 +49,14 @@ def alternatives(instance: Instance, question: Question) -> Floats:
         raise TieError(
             f"{question!r} has more than one right answer here, because of a tie, so no number of "
             "samples settles it."
+        )
+    if (
+        isinstance(question, Top)
+        and len(np.unique(problem.targets[list(answer)], axis=0)) < question.m
+    ):
+        raise TieError(
+            f"Two of the top {question.m} have the same features, so they would tie wherever the "
+            "answer changes, and the lower bound is false. Leave the copy out."
         )
     return question.margins(problem.targets, answer).rows[real] / values[real, None]
 

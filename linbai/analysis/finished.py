@@ -14,7 +14,7 @@ from linbai.support.checks import checked_confidence, warn_of
 from linbai.support.seeds import Rng, as_seed
 from linbai.support.text import number
 from linbai.tables.command import as_option
-from linbai.tables.evidence import reward_fit
+from linbai.tables.evidence import reward_fit, weighs_blocks_equally
 from linbai.tables.study import (
     Study,
     averages_of,
@@ -113,7 +113,8 @@ def analyze(
 
 
 def _assumptions(study: Study) -> str:
-    adjusted = ["the table's blocks"] * study.has_blocks + list(study.covariates)
+    blocks = "the table's blocks" + " (weighted by their runs)" * (not weighs_blocks_equally(study))
+    adjusted = [blocks] * study.has_blocks + list(study.covariates)
     at = f" Means are at the average of {' and '.join(adjusted)}." if adjusted else ""
     return (
         "This holds whatever the true effects are, given runs that were chosen in advance, "

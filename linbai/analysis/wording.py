@@ -61,13 +61,13 @@ def _among_the_best(question: Question, rows: pd.DataFrame, settled: bool) -> st
 def _on_which_side(question: Dividing, rows: pd.DataFrame) -> str:
     total = len(rows) - isinstance(question, BeatsControl)
     sure, possible = int(rows["confirmed"].sum()), int(rows["contender"].sum())
-    side = question.describe_side(plural=sure != 1)
+    side = question.describe_side("is" if sure == 1 else "are")
     if not possible:
-        return f"none of the {total:,} settings {question.describe_side(plural=False)}"
+        return f"none of the {total:,} settings {question.describe_side()}"
     slack = f" or fall{'s' * (sure == 1)} short by at most {number(question.eps)}"
     if not sure:
-        side = question.describe_side(plural=False)
-        return f"no setting surely {side}, but {possible:,} of the {total:,} may"
+        side = question.describe_side("be")
+        return f"{possible:,} of the {total:,} settings may {side}, but none is confirmed"
     rest = f", {possible - sure:,} more may" if possible > sure else ""
     out = f", and {total - possible:,} {'is' if total - possible == 1 else 'are'} ruled out"
     found = f"{sure:,} of the {total:,} settings {side}{slack * bool(question.eps)}"

@@ -35,6 +35,12 @@ class CriticalValues:
         self._points = points @ axes[singular > 1e-12].T
         self._df, self._seed, self._rank = df, seed, self._points.shape[1]
         self._draws = int(min(_MOST_DRAWS, _DRAW_ENTRIES / len(points)))
+        self._known: dict[tuple[int | str, float], float] = {}  # by anchor or kind, and δ
+
+    @property
+    def nbytes(self) -> int:
+        """What it holds, for the memo that lets many analyses of one design share it."""
+        return self._points.nbytes
 
     def bound(self, errors: int, delta: float) -> float:
         """For any so many one-sided errors: the lower of Bonferroni's bound and Scheffé's."""
@@ -51,8 +57,10 @@ class CriticalValues:
         bound = self.bound(2 * len(unit), delta)
         if not self._can_simulate(self._draws, delta):
             return bound
-        largest = [np.abs(unit @ block).max(axis=0) for block in self._directions(self._draws)]
-        return self._quantile(np.concatenate(largest), delta, bound)
+        if (key := ("either way", delta)) not in self._known:
+            largest = [np.abs(unit @ block).max(axis=0) for block in self._directions(self._draws)]
+            self._known[key] = self._quantile(np.concatenate(largest), delta, bound)
+        return self._known[key]
 
     def against(self, anchors: Ints, delta: float) -> Floats:
         """For each anchor, the largest error of any point's lead over it.
@@ -63,8 +71,10 @@ class CriticalValues:
         values = np.full(len(anchors), bound)
         if self._can_simulate(self._draws, delta):
             first = anchors[: int(_ALL_ENTRIES / self._draws / len(self._points))]
-            for at, largest in enumerate(self._largest_leads(first, self._draws)):
-                values[at] = self._quantile(largest, delta, bound)
+            if new := [at for at in first.tolist() if (at, delta) not in self._known]:
+                for at, largest in zip(new, self._largest_leads(new, self._draws), strict=True):
+                    self._known[at, delta] = self._quantile(largest, delta, bound)
+            values[: len(first)] = [self._known[at, delta] for at in first.tolist()]
         return values
 
     def all_pairs(self, delta: float) -> float:
@@ -74,9 +84,10 @@ class CriticalValues:
         draws = min(self._draws, int(_ALL_ENTRIES / count**2))
         if not self._can_simulate(draws, delta):
             return bound
-        return self._quantile(
-            self._largest_leads(np.arange(count), draws).max(axis=0), delta, bound
-        )
+        if (key := ("all pairs", delta)) not in self._known:
+            largest = self._largest_leads(list(range(count)), draws).max(axis=0)
+            self._known[key] = self._quantile(largest, delta, bound)
+        return self._known[key]
 
     def _can_simulate(self, draws: int, delta: float) -> bool:
         """Two points need no simulation, since the closed bounds are then exact."""
@@ -94,10 +105,10 @@ class CriticalValues:
             block = rng.standard_normal((self._rank, min(step, draws - at)))
             yield block / np.sqrt(squared_norms(block.T))
 
-    def _largest_leads(self, anchors: Ints, draws: int) -> Floats:
+    def _largest_leads(self, anchors: list[int], draws: int) -> Floats:
         """Over (anchor, direction)."""
         lengths = cdist(self._points[anchors], self._points)
-        apart = lengths > _SAME_POINT * lengths.max(initial=0)
+        apart = lengths > _SAME_POINT * lengths.max(axis=1, keepdims=True)
         scales, largest = np.divide(1, lengths, out=np.zeros_like(lengths), where=apart), []
         for block in self._directions(draws):
             errors = self._points @ block

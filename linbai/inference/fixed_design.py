@@ -8,6 +8,7 @@ from designs import Floats
 from linbai.inference.critical import CriticalValues
 from linbai.inference.fit import Fit, covers, standardise
 from linbai.inference.leads import Contrasts, estimates, in_blocks
+from linbai.protocol.memo import memoised
 from theory.problem import Problem
 from theory.questions.base import Question
 from theory.questions.distances import Leads
@@ -59,7 +60,7 @@ class FixedIntervals:
             yield block, *self._bounds(*contrasts.leads(block), far, values[block, None])
 
     def _critical(self, points: Floats) -> CriticalValues:
-        return CriticalValues(points, self._problem.noise_df, self._seed)
+        return memoised(CriticalValues, points, df=self._problem.noise_df, seed=self._seed)
 
     def _bounds(
         self, means: Floats, errors: Floats, below: float, above: float | Floats

@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from designs import as_count, check_solver, numerics
+from linbai.algorithms import Static
 from linbai.analysis.result import Analysis
 from linbai.live.analysis import analysis_of
 from linbai.live.header import algorithm_of, doubts_about, new_header, question_of, settings_of
@@ -347,6 +348,11 @@ class Experiment:
 def _check_reuse(study: Study | None, algorithm: Algorithm) -> None:
     if study is None or study.fit is None:
         raise ValueError("reuse_pilot (--reuse-pilot) needs a pilot: a table with outcomes.")
+    if isinstance(algorithm, Static) and algorithm.among:
+        raise ValueError(
+            "A choice among screened targets must rest on new runs alone, so it cannot reuse the "
+            "pilot."
+        )
     conduct = conduct_of(algorithm)
     if not (conduct.reuses_pilot and conduct.resumes_from_data):
         raise ValueError(

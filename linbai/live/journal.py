@@ -18,7 +18,7 @@ from linbai.support import storage
 from linbai.support.storage import Record
 from theory.problem import Problem
 
-FORMAT, VERSION = "linbai journal", 2
+FORMAT, VERSION = "linbai journal", 1
 
 
 @dataclass
@@ -123,8 +123,7 @@ class Journal:
 
     def create(self, header: Record, first_step: Record) -> None:
         """Write a new journal."""
-        version = VERSION if "pilot" in header else 1  # the earliest that can read it rightly
-        first = _sealed({"format": FORMAT, "version": version, **header}, "")
+        first = _sealed({"format": FORMAT, "version": VERSION, **header}, "")
         storage.create(self.path, [first, _sealed(first_step, first["check"])])
 
     def load(self) -> State:

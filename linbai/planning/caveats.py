@@ -99,11 +99,11 @@ def warnings_for(
 
 
 def level_doubts(study: Study | None, question: Question) -> list[str]:
-    """A block shifts all its means alike, which matters only beside a fixed level."""
-    if question.relative or not (study and study.has_blocks):
+    """Blocks and covariates shift all the means alike, which matters only beside a fixed level."""
+    if question.relative or not (study and (study.has_blocks or study.covariates)):
         return []
     return [
-        "The pilot has blocks, and a block's own effect moves every mean past a fixed level. So "
-        "the answer holds under the conditions of the new runs alone, and only if they are like "
-        "the pilot's average wherever the pilot is reused. A control (--control) has no such limit."
+        "The pilot has blocks or covariates, which move every mean past a fixed level. So the "
+        "answer is for the conditions of the new runs, and screening needs those to be like the "
+        "pilot's average. A comparison with a control (--control) has no such limit."
     ]

@@ -67,7 +67,7 @@ class Estimator:
     n_jobs: int
     progress: bool
     question: Question = Best()  # noqa: RUF009  (frozen); asked at ``eps``
-    sign: int = 1
+    sign: int | None = None
 
     @numerics()
     def __call__(self) -> xr.Dataset:

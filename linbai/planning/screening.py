@@ -1,6 +1,7 @@
 """Drop what the pilot rules out, and plan for the rest. The proof is in docs/budgets.md."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from linbai.tables.evidence import reward_fit
 from linbai.tables.study import Study
 from linbai.tables.understood import listed
 from theory.problem import Problem
-from theory.questions.base import Question
+from theory.questions.base import Answer, Question
 from theory.questions.distances import Shortlist
 
 SCREENING_SHARE = 0.5  # of δ
@@ -26,10 +27,10 @@ _MOST_NAMED = 6
 
 
 class Screening(NamedTuple):
-    """What the pilot leaves, and whether it already confirms an answer to within eps."""
+    """What the pilot leaves, and any answer that it already confirms to within eps."""
 
     shortlist: Shortlist
-    suffices: bool
+    confirmed: Answer | None
 
 
 class Stage(NamedTuple):
@@ -46,9 +47,8 @@ def screened(study: Study, question: Question, delta: float, seed: int) -> Scree
     check_targets(problem, question)
     intervals = FixedIntervals(problem, reward_fit(study), SCREENING_SHARE * delta, seed)
     distances = question.distances(problem.targets, intervals)
-    return Screening(
-        question.with_eps(0).shortlist(distances), not question.shortlist(distances).among
-    )
+    open_at_eps, answer = question.shortlist(distances)
+    return Screening(question.with_eps(0).shortlist(distances), None if open_at_eps else answer)
 
 
 def screening_text(screening: Screening, question: Question, labels: tuple[str, ...]) -> str:
@@ -64,10 +64,10 @@ def screening_text(screening: Screening, question: Question, labels: tuple[str, 
     if include:
         words += f", and puts {len(include):,} in the answer: {named(include)}"
     words += f". The new runs alone must decide among the other {len(among):,}: {named(among)}."
-    if screening.suffices:
+    if screening.confirmed is not None:
         words += (
-            f" At the same confidence, the pilot already confirms an answer to within "
-            f"{number(question.eps)}, so you may stop at what lb.analyze ('linbai analyze') shows."
+            " You may also make no runs, under the same guarantee, since the pilot already "
+            f"confirms this answer to within {number(question.eps)}: {named(screening.confirmed)}."
         )
     return words
 
@@ -82,6 +82,7 @@ def second_stage(problem: Problem, question: Question, shortlist: Shortlist, del
     return Stage(*narrowed(problem, question, shortlist), delta)
 
 
+@lru_cache(maxsize=16)
 def noise_allowance(df: float, rank: int, delta: float) -> tuple[float, float]:
     """u₀ and α, such that a plan with error α at the noise sd σ̂/u₀ errs with probability at most
     ``delta``, however its targets depend on σ̂. Their errors span at most ``rank`` dimensions.

@@ -33,7 +33,7 @@ def memoised(function: Callable[..., T], *arrays: np.ndarray, **options: Hashabl
         held = (
             3 * sum(array.nbytes for array in arrays)
             if isinstance(result, Design | Information)
-            else 8 * len(arrays[0])
+            else getattr(result, "nbytes", 8 * len(arrays[0]))
         )
         entry = (result, min(2000 + held, _MAX_BYTES))
         with _lock:

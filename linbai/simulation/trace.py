@@ -50,7 +50,7 @@ class Run(Readable):
         shown = self.trace.drop(columns=["survivor_indices", "allocation"], errors="ignore")
         more = f"\n... and {len(shown) - 40:,} more batches" if len(shown) > 40 else ""
         ending = "stopped" if self.stopped else "reached the horizon"
-        one = self.selected == (self.recommended,)
+        one = self.recommended >= 0 and len(self.selected) <= 1
         answer = f"target {self.recommended}" if one else f"the targets {list(self.selected)}"
         return (
             f"{table(shown.head(40))}{more}\nIt {ending} after {self.samples:,} samples and "

@@ -50,7 +50,7 @@ class Trial:
     solver: str = "auto"
     question: Question | None = None  # to score by, in place of the algorithm's own
     rules: int | None = None  # the latest revision of built-in methods that a checkpoint allows
-    sign: int = 1  # −1 where the truth is a study that minimises, whose levels are in its own sign
+    sign: int | None = None  # of a study, whose goal says which side of a level is better
 
     def __post_init__(self) -> None:
         require_algorithm(self.algorithm)

@@ -13,9 +13,18 @@ _REAL_DIRECTION = 1e-9  # of the rows' size; less is what rounding leaves of a d
 
 def reward_fit(study: Study) -> Fit:
     """The fit to the pilot's rewards, in which each block has the same weight if it can have."""
+    pilot = pilot_of(study)
+    return _fit(study, pilot.with_equal_blocks() if weighs_blocks_equally(study) else pilot)
+
+
+def weighs_blocks_equally(study: Study) -> bool:
+    """False without blocks, or where their equal average is beyond the model, as it is when one
+    kind of block is nested unevenly in another.
+    """
     pilot, targets = pilot_of(study), study.problem.targets
-    even = _fit(study, pilot.with_equal_blocks())
-    return even if not pilot.has_blocks or covers(even, targets).all() else _fit(study, pilot)
+    if (even := pilot.with_equal_blocks()) is pilot:
+        return False
+    return bool((covers(_fit(study, even), targets) >= covers(_fit(study, pilot), targets)).all())
 
 
 def earlier_runs(study: Study) -> EarlierRuns:

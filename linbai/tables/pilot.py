@@ -111,12 +111,13 @@ class Pilot:
     def information_rows(self, *, new_block: bool = False) -> tuple[Floats, Floats]:
         """Features and outcomes with the nuisance projected out and the weights multiplied in.
 
-        For ``new_block``, the pilot's overall level goes too, since later runs will have their own.
+        For ``new_block``, the pilot's overall level goes too, since later runs will have their own
+        block and their own values of any covariates.
         """
         root = np.sqrt(self.weights)[:, None]
         both = np.column_stack([self.features, self.outcomes]) * root
         if self.blocks.size:
-            new_block = new_block and self.has_blocks and self.has_level
+            new_block = new_block and self.has_level
             nuisance = np.hstack([self.blocks, np.ones((len(root), int(new_block)))]) * root
             size = np.abs(both).max(axis=0)
             both -= nuisance @ np.linalg.lstsq(nuisance, both)[0]

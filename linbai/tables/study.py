@@ -250,9 +250,9 @@ def unpack(
     )
 
 
-def sign_of(subject: object) -> int:
-    """What turns the user's outcomes into rewards. Only a study can minimise."""
-    return subject.sign if isinstance(subject, Study) else 1
+def sign_of(subject: object) -> int | None:
+    """What turns the user's outcomes into rewards. Only a study has a goal."""
+    return subject.sign if isinstance(subject, Study) else None
 
 
 def posed(question: Question, subject: Problem | Instance | Study) -> Question:

@@ -154,6 +154,13 @@ def growth(data):
             ("Buchwald-Hartwig, plan", in_fresh_process(buchwald_hartwig_plan, data), "1 GB")
         )
         rows.append(
+            (
+                "Buchwald-Hartwig, analysis",
+                in_fresh_process(buchwald_hartwig_analysis, data),
+                "the plan's",
+            )
+        )
+        rows.append(
             ("Buchwald-Hartwig, profile to 119 features", in_fresh_process(interactions, data), "")
         )
 
@@ -190,6 +197,10 @@ def buchwald_hartwig(data, formula):
 
 def buchwald_hartwig_plan(data):
     lb.plan(buchwald_hartwig(data, "yield ~ base + ligand + aryl_halide + additive"), eps=5, rng=0)
+
+
+def buchwald_hartwig_analysis(data):
+    lb.analyze(buchwald_hartwig(data, "yield ~ base + ligand + aryl_halide + additive"))
 
 
 def interactions(data):

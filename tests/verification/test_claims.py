@@ -42,7 +42,29 @@ class Rigged:
         context.recommend(self.target)
 
 
-@pytest.mark.parametrize("name", [name for name in SIMULATED if name != "tail_bound"])
+@dataclass(frozen=True)
+class Peeks:
+    question: object
+    means: object
+
+    def conduct(self):
+        return lb.Conduct(question=self.question)
+
+    def run(self, problem, context):
+        yield lb.Batch([0], 1)
+        context.recommend(self.question.answer(self.means))
+
+
+def test_an_algorithm_that_peeks_violates_the_bound_for_any_question():
+    claim = lb.CLAIMS["characteristic_time_bound"].with_algorithm(
+        lambda algorithm, instance: Peeks(algorithm.question, instance.target_means)
+    )
+    assert claim.check(claim.known[0]).verdict == "violated"
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in SIMULATED if name not in ("tail_bound", "characteristic_time_bound")]
+)
 def test_a_broken_algorithm_is_violated(name):
     # Lower bounds are broken by peeking at the truth, and the rest by being wrong.
     peeks = name in ("lemma3", "theorem1", "theorem2")

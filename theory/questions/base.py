@@ -80,9 +80,9 @@ class Question(ABC):
         """Whether it gives `distances`."""
         return type(self).distances is not Question.distances
 
-    def posed(self, problem: Problem, sign: int = 1) -> Self:
+    def posed(self, problem: Problem, sign: int | None = None) -> Self:
         """The question with its labels found in ``problem``, whose rewards are ``sign`` times the
-        user's outcomes. Posing it again changes nothing.
+        user's outcomes. Without a sign, it keeps the one that it was last posed with.
         """
         return self
 

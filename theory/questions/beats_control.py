@@ -66,7 +66,7 @@ class BeatsControl(Dividing):
             )
         return self.control
 
-    def posed(self, problem: Problem, sign: int = 1) -> Self:
+    def posed(self, problem: Problem, sign: int | None = None) -> Self:
         index = self.control
         if isinstance(index, str):
             index = find_label(problem.labels, index, "control")
@@ -96,9 +96,9 @@ class BeatsControl(Dividing):
     def describe_reference(self) -> str:
         return "the control"
 
-    def describe_side(self, *, plural: bool = False) -> str:
+    def describe_side(self, verb: str = "is") -> str:
         given = self.control if isinstance(self.control, str) else f"target {self.control}"
-        return f"{'beat' if plural else 'beats'} {self._label or given}"
+        return f"{'beats' if verb == 'is' else 'beat'} {self._label or given}"
 
     def shortlist(self, distances: Distances) -> Shortlist:
         among, include = super().shortlist(distances)

@@ -22,8 +22,8 @@ class Dividing(Question):
         """The value of an estimand that divides the two sides, as a reward."""
 
     @abstractmethod
-    def describe_side(self, *, plural: bool = False) -> str:
-        """A phrase to end "every setting that ..." or, in the plural, "all that ..."."""
+    def describe_side(self, verb: str = "is") -> str:
+        """Such as "is above 5", with its verb in the form of "is", "are" or "be"."""
 
     def select(self, means: Floats, ranking: Ints) -> Ints:
         reference = self.reference(means)

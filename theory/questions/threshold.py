@@ -50,8 +50,8 @@ class Threshold(Dividing):
     def cut(self) -> float:
         return self._sign * self.level
 
-    def posed(self, problem: Problem, sign: int = 1) -> Self:
-        return replace(self, _sign=sign) if sign < self._sign else self
+    def posed(self, problem: Problem, sign: int | None = None) -> Self:
+        return self if sign in (None, self._sign) else replace(self, _sign=-self._sign)
 
     def ways_to_err(self, n_targets: int) -> int:
         """Each target has one wrong side."""
@@ -63,6 +63,6 @@ class Threshold(Dividing):
     def describe_reference(self) -> str:
         return f"the level {self.level:.10g}"
 
-    def describe_side(self, *, plural: bool = False) -> str:
+    def describe_side(self, verb: str = "is") -> str:
         side = "above" if self._sign > 0 else "below"
-        return f"{'are' if plural else 'is'} {side} {self.level:.10g}"
+        return f"{verb} {side} {self.level:.10g}"
