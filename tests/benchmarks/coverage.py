@@ -34,21 +34,17 @@ def screening_row(per_arm, pilots):
 
 
 def choosing_the_budget():
-    """Two settings whose pilot gives their difference a variance of 1.
+    """Two settings, whose gap is just over the eps that their pilot alone guarantees.
 
-    The user may take the eps that the pilot guarantees alone, or half of it, for three times its
-    runs again. They take the first when the pilot's lead is at least some size.
+    The user stops there or adds some runs, whichever is worse for the lead that the pilot shows.
+    The pilot gives that lead a variance of 1.
     """
-    z, leads = norm.isf(DELTA), np.linspace(-9, 12, 42_001)
-    worst = 0.0
-    for gap in (z / 2, z):  # just past either eps
-        chances = norm.pdf(leads - gap) * (leads[1] - leads[0])
-        stopping = (leads < 0) * (gap >= z)
-        going_on = norm.cdf(-(leads + 3 * gap) / 3**0.5)
-        for size in np.linspace(0, 3, 61):
-            for stops in (np.abs(leads) >= size, np.abs(leads) < size):
-                worst = max(worst, chances @ np.where(stops, stopping, going_on))
-    return worst
+    gap, leads = norm.isf(DELTA), np.linspace(-9, 12, 42_001)
+    chances = norm.pdf(leads - gap) * (leads[1] - leads[0])
+    return max(
+        chances @ np.maximum(leads < 0, norm.cdf(-(leads + added * gap) / added**0.5))
+        for added in np.geomspace(0.01, 10, 200)  # as a multiple of the pilot
+    )
 
 
 def choosing_to_screen():
