@@ -4,6 +4,7 @@ This is the front door: `linbai` imports these names, and none of the modules be
 internal to linbai, which exports the public names.
 """
 
+from designs.blocking import arrange_in_blocks
 from designs.certificate import Certificate
 from designs.checks import (
     MAX_COLUMNS,
@@ -58,6 +59,7 @@ __all__ = [
     "Variances",
     "adopt_design",
     "apportion",
+    "arrange_in_blocks",
     "as_count",
     "as_matrix",
     "as_positive",

@@ -49,7 +49,7 @@ def adaptive_samples_lower(
     ``sharp`` doubles it, which is what the theorem's change of measure really gives.
     """
     _require(as_probability("delta", delta) <= 0.15, f"Theorem 1 needs delta <= 0.15, not {delta}.")
-    return (1 + sharp) * _rho(instance, 0.0, 1.0, tol)[1].lower_bound * math.log(1 / (2.4 * delta))
+    return (1 + sharp) * _least_rho(instance, tol) * math.log(1 / (2.4 * delta))
 
 
 def static_samples_lower(instance: Instance, delta: float, *, tol: float = 1e-6) -> float:
@@ -58,12 +58,12 @@ def static_samples_lower(instance: Instance, delta: float, *, tol: float = 1e-6)
     """
     valid = as_probability("delta", delta) <= 0.015
     _require(valid, f"Theorem 2 needs delta <= 0.015, not {delta}. See static_error_lower.")
-    return _rho(instance, 0.0, 1.0, tol)[1].lower_bound * math.log(1 / delta) / 2
+    return _least_rho(instance, tol) * math.log(1 / delta) / 2
 
 
 def static_error_lower(instance: Instance, budget: int, *, tol: float = 1e-6) -> float:
     """The sharp form of Theorem 2: such a method errs with probability at least Φ(−√(N/ρ*))."""
-    rho = _rho(instance, 0.0, 1.0, tol)[1].lower_bound
+    rho = _least_rho(instance, tol)
     budget = as_count("budget", budget)
     return float(ndtr(-math.sqrt(budget / rho))) if rho else 0.0
 
@@ -122,7 +122,7 @@ def sufficient_loop(
     enough = max(
         least_selection_budget(instance, eps=eps, zeta=zeta, tol=tol), rounding_samples(d, zeta)
     )
-    rounds = ceil_log(2 * instance.noise_sd / (eps or instance.min_gap))
+    rounds = ceil_log(2 * instance.noise_unit / (eps or instance.min_gap))
     return ceil_log(enough, base) + max(1, ceil_log(rounds, base))
 
 
@@ -161,7 +161,7 @@ def select_validate_error(
     _require_measurable_targets(instance, "Theorem 6" if eps else "Theorem 4")
     half = as_count("budget", budget) // 2
     d, rho = _rho(instance, eps, zeta, tol)
-    resolution = (eps or instance.min_gap) / instance.noise_sd
+    resolution = (eps or instance.min_gap) / instance.noise_unit
     level = max(1, ceil_log(least_selection_budget(instance, eps=eps, zeta=zeta, tol=tol)))
     rounds = 2 ** max(1, ceil_log(ceil_log(2 / resolution)))
     outer = floor_w(half)
@@ -185,6 +185,7 @@ def od_linbai_error(instance: Instance, budget: int) -> float:
     m is a phase's budget. The factor in front is recalled from Yang and Tan, not checked against
     their text; the lecture gives the exponent alone.
     """
+    require_papers_noise(instance)
     _require(
         require_instance(instance).intrinsic_dim is not None,
         "OD-LinBAI's bound needs linear means.",
@@ -217,7 +218,7 @@ def error_exponents(instance: Instance) -> dict[str, float]:
     sums = hardness(instance)
     d, n_targets = min(instance.problem.rank, len(instance.gaps)), len(instance.gaps)
     _require(d >= 2, f"The exponents need arms of rank 2 or more, not {d}.")
-    smallest = (instance.min_gap / instance.noise_sd) ** 2
+    smallest = (instance.min_gap / instance.noise_unit) ** 2
     return {
         "ODLinBAI": sums.h2_lin * math.log2(d),
         "Peace": sums.h2 * math.log2(d) ** 2,
@@ -245,7 +246,7 @@ def _doubling_samples(
     loops = sufficient_loop(instance, eps=eps, base=base, zeta=zeta, tol=tol)
     delta, resolution = (
         as_probability("delta", delta),
-        (eps or instance.min_gap) / instance.noise_sd,
+        (eps or instance.min_gap) / instance.noise_unit,
     )
     total = 0.0
     for loop in range(1, loops + 1):
@@ -258,8 +259,23 @@ def _doubling_samples(
     return total
 
 
+def require_papers_noise(instance: Instance) -> None:
+    """The papers' methods take no account of unequal noise, and nor do their proofs."""
+    _require(
+        isinstance(require_instance(instance).problem.noise_sd, float),
+        "It needs Gaussian noise with one sd for every arm.",
+    )
+
+
+def _least_rho(instance: Instance, tol: float) -> float:
+    """For the lower bounds, which hold for unequal noise too."""
+    _require(not require_instance(instance).problem.family, "It needs Gaussian noise.")
+    return _cached_rho(instance, 0.0, 1.0, tol)[1].lower_bound
+
+
 def _rho(instance: Instance, eps: float, zeta: float, tol: float) -> tuple[int, Design]:
     """d* and ρ*_{d*}, or for ε > 0, d*(ε) and ρ*_{d*(ε)}(ε)."""
+    require_papers_noise(instance)
     _require(as_positive("zeta", zeta) <= 1, f"The bounds need zeta <= 1, not {zeta}.")
     return _cached_rho(require_instance(instance), as_positive("eps", eps, or_zero=True), zeta, tol)
 
@@ -278,7 +294,7 @@ def _cached_rho(instance: Instance, eps: float, zeta: float, tol: float) -> tupl
 @lru_cache(maxsize=8)
 def _least_selection_budget(instance: Instance, eps: float, zeta: float, tol: float) -> float:
     d, rho = _rho(instance, eps, zeta, tol)
-    if max(instance.gaps.max(), eps) <= 2 * instance.noise_sd or xy_at_most(
+    if max(instance.gaps.max(), eps) <= 2 * instance.noise_unit or xy_at_most(
         instance.arms[:, :d], instance.targets[:, :d], 16 * rho.value * (1 - 1e-4)
     ):
         return 64 * rho.value

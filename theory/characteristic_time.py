@@ -6,7 +6,7 @@ import numpy as np
 
 from designs import Design, Floats, check_size, minimax_design
 from theory.complexities import SMALLEST_GAP, TieError
-from theory.instance import Instance
+from theory.instance import Instance, linear_problem
 from theory.problem import Problem
 from theory.questions import Top
 from theory.questions.base import Question
@@ -17,7 +17,9 @@ def characteristic_design(
 ) -> Design:
     """See `linbai.characteristic_time`."""
     directions = math.sqrt(2) * alternatives(instance, question)
-    return minimax_design(instance.arms, directions, solver=solver, tol=tol)
+    return minimax_design(
+        linear_problem(instance).weighted_arms, directions, solver=solver, tol=tol
+    )
 
 
 def error_divergence(delta: float) -> float:
@@ -29,7 +31,7 @@ def alternatives(instance: Instance, question: Question) -> Floats:
     """Rows y such that a shift s of θ, in units of the noise, changes the answer exactly when it
     has some y·s below −1.
     """
-    problem = instance.problem
+    problem = linear_problem(instance)
     if question.eps:
         raise ValueError(
             f"The characteristic time needs eps = 0, not {question.eps:g}: where several answers "
@@ -41,7 +43,7 @@ def alternatives(instance: Instance, question: Question) -> Floats:
     means = question.true_means(instance)
     answer = question.answer(means)
     rows, offsets = question.margins(means[:, None], answer)
-    values = (rows[:, 0] + offsets) / instance.noise_sd
+    values = (rows[:, 0] + offsets) / instance.noise_unit
     # On a column of distinct numbers, only a target's margin over itself has a zero row.
     numbers = np.arange(1.0, problem.n_targets + 1)[:, None]
     real = question.margins(numbers, answer).rows[:, 0] != 0

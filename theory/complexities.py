@@ -8,7 +8,7 @@ import numpy as np
 
 from designs import Design, minimax_design, xy_design
 from designs.checks import Floats, as_count, as_positive
-from theory.instance import Instance, require_instance
+from theory.instance import Instance, linear_problem, require_instance
 from theory.problem import Problem
 
 SMALLEST_GAP = 1e-100  # noise units, so that ρ* fits in floating point
@@ -31,6 +31,8 @@ def rho_star(
         min over λ   max over z ≠ z*   σ² ‖ψ_d(z*) − ψ_d(z)‖²_{A_d(λ)⁻¹} / max(Δ_z, ε)²
 
     ψ_d keeps the first ``d`` features (by default all). It is a scale of difficulty, not a budget.
+    With one sd per arm, A weighs each arm by its precision. With a family, the model is taken to
+    first order around the true rates.
 
     Raises
     ------
@@ -57,7 +59,7 @@ def iota_star(
     instance: Instance, d: int | None = None, *, solver: str = "auto", tol: float = 1e-6
 ) -> Design:
     """ι*_d: `rho_star` without the gaps, so the geometry alone (Eq. 2)."""
-    gaps = np.full(len(require_instance(instance).gaps), instance.noise_sd)
+    gaps = np.full(len(require_instance(instance).gaps), instance.noise_unit)
     return design_for_gaps(instance, d, gaps, solver, tol)
 
 
@@ -70,6 +72,7 @@ def iota_xy(
     tol: float = 1e-6,
 ) -> Design:
     """ι(Y(ψ_d S)): the XY value for the targets with indices ``subset`` (by default all)."""
+    problem = linear_problem(problem) if isinstance(problem, Instance) else problem
     d = checked_dim(d, problem.dim)
     targets = problem.targets[:, :d]
     if subset is not None:
@@ -77,7 +80,7 @@ def iota_xy(
         targets = targets[[as_count("each index in subset", i, least=0, most=last) for i in subset]]
     if len(targets) == 1:  # its only difference is zero
         targets = targets[[0, 0]]
-    return xy_design(problem.arms[:, :d], targets, solver=solver, tol=tol)
+    return xy_design(problem.weighted_arms[:, :d], targets, solver=solver, tol=tol)
 
 
 @dataclass(frozen=True)
@@ -102,9 +105,9 @@ def hardness(instance: Instance) -> Hardness:
     >>> hardness(Instance(np.eye(3), [1, 0.5, 0]))
     Hardness(h1_lin=9.0, h2_lin=8.0, h1=9.0, h2=8.0)
     """
-    if require_instance(instance).min_gap < SMALLEST_GAP * instance.noise_sd:
+    if require_instance(instance).min_gap < SMALLEST_GAP * instance.noise_unit:
         return Hardness(math.inf, math.inf, math.inf, math.inf)
-    terms = (instance.noise_sd / np.maximum(np.sort(instance.gaps), instance.min_gap)) ** 2
+    terms = (instance.noise_unit / np.maximum(np.sort(instance.gaps), instance.min_gap)) ** 2
     ranked = terms * np.arange(1, len(terms) + 1)
     d = max(instance.problem.rank, 1)
     sums = (terms[:d].sum(), ranked[:d].max(), terms.sum(), ranked.max())
@@ -113,7 +116,7 @@ def hardness(instance: Instance) -> Hardness:
 
 def near_best(instance: Instance, k: int) -> np.ndarray:
     """S_k: the targets with a gap below 4·2⁻ᵏ noise units, and all of them for k = 1."""
-    return np.flatnonzero((instance.gaps < 4 * 2.0**-k * instance.noise_sd) | (k == 1))
+    return np.flatnonzero((instance.gaps < 4 * 2.0**-k * instance.noise_unit) | (k == 1))
 
 
 def rounding_samples(d: int, zeta: float) -> float:
@@ -127,14 +130,15 @@ def design_for_gaps(
     """The design for the directions σ·ψ_d(z* − z)/gap_z, over z ≠ z*."""
     d = checked_dim(d, instance.dim)
     rivals = np.arange(len(gaps)) != instance.best
-    if gaps[rivals].min() < SMALLEST_GAP * instance.noise_sd:
+    if gaps[rivals].min() < SMALLEST_GAP * instance.noise_unit:
         raise TieError(
             f"A gap of {gaps[rivals].min():g} is too small beside the noise sd of "
-            f"{instance.noise_sd:g} to compute with, so it counts as a tie. Give a larger eps."
+            f"{instance.noise_unit:g} to compute with, so it counts as a tie. Give a larger eps."
         )
-    differences = instance.targets[instance.best, :d] - instance.targets[rivals, :d]
-    directions = differences * (instance.noise_sd / gaps[rivals, None])
-    return minimax_design(instance.arms[:, :d], directions, solver=solver, tol=tol)
+    problem = linear_problem(instance)
+    differences = problem.targets[instance.best, :d] - problem.targets[rivals, :d]
+    directions = differences * (instance.noise_unit / gaps[rivals, None])
+    return minimax_design(problem.weighted_arms[:, :d], directions, solver=solver, tol=tol)
 
 
 def checked_dim(d: int | None, dim: int) -> int:

@@ -9,7 +9,8 @@ from cachetools import LRUCache, cached
 
 from designs.checks import Floats, Ints
 from designs.whitening import whiten
-from theory.problem import Problem
+from theory.problem import Problem, altered
+from theory.tangent import offset_row
 
 
 class StandardFeatures(NamedTuple):
@@ -45,6 +46,10 @@ def _remembered(problem: Problem) -> tuple[StandardFeatures, Problem]:
 
 
 def _orthogonalise(problem: Problem) -> StandardFeatures:
+    if problem._pinned:  # the offset needs an axis, though no arm may measure it apart
+        rows = np.vstack([problem.arms, offset_row(problem)])
+        found = _orthogonalise(altered(problem, arms=rows, rank=whiten(rows).rank, _pinned=False))
+        return found._replace(arms=found.arms[:-1])
     if problem.rank == 0:
         zeros = np.zeros((problem.n_targets, 1))
         ends = np.ones(1, dtype=np.int64)

@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 from designs import numerics
 from designs.checks import MAX_SCALE, Floats, as_vector, read_only
 from designs.whitening import whiten
-from theory.problem import Problem
+from theory.noise import PerArm
+from theory.problem import Problem, altered, has_unknown_noise, rates_of
+from theory.tangent import tangent
 
 _TIE = 64 * np.finfo(float).eps  # means closer than this share of their size are tied
 _LINEAR = 1e-11  # a residual below this share of the means is rounding error
@@ -26,9 +28,10 @@ class Instance:
     ----------
     arms : array_like, shape (n_arms, D)
     theta : array_like, shape (D,)
-        The mean of an arm or target x is x·θ. For means that are not linear, see `from_means`.
+        The mean of an arm or target x is x·θ. With a family, that is the link of its rate. For
+        other means that are not linear, see `from_means`.
     **options
-        Those of `Problem`: targets, noise_sd, noise_df, dims, labels, arm_labels.
+        Those of `Problem`: targets, noise_sd, noise_df, dims, labels, arm_labels, family and so on.
 
     Attributes
     ----------
@@ -100,7 +103,9 @@ class Instance:
     def _set_linear(self, problem: Problem, theta: ArrayLike, rounding: float = 0.0) -> None:
         vector = as_vector("theta", theta, problem.dim, "column of arms")
         with np.errstate(over="ignore", invalid="ignore"):
-            means, of_targets = problem.arms @ vector, problem.targets @ vector
+            both: list[Floats] = [problem.arms @ vector, problem.targets @ vector]
+        model = rates_of(problem)
+        means, of_targets = (model.sign * model.rates(links) if model else links for links in both)
         self._set(problem, vector, means, of_targets, rounding)
 
     def _set(
@@ -111,14 +116,18 @@ class Instance:
         of_targets: Floats,
         rounding: float = 0.0,
     ) -> None:
+        _check_truth(problem, np.r_[means, of_targets])
         largest = np.abs(np.r_[means, of_targets]).max()
-        if not largest <= min(MAX_SCALE, _MOST_NOISE_UNITS * problem.noise_sd):
+        if not largest <= min(MAX_SCALE, _MOST_NOISE_UNITS * problem.noise_unit):
             raise ValueError(
-                f"The means reach {largest:g} beside a noise_sd of {problem.noise_sd:g}, past the "
+                f"The means reach {largest:g} beside a noise_sd of {problem.noise_unit:g}, past "
+                "the "
                 f"size limit of {MAX_SCALE:g}, or {_MOST_NOISE_UNITS:g} times the noise. Check "
                 "them, or use a larger unit."
             )
         size = np.abs(of_targets) if theta is None else np.abs(problem.targets) @ np.abs(theta)
+        if problem.family and theta is not None:
+            size = np.abs(of_targets) * (1 + size)
         gaps = of_targets.max() - of_targets
         gaps[gaps <= _TIE * np.maximum(size, size[gaps.argmin()]) + rounding] = 0
         vars(self).update(
@@ -141,9 +150,25 @@ class Instance:
         return self.problem.targets
 
     @property
-    def noise_sd(self) -> float:
-        """The problem's noise standard deviation."""
-        return self.problem.noise_sd
+    def noise_sd(self) -> PerArm:
+        """The standard deviation of one run: one number, or one per arm."""
+        sd = self._linear.noise_sd
+        assert sd is not None
+        return sd
+
+    @property
+    def noise_unit(self) -> float:
+        """The largest of those."""
+        return self._linear.noise_unit
+
+    @cached_property
+    def _linear(self) -> Problem:
+        """The problem or, with a family, its tangent at the true rates."""
+        if (model := rates_of(self.problem)) is None:
+            return self.problem
+        rates = (model.rates(model.link(model.sign * m)) for m in (self.means, self.target_means))
+        with np.errstate(divide="ignore"):
+            return altered(tangent(self.problem, *rates), noise_df=None)
 
     @property
     def dim(self) -> int:
@@ -179,8 +204,13 @@ class Instance:
 
     @numerics()
     def is_linear(self, d: int) -> bool:
-        """Whether the means of arms and targets are linear in the first ``d`` features."""
+        """Whether the means of arms and targets are linear in the first ``d`` features, after
+        any family's link.
+        """
         points, means = self.points()
+        if self.theta is None and (model := rates_of(self.problem)):
+            with np.errstate(divide="ignore"):
+                means = model.link(model.rates(model.link(model.sign * means)))
         # Only the later features' part is tested, so that a large intercept cannot hide it.
         rest = means if self.theta is None else points[:, d:] @ self.theta[d:]
         if not rest.any():
@@ -216,6 +246,36 @@ def fitted_instance(problem: Problem, theta: Floats, rounding: float) -> Instanc
     instance = Instance.__new__(Instance)
     effects = np.abs(theta) * np.abs(np.vstack([problem.arms, problem.targets])).max(axis=0)
     instance._set_linear(problem, np.where(effects <= rounding, 0, theta), rounding)
+    return instance
+
+
+def linear_problem(instance: Instance) -> Problem:
+    """The problem whose designs suit this truth: with a family, its tangent there."""
+    return instance._linear
+
+
+def _check_truth(problem: Problem, means: Floats) -> None:
+    if has_unknown_noise(problem):
+        raise ValueError(
+            "An Instance is the truth, so it needs a noise_sd. To hide that from TrackConfidence, "
+            "give it learn_noise=True."
+        )
+    if model := rates_of(problem):
+        low, high = model.possible_means
+        if (stray := ~((low <= model.sign * means) & (model.sign * means <= high))).any():
+            raise ValueError(
+                f"A {problem.family} rate lies from {low:g} to {high:g}, so it cannot be "
+                f"{model.sign * means[stray][0]:g}."
+            )
+
+
+def require_linear_means(instance: Instance) -> Instance:
+    """Refuse a family, for a quantity that is defined for linear means alone."""
+    if require_instance(instance).problem.family:
+        raise ValueError(
+            "This is defined for means that are linear in the features, so it takes no family. "
+            "rho_star, iota_star and characteristic_time do."
+        )
     return instance
 
 

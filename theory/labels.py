@@ -9,6 +9,7 @@ from functools import lru_cache
 
 _MOST_LISTED = 5
 _MOST_COMPARED = 5000  # labels searched for near matches
+_BY_HINT = " or, to compare the levels of some factors alone, give by (--by)"
 
 
 @lru_cache(maxsize=8)  # every step of every trial asks again
@@ -23,7 +24,7 @@ def find_label(labels: tuple[str, ...], given: str, role: str) -> int:
     >>> find_label(("gen=V1, n=0", "gen=V1, n=50", "gen=V2, n=0"), "50.0, v1", "control")
     1
     """
-    wanted = _parts(given)
+    wanted, kinds = _parts(given), "targets" if role == "control" else "settings"
     for matches in (
         lambda label: label == given,
         lambda label: label.partition("=")[2] == given,
@@ -36,13 +37,13 @@ def find_label(labels: tuple[str, ...], given: str, role: str) -> int:
             return found[0]
         if found:
             raise ValueError(
-                f"The {role} {given!r} fits {len(found):,} targets, such as "
-                f"{_listed([labels[index] for index in found])}. Name one in full or, to compare "
-                "the levels of some factors alone, give by (--by)."
+                f"The {role} {given!r} fits {len(found):,} {kinds}, such as "
+                f"{_listed([labels[index] for index in found])}. Name one in full"
+                f"{_BY_HINT * (role == 'control')}."
             )
     near = _near_matches(labels[:_MOST_COMPARED], wanted)
     offer = f"The nearest are {_listed(near)}" if near else f"They are named like {_listed(labels)}"
-    raise ValueError(f"The {role} {given!r} is none of the {len(labels):,} targets. {offer}.")
+    raise ValueError(f"The {role} {given!r} is none of the {len(labels):,} {kinds}. {offer}.")
 
 
 def _parts(label: str) -> list[tuple[str, str]]:

@@ -11,7 +11,7 @@ from designs import CertificationError, Design, numerics, xy_at_most
 from designs.checks import Floats, as_positive, read_only
 from designs.whitening import whiten
 from theory.complexities import TieError, checked_dim, design_for_gaps, near_best
-from theory.instance import Instance, require_instance
+from theory.instance import Instance, require_instance, require_linear_means
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ def gamma(instance: Instance, d: int | None = None, *, zeta: float = 1.0) -> flo
 
     and 0 where γ̃(d) = 0. It is not monotone in d. The value 2σ means that even k = 1 fails.
     """
-    level = misspecification(instance, d).value / instance.noise_sd
+    level = misspecification(instance, d).value / instance.noise_unit
     if level == 0:
         return 0.0
     d, zeta = checked_dim(d, instance.dim), as_positive("zeta", zeta)
@@ -68,7 +68,7 @@ def gamma(instance: Instance, d: int | None = None, *, zeta: float = 1.0) -> flo
             and not xy_at_most(instance.arms[:, :d], survivors, room**2 / (1 + zeta))
         ):
             break
-    return 4 * 2.0**-k * instance.noise_sd
+    return 4 * 2.0**-k * instance.noise_unit
 
 
 def sufficient_dim(instance: Instance, eps: float, *, zeta: float = 1.0) -> int | None:
@@ -79,7 +79,7 @@ def sufficient_dim(instance: Instance, eps: float, *, zeta: float = 1.0) -> int 
     eps, smallest = as_positive("eps", eps, or_zero=True), None
     for d in reversed(require_instance(instance).dims):
         reach = gamma(instance, d, zeta=zeta)
-        if reach > eps or (reach == 2 * instance.noise_sd and instance.gaps.max() > eps):
+        if reach > eps or (reach == 2 * instance.noise_unit and instance.gaps.max() > eps):
             break
         smallest = d
     return smallest
@@ -119,7 +119,7 @@ def rho_tilde(
 @lru_cache(maxsize=16)
 @numerics()
 def _chebyshev_fit(instance: Instance, d: int) -> ChebyshevFit:
-    points, means = instance.points()
+    points, means = require_linear_means(instance).points()
     whitening = whiten(points[:, :d])
     white = whitening.apply(points[:, :d])
     coefficients = np.linalg.lstsq(white, means)[0]

@@ -4,17 +4,17 @@ import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from designs import NotEstimableError, numerics
-from designs.checks import Floats, Ints, as_count, as_matrix, as_positive, as_scale, read_only
+from designs.checks import Floats, Ints, as_count, as_matrix, as_positive, read_only
 from designs.whitening import whiten
+from theory.noise import PerArm, checked_noise, groups_of, span_text
 from theory.outcomes import Gaussian, OutcomeModel
-
-_LEAST_DF = 0.5  # with fewer, the noise's plausible range does not fit in floating point
+from theory.outcomes.rates import FAMILIES, Rates, checked_family
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -28,27 +28,44 @@ class Problem:
     targets : array_like, shape (n_targets, D), optional
         The settings among which the best is wanted; by default the arms. Their differences must
         lie in the span of the arms.
-    noise_sd : float
-        The standard deviation of one run's outcome. For noise that is not Gaussian, the papers'
-        guarantees need its sub-Gaussian constant (0.5 for outcomes in [0, 1]).
-    noise_df : float, optional
-        The degrees of freedom, if ``noise_sd`` is an estimate.
+    noise_sd : float, one per arm, or None
+        The standard deviation of one run's outcome, or None if it is unknown. For noise that is
+        not Gaussian, the papers' guarantees need its sub-Gaussian constant (0.5 for outcomes in
+        [0, 1]).
+    noise_df : float or one per arm, optional
+        The degrees of freedom, if ``noise_sd`` is an estimate. One number means one estimate, so
+        any ratios between the arms' sds are known. With one per arm, the arms that have the same
+        sd and degrees of freedom share an estimate, and the estimates are independent.
     dims : sequence of int, optional
         The column counts at which nested models end; by default every one. D is always included.
     labels : sequence of str, optional
         A name for each target.
     arm_labels : sequence of str, optional
         A name for each arm, where the targets are separate.
+    family : {"binomial", "poisson"}, optional
+        A run is one trial or one unit of exposure, and x·θ is the logit or the log of its rate.
+        The noise then follows from the rate, so ``noise_sd`` is None.
+    dispersion : float
+        With a family, the variance over that family's own: 1 or more. ``noise_df`` is its degrees
+        of freedom, if it is an estimate.
+    sign : {1, -1}
+        With a family, −1 if a lower rate is better. A reward is this times the events.
     """
 
     arms: Floats
     targets: Floats
-    noise_sd: float
-    noise_df: float | None
+    noise_sd: PerArm | None
+    noise_df: PerArm | None
     dims: tuple[int, ...]
     labels: tuple[str, ...]
     arm_labels: tuple[str, ...]
     rank: int
+    family: str | None = None
+    dispersion: float = 1.0
+    sign: int = 1
+    # These two are set only on the working copies that `linbai.inference` makes.
+    _unit: float | None = None
+    _pinned: bool = False  # the last feature is an offset, whose coefficient is known to be 1
 
     @numerics()
     def __init__(
@@ -56,11 +73,14 @@ class Problem:
         arms: ArrayLike,
         *,
         targets: ArrayLike | None = None,
-        noise_sd: float = 1.0,
-        noise_df: float | None = None,
+        noise_sd: ArrayLike | None = 1.0,
+        noise_df: ArrayLike | None = None,
         dims: Iterable[int] | None = None,
         labels: Iterable[str] | None = None,
         arm_labels: Iterable[str] | None = None,
+        family: str | None = None,
+        dispersion: float = 1.0,
+        sign: int = 1,
     ) -> None:
         matrix = as_matrix("arms", arms)
         dim = matrix.shape[1]
@@ -79,8 +99,14 @@ class Problem:
         else:
             arm_names = names
 
-        if noise_df is not None and as_positive("noise_df", noise_df) < _LEAST_DF:
-            raise ValueError(f"noise_df must be at least {_LEAST_DF}, not {noise_df!r}.")
+        sd, df = checked_noise(noise_sd, noise_df, arm_names)
+        if family := checked_family(family):
+            _check_rates(sd, df, dispersion, sign)
+            sd = None
+        elif (dispersion, sign) != (1, 1):
+            raise ValueError("dispersion and sign apply only with a family.")
+        elif sd is None and df is not None:
+            raise ValueError("noise_df is for an estimate of the noise, so it needs a noise_sd.")
 
         whitening = whiten(matrix)
         outside = np.flatnonzero(whitening.outside(choices - choices[0]))
@@ -93,8 +119,11 @@ class Problem:
         vars(self).update(
             arms=matrix,
             targets=choices,
-            noise_sd=as_scale("noise_sd", noise_sd),
-            noise_df=None if noise_df is None else float(noise_df),
+            noise_sd=sd,
+            noise_df=df,
+            family=family,
+            dispersion=float(dispersion),
+            sign=int(sign),
             dims=tuple(sorted({*checked_dims(dims, dim), dim})),
             labels=names,
             arm_labels=arm_names,
@@ -124,7 +153,22 @@ class Problem:
     @property
     def outcome_model(self) -> OutcomeModel:
         """How the experimenter takes a run's outcome to scatter around its mean."""
-        return Gaussian(self.noise_sd)
+        return rates_of(self) or Gaussian(1.0 if self.noise_sd is None else self.noise_sd)
+
+    @property
+    def noise_unit(self) -> float:
+        """The one number by which rewards are scaled: the largest sd, or 1 if there is none."""
+        sd = self.noise_sd
+        return self._unit or (float(sd.max()) if isinstance(sd, np.ndarray) else sd or 1.0)
+
+    @property
+    def weighted_arms(self) -> Floats:
+        """The arms, each scaled by `noise_unit` over its own sd. Designs on these allow for
+        unequal noise. With equal noise they are the arms themselves.
+        """
+        if not isinstance(self.noise_sd, np.ndarray):
+            return self.arms
+        return self.arms * (self.noise_unit / self.noise_sd)[:, None]
 
     @cached_property
     def target_arms(self) -> Ints | None:
@@ -135,20 +179,21 @@ class Problem:
         found = [index.get((row + 0.0).tobytes()) for row in self.targets]
         return None if None in found else np.array(found)
 
-    def with_noise_sd(self, noise_sd: float) -> Self:
-        """The same problem with this noise, taken as known."""
-        twin = copy.copy(self)
-        vars(twin).update(noise_sd=as_scale("noise_sd", noise_sd), noise_df=None)
-        return twin
+    def with_noise_sd(self, noise_sd: ArrayLike | None) -> Self:
+        """The same problem with this noise, taken as known, or with None as unknown."""
+        if self.family:
+            raise ValueError(f"With family={self.family!r}, the noise follows from the rates.")
+        sd = checked_noise(noise_sd, None, self.arm_labels)[0]
+        return altered(self, noise_sd=sd, noise_df=None, _unit=None)
 
     def among(self, targets: Iterable[int]) -> Self:
         """The same arms and noise, with only the targets at these indices."""
-        kept, twin = list(targets), copy.copy(self)
-        vars(twin).pop("target_arms", None)
-        vars(twin).update(
-            targets=read_only(self.targets[kept]), labels=tuple(self.labels[at] for at in kept)
+        kept = list(targets)
+        return altered(
+            self,
+            targets=read_only(self.targets[kept]),
+            labels=tuple(self.labels[at] for at in kept),
         )
-        return twin
 
     def options(self) -> dict[str, Any]:
         """The keyword arguments, other than defaults, that rebuild this problem from its arms."""
@@ -157,18 +202,100 @@ class Problem:
         arm_labels = _labels("", None, "arm", self.n_arms) if kind == "target" else self.labels
         given = {
             "targets": self.targets if self.has_separate_targets else None,
-            "noise_sd": self.noise_sd if self.noise_sd != 1 else None,
+            "noise_sd": None if np.all(self.noise_sd == 1) else self.noise_sd,
             "noise_df": self.noise_df,
             "dims": list(self.dims) if len(self.dims) < self.dim else None,
             "labels": list(self.labels) if self.labels != labels else None,
             "arm_labels": list(self.arm_labels) if self.arm_labels != arm_labels else None,
+            "family": self.family,
+            "dispersion": self.dispersion if self.dispersion != 1 else None,
+            "sign": self.sign if self.sign != 1 else None,
         }
-        return {name: value for name, value in given.items() if value is not None}
+        unknown = {"noise_sd": None} if has_unknown_noise(self) else {}
+        return {name: value for name, value in given.items() if value is not None} | unknown
 
     def __repr__(self) -> str:
+        noise = f"{self.family} outcomes" if self.family else "unknown noise"
+        if self.noise_sd is not None:
+            noise = f"noise sd {span_text(self.noise_sd)}"
         return (
-            f"<Problem: {self.n_arms} arms, {self.n_targets} targets, {self.dim} features, "
-            f"noise sd {self.noise_sd:.4g}>"
+            f"<Problem: {self.n_arms} arms, {self.n_targets} targets, {self.dim} features, {noise}>"
+        )
+
+
+AnyProblem = TypeVar("AnyProblem", bound=Problem)
+
+
+def altered(problem: AnyProblem, **changes: Any) -> AnyProblem:
+    """A copy with other values, which are not checked."""
+    twin = copy.copy(problem)
+    if changes.keys() & {"arms", "targets"}:
+        vars(twin).pop("target_arms", None)
+    vars(twin).update(changes)
+    return twin
+
+
+def restricted(problem: Problem, arms: Ints, targets: Ints) -> Problem:
+    """The problem with only these arms and targets, which may be a single one."""
+    rows = read_only(problem.arms[arms])
+    sd, df = (
+        value[arms] if isinstance(value, np.ndarray) else value
+        for value in (problem.noise_sd, problem.noise_df)
+    )
+    return altered(
+        problem,
+        arms=rows,
+        targets=read_only(problem.targets[targets]) if problem.has_separate_targets else rows,
+        noise_sd=sd,
+        noise_df=df,
+        labels=tuple(problem.labels[at] for at in targets),
+        arm_labels=tuple(problem.arm_labels[at] for at in arms),
+        rank=whiten(rows).rank,
+        _unit=problem.noise_unit if isinstance(sd, np.ndarray) else None,
+    )
+
+
+def rates_of(problem: Problem) -> Rates | None:
+    """Its family's outcome model, if it has one."""
+    return FAMILIES[problem.family](problem.dispersion, problem.sign) if problem.family else None
+
+
+def has_unknown_noise(problem: Problem) -> bool:
+    """Whether nothing is known of the noise, not even a family."""
+    return problem.noise_sd is None and not problem.family
+
+
+def has_one_sd(problem: Problem) -> bool:
+    """Whether it has the noise that the papers assume."""
+    return isinstance(problem.noise_sd, float) and not isinstance(problem.noise_df, np.ndarray)
+
+
+def single_df(problem: Problem) -> float | None:
+    """The degrees of freedom, where there is just one estimate of the noise."""
+    return None if isinstance(problem.noise_df, np.ndarray) else problem.noise_df
+
+
+def noise_groups(problem: Problem) -> Ints | None:
+    """Each arm's group, where the groups' sds were estimated separately."""
+    if problem.noise_sd is None or not isinstance(problem.noise_df, np.ndarray):
+        return None
+    return groups_of(problem.noise_sd, problem.noise_df)
+
+
+def is_saturated(problem: Problem) -> bool:
+    """Whether each arm has a free mean and each target is an arm, so that no link matters."""
+    return problem.rank == problem.n_arms and problem.target_arms is not None
+
+
+def _check_rates(sd: PerArm | None, df: PerArm | None, dispersion: float, sign: int) -> None:
+    if not (sd is None or np.all(sd == 1)) or isinstance(df, np.ndarray):
+        raise ValueError(
+            "With a family, the noise follows from the rates, so leave noise_sd out. For more "
+            "noise than the family's own, give dispersion."
+        )
+    if as_positive("dispersion", dispersion) < 1 or sign not in (1, -1):
+        raise ValueError(
+            f"dispersion must be at least 1 and sign 1 or -1, not {dispersion!r} and {sign!r}."
         )
 
 

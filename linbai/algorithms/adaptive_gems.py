@@ -143,7 +143,7 @@ class RobustGEMS(FixedConfidence):
                     problem, context, loop=loop
                 )
                 picks.append(survivors.leader(context))
-            pulls = math.ceil(8 * math.log(2 / delta) * (problem.noise_sd / self.eps) ** 2)
+            pulls = math.ceil(8 * math.log(2 / delta) * (problem.noise_unit / self.eps) ** 2)
             winner = yield from validate(
                 context, target_arms, np.unique(picks), min(pulls, MAX_RUNS)
             )

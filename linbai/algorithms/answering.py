@@ -3,6 +3,7 @@
 import numpy as np
 
 from designs import Design, Floats
+from linbai.algorithms.batching import design_space
 from linbai.inference.fit import Fit, comparable_means, fit_batch, standardise, tied_means
 from linbai.inference.pool import Pool
 from linbai.inference.priors import flat_prior
@@ -16,11 +17,14 @@ from theory.questions.base import Answer, Question
 FAIR_RANKING = 2
 
 
-def opening_design(context: Context, problem: Problem, question: Question, tol: float) -> Design:
+def opening_design(
+    context: Context, problem: Problem, question: Question, tol: float, *, shifts: bool = False
+) -> Design:
     """The design for the least precise margin that any answer could have."""
     if question.compares_all_pairs:
-        return context.xy_design(problem.arms, problem.targets, tol=tol)
-    return context.minimax_design(problem.arms, question.estimands(problem.targets), tol=tol)
+        return context.xy_design(*design_space(problem, problem.targets, shifts=shifts), tol=tol)
+    space = design_space(problem, question.estimands(problem.targets), shifts=shifts)
+    return context.minimax_design(*space, tol=tol)
 
 
 def merits(
@@ -41,7 +45,7 @@ def merits(
 
 def answer_at(context: Context, problem: Problem, question: Question, means: Floats) -> Answer:
     """The answer at these means, in units of the noise, with ties broken at random."""
-    return question.answer(means * problem.noise_sd, context.top(means, len(means)))
+    return question.answer(means * problem.noise_unit, context.top(means, len(means)))
 
 
 def pooled_merits(problem: Problem, question: Question, pool: Pool, revision: int) -> Floats:
@@ -57,5 +61,5 @@ def pooled_merits(problem: Problem, question: Question, pool: Pool, revision: in
 def prior_means(problem: Problem, question: Question, pool: Pool) -> Floats:
     """The targets' means under a flat prior: finite even where runs failed, so fit to plan by."""
     features = standard_features(problem)
-    theta = flat_prior(features, pool, problem.noise_sd).moments()[0]
+    theta = flat_prior(problem, pool).moments()[0]
     return features.rows(relative=question.relative) @ theta

@@ -9,7 +9,7 @@ from designs import Ints, as_count, as_positive, as_probability, as_scale
 from linbai.protocol import Conduct, Context, Promise
 from linbai.protocol.conduct import question_from_eps
 from linbai.support import codec
-from theory.problem import Problem
+from theory.problem import Problem, has_unknown_noise
 from theory.questions.base import Question
 from theory.questions.best import asked
 
@@ -34,6 +34,8 @@ class Settings:
     resumes_from_data: ClassVar[bool] = False
     reuses_pilot: ClassVar[bool] = False
     never_stops: ClassVar[bool] = False
+    _needs_noise_sd: ClassVar[bool] = False
+    _takes_family: ClassVar[bool] = False
 
     def conduct(self) -> Conduct:
         """What it sets out to answer, and how it must be run."""
@@ -59,6 +61,20 @@ class Settings:
         """For classes that ask for it: the settings that a file would name."""
         shown = (f"{name}={getattr(self, name)!r}" for name in codec.encode(self)["settings"])
         return f"{type(self).__name__}({', '.join(shown)})"
+
+    def _check(self, problem: Problem) -> None:
+        """The driver calls this first. A user's subclass with a ``run`` of its own is let be."""
+        runner = next(kind for kind in type(self).__mro__ if "run" in vars(kind))
+        if not runner.__module__.startswith(__package__):
+            return
+        name, others = type(self).__name__, "Static, TrackBudget and TrackConfidence"
+        if problem.family and not self._takes_family:
+            raise ValueError(f"{name} cannot fit family={problem.family!r}. {others} can.")
+        if self._needs_noise_sd and has_unknown_noise(problem):
+            raise ValueError(
+                f"{name} needs to know the noise: give noise_sd (--noise-sd), or a pilot with "
+                f"outcomes. {others} can do without."
+            )
 
     def _question(self) -> Question:
         return question_from_eps(self)
@@ -113,6 +129,7 @@ class FixedConfidence(Settings):
     delta: float
 
     saved_settings: ClassVar[tuple[str, ...]] = ("delta",)
+    _needs_noise_sd: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self._set(delta=as_probability("delta", self.delta))
@@ -129,7 +146,7 @@ class FixedConfidence(Settings):
         return Promise(
             question,
             self.delta,
-            noise_sd=problem.noise_sd,
+            noise_sd=problem.noise_unit,
             assumptions=needs or Promise.assumptions,
             eventually=self.never_stops,
             shown=shown and not self.never_stops,

@@ -49,6 +49,7 @@ class BayesGap(FixedBudget):
 
     saved_settings: ClassVar[tuple[str, ...]] = ("budget", "eps", "hardness", "prior_sd", "growth")
     resumes_from_data: ClassVar[bool] = True
+    _needs_noise_sd: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,7 +68,7 @@ class BayesGap(FixedBudget):
         if self.prior_sd is None:  # features in units where the prior is N(0, I)
             arms = standard_features(problem).arms * (100 / math.sqrt(max(problem.rank, 1)))
         else:
-            arms = problem.arms * (self.prior_sd / problem.noise_sd)
+            arms = problem.arms * (self.prior_sd / problem.noise_unit)
         ridge, least_bound = RunningRidge(arms[target_arms]), math.inf
         means, variances = ridge.means, ridge.variances  # updated in place
         information = self.budget - n_targets + np.sum(1 / variances[variances > 0])
@@ -76,7 +77,7 @@ class BayesGap(FixedBudget):
         context.note(dimension=problem.rank)
         while True:
             sds = np.sqrt(np.abs(variances))
-            beta = math.sqrt(information / (4 * self._hardness(means, sds, problem.noise_sd)))
+            beta = math.sqrt(information / (4 * self._hardness(means, sds, problem.noise_unit)))
             bounds, first, second = _regret_bounds(means, beta * sds)
             leader = int(bounds.argmin())
             if bounds[leader] < least_bound:
@@ -96,7 +97,7 @@ class BayesGap(FixedBudget):
             else:
                 return
 
-            total = observation.sums[0] / problem.noise_sd
+            total = observation.sums[0] / problem.noise_unit
             ridge.add(arms[observation.indices[0]], int(observation.counts[0]), total)
 
     def _hardness(self, means: Floats, sds: Floats, noise_sd: float) -> float:

@@ -56,7 +56,7 @@ class GEMSc(FixedConfidence):
     def promise(self, problem: Problem) -> Promise:
         return self._promise(
             problem,
-            Best(problem.noise_sd * 2.0 ** (1 - self.rounds)),
+            Best(problem.noise_unit * 2.0 ** (1 - self.rounds)),
             "a nested model is good enough for that" if self._robust else "the model holds",
             "selection_budget is large enough to afford that model",
             "no run fails",
@@ -125,6 +125,7 @@ class GEMSb(FixedBudget):
 
     revision: ClassVar[int] = FAIR_RANKING
     saved_settings: ClassVar[tuple[str, ...]] = ("budget", "rounds", "selection_budget", "zeta")
+    _needs_noise_sd: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -65,7 +65,7 @@ class LinGapE(FixedConfidence):
         return Best(self.eps)
 
     def promise(self, problem: Problem) -> Promise:
-        bound = f"the norm of θ is at most {number(self._bound(problem) * problem.noise_sd)}"
+        bound = f"the norm of θ is at most {number(self._bound(problem) * problem.noise_unit)}"
         return self._promise(problem, self._question(), "the model holds", bound)
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
@@ -84,7 +84,7 @@ class LinGapE(FixedConfidence):
         if tied and self._rules(context) >= FAIR_RANKING:
             arm_order = context.rng.permutation(problem.n_arms)
         while True:
-            (fit,) = ridge_fits(problem.arms, pool, problem.noise_sd, ridge)
+            (fit,) = ridge_fits(problem.arms, pool, problem.noise_unit, ridge)
             targets, means = standardise(fit, problem.targets)
             arms = standardise(fit, problem.arms)[0] if problem.has_separate_targets else targets
             leader = ties.first_highest(means, ties.TIE, order[::-1])
@@ -102,4 +102,4 @@ class LinGapE(FixedConfidence):
 
     def _bound(self, problem: Problem) -> float:
         """S, in units of the noise."""
-        return self.theta_bound / problem.noise_sd if self.theta_bound else _USUAL_THETA_BOUND
+        return self.theta_bound / problem.noise_unit if self.theta_bound else _USUAL_THETA_BOUND

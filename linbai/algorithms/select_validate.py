@@ -31,6 +31,7 @@ class SelectValidate(FixedBudget):
 
     revision: ClassVar[int] = FAIR_RANKING
     saved_settings: ClassVar[tuple[str, ...]] = ("budget", "zeta")
+    _needs_noise_sd: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,19 +2,25 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import islice
 from typing import ClassVar
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from designs import Floats, Ints, as_count, as_positive, largest
 from linbai.algorithms.answering import FAIR_RANKING, answer_at, opening_design, pooled_merits
 from linbai.algorithms.base import FixedBudget, checked_eps
+from linbai.algorithms.batching import Batching, run_weights
+from linbai.algorithms.greedy import place_runs
+from linbai.inference.noise import with_estimated_noise
 from linbai.inference.pool import Pool
 from linbai.inference.priors import flat_prior, model_average
-from linbai.protocol import Batch, Conduct, Context, Observation, Steps, ties
+from linbai.inference.rates import local_problem
+from linbai.protocol import Batch, Conduct, Context, Observation, Steps
 from theory.characteristic_time import check_margins
 from theory.features import standard_features
-from theory.problem import Problem
+from theory.problem import Problem, is_saturated
 from theory.questions import Best
 from theory.questions.base import Answer, Question
 from theory.schedules import ceil_log
@@ -22,10 +28,11 @@ from theory.schedules import ceil_log
 _FIRST_TOL = 0.05
 _GROWTH = 1.5  # of the pulls so far, from one batch to the next
 _FULL_MODEL_SHARE = 0.5  # a small model alone would starve the arms that could refute it
-_SOFT_MAXIMUM = 3
 _RIVALS = 100
-_CANDIDATE_ARMS = 500
 _DRAWS = 2000
+_FIRST_SHARE = 8  # the opening round is one part in this many, about as with growing batches
+_BATCHES_PER_DECISION = 10  # a later round is one batch for each so many already made
+_FREE_LEVEL = 100  # a batch effect's variance, over the largest that anything else could have
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,6 +61,11 @@ class TrackBudget(FixedBudget):
         wrong. Every target must then be an arm.
     question : one of `linbai.questions`, optional
         Any other question. Its margins take the place of ẑ − z.
+    batch_size : int, optional
+        Make every batch exactly this many runs, in place of ``batches``. What is left of the budget
+        after the last whole batch is not spent.
+    batch_effects : bool
+        Compare runs only within a batch, so that a shift between batches changes nothing.
     """
 
     _: KW_ONLY
@@ -62,6 +74,8 @@ class TrackBudget(FixedBudget):
     eps: float = 0.0
     validation: float = 0.0
     question: Question | None = None
+    batch_size: int | None = None
+    batch_effects: bool = False
 
     revision: ClassVar[int] = FAIR_RANKING
     saved_settings: ClassVar[tuple[str, ...]] = (
@@ -73,10 +87,14 @@ class TrackBudget(FixedBudget):
     )
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
+    _takes_family: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        batching = Batching(self.batch_size, self.batch_effects)
         self._set(
+            batch_size=batching.size,
+            batch_effects=batching.effects,
             batches=as_count("batches", self.batches, most=1000),
             eps=checked_eps(self.question, self.eps),
             validation=as_positive("validation", self.validation, or_zero=True),
@@ -89,6 +107,12 @@ class TrackBudget(FixedBudget):
             raise ValueError(
                 f"TrackBudget's validation cannot answer {self.question!r}, only Best."
             )
+        if self.validation and batching != Batching():
+            raise ValueError(
+                "TrackBudget's validation has batches of its own sizes, and compares averages "
+                "across them, so it cannot go with batch_size or batch_effects."
+            )
+        self._require_budget(batching.size or 1, "that is one batch")
 
     def _question(self) -> Question:
         return self.question or Best(self.eps)
@@ -97,59 +121,118 @@ class TrackBudget(FixedBudget):
         return replace(super().conduct(), budget_can_rise=True)
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
-        rank, history = max(problem.rank, 1), list(context.history)
+        batching, pool = (
+            Batching(self.batch_size, self.batch_effects),
+            Pool(problem.n_arms, context.history),
+        )
+        rank = max(problem.rank, 1) + self.batch_effects
         held_back = max(2, math.floor(self.budget * self.validation)) if self.validation else 0
         least = max(rank + 2, math.ceil(rank / (1 - self.validation))) if held_back else rank
-        pool, modelled = Pool(problem.n_arms, history), self.budget - held_back
+        modelled = self.budget - held_back
         if pool.earlier:  # which has done the first batch's job
             rank, least = 1, held_back + 1
+        if batching.size:
+            least = batching.batches_for(max(least - self.batch_effects, 1)) * batching.size
         self._require_budget(least, f"the model has {max(problem.rank, 1)} parameters")
         check_margins(problem, self._question())
+        batching.check(problem, context.pose(self._question()))
         if held_back:
             self._measured_targets(problem)
+        if self.select_model and problem.family and not is_saturated(problem):
+            raise ValueError("select_model is for linear means, so it cannot go with a family.")
 
         first = max(rank, modelled / min(_GROWTH ** (self.batches - 1), 1e9))
+        if batching.size:
+            yield from self._in_whole_batches(problem, context, pool, batching, least)
+        else:
+            yield from self._in_growing_batches(problem, context, pool, first, modelled)
+        if held_back:
+            yield from self._validate(problem, context, pool, modelled)
+        elif context.answer is None:
+            context.recommend(self._answer(problem, context, pool, final=True))
+
+    def _in_growing_batches(
+        self, problem: Problem, context: Context, pool: Pool, first: float, modelled: int
+    ) -> Steps[None]:
         early_ends = np.geomspace(first, modelled, self.batches)[:-1].round().astype(int).tolist()
-        answer = None
+        answer, batching = None, Batching(effects=self.batch_effects)
         for end in [*early_ends, modelled]:
             pulls = end - context.spent
             # After the budget is raised, the next point of the new schedule may be a sliver away.
             if pulls <= 0 or (context.history and end < modelled and pulls < 0.05 * context.spent):
                 continue
-            if answer is None and history:  # resumed
+            if self.batch_effects and pulls == 1 and end < modelled:  # it would compare nothing
+                continue
+            if answer is None and context.history:  # resumed
                 answer = self._answer(problem, context, pool, final=False)
             context.note(stage="model", dimension=problem.rank)
-            history.append((yield self._batch(problem, context, pool, pulls, answer)))
-            pool.add(history[-1])
+            (batch,) = batching.split(problem, self._batch(problem, context, pool, pulls, answer))
+            pool.add((yield batch))
             context.recommend(answer := self._answer(problem, context, pool, final=end >= modelled))
 
-        if held_back:
-            yield from self._validate(problem, context, pool, history, modelled)
-        elif context.answer is None:
-            context.recommend(self._answer(problem, context, pool, final=True))
+    def _in_whole_batches(
+        self, problem: Problem, context: Context, pool: Pool, batching: Batching, least: int
+    ) -> Steps[None]:
+        size = batching.size or 1
+        # Twice the parameters, where the budget allows, so that the first fit can guide the next.
+        first = max(least, min(2 * least, self.budget // 2), self.budget // _FIRST_SHARE)
+        opening = 0 if pool.earlier else max(least // size, first // size)
+        while (left := (self.budget - context.spent) // size) > 0:
+            context.note(stage="model", dimension=problem.rank)
+            if (done := len(pool.batches)) < opening:
+                runs = self._opening(problem, context, opening * size)
+                batches = islice(batching.split(problem, runs), done, done + left)
+            else:
+                answer = context.answer or self._answer(problem, context, pool, final=False)
+                length = min(left, max(1, done // _BATCHES_PER_DECISION))
+                runs = self._batch(problem, context, pool, length * size, answer)
+                batches = islice(batching.split(problem, runs), length)
+            for batch in batches:
+                pool.add((yield batch))
+            is_last = self.budget - context.spent < size
+            context.recommend(self._answer(problem, context, pool, final=is_last))
+
+    def _opening(self, problem: Problem, context: Context, pulls: int) -> Batch:
+        linear, question = (
+            local_problem(problem, Pool(problem.n_arms)),
+            context.pose(self._question()),
+        )
+        design = opening_design(context, linear, question, _FIRST_TOL, shifts=self.batch_effects)
+        return context.round(design, pulls)
 
     def _batch(
         self, problem: Problem, context: Context, pool: Pool, pulls: int, answer: Answer | None
     ) -> Batch:
         """Runs that sharpen the least certain margins of the answer so far."""
-        question, features = context.pose(self._question()), standard_features(problem)
-        if not (context.spent or pool.earlier):
-            return context.round(opening_design(context, problem, question, _FIRST_TOL), pulls)
-        mean, covariance = flat_prior(features, pool, problem.noise_sd).moments()
+        if not (context.spent or pool.earlier) and pulls >= problem.rank + self.batch_effects:
+            return self._opening(problem, context, pulls)
+        problem, question = _working(problem, pool), context.pose(self._question())
+        features = standard_features(problem)
+        mean, covariance = flat_prior(problem, pool).moments()
         if self.select_model:
-            mean, averaged = model_average(features, pool, problem.noise_sd).moments()
+            mean, averaged = model_average(problem, pool).moments()
             covariance = _FULL_MODEL_SHARE * covariance + (1 - _FULL_MODEL_SHARE) * averaged
         targets = features.rows(relative=question.relative)
         if answer is None or self._rules(context) < FAIR_RANKING:
-            answer = question.answer(targets @ mean * problem.noise_sd)
+            answer = question.answer(targets @ mean * problem.noise_unit)
         rows, offsets = question.margins(targets, answer)
         variances = np.einsum("ij,ij->i", rows @ covariance, rows)
-        squared_gaps = (rows @ mean + offsets / problem.noise_sd) ** 2
+        squared_gaps = (rows @ mean + offsets / problem.noise_unit) ** 2
         directions = rows / np.sqrt(np.maximum(squared_gaps + variances, 1e-300))[:, None]
-        rivals = largest(variances / np.maximum(squared_gaps, 1e-200), _RIVALS)
-        return _place_runs(features.arms, covariance, directions[rivals], pulls, context.rng)
+        directions = directions[largest(variances / np.maximum(squared_gaps, 1e-200), _RIVALS)]
+        arms = features.arms
+        if self.batch_effects:  # the batch's own level is one more unknown
+            arms, directions = (
+                np.pad(a, [(0, 0), (0, 1)], constant_values=c)
+                for a, c in [(arms, 1), (directions, 0)]
+            )
+            covariance = block_diag(covariance, _FREE_LEVEL * max(np.trace(covariance), 1))
+        if isinstance(problem.noise_sd, np.ndarray):
+            arms = arms * run_weights(problem)[:, None]
+        return place_runs(arms, covariance, directions, pulls, context.rng)
 
     def _answer(self, problem: Problem, context: Context, pool: Pool, *, final: bool) -> Answer:
+        problem = _working(problem, pool)
         merits = self._merits(problem, context, pool, final=final)
         return answer_at(context, problem, context.pose(self._question()), merits)
 
@@ -158,7 +241,7 @@ class TrackBudget(FixedBudget):
         question, features = context.pose(self._question()), standard_features(problem)
         if not self.select_model:
             return pooled_merits(problem, question, pool, self._rules(context))
-        posterior = model_average(features, pool, problem.noise_sd)
+        posterior = model_average(problem, pool)
         # The prior has a mean even for a target whose runs all failed, but the data have none.
         unknown = np.zeros(problem.n_targets, dtype=bool)
         if pool.may_have_gaps:
@@ -170,7 +253,7 @@ class TrackBudget(FixedBudget):
         for draws in np.split(posterior.draw(_DRAWS, context.rng), 10):
             means = np.where(unknown, -np.inf, draws @ features.targets.T)
             wins += (
-                means >= means.max(axis=1, keepdims=True) - self.eps / problem.noise_sd - 1e-12
+                means >= means.max(axis=1, keepdims=True) - self.eps / problem.noise_unit - 1e-12
             ).sum(axis=0)
         return wins
 
@@ -179,27 +262,28 @@ class TrackBudget(FixedBudget):
         problem: Problem,
         context: Context,
         pool: Pool,
-        history: list[Observation],
         modelled: int,
     ) -> Steps[None]:
         """Sequential halving on the leaders' own averages, pooled over everything."""
-        target_arms, last = self._measured_targets(problem), history[-1]
+        target_arms, last = self._measured_targets(problem), pool.batches[-1]
 
         def by_average(targets: Ints, count: int) -> Ints:
             everything = Observation(np.arange(problem.n_arms), pool.counts, pool.sums)
             return targets[context.top(everything.means[target_arms[targets]], count)]
 
         last_began_at = context.spent - last.counts.sum() - last.failed
-        resumed_in_validation = last_began_at >= modelled
+        leaders = np.flatnonzero(np.isin(target_arms, last.indices))
+        resumed_in_validation = last_began_at >= modelled and len(leaders) > 0
         if resumed_in_validation:
-            leaders = np.flatnonzero(np.isin(target_arms, last.indices))
             leaders = by_average(leaders, max(2, math.ceil(len(leaders) / 2)))
         else:
             # As many as leave each about two pulls in the first round.
             size = 2 ** max(
                 k for k in range(1, 7) if k == 1 or 2 * k * 2**k <= self.budget - modelled
             )
-            leaders = context.top(self._merits(problem, context, pool, final=False), size)
+            leaders = context.top(
+                self._merits(_working(problem, pool), context, pool, final=False), size
+            )
         while (left := self.budget - context.spent) > 0:
             each = left // max(ceil_log(len(leaders)), 1) // len(leaders)
             context.note(stage="validation", survivors=leaders)
@@ -210,42 +294,6 @@ class TrackBudget(FixedBudget):
         context.recommend(int(by_average(leaders, 1)[0]))
 
 
-def _place_runs(
-    arms: Floats, covariance: Floats, directions: Floats, pulls: int, rng: np.random.Generator
-) -> Batch:
-    """Greedily lower Σ_j Var(y_j)³, updating the covariance after each group of runs."""
-    solved = arms @ covariance
-    cross, own = solved @ directions.T, np.einsum("ij,ij->i", solved, arms)
-    variances = np.einsum("ij,ij->i", directions @ covariance, directions)
-    groups = np.diff(
-        np.linspace(0, pulls, min(pulls, max(24, 2 * arms.shape[1])) + 1).round()
-    ).astype(np.int64)
-
-    def gains(group: int) -> Floats:
-        urgency = np.abs(variances / max(variances.max(), 1e-300)) ** (_SOFT_MAXIMUM - 1)
-        return (cross * cross) @ urgency / (1 / group + np.abs(own))
-
-    # A random order settles ties. Among many arms, the most useful are kept with a random sample.
-    candidates = rng.permutation(len(arms))
-    if len(arms) > _CANDIDATE_ARMS:
-        candidates = np.r_[
-            largest(gains(groups[0]), _CANDIDATE_ARMS // 2), candidates[: _CANDIDATE_ARMS // 2]
-        ]
-    arms, solved, cross, own = (
-        arms[candidates],
-        solved[candidates],
-        cross[candidates],
-        own[candidates],
-    )
-    chosen = []
-    for group in groups:
-        gain = gains(group)
-        arm = ties.first_highest(gain, ties.TIE_AFTER_UPDATES)
-        overlap = solved @ arms[arm]
-        step = 1 / (1 / group + abs(own[arm]))
-        variances -= step * cross[arm] ** 2
-        own -= step * overlap**2
-        cross -= (step * overlap)[:, None] * cross[arm]
-        solved -= (step * overlap)[:, None] * solved[arm]
-        chosen.append(candidates[arm])
-    return Batch(chosen, groups)
+def _working(problem: Problem, pool: Pool) -> Problem:
+    """The linear problem, with a noise sd, that the data so far suggest."""
+    return with_estimated_noise(local_problem(problem, pool), pool.batches)

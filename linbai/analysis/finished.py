@@ -9,21 +9,23 @@ from designs import numerics
 from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import verdicts
 from linbai.inference.fit import Fit
-from linbai.inference.fixed_design import FixedIntervals, check_targets
+from linbai.inference.fixed_design import check_targets
 from linbai.support.checks import checked_confidence, warn_of
 from linbai.support.seeds import Rng, as_seed
 from linbai.support.text import number
 from linbai.tables.command import as_option
-from linbai.tables.evidence import reward_fit, weighs_blocks_equally
+from linbai.tables.evidence import estimates_of, intervals_of, link_fit, weighs_blocks_equally
 from linbai.tables.study import (
     Study,
     averages_of,
+    counts_of,
     model_and_noise,
     pilot_of,
     posed,
     reading_of,
     what_was_read,
 )
+from theory.problem import rates_of
 from theory.questions.base import Question
 from theory.questions.best import asked
 from theory.questions.options import as_options
@@ -75,8 +77,9 @@ def analyze(
     """
     if not isinstance(study, Study):
         raise ValueError(
-            f"analyze needs a Study, which holds outcomes, not a {type(study).__name__}. Use "
-            "lb.from_table(table, 'y ~ a + b', goal=...) or, for a live experiment, its .analyze()."
+            f"analyze needs a Study, which holds outcomes, and this {type(study).__name__} has "
+            "none. Give a table with a formula (lb.from_table), or a live experiment's journal "
+            "(Experiment.analyze)."
         )
     if study.fit is None:
         raise ValueError(
@@ -85,9 +88,9 @@ def analyze(
     problem, question = study.problem, posed(asked(question, eps), study)
     confidence, seed = checked_confidence(confidence), as_seed(0 if rng is None else rng)
     check_targets(problem, question)
-    fit = reward_fit(study)
-    intervals = FixedIntervals(problem, fit, 1 - confidence, seed)
-    found = verdicts(problem, question, fit, intervals, study.sign, study.target_settings)
+    linear, fit = estimates_of(study)
+    distances = question.distances(*intervals_of(study, question, 1 - confidence, seed))
+    found = verdicts(linear, question, fit, distances, study.sign, study.target_settings)
 
     next_step, command = "No more runs are needed for this question.", None
     if found.shortlist.among:
@@ -126,10 +129,16 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
     """Always a screened plan, whose guarantee survives an eps that is chosen after a look."""
     words = "To find the runs that would settle the rest:"
     if not question.eps:  # no budget is enough for that
-        question = question.with_eps(float(f"{study.problem.noise_sd / 2:.1g}"))
+        size, origin = study.problem.noise_unit / 2, "half the noise sd"
+        if study.trials_per_run:
+            rows = counts.table if (counts := counts_of(study)) else pilot_of(study)
+            rate = (rows.outcomes @ rows.weights + 0.5) / (rows.weights.sum() + 1)
+            size = (rate if study.problem.family == "poisson" else min(rate, 1 - rate)) / 10
+            origin = "a tenth of the rate of the rarer outcome"
+        question = question.with_eps(float(f"{size:.1g}"))
         words = (
             "To find the runs that would settle the rest, put the shortfall that you can accept in "
-            f"place of {number(question.eps)}, which is about half the noise sd:"
+            f"place of {number(question.eps)}, which is about {origin}:"
         )
     if not (source := reading_of(study).command):
         level = f", confidence={confidence}" * (confidence != 0.95)
@@ -142,13 +151,17 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
 
 def _effects(study: Study, fit: Fit) -> pd.DataFrame:
     """A factor whose levels cannot be compared on average, as in a mixture, is left out."""
-    averages, parts = averages_of(study), []
+    averages, parts, model = averages_of(study), [], rates_of(study.problem)
+    fit = link_fit(study, pilot_of(study)) if model else fit
     for factor in averages.model.variables:
         try:
             levels, rows, _ = averages.by([factor])
         except ValueError:
             continue
         mean, error, _ = fit.estimate(rows)
+        if model:
+            rates = model.rates(mean)
+            mean, error = model.sign * rates, error * model.variance(rates) * model.dispersion**0.5
         part = pd.DataFrame(
             {"factor": factor, "level": levels[factor], "mean": study.sign * mean}
         ).assign(standard_error=error)
@@ -159,6 +172,10 @@ def _effects(study: Study, fit: Fit) -> pd.DataFrame:
 
 
 def _residuals(study: Study) -> pd.DataFrame:
+    if counts := counts_of(study):
+        return pd.DataFrame(
+            {"fitted": counts.likeliest.fitted, "residual": counts.pearson_residuals()}
+        )
     pilot = pilot_of(study)
     residuals = pilot.without_blocks() - pilot.features @ pilot.fit().theta
     return pd.DataFrame({"fitted": pilot.outcomes - residuals, "residual": residuals})

@@ -103,7 +103,9 @@ class Analysis(text.Readable):
     @cached_property
     @numerics()
     def residuals(self) -> pd.DataFrame:
-        """A row per run with an outcome: its ``fitted`` value and its ``residual``."""
+        """A row per run with an outcome: its ``fitted`` value and its ``residual``. With a
+        family, those are a row's rate and Pearson's residual.
+        """
         return self._source.residuals()
 
     def to_dict(self) -> dict[str, Any]:

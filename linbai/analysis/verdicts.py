@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from designs import Ints
 from linbai.analysis import wording
 from linbai.inference.fit import Fit, comparable_means
 from linbai.support import text
@@ -13,7 +14,7 @@ from linbai.tables.study import with_columns
 from theory.problem import Problem
 from theory.questions import BeatsControl
 from theory.questions.base import Question
-from theory.questions.distances import Shortlist, Simultaneous
+from theory.questions.distances import Distances, Shortlist
 
 _LONG_LABEL = 42  # characters
 
@@ -25,6 +26,18 @@ class Verdicts(NamedTuple):
     ranking: tuple[int, ...]
     shortlist: Shortlist
 
+    def with_excluded(self, kept: Ints, whole: pd.DataFrame) -> "Verdicts":
+        """These are for the targets ``kept``. ``whole`` has the factors and labels of all."""
+        table = self.table.set_axis(kept).reindex(range(len(whole))).rename_axis("target")
+        out = ~np.isin(table.index, kept)
+        for name in ("contender", "confirmed"):
+            table[name] = table[name].eq(True)
+        table.loc[out, "verdict"] = "excluded"
+        table[list(whole)] = whole
+        among, include = (tuple(kept[list(part)].tolist()) for part in self.shortlist)
+        ranking = (*kept[list(self.ranking)].tolist(), *np.flatnonzero(out).tolist())
+        return Verdicts(table, ranking, Shortlist(among, include))
+
     def numbered(self) -> pd.DataFrame:
         """The table, with each target's index as its first column."""
         return self.table.rename(columns={"target": "target (setting)"}).reset_index()
@@ -35,7 +48,7 @@ class Verdicts(NamedTuple):
 
     def telling(self, most: int) -> pd.DataFrame:
         """Any control, then contenders and then the rest until there are ``most``, best first."""
-        rows = self.ranked()
+        rows = self.ranked().query("verdict != 'excluded'")
         priority = np.where(rows["verdict"] == "control", 0, np.where(rows["contender"], 1, 2))
         return rows.iloc[np.sort(np.argsort(priority, kind="stable")[:most])]
 
@@ -51,7 +64,7 @@ class Verdicts(NamedTuple):
     def as_text(self, most: int, confidence: float) -> str:
         """The same, and a count of the rows left out."""
         shown = self.for_reading(most, confidence)
-        hidden = self.table.drop(index=shown.index)
+        hidden = self.table.drop(index=shown.index).query("verdict != 'excluded'")
         count = int(hidden["contender"].sum())
         kinds = f"{count:,} of them contenders" if count else "all ruled out"
         return text.table(shown) + f"\n... and {len(hidden):,} more, {kinds}" * (len(hidden) > 0)
@@ -70,16 +83,15 @@ def verdicts(
     problem: Problem,
     question: Question,
     fit: Fit,
-    intervals: Simultaneous,
+    distances: Distances,
     sign: int,
     settings: pd.DataFrame | None = None,
 ) -> Verdicts:
     """For a posed question. ``settings`` are the targets' factors, where they have such."""
-    distances = question.distances(problem.targets, intervals)
     contenders, confirmed = distances.contenders, distances.confirmed(question.eps)
     shortlist = question.shortlist(distances)
 
-    means = comparable_means(fit, problem.targets, relative=question.relative) * problem.noise_sd
+    means = comparable_means(fit, problem.targets, relative=question.relative) * problem.noise_unit
     ahead = means - (question.reference(means) if np.isfinite(means).any() else np.nan)
     low, high = (-distances.high, -distances.low) if sign > 0 else (distances.low, distances.high)
     verdict = np.where(confirmed, "confirmed", np.where(contenders, "contender", "ruled out"))

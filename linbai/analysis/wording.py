@@ -14,6 +14,7 @@ _MOST_NAMED = 3
 
 def answer(question: Question, rows: pd.DataFrame, confidence: float, *, settled: bool) -> str:
     """One sentence, from the table with the best first."""
+    rows = rows[rows["verdict"] != "excluded"]
     if isinstance(question, Dividing):
         found = _on_which_side(question, rows)
     else:

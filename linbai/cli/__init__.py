@@ -28,6 +28,7 @@ for command in (
     live.start,
     live.next_batch,
     live.record,
+    live.exclude,
     live.status,
 ):
     app.command(command.__name__.removesuffix("_batch"))(command)

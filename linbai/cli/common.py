@@ -29,6 +29,27 @@ Screen = Annotated[
 ReusePilot = Annotated[
     bool, Option("--reuse-pilot", help="Count the table's own runs as already made.")
 ]
+Looks = Annotated[
+    int, Option(metavar="L", help="Make the plan's runs in L parts, and stop early if it is clear.")
+]
+BlockSize = Annotated[
+    int | None, Option(metavar="N", help="Share the plan's runs among blocks of N, such as plots.")
+]
+BatchSize = Annotated[
+    int | None, Option(metavar="N", help="Make every batch exactly N runs, such as a plate.")
+]
+BatchEffects = Annotated[
+    bool, Option("--batch-effects", help="Allow for a shift in the outcomes from batch to batch.")
+]
+LearnNoise = Annotated[
+    bool | None,
+    Option(
+        "--learn-noise/--no-learn-noise",
+        help="Keep TrackConfidence's confidence if the noise sd is wrong. The default is yes, "
+        "unless --noise-sd is given.",
+        show_default=False,
+    ),
+]
 Report = Annotated[Path | None, Option(help="Write a self-contained HTML page here.")]
 Sheet = Annotated[
     str | None,

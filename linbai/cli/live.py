@@ -1,4 +1,4 @@
-"""Commands for running an experiment: start, next, record and status."""
+"""Commands for running an experiment: start, next, record, exclude and status."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,10 +9,15 @@ from typer import Argument, Option
 import linbai as lb
 from linbai.cli.common import (
     ALGORITHM_HELP,
+    BatchEffects,
+    BatchSize,
+    BlockSize,
     Control,
     Encoding,
     Eps,
     Json,
+    LearnNoise,
+    Looks,
     ReusePilot,
     Screen,
     Sheet,
@@ -58,6 +63,11 @@ def start(
         ),
     ] = False,
     screen: Screen = False,
+    looks: Looks = 1,
+    block_size: BlockSize = None,
+    batch_size: BatchSize = None,
+    batch_effects: BatchEffects = False,
+    learn_noise: LearnNoise = None,
     algorithm: Annotated[str | None, Option(help=f"Another method. {ALGORITHM_HELP}")] = None,
     solver: Solver = "auto",
     seed: Annotated[
@@ -73,7 +83,22 @@ def start(
     question = parse_question(top, threshold, control, eps)
     if screen and not guaranteed:
         raise ValueError("--screen needs --plan. The other methods can take --reuse-pilot.")
+    if (looks != 1 or block_size is not None) and not guaranteed:
+        raise ValueError(
+            "--looks and --block-size need --plan. The other methods take --batch-size and "
+            "--batch-effects."
+        )
+    flags = {
+        "batch_size": batch_size,
+        "batch_effects": batch_effects or None,
+        "learn_noise": learn_noise,
+    }
     if guaranteed:
+        if any(value is not None for value in flags.values()):
+            raise ValueError(
+                "--batch-size, --batch-effects and --learn-noise do not apply to --plan, which "
+                "takes --looks and --block-size."
+            )
         if algorithm:
             raise ValueError("Give --plan or --algorithm, not both.")
         level = 0.95 if confidence is None else confidence
@@ -84,6 +109,8 @@ def start(
             question=question,
             made=reuse_pilot,
             screen=screen,
+            looks=looks,
+            block_size=block_size,
             confidence=level,
             rng=seed or 0,
             estimates=False,
@@ -101,7 +128,13 @@ def start(
     else:
         name = algorithm or ("TrackBudget" if budget is not None else "TrackConfidence")
         method = parse_algorithm(
-            name, budget=budget, confidence=confidence, eps=eps, question=question, all_needed=True
+            name,
+            budget=budget,
+            confidence=confidence,
+            eps=eps,
+            question=question,
+            all_needed=True,
+            **flags,
         )
     experiment = lb.Experiment.create(
         journal, subject, method, rng=seed, solver=solver, reuse_pilot=reuse_pilot
@@ -139,8 +172,9 @@ def next_batch(
     if sheet.empty:
         tell_user("The experiment is finished, so there are no more runs. See 'linbai status'.")
     elif output:
+        unit = "rows" if experiment.problem.family else "runs"
         tell_user(
-            f"{output} lists {len(sheet):,} runs. Fill in the column {sheet.columns[-1]!r}, or "
+            f"{output} lists {len(sheet):,} {unit}. Fill in the column {sheet.columns[-1]!r}, or "
             "write 'failed' there."
         )
 
@@ -155,7 +189,8 @@ def record(
         bool,
         Option(
             "--correct",
-            help="Replace results that differ. This works until the next batch is issued.",
+            help="Replace results that differ, and take a row's changed settings as where its run "
+            "was made. This works until the next batch is issued.",
         ),
     ] = False,
     sheet_name: Sheet = None,
@@ -170,6 +205,32 @@ def record(
     tell_user(
         f"Recorded {count:,} results." if count else "These results were all recorded before."
     )
+    _show_status(experiment, as_json)
+
+
+def exclude(
+    journal: JournalPath,
+    settings: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[SETTING]...",
+            help="A setting's label, such as 'flour=rye, oven=200', or else its arm's number.",
+        ),
+    ] = None,
+    arm: Annotated[
+        list[int] | None,
+        Option(
+            "--arm", "--arms", help="A number from a run sheet's column 'arm'. May be repeated."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Give up settings that cannot be run: withdraw their open runs, and rule them out."""
+    if not (settings or arm):
+        raise ValueError("Name the settings to exclude, by label or with --arm.")
+    experiment = lb.Experiment.open(journal)
+    count = experiment.exclude([*(settings or ()), *(arm or ())])
+    tell_user(f"Open runs withdrawn: {count:,}.")
     _show_status(experiment, as_json)
 
 

@@ -9,10 +9,12 @@ from typer import Option
 import linbai as lb
 from linbai.cli.common import (
     ALGORITHM_HELP,
+    BlockSize,
     Control,
     Eps,
     Jobs,
     Json,
+    Looks,
     Report,
     ReusePilot,
     Screen,
@@ -46,6 +48,8 @@ def plan(
     control: Control = None,
     reuse_pilot: ReusePilot = False,
     screen: Screen = False,
+    looks: Looks = 1,
+    block_size: BlockSize = None,
     estimates: Annotated[
         bool | None,
         Option(
@@ -85,6 +89,8 @@ def plan(
             question=question,
             made=reuse_pilot,
             screen=screen,
+            looks=looks,
+            block_size=block_size,
             estimates="auto" if estimates is None else estimates,
             algorithms=extra,
             n_jobs=jobs,
@@ -95,7 +101,10 @@ def plan(
     for warning in caught:
         warnings.showwarning(warning.message, warning.category, "", 0)
     if output:
-        write_table(result.allocation_table().reset_index(), output)
+        in_blocks = result.blocks is not None
+        write_table(
+            result.block_table() if in_blocks else result.allocation_table().reset_index(), output
+        )
     if as_json:
         show_json(result.to_dict())
     else:

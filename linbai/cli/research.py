@@ -10,10 +10,13 @@ from typer import Argument, Option
 import linbai as lb
 from linbai.cli.common import (
     ALGORITHM_HELP,
+    BatchEffects,
+    BatchSize,
     Control,
     Eps,
     Jobs,
     Json,
+    LearnNoise,
     Scheduler,
     Seed,
     Solver,
@@ -93,10 +96,13 @@ def simulate(
     top: Top = None,
     threshold: Threshold = None,
     control: Control = None,
+    batch_size: BatchSize = None,
+    batch_effects: BatchEffects = False,
+    learn_noise: LearnNoise = None,
     trials: Annotated[int, Option(help="For each method and budget.")] = 100,
     horizon: Annotated[int | None, Option(help="End each trial at this many samples.")] = None,
     rewards: Annotated[
-        str, Option(help="gaussian, bernoulli, or table to resample the table's rows.")
+        str, Option(help="gaussian, bernoulli, poisson, or table to resample the table's rows.")
     ] = "gaussian",
     plot: Annotated[
         Path | None,
@@ -126,8 +132,14 @@ def simulate(
     for path in output or []:
         check_output(path, ".csv", ".tex", ".nc")
     question = parse_question(top, threshold, control, eps)
-    stopping = ["TrackConfidence"] if question else ["RAGE", "TrackConfidence"]
-    names = algorithm or (["Static", "TrackBudget"] if budget else stopping)
+    flags = {
+        "batch_size": batch_size,
+        "batch_effects": batch_effects or None,
+        "learn_noise": learn_noise,
+    }
+    usual = ["Static", "TrackBudget"] if budget else ["RAGE", "TrackConfidence"]
+    is_plain = budget or not (question or getattr(subject, "problem", subject).family)
+    names = algorithm or (usual if is_plain and set(flags.values()) == {None} else usual[1:])
     racers = {
         name: parse_algorithm(
             name,
@@ -135,6 +147,7 @@ def simulate(
             confidence=confidence,
             eps=eps,
             question=question,
+            **flags,
         )
         for name in names
     }

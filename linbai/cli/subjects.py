@@ -29,7 +29,19 @@ def load(
     maximize: Annotated[bool, Option("--maximize", help="Larger outcomes are better.")] = False,
     minimize: Annotated[bool, Option("--minimize", help="Smaller outcomes are better.")] = False,
     noise_sd: Annotated[
-        float | None, Option(help="One run's standard deviation, if known.")
+        str | None,
+        Option(
+            metavar="SD",
+            help="One run's standard deviation, if known, or the column that has each setting's.",
+        ),
+    ] = None,
+    noise_by: Annotated[
+        list[str] | None,
+        Option(help="Estimate a noise sd for each level of this factor. May be repeated."),
+    ] = None,
+    family: Annotated[
+        str | None,
+        Option(help="binomial for yes/no outcomes, or poisson for counts. Then eps is a rate."),
     ] = None,
     block: Annotated[
         list[str] | None,
@@ -48,7 +60,8 @@ def load(
         ),
     ] = None,
     out_of: Annotated[
-        str | None, Option(help="The column of denominators, when the outcome counts successes.")
+        str | None,
+        Option(help="The column of trials, or of exposure, when the outcome is a count."),
     ] = None,
     candidates: Annotated[
         str | None, Option(help="A second table of the settings that can be run, or 'factorial'.")
@@ -80,7 +93,9 @@ def load(
     if sum(source is not None for source in (table, example, instance)) > 1:
         raise ValueError("Give only one of TABLE, --example and --instance.")
     options: dict[str, Any] = {
-        "noise_sd": noise_sd,
+        "noise_sd": _number_or_name(noise_sd),
+        "noise_by": noise_by,
+        "family": family,
         "block": block,
         "covariates": covariates,
         "sheet": sheet,
@@ -106,6 +121,13 @@ def load(
     if example is not None:
         return load_example(example)
     return (None if instance is None else load_instance(instance)), None
+
+
+def _number_or_name(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
 
 
 def understood(subject: Any) -> str:

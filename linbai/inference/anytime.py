@@ -7,22 +7,21 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import stats
 from scipy.spatial.distance import cdist
 
 from designs import Floats, Information, Ints, squared_norms
-from linbai.inference.fit import Fit, fit_batch, standardise, weighted_rows
+from linbai.inference.fit import Fit, fit_batch, standardise
 from linbai.inference.leads import Contrasts, estimates, in_blocks
+from linbai.inference.noise import NOISE_SHARE, GroupBounds, Scatter, noise_bound, scatter_of
 from linbai.inference.pool import Pool
+from linbai.inference.rates import RANGE_SHARE, local_problem, with_cautious_dispersion
+from linbai.inference.rows import weighted_rows
 from linbai.protocol import Observation
 from theory.features import standard_features
-from theory.problem import Problem
+from theory.problem import Problem, altered, noise_groups, single_df
 from theory.questions.distances import Leads
 
-# Shares of δ. Each bound that gets a small one depends on it only weakly.
-_POOLED_SHARE = 0.1
-_NOISE_SHARE = 0.2
-_NOISE_BETS = 2.0 ** np.arange(-9, 15)  # the best is about √(log(1/δ)/ν), and far more at a tiny ν
+_POOLED_SHARE = 0.1  # of δ, on which the pooled bound depends only weakly
 
 Bounds = tuple[Floats, Floats]
 
@@ -37,9 +36,10 @@ class AnytimeIntervals:
     ----------
     batches : sequence of Observation
         The last may be partly in.
-    residuals : (float, float), optional
-        The sum of squares and degrees of freedom of the batches about their own fits. They sharpen
-        the bound on a noise sd that is an estimate.
+    doubted : bool
+        Trust nothing of the noise sd but its ratios between arms, and bound it by the residuals.
+    by_residuals : bool
+        Let the residuals sharpen the bound on a noise sd that is an estimate.
     """
 
     def __init__(
@@ -47,13 +47,20 @@ class AnytimeIntervals:
         problem: Problem,
         batches: Sequence[Observation],
         delta: float,
-        residuals: tuple[float, float] = (0.0, 0.0),
+        *,
+        doubted: bool = False,
+        by_residuals: bool = True,
     ) -> None:
-        self._problem, everything = problem, Pool(problem.n_arms, batches).observation()
-        self.noise_bound = problem.noise_sd
-        if problem.noise_df:
-            self.noise_bound *= _noise_bound(problem.noise_df, *residuals, _NOISE_SHARE * delta)
-            delta *= 1 - _NOISE_SHARE
+        pool = Pool(problem.n_arms, batches)
+        everything, ratio = pool.observation(), 1.0
+        if problem.family:
+            cautious = with_cautious_dispersion(problem, delta / problem.n_targets / 10)
+            problem, delta = local_problem(cautious, pool, delta), (1 - RANGE_SHARE) * delta
+        elif doubted or problem.noise_sd is None or problem.noise_df is not None:
+            seen = altered(problem, noise_df=None) if doubted else problem
+            ratio = _noise_ratio(seen, batches, NOISE_SHARE * delta, by_residuals=by_residuals)
+            delta *= 1 - NOISE_SHARE
+        self._problem, self.noise_bound = problem, problem.noise_unit * ratio
         self._delta = (1 - _POOLED_SHARE) * delta
         self.fit = fit_batch(problem, everything)
         self._stretch = _ellipsoid(problem, self.fit, everything, _POOLED_SHARE * delta)
@@ -99,7 +106,7 @@ class AnytimeIntervals:
         self, pooled: Bounds, reach: Floats, by_batch: Iterator[Bounds], scales: Floats, count: int
     ) -> Bounds:
         """``scales`` are the standard errors for one run under equal replication."""
-        (centre, error), sd = pooled, self._problem.noise_sd
+        (centre, error), sd = pooled, self._problem.noise_unit
         same = error == 0  # a target beside itself, which needs no data
         precision, total = np.zeros((2, *centre.shape))
         for means, errors in by_batch:
@@ -111,7 +118,7 @@ class AnytimeIntervals:
             levels = 2 * math.log(max(count, 1) / self._delta) + np.log1p(runs)
             width = np.sqrt((1 + 1 / runs) * levels / precision) * self.noise_bound
             mean = np.where(precision > 0, total / precision, 0) * sd
-        reach = np.where(error < np.inf, reach, np.inf) * self.noise_bound
+            reach = np.where(error < np.inf, reach, np.inf) * self.noise_bound
         centre = centre * sd
         low, high = np.fmax(mean - width, centre - reach), np.fmin(mean + width, centre + reach)
         # Widened, if need be, to hold the estimate that is shown.
@@ -128,7 +135,7 @@ def _ellipsoid(problem: Problem, fit: Fit, data: Observation, delta: float) -> F
     precision is that of one run under equal replication.
     """
     mixing = Information.of(problem.arms, np.full(problem.n_arms, 1 / problem.n_arms))
-    rows, weights, _ = weighted_rows(problem, data)
+    rows, weights, _ = weighted_rows(altered(problem, _pinned=False), data)
     gained = mixing.standardise(rows) * np.sqrt(weights)[:, None]
     log_volume = np.linalg.slogdet(np.eye(mixing.rank) + gained.T @ gained)[1]
     arms = standardise(fit, problem.arms)[0]
@@ -137,12 +144,15 @@ def _ellipsoid(problem: Problem, fit: Fit, data: Observation, delta: float) -> F
     return vectors * np.sqrt(np.maximum(values, 1) * (2 * math.log(1 / delta) + log_volume))
 
 
-def _noise_bound(pilot_df: float, squares: float, df: float, delta: float) -> float:
-    """The most that the true noise sd can be, over its estimate.
-
-    Half of δ goes to the pilot's own bound, and half to one that holds as the residuals grow.
-    """
-    from_pilot = pilot_df / stats.chi2.ppf(delta / 2, pilot_df)
-    room = (pilot_df + df) / 2 * np.log1p(2 * _NOISE_BETS) - math.log(2 * len(_NOISE_BETS) / delta)
-    growing = _NOISE_BETS[room > 0] * (pilot_df + squares) / room[room > 0]
-    return math.sqrt(growing.min(initial=from_pilot))
+def _noise_ratio(
+    problem: Problem, batches: Sequence[Observation], delta: float, *, by_residuals: bool
+) -> float:
+    """The most that any arm's true sd can be, over the problem's own."""
+    runs = [batch for batch in batches if not batch._earlier and by_residuals]
+    if noise_groups(problem) is None:
+        scatter = Scatter.total(scatter_of(problem, run) for run in runs if run.counts.sum() > 1)
+        return noise_bound(single_df(problem) or 0, scatter, delta)
+    bounds = GroupBounds(problem, delta)
+    for run in runs:
+        bounds.add(run)
+    return float(bounds.ratios.max())

@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from designs import Floats, Information, Ints, as_matrix, as_vector, numerics, squared_norms
+from linbai.inference.glm import link_scale_rows
 from linbai.inference.pool import Pool
+from linbai.inference.rows import weighted_rows
 from linbai.protocol import Observation
 from linbai.protocol.memo import memoised
 from theory.problem import Problem
@@ -82,7 +84,13 @@ def fit(problem: Problem, observations: Observation | Iterable[Observation]) -> 
     ----------
     problem : Problem
     observations : Observation or a sequence of them
-        They are pooled. There may be none, and runs may have failed.
+        They are pooled. There may be none, and runs may have failed. Each is weighed by its arm's
+        noise, and the effects of any blocks are set aside.
+
+    Returns
+    -------
+    Fit
+        With a family it is the GLM's, so its estimates are on the scale of the link.
 
     Examples
     --------
@@ -97,7 +105,10 @@ def fit(problem: Problem, observations: Observation | Iterable[Observation]) -> 
             "has one as .problem."
         )
     batches = observations if isinstance(observations, Iterable) else [observations]
-    pool = Pool(problem.n_arms, (_checked(batch, problem.n_arms) for batch in batches))
+    pool = Pool(problem.n_arms, (_checked(batch, problem) for batch in batches))
+    if problem.family:
+        rows, weights, totals = link_scale_rows(problem, pool.observation())
+        return solve(Information.of(rows, weights), rows, totals)
     return fit_batch(problem, pool.observation())
 
 
@@ -112,25 +123,7 @@ def fit_batch(
     information = (
         memoised(Information.of, rows, weights) if recurring else Information.of(rows, weights)
     )
-    return solve(information, rows, totals, problem.noise_sd)
-
-
-def weighted_rows(
-    problem: Problem, observation: Observation, d: int | None = None
-) -> tuple[Floats, Floats, Floats]:
-    """The rows observed, what each is worth in runs, and its weighted sum of rewards."""
-    seen = observation.counts > 0
-    rows, counts, sums = (
-        problem.arms[observation.indices[seen], :d],
-        observation.counts[seen],
-        observation.sums[seen],
-    )
-    worth = problem.outcome_model.precision(sums / counts, unit=problem.noise_sd)
-    weights, totals = counts * worth, sums * worth
-    if earlier := observation._earlier:
-        rows = np.vstack([rows, earlier.rows[:, :d]])
-        weights, totals = np.r_[weights, np.ones(len(earlier.rows))], np.r_[totals, earlier.rewards]
-    return rows, weights, totals
+    return solve(information, rows, totals, problem.noise_unit)
 
 
 def fit_rows(rows: Floats, outcomes: Floats) -> Fit:
@@ -241,7 +234,8 @@ def _with_ties(fit: Fit, points: Floats) -> Floats:
     return means
 
 
-def _checked(observation: Any, n_arms: int) -> Observation:
+def _checked(observation: Any, problem: Problem) -> Observation:
+    n_arms, is_exposure = problem.n_arms, problem.family == "poisson"
     if not isinstance(observation, Observation):
         raise ValueError(
             "observations must be an Observation, as an algorithm is sent for each Batch, or a "
@@ -259,9 +253,18 @@ def _checked(observation: Any, n_arms: int) -> Observation:
             f"An observation names arm {indices[stray][0]:g}, but the arms are numbered 0 to "
             f"{n_arms - 1}."
         )
-    if ((counts < 0) | (counts % 1 > 0)).any() or sums[counts == 0].any():
+    if ((counts < 0) | ((counts % 1 > 0) & (not is_exposure))).any() or sums[counts == 0].any():
         raise ValueError(
             "An observation's counts must be whole numbers from 0 up, and an arm with a count of 0 "
             "must have a sum of 0."
         )
-    return Observation(indices.astype(np.int64), counts.astype(np.int64), sums)
+    blocks = observation.blocks
+    if blocks is not None:
+        blocks = as_vector("An observation's blocks", blocks, size, "arm pulled").astype(np.int64)
+    return Observation(
+        indices.astype(np.int64),
+        counts if is_exposure else counts.astype(np.int64),  # type: ignore[arg-type]
+        sums,
+        blocks=blocks,
+        _earlier=observation._earlier,
+    )

@@ -8,8 +8,9 @@ from designs import Floats
 from linbai.inference.critical import CriticalValues
 from linbai.inference.fit import Fit, covers, standardise
 from linbai.inference.leads import Contrasts, estimates, in_blocks
+from linbai.inference.separate_noise import GroupCriticalValues, are_fitted_apart, group_dfs
 from linbai.protocol.memo import memoised
-from theory.problem import Problem
+from theory.problem import Problem, noise_groups, single_df
 from theory.questions.base import Question
 from theory.questions.distances import Leads
 
@@ -21,10 +22,16 @@ FAR_SIDE_SHARE = 0.01
 
 
 class FixedIntervals:
-    """Estimates, plus or minus a critical value times their standard errors."""
+    """Estimates, plus or minus a critical value times their standard errors.
 
-    def __init__(self, problem: Problem, fit: Fit, delta: float, seed: int) -> None:
+    ``groups_apart`` says that nothing but the model joins groups whose noise was estimated apart.
+    """
+
+    def __init__(
+        self, problem: Problem, fit: Fit, delta: float, seed: int, *, groups_apart: bool = False
+    ) -> None:
         self._problem, self._fit, self._delta, self._seed = problem, fit, delta, seed
+        self._groups_apart = groups_apart
 
     def listed(self, rows: Floats) -> tuple[Floats, Floats]:
         """Dunnett's two-sided intervals."""
@@ -59,13 +66,18 @@ class FixedIntervals:
         for block in in_blocks(hopeful, count):
             yield block, *self._bounds(*contrasts.leads(block), far, values[block, None])
 
-    def _critical(self, points: Floats) -> CriticalValues:
-        return memoised(CriticalValues, points, df=self._problem.noise_df, seed=self._seed)
+    def _critical(self, points: Floats) -> CriticalValues | GroupCriticalValues:
+        problem = self._problem
+        if noise_groups(problem) is None:
+            return memoised(CriticalValues, points, df=single_df(problem), seed=self._seed)
+        # Where the estimates do not depend on the weights, each error is no worse than one group's.
+        is_unweighted = self._groups_apart and are_fitted_apart(problem)
+        return GroupCriticalValues(points, group_dfs(problem), is_unweighted)
 
     def _bounds(
         self, means: Floats, errors: Floats, below: float, above: float | Floats
     ) -> tuple[Floats, Floats]:
-        sd = self._problem.noise_sd
+        sd = self._problem.noise_unit
         return (means - below * errors) * sd, (means + above * errors) * sd
 
 

@@ -12,7 +12,9 @@ from scipy.special import softmax
 from designs import Floats, Information, quick_inverse_root, squared_norms
 from linbai.inference.fit import Fit, factors, solve
 from linbai.inference.pool import Pool
-from theory.features import StandardFeatures
+from linbai.inference.rows import weighted_rows
+from theory.features import standard_features
+from theory.problem import Problem
 
 _FLAT = 1e-9  # a prior precision that matters only where there are no data at all
 _PRIOR_SDS = 2.5 ** np.arange(-7, 8)
@@ -55,23 +57,24 @@ class Posterior:
         return draws
 
 
-def flat_prior(features: StandardFeatures, pool: Pool, noise_sd: float) -> Posterior:
+def flat_prior(problem: Problem, pool: Pool) -> Posterior:
     """The full model, in standard features, under a prior too wide to matter beside any data."""
-    rank = features.arms.shape[1]
-    roots, scores = _factorise(features, pool, noise_sd, np.full((1, rank), _FLAT))
+    rank = standard_features(problem).arms.shape[1]
+    roots, scores = _factorise(problem, pool, np.full((1, rank), _FLAT))
     return Posterior(roots, scores, np.eye(1, rank, rank - 1))
 
 
-def model_average(features: StandardFeatures, pool: Pool, noise_sd: float) -> Posterior:
+def model_average(problem: Problem, pool: Pool) -> Posterior:
     """Nested models with coefficients N(0, τ²), and τ on a wide geometric grid.
 
     A tenth of the prior is set aside for the full model. All the models share the rest equally.
     """
+    features = standard_features(problem)
     rank = features.arms.shape[1]
     precisions = np.repeat(_PRIOR_SDS[:, None] ** -2.0, rank, axis=1)
     if np.ptp(features.arms[:, 0]) < 1e-9:  # an intercept says nothing of the effects' size
         precisions[:, 0] = _FLAT
-    roots, scores = _factorise(features, pool, noise_sd, precisions)
+    roots, scores = _factorise(problem, pool, precisions)
     gains = scores**2 / 2 + np.log(np.einsum("sii->si", roots)) + np.log(precisions) / 2
     chances = np.zeros_like(scores)
     prior = np.full(len(features.ends), (1 - _FULL_MODEL_PRIOR) / len(features.ends))
@@ -130,13 +133,7 @@ class RunningRidge:
         self._covariance -= (count * gain * along)[:, None] * along
 
 
-def _factorise(
-    features: StandardFeatures, pool: Pool, noise_sd: float, precisions: Floats
-) -> tuple[Floats, Floats]:
-    pulled = pool.counts.nonzero()[0]
-    rows, counts, sums = features.arms.take(pulled, axis=0), pool.counts[pulled], pool.sums[pulled]
-    if earlier := pool.earlier:
-        rows = np.vstack([rows, features.convert(earlier.rows)])
-        counts, sums = np.r_[counts, np.ones(len(earlier.rows))], np.r_[sums, earlier.rewards]
-    parts = [factors(fit) for fit in _ridge_fits(rows, counts, sums, noise_sd, precisions)]
+def _factorise(problem: Problem, pool: Pool, precisions: Floats) -> tuple[Floats, Floats]:
+    data = weighted_rows(problem, pool.observation(), features=standard_features(problem))
+    parts = [factors(fit) for fit in _ridge_fits(*data, problem.noise_unit, precisions)]
     return np.array([root for root, _ in parts]), np.array([scores for _, scores in parts])

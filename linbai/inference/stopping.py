@@ -1,12 +1,12 @@
 """Stopping rules: which of an answer's margins the data so far have proved.
 
 Each is valid however the batches were chosen, and for any question. The proof of `MixtureRule` is
-in docs/algorithms.md.
+in docs/algorithms.md, and that of `LearntNoiseRule` in docs/noise.md.
 """
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from designs import Floats, Ints, squared_norms
 from linbai.inference.fit import Fit, covers, factors, standardise
+from linbai.inference.noise import Scatter
 from theory.features import standard_features
 from theory.problem import Problem
 from theory.questions.base import Answer, Margins, Question
@@ -22,6 +23,7 @@ from theory.questions.base import Answer, Margins, Question
 # evenly over the gaps that take from one to a billion pulls to resolve.
 _HALVINGS = np.arange(-2, 25, 0.5)
 _PRIOR = np.where(_HALVINGS <= 12, 1.0, 0.1)
+_SUREST_BET = 1e50  # noise sds, so that its square fits in floating point
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,24 +79,63 @@ class MixtureRule(StoppingRule):
     def weigh(self, fits: Sequence[Fit], answer: Answer) -> MixtureEvidence:
         problem, question = self.problem, self.question
         rows, offsets = margins = question.margins(problem.targets, answer)
-        offsets = offsets / problem.noise_sd
         # The bets depend on the margin alone, and not on the data, as the proof needs.
         standard = standard_features(problem).rows(relative=question.relative)
         scale = np.sqrt(squared_norms(question.margins(standard, answer).rows))
-        bets = np.maximum(scale[:, None] * 2.0**-_HALVINGS, question.eps / problem.noise_sd)
+        sizes, eps = scale[:, None] * 2.0**-_HALVINGS, question.eps / problem.noise_unit
 
-        precision, total = np.zeros((2, len(rows)))
+        batches = [_weighed(fit, rows, offsets / problem.noise_unit) for fit in fits]
         strength = np.where(rows.any(axis=1) | (offsets < 0), -np.inf, np.inf)
-        for fit in fits:
-            points, means = standardise(fit, rows)
-            variance = squared_norms(points)
-            usable = covers(fit, rows) & (variance > 0)
-            weight = np.divide(1, variance, out=np.zeros(len(rows)), where=usable)
-            precision += weight
-            total += weight * (means + offsets)
-            strength = np.maximum(strength, _log_mixture(bets, total, precision))
+        for wealth in self._log_wealth(batches, sizes, eps):
+            strength = np.maximum(strength, wealth)
+        precision = sum((weight for weight, _ in batches), np.zeros(len(rows)))
         threshold = math.log(question.ways_to_err(problem.n_targets) / self.delta)
+        bets = np.maximum(sizes, eps / self.noise_ratio)
         return MixtureEvidence(margins, threshold - strength, precision, scale, bets, threshold)
+
+    @property
+    def noise_ratio(self) -> float:
+        """The noise sd that the evidence is in units of, over the problem's own."""
+        return 1.0
+
+    def _log_wealth(
+        self, batches: list[tuple[Floats, Floats]], sizes: Floats, eps: float
+    ) -> Iterator[Floats]:
+        """For each margin, after each batch."""
+        bets, (precision, total) = np.maximum(sizes, eps), np.zeros((2, len(sizes)))
+        for weight, lead in batches:
+            precision += weight
+            total += weight * lead
+            yield _log_mixture(bets, total, precision)
+
+
+@dataclass(frozen=True, eq=False)
+class LearntNoiseRule(MixtureRule):
+    """The same for Gaussian noise of any scale: each batch is measured by its own ``scatters``."""
+
+    scatters: Sequence[Scatter]
+
+    @property
+    def noise_ratio(self) -> float:
+        return Scatter.total(self.scatters).ratio or 1.0
+
+    def _log_wealth(
+        self, batches: list[tuple[Floats, Floats]], sizes: Floats, eps: float
+    ) -> Iterator[Floats]:
+        exponents, so_far = np.zeros_like(sizes), Scatter()
+        for (weight, lead), (squares, df) in zip(batches, self.scatters, strict=True):
+            so_far = Scatter.total([so_far, Scatter(squares, df)])
+            ahead = np.sqrt(weight) * lead
+            length = np.hypot(ahead, math.sqrt(squares))
+            # One coordinate of a point on the sphere of radius √(df + 1), which has no scale.
+            score = math.sqrt(df + 1) * np.divide(ahead, length, out=0 * ahead, where=length > 0)
+            # The proof lets a bet depend on this batch through its length, and in no other way.
+            sd = np.hypot(ahead, math.sqrt(so_far.squares)) / math.sqrt(so_far.df + 1)
+            least = np.divide(eps, sd, out=0 * sd, where=sd > eps / _SUREST_BET)
+            bets = np.maximum(sizes, least[:, None]) * np.sqrt(weight)[:, None]
+            bets /= np.sqrt(1 + bets**2 / (df + 1))  # the score that such a lead would give
+            exponents += bets * (score[:, None] - bets / 2)
+            yield _log_average(exponents)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,10 +162,21 @@ class EllipsoidRule(StoppingRule):
         radius = math.sqrt(2 * (union + log_volume)) + math.sqrt(self.ridge) * self.theta_bound
         points, means = standardise(fit, margins.rows)
         reach = radius * np.sqrt(squared_norms(points))
-        return Evidence(margins, reach - means - margins.offsets / problem.noise_sd)
+        return Evidence(margins, reach - means - margins.offsets / problem.noise_unit)
+
+
+def _weighed(fit: Fit, rows: Floats, offsets: Floats) -> tuple[Floats, Floats]:
+    """Each margin's precision and estimate from one fit. The precision is 0 where it has none."""
+    points, means = standardise(fit, rows)
+    variance = squared_norms(points)
+    usable = covers(fit, rows) & (variance > 0)
+    return np.divide(1, variance, out=np.zeros(len(rows)), where=usable), means + offsets
 
 
 def _log_mixture(bets: Floats, total: Floats, precision: Floats) -> Floats:
-    exponents = bets * (total[:, None] - bets * precision[:, None] / 2)
+    return _log_average(bets * (total[:, None] - bets * precision[:, None] / 2))
+
+
+def _log_average(exponents: Floats) -> Floats:
     top = exponents.max(axis=1)
     return top + np.log(np.exp(exponents - top[:, None]) @ (_PRIOR / _PRIOR.sum()))

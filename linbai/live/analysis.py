@@ -1,26 +1,32 @@
 """What a live experiment's results show so far, by intervals that hold at every look."""
 
 import shlex
-from functools import partial
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from designs import Floats, numerics, rank_of
+from designs import numerics
 from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import verdicts
 from linbai.inference.anytime import AnytimeIntervals
-from linbai.inference.fit import fit_rows
+from linbai.inference.fit import Fit, standardise
 from linbai.inference.fixed_design import check_targets
-from linbai.live.header import algorithm_of
-from linbai.live.journal import State
+from linbai.inference.rows import within_blocks
+from linbai.live.alerts import noise_contradiction, noise_warning
+from linbai.live.header import algorithm_of, question_of
+from linbai.live.recommendation import fit_so_far
+from linbai.live.remaining import Remaining, remaining_of
+from linbai.live.state import State
 from linbai.protocol import conduct_of
 from linbai.support.checks import checked_confidence
 from linbai.support.text import number
 from linbai.tables.command import as_argument
+from linbai.tables.noise_text import noise_assumed
+from linbai.tables.study import with_columns
+from theory.problem import Problem
 from theory.questions.base import Question
+from theory.questions.options import check_rate_units
 
 _USUAL_CONFIDENCE = 0.95
 
@@ -30,82 +36,113 @@ def analysis_of(
     state: State, path: Path, question: Question, confidence: float | None = None
 ) -> Analysis:
     """See `Experiment.analyze`."""
-    problem, header = state.problem, state.header
-    question = question.posed(problem, state.sign)
+    remaining, header, own = remaining_of(state), state.header, question_of(state)
+    asked = question.posed(state.problem, state.sign)
+    asked.check(state.problem)
+    check_rate_units(state.problem, asked)
+    problem, question = remaining.problem, remaining.question(asked)
     question.check(problem)
     check_targets(problem, question)
     if confidence is None:
         confidence = max(header.get("confidence") or _USUAL_CONFIDENCE, 0.5)
     confidence = checked_confidence(confidence)
 
-    # Shares are far from Gaussian, so their scatter says nothing that the bound could use.
-    learns_noise = problem.noise_df and not header["trials_per_run"]
-    residuals = _scatter_within_batches(state) if learns_noise else (0.0, 0.0)
-    intervals = AnytimeIntervals(
-        problem, state.history(for_analysis=True), 1 - confidence, residuals
+    history, alert = (
+        remaining.history(state, for_analysis=True),
+        noise_contradiction(state, remaining),
     )
-    settings = None if problem.has_separate_targets else pd.DataFrame(header["settings"])
-    if settings is not None and list(settings) == ["setting"]:  # which only repeats the labels
-        settings = None
-    found = verdicts(problem, question, intervals.fit, intervals, state.sign, settings)
+    # Shares are far from Gaussian, so their scatter says nothing that a bound could use.
+    by_residuals = not header["trials_per_run"]
+    is_too_noisy = alert is not None and alert.scatter.ratio > 1
+    doubted = by_residuals and (
+        is_too_noisy or (header.get("learns_noise") and problem.noise_df is None)
+    )
+    intervals = AnytimeIntervals(
+        problem, history, 1 - confidence, doubted=bool(doubted), by_residuals=by_residuals
+    )
+    linear, fit = fit_so_far(problem, history)
+    whole = _target_table(state)
+    distances = question.distances(linear.targets, intervals)
+    settings = whole.iloc[remaining.targets, :-1].reset_index(drop=True)
+    found = verdicts(linear, question, fit, distances, state.sign, settings)
+    if not remaining.is_whole:
+        found = found.with_excluded(
+            remaining.targets, whole.set_axis(found.table.columns[: whole.shape[1]], axis=1)
+        )
 
-    runs, outcomes = _results(state, 0, len(state.run_arms))
-    fitted = np.zeros(0)
-    if len(runs):
-        fitted = state.sign * intervals.fit.estimate(problem.arms).mean[runs]
+    residuals = _residuals(state, remaining, linear, fit)
     pilot = f", after a pilot of {header['pilot']['runs']:,} runs" if "pilot" in header else ""
-    noise = f"at most {number(problem.noise_sd)}"
-    if problem.noise_df:
-        noise = f"unknown, which the data put at no more than {number(intervals.noise_bound)}"
     model = f"the model {header['formula']}" if header["formula"] else "the linear model"
+    is_own = type(own) is type(asked) and own.asks_the_same(asked)
     return Analysis(
-        question,
+        asked,
         confidence,
         "This holds however often you look, and whatever the true effects are, given "
-        f"{model} and independent Gaussian noise whose sd is {noise}.",
-        *_next_step(state, path, settled=not found.shortlist.among),
-        tuple(header.get("warnings", ())),
+        f"{model} and {_noise_text(problem, intervals.noise_bound)}.",
+        *_next_step(state, path, settled=not found.shortlist.among, is_own=is_own),
+        (*header.get("warnings", ()), *([noise_warning(state, remaining, alert)] if alert else ())),
         _verdicts=found,
         _source=Source(
-            f"Experiment {header['experiment']}: {len(runs):,} results{pilot}.",
-            header["outcome"],
+            f"Experiment {header['experiment']}: {len(residuals):,} results{pilot}.",
+            header["outcome"] + " rate" * bool(problem.family),
             header["goal"],
-            partial(pd.DataFrame, {"fitted": fitted, "residual": outcomes - fitted}),
+            residuals.copy,
         ),
     )
 
 
-def _results(state: State, start: int, stop: int) -> tuple[np.ndarray, Floats]:
-    """The arm and the outcome of each of these runs that has one."""
-    outcomes = np.array([state.results.get(run + 1) for run in range(start, stop)], dtype=float)
-    seen = ~np.isnan(outcomes)
-    return np.array(state.run_arms[start:stop], dtype=np.int64)[seen], outcomes[seen]
+def _target_table(state: State) -> pd.DataFrame:
+    """Each target's factors, where it has such, and then its label."""
+    problem, settings = state.problem, pd.DataFrame(state.header["settings"])
+    if problem.has_separate_targets or list(settings) == [
+        "setting"
+    ]:  # which only repeats the labels
+        settings = pd.DataFrame(index=range(problem.n_targets))
+    return with_columns(settings, setting=problem.labels)
 
 
-def _scatter_within_batches(state: State) -> tuple[float, float]:
-    """The sum of squares about each batch's own fit, in units of the noise, and its freedom."""
-    problem, squares, df = state.problem, 0.0, 0
-    for start, stop in pairwise([*state.batch_starts, len(state.run_arms)]):
-        runs, outcomes = _results(state, start, stop)
-        if len(runs) < 2:
-            continue
-        arms, position, counts = np.unique(runs, return_inverse=True, return_counts=True)
-        root = np.sqrt(counts)
-        rows = problem.arms[arms] * root[:, None]
-        fitted = fit_rows(rows, np.bincount(position, outcomes) / root).estimate(rows).mean / root
-        squares += float(np.sum(((outcomes - fitted[position]) / problem.noise_sd) ** 2))
-        df += len(runs) - rank_of(rows)
-    return squares, df
+def _noise_text(problem: Problem, bound: float) -> str:
+    if problem.family:
+        return noise_assumed(problem, None, None)
+    sd = "sd" if np.ndim(problem.noise_sd) == 0 else "largest sd"  # type: ignore[arg-type]
+    size = f"unknown, which the data put at no more than {number(bound)}"
+    if bound == np.inf:
+        size = "unknown, as the data do not yet bound it"
+    elif bound == problem.noise_unit and problem.noise_df is None:
+        size = f"at most {number(bound)}"
+    return f"independent Gaussian noise whose {sd} is {size}"
 
 
-def _next_step(state: State, path: Path, *, settled: bool) -> tuple[str, str | None]:
+def _residuals(state: State, remaining: Remaining, linear: Problem, fit: Fit) -> pd.DataFrame:
+    """For a family, each row's rate and Pearson's residual. Any block's own shift is taken out."""
+    runs = np.array(
+        [run for run, value in sorted(state.results.items()) if value is not None], dtype=int
+    )
+    runs = runs[np.isin(np.array(state.run_arms, dtype=int)[runs - 1], remaining.arms)]
+    if not len(runs):
+        return pd.DataFrame({"fitted": [], "residual": []})
+    arms = np.searchsorted(remaining.arms, np.array(state.run_arms)[runs - 1])
+    trials = np.array([state.trials_of(run) for run in runs.tolist()], dtype=float)
+    outcomes = np.array([state.results[run] for run in runs.tolist()], dtype=float) / trials
+    residuals = outcomes - state.sign * standardise(fit, linear.arms)[1][arms] * linear.noise_unit
+    sds, blocks = linear.outcome_model.at(arms).sd(outcomes), np.array(state.run_blocks)[runs - 1]
+    places = np.where(
+        blocks < 0, -1, blocks + len(state.run_arms) * np.searchsorted(state.batch_starts, runs)
+    )
+    residuals = within_blocks(residuals[:, None], trials / sds**2, places)[:, 0]
+    scale = np.sqrt(trials) / sds if state.problem.family else 1
+    return pd.DataFrame({"fitted": outcomes - residuals, "residual": residuals * scale})
+
+
+def _next_step(state: State, path: Path, *, settled: bool, is_own: bool) -> tuple[str, str | None]:
     if settled:
         return "No more runs are needed for this question.", None
     words = ["linbai", "next", as_argument(path)]
+    other = "" if is_own else "The experiment chooses its runs for its own question, not this one. "
     if not state.is_done:
-        return "For the runs to make next:", shlex.join(words)
+        return f"{other}For the runs to make next:", shlex.join(words)
     algorithm = algorithm_of(state, None)
-    if state.budget and algorithm and conduct_of(algorithm).budget_can_rise:
+    if is_own and state.budget and algorithm and conduct_of(algorithm).budget_can_rise:
         doubled = ["--budget", str(2 * state.budget)]
         return "To go on to twice the budget:", shlex.join([*words, *doubled])
     return "The experiment has ended. To settle the rest, start another on the contenders.", None

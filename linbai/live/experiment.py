@@ -1,9 +1,10 @@
 """A live experiment."""
 
+import copy
 import math
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -17,13 +18,16 @@ from designs import as_count, check_solver, numerics
 from linbai.algorithms import Static
 from linbai.analysis.result import Analysis
 from linbai.live.analysis import analysis_of
-from linbai.live.header import algorithm_of, doubts_about, new_header, question_of, settings_of
-from linbai.live.journal import Journal, State, initial_state
+from linbai.live.header import algorithm_of, doubts_about, new_header, question_of
+from linbai.live.journal import Journal
 from linbai.live.limits import check_batch, check_budget
 from linbai.live.recommendation import current_recommendation
+from linbai.live.remaining import arms_named, check_exclusion, remaining_of
 from linbai.live.replay import next_step
-from linbai.live.results import Entry, entries_of, new_results
+from linbai.live.results import Entry, entries_of, new_results, results_record
+from linbai.live.runs import issue_record, observations_table, runs_table
 from linbai.live.sheets import is_blank_sheet, read_sheet
+from linbai.live.state import State, initial_state
 from linbai.live.status import Status, status_of
 from linbai.planning.result import Plan, live_algorithm
 from linbai.protocol import Algorithm, conduct_of
@@ -69,7 +73,7 @@ class Experiment:
 
         Given a `Plan` in place of an algorithm, its allocation is run as it stands, so that its
         guarantee applies. The study's warnings are given again as `StudyWarning`, and so is any
-        doubt of the algorithm's promise, such as a noise sd that is only an estimate.
+        doubt of the algorithm's promise, such as a known noise sd that is only an estimate.
 
         A study's pilot sets the noise. With ``reuse_pilot``, its outcomes count too, and a budget
         is for new runs. A plan must then have been made with ``made=True``. Choose eps and the
@@ -98,9 +102,8 @@ class Experiment:
         first_step = next_step(state, algorithm)  # a refusal leaves no file
         check_budget(state, algorithm)
         if first_step["batch"]:
-            check_batch(
-                sum(first_step["batch"]["counts"]), "Choose a larger eps, or another method."
-            )
+            runs = sum(first_step["batch"]["counts"])
+            check_batch(state, runs, "Choose a larger eps, or another method.")
         for doubt in doubts:
             warnings.warn(doubt, StudyWarning, stacklevel=2)
         with storage.locked(experiment.path):
@@ -126,18 +129,37 @@ class Experiment:
         """The open batch's runs that lack a result, in random order; empty once `done`.
 
         When none is open, this issues the next batch. The index is the run id, and the columns are
-        ``arm`` (its index) and the settings.
+        ``arm`` (its index) and the settings. Runs in blocks also have a ``block``. With a family,
+        each row is one setting, with its ``trials``.
         """
         with self._locked() as state:
             return self._ask(state)
 
-    def tell(self, run_ids: ArrayLike, rewards: ArrayLike) -> int:
+    def tell(
+        self,
+        run_ids: ArrayLike,
+        rewards: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        *,
+        values: ArrayLike | None = None,
+    ) -> int:
         """Record results, in any order and any number of parts. Return how many were new.
 
         A result told again counts once. An unknown run, a value that is not finite or one that
         conflicts with an earlier one is refused, and then nothing is recorded.
+
+        Parameters
+        ----------
+        run_ids : array_like
+        rewards, values : array_like
+            Two names for the outcomes. With a family, each is its row's number of events.
+        trials : array_like, optional
+            With a family, each row's trials or exposure, if they are not those issued.
         """
-        return self._record(entries_of(run_ids, rewards), correct=False)
+        if (rewards is None) == (values is None):
+            raise ValueError("tell needs the results, once: tell(run_ids, values).")
+        entries = entries_of(run_ids, values if rewards is None else rewards, trials)
+        return self._record(entries, correct=False)
 
     def fail(self, run_ids: ArrayLike) -> int:
         """Mark runs that gave no result. They count against the budget."""
@@ -149,9 +171,54 @@ class Experiment:
             correct=False,
         )
 
-    def correct(self, run_ids: ArrayLike, rewards: ArrayLike) -> int:
-        """Replace mistyped results. This is possible until the next batch is issued."""
-        return self._record(entries_of(run_ids, rewards), correct=True)
+    def correct(
+        self,
+        run_ids: ArrayLike,
+        rewards: ArrayLike,
+        trials: ArrayLike | None = None,
+        *,
+        arms: ArrayLike | None = None,
+    ) -> int:
+        """Replace mistyped results. This is possible until the next batch is issued.
+
+        ``arms`` has the index or the label of the setting at which each run was really made.
+        """
+        entries = entries_of(run_ids, rewards, trials)
+        if arms is not None:
+            with self._locked() as state:
+                places = arms_named(state, arms)
+            if len(places) != len(entries):
+                raise ValueError(f"There are {len(entries)} run ids but {len(places)} arms.")
+            entries = [entry._replace(arm=arm) for entry, arm in zip(entries, places, strict=True)]
+        return self._record(entries, correct=True)
+
+    def exclude(self, arms: ArrayLike) -> int:
+        """Give up settings that cannot be run. Return how many open runs this withdraws.
+
+        They are never asked for or recommended again, their results are set aside, and any
+        guarantee is then about the settings that remain. Withdrawn runs cost no budget. A method
+        that does not resume from its data, such as RAGE, begins again on what is left.
+
+        Parameters
+        ----------
+        arms : int, str or a sequence of them
+            Indices, as in `ask`'s column ``arm``, or labels.
+        """
+        with self._locked() as state:
+            new = sorted(set(arms_named(state, arms)) - set(state.excluded))
+            if not new:
+                return 0
+            check_exclusion(state, new)
+            self._catch_up(state)
+            answer = current_recommendation(state).answer if state.is_done else None
+            stands = answer is not None and np.isin(answer, remaining_of(state, new).targets).all()
+            runs = [run for run in state.open_runs if state.run_arms[run - 1] in new]
+            record = {"type": "exclude", "arms": new, "runs": runs, "stands": bool(stands)}
+            if not stands and (algorithm := algorithm_of(state, self._own)):
+                self._rehearse(state, record, algorithm)
+            self._journal.append(record)
+            self._catch_up(state)
+            return len(runs)
 
     def write_sheet(self, path: str | PathLike[str]) -> pd.DataFrame:
         """`ask`, as a CSV or .xlsx run sheet with an empty outcome column. Return its rows.
@@ -188,11 +255,13 @@ class Experiment:
     ) -> int:
         """`tell` a filled-in run sheet. The word "failed" marks a run, and a blank waits.
 
+        With ``correct``, it may replace results, and a row whose settings were changed to another
+        listed setting says that the run was made there.
         ``sheet_name`` and ``encoding`` are `from_table`'s ``sheet`` and ``encoding``. With
         ``verbose``, what was understood goes to standard error.
         """
         with self._locked() as state:
-            entries, understood = read_sheet(sheet, state, sheet_name, encoding)
+            entries, understood = read_sheet(sheet, state, sheet_name, encoding, correct=correct)
         count = self._record(entries, correct=correct)
         if verbose:
             sys.stderr.write(f"{understood}\n")
@@ -267,24 +336,10 @@ class Experiment:
 
     def observations(self) -> pd.DataFrame:
         """Every run issued, by run id: its batch, arm, settings, outcome and ``state``
-        ("done", "failed" or "waiting"). This only reads the journal.
+        ("done", "failed", "withdrawn" or "waiting"). This only reads the journal.
         """
         with self._locked() as state:
-            runs = range(1, len(state.run_arms) + 1)
-            frame = _runs(state, runs)
-            frame.insert(0, "batch", np.searchsorted(state.batch_starts, runs))
-            frame[state.header["outcome"]] = np.array(
-                [state.results.get(run) for run in runs], dtype=float
-            )
-            frame["state"] = [
-                "waiting"
-                if run not in state.results
-                else "failed"
-                if state.results[run] is None
-                else "done"
-                for run in runs
-            ]
-            return frame
+            return observations_table(state)
 
     def __repr__(self) -> str:
         return f"Experiment.open({str(self.path)!r})"
@@ -316,17 +371,30 @@ class Experiment:
         assert state.upcoming is not None
         return state.upcoming
 
+    def _rehearse(self, state: State, exclusion: Record, algorithm: Algorithm) -> None:
+        """Raise now, with nothing written, if the algorithm could not go on after this."""
+        trial = copy.deepcopy(state)
+        trial.apply(exclusion)
+        trial.results.update(dict.fromkeys(trial.open_runs))
+        next_step(trial, algorithm)
+        if not conduct_of(algorithm).resumes_from_data and state.issued:
+            warnings.warn(
+                f"{type(algorithm).__name__} cannot carry its state past an exclusion, so it "
+                "begins again on the settings that remain. The results so far still count in the "
+                "analysis.",
+                StudyWarning,
+                stacklevel=3,
+            )
+
     def _catch_up(self, state: State) -> None:
         if not state.open_runs and (self._own or state.header["algorithm"]["built_in"]):
             self._upcoming(state)
 
     def _ask(self, state: State) -> pd.DataFrame:
         if not state.open_runs and (batch := self._upcoming(state)["batch"]):
-            check_batch(sum(batch["counts"]), "See the status for the leader so far.")
-            rng = np.random.default_rng([state.header["seed"], len(state.issued), 2])
-            order = rng.permutation(np.repeat(batch["indices"], batch["counts"]))
-            self._journal.append({"type": "issue", "arms": order.tolist()})
-        return _runs(state, state.open_runs)
+            check_batch(state, sum(batch["counts"]), "See the status for the leader so far.")
+            self._journal.append(issue_record(state, batch))
+        return runs_table(state, state.open_runs)
 
     def _sheet(self, state: State) -> pd.DataFrame:
         sheet = self._ask(state).reset_index()
@@ -338,9 +406,7 @@ class Experiment:
         with self._locked() as state:
             fresh = new_results(entries, state, correct=correct)
             if fresh:
-                self._journal.append(
-                    {"type": "results", "runs": list(fresh), "values": list(fresh.values())}
-                )
+                self._journal.append(results_record(fresh, state))
                 self._catch_up(state)
             return len(fresh)
 
@@ -359,11 +425,3 @@ def _check_reuse(study: Study | None, algorithm: Algorithm) -> None:
             f"{type(algorithm).__name__} cannot reuse a pilot. Static, TrackBudget and "
             "TrackConfidence can."
         )
-
-
-def _runs(state: State, runs: Iterable[int]) -> pd.DataFrame:
-    index = pd.Index(list(runs), dtype=int, name="run")
-    arms = [state.run_arms[run - 1] for run in index]
-    frame = settings_of(state, arms).set_index(index)
-    frame.insert(0, "arm", np.array(arms, dtype=int))
-    return frame

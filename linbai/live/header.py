@@ -1,5 +1,6 @@
 """A journal's first record: the problem, the algorithm and how runs are shown to people."""
 
+import math
 import secrets
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from linbai.algorithms.catalogue import built_in, newest_revision
-from linbai.live.journal import State
+from linbai.live.state import State
 from linbai.planning.caveats import level_doubts
 from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, Promise, conduct_of, promise_of
@@ -17,14 +18,17 @@ from linbai.support import codec
 from linbai.support.storage import Record
 from linbai.support.text import jsonable
 from linbai.support.version import VERSION
-from linbai.tables.evidence import earlier_runs
+from linbai.tables.evidence import earlier_counts, earlier_runs
 from linbai.tables.settings import setting_labels
-from linbai.tables.study import Study, arm_table, pilot_of, posed, reading_of, unpack
+from linbai.tables.study import Study, arm_table, counts_of, pilot_of, posed, reading_of, unpack
+from theory.problem import Problem, noise_groups
 from theory.questions import Best
 from theory.questions.base import Question
 from theory.questions.distances import Shortlist
+from theory.questions.options import check_rate_units
 
 RESERVED = ("run", "experiment", "batch", "arm", "state")  # columns of sheets and exports
+_EVENTS = {"binomial": "successes", "poisson": "events"}
 
 
 def new_header(
@@ -40,12 +44,15 @@ def new_header(
     """Everything that a later release needs, as numbers and text."""
     problem, _, study = unpack(subject, argument="The second argument")
     outcome = (study and study.outcome) or "outcome"
-    outcome += " (outcome)" * (outcome.casefold() in RESERVED)
+    if problem.family:
+        outcome = (study and reading_of(study).numerator) or _EVENTS[problem.family]
+    reserved = (*RESERVED, "trials") if problem.family else RESERVED
+    outcome += " (outcome)" * (outcome.casefold() in reserved)
     settings = arm_table(subject)
-    taken = {*RESERVED, outcome.casefold()}
+    taken = {*reserved, outcome.casefold()}
     conduct, promise = conduct_of(algorithm), _promise(algorithm, subject)
     confidence = 1 - promise.delta if promise else plan.confidence if plan else None
-    is_screened = plan is not None and plan.contenders is not None
+    is_screened = plan is not None and plan.contenders is not None and not problem.family
     pilot = {"pilot": _pilot(study, reuse_pilot)} if study and (reuse_pilot or is_screened) else {}
     return jsonable(
         {
@@ -54,7 +61,7 @@ def new_header(
             "experiment": f"exp-{secrets.token_hex(4)}",
             "seed": seed,
             "solver": solver,
-            "goal": study.goal if study else "max",
+            "goal": study.goal if study else "max" if problem.sign > 0 else "min",
             "outcome": outcome,
             "formula": study and study.formula,
             "trials_per_run": study and study.trials_per_run,
@@ -63,6 +70,7 @@ def new_header(
             "promise": plan and f"{plan.answer} {plan.assumptions}",
             "claim": _claim(promise),
             "confidence": confidence,
+            "learns_noise": bool(promise and promise.noise_sd is None and _has_one_scale(problem)),
             "question": codec.plain(conduct.question),
             "rules": newest_revision(),
             "budget": conduct.budget,
@@ -86,8 +94,9 @@ def doubts_about(subject: Any, algorithm: Algorithm) -> list[str]:
     problem, _, study = unpack(subject, argument="The second argument")
     promise = promise_of(algorithm, problem)
     doubts = [*(study.warnings if study else ()), *(promise.doubts(problem) if promise else ())]
-    doubts += level_doubts(study, conduct_of(algorithm).question)
-    if study and study.covariates and problem.noise_df:
+    doubts += level_doubts(study, question := conduct_of(algorithm).question)
+    check_rate_units(problem, question)
+    if study and study.covariates and problem.noise_df is not None:
         doubts.append(
             f"The noise sd leaves out the effect of {' and '.join(study.covariates)}, but a live "
             "experiment does not adjust for covariates. Hold them steady, record outcomes that "
@@ -155,11 +164,23 @@ def _promise(algorithm: Algorithm, subject: Any) -> Promise | None:
     return promise and replace(promise, question=posed(promise.question, subject))
 
 
+def _has_one_scale(problem: Problem) -> bool:
+    return not problem.family and noise_groups(problem) is None
+
+
 def _claim(promise: Promise | None) -> str | None:
     return promise.claim if promise and promise.shown else None
 
 
 def _pilot(study: Study, reused: bool) -> Record:
+    if counts_of(study):
+        trials, events = earlier_counts(study)
+        return {
+            "reused": reused,
+            "runs": math.ceil(trials.sum()),
+            "trials": trials,
+            "outcomes": events,
+        }
     pilot, (rows, rewards, runs) = pilot_of(study), earlier_runs(study)
     best = int(np.argmax(study.sign * pilot.outcomes))
     return {

@@ -3,7 +3,7 @@
 import numpy as np
 
 from designs import numerics
-from linbai.live.journal import State
+from linbai.live.state import State
 from linbai.protocol import Algorithm, Batch, Context, Observation, conduct_of
 from linbai.protocol.driver import Driver
 
@@ -12,9 +12,9 @@ MAX_BATCH = 1_000_000  # runs
 _MOST_REHEARSED = 5000  # batches
 
 
-def check_batch(runs: int, remedy: str) -> None:
-    """Refuse a batch past the size limit."""
-    if runs > MAX_BATCH:
+def check_batch(state: State, runs: int, remedy: str) -> None:
+    """Refuse a batch past the size limit. A family's trials take no rows, and so have none."""
+    if runs > MAX_BATCH and not state.problem.family:
         raise ValueError(
             f"A batch would have {runs:,} runs, past the size limit of {MAX_BATCH:,} for a live "
             f"experiment. {remedy}"
@@ -24,8 +24,10 @@ def check_batch(runs: int, remedy: str) -> None:
 @numerics()
 def check_budget(state: State, algorithm: Algorithm) -> None:
     """Rehearse a large budget on pure noise, since its batches follow a schedule."""
-    conduct, problem, spent = conduct_of(algorithm), state.problem, len(state.run_arms)
-    if conduct.budget is None or conduct.budget - spent <= MAX_BATCH:
+    conduct, problem, spent = conduct_of(algorithm), state.problem, state.spent()
+    if conduct.budget is None or conduct.budget - spent <= MAX_BATCH or problem.family:
+        return
+    if getattr(algorithm, "batch_size", None):  # every batch is like the first
         return
     rng = np.random.default_rng(0)
     context = Context(problem, rng, limit=conduct.budget, solver="newton", _sign=state.sign)
@@ -36,8 +38,9 @@ def check_budget(state: State, algorithm: Algorithm) -> None:
         batch: Batch | None = driver.advance(observation)
         if batch is None:
             return
-        check_batch(batch.total, f"Choose a smaller budget than {conduct.budget:,}.")
-        sums = problem.outcome_model.sample(np.zeros(len(batch.counts)), batch.counts, rng)
-        squares = problem.outcome_model.sample_squares(0 * sums, batch.counts, sums, rng)
-        observation = Observation(batch.indices, batch.counts, sums, squares)
+        check_batch(state, batch.total, f"Choose a smaller budget than {conduct.budget:,}.")
+        model = problem.outcome_model.at(batch.indices)
+        sums = model.sample(np.zeros(len(batch.counts)), batch.counts, rng)
+        squares = model.sample_squares(0 * sums, batch.counts, sums, rng)
+        observation = Observation(batch.indices, batch.counts, sums, squares, blocks=batch.blocks)
         context.spent += batch.total

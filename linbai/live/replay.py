@@ -8,11 +8,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from designs import Design, Floats, Ints, adopt_design, numerics, xy_design
-from linbai.live.journal import State
+from linbai.algorithms import BudgetTooSmallError, Static
+from linbai.live.header import question_of
 from linbai.live.recommendation import recommend
+from linbai.live.remaining import Remaining, remaining_of
+from linbai.live.state import State
 from linbai.protocol import Algorithm, Batch, Conduct, Context, conduct_of
+from linbai.protocol.conduct import with_budget
 from linbai.protocol.driver import Driver
 from linbai.support.storage import Record
+from theory.questions.base import Answer, Question
 
 T = TypeVar("T")
 
@@ -31,42 +36,72 @@ class DivergedError(ValueError):
 @numerics()
 def next_step(state: State, algorithm: Algorithm) -> Record:
     """The record of what the algorithm does once every issued run has a result."""
-    observations, conduct = state.observations(), conduct_of(algorithm)
-    context = _JournalContext(state, conduct)
-    driver, observation = Driver(algorithm, conduct, state.problem, context), None
-    if conduct.resumes_from_data:
-        context.history, context.spent = state.history(), len(state.run_arms)
+    remaining, decisions = remaining_of(state), list[Any]()
+    if not remaining.is_whole and isinstance(algorithm, Static):
+        algorithm = algorithm._restricted(remaining.arms, remaining.targets)
+    if not remaining.question(question_of(state)).ways_to_err(remaining.problem.n_targets):
+        batch, answer = None, None
+    elif (conduct := conduct_of(algorithm)).resumes_from_data:
+        context = _JournalContext(state, conduct, remaining)
+        driver = Driver(algorithm, conduct, remaining.problem, context)
+        context.history, context.spent = remaining.history(state), state.spent()
+        context.begin(len(state.issued), None)
+        batch, answer = driver.advance(None), context.answer
     else:
-        for number, (step, following) in enumerate(zip(state.issued, observations, strict=True)):
-            context.begin(number, step["decisions"])
-            batch = driver.advance(observation)
-            if context.unserved or _encode(batch) != step["batch"] or batch is None:
-                raise DivergedError
-            context.spent, observation = context.spent + batch.total, following
-    context.begin(len(observations), None)
-    batch = driver.advance(observation)
+        batch, answer, decisions = _replayed(state, algorithm, remaining)
     return {
         "type": "step",
-        "decisions": [] if conduct.resumes_from_data else context.made,
-        "batch": _encode(batch),
-        **recommend(state, context.answer).saved(),
+        "decisions": decisions,
+        "batch": _encode(remaining.in_whole(batch)),
+        **recommend(state, remaining.whole_answer(answer)).saved(),
     }
+
+
+def _replayed(
+    state: State, algorithm: Algorithm, remaining: Remaining
+) -> tuple[Batch | None, Answer | None, list[Any]]:
+    """An exclusion changes the problem, so the algorithm then begins again on what is left."""
+    first = state.batches_before_exclusion
+    if first and state.budget:
+        if state.budget <= state.spent(first):
+            return None, None, []
+        algorithm = with_budget(algorithm, state.budget - state.spent(first))
+    conduct, observation = conduct_of(algorithm), None
+    context = _JournalContext(state, conduct, remaining)
+    driver = Driver(algorithm, conduct, remaining.problem, context)
+    for number, following in list(enumerate(state.observations(as_issued=True)))[first:]:
+        context.begin(number, (step := state.issued[number])["decisions"])
+        batch = driver.advance(observation)
+        if context.unserved or batch is None or _encode(remaining.in_whole(batch)) != step["batch"]:
+            raise DivergedError
+        context.spent, observation = context.spent + batch.total, remaining.observation(following)
+    context.begin(len(state.issued), None)
+    try:
+        return driver.advance(observation), context.answer, context.made
+    except BudgetTooSmallError:
+        if not first:
+            raise
+        return None, None, []
 
 
 class _JournalContext(Context):
     """Records outermost decisions, or serves recorded ones without computing them."""
 
-    def __init__(self, state: State, conduct: Conduct) -> None:
-        self._seed, self._deciding = state.header["seed"], False
+    def __init__(self, state: State, conduct: Conduct, remaining: Remaining) -> None:
+        self._seed, self._deciding, self._remaining = state.header["seed"], False, remaining
         super().__init__(
-            state.problem,
+            remaining.problem,
             np.random.default_rng(0),
             limit=conduct.most_pulls,
             solver=state.header["solver"],
             _rules=state.header.get("rules", 1),
             _sign=state.sign,
         )
+        self._rank = state.problem.rank
         self.begin(0, None)
+
+    def pose(self, question: Question) -> Question:
+        return self._remaining.question(question.posed(self._remaining.whole, self._sign))
 
     def begin(self, number: int, recorded: list[Any] | None) -> None:
         """Start a step. Each has its own random streams, so a skipped decision shifts nothing."""
@@ -126,7 +161,8 @@ class _RecordedDesign(Design):
 
 def _encode(value: Any) -> Any:
     if isinstance(value, Batch):
-        return {"indices": value.indices.tolist(), "counts": value.counts.tolist()}
+        blocks = {} if value.blocks is None else {"blocks": value.blocks.tolist()}
+        return {"indices": value.indices.tolist(), "counts": value.counts.tolist(), **blocks}
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return {
             "array": _encode(value.tolist()),
@@ -149,7 +185,7 @@ def _encode(value: Any) -> Any:
 def _decode(value: Any) -> Any:
     match value:
         case {"indices": indices, "counts": counts}:
-            return Batch(indices, counts)
+            return Batch(indices, counts, blocks=value.get("blocks"))
         case {"array": items, "type": kind}:
             return np.array(_decode(items), dtype=kind)
         case {"float": text}:

@@ -1,13 +1,14 @@
 """Results coming back, and the checks that they must pass to enter a journal."""
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from linbai.live.journal import State
+from designs import MAX_RUNS
+from linbai.live.state import State
+from linbai.support.storage import Record
 from linbai.tables.numeric import is_number
 
 
@@ -17,11 +18,22 @@ class Entry(NamedTuple):
     where: str
     run: float
     value: float | None
+    trials: float | None = None  # if they are not those issued
+    arm: int | None = None  # if it was made at another setting than the one issued
 
 
-def entries_of(run_ids: Any, rewards: Any) -> list[Entry]:
+def entries_of(
+    run_ids: Any, rewards: Any, trials: Any = None, *, noun: str = "rewards"
+) -> list[Entry]:
     """From what a caller gave to ``tell``."""
     run_ids = list(run_ids) if isinstance(run_ids, Iterable) else [run_ids]
+    if trials is not None:
+        each = [trials] * len(run_ids) if is_number(trials) else trials
+        sizes = entries_of(run_ids, each, noun="trials")
+        entries = entries_of(run_ids, rewards)
+        return [
+            entry._replace(trials=size.value) for entry, size in zip(entries, sizes, strict=True)
+        ]
     if isinstance(rewards, Mapping):
         rewards = [rewards.get(run) for run in run_ids]
     elif (
@@ -43,7 +55,7 @@ def entries_of(run_ids: Any, rewards: Any) -> list[Entry]:
     )
     if len(ids) != len(values):
         raise ValueError(
-            f"There are {len(ids)} run ids but {len(values)} rewards; give one for each."
+            f"There are {len(ids)} run ids but {len(values)} {noun}; give one for each."
         )
     entries = []
     for position, (run, value) in enumerate(zip(ids, values, strict=True)):
@@ -61,37 +73,91 @@ def entries_of(run_ids: Any, rewards: Any) -> list[Entry]:
     return entries
 
 
-def new_results(entries: list[Entry], state: State, *, correct: bool) -> dict[int, float | None]:
+class Result(NamedTuple):
+    """All that a journal holds of a finished run."""
+
+    value: float | None
+    trials: float
+    arm: int
+
+
+def new_results(entries: list[Entry], state: State, *, correct: bool) -> dict[int, Result]:
     """The results that the journal lacks, after checking every entry."""
 
-    def shown(value: float | None) -> str:
-        return "failed" if value is None else repr(value)
+    def shown(result: Result) -> str:
+        if result.value is None or not state.problem.family:
+            return "failed" if result.value is None else repr(result.value)
+        return f"{result.value:.15g} in {result.trials:.15g}"
 
-    given: dict[int, float | None] = {}
-    for where, number, value in entries:
+    given: dict[int, Result] = {}
+    fresh = {}
+    for where, number, value, trials, arm in entries:
         if not (number.is_integer() and 1 <= number <= len(state.run_arms)):
             issued = f"Runs 1 to {len(state.run_arms)} have" if state.run_arms else "No run has"
             raise ValueError(f"{where}: unknown run {number:.15g}. {issued} been issued.")
         run = int(number)
-        if value is not None and abs(value) > 1e100:
-            raise ValueError(f"{where}: {value} is too large to be the result of run {run}.")
-        if value is not None and (trials := state.header["trials_per_run"]) and not 0 <= value <= 1:
+        saved = Result(state.results.get(run), state.trials_of(run), state.run_arms[run - 1])
+        result = Result(
+            value, saved.trials if trials is None else trials, saved.arm if arm is None else arm
+        )
+        result = _checked(where, run, result, state, trials_given=trials is not None)
+        if given.setdefault(run, result) != result:
             raise ValueError(
-                f"{where}: {value:g} is not a share from 0 to 1. Give the successes divided by "
-                f"the trials ({trials} per run)."
+                f"{where}: run {run} is given twice, as {shown(given[run])} and {shown(result)}."
             )
-        if given.setdefault(run, value) != value:
-            raise ValueError(
-                f"{where}: run {run} is given twice, as {shown(given[run])} and {shown(value)}."
-            )
-        if state.results.get(run, value) != value and not (correct and run in state.latest_runs):
+        if run in state.results and result == saved:
+            continue
+        if run in state.results and not (correct and run in state.latest_runs):
             remedy = (
                 "To replace it, record it as a correction (correct, or --correct)."
                 if run in state.latest_runs
                 else "It can no longer be corrected, because the next batch was issued on it."
             )
+            before = "withdrawn" if run in state.withdrawn else shown(saved)
             raise ValueError(
-                f"{where}: {shown(value)} conflicts with run {run}'s recorded result, "
-                f"{shown(state.results[run])}. {remedy}"
+                f"{where}: {shown(result)} conflicts with run {run}'s recorded result, {before}. "
+                f"{remedy}"
             )
-    return {run: value for run, value in given.items() if state.results.get(run, math.inf) != value}
+        if result.arm != saved.arm and result.arm in state.excluded:
+            raise ValueError(f"{where}: {state.problem.arm_labels[result.arm]} is excluded.")
+        fresh[run] = result
+    return fresh
+
+
+def results_record(fresh: dict[int, Result], state: State) -> Record:
+    """The journal's line for them."""
+    values, trials, arms = map(list, zip(*fresh.values(), strict=True))
+    record = {"type": "results", "runs": list(fresh), "values": values}
+    if state.problem.family:
+        record["trials"] = trials
+    if arms != [state.run_arms[run - 1] for run in fresh]:
+        record |= {"type": "moved", "arms": arms}
+    return record
+
+
+def _checked(where: str, run: int, result: Result, state: State, *, trials_given: bool) -> Result:
+    (value, trials, _), family = result, state.problem.family
+    if trials_given and not family:
+        raise ValueError(f"{where}: trials apply only to an experiment with a family.")
+    if value is None or (family and value == trials == 0):  # nobody came
+        return result._replace(value=None, trials=state.trials_of(run))
+    if abs(value) > 1e100:
+        raise ValueError(f"{where}: {value} is too large to be the result of run {run}.")
+    if not family:
+        if (size := state.header["trials_per_run"]) and not 0 <= value <= 1:
+            raise ValueError(
+                f"{where}: {value:g} is not a share from 0 to 1. Give the successes divided by "
+                f"the trials ({size} per run)."
+            )
+    elif value < 0 or value % 1:
+        raise ValueError(
+            f"{where}: {value:g} is not a count. Give the number of events in run {run}, not a "
+            "rate."
+        )
+    elif not 0 < trials <= MAX_RUNS or (family == "binomial" and trials % 1):
+        raise ValueError(f"{where}: run {run} cannot have had {trials:g} trials.")
+    elif family == "binomial" and value > trials:
+        raise ValueError(
+            f"{where}: run {run} has more successes ({value:,.0f}) than trials ({trials:,.0f})."
+        )
+    return result

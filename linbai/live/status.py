@@ -11,14 +11,18 @@ from scipy import stats
 
 from designs import numerics
 from linbai.analysis.result import Analysis, verdicts_of
-from linbai.inference.fit import Fit
+from linbai.inference.noise import scatter_of
+from linbai.live.alerts import failing_arms, failure_warning, noise_contradiction, noise_warning
 from linbai.live.analysis import analysis_of
 from linbai.live.header import claim_of, question_of
-from linbai.live.journal import State
 from linbai.live.recommendation import Recommendation, current_recommendation
+from linbai.live.remaining import Remaining, remaining_of
+from linbai.live.state import State
+from linbai.protocol.messages import side_by_side
 from linbai.support import codec, text
 from linbai.tables.understood import listed
-from theory.questions import Best
+from theory.problem import has_unknown_noise
+from theory.questions import BeatsControl, Best
 
 _SHOWN = 6
 _MOST_NAMED = 20
@@ -47,13 +51,16 @@ class Status(text.Readable):
     selected : tuple of int
         Every target in the answer, best first.
     warnings : tuple of str
-        Those given when it began. They are printed again beside the final answer.
+        Those given when it began, which are printed again beside the final answer, and then any
+        that its results give: runs that keep failing, or noise unlike that assumed.
     contenders, confirmed : tuple of int or None
         Those of `Experiment.analyze`, which hold however often you look. They are None past 5,000
         targets, where they would slow every command.
     best_outcome : float or None
         The best single outcome seen so far, in any pilot that was used too, and ``best_setting``
-        where it was. Noise makes it flatter that setting.
+        where it was. Noise makes it flatter that setting. With a family there is none.
+    excluded, failing : tuple of int
+        The arms that are excluded, and the others whose last three runs or more have failed.
     """
 
     experiment: str
@@ -74,6 +81,9 @@ class Status(text.Readable):
     confirmed: tuple[int, ...] | None = None
     best_outcome: float | None = None
     best_setting: str | None = None
+    excluded: tuple[int, ...] = ()
+    failing: tuple[int, ...] = ()
+    _alerts: tuple[str, ...] = field(default=(), kw_only=True)  # the warnings that results gave
     _findings: tuple[str, ...] = field(default=(), kw_only=True)  # paragraphs on the answer so far
 
     def to_dict(self) -> dict[str, Any]:
@@ -93,14 +103,17 @@ class Status(text.Readable):
         if self.best_outcome is not None:
             seen = f"Best outcome seen: {text.number(self.best_outcome)}, at {self.best_setting}"
             parts.append(text.paragraph(seen))
-        parts += [text.paragraph(warning, "Warning: ") for warning in self.warnings if self.done]
+        shown = self.warnings if self.done else self._alerts
+        parts += [text.paragraph(warning, "Warning: ") for warning in shown]
         return "\n\n".join(parts)
 
 
 @numerics()
 def status_of(state: State, path: Path) -> Status:
     """Read from the journal alone."""
-    done, failed = state.is_done, sum(value is None for value in state.results.values())
+    done, remaining = state.is_done, remaining_of(state)
+    results = sum(value is not None for value in state.results.values())
+    failed = len(state.results) - results - len(state.withdrawn)
     labels, chosen = state.problem.labels, current_recommendation(state)
     leader = chosen.answer[0] if chosen.answer else None
     reason = _why_stopped(state, chosen, failed) if done else _waiting_for(state)
@@ -109,8 +122,20 @@ def status_of(state: State, path: Path) -> Status:
             f" The results cannot estimate {chosen.unranked.size:,} of the settings, such as "
             f"{labels[chosen.unranked[0]]}, so those are not ranked."
         )
-    question = question_of(state)
-    is_analysed = len(labels) <= _MOST_ANALYSED and question.is_analysable
+    question, failing = question_of(state), failing_arms(state)
+    if (
+        isinstance(question, BeatsControl)
+        and question.position in chosen.unranked
+        and (failed or done)
+    ):
+        reason += " The control is one of them, so the question has no answer."
+    if state.excluded:
+        names = [state.problem.arm_labels[arm] for arm in state.excluded]
+        reason += f" Excluded, and so no part of any answer: {listed(names, '; ', most=_SHOWN)}."
+    alerts = [failure_warning(state, failing, path)] if failing.size else []
+    if contradiction := noise_contradiction(state, remaining):
+        alerts.append(noise_warning(state, remaining, contradiction))
+    is_analysed = len(labels) <= _MOST_ANALYSED and question.is_analysable and _has_choice(state)
     analysis = analysis_of(state, path, question) if is_analysed else None
     best_outcome, best_setting = _best_seen(state)
     return Status(
@@ -120,18 +145,21 @@ def status_of(state: State, path: Path) -> Status:
         reason=reason,
         recommendation=leader,
         leader=None if leader is None else labels[leader],
-        standings=_standings(state, chosen.fit, leader),
+        standings=_standings(state, remaining, chosen),
         batches=len(state.issued),
-        results=len(state.results) - failed,
+        results=results,
         failed=failed,
         waiting=len(state.open_runs),
-        budget_left=None if state.budget is None else state.budget - len(state.run_arms),
-        warnings=tuple(state.header.get("warnings", ())),
+        budget_left=None if state.budget is None else state.budget - state.spent(),
+        warnings=(*state.header.get("warnings", ()), *alerts),
         selected=chosen.answer or (),
         contenders=tuple(analysis.contenders.tolist()) if analysis else None,
         confirmed=tuple(analysis.confirmed.tolist()) if analysis else None,
         best_outcome=best_outcome,
         best_setting=best_setting,
+        excluded=tuple(state.excluded),
+        failing=tuple(failing.tolist()),
+        _alerts=tuple(alerts),
         _findings=tuple(_findings(state, chosen, analysis)),
     )
 
@@ -145,6 +173,8 @@ def _findings(state: State, chosen: Recommendation, analysis: Analysis | None) -
     else:
         opening = "Selected" if state.is_done else "Selected so far"
         yield text.paragraph(f"{opening}: {listed(labels, '; ', most=_MOST_NAMED)}")
+    if not _has_choice(state):
+        return
     if analysis is None:
         yield text.paragraph(
             f"With over {_MOST_ANALYSED:,} settings, contenders are not shown here. For them, see "
@@ -164,12 +194,18 @@ def _findings(state: State, chosen: Recommendation, analysis: Analysis | None) -
     yield text.paragraph(note)
 
 
+def _has_choice(state: State) -> bool:
+    return question_of(state).ways_to_err(remaining_of(state).problem.n_targets) > 0
+
+
 def _best_seen(state: State) -> tuple[float | None, str | None]:
+    if state.problem.family:
+        return None, None
     labels, pilot = state.problem.arm_labels, state.header.get("pilot")
     seen = [
         (value, labels[state.run_arms[run - 1]])
         for run, value in sorted(state.results.items())
-        if value is not None
+        if value is not None and state.run_arms[run - 1] not in state.excluded
     ]
     seen += [(pilot["best_outcome"], pilot["best_setting"])] if pilot else []
     return max(seen, key=lambda run: state.sign * run[0]) if seen else (None, None)
@@ -181,20 +217,27 @@ def _algorithm_text(state: State) -> str:
     shown = [
         f"{name}={codec.decode_setting(value) if saved['built_in'] else value}"
         for name, value in settings.items()
-        if value and not isinstance(value, list)
+        if (value or name == "learn_noise") and not isinstance(value, list)
     ]
     return f"{saved['name']}({', '.join(shown)})"
 
 
-def _standings(state: State, fit: Fit, leader: int | None) -> pd.DataFrame:
+def _standings(state: State, remaining: Remaining, chosen: Recommendation) -> pd.DataFrame:
     columns = ["target", "setting", "estimate", "behind", "low", "high"]
-    if leader is None:
+    if not chosen.answer:
         return pd.DataFrame(columns=columns)
-    problem = state.problem
+    problem, fit, leader = (
+        chosen.linear,
+        chosen.fit,
+        int(np.searchsorted(remaining.targets, chosen.answer[0])),
+    )
     behind, error, comparable = fit.estimate(problem.targets[leader] - problem.targets)
-    quantile = stats.t.ppf(0.975, problem.noise_df) if problem.noise_df else stats.norm.ppf(0.975)
+    df = np.inf if state.problem.noise_df is None else np.min(state.problem.noise_df)
+    if has_unknown_noise(state.problem):
+        df = state.issued and scatter_of(problem, side_by_side(remaining.history(state))).df
+    quantile = stats.t.ppf(0.975, df or np.nan)
     values = [
-        np.arange(problem.n_targets),
+        remaining.targets,
         problem.labels,
         state.sign * fit.estimate(problem.targets).mean,
         behind,
@@ -207,14 +250,25 @@ def _standings(state: State, fit: Fit, leader: int | None) -> pd.DataFrame:
 
 
 def _why_stopped(state: State, chosen: Recommendation, failed: int) -> str:
+    if not _has_choice(state):
+        return "Stopped: the exclusions leave nothing to choose between."
     claim = claim_of(state) if chosen.is_algorithms else None
     if claim:
         subject = "leader" if isinstance(question_of(state), Best) else "selection"
         return f"Stopped: the {subject} is shown to be {claim}"
-    spent = state.budget == len(state.run_arms)
-    reason = f"Stopped: {'the budget is spent' if spent else 'the method has made its last round'}."
-    if state.header["promise"]:
+    saved, spent = state.header["algorithm"], state.spent()
+    settings = saved["settings"] if saved["built_in"] else {}
+    cause = "the budget is spent" if state.budget == spent else "the method has made its last round"
+    if len(state.issued) < settings.get("looks", 1):
+        cause = f"the boundary was passed at look {len(state.issued)} of {settings['looks']}"
+    elif settings.get("batch_size") and state.budget != spent:
+        cause = "too little of the budget is left for a whole batch"
+    reason = f"Stopped: {cause}."
+    if state.header["promise"] and chosen.answer is not None:
+        is_short = any(trials < state.run_trials[run - 1] for run, trials in state.trials.items())
         void = " Some runs failed, so this guarantee is weakened." if failed else ""
+        if not failed and (is_short or state.excluded or state.issued_arms):
+            void = " Not all its runs were made as planned, so this guarantee is weakened."
         reason += f" The plan's guarantee: {state.header['promise']}{void}"
     return reason
 

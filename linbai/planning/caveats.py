@@ -58,13 +58,15 @@ def replay(study: Study, counts: Ints, question: Question, seed: int) -> Replay 
     return Replay(successes / trials, float(low), float(high), trials, float(regrets.mean()))
 
 
-def assumptions(problem: Problem, study: Study | None) -> str:
+def assumptions(problem: Problem, study: Study | None, in_blocks: bool) -> str:
     """One sentence."""
     blocks = (
         ", and the new runs form one block or are balanced over blocks"
         if study and study.has_blocks
         else ""
     )
+    if in_blocks:
+        blocks = ", and each block shifts all its outcomes alike"
     if study and study.covariates:
         blocks += (
             f", and the new runs hold {' and '.join(study.covariates)} steady or are adjusted with "

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.stats import norm
 
 from designs import MAX_RUNS
+from linbai.planning.arranged import Arrangement
 from linbai.support.progress import tracked
 from theory import bounds
 from theory.characteristic_time import characteristic_design, error_divergence
@@ -52,7 +53,7 @@ def comparisons(
 ) -> list[Row]:
     """Rows of (method, kind, runs, promise). ``variance`` is the plan's XY value."""
     eps, ways_to_err = question.eps, question.ways_to_err(problem.n_targets)
-    effect = eps / problem.noise_sd
+    effect = eps / problem.noise_unit
     rows: list[Row] = [
         (
             "Sub-Gaussian union bound",
@@ -63,15 +64,7 @@ def comparisons(
     ]
     if not isinstance(question, Best):  # the rest are all about the single best
         return rows + ([] if instance is None else _least_samples(instance, question, delta))
-    rows += [
-        (
-            "Per-arm power analysis",
-            "classical",
-            per_arm_power_runs(problem.n_targets, effect, delta),
-            "Detects a difference of eps between one setting and each other (Bonferroni z tests, "
-            "power equal to the confidence). Uses no model.",
-        ),
-    ]
+    rows += power_analysis(problem, question, delta)
     if instance is not None:
         entries = _papers(instance, eps, delta)
         for method, kind, compute, promise in tracked(
@@ -87,6 +80,26 @@ def comparisons(
             except bounds.NotApplicableError as reason:
                 rows.append((method, kind, math.nan, f"Does not apply. {reason}"))
     return rows
+
+
+def power_analysis(problem: Problem, question: Question, delta: float) -> list[Row]:
+    """The textbook's answer for the best, at the largest sd."""
+    if not isinstance(question, Best):
+        return []
+    runs = per_arm_power_runs(problem.n_targets, question.eps / problem.noise_unit, delta)
+    promise = (
+        "Detects a difference of eps between one setting and each other (Bonferroni z tests, "
+        "power equal to the confidence). Uses no model."
+    )
+    return [("Per-arm power analysis", "classical", runs, promise)]
+
+
+def plain_row(arrangement: Arrangement, runs: int) -> Row:
+    """The same plan without its looks and blocks."""
+    parts = ["one look"] * (arrangement.looks > 1) + ["one block"] * bool(arrangement.block_size)
+    promise = "The same promise" + ", with no early stop" * (arrangement.looks > 1)
+    promise += ", if the runs need no blocks" * bool(arrangement.block_size)
+    return f"With {' and '.join(parts)}", "guarantee", float(runs), f"{promise}."
 
 
 def is_large(problem: Problem) -> bool:

@@ -15,12 +15,14 @@ from designs import Floats, numerics
 from linbai.algorithms import BudgetTooSmallError
 from linbai.inference.fit import factors
 from linbai.inference.intervals import binomial_interval
+from linbai.inference.separate_noise import group_dfs
 from linbai.protocol.conduct import at_budget
 from linbai.simulation.parallel import run_cells
 from linbai.simulation.trial import Trial, Truth
 from linbai.support.progress import tracked
 from linbai.tables.study import Study, pilot_of
 from theory.instance import Instance
+from theory.problem import noise_groups, single_df
 from theory.questions import Best
 from theory.questions.base import Question
 from theory.search import smallest_integer
@@ -46,11 +48,18 @@ class PilotPosterior:
 
     def __call__(self, rng: np.random.Generator) -> Instance:
         problem = self.fitted.problem
-        if problem.noise_df:
+        if (groups := noise_groups(problem)) is not None:
+            dfs = group_dfs(problem)
+            ratios = np.sqrt(rng.chisquare(dfs) / dfs)[groups]
+            problem = problem.with_noise_sd(self.fitted.noise_sd / ratios)
+        elif (df := single_df(problem)) and not problem.family:
             problem = problem.with_noise_sd(
-                problem.noise_sd / math.sqrt(rng.chisquare(problem.noise_df) / problem.noise_df)
+                self.fitted.noise_sd / math.sqrt(rng.chisquare(df) / df)
             )
-        error = problem.noise_sd * self.root @ rng.standard_normal(self.root.shape[1])
+        scale = math.sqrt(problem.dispersion) * problem.noise_unit
+        if groups is not None:  # the root is for the estimates' own ratios
+            scale = self.fitted.noise_unit / math.sqrt(np.mean(ratios**2))
+        error = scale * self.root @ rng.standard_normal(self.root.shape[1])
         return Instance.from_problem(problem, np.asarray(self.fitted.theta) + error)
 
 

@@ -8,9 +8,8 @@ import numpy as np
 from designs import MAX_RUNS, Floats, Ints, NotEstimableError, minimax_design, xy_design
 from linbai.planning.allocation import minimise_shortfall, whole_runs
 from linbai.planning.shortfall import Shortfall
+from linbai.planning.stage import Stage
 from linbai.support.progress import stages
-from theory.problem import Problem
-from theory.questions.base import Question
 from theory.search import smallest_integer
 
 _PROPOSALS = 6  # by the 1/√n rule; if they have not settled it, rounding dominates, so bisect
@@ -23,6 +22,9 @@ class Guarantee:
     counts: Ints
     shortfall: float
     weights: Floats
+    blocks: Ints | None = None  # the arms over (block, place), for the runs up to one look
+    boundary: float | None = None  # in standard errors, at each look but the last
+    widest: float = 0.0  # the largest standard error of a margin, where there is a boundary
 
     @property
     def budget(self) -> int:
@@ -33,21 +35,16 @@ class Guarantee:
 class Search:
     """Guarantees for one problem, question, confidence and set of runs already made."""
 
+    step = 1  # runs come in multiples of this
+
     def __init__(
-        self,
-        problem: Problem,
-        question: Question,
-        prior: Floats,
-        made: int,
-        delta: float,
-        seed: int,
+        self, stage: Stage, prior: Floats, made: int, seed: int, *, in_blocks: bool = False
     ) -> None:
-        self._problem, self._made, self._seed = problem, made, seed
-        if len(prior) > problem.dim:
+        self._problem, self._made, self._seed = stage.problem, made, seed
+        if len(prior) > stage.problem.dim:
             prior = np.asarray(np.linalg.qr(prior, mode="r"))
-        self.shortfall = Shortfall(
-            problem, question, prior, delta, np.random.default_rng([seed, 0])
-        )
+        self._prior, rng = prior, np.random.default_rng([seed, 0])
+        self.shortfall = Shortfall(stage, prior, rng, in_blocks=in_blocks)
 
     def best_and_uniform(
         self, goal: float | None, budget: int | None, progress: bool
@@ -83,7 +80,7 @@ class Search:
         candidates, start = [], np.full(problem.n_arms, 1 / problem.n_arms)
         if problem.rank <= 30 and problem.n_targets <= 5000:
             solve = xy_design if self.shortfall.pairs else minimax_design
-            candidates.append(solve(problem.arms, self.shortfall.rows, tol=1e-3).weights)
+            candidates.append(solve(problem.weighted_arms, self.shortfall.rows, tol=1e-3).weights)
             start = 0.2 * start + 0.8 * candidates[0]
         scale = budget if self._made else 1
         candidates.append(minimise_shortfall(self.shortfall, start, scale, rng))
@@ -98,33 +95,34 @@ class Search:
     def _reaching(self, weights: Floats, goal: float, tried: Guarantee | None = None) -> Guarantee:
         """The fewest runs that reach the goal, starting from any guarantee ``tried`` before."""
         found = {tried.budget: tried} if tried else {}
-        proposals = iter(range(_PROPOSALS))
+        proposals, step = iter(range(_PROPOSALS)), self.step
 
-        def reaches(n: int) -> bool:
-            if n not in found:
+        def reaches(steps: int) -> bool:
+            if (n := steps * step) not in found:
                 found[n] = self._at(weights, n)
             return found[n].shortfall <= goal
 
-        def by_square_root_rule(n: int) -> int | None:
+        def by_square_root_rule(steps: int) -> int | None:
             """q falls about as 1/√n."""
-            if next(proposals, None) is None or found[n].shortfall == math.inf:
+            if next(proposals, None) is None or found[(n := steps * step)].shortfall == math.inf:
                 return None
-            return _runs_for(found[n].shortfall / goal, n + self._made) - self._made
+            return -((self._made - _runs_for(found[n].shortfall / goal, n + self._made)) // step)
 
         if tried or self._made:
             guess = tried.budget if tried else 0
         else:
             guess = max(1, _runs_for(self.shortfall(weights) / goal, 1))
-        budget = smallest_integer(
+        steps = smallest_integer(
             reaches,
-            guess=guess,
+            guess=-(-guess // step),
             least=0 if self._made else 1,
-            resolution=_resolution,
+            most=MAX_RUNS // step,
+            resolution=lambda steps: max(1, _resolution(steps * step) // step),
             propose=by_square_root_rule,
         )
-        if budget is None:
+        if steps is None:
             raise ValueError(f"That eps needs more than {MAX_RUNS:.0e} runs. Choose a larger one.")
-        return found[budget]
+        return found[steps * step]
 
 
 def _runs_for(excess: float, runs: int) -> int:

@@ -7,22 +7,26 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designs import Floats, as_count, as_positive, as_vector, numerics, read_only
+from designs import Floats, as_count, as_positive, numerics, read_only
 from linbai.algorithms import ODLinBAI, Static, TrackBudget
 from linbai.planning import caveats
 from linbai.planning.allocation import whole_runs
-from linbai.planning.comparisons import as_frame, comparisons, is_large
+from linbai.planning.arranged import Arrangement
+from linbai.planning.comparisons import as_frame, comparisons, is_large, plain_row, power_analysis
 from linbai.planning.estimates import SMALLEST_DELTA, Estimator, PilotPosterior
-from linbai.planning.guarantee import Guarantee, Search
+from linbai.planning.guarantee import Guarantee
 from linbai.planning.result import Plan
-from linbai.planning.screening import Stage, screened, second_stage
+from linbai.planning.schedule import Schedule
+from linbai.planning.screening import screened, second_stage
 from linbai.planning.shortfall import Shortfall
+from linbai.planning.solution import Goal, Solution, runs_made_of, solve
+from linbai.planning.stage import Stage
 from linbai.protocol.conduct import answering, require_answer
 from linbai.support.checks import checked_confidence, warn_of
 from linbai.support.seeds import Rng, as_seed
 from linbai.tables.study import Study, posed, sign_of, unpack
 from theory.instance import Instance
-from theory.problem import Problem
+from theory.problem import Problem, has_unknown_noise
 from theory.questions import Best
 from theory.questions.base import Question
 from theory.questions.best import asked
@@ -43,6 +47,8 @@ def plan(
     rng: Rng = None,
     made: bool | ArrayLike = False,
     screen: bool = False,
+    looks: int = 1,
+    block_size: int | None = None,
     estimates: bool | Literal["auto"] = True,
     algorithms: Mapping[str, Any] | None = None,
     n_jobs: int = 1,
@@ -50,7 +56,8 @@ def plan(
 ) -> Plan:
     """How many runs to get within ``eps`` of the best? Or, given ``budget``, what eps?
 
-    The answer is guaranteed for every θ, if the linear model holds and the noise is Gaussian.
+    The answer is guaranteed for every θ, if the linear model holds and the noise is Gaussian. With
+    a family it is a normal approximation, over the rates that the pilot leaves plausible.
 
     Parameters
     ----------
@@ -72,6 +79,13 @@ def plan(
         First drop the targets that a study's pilot rules out, and then choose among the rest from
         the new runs alone. One guarantee covers both stages. Decide on this, as on ``made``,
         before you look at the pilot's means.
+    looks : int
+        Make the runs in so many equal parts, and stop after any part that is clear enough. The
+        guaranteed budget is then the most that can be spent. See `Plan.boundaries` and
+        `Plan.expected_runs`.
+    block_size : int, optional
+        Share the new runs among blocks of this size, each of which may shift its outcomes by any
+        amount. See `Plan.block_table`.
     estimates : bool or "auto"
         Whether `Plan.estimates` is available. It is simulated on first use. "auto" skips it, and
         says so, on a problem so large that it would be slow, unless ``algorithms`` are given.
@@ -88,44 +102,62 @@ def plan(
     44
     """
     problem, instance, study = unpack(subject)
+    if has_unknown_noise(problem):
+        raise ValueError(
+            "A plan needs the noise, and there are no outcomes to estimate it from. Give noise_sd "
+            "(--noise-sd): the standard deviation of one run's outcome. TrackConfidence ('linbai "
+            "start --confidence') and TrackBudget ('linbai start --budget') need none."
+        )
     eps, budget = _checked_goal(problem, question, eps, budget)
     confidence, seed = checked_confidence(confidence), as_seed(rng)
-    question = posed(question or Best(eps or 0), subject)
+    question, arrangement = (
+        posed(question or Best(eps or 0), subject),
+        Arrangement(looks, block_size),
+    )
     _check_targets(problem, question)
-    prior, runs_made = _runs_made(problem, study, made)
+    made_runs = runs_made_of(problem, study, made)
+    arrangement.check(problem, question, runs_made := made_runs.total)
 
     stage, screening = Stage(problem, question, 1 - confidence), None
     if screen:
         screening = screened(_to_screen(study, runs_made), question, stage.delta, seed)
         if screening.shortlist.among:
-            stage = second_stage(problem, question, screening.shortlist, stage.delta)
+            stage = second_stage(stage, screening.shortlist, arrangement.looks)
     if screening and not screening.shortlist.among:
-        best = uniform = Guarantee(np.zeros(problem.n_arms, dtype=np.int64), 0.0, np.zeros(0))
+        found = Solution.without_runs(stage)
     else:
-        search = Search(stage.problem, stage.question, prior, runs_made, stage.delta, seed)
-        best, uniform = search.best_and_uniform(
-            None if eps is None else eps / stage.problem.noise_sd, budget, progress
-        )
-    eps = eps or best.shortfall * stage.problem.noise_sd
+        found = solve(stage, subject, made_runs, arrangement, Goal(eps, budget, seed, progress))
+    best, linear = found.best, found.stage.problem
+    eps = eps or best.shortfall * linear.noise_unit
     question, total = question.with_eps(eps), best.budget + runs_made
     promise = "Within eps for every θ, under the assumptions above."
     rows, replayed = [("This plan", "guarantee", float(total), promise)], None
-    if not screen:  # the others are for all the targets, and take the pilot for the truth
-        variance = search.shortfall.variances.largest(best.counts.astype(float)) * total
-        rows += comparisons(problem, instance, question, 1 - confidence, variance, progress)
+    if arrangement != Arrangement():
+        rows += [plain_row(arrangement, found.plain.budget + runs_made)] * (budget is None)
+    elif problem.family:
+        rows += [] if screen else power_analysis(linear, question, 1 - confidence)
+    elif not screen:  # the others are for all the targets, and take the pilot for the truth
+        rows += comparisons(
+            problem, instance, question, 1 - confidence, found.variance * total, progress
+        )
         if study and not runs_made:
             replayed = caveats.replay(study, best.counts, question, seed)
 
     doubts = caveats.warnings_for(instance, study, question, replayed, confidence)
     estimator, notes = None, []
     if estimates and instance is not None:
-        if screen:
+        if screen or block_size:
             if algorithms or estimates != "auto":
-                notes.append("A screened plan has no estimates for other methods.")
+                kind = "screened plan" if screen else "plan in blocks"
+                notes.append(f"A {kind} has no estimates for other methods.")
         elif estimates == "auto" and is_large(problem) and not algorithms:
             notes.append(
                 "This table is large, so estimates were skipped. For them, give estimates=True "
                 "(--estimates), and see 'linbai complexity'."
+            )
+        elif estimates == "auto" and problem.family and not algorithms:
+            notes.append(
+                "With a family, estimates are slow. For them, give estimates=True (--estimates)."
             )
         elif 1 - confidence < SMALLEST_DELTA - 1e-12:
             doubts.append(
@@ -133,23 +165,25 @@ def plan(
                 "to simulate."
             )
         else:
-            methods = _methods(problem, question, None if runs_made else best.weights, algorithms)
+            weights = None if runs_made else best.weights
+            methods = _methods(problem, linear, question, weights, algorithms)
             truth, sign = PilotPosterior.of(study) if study else instance, sign_of(subject)
             estimator = Estimator(
                 truth, methods, eps, confidence, total, seed, n_jobs, progress, question, sign
             )
     warn_of(doubts)
 
+    in_blocks = best.blocks is not None
     return Plan(
         guaranteed_budget=best.budget,
         eps=eps,
         confidence=confidence,
         allocation=read_only(best.counts),
         runs_made=runs_made,
-        uniform_saving=_saving(best, uniform, for_budget=budget is not None),
+        uniform_saving=_saving(found.plain, found.uniform, for_budget=budget is not None),
         comparisons=as_frame(rows),
         replay=replayed,
-        assumptions=caveats.assumptions(problem, study),
+        assumptions=f"{caveats.assumptions(problem, study, in_blocks)} {found.assumption}".strip(),
         warnings=tuple(doubts),
         seed=seed,
         subject=subject,
@@ -158,6 +192,7 @@ def plan(
         _notes=tuple(notes),
         _screening=screening,
         _reuses_pilot=made is True,
+        _schedule=Schedule.of(best, arrangement.looks, problem, linear),
     )
 
 
@@ -181,10 +216,10 @@ def _checked_goal(
             "be tiny."
         )
     eps = as_positive("eps", eps)
-    if not 1 / _WIDEST_EPS < eps / problem.noise_sd < _WIDEST_EPS:
-        size, other = ("large", "smaller") if eps > problem.noise_sd else ("small", "larger")
+    if not 1 / _WIDEST_EPS < eps / problem.noise_unit < _WIDEST_EPS:
+        size, other = ("large", "smaller") if eps > problem.noise_unit else ("small", "larger")
         raise ValueError(
-            f"eps={eps:g} is too {size} beside the noise sd of {problem.noise_sd:g} to compute "
+            f"eps={eps:g} is too {size} beside the noise sd of {problem.noise_unit:g} to compute "
             f"with. Choose a {other} one."
         )
     return eps, None
@@ -213,21 +248,6 @@ def _to_screen(study: Study | None, runs_made: int) -> Study:
     return study
 
 
-def _runs_made(problem: Problem, study: Study | None, made: bool | ArrayLike) -> tuple[Floats, int]:
-    """Rows whose Gram matrix is the information in hand, and the number of those runs."""
-    if made is False or made is None:
-        return problem.arms[:0], 0
-    if made is True:
-        if study is None:
-            raise ValueError("made=True means a study's pilot. Here, give a count of runs per arm.")
-        rows = study.pilot_information(new_block=True)
-        return rows, len(rows)
-    counts = as_vector("made", made, problem.n_arms, "arm")
-    if (counts < 0).any() or (counts % 1).any():
-        raise ValueError("made must hold whole numbers of runs, from 0 up.")
-    return (problem.arms * np.sqrt(counts)[:, None])[counts > 0], int(counts.sum())
-
-
 def _saving(best: Guarantee, uniform: Guarantee, *, for_budget: bool) -> float:
     if for_budget and uniform.shortfall:
         return 1 - (best.shortfall / uniform.shortfall) ** 2
@@ -235,19 +255,23 @@ def _saving(best: Guarantee, uniform: Guarantee, *, for_budget: bool) -> float:
 
 
 def _methods(
-    problem: Problem, question: Question, weights: Floats | None, others: Mapping[str, Any] | None
+    problem: Problem,
+    linear: Problem,
+    question: Question,
+    weights: Floats | None,
+    others: Mapping[str, Any] | None,
 ) -> dict[str, Any]:
     for other in (others or {}).values():  # refused now, since the estimates may come much later
         if hasattr(other, "run") and not isinstance(other, type):
             require_answer(answering(other, question), question, problem)
-    static: Any = Static if weights is None else partial(_static, problem, weights)
+    static: Any = Static if weights is None else partial(_static, linear, weights)
     methods: dict[str, Any] = {
         "uniform": partial(Static, design="uniform", question=question),
         "optimal static": partial(static, question=question),
         "ODLinBAI": ODLinBAI,
         "TrackBudget": partial(TrackBudget, question=question),
     }
-    if problem.target_arms is None or not isinstance(question, Best):
+    if problem.target_arms is None or problem.family or not isinstance(question, Best):
         del methods["ODLinBAI"]
     return methods | dict(others or {})
 
@@ -259,5 +283,5 @@ def _static(
     if budget < problem.rank:
         return Static(budget, question=question)  # which refuses
     made, rng = problem.arms[:0], np.random.default_rng(0)
-    shortfall = Shortfall(problem, asked(question), made, 0.5, rng)
+    shortfall = Shortfall(Stage(problem, asked(question), 0.5), made, rng)
     return Static(budget, design=whole_runs(shortfall, weights, budget), question=question)

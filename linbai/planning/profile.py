@@ -8,7 +8,7 @@ from designs import Design, as_scale, numerics
 from linbai.support.progress import tracked
 from linbai.tables.study import Study, posed
 from theory.characteristic_time import characteristic_design
-from theory.instance import Instance, require_instance
+from theory.instance import Instance, require_instance, require_linear_means
 from theory.problem import checked_dims
 from theory.profile import profile
 from theory.questions.base import Question
@@ -58,6 +58,7 @@ def complexity(
     instance = (
         subject.require_instance() if isinstance(subject, Study) else require_instance(subject)
     )
+    require_linear_means(instance)
     chosen = checked_dims(instance.dims if dims is None else dims, instance.dim)
     eps = as_scale("eps", 0.0 if eps is None else eps, or_zero=True)
     dataset = profile(

@@ -15,15 +15,25 @@ from linbai.planning.caveats import REPLAY_CAVEAT, Replay
 from linbai.planning.comparisons import affordable_tol
 from linbai.planning.estimates import Estimator
 from linbai.planning.profile import complexity
+from linbai.planning.schedule import Schedule
 from linbai.planning.screening import Screening, screening_text
 from linbai.support import codec, text
-from linbai.tables.study import Study, arm_table, reading_of, unpack
+from linbai.tables.study import (
+    Study,
+    arm_table,
+    run_name,
+    sign_of,
+    trial_name,
+    unpack,
+    with_columns,
+)
 from theory.instance import Instance
 from theory.problem import Problem
 from theory.questions import BeatsControl, Best
 from theory.questions.base import Question
 
 _JUST_AS_GOOD = 0.05
+_BLOCK_ROWS = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +44,8 @@ class Plan(text.Readable):
     ----------
     guaranteed_budget : int
         With these runs, least squares answers the `question` to within ``eps`` with probability
-        at least ``confidence``, for every θ. Runs already made are not included.
+        at least ``confidence``, for every θ. Runs already made are not included. With looks, it is
+        the most that can be spent. With a family, a run is one trial or one unit of exposure.
     eps, confidence : float
     allocation : ndarray, shape (n_arms,)
         The runs for each arm.
@@ -68,6 +79,7 @@ class Plan(text.Readable):
     _notes: tuple[str, ...] = field(default=(), kw_only=True)  # on what was skipped
     _screening: Screening | None = field(default=None, kw_only=True)
     _reuses_pilot: bool = field(default=False, kw_only=True)
+    _schedule: Schedule = field(default=Schedule(), kw_only=True)
 
     @property
     def question(self) -> Question:
@@ -83,6 +95,53 @@ class Plan(text.Readable):
         control = self.question.position if isinstance(self.question, BeatsControl) else None
         return np.array(sorted({*among, *include} - {control}), dtype=np.int64)
 
+    @property
+    def looks(self) -> int:
+        """The number of equal parts in which the runs are made."""
+        return self._schedule.looks
+
+    @property
+    def boundaries(self) -> pd.DataFrame:
+        """A row per ``look``, with the ``runs`` made by then.
+
+        It stops there if every margin of the answer, such as the leader's lead over a rival, is at
+        least so many ``standard_errors`` once eps is added. ``lead`` is the margin, in the
+        outcome's units and without eps, that is enough for the least precise comparison.
+        """
+        return self._schedule.boundaries(self.guaranteed_budget, self.eps)
+
+    @cached_property
+    def expected_runs(self) -> float:
+        """The average that it spends at the means given or fitted, or else where all are equal.
+
+        With looks this is an estimate by simulation, found on first use.
+        """
+        if self.looks == 1:
+            return float(self.guaranteed_budget)
+        problem, instance, _ = unpack(self.subject)
+        truth = instance or Instance.from_problem(problem, np.zeros(problem.dim))
+        return self._schedule.expected_runs(
+            truth, self.algorithm, self.question, self.seed, sign_of(self.subject)
+        )
+
+    @property
+    def blocks(self) -> Ints | None:
+        """The arm of each run, over (block, place in it), in random order; None without blocks."""
+        return self._schedule.shuffled_blocks(self.seed)
+
+    def block_table(self) -> pd.DataFrame:
+        """`blocks` as a row per run: its ``block`` and its ``order`` there, both from 1, and its
+        setting. With looks, it has the ``look`` too.
+        """
+        if (blocks := self.blocks) is None:
+            raise ValueError("This plan has no blocks. For them, give block_size (--block-size).")
+        block, order = np.indices(blocks.shape).reshape(2, -1)
+        looks = {"look": block // (len(blocks) // self.looks) + 1} if self.looks > 1 else {}
+        places = looks | {"block": block + 1, "order": order + 1, "arm": blocks.ravel()}
+        settings = arm_table(self.subject).iloc[blocks.ravel()].reset_index(drop=True)
+        table = with_columns(settings, **places)
+        return table[[*places, *table.columns[: settings.shape[1]]]]
+
     @cached_property
     def estimates(self) -> xr.Dataset | None:
         """Simulated budgets, found on first use; None without θ, or if they were turned off.
@@ -97,11 +156,11 @@ class Plan(text.Readable):
     def complexity(self) -> xr.Dataset | None:
         """The profile of `linbai.complexity` at this eps, found on first use.
 
-        It is None without θ, and for any question but the best.
+        It is None without θ, with a family, and for any question but the best.
         It covers at most 12 of the nested models, and is certified to 2% on large problems.
         """
         problem, instance, study = unpack(self.subject)
-        if instance is None or not isinstance(self.question, Best):
+        if instance is None or problem.family or not isinstance(self.question, Best):
             return None
         spaced = np.geomspace(1, len(problem.dims), 11).round().astype(int) - 1
         dims = (
@@ -128,29 +187,55 @@ class Plan(text.Readable):
                 "lb.analyze ('linbai analyze')."
             )
         among, include = self._screening.shortlist if self._screening else (None, ())
-        question = None if isinstance(self.question, Best) else self.question  # Static's own
+        schedule = self._schedule
+        is_statics_own = isinstance(self.question, Best) and self.looks == 1
+        question = None if is_statics_own else self.question
         return Static(
             self.guaranteed_budget,
             design=self.allocation,
             question=question,
             among=among,
             include=include,
+            looks=schedule.looks,
+            boundary=schedule.boundary,
+            blocks=None if schedule.blocks is None else schedule.blocks.tolist(),
         )
 
     @property
     def answer(self) -> str:
         """The guarantee in one sentence."""
-        runs = f"{self.guaranteed_budget:,} runs"
+        count = f"{'at most ' * (self.looks > 1)}{self.guaranteed_budget:,}"
+        unit = run_name(self.subject)
+        if (blocks := self._schedule.blocks) is not None:
+            unit += f" in blocks of {blocks.shape[1]:,}"
+        runs = f"{count[0].upper()}{count[1:]} {unit}"
         if self.runs_made:
-            runs = (
-                f"{self.guaranteed_budget:,} more runs, beside the {self.runs_made:,} already made,"
-            )
+            runs = f"{count} more {unit}, beside the {self.runs_made:,} already made,"
         if self._screening:
-            runs = f"After screening by the pilot, {self.guaranteed_budget:,} new runs"
+            runs = f"After screening by the pilot, {count} new {unit}"
         picked = f"{self.question.noun} {self.question.describe(text.number(self.eps))}".strip()
         return (
             f"{runs} are enough to pick {picked}, "
             f"with probability at least {text.percent(self.confidence)}.{self._in_trials}"
+        )
+
+    @property
+    def looks_verdict(self) -> str | None:
+        """How it stops early, and what it is expected to spend."""
+        if self.looks == 1:
+            return None
+        _, instance, study = unpack(self.subject)
+        where = "where all the means are equal"
+        if instance is not None:
+            where = f"at the {'fitted' if study else 'given'} means"
+        rule = "the leader's lead over every rival"
+        if not isinstance(self.question, Best):
+            rule = "every margin by which the answer is right"
+        return (
+            f"Look after every {self.guaranteed_budget // self.looks:,} {run_name(self.subject)}, "
+            f"{self.looks} times in all. Stop early if {rule}, plus eps, is at least "
+            f"{self._schedule.boundary:.3f} standard errors. Estimate by simulation: {where}, it "
+            f"averages {self.expected_runs:,.0f}."
         )
 
     @property
@@ -182,8 +267,7 @@ class Plan(text.Readable):
         study = unpack(self.subject)[2]
         if not study or (study.trials_per_run or 1) == 1:
             return ""
-        name = reading_of(study).denominator or ""
-        unit = name if name.isalpha() and name.endswith("s") else "trials"
+        unit = trial_name(study)
         return (
             f" A run is {study.trials_per_run:,} {unit}, so that is {self.guaranteed_trials:,} "
             f"{unit} in all."
@@ -266,6 +350,11 @@ class Plan(text.Readable):
             "notes": self._notes,
             "question": codec.plain(self.question),
             "contenders": self.contenders,
+            "family": problem.family,
+            "looks": self.looks,
+            "boundaries": self.boundaries,
+            "expected_runs": self.expected_runs,
+            "blocks": self.blocks,
         }
         return text.jsonable({name: getattr(self, name) for name in names} | extras)
 
@@ -293,6 +382,10 @@ class Plan(text.Readable):
             del parts[3:]
         if not len(rows):
             del parts[1:3]
+        if self.blocks is not None:
+            parts.insert(3, _first_blocks(self))
+        if self.looks_verdict:
+            parts[1:1] = text.paragraph(self.looks_verdict), text.table(self.boundaries)
         verdicts = filter(None, [self.replay_verdict, self.screening_verdict])
         return "\n\n".join([*parts, *map(text.paragraph, verdicts)])
 
@@ -320,10 +413,19 @@ class Plan(text.Readable):
         return "\n\n".join(filter(None, parts))
 
 
+def _first_blocks(plan: Plan) -> str:
+    table = plan.block_table()
+    opening = (
+        f"The {table['block'].max():,} blocks begin as below, in random order. For all of them, "
+        "see block_table() or --output."
+    )
+    return f"{text.paragraph(opening)}\n\n{text.table(table.head(_BLOCK_ROWS))}"
+
+
 def live_algorithm(plan: Plan, problem: Problem, *, reuse_pilot: bool) -> Static:
     """What runs the plan on this problem, once its guarantee is found to apply there."""
     planned = unpack(plan.subject)[0]
-    for name in ("arms", "targets", "noise_sd", "noise_df"):
+    for name in ("arms", "targets", "noise_sd", "noise_df", "family", "dispersion", "sign"):
         if not np.array_equal(getattr(planned, name), getattr(problem, name)):
             raise ValueError(
                 f"This plan was made for other {name}, so its guarantee does not apply."

@@ -10,17 +10,21 @@ from scipy.optimize import brentq
 
 from designs import rank_of
 from linbai.algorithms.static import narrowed
-from linbai.inference.fixed_design import FixedIntervals, check_targets
+from linbai.inference.fixed_design import check_targets
+from linbai.inference.separate_noise import group_dfs
+from linbai.planning.stage import Stage
 from linbai.support.text import number
-from linbai.tables.evidence import reward_fit
+from linbai.tables.evidence import intervals_of
 from linbai.tables.study import Study
 from linbai.tables.understood import listed
-from theory.problem import Problem
+from theory.problem import noise_groups, single_df
+from theory.questions import BeatsControl
 from theory.questions.base import Answer, Question
 from theory.questions.distances import Shortlist
 
 SCREENING_SHARE = 0.5  # of δ
 
+_GROUPS_SHARE = 0.5  # of the second stage's δ, for upper bounds on sds that were estimated by group
 _STEPS = 3000  # of the sum over the noise estimate's distribution, which errs on the safe side
 _ANCHORS = 9  # values of u₀ tried
 _MOST_NAMED = 6
@@ -33,20 +37,11 @@ class Screening(NamedTuple):
     confirmed: Answer | None
 
 
-class Stage(NamedTuple):
-    """What the new runs must answer, and their share of the chance of an error."""
-
-    problem: Problem
-    question: Question
-    delta: float
-
-
 def screened(study: Study, question: Question, delta: float, seed: int) -> Screening:
     """The shortlist does not depend on eps, so that a budget can be solved for it."""
     problem = study.problem
     check_targets(problem, question)
-    intervals = FixedIntervals(problem, reward_fit(study), SCREENING_SHARE * delta, seed)
-    distances = question.distances(problem.targets, intervals)
+    distances = question.distances(*intervals_of(study, question, SCREENING_SHARE * delta, seed))
     open_at_eps, answer = question.shortlist(distances)
     return Screening(question.with_eps(0).shortlist(distances), None if open_at_eps else answer)
 
@@ -60,6 +55,8 @@ def screening_text(screening: Screening, question: Question, labels: tuple[str, 
 
     if not among:
         return f"The pilot settles it. The answer is: {named(include)}."
+    if isinstance(question, BeatsControl):  # which is run, but is no candidate
+        among, count = tuple(at for at in among if at != question.position), count - 1
     words = f"The pilot rules out {count - len(among) - len(include):,} of the {count:,} settings"
     if include:
         words += f", and puts {len(include):,} in the answer: {named(include)}"
@@ -72,13 +69,18 @@ def screening_text(screening: Screening, question: Question, labels: tuple[str, 
     return words
 
 
-def second_stage(problem: Problem, question: Question, shortlist: Shortlist, delta: float) -> Stage:
+def second_stage(whole: Stage, shortlist: Shortlist, looks: int) -> Stage:
     """A plan for a known noise sd. An estimate is raised first, since it shaped the shortlist."""
-    delta *= 1 - SCREENING_SHARE
-    if problem.noise_df:
-        rank = rank_of(question.estimands(problem.targets))
-        anchor, delta = noise_allowance(problem.noise_df, rank, delta)
-        problem = problem.with_noise_sd(problem.noise_sd / anchor)
+    problem, question, delta, _ = whole
+    delta, sds = delta * (1 - SCREENING_SHARE), np.asarray(problem.noise_sd)
+    if noise_groups(problem) is not None:
+        dfs, tail = problem.noise_df, _GROUPS_SHARE * delta / len(group_dfs(problem))
+        problem = problem.with_noise_sd(sds * np.sqrt(dfs / stats.chi2.ppf(tail, dfs)))
+        return Stage(*narrowed(problem, question, shortlist), (1 - _GROUPS_SHARE) * delta, True)
+    if (df := single_df(problem)) and not problem.family:
+        rank = rank_of(question.estimands(problem.targets)) * looks
+        anchor, delta = noise_allowance(df, rank, delta)
+        problem = problem.with_noise_sd(sds / anchor)
     return Stage(*narrowed(problem, question, shortlist), delta)
 
 

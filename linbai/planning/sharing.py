@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from designs import Design, Ints, g_design, xy_design
+from designs import Design, Ints, g_design, minimax_design, xy_design
 from linbai.tables.study import Study, arm_table, unpack
 from theory.complexities import rho_star
-from theory.instance import Instance, require_instance
+from theory.instance import Instance, linear_problem, require_instance
 from theory.problem import Problem
 
 CRITERIA = {
@@ -52,7 +52,8 @@ def share_runs(
     tol: float,
 ) -> Sharing:
     """`xy_design`, `g_design` or `rho_star` on the subject's arms and targets."""
-    problem, _, study = unpack(subject)
+    problem, fitted, study = unpack(subject)
+    linear = linear_problem(fitted) if fitted else problem
     if criterion not in CRITERIA or (eps is not None and criterion != "rho"):
         raise ValueError(
             f"--criterion must be one of {', '.join(CRITERIA)}, and only rho takes --eps."
@@ -60,8 +61,10 @@ def share_runs(
     if criterion == "rho":
         instance = study.require_instance() if study else require_instance(subject)
         design = rho_star(instance, eps=eps or 0.0, solver=solver, tol=tol)
+    elif criterion == "g" and linear.weighted_arms is not problem.arms:
+        design = minimax_design(linear.weighted_arms, linear.arms, solver=solver, tol=tol)
     elif criterion == "g":
         design = g_design(problem.arms, solver=solver, tol=tol)
     else:
-        design = xy_design(problem.arms, problem.targets, solver=solver, tol=tol)
+        design = xy_design(linear.weighted_arms, linear.targets, solver=solver, tol=tol)
     return Sharing(subject, criterion, design, None if runs is None else design.round(runs))

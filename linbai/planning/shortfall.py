@@ -11,13 +11,14 @@ import numpy as np
 from scipy import stats
 
 from designs import Floats, Variances
-from theory.problem import Problem
-from theory.questions.base import Question
+from linbai.inference.separate_noise import critical_value
+from linbai.planning.stage import Stage
+from theory.problem import noise_groups, single_df
 
 MONTE_CARLO_RISK = 1e-3  # that the draws understate the quantile at the true θ
-_EXCEEDANCES = 20_000  # wanted beyond the quantile; the safety margin then costs about 1%
+EXCEEDANCES = 20_000  # wanted beyond the quantile; the safety margin then costs about 1%
 _MOST_ENTRIES = 2.5e8  # draws × targets
-_MOST_DRAW_ENTRIES = 2e7  # draws × rank
+MOST_DRAW_ENTRIES = 2e7  # draws × rank
 
 
 class Shortfall:
@@ -27,39 +28,48 @@ class Shortfall:
     """
 
     def __init__(
-        self,
-        problem: Problem,
-        question: Question,
-        made: Floats,
-        delta: float,
-        rng: np.random.Generator,
+        self, stage: Stage, made: Floats, rng: np.random.Generator, *, in_blocks: bool = False
     ) -> None:
+        problem, question, delta, _ = stage
         # Every margin that an answer could have is among these directions.
         self.pairs = question.compares_all_pairs
         self.rows = problem.targets if self.pairs else question.estimands(problem.targets)
-        self.variances = Variances(problem.arms, self.rows, pairs=self.pairs, made=made)
-        self.delta, self._question, self._df = delta, question, problem.noise_df
-        self._ways_to_err = question.ways_to_err(problem.n_targets)
+        self.variances = Variances(problem.weighted_arms, self.rows, pairs=self.pairs, made=made)
+        self.delta, self._question = delta, question
+        self.estimates = stage.noise_estimates(joined=in_blocks or len(made) > 0)
+        ways_to_err, df = question.ways_to_err(problem.n_targets), single_df(problem)
+        # Bonferroni's bound needs no draws. It is exact for two targets, and serves for a tiny δ.
+        if noise_groups(problem) is None:
+            tail = delta / ways_to_err
+            self._bound = float(stats.t.isf(tail, df) if df else stats.norm.isf(tail))
+        else:
+            self._bound = critical_value(*self.estimates, delta / ways_to_err)
+
         rank = max(self.variances.rank, 1)
         count = int(
-            min(_EXCEEDANCES / delta, _MOST_ENTRIES / problem.n_targets, _MOST_DRAW_ENTRIES / rank)
+            min(EXCEEDANCES / delta, _MOST_ENTRIES / problem.n_targets, MOST_DRAW_ENTRIES / rank)
         )
+        count *= stage.can_simulate and ways_to_err > 1
         self._draws = rng.standard_normal((rank, count), dtype=np.float32)
-        if self._df:
-            self._draws /= np.sqrt(rng.chisquare(self._df, count) / self._df).astype(np.float32)
-        # This many draws may exceed q while the true chance is still below δ, at that risk.
-        self._allowed = int(stats.binom.ppf(MONTE_CARLO_RISK, count, delta)) - 1
+        if df:
+            self._draws /= np.sqrt(rng.chisquare(df, count) / df).astype(np.float32)
+        self._allowed = allowed_exceedances(count, delta)
 
     def __call__(self, counts: Floats) -> float:
         """q in units of the noise sd; inf if some margin cannot be estimated."""
-        errors = self.variances.errors(counts)
+        return self.of_errors(self.variances.errors(counts))
+
+    def of_errors(self, errors: tuple[Floats, float] | None) -> float:
+        """The same for what `Variances.errors` gives."""
         if errors is None:
             return math.inf
-        points, widest = errors
-        # Bonferroni's bound needs no draws. It is exact for two targets, and serves for a tiny δ.
-        tail = self.delta / self._ways_to_err
-        bound = float(stats.t.isf(tail, self._df) if self._df else stats.norm.isf(tail))
-        if widest and self._ways_to_err > 1 and self._allowed >= 0:
+        (points, widest), bound = errors, self._bound
+        if widest and self._allowed >= 0:
             draws = self._draws[: points.shape[1]]
             bound = min(bound, self._question.error_quantile(points, draws, self._allowed))
         return bound * widest
+
+
+def allowed_exceedances(draws: int, delta: float) -> int:
+    """So many may exceed q while the true chance is still below δ, at the Monte-Carlo risk."""
+    return int(stats.binom.ppf(MONTE_CARLO_RISK, draws, delta)) - 1 if draws else -1

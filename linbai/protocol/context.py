@@ -66,6 +66,7 @@ class Context:
         self.answer: Answer | None = None
         self.notes: dict[str, Any] = {}
         self._problem, self._limit, self._solver = problem, limit, solver
+        self._rank = problem.rank  # before a live experiment excluded any arm
 
     @property
     def budget_left(self) -> float:

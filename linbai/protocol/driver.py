@@ -5,7 +5,7 @@ import inspect
 from numpy.linalg import LinAlgError
 
 from designs import disown
-from linbai.protocol.conduct import Conduct
+from linbai.protocol.conduct import Conduct, declaration
 from linbai.protocol.context import Algorithm, Context
 from linbai.protocol.messages import Batch, Observation
 from theory.problem import Problem
@@ -33,6 +33,7 @@ class Driver:
     ) -> None:
         self._question = context.pose(conduct.question)
         self._question.check(problem)
+        declaration(algorithm, "_check", problem)
         self._name = type(algorithm).__name__
         self._budget = conduct.most_pulls
         self._n_arms = problem.n_arms
@@ -61,9 +62,10 @@ class Driver:
         self._check_answer()
         if not isinstance(batch, Batch):
             raise ProtocolError(f"{self._name} yielded {batch!r}; it must yield a Batch.")
-        if batch.indices[-1] >= self._n_arms:
+        last = batch.indices[-1] if batch.blocks is None else batch.indices.max()
+        if last >= self._n_arms:
             raise ProtocolError(
-                f"{self._name} asked for arm {batch.indices[-1]}, but the arms are numbered "
+                f"{self._name} asked for arm {last}, but the arms are numbered "
                 f"0 to {self._n_arms - 1}."
             )
         if self._context.spent + batch.total > self._budget:

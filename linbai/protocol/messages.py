@@ -1,7 +1,8 @@
 """An algorithm asks with a `Batch` and is answered with an `Observation`."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,10 @@ class Batch:
 
     A single count applies to every arm. Repeated arms are merged, and arms with no pulls dropped.
 
+    With ``blocks``, entry i is made in block ``blocks[i]``, and an arm is listed once for each of
+    its blocks. Every block may shift its outcomes by an unknown amount, which `linbai.fit` sets
+    aside.
+
     Examples
     --------
     >>> Batch([3, 0, 3], 10)
@@ -24,18 +29,31 @@ class Batch:
     indices: Ints
     counts: Ints
     total: int
+    blocks: Ints | None = field(default=None, repr=False)
 
-    def __init__(self, indices: ArrayLike, counts: ArrayLike) -> None:
+    def __init__(
+        self, indices: ArrayLike, counts: ArrayLike, *, blocks: ArrayLike | None = None
+    ) -> None:
         arms, pulls = _whole_numbers("indices", indices), _whole_numbers("counts", counts)
         if len(pulls) not in (1, len(arms)):
             raise ValueError(f"A Batch has {len(arms)} indices but {len(pulls)} counts.")
-        distinct, position = np.unique(arms, return_inverse=True)
+        if blocks is None:
+            distinct, position = np.unique(arms, return_inverse=True)
+        else:
+            places = _whole_numbers("blocks", blocks)
+            if len(places) not in (1, len(arms)):
+                raise ValueError(f"A Batch has {len(arms)} indices but {len(places)} blocks.")
+            pairs = np.column_stack(np.broadcast_arrays(places, arms))
+            cells, position = np.unique(pairs, axis=0, return_inverse=True)
+            distinct, position = cells[:, 1], position.ravel()
         merged = np.zeros(len(distinct), dtype=np.int64)
         np.add.at(merged, position, pulls)
         total = sum(merged.tolist())
         if total == 0:
             raise ValueError("A Batch needs at least one pull. To stop, return instead.")
         vars(self).update(indices=distinct[merged > 0], counts=merged[merged > 0], total=total)
+        if blocks is not None:
+            vars(self)["blocks"] = np.unique(cells[merged > 0, 0], return_inverse=True)[1]
 
     @classmethod
     def from_counts(cls, counts: ArrayLike) -> Self:
@@ -85,6 +103,8 @@ class Observation:
         The sum of their squares, where the source of the rewards gives it.
     failed : int
         The runs that were spent without a result.
+    blocks : ndarray or None
+        The batch's blocks, if it has any.
     """
 
     indices: Ints
@@ -92,13 +112,51 @@ class Observation:
     sums: Floats
     sums_of_squares: Floats | None = None
     failed: int = 0
+    blocks: Ints | None = field(default=None, kw_only=True, repr=False)  # −1 for an entry in none
     _earlier: EarlierRuns | None = field(default=None, kw_only=True, repr=False)
+    # Each entry's sum of squares about its own average, where that is known without cancellation.
+    _scatter: Floats | None = field(default=None, kw_only=True, repr=False)
+    # Each entry's failed runs, where a live batch was not run as it was issued.
+    _lost: Ints | None = field(default=None, kw_only=True, repr=False)
 
     @property
     def means(self) -> Floats:
         """Each arm's average reward; −inf for an arm with no result, so that it never leads."""
         empty = np.full(len(self.sums), -np.inf)
         return np.divide(self.sums, self.counts, out=empty, where=self.counts > 0)
+
+
+def part_of(observation: Observation, kept: np.ndarray) -> Observation:
+    """Only these entries."""
+    names = ("indices", "counts", "sums", "sums_of_squares", "blocks", "_scatter", "_lost")
+    arrays = {name: getattr(observation, name) for name in names}
+    return replace(observation, **{name: a[kept] for name, a in arrays.items() if a is not None})
+
+
+def side_by_side(observations: Sequence[Observation]) -> Observation:
+    """Several batches as one, with every entry kept apart and every block its own."""
+    if len(observations) == 1:
+        return observations[0]
+
+    def joined(name: str) -> Any:
+        arrays = [getattr(part, name) for part in observations if len(part.indices)]
+        return None if any(array is None for array in arrays) else np.concatenate(arrays or [[]])
+
+    blocks, used = [np.zeros(0, dtype=np.int64)], 0
+    for part in observations:
+        own = np.full(len(part.indices), -1) if part.blocks is None else part.blocks
+        blocks.append(np.where(own < 0, -1, own + used))
+        used += int(own.max(initial=-1)) + 1
+    return Observation(
+        joined("indices").astype(np.int64),
+        joined("counts"),
+        joined("sums"),
+        joined("sums_of_squares"),
+        sum(part.failed for part in observations),
+        blocks=np.concatenate(blocks) if used else None,
+        _earlier=next((part._earlier for part in observations if part._earlier), None),
+        _scatter=joined("_scatter"),
+    )
 
 
 def _whole_numbers(name: str, values: ArrayLike) -> Ints:

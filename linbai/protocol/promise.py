@@ -69,12 +69,12 @@ class Promise:
 
     def doubts(self, problem: Problem) -> list[str]:
         """The assumptions that this problem is already known not to meet, in plain words."""
-        if self.noise_sd is None or not problem.noise_df:
+        if self.noise_sd is None or problem.noise_df is None:
             return []
         return [
             "This method's confidence assumes that the noise sd is known, but it is the pilot's "
-            f"estimate, {problem.noise_sd:.4g}. To be safe, give a noise_sd (--noise-sd) that is "
-            "surely not too small."
+            f"estimate, {problem.noise_unit:.4g}. To be safe, give a noise_sd (--noise-sd) that is "
+            "surely not too small, or use TrackConfidence, which learns the noise."
         ]
 
     def __str__(self) -> str:

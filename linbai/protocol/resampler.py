@@ -53,10 +53,9 @@ class Resampler:
             sums[alike] += drawn
             within[alike] = (picks * (values - (drawn / counts[alike])[:, None]) ** 2).sum(axis=1)
         if scatter is None:
-            return Observation(batch.indices, counts, sums)
+            return Observation(batch.indices, counts, sums, blocks=batch.blocks)
         if self.noise_sd:  # the added noise makes the scatter a noncentral χ²
             variance, degrees = self.noise_sd**2, np.maximum(counts - 1, 1)
             within = variance * scatter.noncentral_chisquare(degrees, within / variance)
-        return Observation(
-            batch.indices, counts, sums, sums * sums / counts + within * (counts > 1)
-        )
+        squares = sums * sums / counts + within * (counts > 1)
+        return Observation(batch.indices, counts, sums, squares, blocks=batch.blocks)

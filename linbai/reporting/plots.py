@@ -16,6 +16,7 @@ from linbai.reporting.axes import axes_or_new, finish, literal
 from linbai.simulation.summary import summarize
 from linbai.support.text import number
 from linbai.tables.study import unpack
+from theory.problem import has_one_sd
 from theory.questions import Best
 
 __all__ = [
@@ -155,11 +156,15 @@ def sensitivity(plan: Plan, *, ax: Axes | None = None) -> Axes:
         for factor in factors
     ]
     lines += ax.plot(plan.eps, total, "ko")
+    names = [
+        number(factor * problem.noise_unit, 3) if has_one_sd(problem) else f"× {factor:g}"
+        for factor in factors
+    ]
     ax.set(xlabel="eps: the shortfall accepted", ylabel="Guaranteed runs in all")
     return finish(
         ax,
         lines,
-        [*(f"noise sd {number(factor * problem.noise_sd, 3)}" for factor in factors), "this plan"],
+        [*(f"noise sd {name}" for name in names), "this plan"],
         log="xy",
     )
 

@@ -11,6 +11,7 @@ from linbai.reporting.profile_text import profile_text
 from linbai.support import text
 from linbai.tables.study import unpack
 from theory.characteristic_time import error_divergence
+from theory.problem import has_one_sd
 from theory.questions.base import Question
 
 _MOST_ROWS = 50
@@ -52,7 +53,8 @@ def sharing_text(sharing: Sharing) -> str:
         f"{design.solver})."
     )
     if sharing.criterion != "rho":
-        opening += " With n runs, the largest variance is the value times (noise sd)^2 / n."
+        sd = "noise sd" if has_one_sd(unpack(sharing.subject)[0]) else "largest noise sd"
+        opening += f" With n runs, the largest variance is the value times ({sd})^2 / n."
     hidden = len(used) - _MOST_ROWS
     more = f"\n... and {hidden:,} more settings; see --output" if hidden > 0 else ""
     return f"{text.paragraph(opening)}\n\n{text.table(used.head(_MOST_ROWS))}{more}"

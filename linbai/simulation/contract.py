@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 
 from designs import numerics
 from linbai.protocol import Algorithm
-from linbai.protocol.conduct import in_unit
+from linbai.protocol.conduct import conduct_of, in_unit
 from linbai.protocol.driver import ProtocolError, require_algorithm
 from linbai.simulation.trial import Outcome, Trial
 from theory.instance import Instance
@@ -29,7 +29,7 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
     noise, favour no index in a tie, and give the same result when the reward's unit changes. For
     that last test, dataclass fields that hold a question, or are named ``eps``, ``prior_sd`` or
     ``theta_bound``, are rescaled. Runs are cut off at ``horizon`` samples or after a few
-    hundred batches.
+    hundred batches. A level or a control picks no winner, so it has no test of ties.
 
     Raises
     ------
@@ -80,7 +80,8 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
 
     # Equal means on different arms; then two copies of one arm, whose estimates can tie exactly.
     # Both orders are run, since model selection may rightly prefer an arm for its features.
-    for arms, theta in [(_ARMS, [1, 1, -2]), (_ARMS[[0, 0, 1, 2]], [1, -2, -2])]:
+    ties = [(_ARMS, [1, 1, -2]), (_ARMS[[0, 0, 1, 2]], [1, -2, -2])]
+    for arms, theta in ties if conduct_of(algorithm).question.compares_all_pairs else []:
         tied = [Instance(arms[order], theta) for order in ([0, 1, 2, 3], [1, 0, 2, 3])]
         outcomes = trials(tied[0], 40, batches=60) + trials(tied[1], 40, batches=60, first=40)
         picks = np.bincount([outcome.recommended for outcome in outcomes], minlength=2)[:2]
@@ -95,7 +96,7 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
         require(
             reference == _decisions(trials(rescaled, 12, in_unit(algorithm, unit))),
             "gives another result when the reward's unit changes. Divide rewards by "
-            "problem.noise_sd.",
+            "problem.noise_unit.",
         )
 
 

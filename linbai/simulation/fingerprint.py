@@ -13,6 +13,7 @@ from linbai.protocol import Batch
 from linbai.simulation.rewards import reward_source
 from linbai.simulation.trial import Trial
 from theory.instance import Instance
+from theory.problem import has_one_sd
 
 OtherFeatures = tuple[Floats, Floats] | None  # arms and targets that span the same models
 
@@ -25,7 +26,7 @@ def fingerprint(cell: Trial) -> str:
     """A digest of the cell's numbers, to seven digits."""
     instance, arrays = _contents(cell)
     cleared = (np.where(np.abs(a) <= _NEGLIGIBLE * np.abs(a).max(axis=0), 0.0, a) for a in arrays)
-    return _digest(instance, f"{instance.noise_sd:.7g}", _packed(cleared))
+    return _digest(instance, f"{instance.noise_unit:.7g}", _packed(cleared))
 
 
 def has_fingerprint(cell: Trial, saved: object, other_features: OtherFeatures) -> bool:
@@ -40,7 +41,7 @@ def has_fingerprint(cell: Trial, saved: object, other_features: OtherFeatures) -
         packed = _packed([*features, *arrays[2:]])
         steps = int(min(_MOST_STEPS, _MOST_BYTES / len(packed) / 2))
         for step in sorted(range(-steps, steps + 1), key=abs):
-            noise_sd = float(instance.noise_sd + step * np.spacing(instance.noise_sd))
+            noise_sd = float(instance.noise_unit + step * np.spacing(instance.noise_unit))
             if saved == _digest(instance, noise_sd, packed):
                 return True
     return False
@@ -50,7 +51,9 @@ def _contents(cell: Trial) -> tuple[Instance, tuple[Floats, ...]]:
     instance = cell.instance(0)
     batch = Batch(np.arange(instance.problem.n_arms), 8)
     sums = reward_source(instance, cell.rewards)(batch, np.random.default_rng(0), None).sums
-    return instance, (instance.arms, instance.targets, instance.gaps, sums)
+    problem = instance.problem
+    noise = [] if has_one_sd(problem) else [np.asarray(instance.noise_sd) * np.ones(problem.n_arms)]
+    return instance, (instance.arms, instance.targets, instance.gaps, sums, *noise)
 
 
 def _packed(arrays: Iterable[Floats]) -> bytes:

@@ -11,7 +11,9 @@ from linbai.protocol import Batch, Observation
 from linbai.protocol.resampler import Resampler
 from theory import outcomes
 from theory.instance import Instance
-from theory.outcomes import OutcomeModel
+from theory.noise import PerArm
+from theory.outcomes import Gaussian, OutcomeModel
+from theory.problem import rates_of
 
 Sampler = Callable[[int, int, np.random.Generator], ArrayLike]
 Rewards = str | Sampler | Resampler
@@ -33,6 +35,8 @@ def reward_source(instance: Instance, rewards: Rewards) -> Source:
     if callable(rewards):
         return lambda batch, rng, _: _sample(rewards, batch, rng)
     model = _model_named(rewards, instance.noise_sd)
+    if (own := rates_of(instance.problem)) and isinstance(model, Gaussian | type(own)):
+        return partial(_draw, own, instance.means)
     means = instance.means.clip(*model.possible_means)
     if (excess := np.abs(means - instance.means)).max() > _ROUNDING:
         low, high = model.possible_means
@@ -44,7 +48,7 @@ def reward_source(instance: Instance, rewards: Rewards) -> Source:
     return partial(_draw, model, means)
 
 
-def _model_named(name: object, noise_sd: float) -> OutcomeModel:
+def _model_named(name: object, noise_sd: PerArm) -> OutcomeModel:
     names = {own.lower(): own for own in outcomes.__all__}
     if not isinstance(name, str) or name not in names:
         raise ValueError(
@@ -61,10 +65,10 @@ def _draw(
     rng: np.random.Generator,
     scatter: np.random.Generator | None,
 ) -> Observation:
-    pulled = means[batch.indices]
+    pulled, model = means[batch.indices], model.at(batch.indices)
     sums = model.sample(pulled, batch.counts, rng)
     squares = None if scatter is None else model.sample_squares(pulled, batch.counts, sums, scatter)
-    return Observation(batch.indices, batch.counts, sums, squares)
+    return Observation(batch.indices, batch.counts, sums, squares, blocks=batch.blocks)
 
 
 def _sample(sampler: Sampler, batch: Batch, rng: np.random.Generator) -> Observation:
@@ -78,4 +82,4 @@ def _sample(sampler: Sampler, batch: Batch, rng: np.random.Generator) -> Observa
             drawn = as_vector(f"sampler({arm}, {size}, rng)", given, size, "pull")
             sums[position] += drawn.sum()
             squares[position] += drawn @ drawn
-    return Observation(batch.indices, batch.counts, sums, squares)
+    return Observation(batch.indices, batch.counts, sums, squares, blocks=batch.blocks)

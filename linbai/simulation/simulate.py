@@ -58,7 +58,8 @@ def simulate(
     n_jobs : int
         Local processes; -1 for every core.
     solver : {"auto", "cvxpy", "newton"}
-    rewards : {"gaussian", "bernoulli", "table"}, Resampler or callable
+    rewards : {"gaussian", "bernoulli", "poisson", "table"}, Resampler or callable
+        By default, an instance with a family draws from that family.
         "table" resamples a study's own rows, and takes their averages as the truth. A callable
         ``sampler(arm, count, rng)`` returns ``count`` rewards; regret comes from ``instance``.
     question : one of `linbai.questions`, optional

@@ -54,7 +54,8 @@ class Averages:
             raise ValueError(
                 f"{other} and {first} cannot be compared on average over the other factors, since "
                 "the model needs combinations with them that are not among the settings. Leave "
-                "out an interaction, or add those factors to by (--by)."
+                "out any interaction, or add those factors to by (--by). If one of those is no "
+                "real level, delete its row from the table."
             )
         return levels.reset_index(drop=True), rows, is_partial
 
@@ -102,7 +103,7 @@ class Averages:
         return [own == set(used) for own in self.features.uses]
 
 
-def factors_named(table: Table, model: Formula, by: list[str]) -> list[str]:
+def factors_named(table: Table, model: Formula, by: list[str], option: str = "by") -> list[str]:
     """The formula's own names for these columns. One name may list several, as in "a, b"."""
     spelt = {table.find(name): name for name in model.variables}
     names = [
@@ -113,8 +114,8 @@ def factors_named(table: Table, model: Formula, by: list[str]) -> list[str]:
     for name in names:
         if table.find(name) not in spelt:
             raise ValueError(
-                f"by (--by) must name factors of the formula, which are "
-                f"{', '.join(model.variables)}, not {name!r}."
+                f"{option} (--{option.replace('_', '-')}) must name factors of the formula, which "
+                f"are {', '.join(model.variables)}, not {name!r}."
             )
     return list(dict.fromkeys(spelt[table.find(name)] for name in names))
 

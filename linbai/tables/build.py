@@ -7,17 +7,17 @@ from itertools import chain
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from designs import Floats, as_positive, numerics
-from linbai.inference.fit import covers
+from designs import Floats, numerics
 from linbai.support.checks import warn_of
 from linbai.tables import hints
 from linbai.tables.averages import Averages, averaging_line, factors_named
 from linbai.tables.cells import Table, is_unnamed
 from linbai.tables.command import command_words
 from linbai.tables.extra_rows import refuse_extra_rows
+from linbai.tables.fitting import NoiseOptions, Rows, fitted_theta
 from linbai.tables.formula import Features, Formula
-from linbai.tables.noise import noise_of
 from linbai.tables.nuisance import as_names, block_terms, possible_columns, read_nuisance
 from linbai.tables.outcomes import read_outcomes
 from linbai.tables.pilot import Pilot
@@ -37,7 +37,7 @@ def from_table(
     formula: str,
     *,
     goal: str | None = None,
-    noise_sd: float | None = None,
+    noise_sd: float | str | ArrayLike | None = None,
     block: str | Sequence[str] | None = None,
     out_of: str | None = None,
     candidates: Source | None = None,
@@ -46,6 +46,8 @@ def from_table(
     sheet: str | int | None = None,
     encoding: str | None = None,
     by: str | Sequence[str] | None = None,
+    noise_by: str | Sequence[str] | None = None,
+    family: str | None = None,
 ) -> Study:
     """Read a table of settings, with or without a pilot's outcomes.
 
@@ -61,13 +63,14 @@ def from_table(
         as Python, so use only a formula that you trust.
     goal : {"max", "min"}
         Required.
-    noise_sd : float, optional
-        One run's standard deviation, taken as known. By default it is estimated from the pilot.
+    noise_sd : float, str or array_like, optional
+        One run's standard deviation, taken as known: one number, the name of a column, or a number
+        per setting. By default it is estimated from the pilot or, without outcomes, unknown.
     block : str or sequence of str, optional
         Nuisance columns, such as the replicate or the day. They are fitted and then set aside.
         Several are crossed. ``"rep:blk"`` or ``"rep/blk"`` nests one in another.
     out_of : str, optional
-        The column of denominators, when the outcome counts successes.
+        The column of denominators, when the outcome counts successes. For counts, the exposure.
     candidates : DataFrame, path or "factorial", optional
         The settings that can be run, in place of the table's own. "factorial" is every
         combination of the table's levels.
@@ -83,6 +86,11 @@ def from_table(
     by : str or sequence of str, optional
         The factors to choose among. The targets are then their levels, each averaged equally over
         the levels of the other factors. The arms stay the same.
+    noise_by : str or sequence of str, optional
+        Factors of the formula, each of whose levels or combinations gets a noise sd of its own.
+    family : {"binomial", "poisson"}, optional
+        Fit yes/no outcomes or counts as a GLM, with a logit or log link. A run is then one trial or
+        one unit of exposure, and eps and any level are rates.
 
     Returns
     -------
@@ -104,22 +112,26 @@ def from_table(
         raise ValueError(
             f"goal must be 'max' or 'min', to say which outcomes are better, not {goal!r}."
         )
-    known_sd = None if noise_sd is None else as_positive("noise_sd", noise_sd)
+    options = NoiseOptions.checked(noise_sd, noise_by, family)
     blocks, covariates = as_names("block", block), as_names("covariates", covariates)
     model = Formula(formula)
     outcome_columns = [*model.outcomes, *as_names("out_of", out_of)]
-    needed = [*model.variables, *covariates]
-    needed += outcome_columns if model.has_dot or not known_sd else []
+    sd_column = [options.sd] if isinstance(options.sd, str) else []
+    needed = [*model.variables, *covariates, *sd_column]
+    needed += outcome_columns if model.has_dot or options.needs_outcomes else []
     optional = [*outcome_columns, *possible_columns(blocks)]
     source = read_table(table, needed, optional, sheet=sheet, encoding=encoding)
     terms = block_terms(source, blocks)
-    model, source = _with_roles_checked(source, model, terms, covariates, outcome_columns)
+    model, source = _with_roles_checked(
+        source, model, terms, covariates, outcome_columns + sd_column
+    )
     factors = factors_named(source, model, as_names("by", by))
+    options = replace(options, by=factors_named(source, model, options.by, "noise_by"))
     hints.refuse_wide_table(source, model.outcomes)
     refuse_extra_rows(source, model.variables, model.outcomes)
 
     doubts, own = source.doubts, read_settings(source, model)
-    outcomes = read_outcomes(source, model, out_of)
+    outcomes = read_outcomes(source, model, out_of, options.family)
     made = ~np.isnan(outcomes.values)
     doubts += hints.doubtful_settings(own, model)
     arms = own if candidates is None else other_settings(candidates, own, model, doubts, encoding)
@@ -137,25 +149,24 @@ def from_table(
     target_settings, target_rows, how_chosen = _targets(averages, factors)
     target_labels = setting_labels(target_settings) if factors else labels[target_ids]
 
-    pilot, size, block_doubts = None, None, list[str]()
+    pilot, block_doubts = None, list[str]()
     if made.any():
-        weights = np.ones(len(runs))
-        if outcomes.trials is not None:
-            size = max(1, round(outcomes.trials[made].mean()))
-            weights = outcomes.trials[made] / size
         nuisance = read_nuisance(source, terms, covariates, made)
         rows, values = features.matrix[run_ids[made]], outcomes.values[made]
-        pilot = Pilot.of(runs, rows, values, weights, nuisance, model.interacting)
+        pilot = Pilot.of(runs, rows, values, np.ones(len(runs)), nuisance, model.interacting)
         doubts += (block_doubts := list(hints.doubtful_blocks(nuisance, runs)))
     try:
-        noise = noise_of(pilot, known_sd, size, doubts)
-        optional_fit = bool(known_sd) or len(distinct) > len(set(run_ids))
+        trials = None if outcomes.trials is None or not pilot else outcomes.trials[made]
+        layout = Rows(source, distinct, run_ids, run_ids[made], arm_ids)
+        noise, pilot, counts = fitted = options.fitted(pilot, trials, layout, doubts)
+        optional_fit = options.sd is not None or bool(counts) or len(distinct) > len(set(run_ids))
         wanted = np.r_[features.matrix[arm_ids], target_rows], np.r_[labels[arm_ids], target_labels]
-        theta = _theta(pilot, *wanted, doubts, optional_fit) if pilot else None
+        theta = fitted_theta(pilot, *wanted, doubts, optional_fit) if pilot else None
     except ValueError as error:  # a block that was misread is the likeliest cause
         error.args = (" ".join([str(error), *block_doubts]),)
         raise
 
+    sign = 1 if goal == "max" else -1
     problem = Problem(
         features.matrix[arm_ids],
         targets=target_rows,
@@ -164,18 +175,22 @@ def from_table(
         dims=features.terms,
         labels=target_labels,
         arm_labels=labels[arm_ids],
+        family=options.family,
+        dispersion=fitted.dispersion,
+        sign=sign if options.family else 1,
     )
     instance = None
     if pilot and theta is not None:
-        rounding = _FIT_ROUNDING * np.abs(pilot.outcomes).max()
-        instance = fitted_instance(problem, theta if goal == "max" else -theta, rounding)
+        # A family's own sign turns its rates into rewards.
+        rounding = 0.0 if counts else _FIT_ROUNDING * np.abs(pilot.outcomes).max()
+        instance = fitted_instance(problem, theta if counts or sign > 0 else -theta, rounding)
     denominator = out_of or model.trials
     study = Study(
         settings=distinct.iloc[arm_ids].reset_index(drop=True),
         target_settings=target_settings,
         problem=problem,
         instance=instance,
-        fit=pilot and pilot.named_fit(features.names, model.outcome or "outcome"),
+        fit=fitted.named_fit(features.names, model.outcome or "outcome"),
         formula=formula,
         goal=goal,
         outcome=f"{model.outcome}/{denominator}" if denominator else model.outcome,
@@ -183,6 +198,7 @@ def from_table(
         trials_per_run=noise.trials_per_run,
         dispersion=noise.dispersion,
         _pilot=pilot,
+        _counts=counts,
         _averages=averages,
         _pilot_arms=pd.Index(arm_ids).get_indexer(run_ids[made]),
         _reading=Reading(
@@ -198,13 +214,17 @@ def from_table(
                 by=factors,
                 block=blocks,
                 covariates=covariates,
-                noise_sd=known_sd,
+                noise_sd=options.sd,
+                noise_by=options.by,
+                family=options.family,
                 out_of=out_of,
                 candidates=candidates,
                 targets=targets,
                 sheet=sheet,
                 encoding=encoding,
             ),
+            tuple(options.by),
+            model.outcome,
         ),
     )
     warn_of(study.warnings)
@@ -264,25 +284,6 @@ def _finite(features: Features, labels: np.ndarray) -> Features:
         row, column = np.argwhere(broken)[0]
         raise ValueError(f"The term {features.names[column]} is not finite for {labels[row]}.")
     return features
-
-
-def _theta(
-    pilot: Pilot, rows: Floats, labels: np.ndarray, doubts: list[str], optional: bool
-) -> Floats | None:
-    """The fitted θ, if the pilot determines the mean of all these rows."""
-    fit = pilot.fit()
-    unknown = ~covers(fit, rows)
-    if not unknown.any():
-        return fit.theta
-    cause = f"it cannot estimate the mean of {labels[unknown.argmax()]}"
-    if not optional:
-        raise ValueError(
-            f"The pilot is too small to fit: {cause}. Add runs, use a smaller formula"
-            f"{' or fewer blocks and covariates' if pilot.blocks.size else ''}, or give noise_sd "
-            "(--noise-sd) to plan without a fit."
-        )
-    doubts.append(f"The pilot gives no fitted means, because {cause}.")
-    return None
 
 
 def _learnt_from_all(

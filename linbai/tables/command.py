@@ -3,11 +3,15 @@
 import os
 from typing import Any
 
+import numpy as np
+
 
 def command_words(table: Any, goal: str, **options: Any) -> tuple[str, ...]:
     """The arguments that read this study again; none if a table of it was never a file."""
     tables = [table, options["candidates"], options["targets"]]
     if not all(source is None or isinstance(source, str | os.PathLike) for source in tables):
+        return ()
+    if isinstance(options["noise_sd"], np.ndarray):  # no flag takes a list
         return ()
     words = [as_argument(table), "--maximize" if goal == "max" else "--minimize"]
     for name, given in options.items():

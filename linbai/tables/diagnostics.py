@@ -68,22 +68,24 @@ def diagnose(pilot: Pilot, noise: Noise) -> Diagnostics:
     found = list(_lack_of_fit_warning(omissions, pilot.settings))
     fits = not found
     found += _block_warning(blocks, list(cells.blocks))
-    is_covered = noisiest and not noise.df and noise.sd >= noisiest.sd  # by the sd that was given
+    sd, df = float(np.max(noise.sd or 0)), float(np.min(noise.df or 0))
+    is_covered = noisiest and not df and sd >= noisiest.sd  # by the sd that was given
     if noisiest and noisiest.ratio > _NOTABLE and not is_covered:
         adjusted = noisiest.p_value * noisiest.n_groups * families
         if adjusted < FALSE_ALARMS:
             found.append(
                 f"Unequal noise: the runs {noisiest.group} scatter {noisiest.ratio:.2g} times as "
                 f"much as the rest (adjusted p = {adjusted:.1g}). A guarantee assumes one sd for "
-                "all. Look for a mistyped outcome, transform the outcome, or give a noise_sd "
-                f"(--noise-sd) that covers theirs, {noisiest.sd:.3g}."
+                "all. Look for a mistyped outcome, transform the outcome, give the factor as "
+                "noise_by (--noise-by), or give a noise_sd (--noise-sd) that covers theirs, "
+                f"{noisiest.sd:.3g}."
             )
-    if noise.dispersion and noise.df and noise.dispersion > _NOTABLE:
-        adjusted = stats.chi2.sf(noise.dispersion * noise.df, noise.df) * families
+    if noise.dispersion and df and noise.dispersion > _NOTABLE:
+        adjusted = stats.chi2.sf(noise.dispersion * df, df) * families
         if adjusted < FALSE_ALARMS:
             found.append(
-                f"The proportions are overdispersed: they vary {noise.dispersion:.3g} times as "
-                "much as binomial counts would. The noise sd allows for that."
+                f"The outcomes are overdispersed: they vary {noise.dispersion:.3g} times as much "
+                "as independent events would. The guarantee allows for that."
             )
     return Diagnostics(omissions, tuple(found), untested, fits)
 

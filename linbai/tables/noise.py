@@ -7,16 +7,17 @@ import numpy as np
 
 from designs import rank_of
 from linbai.tables.pilot import Pilot
+from theory.noise import PerArm
 from theory.outcomes import Bernoulli
 
 _IMPLAUSIBLE = 3  # times the largest binomial sd, which only a dispersion of 9 would reach
 
 
 class Noise(NamedTuple):
-    """One run's sd, with its degrees of freedom if it is an estimate."""
+    """One run's sd, with its degrees of freedom if it is an estimate. See `Problem`."""
 
-    sd: float
-    df: float | None = None
+    sd: PerArm | None
+    df: PerArm | None = None
     trials_per_run: int | None = None
     dispersion: float | None = None
 
@@ -36,10 +37,7 @@ def noise_of(
             )
         return Noise(known_sd, None, trials_per_run)
     if pilot is None:
-        raise ValueError(
-            "The table has no outcomes to estimate the noise from, so give noise_sd (--noise-sd): "
-            "the standard deviation of one run's outcome."
-        )
+        return Noise(None)
     if set(pilot.outcomes) == {0, 1} and trials_per_run in (None, 1):
         return Noise(binomial_sd, None, 1)
 

@@ -80,16 +80,17 @@ class Pilot:
             WLS(self.outcomes, columns, self.weights, hasconst=False).fit(method="qr").scale
         )
 
+    def named_columns(self, names: list[str]) -> pd.DataFrame:
+        """The features under these names, and then the blocks and covariates."""
+        assert self.nuisance is not None
+        features = pd.DataFrame(self.features, columns=names)
+        return pd.concat([features, self.nuisance.indicators(), self.nuisance.covariates], axis=1)
+
     def named_fit(self, names: list[str], outcome: str) -> Any:
         """The same fit as statsmodels' results in the user's own columns, for reading."""
         from statsmodels.regression import linear_model
 
-        assert self.nuisance is not None
-        features = pd.DataFrame(self.features, columns=names)
-        columns = pd.concat(
-            [features, self.nuisance.indicators(), self.nuisance.covariates], axis=1
-        )
-        response = pd.Series(self.outcomes, name=outcome)
+        columns, response = self.named_columns(names), pd.Series(self.outcomes, name=outcome)
         if (self.weights == 1).all():
             model = linear_model.OLS(response, columns)
         else:

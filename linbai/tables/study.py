@@ -11,12 +11,15 @@ from designs import Floats, Ints, numerics
 from linbai.protocol.resampler import Resampler
 from linbai.support.text import Readable, number, paragraph
 from linbai.tables.averages import Averages
+from linbai.tables.counts import Counts
 from linbai.tables.diagnostics import Diagnostics, diagnose
 from linbai.tables.noise import Noise
+from linbai.tables.noise_text import FAMILY_HINT, noise_assumed, noise_summary
 from linbai.tables.pilot import Pilot
 from theory.instance import Instance
 from theory.problem import Problem
 from theory.questions.base import Question
+from theory.questions.options import check_rate_units
 
 
 class Reading(NamedTuple):
@@ -28,6 +31,8 @@ class Reading(NamedTuple):
     plain_shares: bool = False  # the outcomes lie from 0 to 1, and are not percentages
     other_features: tuple[Floats, Floats] | None = None  # that a checkpoint may know the study by
     command: tuple[str, ...] = ()  # the words of a command line that read it again, if any can
+    noise_by: tuple[str, ...] = ()
+    numerator: str | None = None  # the name of the events, for rates
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,16 +47,17 @@ class Study(Readable):
     instance : Instance or None
         The fitted means taken as the truth. It always maximises, so goal "min" negates them.
     fit : statsmodels results or None
-        In the user's sign.
+        In the user's sign. With a family, it is the GLM's.
     formula, goal, outcome : str
     terms : dict
         From each nested model's column count to the term that it adds.
     pilot_counts : ndarray, shape (n_arms,)
         The runs with an outcome that the table has on each arm.
     trials_per_run : int or None
-        For yes/no outcomes, how many make one run: 1, or a proportion's average denominator.
+        For yes/no outcomes, how many make one run: 1, or a proportion's average denominator. With
+        a family it is 1.
     dispersion : float or None
-        For proportions, their variance relative to the binomial.
+        For proportions and counts, their variance relative to the binomial or the Poisson.
     """
 
     settings: pd.DataFrame
@@ -67,6 +73,9 @@ class Study(Readable):
     dispersion: float | None
     _pilot: Pilot | None = field(kw_only=True)
     _pilot_arms: Ints = field(kw_only=True)  # each pilot run's arm, or -1
+    _counts: Counts | None = field(
+        default=None, kw_only=True
+    )  # which _pilot puts on a link's scale
     _averages: Averages | None = field(default=None, kw_only=True)
     _reading: Reading = field(default=Reading(), kw_only=True)
 
@@ -115,7 +124,8 @@ class Study(Readable):
     @cached_property
     def _diagnostics(self) -> Diagnostics | None:
         problem = self.problem
-        noise = Noise(problem.noise_sd, problem.noise_df, self.trials_per_run, self.dispersion)
+        df = None if problem.noise_df is None else float(np.min(problem.noise_df))
+        noise = Noise(problem.noise_unit, df, self.trials_per_run, self.dispersion)
         with numerics():
             return diagnose(self._pilot, noise) if self._pilot else None
 
@@ -141,6 +151,8 @@ class Study(Readable):
         effects of blocks and covariates), plus Gaussian noise of ``noise_sd``.
         """
         problem, counts = self.problem, self.pilot_counts
+        if problem.family:
+            raise ValueError("A replay resamples single runs, so it cannot go with a family.")
         if self._pilot is None or not counts.all() or problem.target_arms is None:
             lacking = problem.arm_labels[counts.argmin()] if not counts.all() else "a target"
             raise ValueError(
@@ -156,21 +168,18 @@ class Study(Readable):
     def _summary(self, *, with_best: bool) -> str:
         problem = self.problem
         targets = f" and {problem.n_targets:,} targets" if problem.has_separate_targets else ""
-        origin = (
-            f"estimated on {problem.noise_df:,.0f} degrees of freedom"
-            if problem.noise_df
-            else "taken as known"
-        )
         lines = [
             f"{'Maximise' if self.goal == 'max' else 'Minimise'} {self.formula}",
             *map(paragraph, self._reading.lines),
-            f"{problem.n_arms:,} settings{targets}, {problem.rank} parameters, noise sd "
-            f"{number(problem.noise_sd)} ({origin})",
+            f"{problem.n_arms:,} settings{targets}, {problem.rank} parameters, "
+            f"{noise_summary(problem, self._reading.noise_by, self.dispersion)}",
         ]
         if with_best and self.instance is not None:
             mean = self.sign * self.instance.target_means[self.instance.best]
             best = problem.labels[self.instance.best] + ", in a tie" * (not self.instance.min_gap)
             lines.append(f"Fitted best: {best} ({number(mean)})")
+        if self.trials_per_run and not problem.family:
+            lines.append(paragraph(FAMILY_HINT))
         if self._diagnostics and self.untested:
             lines.append(paragraph(self._diagnostics.untested_text()))
         return "\n".join(lines)
@@ -194,22 +203,8 @@ def averages_of(study: Study) -> Averages:
 def model_and_noise(problem: Problem, study: Study | None) -> str:
     """What every guarantee assumes, as a phrase."""
     model = f"the model {study.formula}" if study else "the linear model"
-    noise = f"independent Gaussian noise with sd {number(problem.noise_sd)}"
-    if problem.noise_df:
-        noise += f" (an estimate on {problem.noise_df:,.0f} degrees of freedom, "
-        noise += "whose error is allowed for)"
-    if study and study.trials_per_run:
-        unit = (
-            "one yes/no outcome"
-            if study.trials_per_run == 1
-            else f"a proportion out of {study.trials_per_run:,}"
-        )
-        extra = f" and dispersion {study.dispersion:.3g}" if study.dispersion else ""
-        noise = (
-            f"a normal approximation to runs that are each {unit}, "
-            f"at the worst-case rate of 50%{extra} (sd {number(problem.noise_sd)})"
-        )
-    return f"{model} and {noise}"
+    trials, dispersion = (study.trials_per_run, study.dispersion) if study else (None, None)
+    return f"{model} and {noise_assumed(problem, trials, dispersion)}"
 
 
 def reading_of(study: Study) -> Reading:
@@ -225,6 +220,11 @@ def read_by(study: Study, *command: str) -> Study:
 def passes_its_tests_of_fit(study: Study) -> bool:
     """False if the pilot shows a term that the model leaves out."""
     return study._diagnostics is None or study._diagnostics.fits
+
+
+def counts_of(study: Study | None) -> Counts | None:
+    """The pilot's events and runs, if it has a family."""
+    return study._counts if study else None
 
 
 def pilot_of(study: Study) -> Pilot:
@@ -260,7 +260,22 @@ def posed(question: Question, subject: Problem | Instance | Study) -> Question:
     problem = unpack(subject)[0]
     question = question.posed(problem, sign_of(subject))
     question.check(problem)
+    check_rate_units(problem, question)
     return question
+
+
+def trial_name(study: Study | None) -> str:
+    """The plural for what its outcomes are out of."""
+    name = (study._reading.denominator if study else None) or ""
+    return name if name.isalpha() and name.endswith("s") else "trials"
+
+
+def run_name(subject: Problem | Instance | Study) -> str:
+    """The plural for what a budget counts."""
+    problem, _, study = unpack(subject)
+    if problem.family == "poisson" and trial_name(study) == "trials":
+        return "units of exposure"
+    return trial_name(study) if problem.family else "runs"
 
 
 def arm_table(subject: Problem | Instance | Study, **columns: np.ndarray) -> pd.DataFrame:

@@ -51,7 +51,7 @@ def tail_bound(instance: Instance, lab: Lab) -> Parts:
         for _ in range(300 * lab.effort)
     ]
     yield Inequality(
-        lab.chance(np.array(estimates) - instance.gaps[rival] >= width * instance.noise_sd), delta
+        lab.chance(np.array(estimates) - instance.gaps[rival] >= width * instance.noise_unit), delta
     )
 
 
@@ -107,7 +107,7 @@ def lemma3(instance: Instance, lab: Lab) -> Parts:
         )
         for sign in (1, -1)
     )
-    per_pull = 2 * (truth.means / truth.noise_sd) ** 2
+    per_pull = 2 * (truth.means / truth.noise_unit) ** 2
 
     def measure(trial: Trial, number: int) -> tuple[bool, bool]:
         batches: list[Any] = []
@@ -246,7 +246,7 @@ def _resolution(instance: Instance, multiple: int) -> float:
 
 
 def _rounds(instance: Instance, eps: float) -> int:
-    return max(1, ceil_log(2 * instance.noise_sd / (eps or instance.min_gap)))
+    return max(1, ceil_log(2 * instance.noise_unit / (eps or instance.min_gap)))
 
 
 def _true_dim(instance: Instance) -> int:
@@ -261,7 +261,7 @@ def _in_true_model(instance: Instance) -> Instance:
         instance.means,
         targets=instance.targets[:, :d],
         target_means=instance.target_means,
-        noise_sd=instance.noise_sd,
+        noise_sd=instance.noise_unit,
     )
 
 

@@ -83,7 +83,8 @@ def test_a_subclass_written_for_attributes_is_read_through_them():
 @pytest.mark.parametrize(
     ("algorithm", "warns"),
     [
-        (alg.TrackConfidence(0.05), True),
+        (alg.TrackConfidence(0.05), False),
+        (alg.TrackConfidence(0.05, learn_noise=False), True),
         (alg.RAGE(0.05), True),
         (Declared(), True),
         (alg.TrackBudget(20), False),

@@ -56,10 +56,10 @@ def test_validation_rescues_a_wrong_model():
 
 def test_model_averaging_matches_the_marginal_likelihood():
     rng = np.random.default_rng(0)
-    features = standard_features(lb.Problem(rng.normal(size=(6, 3))))
+    features = standard_features(problem := lb.Problem(rng.normal(size=(6, 3))))
     rewards = features.arms @ [1, 0.5, 0] + rng.normal(size=6)
     found = priors.model_average(
-        features, Pool(6, [lb.Observation(np.arange(6), np.ones(6, int), rewards)]), 1.0
+        problem, Pool(6, [lb.Observation(np.arange(6), np.ones(6, int), rewards)])
     )
     evidence = [
         [

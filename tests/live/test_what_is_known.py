@@ -154,7 +154,8 @@ def test_the_command_analyses_a_journal(cli, pilot, tmp_path):
     result = json.loads(
         cli("analyze", "trial.jsonl", "--top", 3, "--report", "a.html", "--json").out
     )
-    assert result["command"] == "linbai next trial.jsonl --budget 12"
+    assert result["command"] is None  # more runs would be chosen for the best, not the top 3
+    assert experiment.analyze().command.endswith("trial.jsonl --budget 12")
     assert result["contenders"] == experiment.analyze(question=Top(3)).contenders.tolist()
     assert "Residuals" in (tmp_path / "a.html").read_text("utf-8")
     assert "does not apply to a journal" in cli("analyze", "trial.jsonl", "--maximize").err
@@ -188,15 +189,14 @@ def test_coverage_at_every_look_of_a_greedy_design(question):
     for _ in range(trials):
         problem = lb.Problem(np.eye(3), noise_sd=np.sqrt(rng.chisquare(2) / 2), noise_df=2)
         batches, counts, right, plain = [], np.ones(3, dtype=int), True, True
-        scatter = np.zeros(2)
         for look in range(7):
-            batches.append(lb.Observation(np.arange(3), counts, rng.normal(0, counts**0.5)))
-            df = counts.sum() - 3
-            scatter += [rng.gamma(df / 2, 2) / problem.noise_sd**2, df]
-            intervals = AnytimeIntervals(problem, batches, 0.3, tuple(scatter))
-            right &= is_right(
-                verdicts(problem, question, intervals.fit, intervals, 1).table, question, truth
-            )
+            sums = rng.normal(0, counts**0.5)
+            squares = sums**2 / counts + rng.gamma((counts - 1) / 2, 2)
+            batches.append(lb.Observation(np.arange(3), counts, sums, squares))
+            intervals = AnytimeIntervals(problem, batches, 0.3)
+            distances = question.distances(problem.targets, intervals)
+            table = verdicts(problem, question, intervals.fit, distances, 1).table
+            right &= is_right(table, question, truth)
             means, errors, _ = lb.fit(lb.Problem(np.eye(3)), batches).estimate(np.eye(3))
             plain &= (np.abs(means) <= stats.norm.isf(0.3 / 6) * errors).all()
             counts = 4**look * (1 + 3 * (np.arange(3) == means.argmax()))

@@ -122,7 +122,7 @@ def test_plots_draw_the_summary_and_keep_labels_as_text():
         ({"a": alg.RAGE}, {}, "object with a run method"),
         ([alg.RAGE(0.1)], {}, "must map labels"),
         ({"a": Script((7,))}, {}, "recommended target"),
-        (PAIR, {"rewards": "poisson"}, "rewards must be"),
+        (PAIR, {"rewards": "cauchy"}, "rewards must be"),
         (PAIR, {"rewards": lambda arm, count, rng: [np.nan] * count}, "must be finite"),
         (PAIR, {"rng": -1}, "rng must be"),
     ],

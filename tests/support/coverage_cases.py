@@ -8,9 +8,8 @@ import pandas as pd
 
 import linbai as lb
 from linbai.analysis.verdicts import verdicts
-from linbai.inference.fixed_design import FixedIntervals
 from linbai.questions import BeatsControl, Best, Threshold, Top
-from linbai.tables.evidence import reward_fit
+from linbai.tables.evidence import estimates_of, intervals_of
 
 QUESTIONS = {
     "best": Best(),
@@ -76,8 +75,9 @@ def misses(name, question, trials, delta=0.05, seed=0):
         y = means + rng.normal(size=len(runs))
         sd = np.sqrt(np.sum((y - columns @ np.linalg.lstsq(columns, y)[0]) ** 2) / problem.noise_df)
         known = lb.Problem(problem.arms, noise_sd=sd, noise_df=problem.noise_df)
-        fit = reward_fit(replace(study, problem=known, _pilot=replace(pilot, outcomes=y)))
-        intervals = FixedIntervals(known, fit, delta, 0)
-        found = verdicts(known, question.posed(known, study.sign), fit, intervals, study.sign)
+        drawn = replace(study, problem=known, _pilot=replace(pilot, outcomes=y))
+        posed = question.posed(known, study.sign)
+        distances = posed.distances(*intervals_of(drawn, posed, delta, 0))
+        found = verdicts(known, posed, estimates_of(drawn).fit, distances, study.sign)
         wrong += not is_right(found.table, question, truth, study.sign)
     return wrong

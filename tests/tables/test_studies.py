@@ -135,7 +135,6 @@ def test_crowders_seeds(data):
     [
         (FORMULA, {"goal": None}, 18, "goal must be 'max' or 'min'"),
         ("y ~ varietty", {}, 18, "no column 'varietty'. Its columns are: rep, variety, dose, y"),
-        ("~ variety", {}, 18, "give noise_sd"),
         (FORMULA, {}, 2, "too small to fit"),
         ("y ~ variety +", {}, 18, "cannot be evaluated"),
         ("y ~ foo(dose)", {}, 18, "cannot be evaluated.*foo"),

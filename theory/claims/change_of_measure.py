@@ -33,7 +33,7 @@ def change_of_measure(instance: Instance, swaps: Iterable[Swap] | None = None) -
     differences, gaps = map(np.array, zip(*swaps, strict=True))
     # A shift s of θ, in units of the noise, makes swap j exactly when s·normals[j] ≥ 1.
     normals = differences / scale @ np.linalg.lstsq(instance.arms / scale, arms, rcond=1e-12)[0]
-    normals *= instance.noise_sd / gaps[:, None]
+    normals *= instance.noise_unit / gaps[:, None]
     unit = np.linalg.norm(normals, axis=1).max()
     normals /= unit
 

@@ -118,9 +118,9 @@ def prop5_any_targets(instance: Instance) -> Parts:
 
 def prop6(instance: Instance) -> Parts:
     for d in _inexact_dims(instance):
-        level = Interval.of(misspecification(instance, d)) / instance.noise_sd
+        level = Interval.of(misspecification(instance, d)) / instance.noise_unit
         for k in _last_rounds(
-            instance, math.ceil(math.log2(2 * instance.noise_sd / _gamma(instance, d)))
+            instance, math.ceil(math.log2(2 * instance.noise_unit / _gamma(instance, d)))
         ):
             iota = _xy(instance, d, k)
             inflation = Interval(2 + math.sqrt(2 * iota.lower_bound), 2 + math.sqrt(2 * iota.value))
@@ -135,10 +135,10 @@ def lemma4(instance: Instance) -> Parts:
 def lemma4_any_gaps(instance: Instance) -> Parts:
     eps = min(
         float(np.median(instance.gaps[instance.gaps > 0])) if instance.gaps.any() else 1,
-        instance.noise_sd,
+        instance.noise_unit,
     )
     yield from _rounds_against_rho(
-        instance, eps, math.floor(math.log2(4 * instance.noise_sd / eps))
+        instance, eps, math.floor(math.log2(4 * instance.noise_unit / eps))
     )
 
 
@@ -146,7 +146,7 @@ def lemma5(instance: Instance) -> Parts:
     _require_small_gaps(instance)
     require(instance.min_gap > 0, "a unique best target")
     yield from _rounds_against_rho(
-        instance, 0.0, math.ceil(math.log2(4 * instance.noise_sd / instance.min_gap))
+        instance, 0.0, math.ceil(math.log2(4 * instance.noise_unit / instance.min_gap))
     )
 
 
@@ -155,7 +155,7 @@ def lemma6(instance: Instance) -> Parts:
     rho, others = _rho(instance, instance.dim), np.delete(instance.targets, instance.best, axis=0)
     longest = (instance.arms**2).sum(axis=1).max()
     nearest = ((others - instance.targets[instance.best]) ** 2).sum(axis=1).min()
-    yield Inequality(nearest / longest * (instance.noise_sd / instance.min_gap) ** 2, rho)
+    yield Inequality(nearest / longest * (instance.noise_unit / instance.min_gap) ** 2, rho)
 
 
 def lemma7(case: Numbers) -> Parts:
@@ -271,7 +271,7 @@ def h1_le_log_h2(instance: Instance) -> Parts:
 def h1_lin_as_printed(instance: Instance) -> Parts:
     gaps = np.maximum(np.sort(instance.gaps), instance.min_gap)[: _leading_count(instance)]
     yield Inequality(
-        hardness(instance).h2_lin, np.sum((gaps / instance.noise_sd) ** 2), "H2,lin ≤ ΣΔ²"
+        hardness(instance).h2_lin, np.sum((gaps / instance.noise_unit) ** 2), "H2,lin ≤ ΣΔ²"
     )
 
 
@@ -338,5 +338,5 @@ def _require_targets_among_arms(instance: Instance) -> None:
 
 def _require_small_gaps(instance: Instance) -> None:
     require(
-        instance.gaps.max() <= 2 * instance.noise_sd, "every gap to be at most twice the noise sd"
+        instance.gaps.max() <= 2 * instance.noise_unit, "every gap to be at most twice the noise sd"
     )

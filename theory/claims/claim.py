@@ -8,9 +8,10 @@ from hypothesis.strategies import SearchStrategy
 
 from designs import CertificationError
 from designs.interval import Interval
-from theory.bounds import NotApplicableError
+from theory.bounds import NotApplicableError, require_papers_noise
 from theory.claims.evidence import Evidence, Inequality, Verdict, all_of
 from theory.complexities import TieError
+from theory.instance import Instance
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +42,8 @@ class Claim:
     def check(self, example: Any, seed: int = 0) -> Evidence:
         """The verdict on one instance, or on one dict of numbers."""
         try:
+            if isinstance(example, Instance):
+                require_papers_noise(example)
             return self._evidence(example, seed)
         except (NotApplicableError, TieError) as reason:
             return Evidence(Verdict.NOT_APPLICABLE, None, str(reason))

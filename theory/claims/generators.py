@@ -86,10 +86,10 @@ class Space:
         return (
             instance.dim >= self.min_dim
             and len(instance.arms) >= self.min_arms
-            and instance.min_gap > 1e-7 * instance.noise_sd
+            and instance.min_gap > 1e-7 * instance.noise_unit
             and (self.targets == "any" or instance.problem.target_arms is not None)
             and self.misspecified in (None, instance.intrinsic_dim is None)
-            and (not self.small_gaps or instance.gaps.max() <= 2 * instance.noise_sd)
+            and (not self.small_gaps or instance.gaps.max() <= 2 * instance.noise_unit)
         )
 
 
@@ -97,7 +97,7 @@ def _restricted(instance: Instance, columns: Ints, arms: Ints, targets: Ints) ->
     features = instance.arms[arms][:, columns]
     options: dict[str, Any] = {
         "targets": instance.targets[targets][:, columns],
-        "noise_sd": instance.noise_sd,
+        "noise_sd": instance.noise_unit,
     }
     if instance.theta is not None:
         return Instance(features, instance.theta[columns], **options)

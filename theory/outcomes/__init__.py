@@ -3,5 +3,6 @@
 from theory.outcomes.base import OutcomeModel as OutcomeModel
 from theory.outcomes.bernoulli import Bernoulli
 from theory.outcomes.gaussian import Gaussian
+from theory.outcomes.rates import Binomial, Poisson
 
-__all__ = ["Bernoulli", "Gaussian"]
+__all__ = ["Bernoulli", "Binomial", "Gaussian", "Poisson"]

@@ -17,9 +17,13 @@ class OutcomeModel(ABC):
     possible_means: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
 
     @classmethod
-    def for_noise(cls, noise_sd: float) -> Self:
+    def for_noise(cls, noise_sd: float | Floats) -> Self:
         """The model for a problem with this noise, which most models fix by their mean instead."""
         return cls()
+
+    def at(self, arms: Ints) -> Self:
+        """The model for a list of these arms, where it differs from arm to arm."""
+        return self
 
     @abstractmethod
     def sd(self, means: Floats) -> Floats:

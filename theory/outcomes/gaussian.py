@@ -11,13 +11,16 @@ from theory.outcomes.base import OutcomeModel
 
 @dataclass(frozen=True)
 class Gaussian(OutcomeModel):
-    """The mean, plus normal noise that has the same sd on every arm."""
+    """The mean, plus normal noise with one sd for all the arms, or one for each."""
 
-    noise_sd: float
+    noise_sd: float | Floats
 
     @classmethod
-    def for_noise(cls, noise_sd: float) -> Self:
+    def for_noise(cls, noise_sd: float | Floats) -> Self:
         return cls(noise_sd)
+
+    def at(self, arms: Ints) -> Self:
+        return type(self)(self.noise_sd[arms]) if isinstance(self.noise_sd, np.ndarray) else self
 
     def sd(self, means: Floats) -> Floats:
         return np.full(np.shape(means), self.noise_sd)
@@ -30,7 +33,7 @@ class Gaussian(OutcomeModel):
     ) -> Floats:
         """The scatter within an arm is σ²·χ² on one less than its runs, whatever their sum."""
         variance = self.noise_sd * self.noise_sd
-        if len(counts) > 1:
+        if len(counts) > 1 or isinstance(variance, np.ndarray):
             return sums * sums / counts + 2 * variance * rng.standard_gamma((counts - 1) / 2)
         # Sequential methods pull one arm at a time, and plain numbers are several times quicker.
         count, total = counts.item(), sums.item()

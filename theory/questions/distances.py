@@ -50,6 +50,13 @@ class Shortlist(NamedTuple):
         """The whole answer, given the positions chosen in ``among``."""
         return (*self.include, *(self.among[at] for at in chosen))
 
+    def within(self, targets: Ints) -> "Shortlist | None":
+        """By positions in these targets. None if it is empty, or if one of its own is not there."""
+        place = {int(target): at for at, target in enumerate(targets)}
+        if not self.among or not {*self.among, *self.include} <= place.keys():
+            return None
+        return Shortlist(*(tuple(place[target] for target in part) for part in self))
+
 
 def positions(mask: NDArray[np.bool_]) -> tuple[int, ...]:
     """The indices at which ``mask`` is true."""

@@ -1,5 +1,6 @@
 """A question from the options that name one, and those options from a question."""
 
+from theory.problem import Problem
 from theory.questions import BeatsControl, Threshold, Top
 from theory.questions.base import Question
 
@@ -28,3 +29,14 @@ def as_options(question: Question, labels: tuple[str, ...]) -> dict[str, str]:
             is_index = kind is BeatsControl and isinstance(value, int)
             return {flag: labels[value] if is_index else str(value)}
     return {}
+
+
+def check_rate_units(problem: Problem, question: Question) -> None:
+    """Refuse an eps or a level that was surely meant as a percentage."""
+    if problem.family == "binomial":
+        for name in question.reward_fields:
+            if not 0 <= (value := getattr(question, name)) < 1:
+                raise ValueError(
+                    f"With family='binomial', {name} is a rate from 0 to 1, so it cannot be "
+                    f"{value:g}. Write 3% as 0.03."
+                )

@@ -1,0 +1,82 @@
+"""Share runs among blocks of one size, so that the blocks' own effects cost little."""
+
+import numpy as np
+
+from designs.checks import Floats, Ints
+from designs.whitening import whiten
+
+_BASE_RUNS = 600  # a larger design repeats a base of about this size
+_BASE_RUNS_PER_ARM = 10
+_PARTNERS = 300  # runs tried in exchange for each one
+_WORK_LIMIT = 2e9  # operations; a count and not a clock, so that results repeat
+_MOST_STEPS = 5000
+_RIDGE = 1e-3  # keeps the criterion finite while some comparison is lost to the blocks
+_NEGLIGIBLE_LOSS = 1e-3
+
+
+def _dealt(counts: Ints, block_size: int) -> Ints:
+    """Each arm spread as evenly as can be."""
+    order = np.random.default_rng(0).permutation(len(counts))
+    return np.repeat(order, counts[order]).reshape(block_size, -1).T.copy()
+
+
+def arrange_in_blocks(arms: Floats, counts: Ints, block_size: int) -> Ints:
+    """The runs' arms over (block, place). The block size must divide their number.
+
+    Runs are exchanged while that raises the determinant of the information within blocks.
+    This is a search without a certificate. Whatever rests on its result must evaluate it.
+
+    Examples
+    --------
+    >>> blocks = arrange_in_blocks(np.eye(4), np.array([3, 3, 3, 3]), 2)
+    >>> sorted(map(sorted, blocks.tolist()))
+    [[0, 1], [0, 2], [0, 3], [1, 2], [1, 3], [2, 3]]
+    """
+    base_size = max(_BASE_RUNS, _BASE_RUNS_PER_ARM * max(int(np.count_nonzero(counts)), block_size))
+    if (copies := int(counts.sum()) // base_size) < 2:
+        return _exchanged(arms, _dealt(counts, block_size))
+    base = counts // copies
+    for _ in range(int(base.sum()) % block_size):
+        base[base.argmax()] -= 1
+    parts = [np.tile(_exchanged(arms, _dealt(base, block_size)), (copies, 1))]
+    if (rest := counts - copies * base).any():
+        parts.append(arrange_in_blocks(arms, rest, block_size))
+    return np.vstack(parts)
+
+
+def _exchanged(arms: Floats, blocks: Ints) -> Ints:
+    (n_blocks, size), runs = blocks.shape, blocks.ravel()
+    centred = arms[runs] - arms[runs[0]]
+    centred -= centred.mean(axis=0)
+    if n_blocks < 2 or not centred.any():
+        return blocks
+    # With these coordinates the information is I without blocks, and I − SᵀS/size with them.
+    points = np.linalg.qr(whiten(centred).apply(centred))[0]
+    rank, owner = points.shape[1], np.repeat(np.arange(n_blocks), size)
+    sums, rng = points.reshape(n_blocks, size, rank).sum(axis=1), np.random.default_rng(0)
+
+    def inverse_information() -> Floats:
+        return np.linalg.inv((1 + _RIDGE) * np.eye(rank) - sums.T @ sums / size)
+
+    steps = int(min(_MOST_STEPS, _WORK_LIMIT / (2 * min(_PARTNERS, len(runs)) * rank**2)))
+    inverse, order, idle = inverse_information(), rng.permutation(len(runs)), 0
+    for step in range(steps):
+        if idle == len(runs) or np.vdot(sums, sums) / size < _NEGLIGIBLE_LOSS:
+            break
+        run = order[step % len(runs)]
+        others = order if len(runs) <= _PARTNERS else rng.integers(len(runs), size=_PARTNERS)
+        others = others[owner[others] != owner[run]]
+        change = points[others] - points[run]
+        apart = sums[owner[run]] - sums[owner[others]] + change
+        solved = change @ inverse
+        ratio = (1 - np.einsum("ij,ij->i", solved, apart) / size) ** 2 - np.einsum(
+            "ij,ij->i", solved, change
+        ) * np.einsum("ij,ij->i", apart @ inverse, apart) / size**2
+        idle += 1
+        if ratio.max(initial=0) > 1 + 1e-9:
+            best = int(np.argmax(ratio >= ratio.max() - 1e-12))  # rounding must not settle a tie
+            pair = [run, others[best]]
+            sums[owner[pair]] += np.outer([1, -1], change[best])
+            points[pair], runs[pair] = points[pair[::-1]], runs[pair[::-1]]
+            inverse, idle = inverse_information(), 0
+    return runs.reshape(n_blocks, size)

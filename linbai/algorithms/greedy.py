@@ -1,0 +1,50 @@
+"""Place runs where they most lower the variances of some directions, counting the data in hand."""
+
+import numpy as np
+
+from designs import Floats, largest
+from linbai.protocol import Batch, ties
+
+_SOFT_MAXIMUM = 3
+_CANDIDATE_ARMS = 500
+
+
+def place_runs(
+    arms: Floats, covariance: Floats, directions: Floats, pulls: int, rng: np.random.Generator
+) -> Batch:
+    """Greedily lower Σ_j Var(y_j)³, updating the covariance after each group of runs."""
+    solved = arms @ covariance
+    cross, own = solved @ directions.T, np.einsum("ij,ij->i", solved, arms)
+    variances = np.einsum("ij,ij->i", directions @ covariance, directions)
+    groups = np.diff(
+        np.linspace(0, pulls, min(pulls, max(24, 2 * arms.shape[1])) + 1).round()
+    ).astype(np.int64)
+
+    def gains(group: int) -> Floats:
+        urgency = np.abs(variances / max(variances.max(), 1e-300)) ** (_SOFT_MAXIMUM - 1)
+        return (cross * cross) @ urgency / (1 / group + np.abs(own))
+
+    # A random order settles ties. Among many arms, the most useful are kept with a random sample.
+    candidates = rng.permutation(len(arms))
+    if len(arms) > _CANDIDATE_ARMS:
+        candidates = np.r_[
+            largest(gains(groups[0]), _CANDIDATE_ARMS // 2), candidates[: _CANDIDATE_ARMS // 2]
+        ]
+    arms, solved, cross, own = (
+        arms[candidates],
+        solved[candidates],
+        cross[candidates],
+        own[candidates],
+    )
+    chosen = []
+    for group in groups:
+        gain = gains(group)
+        arm = ties.first_highest(gain, ties.TIE_AFTER_UPDATES)
+        overlap = solved @ arms[arm]
+        step = 1 / (1 / group + abs(own[arm]))
+        variances -= step * cross[arm] ** 2
+        own -= step * overlap**2
+        cross -= (step * overlap)[:, None] * cross[arm]
+        solved -= (step * overlap)[:, None] * solved[arm]
+        chosen.append(candidates[arm])
+    return Batch(chosen, groups)

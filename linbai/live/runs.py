@@ -1,0 +1,73 @@
+"""A batch as the runs that people make."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from linbai.live.header import settings_of
+from linbai.live.state import State
+from linbai.support.storage import Record
+
+_ORDER_STREAM = 2  # after the algorithm's two
+
+
+def issue_record(state: State, batch: Record) -> Record:
+    """Its runs in random order: the blocks, if it has any, and the runs within each.
+
+    With a family, each of its entries is one row.
+    """
+    rng = np.random.default_rng([state.header["seed"], len(state.issued), _ORDER_STREAM])
+    entries = np.arange(len(batch["indices"]))
+    entries = rng.permutation(
+        entries if state.problem.family else np.repeat(entries, batch["counts"])
+    )
+    columns = {"arms": batch["indices"]}
+    if "blocks" in batch:
+        places = rng.permutation(max(batch["blocks"]) + 1)[batch["blocks"]]
+        entries = entries[np.argsort(places[entries], kind="stable")]
+        columns["blocks"] = batch["blocks"]
+    if state.problem.family:
+        columns["trials"] = batch["counts"]
+    return {"type": "issue"} | {
+        name: np.array(values)[entries].tolist() for name, values in columns.items()
+    }
+
+
+def runs_table(state: State, runs: Iterable[int]) -> pd.DataFrame:
+    """By run id: any ``block``, the ``arm`` and its settings, and with a family the ``trials``."""
+    index = pd.Index(list(runs), dtype=int, name="run")
+    arms = [state.run_arms[run - 1] for run in index]
+    frame = settings_of(state, arms).set_index(index)
+    frame.insert(0, "arm", np.array(arms, dtype=int))
+    if max(state.run_blocks, default=-1) >= 0:
+        taken = {name.casefold() for name in [*frame, state.header["outcome"]]}
+        frame.insert(0, "block" + " of runs" * ("block" in taken), _block_numbers(state)[index - 1])
+    if state.problem.family:
+        trials = np.array([state.trials_of(run) for run in index], dtype=float)
+        frame["trials"] = trials if (trials % 1).any() else trials.astype(np.int64)
+    return frame
+
+
+def observations_table(state: State) -> pd.DataFrame:
+    """See `Experiment.observations`."""
+
+    def condition(run: int) -> str:
+        if run in state.withdrawn or run not in state.results:
+            return "withdrawn" if run in state.withdrawn else "waiting"
+        return "failed" if state.results[run] is None else "done"
+
+    runs = range(1, len(state.run_arms) + 1)
+    frame = runs_table(state, runs)
+    frame.insert(0, "batch", np.searchsorted(state.batch_starts, runs))
+    frame[state.header["outcome"]] = np.array([state.results.get(run) for run in runs], dtype=float)
+    frame["state"] = list(map(condition, runs))
+    return frame
+
+
+def _block_numbers(state: State) -> np.ndarray:
+    """From 1 across the whole experiment, in the order issued; 0 for a run in none."""
+    blocks = np.array(state.run_blocks)
+    begins = np.diff(blocks, prepend=-1) != 0
+    begins[state.batch_starts] = True
+    return np.cumsum(begins & (blocks >= 0)) * (blocks >= 0)

@@ -1,0 +1,170 @@
+"""What a journal's records add up to."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+
+from linbai.protocol import Observation
+from linbai.protocol.messages import EarlierRuns
+from linbai.support.storage import Record
+from theory.problem import Problem
+
+
+@dataclass
+class State:
+    """Runs are numbered from 1 in the order issued. A result of None is a failed run.
+
+    With a family, a run is a row of many trials, and its result is their events.
+    """
+
+    header: Record
+    problem: Problem
+    budget: int | None
+    budget_raised: bool = False
+    issued: list[Record] = field(default_factory=list)  # the step behind each batch
+    upcoming: Record | None = None  # the step decided from the results so far, if any
+    run_arms: list[int] = field(default_factory=list)
+    run_blocks: list[int] = field(default_factory=list)  # numbered within the batch; −1 for none
+    run_trials: list[int] = field(default_factory=list)  # as issued
+    batch_starts: list[int] = field(default_factory=list)  # positions in run_arms
+    results: dict[int, float | None] = field(default_factory=dict)
+    trials: dict[int, float] = field(default_factory=dict)  # as recorded
+    issued_arms: dict[int, int] = field(default_factory=dict)  # of runs that were made elsewhere
+    withdrawn: set[int] = field(default_factory=set)
+    excluded: list[int] = field(default_factory=list)
+    batches_before_exclusion: int = 0
+
+    @property
+    def sign(self) -> int:
+        """An outcome times this is a reward."""
+        return 1 if self.header["goal"] == "max" else -1
+
+    @property
+    def latest_runs(self) -> range:
+        """The run ids of the last batch issued."""
+        return range(self.batch_starts[-1] + 1 if self.issued else 1, len(self.run_arms) + 1)
+
+    @property
+    def open_runs(self) -> list[int]:
+        """The runs that still lack a result."""
+        return [run for run in self.latest_runs if run not in self.results]
+
+    @property
+    def is_done(self) -> bool:
+        """Whether the algorithm has decided to stop."""
+        return self.upcoming is not None and self.upcoming["batch"] is None
+
+    def spent(self, batches: int | None = None) -> int:
+        """The budget used by the first so many batches, or all. What was never made is not."""
+        end = ([*self.batch_starts, None])[len(self.issued) if batches is None else batches]
+        return sum(
+            min(issued, math.ceil(self.trials.get(run, issued)))
+            for run, issued in enumerate(self.run_trials[:end], 1)
+            if run not in self.withdrawn
+        )
+
+    def trials_of(self, run: int) -> float:
+        """Those recorded for a run, or else those issued."""
+        return self.trials.get(run, self.run_trials[run - 1])
+
+    def observations(self, *, as_issued: bool = False) -> list[Observation]:
+        """Each batch's results so far. With ``as_issued``, a run made elsewhere counts as failed,
+        so that each has just the entries of its batch.
+        """
+        ends = pairwise([*self.batch_starts, len(self.run_arms)])
+        return [self._observation(start, stop, as_issued) for start, stop in ends]
+
+    def history(self, *, for_analysis: bool = False) -> list[Observation]:
+        """`observations`, after a pilot that is reused. One that only screened the targets has no
+        part in the choice among them, but an analysis may use it.
+        """
+        pilot = self.header.get("pilot")
+        if pilot is None or not (pilot["reused"] or for_analysis):
+            return self.observations()
+        rewards = self.sign * np.array(pilot["outcomes"])
+        if "trials" not in pilot:
+            first = EarlierRuns(np.array(pilot["rows"]), rewards, pilot["runs"]).observation()
+        else:
+            no_rows = EarlierRuns(self.problem.arms[:0], rewards[:0], pilot["runs"])
+            arms = np.arange(self.problem.n_arms)
+            first = Observation(arms, np.array(pilot["trials"]), rewards, _earlier=no_rows)
+        return [first, *self.observations()]
+
+    def apply(self, record: Record) -> None:
+        """Take in one record after the header."""
+        match record["type"]:
+            case "step":
+                self.upcoming = record
+            case "issue":
+                if self.upcoming is None:
+                    raise ValueError("a batch is issued before it is decided")
+                self.issued.append(self.upcoming)
+                self.batch_starts.append(len(self.run_arms))
+                self.run_arms += record["arms"]
+                self.run_blocks += record.get("blocks", [-1] * len(record["arms"]))
+                self.run_trials += record.get("trials", [1] * len(record["arms"]))
+                self.upcoming = None
+            case "results" | "moved":
+                runs = record["runs"]
+                self.results.update(zip(runs, record["values"], strict=True))
+                self.trials.update(zip(runs, record.get("trials", ()), strict=False))
+                self.withdrawn -= set(runs)
+                for run, arm in zip(runs, record.get("arms", ()), strict=False):
+                    if self.issued_arms.setdefault(run, self.run_arms[run - 1]) == arm:
+                        del self.issued_arms[run]
+                    self.run_arms[run - 1] = arm
+                self.upcoming = None
+            case "exclude":
+                self.excluded = sorted({*self.excluded, *record["arms"]})
+                self.withdrawn.update(record["runs"])
+                self.results.update(dict.fromkeys(record["runs"]))
+                self.batches_before_exclusion = len(self.issued)
+                self.upcoming = self.upcoming if record["stands"] else None
+            case "budget":
+                self.budget, self.budget_raised, self.upcoming = record["budget"], True, None
+            case unknown:
+                raise ValueError(f"{unknown!r} is not a type of record")
+
+    def _observation(self, start: int, stop: int, as_issued: bool) -> Observation:
+        """Sums go in run order, however the results arrived."""
+        runs, arms = range(start + 1, stop + 1), np.array(self.run_arms[start:stop])
+        values = np.array([self.results.get(run) for run in runs], dtype=float)
+        moved = [run for run in self.issued_arms if run in runs]
+        for run in moved if as_issued else ():
+            arms[run - start - 1], values[run - start - 1] = self.issued_arms[run], np.nan
+        blocks = np.array(self.run_blocks[start:stop])
+        cells, position = np.unique((blocks + 1) * self.problem.n_arms + arms, return_inverse=True)
+
+        seen, rewards = ~np.isnan(values), self.sign * np.nan_to_num(values)
+        counts = np.bincount(position[seen], minlength=len(cells))
+        sums, squares = (np.bincount(position, rewards**power).astype(float) for power in (1, 2))
+        apart = (rewards - (sums / np.maximum(counts, 1))[position]) * seen
+        missing = ~seen & ~np.isin(runs, list(self.withdrawn))
+        lost = np.bincount(
+            position[missing & np.isin(runs, self._failed(runs))], minlength=len(cells)
+        )
+        failed = int(np.array(self.run_trials[start:stop])[missing].sum())
+        if self.problem.family:
+            sizes = np.bincount(position, seen * [self.trials_of(run) for run in runs])
+            counts = sizes if (sizes % 1).any() else sizes.astype(np.int64)
+        return Observation(
+            cells % self.problem.n_arms,
+            counts,
+            sums,
+            None if self.problem.family else squares,
+            failed,
+            blocks=cells // self.problem.n_arms - 1 if blocks[0] >= 0 else None,
+            _scatter=None if self.problem.family else np.bincount(position, apart**2) * 1.0,
+            _lost=lost if moved or not seen.all() else None,
+        )
+
+    def _failed(self, runs: range) -> list[int]:
+        return [run for run in runs if self.results.get(run, 0) is None]
+
+
+def initial_state(header: Record) -> State:
+    """The state of a journal that has only its header."""
+    budget = header.get("budget", header["algorithm"]["settings"].get("budget"))
+    return State(header, Problem(**header["problem"]), budget if isinstance(budget, int) else None)

@@ -1,0 +1,144 @@
+"""Guarantees for runs that come in blocks, or in equal parts with a look after each."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from designs import (
+    Floats,
+    Ints,
+    NotEstimableError,
+    Variances,
+    arrange_in_blocks,
+    as_count,
+    rank_of,
+)
+from linbai.algorithms.batching import check_free_shifts
+from linbai.inference.rows import weighted_rows
+from linbai.planning.allocation import whole_runs
+from linbai.planning.guarantee import Guarantee, Search
+from linbai.planning.looks import Boundaries
+from linbai.planning.stage import Stage
+from linbai.protocol import Batch, Observation
+from theory.problem import Problem, altered
+from theory.questions.base import Question
+
+MAX_LOOKS = 100
+MAX_BLOCKED_RUNS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """`plan`'s ``looks`` and ``block_size``."""
+
+    looks: int = 1
+    block_size: int | None = None
+
+    def __post_init__(self) -> None:
+        size = self.block_size
+        vars(self).update(
+            looks=as_count("looks", self.looks),
+            block_size=None if size is None else as_count("block_size", size),
+        )
+        if size == 1:
+            raise ValueError(
+                "A block of one run is too small to compare anything, since each block has an "
+                "effect of its own. Give a block_size of 2 or more."
+            )
+
+    def check(self, problem: Problem, question: Question, runs_made: int) -> None:
+        """Refuse what it cannot go with."""
+        if self.looks > 1 and runs_made:
+            raise ValueError(
+                "looks (--looks) cannot go with made (--reuse-pilot), since its boundaries are for "
+                "equal parts. Give one of the two, or use screen (--screen)."
+            )
+        if self.block_size and problem.family:
+            raise ValueError(
+                "block_size (--block-size) is for measurements, not for a family's single trials. "
+                "To set aside a day's effect, use TrackConfidence or TrackBudget with "
+                "batch_effects (--batch-effects)."
+            )
+        if self.block_size:
+            check_free_shifts(problem, question, "block_size (--block-size)")
+
+
+class ArrangedSearch(Search):
+    """It finds the weights as if there were no looks and one block, and then arranges them."""
+
+    def __init__(
+        self, stage: Stage, prior: Floats, made: int, seed: int, arrangement: Arrangement
+    ) -> None:
+        self._arrangement, self._stage, self._is_arranging = arrangement, stage, False
+        if arrangement.block_size:  # a level of its own stands in for the blocks
+            problem = stage.problem
+            arms = np.pad(problem.arms, [(0, 0), (0, 1)], constant_values=1)
+            targets, prior = (np.pad(rows, [(0, 0), (0, 1)]) for rows in (problem.targets, prior))
+            stage = stage._replace(
+                problem=altered(problem, arms=arms, targets=targets, rank=rank_of(arms))
+            )
+        super().__init__(stage, prior, made, seed, in_blocks=bool(arrangement.block_size))
+        self._boundaries: Boundaries | None = None
+
+    def arranged(self, plain: Guarantee, uniform: Guarantee, goal: float | None) -> Guarantee:
+        """For what `best_and_uniform` gave, at the same ``goal`` or else the same budget."""
+        looks, size = self._arrangement.looks, self._arrangement.block_size
+        if not plain.budget:
+            return plain
+        if looks > plain.budget:
+            needs = "the budget has" if goal is None else "a plan with one look needs"
+            raise ValueError(
+                f"There are more looks ({looks:,}) than runs: {needs} {plain.budget:,}. Give fewer."
+            )
+        if looks > MAX_LOOKS:
+            raise ValueError(f"looks={looks:,} is past the size limit of {MAX_LOOKS}.")
+        if size and max(plain.budget, size * looks) > MAX_BLOCKED_RUNS:
+            raise ValueError(
+                f"This plan has over {MAX_BLOCKED_RUNS:,} runs, past the size limit for blocks. "
+                "Choose a larger eps, or smaller blocks."
+            )
+        if looks > 1:
+            self._boundaries = Boundaries(self._stage, looks, self.shortfall.estimates, self._seed)
+        self.step, self._is_arranging = looks * (size or 1), True
+        # Equal replication can be balanced exactly, which may be worth more than better weights.
+        candidates = [plain.weights] + [uniform.weights] * bool(size and plain is not uniform)
+        if goal is not None:
+            found = [self._reaching(weights, goal) for weights in candidates]
+            return min(found, key=lambda one: (one.budget, one.shortfall))
+        found = [self._at(weights, plain.budget // self.step * self.step) for weights in candidates]
+        if (best := min(found, key=lambda one: one.shortfall)).shortfall == math.inf:
+            parts = [f"{looks} looks"] * (looks > 1) + [f"blocks of {size}"] * bool(size)
+            raise NotEstimableError(
+                f"budget={plain.budget} is too small to compare all the targets with "
+                f"{' and '.join(parts)}: the model has {self._stage.problem.rank} parameters, "
+                "which the runs up to each look must estimate."
+            )
+        return best
+
+    def _at(self, weights: Floats, n: int) -> Guarantee:
+        if not self._is_arranging:
+            return super()._at(weights, n)
+        looks, size = self._arrangement.looks, self._arrangement.block_size
+        if not n:
+            return super()._at(weights, n)
+        part, blocks = whole_runs(self.shortfall, weights, n // looks), None
+        if size:
+            blocks = arrange_in_blocks(self._problem.arms, part, size)
+            errors = self._errors_within(blocks, looks)
+        else:
+            errors = self.shortfall.variances.errors(looks * part.astype(float))
+        if errors is None or self._boundaries is None:
+            return Guarantee(looks * part, self.shortfall.of_errors(errors), weights, blocks)
+        (boundary, quantile), widest = self._boundaries(errors[0]), errors[1]
+        return Guarantee(looks * part, quantile * widest, weights, blocks, boundary, widest)
+
+    def _errors_within(self, blocks: Ints, looks: int) -> tuple[Floats, float] | None:
+        """As `Variances.errors`, for the very fit that will be made."""
+        runs = Batch(blocks.ravel(), looks, blocks=np.arange(blocks.size) // blocks.shape[1])
+        seen = Observation(runs.indices, runs.counts, 0.0 * runs.counts, blocks=runs.blocks)
+        rows, weights, _ = weighted_rows(self._problem, seen)
+        made = np.vstack([rows * np.sqrt(weights)[:, None], self._prior])
+        shortfall, arms = self.shortfall, self._problem.arms
+        variances = Variances(arms, shortfall.rows, pairs=shortfall.pairs, made=made)
+        return variances.errors(np.zeros(len(arms)))
