@@ -17,7 +17,6 @@ from linbai.inference.leads import estimates
 from linbai.inference.pool import Pool
 from linbai.inference.rates import local_problem
 from linbai.protocol import Batch, Context, Steps
-from linbai.protocol.messages import EarlierRuns
 from theory.features import standard_features
 from theory.problem import Problem, has_unknown_noise
 from theory.questions.base import Answer, Question
@@ -141,7 +140,7 @@ class Static(FixedBudget):
                 ):
                     return
             context.note(dimension=problem.rank)
-            part = part or self._part(problem, question, context, pool.earlier)
+            part = part or self._part(problem, question, context, pool)
             pool.add((yield part))
 
     def _is_clear(self, problem: Problem, question: Question, pool: Pool, answer: Answer) -> bool:
@@ -156,16 +155,14 @@ class Static(FixedBudget):
             is_known and (leads + offsets / linear.noise_unit >= self.boundary * errors).all()
         )
 
-    def _part(
-        self, problem: Problem, question: Question, context: Context, earlier: EarlierRuns | None
-    ) -> Batch:
+    def _part(self, problem: Problem, question: Question, context: Context, pool: Pool) -> Batch:
         runs = self.budget // self.looks
         if self.blocks is not None:
             check_free_shifts(problem, question, "blocks")
             numbers = np.repeat(np.arange(len(self.blocks)), list(map(len, self.blocks)))
             return Batch(list(chain(*self.blocks)), 1, blocks=numbers)
         if isinstance(self.design, tuple):
-            return self._given(problem, question, earlier, runs)
+            return self._given(problem, question, pool, runs)
         self._require_budget(problem.rank * self.looks, f"the model has {problem.rank} parameters")
         linear = local_problem(problem, Pool(problem.n_arms))
         if self.design == "xy":
@@ -177,13 +174,12 @@ class Static(FixedBudget):
             return context.round(context.g_design(problem.arms, tol=ROUND_TOL), runs)
         return Batch.from_counts(uniform_counts(problem, runs, context.rng))
 
-    def _given(
-        self, problem: Problem, question: Question, earlier: EarlierRuns | None, runs: int
-    ) -> Batch:
+    def _given(self, problem: Problem, question: Question, pool: Pool, runs: int) -> Batch:
         shares = as_vector("design", self.design, problem.n_arms, "arm") / self.looks
         exact = shares.sum() == runs and (shares % 1 == 0).all()
         batch = Batch.from_counts(shares if exact else apportion(shares, runs))
-        rows = np.vstack([problem.arms[batch.indices], *([earlier.rows] if earlier else [])])
+        seen = np.r_[batch.indices, pool.counts.nonzero()[0]]
+        rows = np.vstack([problem.arms[seen], *([pool.earlier.rows] if pool.earlier else [])])
         information = Information.of(rows, np.ones(len(rows)))
         if not (
             self._is_restricted or information.covers(question.estimands(problem.targets)).all()

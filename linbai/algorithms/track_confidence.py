@@ -150,6 +150,8 @@ class TrackConfidence(FixedConfidence):
                     prior_means(linear, question, pool)[:, None], answer
                 )
                 leads = np.maximum(rows[:, 0] + offsets / linear.noise_unit, 0) / rule.noise_ratio
+                if batching.effects:  # or the rounding error of a shift could tip a tied design
+                    leads = leads.astype(np.float32).astype(float)
                 design = _next_design(linear, context, evidence, leads, batching)
                 pulls = _pulls_for(design, context.spent + pool.earlier_runs, problem.rank)
                 if rules >= LEARNT_NOISE and _leans_on_failures(design, pulls, pool.batches):

@@ -15,7 +15,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from designs import as_count, check_solver, numerics
-from linbai.algorithms import Static
 from linbai.analysis.result import Analysis
 from linbai.live.analysis import analysis_of
 from linbai.live.header import algorithm_of, doubts_about, new_header, question_of
@@ -27,9 +26,10 @@ from linbai.live.replay import next_step
 from linbai.live.results import Entry, entries_of, new_results, results_record
 from linbai.live.runs import issue_record, observations_table, runs_table
 from linbai.live.sheets import is_blank_sheet, read_sheet
+from linbai.live.starting import check_reuse, live_algorithm
 from linbai.live.state import State, initial_state
 from linbai.live.status import Status, status_of
-from linbai.planning.result import Plan, live_algorithm
+from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of
 from linbai.protocol.conduct import with_budget
 from linbai.protocol.driver import require_algorithm
@@ -85,7 +85,7 @@ class Experiment:
             algorithm = live_algorithm(algorithm, problem, reuse_pilot=reuse_pilot)
         require_algorithm(algorithm)
         if reuse_pilot:
-            _check_reuse(study, algorithm)
+            check_reuse(study, algorithm)
         doubts = doubts_about(subject, algorithm)
         header = new_header(
             subject,
@@ -409,19 +409,3 @@ class Experiment:
                 self._journal.append(results_record(fresh, state))
                 self._catch_up(state)
             return len(fresh)
-
-
-def _check_reuse(study: Study | None, algorithm: Algorithm) -> None:
-    if study is None or study.fit is None:
-        raise ValueError("reuse_pilot (--reuse-pilot) needs a pilot: a table with outcomes.")
-    if isinstance(algorithm, Static) and algorithm.among:
-        raise ValueError(
-            "A choice among screened targets must rest on new runs alone, so it cannot reuse the "
-            "pilot."
-        )
-    conduct = conduct_of(algorithm)
-    if not (conduct.reuses_pilot and conduct.resumes_from_data):
-        raise ValueError(
-            f"{type(algorithm).__name__} cannot reuse a pilot. Static, TrackBudget and "
-            "TrackConfidence can."
-        )

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import orthogonal_procrustes
 
 from designs import (
     Floats,
@@ -26,6 +27,8 @@ from theory.questions.base import Question
 
 MAX_LOOKS = 100
 MAX_BLOCKED_RUNS = 1_000_000
+
+Errors = tuple[Floats, float] | None
 
 
 @dataclass(frozen=True)
@@ -54,12 +57,6 @@ class Arrangement:
                 "looks (--looks) cannot go with made (--reuse-pilot), since its boundaries are for "
                 "equal parts. Give one of the two, or use screen (--screen)."
             )
-        if self.block_size and problem.family:
-            raise ValueError(
-                "block_size (--block-size) is for measurements, not for a family's single trials. "
-                "To set aside a day's effect, use TrackConfidence or TrackBudget with "
-                "batch_effects (--batch-effects)."
-            )
         if self.block_size:
             check_free_shifts(problem, question, "block_size (--block-size)")
 
@@ -71,9 +68,9 @@ class ArrangedSearch(Search):
         self, stage: Stage, prior: Floats, made: int, seed: int, arrangement: Arrangement
     ) -> None:
         self._arrangement, self._stage, self._is_arranging = arrangement, stage, False
-        if arrangement.block_size:  # a level of its own stands in for the blocks
-            problem = stage.problem
-            arms = np.pad(problem.arms, [(0, 0), (0, 1)], constant_values=1)
+        problem = stage.problem
+        arms = np.pad(problem.arms, [(0, 0), (0, 1)], constant_values=1)
+        if arrangement.block_size and rank_of(arms) > problem.rank:  # blocks make the level free
             targets, prior = (np.pad(rows, [(0, 0), (0, 1)]) for rows in (problem.targets, prior))
             stage = stage._replace(
                 problem=altered(problem, arms=arms, targets=targets, rank=rank_of(arms))
@@ -125,7 +122,7 @@ class ArrangedSearch(Search):
         part, blocks = whole_runs(self.shortfall, weights, n // looks), None
         if size:
             blocks = arrange_in_blocks(self._problem.arms, part, size)
-            errors = self._errors_within(blocks, looks)
+            errors = self._aligned(self._errors_within(blocks, looks), part)
         else:
             errors = self.shortfall.variances.errors(looks * part.astype(float))
         if errors is None or self._boundaries is None:
@@ -133,7 +130,17 @@ class ArrangedSearch(Search):
         (boundary, quantile), widest = self._boundaries(errors[0]), errors[1]
         return Guarantee(looks * part, quantile * widest, weights, blocks, boundary, widest)
 
-    def _errors_within(self, blocks: Ints, looks: int) -> tuple[Floats, float] | None:
+    def _aligned(self, errors: Errors, counts: Ints) -> Errors:
+        """Turned to match those of the same runs without blocks. The same draws then serve both,
+        so that the cost of the blocks is not blurred by simulation error.
+        """
+        plain = self.shortfall.variances.errors(counts.astype(float))
+        if errors is None or plain is None or errors[0].shape[1] > plain[0].shape[1]:
+            return errors
+        points = np.pad(errors[0], [(0, 0), (0, plain[0].shape[1] - errors[0].shape[1])])
+        return points @ orthogonal_procrustes(points, plain[0])[0], errors[1]
+
+    def _errors_within(self, blocks: Ints, looks: int) -> Errors:
         """As `Variances.errors`, for the very fit that will be made."""
         runs = Batch(blocks.ravel(), looks, blocks=np.arange(blocks.size) // blocks.shape[1])
         seen = Observation(runs.indices, runs.counts, 0.0 * runs.counts, blocks=runs.blocks)

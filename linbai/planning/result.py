@@ -21,11 +21,11 @@ from linbai.support import codec, text
 from linbai.tables.study import (
     Study,
     arm_table,
+    family_hint,
     run_name,
     sign_of,
     trial_name,
     unpack,
-    with_columns,
 )
 from theory.instance import Instance
 from theory.problem import Problem
@@ -131,16 +131,11 @@ class Plan(text.Readable):
 
     def block_table(self) -> pd.DataFrame:
         """`blocks` as a row per run: its ``block`` and its ``order`` there, both from 1, and its
-        setting. With looks, it has the ``look`` too.
+        setting. With looks, it has the ``look`` too. With a family, a row is all the ``trials`` of
+        one setting in a block.
         """
-        if (blocks := self.blocks) is None:
-            raise ValueError("This plan has no blocks. For them, give block_size (--block-size).")
-        block, order = np.indices(blocks.shape).reshape(2, -1)
-        looks = {"look": block // (len(blocks) // self.looks) + 1} if self.looks > 1 else {}
-        places = looks | {"block": block + 1, "order": order + 1, "arm": blocks.ravel()}
-        settings = arm_table(self.subject).iloc[blocks.ravel()].reset_index(drop=True)
-        table = with_columns(settings, **places)
-        return table[[*places, *table.columns[: settings.shape[1]]]]
+        in_totals = bool(unpack(self.subject)[0].family)
+        return self._schedule.block_table(arm_table(self.subject), self.seed, in_totals=in_totals)
 
     @cached_property
     def estimates(self) -> xr.Dataset | None:
@@ -228,13 +223,9 @@ class Plan(text.Readable):
         where = "where all the means are equal"
         if instance is not None:
             where = f"at the {'fitted' if study else 'given'} means"
-        rule = "the leader's lead over every rival"
-        if not isinstance(self.question, Best):
-            rule = "every margin by which the answer is right"
+        part = f"{self.guaranteed_budget // self.looks:,} {run_name(self.subject)}"
         return (
-            f"Look after every {self.guaranteed_budget // self.looks:,} {run_name(self.subject)}, "
-            f"{self.looks} times in all. Stop early if {rule}, plus eps, is at least "
-            f"{self._schedule.boundary:.3f} standard errors. Estimate by simulation: {where}, it "
+            f"{self._schedule.describe(part, self.question)} Estimate by simulation: {where}, it "
             f"averages {self.expected_runs:,.0f}."
         )
 
@@ -347,7 +338,7 @@ class Plan(text.Readable):
             "noise_df": problem.noise_df,
             "replay": self.replay and asdict(self.replay),
             "untested": study.untested if study else {},
-            "notes": self._notes,
+            "notes": [*self._notes, *filter(None, [family_hint(self.subject)])],
             "question": codec.plain(self.question),
             "contenders": self.contenders,
             "family": problem.family,
@@ -405,6 +396,7 @@ class Plan(text.Readable):
         pending = self._estimator and "estimates" not in vars(self)
         parts = [
             self.guarantee_text(),
+            text.paragraph(family_hint(self.subject)),
             "Simulated budgets for other methods: see .estimates"
             if pending
             else self.estimates_text(),
@@ -420,19 +412,3 @@ def _first_blocks(plan: Plan) -> str:
         "see block_table() or --output."
     )
     return f"{text.paragraph(opening)}\n\n{text.table(table.head(_BLOCK_ROWS))}"
-
-
-def live_algorithm(plan: Plan, problem: Problem, *, reuse_pilot: bool) -> Static:
-    """What runs the plan on this problem, once its guarantee is found to apply there."""
-    planned = unpack(plan.subject)[0]
-    for name in ("arms", "targets", "noise_sd", "noise_df", "family", "dispersion", "sign"):
-        if not np.array_equal(getattr(planned, name), getattr(problem, name)):
-            raise ValueError(
-                f"This plan was made for other {name}, so its guarantee does not apply."
-            )
-    if reuse_pilot and not plan._reuses_pilot:
-        raise ValueError(
-            "This plan's guarantee is for its own runs alone. To reuse the pilot, plan with "
-            "made=True, and without screen."
-        )
-    return plan._static() if reuse_pilot else plan.algorithm

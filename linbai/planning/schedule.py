@@ -11,13 +11,15 @@ from linbai.planning.guarantee import Guarantee
 from linbai.protocol import Algorithm
 from linbai.simulation.parallel import run_cells
 from linbai.simulation.trial import Trial
+from linbai.tables.study import with_columns
 from theory.instance import Instance
 from theory.problem import Problem, is_saturated
+from theory.questions import Best
 from theory.questions.base import Question
 
 _MOST_TRIALS, _LEAST_TRIALS = 2000, 100
 _LOOKS_SIMULATED = 8000  # about two seconds, and a standard error of about 1%
-_SMALL_PROBLEM = 2000  # arms × features, past which a look costs more
+_SMALL_PROBLEM = 2000  # rows × features, past which a look costs more
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +62,35 @@ class Schedule:
         parts = [rng.permuted(rng.permutation(self.blocks), axis=1) for _ in range(self.looks)]
         return np.vstack(parts)
 
+    def block_table(self, settings: pd.DataFrame, seed: int, *, in_totals: bool) -> pd.DataFrame:
+        """See `Plan.block_table`. ``settings`` has a row per arm."""
+        if (blocks := self.shuffled_blocks(seed)) is None:
+            raise ValueError("This plan has no blocks. For them, give block_size (--block-size).")
+        block, order = np.indices(blocks.shape).reshape(2, -1)
+        runs = pd.DataFrame({"block": block + 1, "order": order + 1, "arm": blocks.ravel()})
+        if in_totals:
+            runs = runs.groupby(["block", "arm"]).size().reset_index(name="trials")
+        if self.looks > 1:
+            runs.insert(0, "look", (runs["block"] - 1) // len(blocks[:: self.looks]) + 1)
+        table = with_columns(settings.iloc[runs["arm"]].reset_index(drop=True), **runs)
+        return table[[*runs, *table.columns[: settings.shape[1]]]]
+
+    def describe(self, part: str, question: Question) -> str:
+        """The rule for stopping, given the size of a part in words."""
+        rule = "the leader's lead over every rival"
+        if not isinstance(question, Best):
+            rule = "every margin by which the answer is right"
+        return (
+            f"Look after every {part}, {self.looks} times in all. Stop early if {rule}, plus eps, "
+            f"is at least {self.boundary:.3f} standard errors."
+        )
+
     def expected_runs(
         self, truth: Instance, algorithm: Algorithm, question: Question, seed: int, sign: int | None
     ) -> float:
         """By simulation."""
-        trials = _LOOKS_SIMULATED / self.looks / max(1, truth.arms.size / _SMALL_PROBLEM)
+        rows = truth.problem.n_arms if self.blocks is None else self.blocks.size * self.looks
+        trials = _LOOKS_SIMULATED / self.looks / max(1, rows * truth.dim / _SMALL_PROBLEM)
         if truth.problem.family and not is_saturated(truth.problem):  # each look fits a GLM
             trials = _LEAST_TRIALS
         cell = Trial(truth, algorithm, seed, question=question, sign=sign)

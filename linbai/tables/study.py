@@ -178,8 +178,8 @@ class Study(Readable):
             mean = self.sign * self.instance.target_means[self.instance.best]
             best = problem.labels[self.instance.best] + ", in a tie" * (not self.instance.min_gap)
             lines.append(f"Fitted best: {best} ({number(mean)})")
-        if self.trials_per_run and not problem.family:
-            lines.append(paragraph(FAMILY_HINT))
+        if hint := family_hint(self):
+            lines.append(paragraph(hint))
         if self._diagnostics and self.untested:
             lines.append(paragraph(self._diagnostics.untested_text()))
         return "\n".join(lines)
@@ -262,6 +262,12 @@ def posed(question: Question, subject: Problem | Instance | Study) -> Question:
     question.check(problem)
     check_rate_units(problem, question)
     return question
+
+
+def family_hint(subject: Problem | Instance | Study) -> str:
+    """For yes/no outcomes that were read without a family; otherwise empty."""
+    problem, _, study = unpack(subject)
+    return FAMILY_HINT if study and study.trials_per_run and not problem.family else ""
 
 
 def trial_name(study: Study | None) -> str:

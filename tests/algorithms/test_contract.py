@@ -105,3 +105,10 @@ def test_ties_end_without_a_horizon(algorithm, second):
 def test_bad_settings(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    "question", [lb.questions.BeatsControl(0), lb.questions.Threshold(5)], ids=repr
+)
+def test_the_contract_takes_a_question_whose_answer_may_be_empty(question):
+    assert lb.check_algorithm(lb.algorithms.Static(200, question=question)) is None
