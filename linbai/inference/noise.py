@@ -71,7 +71,8 @@ def with_estimated_noise(problem: Problem, batches: list[Observation]) -> Proble
     means = everything.means[everything.counts > 0]
     # Before there is a residual, the differences themselves are the most that could be noise.
     sd = scatter_of(problem, everything).ratio or (float(means.std()) if len(means) else 0.0)
-    return altered(problem, noise_sd=max(sd, 1e-12 * np.abs(means).max(initial=0)) or 1.0)
+    least = _CANCELLATION * np.abs(means).max(initial=0)  # any less is rounding error
+    return altered(problem, noise_sd=max(sd, least) or 1.0)
 
 
 def noise_bound(pilot_df: float, scatter: Scatter, delta: float) -> float:
