@@ -21,7 +21,7 @@ from linbai.live.header import algorithm_of, doubts_about, new_header, question_
 from linbai.live.journal import Journal
 from linbai.live.limits import check_batch, check_budget
 from linbai.live.recommendation import current_recommendation
-from linbai.live.remaining import arms_named, check_exclusion, remaining_of
+from linbai.live.remaining import arms_named, check_exclusion, pilot_doubt, remaining_of
 from linbai.live.replay import next_step
 from linbai.live.results import Entry, entries_of, new_results, results_record
 from linbai.live.runs import issue_record, observations_table, runs_table
@@ -216,6 +216,8 @@ class Experiment:
             record = {"type": "exclude", "arms": new, "runs": runs, "stands": bool(stands)}
             if not stands and (algorithm := algorithm_of(state, self._own)):
                 self._rehearse(state, record, algorithm)
+            if doubt := pilot_doubt(state, new):
+                warnings.warn(doubt, StudyWarning, stacklevel=2)
             self._journal.append(record)
             self._catch_up(state)
             return len(runs)

@@ -141,6 +141,19 @@ def check_exclusion(state: State, arms: list[int]) -> None:
     if not (known := measured.covers(question.estimands(problem.targets))).all():
         raise ValueError(
             f"Without that setting, no run could place {problem.labels[known.argmin()]}, whose "
-            "mean "
-            "rests on it in this model. Start another experiment with other targets or fewer terms."
+            "mean rests on it in this model. Start another experiment with other targets or fewer "
+            "terms."
         )
+
+
+def pilot_doubt(state: State, arms: list[int]) -> str | None:
+    """A reused pilot is saved only as what it says of θ, so single runs cannot be taken out."""
+    pilot, left = state.header.get("pilot", {}), remaining_of(state, arms).problem.arms
+    if not (pilot.get("reused") and "rows" in pilot):
+        return None
+    if not Information.of(left, np.ones(len(left))).covers(state.problem.arms[arms]).any():
+        return None
+    return (
+        "Any runs that the reused pilot made at that setting still count. If they may be faulty, "
+        "start again from a pilot without them."
+    )

@@ -67,7 +67,7 @@ class ArrangedSearch(Search):
     def __init__(
         self, stage: Stage, prior: Floats, made: int, seed: int, arrangement: Arrangement
     ) -> None:
-        self._arrangement, self._stage, self._is_arranging = arrangement, stage, False
+        self._arrangement, self._is_arranging = arrangement, False
         problem = stage.problem
         arms = np.pad(problem.arms, [(0, 0), (0, 1)], constant_values=1)
         if arrangement.block_size and rank_of(arms) > problem.rank:  # blocks make the level free
@@ -76,6 +76,7 @@ class ArrangedSearch(Search):
                 problem=altered(problem, arms=arms, targets=targets, rank=rank_of(arms))
             )
         super().__init__(stage, prior, made, seed, in_blocks=bool(arrangement.block_size))
+        self._stage = stage
         self._boundaries: Boundaries | None = None
 
     def arranged(self, plain: Guarantee, uniform: Guarantee, goal: float | None) -> Guarantee:

@@ -67,6 +67,7 @@ def assumptions(problem: Problem, study: Study | None, in_blocks: bool) -> str:
     )
     if in_blocks:
         blocks = ", and each block shifts all its outcomes alike"
+        blocks += " without taking any rate out of the range allowed for" * bool(problem.family)
     if study and study.covariates:
         blocks += (
             f", and the new runs hold {' and '.join(study.covariates)} steady or are adjusted with "

@@ -74,8 +74,10 @@ def second_stage(whole: Stage, shortlist: Shortlist, looks: int) -> Stage:
     problem, question, delta, _ = whole
     delta, sds = delta * (1 - SCREENING_SHARE), np.asarray(problem.noise_sd)
     if noise_groups(problem) is not None:
-        dfs, tail = problem.noise_df, _GROUPS_SHARE * delta / len(group_dfs(problem))
-        problem = problem.with_noise_sd(sds * np.sqrt(dfs / stats.chi2.ppf(tail, dfs)))
+        dfs = group_dfs(problem)
+        # One factor for all, since the fit will weigh the runs by the estimates themselves.
+        ratios = np.sqrt(dfs / stats.chi2.ppf(_GROUPS_SHARE * delta / len(dfs), dfs))
+        problem = problem.with_noise_sd(sds * ratios.max())
         return Stage(*narrowed(problem, question, shortlist), (1 - _GROUPS_SHARE) * delta, True)
     if (df := single_df(problem)) and not problem.family:
         rank = rank_of(question.estimands(problem.targets)) * looks

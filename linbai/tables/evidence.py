@@ -47,7 +47,7 @@ def intervals_of(
         tail = delta / max(question.ways_to_err(study.problem.n_targets), 2)
         pilot = counts.working(stats.norm.isf(tail) ** 2 / (4 if question.relative else 2))
         problem, fit = _on_the_scale_of_rates(study, pilot, pilot)
-    are_apart = not pilot_of(study).blocks.size
+    are_apart = not pilot_of(study).blocks.size and bool((study._pilot_arms >= 0).all())
     return problem.targets, FixedIntervals(problem, fit, delta, seed, groups_apart=are_apart)
 
 

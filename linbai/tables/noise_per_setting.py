@@ -52,21 +52,27 @@ def estimated_sds(
         raise ValueError("noise_by (--noise-by) needs a pilot with outcomes to estimate from.")
     groups, names = group_ids(levels), setting_labels(levels)
     sds, dfs = np.full((2, len(levels)), np.nan)
-    for group in np.unique(groups[np.r_[arm_ids, run_ids]]):
+    # Such a group's estimate would weigh in the fit, but its uncertainty in no guarantee.
+    if (apart := ~np.isin(groups[run_ids], groups[arm_ids])).any():
+        raise ValueError(
+            f"The pilot has runs at {names[run_ids[apart][0]]}, a group of noise_by (--noise-by) "
+            "that no candidate is in. Leave those runs out, or add a candidate from that group."
+        )
+    for group in np.unique(groups[arm_ids]):
         members, name = groups == group, names[groups == group][0]
         own = _runs(pilot, members[run_ids])
         if _df(own) < 1 and _df(plain := replace(own, blocks=own.blocks[:, :0])) >= 1:
             own = plain
             doubts.append(
                 "Some groups of noise_by have too few runs to fit the blocks and covariates by "
-                "themselves. Their noise sds include those effects, and so are too large."
+                "themselves. Their noise sds include those effects, so a plan may be wasteful, and "
+                "the confidence of anything that uses the pilot's means is only approximate."
             )
         if (df := _df(own)) < 1:
             raise ValueError(
                 f"The pilot cannot estimate the noise at {name}: its {len(own.outcomes)} runs "
-                "there "
-                "leave no residual. Repeat some of them, or give noise_by (--noise-by) fewer "
-                "groups."
+                "there leave no residual. Repeat some of them, or give noise_by (--noise-by) "
+                "fewer groups."
             )
         if (sd := own.residual_sd()) <= 1e-12 * np.abs(pilot.outcomes).max():
             raise ValueError(

@@ -176,3 +176,11 @@ def test_bad_input_names_its_cause_and_writes_nothing(tmp_path, attempt, message
     with pytest.raises(ValueError, match=message):
         attempt(tmp_path / "trial.jsonl")
     assert not list(tmp_path.iterdir())
+
+
+def test_looks_go_with_blocks_in_a_model_that_has_no_level():
+    plain, levelled = (
+        lb.plan(lb.Problem(arms), eps=0.5, looks=3, block_size=3, rng=0, estimates=False)
+        for arms in ([[1, 0], [0, 1], [1, 1]], np.eye(3))
+    )
+    assert plain.guaranteed_budget == levelled.guaranteed_budget  # blocks make them one model

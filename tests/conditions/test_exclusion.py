@@ -195,3 +195,12 @@ def test_a_moved_run_counts_where_it_was_made(tmp_path):
         assert experiment.analyze().table.estimate.tolist() == pytest.approx([0, 4, 2, 1])
         carry_on(experiment)
         assert experiment.recommendation == 1
+
+
+def test_it_warns_that_a_reused_pilot_still_counts(tmp_path):
+    table = pd.DataFrame({"a": list("ppqq") * 2, "b": list("uv") * 4, "y": np.sin(np.arange(8))})
+    study = lb.from_table(table, "y ~ a + b", goal="max")
+    method = lb.algorithms.TrackBudget(20)
+    experiment = lb.Experiment.create(tmp_path / "e.jsonl", study, method, reuse_pilot=True)
+    with pytest.warns(lb.StudyWarning, match="reused pilot made at that setting still count"):
+        experiment.exclude(3)

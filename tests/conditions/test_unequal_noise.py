@@ -10,7 +10,10 @@ from worlds import error_rate
 import linbai as lb
 from linbai.algorithms import Static, TrackBudget, TrackConfidence
 from linbai.inference.separate_noise import critical_value
+from linbai.planning.screening import second_stage
+from linbai.planning.stage import Stage
 from linbai.questions import BeatsControl, Threshold
+from theory.questions.distances import Shortlist
 
 QUIET = {"rng": 0, "estimates": False}
 PAIR = lb.Instance(np.eye(2), [1, 0.5], noise_sd=[1, 3])
@@ -151,3 +154,17 @@ def test_a_bad_sd_is_named(sd):
 def test_a_bad_table_is_named(uneven, change, options, message):
     with pytest.raises(ValueError, match=message):
         lb.from_table(change(uneven), "y ~ a + x", goal="max", **options)
+
+
+def test_a_group_of_the_pilot_must_have_a_candidate():
+    table = pd.DataFrame({"m": list("AAAABBBB"), "x": [0, 0, 1, 1] * 2, "y": np.sin(np.arange(8))})
+    with pytest.raises(ValueError, match=r"m=B, a group of noise_by .* no candidate is in"):
+        lb.from_table(table, "y ~ m + x", goal="max", noise_by="m", candidates=table[:4])
+
+
+def test_a_screened_plan_is_for_the_weights_that_its_fit_will_use():
+    problem = lb.Problem([[1, 0], [1, 1], [1, 2]], noise_sd=[1, 0.2, 1.5], noise_df=[19, 2, 19])
+    whole = Stage(problem, lb.questions.Best(0.3), 0.1)
+    raised = second_stage(whole, Shortlist((0, 2)), 1).problem.noise_sd / problem.noise_sd
+    # χ² on 2 degrees of freedom is exponential, and the bound has a third of a quarter of δ.
+    assert raised == pytest.approx([(-np.log1p(-0.1 / 12)) ** -0.5] * 3)
