@@ -5,14 +5,13 @@ import numpy as np
 from designs import Floats, largest
 from linbai.protocol import Batch, ties
 
-_SOFT_MAXIMUM = 3
 _CANDIDATE_ARMS = 500
 
 
 def place_runs(
-    arms: Floats, covariance: Floats, directions: Floats, pulls: int, rng: np.random.Generator
+    arms: Floats, covariance: Floats, directions: Floats, pulls: int, rng: np.random.Generator, *, power: int
 ) -> Batch:
-    """Greedily lower Σ_j Var(y_j)³, updating the covariance after each group of runs."""
+    """Greedily lower Σ_j Var(y_j)^power, updating the covariance after each group of runs."""
     solved = arms @ covariance
     cross, own = solved @ directions.T, np.einsum("ij,ij->i", solved, arms)
     variances = np.einsum("ij,ij->i", directions @ covariance, directions)
@@ -21,7 +20,7 @@ def place_runs(
     ).astype(np.int64)
 
     def gains(group: int) -> Floats:
-        urgency = np.abs(variances / max(variances.max(), 1e-300)) ** (_SOFT_MAXIMUM - 1)
+        urgency = np.abs(variances / max(variances.max(), 1e-300)) ** (power - 1)
         return (cross * cross) @ urgency / (1 / group + np.abs(own))
 
     # A random order settles ties. Among many arms, the most useful are kept with a random sample.

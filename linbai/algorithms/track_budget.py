@@ -3,7 +3,7 @@
 import math
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import islice
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -25,19 +25,33 @@ from theory.questions import Best
 from theory.questions.base import Answer, Question
 from theory.schedules import ceil_log
 
+# From this revision on, batches are equal, and model selection gives the full model a fair hearing.
+EQUAL_BATCHES = 3
+
 _FIRST_TOL = 0.05
-_GROWTH = 1.5  # of the pulls so far, from one batch to the next
 _FULL_MODEL_SHARE = 0.5  # a small model alone would starve the arms that could refute it
+BOTH = 1
 _RIVALS = 100
 _DRAWS = 2000
-_FIRST_SHARE = 8  # the opening round is one part in this many, about as with growing batches
-_BATCHES_PER_DECISION = 10  # a later round is one batch for each so many already made
+_FIRST_SHARE = 8  # the opening round is at least one part in this many
+_MOST_DECISIONS = 1000  # with a batch size; more would cost time and gain nothing
 _FREE_LEVEL = 100  # a batch effect's variance, over the largest that anything else could have
+_GROWTH = 1.5  # before EQUAL_BATCHES: of the pulls so far, from one batch to the next
+
+
+class _Constants(NamedTuple):
+    power: int  # of the soft maximum over margins
+    full_model: float  # the prior set aside for it
+
+
+# Each idle feature is evidence against the full model, so a sparse θ overturns even these odds. At
+# lower ones, a few weak features look idle, and the target that wins by them is lost.
+_CURRENT, _EARLIER = _Constants(8, 0.9), _Constants(3, 0.1)
 
 
 @dataclass(frozen=True, repr=False)
 class TrackBudget(FixedBudget):
-    """Spend a fixed budget in a few growing batches, pooling all the data. It has no theorem.
+    """Spend a fixed budget in a few equal batches, pooling all the data. It has no theorem.
 
     The first batch follows the certified XY design. Each later one tracks the ρ* design of the
     estimates: with ẑ the leader, it lowers the largest of Var(ẑ − z)/(gap² + standard error²).
@@ -47,11 +61,11 @@ class TrackBudget(FixedBudget):
     ----------
     budget : int
     batches : int
-        At most this many, apart from validation.
+        At most this many, apart from validation. More lower the error, and take longer to simulate.
     select_model : bool
         Average over the nested models by their posterior probability, and recommend the target
-        most often best. It helps when the later features matter little. When they all matter, it
-        raises the error.
+        most often best. It helps when the later features matter little, and costs a
+        little when they all matter.
     eps : float
         The shortfall that counts as correct: short for ``Best(eps)``. Rivals closer than that get
         less attention.
@@ -77,7 +91,7 @@ class TrackBudget(FixedBudget):
     batch_size: int | None = None
     batch_effects: bool = False
 
-    revision: ClassVar[int] = FAIR_RANKING
+    revision: ClassVar[int] = EQUAL_BATCHES
     saved_settings: ClassVar[tuple[str, ...]] = (
         "budget",
         "batches",
@@ -95,7 +109,7 @@ class TrackBudget(FixedBudget):
         self._set(
             batch_size=batching.size,
             batch_effects=batching.effects,
-            batches=as_count("batches", self.batches, most=1000),
+            batches=as_count("batches", self.batches, most=100_000),
             eps=checked_eps(self.question, self.eps),
             validation=as_positive("validation", self.validation, or_zero=True),
         )
@@ -141,25 +155,33 @@ class TrackBudget(FixedBudget):
         if self.select_model and problem.family and not is_saturated(problem):
             raise ValueError("select_model is for linear means, so it cannot go with a family.")
 
-        first = max(rank, modelled / min(_GROWTH ** (self.batches - 1), 1e9))
         if batching.size:
             yield from self._in_whole_batches(problem, context, pool, batching, least)
         else:
-            yield from self._in_growing_batches(problem, context, pool, first, modelled)
+            yield from self._in_own_batches(problem, context, pool, rank, modelled)
         if held_back:
             yield from self._validate(problem, context, pool, modelled)
         elif context.answer is None:
             context.recommend(self._answer(problem, context, pool, final=True))
 
-    def _in_growing_batches(
-        self, problem: Problem, context: Context, pool: Pool, first: float, modelled: int
+    def _constants(self, context: Context) -> _Constants:
+        return _CURRENT if self._rules(context) >= EQUAL_BATCHES else _EARLIER
+
+    def _in_own_batches(
+        self, problem: Problem, context: Context, pool: Pool, least: int, modelled: int
     ) -> Steps[None]:
-        early_ends = np.geomspace(first, modelled, self.batches)[:-1].round().astype(int).tolist()
+        if self._rules(context) >= EQUAL_BATCHES:
+            first = max(least, modelled / min(self.batches, _FIRST_SHARE))
+            ends, step = np.linspace(first, modelled, self.batches, retstep=True)
+        else:
+            first = max(least, modelled / min(_GROWTH ** (self.batches - 1), 1e9))
+            ends, step = np.geomspace(first, modelled, self.batches), math.inf
         answer, batching = None, Batching(effects=self.batch_effects)
-        for end in [*early_ends, modelled]:
+        for end in [*ends[:-1].round().astype(int).tolist(), modelled]:
             pulls = end - context.spent
             # After the budget is raised, the next point of the new schedule may be a sliver away.
-            if pulls <= 0 or (context.history and end < modelled and pulls < 0.05 * context.spent):
+            is_sliver = end < modelled and pulls < min(0.05 * context.spent, step / 2)
+            if pulls <= 0 or (context.history and is_sliver):
                 continue
             if self.batch_effects and pulls == 1 and end < modelled:  # it would compare nothing
                 continue
@@ -184,7 +206,7 @@ class TrackBudget(FixedBudget):
                 batches = islice(batching.split(problem, runs), done, done + left)
             else:
                 answer = context.answer or self._answer(problem, context, pool, final=False)
-                length = min(left, max(1, done // _BATCHES_PER_DECISION))
+                length = min(left, math.ceil(self.budget // size / _MOST_DECISIONS))
                 runs = self._batch(problem, context, pool, length * size, answer)
                 batches = islice(batching.split(problem, runs), length)
             for batch in batches:
@@ -208,18 +230,24 @@ class TrackBudget(FixedBudget):
             return self._opening(problem, context, pulls)
         problem, question = _working(problem, pool), context.pose(self._question())
         features = standard_features(problem)
-        mean, covariance = flat_prior(problem, pool).moments()
+        targets, rules = features.rows(relative=question.relative), self._rules(context)
+        constants = self._constants(context)
+
+        def doubts(mean: Floats, covariance: Floats, answer: Answer | None) -> Floats:
+            answer = answer or question.answer(targets @ mean * problem.noise_unit)
+            rows, offsets = question.margins(targets, answer)
+            variances = np.einsum("ij,ij->i", rows @ covariance, rows)
+            squared_gaps = (rows @ mean + offsets / problem.noise_unit) ** 2
+            scaled = rows / np.sqrt(np.maximum(squared_gaps + variances, 1e-300))[:, None]
+            return scaled[largest(variances / np.maximum(squared_gaps, 1e-200), _RIVALS)]
+
+        mean, covariance = full = flat_prior(problem, pool).moments()
         if self.select_model:
-            mean, averaged = model_average(problem, pool).moments()
+            mean, averaged = model_average(problem, pool, constants.full_model).moments()
             covariance = _FULL_MODEL_SHARE * covariance + (1 - _FULL_MODEL_SHARE) * averaged
-        targets = features.rows(relative=question.relative)
-        if answer is None or self._rules(context) < FAIR_RANKING:
-            answer = question.answer(targets @ mean * problem.noise_unit)
-        rows, offsets = question.margins(targets, answer)
-        variances = np.einsum("ij,ij->i", rows @ covariance, rows)
-        squared_gaps = (rows @ mean + offsets / problem.noise_unit) ** 2
-        directions = rows / np.sqrt(np.maximum(squared_gaps + variances, 1e-300))[:, None]
-        directions = directions[largest(variances / np.maximum(squared_gaps, 1e-200), _RIVALS)]
+        directions = doubts(mean, covariance, answer if rules >= FAIR_RANKING else None)
+        if BOTH and self.select_model and rules >= EQUAL_BATCHES:  # the full model's own leader and rivals
+            directions = np.vstack([directions, doubts(full[0], covariance, None)])
         arms = features.arms
         if self.batch_effects:  # the batch's own level is one more unknown
             arms, directions = (
@@ -229,7 +257,7 @@ class TrackBudget(FixedBudget):
             covariance = block_diag(covariance, _FREE_LEVEL * max(np.trace(covariance), 1))
         if isinstance(problem.noise_sd, np.ndarray):
             arms = arms * run_weights(problem)[:, None]
-        return place_runs(arms, covariance, directions, pulls, context.rng)
+        return place_runs(arms, covariance, directions, pulls, context.rng, power=constants.power)
 
     def _answer(self, problem: Problem, context: Context, pool: Pool, *, final: bool) -> Answer:
         problem = _working(problem, pool)
@@ -241,7 +269,7 @@ class TrackBudget(FixedBudget):
         question, features = context.pose(self._question()), standard_features(problem)
         if not self.select_model:
             return pooled_merits(problem, question, pool, self._rules(context))
-        posterior = model_average(problem, pool)
+        posterior = model_average(problem, pool, self._constants(context).full_model)
         # The prior has a mean even for a target whose runs all failed, but the data have none.
         unknown = np.zeros(problem.n_targets, dtype=bool)
         if pool.may_have_gaps:

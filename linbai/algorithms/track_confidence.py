@@ -5,31 +5,32 @@ The proofs are in docs/algorithms.md and docs/noise.md.
 
 import math
 from dataclasses import KW_ONLY, dataclass
+from functools import cache, partial
 from itertools import islice
 from typing import ClassVar
 
 import numpy as np
 
-from designs import Design, Floats
-from linbai.algorithms.answering import answer_at, opening_design, pooled_merits, prior_means
+from designs import Design
+from linbai.algorithms.answering import answer_at, opening_design
 from linbai.algorithms.base import FixedConfidence, checked_eps
 from linbai.algorithms.batching import Batching, design_space, runs_in
+from linbai.algorithms.case import LEAST_GROWTH, ChallengesCase, MarginsCase
+from linbai.algorithms.rounds import LEAST_RUNS, Schedule, exploring_runs
 from linbai.inference.failures import REPEATED, failure_streaks
-from linbai.inference.ledger import Ledger, open_ledger
-from linbai.inference.stopping import MixtureEvidence
-from linbai.protocol import Context, Observation, Promise, Steps
-from linbai.protocol.messages import side_by_side
+from linbai.inference.ledger import open_ledger
+from linbai.protocol import Batch, Context, Observation, Promise, Steps
 from theory.characteristic_time import check_margins
 from theory.problem import Problem, has_unknown_noise, noise_groups
-from theory.questions import Best
+from theory.questions import Best, Top
 from theory.questions.base import Question
 
-# From this revision on, it learns a noise that is in doubt, and failures stop the batches' growth.
-LEARNT_NOISE = 3
+# From this revision on, it rules targets out by challenges, explores, learns a noise that is in
+# doubt, and lets failures stop the batches' growth.
+CHALLENGES = 3
 
 _DESIGN_TOL = 0.05
-_LEAST_GROWTH, _MOST_GROWTH = 0.15, 3.0  # a batch, relative to the pulls so far
-_OPENING_RUNS, _LEAST_RUNS = 4, 2  # per parameter, in the first round and in any other
+_OPENING_RUNS = 4  # per parameter
 _OPENING_TRIALS = 100  # per parameter, for yes/no outcomes, each of which says little
 _RULE_OF_THREE = 3  # with fewer runs than this over eps, not even a rate of 0 is known to eps
 
@@ -38,14 +39,17 @@ _RULE_OF_THREE = 3  # with fewer runs than this over eps, not even a rate of 0 i
 class TrackConfidence(FixedConfidence):
     """Stop as soon as a target is shown to be within ``eps`` of the best, with error at most δ.
 
-    Each batch gives, from its own data, an estimate of the leader's lead over each rival. Their
-    precision-weighted sum is a martingale, and the run stops when a mixture of likelihood ratios
-    has reached (|Z| − 1)/δ against every rival. This is valid however batches are chosen, if the
-    model is linear and the noise is sub-Gaussian with the known constant ``noise_sd`` or, where it
-    is learnt, Gaussian with any sd. With a family it is a normal approximation.
+    Before each batch, every target is given a challenger: the leader among the others. The batch's
+    own estimate of that challenger's lead moves a mixture of likelihood ratios, and a target is
+    ruled out when its mixture reaches 1/δ. The run stops when all but the leader are out. With
+    ``eps``, half of δ goes to a second test, that the leader is within ``eps`` of each rival. This
+    is valid however batches are chosen, if the model is linear and the noise is sub-Gaussian with
+    the known constant ``noise_sd`` or, where it is learnt, Gaussian with any sd. With a family it
+    is a normal approximation.
 
-    The first batch follows the XY design. Each later one is the certified design that gives every
-    rival the precision that it still seems to lack, and at most quadruples the pulls so far.
+    The first batch follows the XY design, and so does one run in 25 after it. The rest follow the
+    certified design that gives every rival the precision that it still seems to lack, and a batch
+    at most doubles the pulls so far.
     With ``eps`` = 0 and a tie for best, only a horizon stops it.
 
     Parameters
@@ -54,8 +58,7 @@ class TrackConfidence(FixedConfidence):
     eps : float
         The shortfall that counts as correct, in the reward's units: short for ``Best(eps)``.
     question : one of `linbai.questions`, optional
-        Any other question. Its margins take the place of the leads, and its ways to err that of
-        |Z| − 1.
+        Any other question. Each of its margins is then proved by itself, under a union bound.
     batch_size : int, optional
         Make every batch exactly this many runs, such as a plate or a day's work.
     batch_effects : bool
@@ -72,7 +75,7 @@ class TrackConfidence(FixedConfidence):
     batch_effects: bool = False
     learn_noise: bool | None = None
 
-    revision: ClassVar[int] = LEARNT_NOISE
+    revision: ClassVar[int] = CHALLENGES
     saved_settings: ClassVar[tuple[str, ...]] = ("delta", "eps")
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
@@ -107,12 +110,12 @@ class TrackConfidence(FixedConfidence):
                 )
             return True
         if self.learn_noise is None:
-            return problem.noise_df is not None and rules >= LEARNT_NOISE
+            return problem.noise_df is not None and rules >= CHALLENGES
         return self.learn_noise
 
     def promise(self, problem: Problem) -> Promise:
         question = self._question().posed(problem)
-        rules = self.revision if isinstance(self.revision, int) else LEARNT_NOISE
+        rules = self.revision if isinstance(self.revision, int) else CHALLENGES
         model = "the model holds" + " but for a shift in each batch" * self.batch_effects
         if problem.family:
             noise = f"the {problem.family} counts are near enough to normal"
@@ -131,77 +134,48 @@ class TrackConfidence(FixedConfidence):
         batching = Batching(self.batch_size, self.batch_effects)
         check_margins(problem, question)
         batching.check(problem, question)
+        is_current, shifts = rules >= CHALLENGES, batching.effects
+        if is_current and isinstance(question, Top) and question.m == 1:
+            question = Best(question.eps)
         ledger = open_ledger(problem, question, self.delta, learns=self._learns(problem, rules))
-        schedule = _Schedule(batching, _opening_runs(problem, question, context), context._rank)
-        begun = schedule.resume(ledger, list(context.history))
+        opening = cache(
+            partial(opening_design, context, ledger.problem, question, _DESIGN_TOL, shifts=shifts)
+        )
+        case = (ChallengesCase if is_current else MarginsCase)(
+            ledger, question, rules, shifts=shifts
+        )
+        schedule = Schedule(batching, _opening_runs(problem, question, context), context._rank)
+        begun = schedule.resume(case, list(context.history))
         while True:
             linear, pool = ledger.problem, ledger.pool
+            context.note(dimension=problem.rank)
             if pool.counts.any() or pool.earlier:
-                means = pooled_merits(linear, question, pool, rules)
-                context.recommend(answer := answer_at(context, linear, question, means))
-                rule = ledger.rule()
-                evidence = rule.weigh(ledger.fits, answer)
-                if not evidence.unresolved.size:
+                context.recommend(answer := answer_at(context, linear, question, case.merits()))
+                if not (lack := case.lack(answer)).positions.size:
                     return
-                context.note(dimension=problem.rank)
                 if isinstance(question, Best):  # whose margin i is about target i
-                    context.note(**context.notes, survivors=np.r_[answer, evidence.unresolved])
-                rows, offsets = question.margins(
-                    prior_means(linear, question, pool)[:, None], answer
+                    context.note(**context.notes, survivors=np.r_[answer, lack.positions])
+                space = design_space(linear, lack.directions, shifts=shifts)
+                design, made = (
+                    context.minimax_design(*space, tol=_DESIGN_TOL),
+                    runs_in(pool.batches),
                 )
-                leads = np.maximum(rows[:, 0] + offsets / linear.noise_unit, 0) / rule.noise_ratio
-                if batching.effects:  # or the rounding error of a shift could tip a tied design
-                    leads = leads.astype(np.float32).astype(float)
-                design = _next_design(linear, context, evidence, leads, batching)
-                pulls = _pulls_for(design, context.spent + pool.earlier_runs, problem.rank)
-                if rules >= LEARNT_NOISE and _leans_on_failures(design, pulls, pool.batches):
-                    pulls = max(min(pulls, runs_in(pool.batches[-1:])), _LEAST_RUNS * problem.rank)
+                pulls = _pulls_for(design, made + pool.earlier_runs, problem.rank, case.most_growth)
+                if is_current and _leans_on_failures(design, pulls, pool.batches):
+                    pulls = max(min(pulls, runs_in(pool.batches[-1:])), LEAST_RUNS * problem.rank)
+                pulls = schedule.round_size(pulls)
+                if is_current:
+                    counts = exploring_runs(opening(), made, pulls)
+                    aimed = context.round(design, pulls - int(counts.sum()))
+                    counts[aimed.indices] += aimed.counts
+                runs = Batch.from_counts(counts) if is_current else context.round(design, pulls)
             else:
-                context.note(dimension=problem.rank, survivors=np.arange(problem.n_targets))
-                design = opening_design(
-                    context, linear, question, _DESIGN_TOL, shifts=batching.effects
-                )
-                pulls = schedule.opening_runs
-            runs = context.round(design, schedule.round_size(pulls))
+                context.note(**context.notes, survivors=np.arange(problem.n_targets))
+                runs = context.round(opening(), schedule.round_size(schedule.opening_runs))
             for batch in islice(batching.split(linear, runs), len(begun), None):
                 begun.append((yield batch))
-            schedule.close_round(ledger, begun)
+            schedule.close_round(case, begun)
             begun = []
-
-
-@dataclass
-class _Schedule:
-    """Which batches make a round. With a batch size, no outcome affects that, so that a resumed
-    experiment groups its history as it was grouped when the runs were chosen.
-    """
-
-    batching: Batching
-    opening_runs: int
-    rank: int
-    done: int = 0
-
-    def round_size(self, wanted: int) -> int:
-        """The runs of the next round."""
-        return self._length() * self.batching.size if self.batching.size else wanted
-
-    def close_round(self, ledger: Ledger, batches: list[Observation]) -> None:
-        """Enter a round's results."""
-        ledger.add(side_by_side(batches))
-        self.done += len(batches)
-
-    def resume(self, ledger: Ledger, history: list[Observation]) -> list[Observation]:
-        """Enter the whole rounds, and return the batches of one that is under way."""
-        if history and history[0]._earlier:
-            ledger.add(history.pop(0))
-        while len(history) >= self.done + (length := self._length()):
-            self.close_round(ledger, history[self.done : self.done + length])
-        return history[self.done :]
-
-    def _length(self) -> int:
-        if not self.batching.size:
-            return 1
-        least = _LEAST_RUNS * max(self.rank, 1) if self.done else self.opening_runs
-        return self.batching.round_length(self.done, least)
 
 
 def _opening_runs(problem: Problem, question: Question, context: Context) -> int:
@@ -211,24 +185,9 @@ def _opening_runs(problem: Problem, question: Question, context: Context) -> int
     return math.ceil(each * max(context._rank, 1))
 
 
-def _next_design(
-    problem: Problem, context: Context, evidence: MixtureEvidence, leads: Floats, batching: Batching
-) -> Design:
-    """Precisions add across batches, so the value of this design is the number of pulls lacking."""
-    # A margin that no batch could estimate counts as having had one pull.
-    precision = np.maximum(evidence.precision, 1 / np.maximum(evidence.scale, 1e-100) ** 2)
-    # Hoping for a lead one standard error larger avoids overshooting on an unlucky estimate.
-    needed = evidence.precision_needed(leads + 1 / np.sqrt(precision))
-    lacking = np.clip(needed - precision, _LEAST_GROWTH * precision, _MOST_GROWTH * precision)
-    unresolved = evidence.unresolved
-    directions = evidence.margins.rows[unresolved] * np.sqrt(lacking[unresolved, None])
-    space = design_space(problem, directions, shifts=batching.effects)
-    return context.minimax_design(*space, tol=_DESIGN_TOL)
-
-
-def _pulls_for(design: Design, made: int, rank: int) -> int:
-    pulls = min(max(design.value, _LEAST_GROWTH * made), _MOST_GROWTH * made)
-    return max(math.ceil(pulls), _LEAST_RUNS * rank)
+def _pulls_for(design: Design, made: int, rank: int, most_growth: float) -> int:
+    pulls = min(max(design.value, LEAST_GROWTH * made), most_growth * made)
+    return max(math.ceil(pulls), LEAST_RUNS * rank)
 
 
 def _leans_on_failures(design: Design, pulls: int, batches: list[Observation]) -> bool:

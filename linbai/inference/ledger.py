@@ -10,8 +10,11 @@ from linbai.inference.pool import Pool
 from linbai.inference.rates import RANGE_SHARE, local_problem, with_cautious_dispersion
 from linbai.inference.stopping import LearntNoiseRule, MixtureRule
 from linbai.protocol import Observation
+from linbai.protocol.messages import part_of
 from theory.problem import Problem, altered, noise_groups
 from theory.questions.base import Question
+
+_ROUNDING = 1e-13  # of the outcomes' size; a scatter below it is none
 
 
 class Ledger:
@@ -43,9 +46,15 @@ class _UnknownScale(Ledger):
     def _enter(self, batch: Observation) -> None:
         super()._enter(batch)
         squares, df = scatter_of(self.problem, batch, self.fits[-1])
-        # Outcomes that are all alike are too coarse to show the noise, so any given sd stands in.
-        if self.problem.noise_sd is not None and squares <= 1e-12 * df:
-            squares = df
+        means, is_given = batch.means[batch.counts > 0], self.problem.noise_sd is not None
+        rounding = 1e-6 if is_given else _ROUNDING * np.abs(means).max(initial=0)
+        # Repeats that are all alike are too coarse to show the noise. Any given sd stands in, or
+        # else the differences between settings, which are the most that could be noise.
+        if df and squares <= rounding**2 * df:
+            sd = 1.0 if is_given else float(np.ptp(means))
+            squares = df * sd**2
+            if sd <= rounding:  # nothing differs at all, so nothing says how small eps is
+                self.fits[-1], df = fit_batch(self.problem, part_of(batch, batch.counts < 0)), 0
         self._scatters.append(Scatter(squares, df))
 
     def rule(self) -> MixtureRule:

@@ -18,7 +18,6 @@ from theory.problem import Problem
 
 _FLAT = 1e-9  # a prior precision that matters only where there are no data at all
 _PRIOR_SDS = 2.5 ** np.arange(-7, 8)
-_FULL_MODEL_PRIOR = 0.1  # a uniform prior alone would make the full model rarer as features grow
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +63,10 @@ def flat_prior(problem: Problem, pool: Pool) -> Posterior:
     return Posterior(roots, scores, np.eye(1, rank, rank - 1))
 
 
-def model_average(problem: Problem, pool: Pool) -> Posterior:
+def model_average(problem: Problem, pool: Pool, full_model: float) -> Posterior:
     """Nested models with coefficients N(0, τ²), and τ on a wide geometric grid.
 
-    A tenth of the prior is set aside for the full model. All the models share the rest equally.
+    So much of the prior is set aside for the ``full_model``. All the models share the rest equally.
     """
     features = standard_features(problem)
     rank = features.arms.shape[1]
@@ -77,8 +76,8 @@ def model_average(problem: Problem, pool: Pool) -> Posterior:
     roots, scores = _factorise(problem, pool, precisions)
     gains = scores**2 / 2 + np.log(np.einsum("sii->si", roots)) + np.log(precisions) / 2
     chances = np.zeros_like(scores)
-    prior = np.full(len(features.ends), (1 - _FULL_MODEL_PRIOR) / len(features.ends))
-    prior[-1] += _FULL_MODEL_PRIOR
+    prior = np.full(len(features.ends), (1 - full_model) / len(features.ends))
+    prior[-1] += full_model
     evidence = np.cumsum(gains, axis=1)[:, features.ends - 1]
     chances[:, features.ends - 1] = softmax(evidence + np.log(prior))
     return Posterior(roots, scores, chances)

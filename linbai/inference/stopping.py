@@ -6,23 +6,20 @@ in docs/algorithms.md, and that of `LearntNoiseRule` in docs/noise.md.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from designs import Floats, Ints, squared_norms
+from linbai.inference.bets import EVEN_PRIOR, HALVINGS, Accounts, log_mixture
 from linbai.inference.fit import Fit, covers, factors, standardise
 from linbai.inference.noise import Scatter
 from theory.features import standard_features
 from theory.problem import Problem
 from theory.questions.base import Answer, Margins, Question
 
-# Bets on the size of a gap, in halvings from the claim's scale. Nearly all of the weight is spread
-# evenly over the gaps that take from one to a billion pulls to resolve.
-_HALVINGS = np.arange(-2, 25, 0.5)
-_PRIOR = np.where(_HALVINGS <= 12, 1.0, 0.1)
 _SUREST_BET = 1e50  # noise sds, so that its square fits in floating point
 
 
@@ -58,55 +55,65 @@ class MixtureEvidence(Evidence):
 
     precision: Floats  # gathered so far for each margin
     scale: Floats  # its standard error for one pull under equal replication
-    bets: Floats
-    threshold: float
+    accounts: Accounts
 
     def precision_needed(self, leads: Floats) -> Floats:
-        """The precision at which each margin would be proved, were these its true values."""
-        precision = 2 * self.threshold / leads**2
+        """The precision at which each margin would be proved, had the data shown these leads."""
+        bets, threshold = self.accounts.bets, self.accounts.threshold
+        precision = 2 * threshold / leads**2
         for _ in range(2):
-            reached = _log_mixture(self.bets, leads * precision, precision)
-            precision += 2 * (self.threshold - reached) / leads**2
+            exponents = bets * ((leads * precision)[:, None] - bets * precision[:, None] / 2)
+            precision += 2 * (threshold - log_mixture(exponents, self.accounts.prior)) / leads**2
         return precision
 
 
+@dataclass(frozen=True, eq=False)
 class MixtureRule(StoppingRule):
     """A mixture of likelihood ratios for each margin, which must once reach ways_to_err/δ.
 
     Each fit must be to its own batch alone. The noise is sub-Gaussian, with a known constant.
     """
 
-    def weigh(self, fits: Sequence[Fit], answer: Answer) -> MixtureEvidence:
+    prior: Floats = field(default_factory=lambda: EVEN_PRIOR, kw_only=True)
+
+    def weigh(
+        self, fits: Sequence[Fit], answer: Answer, among: Ints | slice = slice(None)
+    ) -> MixtureEvidence:
+        """``among`` confines it to some of the margins."""
         problem, question = self.problem, self.question
-        rows, offsets = margins = question.margins(problem.targets, answer)
+        rows, offsets = (part[among] for part in question.margins(problem.targets, answer))
         # The bets depend on the margin alone, and not on the data, as the proof needs.
         standard = standard_features(problem).rows(relative=question.relative)
-        scale = np.sqrt(squared_norms(question.margins(standard, answer).rows))
-        sizes, eps = scale[:, None] * 2.0**-_HALVINGS, question.eps / problem.noise_unit
+        scale = np.sqrt(squared_norms(question.margins(standard, answer).rows[among]))
+        sizes, eps = scale[:, None] * 2.0**-HALVINGS, question.eps / problem.noise_unit
 
-        batches = [_weighed(fit, rows, offsets / problem.noise_unit) for fit in fits]
         strength = np.where(rows.any(axis=1) | (offsets < 0), -np.inf, np.inf)
-        for wealth in self._log_wealth(batches, sizes, eps):
-            strength = np.maximum(strength, wealth)
-        precision = sum((weight for weight, _ in batches), np.zeros(len(rows)))
+        exponents, precision = np.zeros_like(sizes), np.zeros(len(rows))
+        for batch, fit in enumerate(fits):
+            weight, lead = weighed(fit, rows, offsets / problem.noise_unit)
+            precision += weight
+            exponents += self.winnings(batch, weight, lead, sizes, eps)
+            strength = np.maximum(strength, log_mixture(exponents, self.prior))
         threshold = math.log(question.ways_to_err(problem.n_targets) / self.delta)
         bets = np.maximum(sizes, eps / self.noise_ratio)
-        return MixtureEvidence(margins, threshold - strength, precision, scale, bets, threshold)
+        accounts = Accounts(exponents, bets, self.prior, threshold)
+        margins = Margins(rows, offsets)
+        return MixtureEvidence(margins, threshold - strength, precision, scale, accounts)
 
     @property
     def noise_ratio(self) -> float:
         """The noise sd that the evidence is in units of, over the problem's own."""
         return 1.0
 
-    def _log_wealth(
-        self, batches: list[tuple[Floats, Floats]], sizes: Floats, eps: float
-    ) -> Iterator[Floats]:
-        """For each margin, after each batch."""
-        bets, (precision, total) = np.maximum(sizes, eps), np.zeros((2, len(sizes)))
-        for weight, lead in batches:
-            precision += weight
-            total += weight * lead
-            yield _log_mixture(bets, total, precision)
+    def winnings(
+        self, batch: int, weight: Floats, lead: Floats, sizes: Floats, eps: float
+    ) -> Floats:
+        """The log of the factor by which one batch's ``lead`` multiplies each bet's wealth.
+
+        Where the true lead is at most 0, that factor's mean is at most 1.
+        """
+        bets = np.maximum(sizes, eps)
+        return bets * weight[:, None] * (lead[:, None] - bets / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,23 +126,20 @@ class LearntNoiseRule(MixtureRule):
     def noise_ratio(self) -> float:
         return Scatter.total(self.scatters).ratio or 1.0
 
-    def _log_wealth(
-        self, batches: list[tuple[Floats, Floats]], sizes: Floats, eps: float
-    ) -> Iterator[Floats]:
-        exponents, so_far = np.zeros_like(sizes), Scatter()
-        for (weight, lead), (squares, df) in zip(batches, self.scatters, strict=True):
-            so_far = Scatter.total([so_far, Scatter(squares, df)])
-            ahead = np.sqrt(weight) * lead
-            length = np.hypot(ahead, math.sqrt(squares))
-            # One coordinate of a point on the sphere of radius √(df + 1), which has no scale.
-            score = math.sqrt(df + 1) * np.divide(ahead, length, out=0 * ahead, where=length > 0)
-            # The proof lets a bet depend on this batch through its length, and in no other way.
-            sd = np.hypot(ahead, math.sqrt(so_far.squares)) / math.sqrt(so_far.df + 1)
-            least = np.divide(eps, sd, out=0 * sd, where=sd > eps / _SUREST_BET)
-            bets = np.maximum(sizes, least[:, None]) * np.sqrt(weight)[:, None]
-            bets /= np.sqrt(1 + bets**2 / (df + 1))  # the score that such a lead would give
-            exponents += bets * (score[:, None] - bets / 2)
-            yield _log_average(exponents)
+    def winnings(
+        self, batch: int, weight: Floats, lead: Floats, sizes: Floats, eps: float
+    ) -> Floats:
+        (squares, df), so_far = self.scatters[batch], Scatter.total(self.scatters[: batch + 1])
+        ahead = np.sqrt(weight) * lead
+        length = np.hypot(ahead, math.sqrt(squares))
+        # One coordinate of a point on the sphere of radius √(df + 1), which has no scale.
+        score = math.sqrt(df + 1) * np.divide(ahead, length, out=0 * ahead, where=length > 0)
+        # The proof lets a bet depend on this batch through its length, and in no other way.
+        sd = np.hypot(ahead, math.sqrt(so_far.squares)) / math.sqrt(so_far.df + 1)
+        least = np.divide(eps, sd, out=0 * sd, where=sd > eps / _SUREST_BET)
+        bets = np.maximum(sizes, least[:, None]) * np.sqrt(weight)[:, None]
+        bets /= np.sqrt(1 + bets**2 / (df + 1))  # the score that such a lead would give
+        return bets * (score[:, None] - bets / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,18 +169,9 @@ class EllipsoidRule(StoppingRule):
         return Evidence(margins, reach - means - margins.offsets / problem.noise_unit)
 
 
-def _weighed(fit: Fit, rows: Floats, offsets: Floats) -> tuple[Floats, Floats]:
+def weighed(fit: Fit, rows: Floats, offsets: Floats) -> tuple[Floats, Floats]:
     """Each margin's precision and estimate from one fit. The precision is 0 where it has none."""
     points, means = standardise(fit, rows)
     variance = squared_norms(points)
     usable = covers(fit, rows) & (variance > 0)
     return np.divide(1, variance, out=np.zeros(len(rows)), where=usable), means + offsets
-
-
-def _log_mixture(bets: Floats, total: Floats, precision: Floats) -> Floats:
-    return _log_average(bets * (total[:, None] - bets * precision[:, None] / 2))
-
-
-def _log_average(exponents: Floats) -> Floats:
-    top = exponents.max(axis=1)
-    return top + np.log(np.exp(exponents - top[:, None]) @ (_PRIOR / _PRIOR.sum()))

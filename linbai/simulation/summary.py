@@ -21,7 +21,8 @@ class Summary(text.Readable):
         A row per algorithm (and instance and budget): ``trials``, ``success`` with its exact
         binomial interval ``success_low`` to ``success_high``, ``mean_regret``, ``mean_samples``,
         ``stopped`` (a share), and ``mean_settled_at`` over the correct trials. Each mean of samples
-        has a standard error, ending in ``_se``.
+        has a standard error, ending in ``_se``. The tail is in ``median_samples``, ``p95_samples``
+        and ``max_samples``.
     confidence : float
     """
 
@@ -52,6 +53,8 @@ class Summary(text.Readable):
         ]
         shown["mean regret"] = rows.mean_regret
         shown["mean samples"] = rows.mean_samples
+        if (rows.max_samples > rows.median_samples).any():
+            shown["median"], shown["longest"] = rows.median_samples, rows.max_samples
         shown["settled at"] = rows.mean_settled_at
         if (rows.stopped < 1).any():
             shown["stopped"] = [f"{share:.0%}" for share in rows.stopped]
@@ -80,6 +83,9 @@ def summarize(results: xr.Dataset, *, confidence: float = 0.95) -> Summary:
         stopped=("stopped", "mean"),
         mean_settled_at=("settled_at", "mean"),
         settled_at_se=("settled_at", "sem"),
+        median_samples=("samples", "median"),
+        p95_samples=("samples", lambda samples: samples.quantile(0.95)),
+        max_samples=("samples", "max"),
     )
     low, high = binomial_interval(
         groups.correct.sum().to_numpy(), table.trials.to_numpy(), confidence

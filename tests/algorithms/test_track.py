@@ -59,7 +59,7 @@ def test_model_averaging_matches_the_marginal_likelihood():
     features = standard_features(problem := lb.Problem(rng.normal(size=(6, 3))))
     rewards = features.arms @ [1, 0.5, 0] + rng.normal(size=6)
     found = priors.model_average(
-        problem, Pool(6, [lb.Observation(np.arange(6), np.ones(6, int), rewards)])
+        problem, Pool(6, [lb.Observation(np.arange(6), np.ones(6, int), rewards)]), 0.1
     )
     evidence = [
         [

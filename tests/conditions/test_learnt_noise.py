@@ -72,14 +72,13 @@ def test_it_is_the_default_for_a_pilots_sd_but_not_under_earlier_revisions(study
     assert method.at_revision(2).promise(study.problem).noise_sd == study.problem.noise_sd
     assert method.promise(study.problem.with_noise_sd(2)).noise_sd == 2
     racers = {
-        "old": method.at_revision(2),
-        "off": TrackConfidence(0.05, learn_noise=False),
-        "new": method,
+        f"{revision} {choice}": TrackConfidence(0.05, learn_noise=choice).at_revision(revision)
+        for revision in (2, 3)
+        for choice in (None, False, True)
     }
-    old, off, new = lb.simulate(
-        study, racers, trials=5, rng=0, solver="newton"
-    ).samples.values.tolist()
-    assert old == off != new
+    pulls = lb.simulate(study, racers, trials=5, rng=0, solver="newton").samples.values.tolist()
+    assert pulls[0] == pulls[1] != pulls[2]
+    assert pulls[3] == pulls[5] != pulls[4]
 
 
 @pytest.mark.parametrize("option", [("--confidence", 0.9), ("--budget", 40)])
@@ -146,3 +145,12 @@ def test_status_warns_when_the_noise_seen_contradicts_that_assumed(tmp_path, sds
     status = experiment.status()
     assert [words in warning for warning in status.warnings] == [True] * bool(words)
     assert ("contradicts" in str(status)) == bool(words)
+
+
+def test_outcomes_that_are_all_alike_prove_nothing(tmp_path):
+    method = TrackConfidence(0.05, eps=0.01)
+    experiment = lb.Experiment.create(tmp_path / "e.jsonl", UNKNOWN, method, rng=0)
+    for _ in range(4):
+        runs = experiment.ask()
+        experiment.tell(runs.index, np.zeros(len(runs)))
+    assert not experiment.done

@@ -103,7 +103,12 @@ def test_a_checkpoint_finishes_as_it_would_have(tmp_path, name):
 @pytest.mark.parametrize(("name", "same"), [("everyone", True), ("study", True), ("tied", False)])
 def test_seeded_results_change_only_in_a_tie(name, same):
     stored = xr.load_dataset(SAVED / "checkpoints" / f"{name}.nc")
-    results = lb.sweep(**released.sweeps()[name])
+    sweep = released.sweeps()[name]
+    sweep["algorithms"] = {  # later revisions change the rules themselves
+        label: one.at_revision(2) if getattr(one, "revision", 1) > 2 else one
+        for label, one in sweep["algorithms"].items()
+    }
+    results = lb.sweep(**sweep)
     assert results[["recommended", "samples"]].equals(stored[["recommended", "samples"]]) == same
     assert lb.summarize(stored).table.trials.min() == stored.sizes["trial"]
 
