@@ -30,6 +30,9 @@ class Promise:
     shown : bool
         Stopping shows it, so that a live experiment may state it then. If not, it holds of the
         procedure as planned, which a run may have cut short.
+    proved : bool
+        If not, δ only tunes a rule of thumb. The text and `doubts` say so, and nothing is
+        ``shown``.
 
     Examples
     --------
@@ -45,6 +48,7 @@ class Promise:
     assumptions: tuple[str, ...] = ("the model holds",)
     eventually: bool = False
     shown: bool = True
+    proved: bool = True
 
     def __post_init__(self) -> None:
         given = self.assumptions
@@ -53,6 +57,7 @@ class Promise:
             delta=as_probability("delta", self.delta),
             noise_sd=None if self.noise_sd is None else as_positive("noise_sd", self.noise_sd),
             assumptions=(given,) if isinstance(given, str) else tuple(given),
+            shown=self.shown and self.proved,
         )
 
     @property
@@ -61,21 +66,31 @@ class Promise:
         noise = [f"the noise sd is at most {number(self.noise_sd)}"] if self.noise_sd else []
         *others, last = [*self.assumptions, *noise] or [""]
         conditions = f"{', '.join(others)} and {last}" if others else last
-        return (
-            f"{self.question.describe(number(self.question.eps))}"
-            f"{' from some point on,' if self.eventually else ''} with "
-            f"{percent(1 - self.delta)} confidence{', if ' if conditions else ''}{conditions}."
-        )
+        answer = self.question.describe(number(self.question.eps))
+        answer += " from some point on," * self.eventually
+        level = f"{percent(1 - self.delta)} confidence"
+        if not self.proved:
+            even_if = f", even if {conditions}" if conditions else ""
+            return f"meant to be {answer} with a nominal {level}, which has no proof{even_if}."
+        return f"{answer} with {level}{', if ' if conditions else ''}{conditions}."
 
     def doubts(self, problem: Problem) -> list[str]:
-        """The assumptions that this problem is already known not to meet, in plain words."""
-        if self.noise_sd is None or problem.noise_df is None:
-            return []
-        return [
-            "This method's confidence assumes that the noise sd is known, but it is the pilot's "
-            f"estimate, {problem.noise_unit:.4g}. To be safe, give a noise_sd (--noise-sd) that is "
-            "surely not too small, or use TrackConfidence, which learns the noise."
-        ]
+        """What is already known to stand between this problem and a guarantee, in plain words."""
+        doubts = []
+        if not self.proved:
+            doubts.append(
+                f"This method's {percent(1 - self.delta)} confidence is nominal: its stopping rule "
+                "has no proof, and it may be wrong more often than that. For a guarantee, give it "
+                "threshold='proved' if it takes one, or use TrackConfidence."
+            )
+        if self.noise_sd is not None and problem.noise_df is not None:
+            doubts.append(
+                "This method's confidence assumes that the noise sd is known, but it is the "
+                f"pilot's estimate, {problem.noise_unit:.4g}. To be safe, give a noise_sd "
+                "(--noise-sd) that is surely not too small, or use TrackConfidence, which learns "
+                "the noise."
+            )
+        return doubts
 
     def __str__(self) -> str:
         return f"The answer is {self.claim}"
