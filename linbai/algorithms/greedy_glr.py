@@ -1,0 +1,44 @@
+"""GreedyGLR: m-LinGapE's sampling (Réda, Kaufmann and Delahaye-Duriez 2021), stopped by the GLR."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from designs import Floats, squared_norms
+from linbai.algorithms.glr import GLRMethod, Sampler
+from linbai.inference.glr import Claims, RunningFit, proved_levels
+from linbai.protocol import Batch, Context, ties
+from theory.questions.base import Answer
+
+
+@dataclass(frozen=True, repr=False)
+class GreedyGLR(GLRMethod):
+    """Pull the arm that says most about the claim that is most in doubt.
+
+    That claim has the least g − √(2b)·‖y‖_{V⁻¹}, with b = log(1/δ) + 2·log(t + 1), and the arm
+    maximises (xᵀV⁻¹y)²/(1 + n‖x‖²_{V⁻¹}). The n pulls of a decision all go to it. The rule is that
+    of Tirinzoni and Degenne's code. With the proved threshold, b is that threshold, as in m-LinGapE
+    itself: a lower one would leave claims short of it for ever. **By default, its confidence has no
+    proof.**
+
+    The stopping rule, the settings ``eps``, ``question``, ``threshold``, ``growth`` and
+    ``opening``, and the departures from the source are in `linbai.algorithms.glr.GLRMethod`.
+    """
+
+    def _sampler(self, fit: RunningFit, context: Context) -> Sampler:
+        order = context.rng.permutation(len(fit.arms))
+
+        def sample(answer: Answer, claims: Claims, pulls: int) -> Batch:
+            levels: Floats | float
+            if self.threshold == "proved":
+                levels = proved_levels(fit.root, claims.rows, self.delta)
+            else:
+                levels = math.log((fit.pulls + 1) ** 2 / self.delta)
+            doubts = np.sqrt(2 * levels * claims.variances) - claims.leads
+            direction = claims.rows[ties.first_highest(doubts, ties.TIE_AFTER_UPDATES)] @ fit.root
+            arms = fit.arms @ fit.root
+            gains = (arms @ direction) ** 2 / (1 + pulls * squared_norms(arms))
+            return Batch.single(ties.first_highest(gains, ties.TIE_AFTER_UPDATES, order), pulls)
+
+        return sample
