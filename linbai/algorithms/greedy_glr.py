@@ -34,7 +34,7 @@ class GreedyGLR(GLRMethod):
             if self.threshold == "proved":
                 levels = proved_levels(fit.root, claims.rows, self.delta)
             else:
-                levels = math.log((fit.pulls + 1) ** 2 / self.delta)
+                levels = 2 * math.log1p(fit.pulls) - math.log(self.delta)
             doubts = np.sqrt(2 * levels * claims.variances) - claims.leads
             direction = claims.rows[ties.first_highest(doubts, ties.TIE_AFTER_UPDATES)] @ fit.root
             arms = fit.arms @ fit.root

@@ -13,6 +13,9 @@ from linbai.protocol import Batch, Context, ties
 from theory.questions.base import Answer
 
 _FIRST_REGRET = 0.01  # the authors' choice; at 0, the first learning rate would be infinite
+# The most that one decision may raise a log weight. A poor arm's claim brings it a gain hundreds of
+# times the usual, and many of those at once would have it pulled long after the need had passed.
+_MOST_MOVE = 0.25
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,7 +25,8 @@ class LinGame(GLRMethod):
     Each answer has an AdaHedge learner, which gives weights w. With λ the nearest refutation of
     the claim that is worth least at w, arm x gains min(log t, ½(|x·(θ̂ − λ)| + √(2·log t)·
     ‖x‖_{V⁻¹})²). The weights are added up in W, and argmin(N − W) is pulled. A decision on n pulls
-    counts its weights and gains n times. **By default, its confidence has no proof.**
+    counts its weights and gains n times, and is cut short if that would move the weights far.
+    **By default, its confidence has no proof.**
 
     The stopping rule, the settings ``eps``, ``question``, ``threshold``, ``growth`` and
     ``opening``, and the departures from the source are in `linbai.algorithms.glr.GLRMethod`.
@@ -48,13 +52,15 @@ class LinGame(GLRMethod):
 
         def sample(answer: Answer, claims: Claims, pulls: int) -> Batch:
             learner, level = learners[answer], math.log(fit.pulls)
-            tracker.add(learner.weights, pulls)
             worth = Worth(fit.arms, learner.weights, claims)
             shifts = worth.shifts(ties.first_highest(-worth.values, ties.TIE_AFTER_UPDATES))
             bonuses = (
                 np.sqrt(2 * level * squared_norms(fit.arms @ fit.root)) if self.optimism else 0
             )
-            learner.gain(pulls * np.minimum(level, (np.abs(shifts) + bonuses) ** 2 / 2))
+            gains = np.minimum(level, (np.abs(shifts) + bonuses) ** 2 / 2)
+            pulls = learner.steady_for(gains, pulls)
+            tracker.add(learner.weights, pulls)
+            learner.gain(pulls * gains)
             return tracker.batch(pulls)
 
         return sample
@@ -67,6 +73,11 @@ class _AdaHedge:
         self.weights, self._totals = np.full(count, 1 / count), np.zeros(count)
         self._log_count, self._regret = math.log(max(count, 2)), _FIRST_REGRET
         self._potential = math.log(count)  # log Σ exp(rate·totals), whose largest is kept at 0
+
+    def steady_for(self, gains: Floats, rounds: int) -> int:
+        """How many of these rounds, and at least one, leave the weights much as they are."""
+        move = rounds * self._log_count / self._regret * (gains.max() - self.weights @ gains)
+        return rounds if move <= _MOST_MOVE else max(1, int(rounds * _MOST_MOVE / move))
 
     def gain(self, gains: Floats) -> None:
         rate, totals = self._log_count / self._regret, self._totals + gains

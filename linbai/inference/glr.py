@@ -102,10 +102,10 @@ class GLRRule:
         weakest = int(ratios.argmin())
         if self.threshold != "proved":
             time = math.log(fit.pulls) if self.threshold == "usual" else fit.pulls
-            return bool(ratios[weakest] > math.log((1 + time) / self.delta))
+            return bool(ratios[weakest] > math.log1p(time) - math.log(self.delta))
         # The first two tests follow from the third, and nearly always spare its cost.
         return bool(
-            ratios[weakest] > math.log(len(_MIXING) / self.delta)
+            ratios[weakest] > _union(self.delta)
             and ratios[weakest] > proved_levels(fit.root, claims.rows[[weakest]], self.delta)[0]
             and (ratios > proved_levels(fit.root, claims.rows, self.delta)).all()
         )
@@ -120,5 +120,9 @@ def proved_levels(root: Floats, rows: Floats, delta: float) -> Floats:
     volumes = np.log1p(eigenvalues / _MIXING[:, None]).sum(axis=1) / 2
     points = rows @ root
     stretch = squared_norms(points @ root.T) / squared_norms(points)
-    levels = (1 + stretch[:, None] * _MIXING) * (math.log(len(_MIXING) / delta) + volumes)
+    levels = (1 + stretch[:, None] * _MIXING) * (_union(delta) + volumes)
     return levels.min(axis=1)
+
+
+def _union(delta: float) -> float:
+    return math.log(len(_MIXING)) - math.log(delta)
