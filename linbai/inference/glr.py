@@ -41,7 +41,8 @@ class RunningFit:
         self.arms, self._sds = scaled_arms(problem)
         self.counts, self._sums = np.zeros((2, problem.n_arms))
         self.pulls = 0  # that gave a result
-        self.theta, self.root = np.zeros(self.arms.shape[1]), np.eye(self.arms.shape[1])
+        self.theta: Floats = np.zeros(self.arms.shape[1])
+        self.root: Floats = np.eye(self.arms.shape[1])
         self._problem = problem
 
     def add(self, observation: Observation) -> None:

@@ -105,8 +105,13 @@ def growth(options):
         )
         ratio = fast.mean() / published.mean()
         error = np.std(fast - ratio * published, ddof=1) / math.sqrt(len(seeds)) / published.mean()
-        rows.append((kind.__name__, f"{ratio:.3f} ± {1.96 * error:.3f}"))
-    return rows, ["Method", "Ratio of mean pulls"]
+        exact = {"rewards": cases.without_noise(SOARE), "rng": 0, "solver": "newton"}
+        still = (
+            lb.run(SOARE, kind(0.05), **exact).samples
+            / lb.run(SOARE, kind(0.05, growth=0), **exact).samples
+        )
+        rows.append((kind.__name__, f"{ratio:.3f} ± {1.96 * error:.3f}", f"{still:.3f}"))
+    return rows, ["Method", "Ratio of mean pulls", "Without noise"]
 
 
 def speed(options):
