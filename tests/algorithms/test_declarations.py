@@ -22,6 +22,7 @@ PROMISED_EPS = {
     "RAGE": 0,
     "LinGapE": 0,
     "TrackConfidence": 0.5,
+    **dict.fromkeys(["GreedyGLR", "LinGame", "LazyTrackAndStop", "FWS"], 0),
 }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from lineup import BUILT_IN, LIVE_INSTANCE, TwoDesigns, finish, outcomes
+from lineup import BUILT_IN, LIVE_INSTANCE, RELEASED, TwoDesigns, finish, outcomes
 
 import linbai as lb
 from linbai import algorithms as alg
@@ -23,7 +23,7 @@ def start(tmp_path):
     return create
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", RELEASED)
 def test_a_journal_of_format_1_resumes(tmp_path, name):
     """These files are never regenerated. Each stops part of the way through a batch."""
     experiment = lb.Experiment.open(shutil.copy(FIXTURES / f"{name}.jsonl", tmp_path))

@@ -7,7 +7,8 @@ import numpy as np
 import linbai as lb
 from linbai import algorithms as alg
 
-BUILT_IN = {
+# Those of which saved journals and results exist.
+RELEASED = {
     "GEMSc": alg.GEMSc(0.05, rounds=2, selection_budget=128),
     "GEMSm": alg.GEMSm(0.05, rounds=1, selection_budget=64),
     "GEMSb": alg.GEMSb(120, rounds=3, selection_budget=512),
@@ -31,6 +32,13 @@ BUILT_IN = {
     "TrackBudget-select": alg.TrackBudget(60, select_model=True),
     "TrackBudget-validation": alg.TrackBudget(80, validation=0.5),
     "TrackConfidence": alg.TrackConfidence(0.05, eps=0.5),
+}
+BUILT_IN = RELEASED | {
+    "GreedyGLR": alg.GreedyGLR(0.05, threshold="proved", growth=0.2),
+    "LinGame": alg.LinGame(0.05, growth=0.2),
+    "LazyTrackAndStop": alg.LazyTrackAndStop(0.05, growth=0.2),
+    "FWS": alg.FWS(0.05, growth=0.2),
+    "P1RAGE": alg.P1RAGE(60),
 }
 
 LIVE_INSTANCE = lb.Instance([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0.6, 0.5, 0]], [1, 0.1, 0.4])

@@ -22,7 +22,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import typer
-from lineup import BUILT_IN, TwoDesigns, outcomes
+from lineup import RELEASED, TwoDesigns, outcomes
 
 import linbai as lb
 from linbai import algorithms as alg
@@ -82,7 +82,7 @@ def journals():
     return {
         **{
             name: (GENERIC.problem, algorithm, tell_noisy, 1)
-            for name, algorithm in (BUILT_IN | OWN).items()
+            for name, algorithm in (RELEASED | OWN).items()
         },
         "tied-TrackBudget": (INDEPENDENT, alg.TrackBudget(101, batches=1), tell_ones, 0),
         "tied-Builder": (INDEPENDENT, Builder(), tell_ones, 3),
@@ -110,7 +110,7 @@ def sweeps():
     study = lb.from_table(PILOT, "y ~ variety + dose", goal="max")
     common = {"trials": 4, "rng": 5, "solver": "newton"}
     return {
-        "everyone": {"instances": GENERIC, "algorithms": BUILT_IN | OWN, "horizon": 5000, **common},
+        "everyone": {"instances": GENERIC, "algorithms": RELEASED | OWN, "horizon": 5000, **common},
         "tied": {
             "instances": lb.Instance(np.eye(5), [1] * 5),
             "algorithms": {"it": alg.TrackBudget(101, batches=1)},
@@ -142,7 +142,7 @@ def results():
     study = lb.from_table(PILOT, "y ~ variety + dose", goal="max")
     raced = lb.simulate(GENERIC, {"it": alg.Static(20)}, trials=5, rng=0)
     return {
-        "algorithms": BUILT_IN,
+        "algorithms": RELEASED,
         "instance": GENERIC,
         "design": lb.rho_star(GENERIC),
         "plan": lb.plan(lb.instances.standard_basis([1, 0]), eps=0.5, confidence=0.7, rng=0),
