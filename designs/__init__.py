@@ -4,7 +4,6 @@ This is the front door: `linbai` imports these names, and none of the modules be
 internal to linbai, which exports the public names.
 """
 
-from designs.blocking import arrange_in_blocks
 from designs.certificate import Certificate
 from designs.checks import (
     MAX_COLUMNS,
@@ -27,7 +26,8 @@ from designs.guard import call_users, disown, numerics
 from designs.information import Information, orthonormal_columns, rank_of
 from designs.interval import Interval
 from designs.linalg import largest, pivots, quick_inverse_root, squared_norms
-from designs.rounding import apportion
+from designs.rounding.blocking import arrange_in_blocks
+from designs.rounding.whole_runs import apportion
 from designs.solve import (
     THRESHOLD_TOLERANCE,
     adopt_design,

@@ -10,7 +10,7 @@ from designs.checks import Floats, Ints, as_count
 from designs.guard import numerics
 from designs.interval import Interval
 from designs.program import Program
-from designs.rounding import reduce_support, round_design
+from designs.rounding.whole_runs import reduce_support, round_design
 
 
 @dataclass(frozen=True, eq=False, repr=False)

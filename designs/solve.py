@@ -6,11 +6,11 @@ from itertools import islice
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designs import g_optimal, working_set
 from designs.certificate import Bracket, Certificate
 from designs.checks import MAX_PAIRED_TARGETS, Floats, as_matrix, as_positive, as_vector, read_only
 from designs.design import Design
 from designs.directions import Directions, Listed, Pairs
+from designs.engines import g_optimal, working_set
 from designs.errors import CertificationError, NotEstimableError
 from designs.guard import numerics
 from designs.program import Program, precondition

@@ -8,7 +8,7 @@ from designs.checks import Floats, Ints
 from designs.directions import Listed, Pairs
 from designs.linalg import quick_inverse_root
 from designs.program import precondition
-from designs.rounding import match_information, round_design
+from designs.rounding.whole_runs import match_information, round_design
 
 
 class Variances:

@@ -9,7 +9,13 @@ _CANDIDATE_ARMS = 500
 
 
 def place_runs(
-    arms: Floats, covariance: Floats, directions: Floats, pulls: int, rng: np.random.Generator, *, power: int
+    arms: Floats,
+    covariance: Floats,
+    directions: Floats,
+    pulls: int,
+    rng: np.random.Generator,
+    *,
+    power: int,
 ) -> Batch:
     """Greedily lower Σ_j Var(y_j)^power, updating the covariance after each group of runs."""
     solved = arms @ covariance

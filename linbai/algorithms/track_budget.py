@@ -1,6 +1,7 @@
 """TrackBudget: our method for a fixed budget."""
 
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import islice
 from typing import ClassVar, NamedTuple
@@ -15,7 +16,7 @@ from linbai.algorithms.batching import Batching, run_weights
 from linbai.algorithms.greedy import place_runs
 from linbai.inference.noise import with_estimated_noise
 from linbai.inference.pool import Pool
-from linbai.inference.priors import flat_prior, model_average
+from linbai.inference.priors import falling_prior, flat_prior, level_prior, model_average
 from linbai.inference.rates import local_problem
 from linbai.protocol import Batch, Conduct, Context, Observation, Steps
 from theory.characteristic_time import check_margins
@@ -30,7 +31,6 @@ EQUAL_BATCHES = 3
 
 _FIRST_TOL = 0.05
 _FULL_MODEL_SHARE = 0.5  # a small model alone would starve the arms that could refute it
-BOTH = 1
 _RIVALS = 100
 _DRAWS = 2000
 _FIRST_SHARE = 8  # the opening round is at least one part in this many
@@ -41,12 +41,10 @@ _GROWTH = 1.5  # before EQUAL_BATCHES: of the pulls so far, from one batch to th
 
 class _Constants(NamedTuple):
     power: int  # of the soft maximum over margins
-    full_model: float  # the prior set aside for it
+    prior: Callable[[int], Floats]  # on so many nested models
 
 
-# Each idle feature is evidence against the full model, so a sparse θ overturns even these odds. At
-# lower ones, a few weak features look idle, and the target that wins by them is lost.
-_CURRENT, _EARLIER = _Constants(8, 0.9), _Constants(3, 0.1)
+_CURRENT, _EARLIER = _Constants(8, falling_prior), _Constants(3, level_prior)
 
 
 @dataclass(frozen=True, repr=False)
@@ -172,7 +170,8 @@ class TrackBudget(FixedBudget):
     ) -> Steps[None]:
         if self._rules(context) >= EQUAL_BATCHES:
             first = max(least, modelled / min(self.batches, _FIRST_SHARE))
-            ends, step = np.linspace(first, modelled, self.batches, retstep=True)
+            ends = np.linspace(first, modelled, self.batches)
+            step = (modelled - first) / self.batches
         else:
             first = max(least, modelled / min(_GROWTH ** (self.batches - 1), 1e9))
             ends, step = np.geomspace(first, modelled, self.batches), math.inf
@@ -243,10 +242,10 @@ class TrackBudget(FixedBudget):
 
         mean, covariance = full = flat_prior(problem, pool).moments()
         if self.select_model:
-            mean, averaged = model_average(problem, pool, constants.full_model).moments()
+            mean, averaged = model_average(problem, pool, constants.prior).moments()
             covariance = _FULL_MODEL_SHARE * covariance + (1 - _FULL_MODEL_SHARE) * averaged
         directions = doubts(mean, covariance, answer if rules >= FAIR_RANKING else None)
-        if BOTH and self.select_model and rules >= EQUAL_BATCHES:  # the full model's own leader and rivals
+        if self.select_model and rules >= EQUAL_BATCHES:  # the full model's own leader and rivals
             directions = np.vstack([directions, doubts(full[0], covariance, None)])
         arms = features.arms
         if self.batch_effects:  # the batch's own level is one more unknown
@@ -269,7 +268,7 @@ class TrackBudget(FixedBudget):
         question, features = context.pose(self._question()), standard_features(problem)
         if not self.select_model:
             return pooled_merits(problem, question, pool, self._rules(context))
-        posterior = model_average(problem, pool, self._constants(context).full_model)
+        posterior = model_average(problem, pool, self._constants(context).prior)
         # The prior has a mean even for a target whose runs all failed, but the data have none.
         unknown = np.zeros(problem.n_targets, dtype=bool)
         if pool.may_have_gaps:

@@ -3,6 +3,7 @@
 Everything here is in units of the noise. A prior cannot tell what the data alone leave unknown.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ from theory.problem import Problem
 
 _FLAT = 1e-9  # a prior precision that matters only where there are no data at all
 _PRIOR_SDS = 2.5 ** np.arange(-7, 8)
+_LEVEL_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +65,23 @@ def flat_prior(problem: Problem, pool: Pool) -> Posterior:
     return Posterior(roots, scores, np.eye(1, rank, rank - 1))
 
 
-def model_average(problem: Problem, pool: Pool, full_model: float) -> Posterior:
-    """Nested models with coefficients N(0, τ²), and τ on a wide geometric grid.
+def level_prior(models: int) -> Floats:
+    """The same for each nested model, but for a tenth that is set aside for the full one."""
+    return 0.9 / models + 0.1 * np.eye(1, models, models - 1)[0]
 
-    So much of the prior is set aside for the ``full_model``. All the models share the rest equally.
+
+def falling_prior(models: int) -> Floats:
+    """Most of it falls as the square of the features dropped. The rest is the same for each model.
+
+    Features that are merely weak say little either way, and the first part then keeps them. Each
+    idle feature multiplies a smaller model's odds, and the second part lets that tell soon.
     """
+    falling = np.arange(models, 0.0, -1) ** -2
+    return (1 - _LEVEL_SHARE) * falling / falling.sum() + _LEVEL_SHARE / models
+
+
+def model_average(problem: Problem, pool: Pool, prior: Callable[[int], Floats]) -> Posterior:
+    """Nested models with coefficients N(0, τ²), and τ on a wide geometric grid."""
     features = standard_features(problem)
     rank = features.arms.shape[1]
     precisions = np.repeat(_PRIOR_SDS[:, None] ** -2.0, rank, axis=1)
@@ -76,10 +90,8 @@ def model_average(problem: Problem, pool: Pool, full_model: float) -> Posterior:
     roots, scores = _factorise(problem, pool, precisions)
     gains = scores**2 / 2 + np.log(np.einsum("sii->si", roots)) + np.log(precisions) / 2
     chances = np.zeros_like(scores)
-    prior = np.full(len(features.ends), (1 - full_model) / len(features.ends))
-    prior[-1] += full_model
     evidence = np.cumsum(gains, axis=1)[:, features.ends - 1]
-    chances[:, features.ends - 1] = softmax(evidence + np.log(prior))
+    chances[:, features.ends - 1] = softmax(evidence + np.log(prior(len(features.ends))))
     return Posterior(roots, scores, chances)
 
 

@@ -59,7 +59,9 @@ def test_model_averaging_matches_the_marginal_likelihood():
     features = standard_features(problem := lb.Problem(rng.normal(size=(6, 3))))
     rewards = features.arms @ [1, 0.5, 0] + rng.normal(size=6)
     found = priors.model_average(
-        problem, Pool(6, [lb.Observation(np.arange(6), np.ones(6, int), rewards)]), 0.1
+        problem,
+        Pool(6, [lb.Observation(np.arange(6), np.ones(6, int), rewards)]),
+        priors.falling_prior,
     )
     evidence = [
         [
@@ -70,7 +72,9 @@ def test_model_averaging_matches_the_marginal_likelihood():
         ]
         for sd in priors._PRIOR_SDS
     ]
-    assert found.chances == pytest.approx(softmax(evidence + np.log([0.3, 0.3, 0.4])), abs=1e-8)
+    assert found.chances == pytest.approx(
+        softmax(evidence + np.log(np.array([4, 9, 36]) / 49 * 0.8 + 0.2 / 3)), abs=1e-8
+    )
     draws, (mean, covariance) = found.draw(200_000, rng), found.moments()
     assert draws.mean(axis=0) == pytest.approx(mean, abs=0.01)
     assert np.cov(draws.T) == pytest.approx(covariance, abs=0.01)

@@ -10,8 +10,9 @@ import pytest
 from programs import ARMS, DIRECTIONS, hard_program, recheck
 
 import linbai as lb
-from designs import newton, xy_at_most
+from designs import xy_at_most
 from designs.certificate import Iterate
+from designs.engines import newton
 
 ENGINES = pytest.mark.parametrize("solver", ["cvxpy", "newton"])
 CASES = sorted((Path(__file__).parent / "cases").glob("*.json"))

@@ -11,7 +11,7 @@ import numpy as np
 
 from designs import Design, NotEstimableError, evaluate_design, minimax_design
 from designs.interval import Interval
-from designs.rounding import apportion
+from designs.rounding.whole_runs import apportion
 from theory import bounds, instances
 from theory.characteristic_time import alternatives, characteristic_design
 from theory.claims.change_of_measure import change_of_measure

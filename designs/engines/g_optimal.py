@@ -9,9 +9,9 @@ import numpy as np
 
 from designs.certificate import Bracket
 from designs.checks import Floats, Ints
-from designs.interior_point import predict_and_correct
+from designs.engines.interior_point import predict_and_correct
+from designs.engines.newton_system import moment_basis
 from designs.linalg import inverse_root, largest, pivots, quick_inverse_root, squared_norms
-from designs.newton_system import moment_basis
 from designs.program import Program
 
 _MAX_ROUNDS = 60

@@ -5,9 +5,9 @@ from scipy.optimize import nnls
 
 from designs.checks import Floats, Ints
 from designs.errors import NotEstimableError
-from designs.exchange import improve_by_exchanges
 from designs.linalg import inverse_root, pivots, squared_norms
 from designs.program import Program
+from designs.rounding.exchange import improve_by_exchanges
 from designs.whitening import leaves_span, span_of
 
 _RUNS_PER_ARM_TO_APPORTION = 4  # with fewer, apportionment alone is coarse

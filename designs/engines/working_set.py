@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from designs import newton
 from designs.certificate import Bracket, Iterate, dual_bound
 from designs.checks import Floats, Ints
 from designs.directions import Listed
+from designs.engines import newton
+from designs.engines.warm_up import warm_up
 from designs.errors import CertificationError
 from designs.linalg import inverse_root, largest, pivots, squared_norms
 from designs.program import Program
-from designs.warm_up import warm_up
 
 _MAX_ROUNDS = 100
 _ROUNDS_THAT_DROP = 20  # afterwards the sets only grow, which rules out cycles
@@ -162,7 +162,7 @@ def _solve(
     if engine == "newton":
         attempts = newton.attempts(arms, directions, tol, start, gap)
     else:
-        from designs import conic  # CVXPY takes a second to import
+        from designs.engines import conic  # CVXPY takes a second to import
 
         attempts = conic.attempts(arms, directions, tol, start)
     results = []

@@ -18,9 +18,9 @@ import numpy as np
 
 from designs.certificate import Iterate
 from designs.checks import Floats
-from designs.interior_point import predict_and_correct
+from designs.engines.interior_point import predict_and_correct
+from designs.engines.newton_system import EVERY_ARM, MomentBasis, moment_basis
 from designs.linalg import quick_inverse_root, squared_norms
-from designs.newton_system import EVERY_ARM, MomentBasis, moment_basis
 
 _MAX_STEPS = 80
 

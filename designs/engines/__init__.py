@@ -1,0 +1,1 @@
+"""What solves a program: CVXPY, and our own Newton methods."""

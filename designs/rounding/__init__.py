@@ -1,0 +1,1 @@
+"""From weights to whole runs, and from those to blocks."""
