@@ -1,5 +1,6 @@
 """A problem together with the truth."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -247,6 +248,13 @@ def fitted_instance(problem: Problem, theta: Floats, rounding: float) -> Instanc
     effects = np.abs(theta) * np.abs(np.vstack([problem.arms, problem.targets])).max(axis=0)
     instance._set_linear(problem, np.where(effects <= rounding, 0, theta), rounding)
     return instance
+
+
+def with_factors_of(problem: Problem, instance: Instance) -> Instance:
+    """An instance that was rebuilt from the problem's features, with its factors put back."""
+    twin = copy.copy(instance)
+    vars(twin)["problem"] = altered(instance.problem, _factors=problem._factors)
+    return twin
 
 
 def linear_problem(instance: Instance) -> Problem:

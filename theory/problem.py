@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from designs import NotEstimableError, numerics
 from designs.checks import Floats, Ints, as_count, as_matrix, as_positive, read_only
 from designs.whitening import whiten
+from theory.factors import Factors, factors_in_columns
 from theory.noise import PerArm, checked_noise, groups_of, span_text
 from theory.outcomes import Gaussian, OutcomeModel
 from theory.outcomes.rates import FAMILIES, Rates, checked_family
@@ -63,6 +64,7 @@ class Problem:
     family: str | None = None
     dispersion: float = 1.0
     sign: int = 1
+    _factors: Factors | None = None  # the settings behind the features, where a table gave them
     # These two are set only on the working copies that `linbai.inference` makes.
     _unit: float | None = None
     _pinned: bool = False  # the last feature is an offset, whose coefficient is known to be 1
@@ -193,6 +195,7 @@ class Problem:
             self,
             targets=read_only(self.targets[kept]),
             labels=tuple(self.labels[at] for at in kept),
+            _factors=self._factors and self._factors.restricted(slice(None), kept),
         )
 
     def options(self) -> dict[str, Any]:
@@ -251,8 +254,14 @@ def restricted(problem: Problem, arms: Ints, targets: Ints) -> Problem:
         labels=tuple(problem.labels[at] for at in targets),
         arm_labels=tuple(problem.arm_labels[at] for at in arms),
         rank=whiten(rows).rank,
+        _factors=problem._factors and problem._factors.restricted(arms, targets),
         _unit=problem.noise_unit if isinstance(sd, np.ndarray) else None,
     )
+
+
+def factors_of(problem: Problem) -> Factors:
+    """Those of the table that it came from, or else those that its columns seem to code."""
+    return problem._factors or factors_in_columns(problem.arms, problem.targets)
 
 
 def rates_of(problem: Problem) -> Rates | None:

@@ -1,8 +1,9 @@
 """From a table and a formula to a study."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -18,22 +19,29 @@ from linbai.tables.command import command_words
 from linbai.tables.extra_rows import refuse_extra_rows
 from linbai.tables.fitting import NoiseOptions, Rows, fitted_theta
 from linbai.tables.formula import Features, Formula
+from linbai.tables.levels import factors_of_settings, table_of_levels, with_short_columns_filled
 from linbai.tables.nuisance import as_names, block_terms, possible_columns, read_nuisance
 from linbai.tables.outcomes import read_outcomes
 from linbai.tables.pilot import Pilot
 from linbai.tables.reader import Source, read_table
-from linbai.tables.settings import distinct_settings, other_settings, read_settings, setting_labels
+from linbai.tables.settings import (
+    distinct_settings,
+    means_factorial,
+    other_settings,
+    read_settings,
+    setting_labels,
+)
 from linbai.tables.study import Reading, Study
 from linbai.tables.understood import understood
 from theory.instance import fitted_instance
-from theory.problem import Problem
+from theory.problem import Problem, altered
 
 _FIT_ROUNDING = 1e-14  # of the largest outcome: how far least squares may move a mean
 
 
 @numerics()
 def from_table(
-    table: Source,
+    table: Source | Mapping[str, Iterable[object]],
     formula: str,
     *,
     goal: str | None = None,
@@ -56,8 +64,9 @@ def from_table(
 
     Parameters
     ----------
-    table : DataFrame or path
-        A delimited text file or an .xlsx workbook.
+    table : DataFrame, path or dict
+        A delimited text file or an .xlsx workbook. A dict lists each factor's levels, and the
+        candidates are then every combination of them.
     formula : str
         Such as ``"yield ~ variety + C(nitrogen)"``, or ``"~ a + b"`` without an outcome. It runs
         as Python, so use only a formula that you trust.
@@ -73,7 +82,7 @@ def from_table(
         The column of denominators, when the outcome counts successes. For counts, the exposure.
     candidates : DataFrame, path or "factorial", optional
         The settings that can be run, in place of the table's own. "factorial" is every
-        combination of the table's levels.
+        combination of the table's levels. Its columns may then just list those, in any numbers.
     targets : DataFrame, path or "factorial", optional
         The settings to choose among, if they are not the ones that can be run.
     covariates : str or sequence of str, optional
@@ -112,6 +121,11 @@ def from_table(
         raise ValueError(
             f"goal must be 'max' or 'min', to say which outcomes are better, not {goal!r}."
         )
+    if lists_levels := isinstance(table, Mapping):
+        table, candidates = (
+            table_of_levels(table),
+            "factorial" if candidates is None else candidates,
+        )
     options = NoiseOptions.checked(noise_sd, noise_by, family)
     blocks, covariates = as_names("block", block), as_names("covariates", covariates)
     model = Formula(formula)
@@ -127,6 +141,11 @@ def from_table(
     )
     factors = factors_named(source, model, as_names("by", by))
     options = replace(options, by=factors_named(source, model, options.by, "noise_by"))
+    if lists_levels and any(source.find(name) is not None for name in model.outcomes):
+        raise ValueError("A dict gives each factor's levels. For outcomes, give a DataFrame.")
+    if lists_levels or means_factorial(candidates):
+        filled = with_short_columns_filled(source, model)
+        source, lists_levels = filled or source, lists_levels or filled is not None
     hints.refuse_wide_table(source, model.outcomes)
     refuse_extra_rows(source, model.variables, model.outcomes)
 
@@ -134,8 +153,9 @@ def from_table(
     outcomes = read_outcomes(source, model, out_of, options.family)
     made = ~np.isnan(outcomes.values)
     doubts += hints.doubtful_settings(own, model)
-    arms = own if candidates is None else other_settings(candidates, own, model, doubts, encoding)
-    choices = arms if targets is None else other_settings(targets, own, model, doubts, encoding)
+    other = partial(other_settings, encoding=encoding, lists_levels=lists_levels)
+    arms = own if candidates is None else other(candidates, own, model, doubts)
+    choices = arms if targets is None else other(targets, own, model, doubts)
     distinct, (run_ids, arm_ids, target_ids) = distinct_settings([own, arms, choices])
     arm_ids, target_ids, labels = (
         pd.unique(arm_ids),
@@ -179,7 +199,8 @@ def from_table(
         dispersion=fitted.dispersion,
         sign=sign if options.family else 1,
     )
-    instance = None
+    levels = factors_of_settings(distinct, model, arm_ids, target_ids, factors)
+    problem, instance = altered(problem, _factors=levels), None
     if pilot and theta is not None:
         # A family's own sign turns its rates into rewards.
         rounding = 0.0 if counts else _FIT_ROUNDING * np.abs(pilot.outcomes).max()

@@ -97,6 +97,16 @@ def earlier_counts(study: Study) -> tuple[Floats, Floats]:
     return runs, events
 
 
+def earlier_arms(study: Study) -> Ints:
+    """The arm of each of the pilot's runs, for a method that takes their outcomes as they are."""
+    if pilot_of(study).blocks.size or (study._pilot_arms < 0).any():
+        raise ValueError(
+            "Hierarchical can reuse a pilot only if it has no blocks or covariates, and all its "
+            "settings are among the candidates."
+        )
+    return study._pilot_arms
+
+
 def _evenly(study: Study, pilot: Pilot) -> Pilot:
     return pilot.with_equal_blocks() if weighs_blocks_equally(study) else pilot
 

@@ -17,6 +17,8 @@ from linbai.tables.pilot import Pilot
 from linbai.tables.settings import setting_labels
 from theory.outcomes.rates import checked_family
 
+NO_FITTED_MEANS = "The pilot gives no fitted means"
+
 
 class Rows(NamedTuple):
     """A table's distinct settings, and which of them are its rows, its runs and its arms."""
@@ -125,5 +127,5 @@ def fitted_theta(
             f"{' or fewer blocks and covariates' if pilot.blocks.size else ''}, or give noise_sd "
             "(--noise-sd) to plan without a fit."
         )
-    doubts.append(f"The pilot gives no fitted means, because {cause}.")
+    doubts.append(f"{NO_FITTED_MEANS}, because {cause}.")
     return None

@@ -33,11 +33,17 @@ def read_settings(table: Table, model: Formula, like: pd.DataFrame | None = None
 
 
 def other_settings(
-    source: Source, own: pd.DataFrame, model: Formula, doubts: list[str], encoding: str | None
+    source: Source,
+    own: pd.DataFrame,
+    model: Formula,
+    doubts: list[str],
+    encoding: str | None,
+    *,
+    lists_levels: bool = False,
 ) -> pd.DataFrame:
     """The settings in a second table, or for "factorial" all combinations of the pilot's levels."""
-    parts, total = _mixture(own)
-    if is_factorial := isinstance(source, str) and source == "factorial":
+    parts, total = ([], 0.0) if lists_levels else _mixture(own)  # whose rows are no settings
+    if is_factorial := means_factorial(source):
         levels = [column.drop_duplicates().sort_values() for _, column in own.items()]
         check_size("The full factorial", math.prod(map(len, levels)), len(levels))
         other = pd.MultiIndex.from_product(levels).to_frame(index=False)
@@ -61,6 +67,11 @@ def other_settings(
         "nothing reliable of them. Leave them out, unless they can be run."
     )
     return other
+
+
+def means_factorial(source: object) -> bool:
+    """Whether it is that word, and not a table."""
+    return isinstance(source, str) and source == "factorial"
 
 
 def distinct_settings(parts: list[pd.DataFrame]) -> tuple[pd.DataFrame, list[np.ndarray]]:

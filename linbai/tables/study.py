@@ -16,7 +16,7 @@ from linbai.tables.diagnostics import Diagnostics, diagnose
 from linbai.tables.noise import Noise
 from linbai.tables.noise_text import FAMILY_HINT, noise_assumed, noise_summary
 from linbai.tables.pilot import Pilot
-from theory.instance import Instance
+from theory.instance import Instance, with_factors_of
 from theory.problem import Problem
 from theory.questions.base import Question
 from theory.questions.options import check_rate_units
@@ -161,9 +161,8 @@ class Study(Readable):
         rewards = pd.Series(self.sign * self._pilot.without_blocks()).groupby(self._pilot_arms)
         outcomes = [group.to_numpy() for arm, group in rewards if arm >= 0]
         means = [rows.mean() for rows in outcomes]
-        return Instance.from_means(problem.arms, means, **problem.options()), Resampler(
-            outcomes, noise_sd=noise_sd
-        )
+        truth = Instance.from_means(problem.arms, means, **problem.options())
+        return with_factors_of(problem, truth), Resampler(outcomes, noise_sd=noise_sd)
 
     def _summary(self, *, with_best: bool) -> str:
         problem = self.problem

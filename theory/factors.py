@@ -1,0 +1,126 @@
+"""Arms and targets as levels of factors, for a method that needs no features."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from designs.checks import Floats, Ints
+
+AVERAGED = -1  # in place of a level: the target is an equal average over that factor's levels
+
+_SAME_SUM = 1e-12  # two columns whose randomly weighted sums agree so closely are the same
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """Levels are numbered from 0, with a column per factor.
+
+    Attributes
+    ----------
+    arms, targets : ndarray
+        They are one array where the targets are the arms.
+    values : tuple
+        For a numeric factor its levels in increasing order, and for labels None.
+    over : tuple
+        For each factor, the levels that `AVERAGED` stands for; none if no target is an average.
+    """
+
+    arms: Ints
+    targets: Ints
+    values: tuple[Floats | None, ...]
+    over: tuple[Ints, ...]
+
+    @cached_property
+    def target_arms(self) -> Ints | None:
+        """The arm that measures each target directly, or None if some target has none."""
+        if self.targets is self.arms:
+            return np.arange(len(self.arms))
+        index = {row.tobytes(): arm for arm, row in enumerate(self.arms)}
+        found = [index.get(row.tobytes()) for row in self.targets]
+        return None if None in found else np.array(found)
+
+    def measured(self, arms: Ints) -> np.ndarray:
+        """Which targets are among these arms, where all can be run; failing any, every target."""
+        own = self.target_arms
+        found = np.zeros(len(self.targets), dtype=bool) if own is None else np.isin(own, arms)
+        return found | (not found.any())
+
+    def restricted(self, arms: Ints | slice, targets: Ints | list[int]) -> Self:
+        """With only these arms and targets."""
+        rows, choices = self.arms[arms], self.targets[targets]
+        return replace(self, arms=rows, targets=rows if np.array_equal(rows, choices) else choices)
+
+    def lost_with(self, arms: list[int]) -> np.ndarray:
+        """Which targets could be run, in some combination, at these arms and at no other."""
+        own = self.targets[0] != AVERAGED
+        gone, left = (
+            {row.tobytes() for row in rows[:, own]}
+            for rows in (self.arms[arms], np.delete(self.arms, arms, axis=0))
+        )
+        gone -= left
+        return np.array([row.tobytes() in gone for row in self.targets[:, own]])
+
+    def saved(self) -> dict[str, Any]:
+        """What `restored` takes, once its arrays are lists."""
+        targets = None if self.targets is self.arms else self.targets
+        return {"arms": self.arms, "targets": targets, "values": self.values, "over": self.over}
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> Self:
+        """From a file."""
+        arms = np.array(saved["arms"], dtype=np.int64)
+        return cls(
+            arms,
+            arms if saved["targets"] is None else np.array(saved["targets"], dtype=np.int64),
+            tuple(None if own is None else np.array(own, dtype=float) for own in saved["values"]),
+            tuple(np.array(own, dtype=np.int64) for own in saved["over"]),
+        )
+
+
+def factors_in_columns(arms: Floats, targets: Floats) -> Factors:
+    """The factors that features seem to code.
+
+    Columns of 0s and 1s that exclude each other are one factor, and any other is a numeric one.
+    A constant column is none, nor is the product of two earlier ones, such as an interaction.
+
+    Examples
+    --------
+    >>> arms = np.array([[1, 0, 0, 5.0], [1, 1, 0, 5], [1, 0, 1, 9], [1, 0, 0, 7]])
+    >>> factors_in_columns(arms, arms).arms.tolist()
+    [[0, 0], [1, 0], [2, 2], [0, 1]]
+    """
+    rows = arms if targets is arms else np.vstack([arms, targets])
+    groups: list[Ints] = []
+    numbers: list[tuple[Floats, Ints]] = []
+    for column in (rows[:, at] for at in np.flatnonzero(~_is_redundant(rows))):
+        if not ((ones := column == 1) | (column == 0)).all():
+            numbers.append(np.unique(column, return_inverse=True))
+            continue
+        group = next((group for group in reversed(groups) if not group[ones].any()), None)
+        if group is None:
+            groups.append(group := np.zeros(len(rows), dtype=np.int64))
+        group[ones] = group.max() + 1
+    if not (groups or numbers):  # every arm is the same
+        groups.append(np.zeros(len(rows), dtype=np.int64))
+    levels = np.column_stack([*groups, *(codes for _, codes in numbers)]).astype(np.int64)
+    own = levels[: len(arms)]
+    return Factors(
+        own,
+        own if targets is arms else levels[len(arms) :],
+        (*[None] * len(groups), *(values for values, _ in numbers)),
+        (np.zeros(0, dtype=np.int64),) * levels.shape[1],
+    )
+
+
+def _is_redundant(rows: Floats) -> np.ndarray:
+    """Columns are compared by a weighted sum, so that no product of two need be built."""
+    weights = np.random.default_rng(0).normal(size=len(rows))
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums, products = weights @ rows, (rows.T * weights) @ rows
+        is_product = [
+            (np.abs(products[:at, :at] - own) <= _SAME_SUM * abs(own)).any()
+            for at, own in enumerate(sums)
+        ]
+    return (rows.min(axis=0) == rows.max(axis=0)) | is_product
