@@ -154,7 +154,9 @@ def next_batch(
             help="The run sheet to write, .csv or .xlsx. By default, CSV is printed.",
         ),
     ] = None,
-    budget: Annotated[int | None, Option(help="First raise TrackBudget's total to this.")] = None,
+    budget: Annotated[
+        int | None, Option(help="First raise the total to this, for TrackBudget or Hierarchical.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Get the runs to make next, in random order. Asking twice gives the same batch."""

@@ -14,6 +14,8 @@ from linbai.cli.common import Encoding, Sheet, tell_user
 from linbai.cli.examples import EXAMPLES, load_example
 from linbai.cli.instance_file import load_instance
 
+_MOST_LEVELS = 10  # a factor may have this many, however short the table
+
 
 def load(
     table: Annotated[
@@ -135,6 +137,25 @@ def understood(subject: Any) -> str:
     return str(subject) if isinstance(subject, lb.Study) else ""
 
 
+def _is_hierarchical(algorithm: object) -> bool:
+    """Whether the one method of a live experiment is that which needs no formula."""
+    return (
+        isinstance(algorithm, str) and algorithm.partition("(")[0].strip().lower() == "hierarchical"
+    )
+
+
+def _refuse_measurements(settings: Any) -> None:
+    """With no formula every column is a factor, though one may be an outcome or a row's number."""
+    most = max(len(settings) / 2, _MOST_LEVELS)
+    names = [name for name, column in settings.items() if column.nunique() > most]
+    if names and settings.shape[1] > 1:
+        raise ValueError(
+            f"Without --formula every column is a factor, but {names[0]!r} differs in most rows, "
+            'as an id or an outcome would. Name the factors, as in --formula "~ a + b", or confirm '
+            'them all with --formula "~ .".'
+        )
+
+
 def _journal(table: Path | None, **others: Any) -> "lb.Experiment | None":
     """The live experiment that TABLE names, if it does."""
     if table is None or table.suffix.lower() != ".jsonl":
@@ -167,7 +188,12 @@ def takes_subject(
         with warnings.catch_warnings(record=True) as caught:
             given = {name: options.pop(name) for name in shared}
             experiment = _journal(**given) if or_journal else None
+            needs_model = not _is_hierarchical(options.get("algorithm"))
+            if is_implied := not needs_model and given["table"] and given["formula"] is None:
+                given["formula"] = "~ ."
             subject, usual_eps = (experiment, None) if experiment else load(**given)
+        if is_implied:
+            _refuse_measurements(subject.settings)
         if options.get("as_json") and understood(subject):
             tell_user(understood(subject))
         if subject is None and own["subject"].default is not None:
@@ -179,7 +205,8 @@ def takes_subject(
             options["usual_eps"] = usual_eps
         try:
             command(subject=subject, **options)
-            if shows_warnings and not options["as_json"]:
+            # An experiment gives again those that matter to its method.
+            if not needs_model or (shows_warnings and not options["as_json"]):
                 caught = [one for one in caught if one.category is not lb.StudyWarning]
         finally:
             for warning in caught:

@@ -43,9 +43,12 @@ def failure_warning(state: State, arms: Ints, path: Path) -> str:
     named = listed([state.problem.arm_labels[arm] for arm in arms], "; ", most=_MOST_NAMED)
     words = ["linbai", "exclude", as_argument(path)]
     words += [word for arm in arms[: 2 * _MOST_NAMED] for word in ("--arm", str(arm))]
+    risk = (
+        " The experiment will go on asking for a setting that fails, and may recommend it from the "
+        "model alone."
+    )
     return (
-        f"Runs keep failing at {named}. The experiment will go on asking for a setting that fails, "
-        "and may recommend it from the model alone. If it cannot be run, exclude it "
+        f"Runs keep failing at {named}.{risk * state.is_linear} If it cannot be run, exclude it "
         f"(Experiment.exclude): {shlex.join(words)}"
     )
 
@@ -53,6 +56,8 @@ def failure_warning(state: State, arms: Ints, path: Path) -> str:
 def noise_contradiction(state: State, remaining: Remaining) -> Contradiction | None:
     """From the residuals about the fit to all the new runs, and else from each arm's repeats."""
     problem, batches = remaining.problem, list(map(remaining.observation, state.observations()))
+    if not state.is_linear:  # its residuals would hold every interaction
+        return None
     if has_unknown_noise(problem) or not any(batch.counts.any() for batch in batches):
         return None
     linear, data = local_problem(problem, Pool(problem.n_arms, batches)), side_by_side(batches)

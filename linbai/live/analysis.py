@@ -36,6 +36,12 @@ def analysis_of(
     state: State, path: Path, question: Question, confidence: float | None = None
 ) -> Analysis:
     """See `Experiment.analyze`."""
+    if not state.is_linear:
+        raise ValueError(
+            "Contenders rest on the linear model, which Hierarchical does not assume. Its own "
+            "estimates are in the status ('linbai status'). To test a formula on the runs, export "
+            "them (status --export, or Experiment.observations) and analyze that table."
+        )
     remaining, header, own = remaining_of(state), state.header, question_of(state)
     asked = question.posed(state.problem, state.sign)
     asked.check(state.problem)

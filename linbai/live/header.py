@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from linbai.algorithms.catalogue import built_in, newest_revision
+from linbai.algorithms.hierarchical import Hierarchical
 from linbai.live.state import State
 from linbai.planning.caveats import level_doubts
 from linbai.planning.result import Plan
@@ -18,10 +19,11 @@ from linbai.support import codec
 from linbai.support.storage import Record
 from linbai.support.text import jsonable
 from linbai.support.version import VERSION
-from linbai.tables.evidence import earlier_counts, earlier_runs
+from linbai.tables.evidence import earlier_arms, earlier_counts, earlier_runs
+from linbai.tables.fitting import NO_FITTED_MEANS
 from linbai.tables.settings import setting_labels
 from linbai.tables.study import Study, arm_table, counts_of, pilot_of, posed, reading_of, unpack
-from theory.problem import Problem, noise_groups
+from theory.problem import Problem, factors_of, noise_groups
 from theory.questions import Best
 from theory.questions.base import Question
 from theory.questions.distances import Shortlist
@@ -53,7 +55,11 @@ def new_header(
     conduct, promise = conduct_of(algorithm), _promise(algorithm, subject)
     confidence = 1 - promise.delta if promise else plan.confidence if plan else None
     is_screened = plan is not None and plan.contenders is not None and not problem.family
-    pilot = {"pilot": _pilot(study, reuse_pilot)} if study and (reuse_pilot or is_screened) else {}
+    is_linear, extra = not isinstance(algorithm, Hierarchical), dict[str, Any]()
+    if study and (reuse_pilot or is_screened):
+        extra["pilot"] = _pilot(study, reuse_pilot, is_linear)
+    if not is_linear:
+        extra["factors"] = factors_of(problem).saved()
     return jsonable(
         {
             "linbai": VERSION,
@@ -84,7 +90,7 @@ def new_header(
                 for column, values in settings.items()
             },
             "problem": {"arms": problem.arms, **problem.options()},
-            **pilot,
+            **extra,
         }
     )
 
@@ -92,6 +98,9 @@ def new_header(
 def doubts_about(subject: Any, algorithm: Algorithm) -> list[str]:
     """The study's warnings, and those for running it live by this algorithm."""
     problem, _, study = unpack(subject, argument="The second argument")
+    if isinstance(algorithm, Hierarchical):  # which has no use for the formula's fit or its tests
+        read = reading_of(study).doubts if study else ()
+        return [doubt for doubt in read if not doubt.startswith(NO_FITTED_MEANS)]
     promise = promise_of(algorithm, problem)
     doubts = [*(study.warnings if study else ()), *(promise.doubts(problem) if promise else ())]
     doubts += level_doubts(study, question := conduct_of(algorithm).question)
@@ -172,7 +181,7 @@ def _claim(promise: Promise | None) -> str | None:
     return promise.claim if promise and promise.shown else None
 
 
-def _pilot(study: Study, reused: bool) -> Record:
+def _pilot(study: Study, reused: bool, is_linear: bool) -> Record:
     if counts_of(study):
         trials, events = earlier_counts(study)
         return {
@@ -181,13 +190,22 @@ def _pilot(study: Study, reused: bool) -> Record:
             "trials": trials,
             "outcomes": events,
         }
-    pilot, (rows, rewards, runs) = pilot_of(study), earlier_runs(study)
+    pilot = pilot_of(study)
+    if is_linear:
+        rows, rewards, runs = earlier_runs(study)
+        evidence = {"runs": runs, "rows": rows, "outcomes": study.sign * rewards}
+    else:
+        arms = earlier_arms(study)
+        evidence = {
+            "runs": len(arms),
+            "arms": arms,
+            "trials": [1] * len(arms),
+            "outcomes": pilot.outcomes,
+        }
     best = int(np.argmax(study.sign * pilot.outcomes))
     return {
         "reused": reused,
-        "runs": runs,
-        "rows": rows,
-        "outcomes": study.sign * rewards,
+        **evidence,
         "best_outcome": pilot.outcomes[best],
         "best_setting": setting_labels(pilot.settings.iloc[[best]])[0],
     }

@@ -14,6 +14,7 @@ from linbai.inference.pool import Pool
 from linbai.inference.rates import local_problem
 from linbai.inference.rows import weighted_rows
 from linbai.live.header import question_of, shortlist_of
+from linbai.live.own_model import has_news, never_measured, own_pick
 from linbai.live.remaining import remaining_of
 from linbai.live.state import State
 from linbai.protocol import Observation, ties
@@ -31,9 +32,9 @@ class Recommendation(NamedTuple):
 
     answer: Answer | None
     is_algorithms: bool  # if not, it is the answer at the least-squares estimates
-    linear: Problem  # what remains, as `fit_so_far` gives it
-    fit: Fit
     unranked: np.ndarray  # the targets that the results cannot place
+    linear: Problem | None = None  # what remains, as `fit_so_far` gives it
+    fit: Fit | None = None  # neither is there for a method that ignores the linear model
 
     def saved(self) -> Record:
         """Its keys in a step's record."""
@@ -70,6 +71,8 @@ def fit_so_far(problem: Problem, history: list[Observation]) -> tuple[Problem, F
 
 def recommend(state: State, proposed: Answer | None) -> Recommendation:
     """The algorithm's answer if the results can estimate all of it, and else the fit's own."""
+    if not state.is_linear:
+        return Recommendation(own_pick(state, proposed), True, never_measured(state))
     remaining, shortlist = remaining_of(state), shortlist_of(state)
     linear, fit = fit_so_far(remaining.problem, remaining.history(state))
     problem, question, targets = linear, remaining.question(question_of(state)), remaining.targets
@@ -97,6 +100,11 @@ def recommend(state: State, proposed: Answer | None) -> Recommendation:
 def current_recommendation(state: State) -> Recommendation:
     """That of the latest step, brought up to date with any results told since."""
     step = state.upcoming or (state.issued[-1] if state.issued else {})
-    if step.get("by_fit") or ("answer" not in step and step.get("recommendation") is None):
+    is_stale = not (state.is_linear or state.upcoming) and has_news(state)
+    if (
+        is_stale
+        or step.get("by_fit")
+        or ("answer" not in step and step.get("recommendation") is None)
+    ):
         return recommend(state, None)
     return recommend(state, tuple(step.get("answer", [step["recommendation"]])))

@@ -16,7 +16,7 @@ from linbai.live.state import State
 from linbai.protocol import Batch, Observation
 from linbai.protocol.messages import part_of
 from theory.labels import find_label
-from theory.problem import Problem, restricted
+from theory.problem import Problem, factors_of, restricted
 from theory.questions import BeatsControl
 from theory.questions.base import Answer, Question
 from theory.questions.distances import Shortlist
@@ -86,6 +86,8 @@ def remaining_of(state: State, also: Iterable[int] = ()) -> Remaining:
         return Remaining(whole, whole, arms, targets)
     if not whole.has_separate_targets:
         targets = arms
+    elif not state.is_linear:
+        targets = targets[~factors_of(whole).lost_with(out)]
     else:
         left, gone = ({(row + 0.0).tobytes() for row in whole.arms[at]} for at in (arms, out))
         targets = targets[[(row + 0.0).tobytes() not in gone - left for row in whole.targets]]
@@ -137,6 +139,8 @@ def check_exclusion(state: State, arms: list[int]) -> None:
         raise ValueError(
             f"That would leave {problem.n_targets} settings, too few for {question!r}."
         )
+    if not state.is_linear:
+        return
     measured = Information.of(problem.arms, np.ones(problem.n_arms))
     if not (known := measured.covers(question.estimands(problem.targets))).all():
         raise ValueError(

@@ -9,7 +9,8 @@ import numpy as np
 from linbai.protocol import Observation
 from linbai.protocol.messages import EarlierRuns
 from linbai.support.storage import Record
-from theory.problem import Problem
+from theory.factors import Factors
+from theory.problem import Problem, altered
 
 
 @dataclass
@@ -40,6 +41,11 @@ class State:
     def sign(self) -> int:
         """An outcome times this is a reward."""
         return 1 if self.header["goal"] == "max" else -1
+
+    @property
+    def is_linear(self) -> bool:
+        """False for a method that models the factors itself, and so ignores the linear model."""
+        return "factors" not in self.header
 
     @property
     def latest_runs(self) -> range:
@@ -88,7 +94,7 @@ class State:
             first = EarlierRuns(np.array(pilot["rows"]), rewards, pilot["runs"]).observation()
         else:
             no_rows = EarlierRuns(self.problem.arms[:0], rewards[:0], pilot["runs"])
-            arms = np.arange(self.problem.n_arms)
+            arms = np.array(pilot.get("arms", range(self.problem.n_arms)))
             first = Observation(arms, np.array(pilot["trials"]), rewards, _earlier=no_rows)
         return [first, *self.observations()]
 
@@ -167,4 +173,7 @@ class State:
 def initial_state(header: Record) -> State:
     """The state of a journal that has only its header."""
     budget = header.get("budget", header["algorithm"]["settings"].get("budget"))
-    return State(header, Problem(**header["problem"]), budget if isinstance(budget, int) else None)
+    problem = Problem(**header["problem"])
+    if "factors" in header:
+        problem = altered(problem, _factors=Factors.restored(header["factors"]))
+    return State(header, problem, budget if isinstance(budget, int) else None)

@@ -15,6 +15,7 @@ from linbai.inference.noise import scatter_of
 from linbai.live.alerts import failing_arms, failure_warning, noise_contradiction, noise_warning
 from linbai.live.analysis import analysis_of
 from linbai.live.header import claim_of, question_of
+from linbai.live.own_model import own_findings, own_standings
 from linbai.live.recommendation import Recommendation, current_recommendation
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
@@ -45,6 +46,7 @@ class Status(text.Readable):
         The leader and the runners-up, by least squares on all the results: ``estimate`` (in the
         user's sign), how far each is ``behind`` the leader, and a 95% interval from ``low`` to
         ``high``. The intervals allow neither for adaptive sampling nor for picking the leader.
+        With `Hierarchical` they all come from its own posterior.
     batches, results, failed, waiting : int
     budget_left : int or None
         The runs not yet issued.
@@ -55,7 +57,7 @@ class Status(text.Readable):
         that its results give: runs that keep failing, or noise unlike that assumed.
     contenders, confirmed : tuple of int or None
         Those of `Experiment.analyze`, which hold however often you look. They are None past 5,000
-        targets, where they would slow every command.
+        targets, where they would slow every command, and with `Hierarchical`.
     best_outcome : float or None
         The best single outcome seen so far, in any pilot that was used too, and ``best_setting``
         where it was. Noise makes it flatter that setting. With a family there is none.
@@ -136,7 +138,8 @@ def status_of(state: State, path: Path) -> Status:
     if contradiction := noise_contradiction(state, remaining):
         alerts.append(noise_warning(state, remaining, contradiction))
     is_analysed = len(labels) <= _MOST_ANALYSED and question.is_analysable and _has_choice(state)
-    analysis = analysis_of(state, path, question) if is_analysed else None
+    analysis = analysis_of(state, path, question) if is_analysed and state.is_linear else None
+    standings = _standings(state, remaining, chosen)
     best_outcome, best_setting = _best_seen(state)
     return Status(
         experiment=state.header["experiment"],
@@ -145,7 +148,7 @@ def status_of(state: State, path: Path) -> Status:
         reason=reason,
         recommendation=leader,
         leader=None if leader is None else labels[leader],
-        standings=_standings(state, remaining, chosen),
+        standings=standings,
         batches=len(state.issued),
         results=results,
         failed=failed,
@@ -160,11 +163,13 @@ def status_of(state: State, path: Path) -> Status:
         excluded=tuple(state.excluded),
         failing=tuple(failing.tolist()),
         _alerts=tuple(alerts),
-        _findings=tuple(_findings(state, chosen, analysis)),
+        _findings=tuple(_findings(state, chosen, analysis, standings)),
     )
 
 
-def _findings(state: State, chosen: Recommendation, analysis: Analysis | None) -> Iterator[str]:
+def _findings(
+    state: State, chosen: Recommendation, analysis: Analysis | None, standings: pd.DataFrame
+) -> Iterator[str]:
     if chosen.answer is None:
         return
     labels = [state.problem.labels[at] for at in chosen.answer]
@@ -174,6 +179,9 @@ def _findings(state: State, chosen: Recommendation, analysis: Analysis | None) -
         opening = "Selected" if state.is_done else "Selected so far"
         yield text.paragraph(f"{opening}: {listed(labels, '; ', most=_MOST_NAMED)}")
     if not _has_choice(state):
+        return
+    if not state.is_linear:
+        yield from own_findings(standings)
         return
     if analysis is None:
         yield text.paragraph(
@@ -226,6 +234,8 @@ def _standings(state: State, remaining: Remaining, chosen: Recommendation) -> pd
     columns = ["target", "setting", "estimate", "behind", "low", "high"]
     if not chosen.answer:
         return pd.DataFrame(columns=columns)
+    if chosen.linear is None or chosen.fit is None:
+        return own_standings(state, chosen.answer[0], _SHOWN).reindex(columns=columns)
     problem, fit, leader = (
         chosen.linear,
         chosen.fit,
