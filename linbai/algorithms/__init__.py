@@ -8,6 +8,7 @@ from linbai.algorithms.fws import FWS
 from linbai.algorithms.gems import GEMSb, GEMSc, GEMSm
 from linbai.algorithms.greedy_glr import GreedyGLR
 from linbai.algorithms.halving import GSE, LinearExploration, ODLinBAI, SequentialHalving
+from linbai.algorithms.hierarchical import Hierarchical
 from linbai.algorithms.lazy_track_and_stop import LazyTrackAndStop
 from linbai.algorithms.lin_game import LinGame
 from linbai.algorithms.lin_gap_e import LinGapE
@@ -31,6 +32,7 @@ __all__ = [
     "GEMSc",
     "GEMSm",
     "GreedyGLR",
+    "Hierarchical",
     "LazyTrackAndStop",
     "LinGame",
     "LinGapE",

@@ -31,6 +31,7 @@ RELEASED = {
     "TrackBudget": alg.TrackBudget(60),
     "TrackBudget-select": alg.TrackBudget(60, select_model=True),
     "TrackBudget-validation": alg.TrackBudget(80, validation=0.5),
+    "Hierarchical": alg.Hierarchical(15),
     "TrackConfidence": alg.TrackConfidence(0.05, eps=0.5),
 }
 BUILT_IN = RELEASED | {
