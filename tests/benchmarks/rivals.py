@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from race import instances
+from race_instances import instances
 from tabulate import tabulate
 
 import linbai as lb
