@@ -98,7 +98,7 @@ class Settings:
             raise ValueError(
                 f"{type(self).__name__} pulls the targets themselves, but some targets are not "
                 "arms. TrackBudget, TrackConfidence, LinearExploration, Peace, RAGE and "
-                "AdaptiveGEMS accept such targets."
+                "AdaptiveGEMS are among those that accept such targets."
             )
         return problem.target_arms
 

@@ -100,7 +100,9 @@ class TrackConfidence(FixedConfidence):
         if problem.family and self.learn_noise:
             raise ValueError(
                 f"With family={problem.family!r}, the noise follows from the rates, which are "
-                "always learnt. Leave learn_noise (--learn-noise) out."
+                "always learnt, and from a dispersion, which is not. Leave learn_noise "
+                "(--learn-noise) out. To allow for overdispersion, start from a pilot with a row "
+                "for each day or batch."
             )
         if has_unknown_noise(problem):
             if self.learn_noise is False:

@@ -31,6 +31,7 @@ from linbai.cli.common import (
     show_json,
     tell_user,
 )
+from linbai.cli.planned import Guaranteed, check_flags, plan_to_run
 from linbai.cli.subjects import takes_subject, understood
 
 JournalPath = Annotated[
@@ -54,14 +55,7 @@ def start(
     threshold: Threshold = None,
     control: Control = None,
     reuse_pilot: ReusePilot = False,
-    guaranteed: Annotated[
-        bool,
-        Option(
-            "--plan",
-            "--guaranteed",
-            help="Run the guaranteed allocation that 'linbai plan' gives for these options.",
-        ),
-    ] = False,
+    guaranteed: Guaranteed = False,
     screen: Screen = False,
     looks: Looks = 1,
     block_size: BlockSize = None,
@@ -83,27 +77,19 @@ def start(
     question = parse_question(top, threshold, control, eps)
     if screen and not guaranteed:
         raise ValueError("--screen needs --plan. The other methods can take --reuse-pilot.")
-    if (looks != 1 or block_size is not None) and not guaranteed:
-        raise ValueError(
-            "--looks and --block-size need --plan. The other methods take --batch-size and "
-            "--batch-effects."
-        )
     flags = {
         "batch_size": batch_size,
         "batch_effects": batch_effects or None,
         "learn_noise": learn_noise,
     }
+    check_flags(guaranteed, looks, block_size, flags)
     if guaranteed:
-        if any(value is not None for value in flags.values()):
-            raise ValueError(
-                "--batch-size, --batch-effects and --learn-noise do not apply to --plan, which "
-                "takes --looks and --block-size."
-            )
         if algorithm:
             raise ValueError("Give --plan or --algorithm, not both.")
-        level = 0.95 if confidence is None else confidence
-        method = lb.plan(
+        method = plan_to_run(
             subject,
+            confidence,
+            seed,
             eps=eps,
             budget=budget,
             question=question,
@@ -111,10 +97,6 @@ def start(
             screen=screen,
             looks=looks,
             block_size=block_size,
-            confidence=level,
-            rng=seed or 0,
-            estimates=False,
-            progress=True,
         )
     elif (
         not algorithm

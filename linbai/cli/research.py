@@ -12,11 +12,13 @@ from linbai.cli.common import (
     ALGORITHM_HELP,
     BatchEffects,
     BatchSize,
+    BlockSize,
     Control,
     Eps,
     Jobs,
     Json,
     LearnNoise,
+    Looks,
     Scheduler,
     Seed,
     Solver,
@@ -29,6 +31,7 @@ from linbai.cli.common import (
     show_json,
     tell_user,
 )
+from linbai.cli.planned import Guaranteed, check_flags, plan_to_run
 from linbai.cli.subjects import takes_subject, understood
 
 
@@ -96,6 +99,9 @@ def simulate(
     top: Top = None,
     threshold: Threshold = None,
     control: Control = None,
+    guaranteed: Guaranteed = False,
+    looks: Looks = 1,
+    block_size: BlockSize = None,
     batch_size: BatchSize = None,
     batch_effects: BatchEffects = False,
     learn_noise: LearnNoise = None,
@@ -137,6 +143,9 @@ def simulate(
         "batch_effects": batch_effects or None,
         "learn_noise": learn_noise,
     }
+    check_flags(guaranteed, looks, block_size, flags)
+    if guaranteed and len(budget or ()) > 1:
+        raise ValueError("A plan has one budget, so --plan cannot go with a sweep of budgets.")
     usual = ["Static", "TrackBudget"] if budget else ["RAGE", "TrackConfidence"]
     is_plain = budget or not (question or getattr(subject, "problem", subject).family)
     names = algorithm or (usual if is_plain and set(flags.values()) == {None} else usual[1:])
@@ -149,8 +158,12 @@ def simulate(
             question=question,
             **flags,
         )
-        for name in names
+        for name in (algorithm or () if guaranteed else names)
     }
+    if guaranteed:
+        goal = {"eps": eps, "budget": budget[0] if budget else None, "question": question}
+        plan = plan_to_run(subject, confidence, seed, looks=looks, block_size=block_size, **goal)
+        racers, question = {"plan": plan.algorithm} | racers, plan.question
     results = lb.sweep(
         subject,
         racers,

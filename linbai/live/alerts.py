@@ -18,11 +18,17 @@ from linbai.protocol.messages import side_by_side
 from linbai.support.text import number
 from linbai.tables.command import as_argument
 from linbai.tables.understood import listed
-from theory.problem import has_one_sd, has_unknown_noise
+from theory.problem import has_one_sd, has_unknown_noise, rates_of
 
 _LEVEL = 1e-3  # of each test, which is made again at every look
 _TOO_NOISY, _TOO_QUIET = 1.25, 0.5  # ratios of sds, nearer 1 than which nothing is said
+_BEYOND_PLAN = 1.1  # of the variance that a plan for rates allowed for
 _MOST_NAMED = 4
+_MANY = 20  # results
+YES_NO_HINT = (
+    "Every result is 0 or 1, but this experiment takes them as measurements with Gaussian noise. "
+    "For yes/no outcomes, start with family='binomial' (--family binomial)."
+)
 
 
 class Contradiction(NamedTuple):
@@ -110,3 +116,39 @@ def noise_warning(state: State, remaining: Remaining, found: Contradiction) -> s
         else "Look for a mistyped result, or give each setting its own sd (noise_by)."
     )
     return f"{opening} {effect} {cause}"
+
+
+def unplanned_rate_warning(state: State) -> str | None:
+    """Where a setting's rate is clearly noisier than any that its plan allowed for."""
+    if (model := rates_of(state.problem)) is None or "planned_sds" not in state.header:
+        return None
+    pool = Pool(state.problem.n_arms, state.observations())
+    rates = np.abs(pool.sums) / np.where(pool.counts > 0, pool.counts, 1)
+    seen, planned = model.variance(rates), np.square(state.header["planned_sds"]) / model.dispersion
+    # Runs times variance is about the count of the rarer outcome, whose tail is Poisson's or less.
+    worth = pool.counts / model.dispersion
+    chances = np.where(
+        seen > _BEYOND_PLAN * planned, stats.poisson.sf(worth * seen - 1, worth * planned), 1
+    )
+    if chances[arm := int(chances.argmin())] * len(chances) >= _LEVEL:
+        return None
+    return (
+        f"The rate seen at {state.problem.arm_labels[arm]}, {number(rates[arm], 3)}, is noisier "
+        "than any that the plan allowed for, so its guarantee does not hold. The intervals do."
+    )
+
+
+def unplanned_runs(state: State) -> str | None:
+    """How the runs made fall short of those issued, which ends a plan's guarantee."""
+    if any(value is None and run not in state.withdrawn for run, value in state.results.items()):
+        return "Some runs failed"
+    if any(trials < state.run_trials[run - 1] for run, trials in state.trials.items()):
+        return "Fewer trials were made than planned"
+    return "Not all its runs were made as planned" if state.excluded or state.issued_arms else None
+
+
+def is_yes_no(state: State) -> bool:
+    """Whether many results, taken as measurements, are all 0 or 1."""
+    values = [value for value in state.results.values() if value is not None]
+    is_plain = not (state.problem.family or state.header["trials_per_run"])
+    return is_plain and len(values) >= _MANY and set(values) == {0, 1}

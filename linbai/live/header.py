@@ -58,6 +58,8 @@ def new_header(
     is_linear, extra = not isinstance(algorithm, Hierarchical), dict[str, Any]()
     if study and (reuse_pilot or is_screened):
         extra["pilot"] = _pilot(study, reuse_pilot, is_linear)
+    if plan and plan._rate_sds is not None:
+        extra["planned_sds"] = plan._rate_sds
     if not is_linear:
         extra["factors"] = factors_of(problem).saved()
     return jsonable(

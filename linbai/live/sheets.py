@@ -1,6 +1,7 @@
 """Run sheets coming back."""
 
 import math
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from linbai.live.results import Entry
 from linbai.live.sheet_settings import moved_runs
 from linbai.live.state import State
+from linbai.support.checks import StudyWarning
 from linbai.tables.cells import Table
 from linbai.tables.numeric import numbers
 from linbai.tables.outcomes import FAILED, is_no_result, is_percentage, results
@@ -36,7 +38,8 @@ def read_sheet(
     moved, trials = moved_runs(table, runs, state, correct=correct), {}
     if state.problem.family and table.find("trials") is not None:
         hint = " This column holds each row's trials or exposure."
-        trials = numbers(table, table.column("trials").astype(object), hint).dropna().to_dict()
+        column, is_whole = table.column("trials").astype(object), state.problem.family == "binomial"
+        trials = numbers(table, column, hint, counts=is_whole).dropna().to_dict()
 
     entries = []
     for row, run, value, has_failed in zip(cells.index, runs, values, failed, strict=True):
@@ -49,6 +52,14 @@ def read_sheet(
             raise table.error(row, outcome, "this run's setting was changed, but it has no result.")
     if not entries:
         raise ValueError(f"{table.name} holds no results: fill in its column {outcome!r}.")
+    if state.problem.family and (assumed := values.notna() & ~values.index.isin(trials)).any():
+        warnings.warn(
+            f"{table.name} gives no trials for {assumed.sum():,} of its rows, from row "
+            f"{assumed.idxmax()}, so they are taken as issued. If other numbers were made, put "
+            "them in a column 'trials', and record it again as a correction (--correct).",
+            StudyWarning,
+            stacklevel=3,
+        )
     waiting = {"with no result yet": len(cells) - len(entries)}
     marks = sorted(filter(is_no_result, cells.unique()))
     checked = [name for name in settings if table.find(name) is not None]
@@ -68,7 +79,7 @@ def _outcomes(table: Table, cells: pd.Series, state: State) -> pd.Series:
         if len(percentages):
             cause = f"{percentages.iloc[0]!r} is a percentage. Give the number of events."
             raise table.error(percentages.index[0], cells.name, cause)
-        return results(table, cells, " Give the number of events, or write 'failed'.")
+        return results(table, cells, " Give the number of events, or write 'failed'.", counts=True)
     if state.header.get("plain_shares") and not trials and len(percentages):
         raise table.error(
             percentages.index[0],

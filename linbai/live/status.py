@@ -12,7 +12,16 @@ from scipy import stats
 from designs import numerics
 from linbai.analysis.result import Analysis, verdicts_of
 from linbai.inference.noise import scatter_of
-from linbai.live.alerts import failing_arms, failure_warning, noise_contradiction, noise_warning
+from linbai.live.alerts import (
+    YES_NO_HINT,
+    failing_arms,
+    failure_warning,
+    is_yes_no,
+    noise_contradiction,
+    noise_warning,
+    unplanned_rate_warning,
+    unplanned_runs,
+)
 from linbai.live.analysis import analysis_of
 from linbai.live.header import claim_of, question_of
 from linbai.live.own_model import own_findings, own_standings
@@ -27,6 +36,7 @@ from theory.questions import BeatsControl, Best
 
 _SHOWN = 6
 _MOST_NAMED = 20
+_OFF_BY_CHOICE = ("learn_noise", "optimism")  # settings whose default is not False
 _MOST_ANALYSED = 5000  # targets
 
 
@@ -63,6 +73,8 @@ class Status(text.Readable):
         where it was. Noise makes it flatter that setting. With a family there is none.
     excluded, failing : tuple of int
         The arms that are excluded, and the others whose last three runs or more have failed.
+    intervals : DataFrame or None
+        The rows of `Experiment.analyze`'s table that are printed. They hold at every look.
     """
 
     experiment: str
@@ -85,6 +97,7 @@ class Status(text.Readable):
     best_setting: str | None = None
     excluded: tuple[int, ...] = ()
     failing: tuple[int, ...] = ()
+    intervals: pd.DataFrame | None = None
     _alerts: tuple[str, ...] = field(default=(), kw_only=True)  # the warnings that results gave
     _findings: tuple[str, ...] = field(default=(), kw_only=True)  # paragraphs on the answer so far
 
@@ -118,7 +131,7 @@ def status_of(state: State, path: Path) -> Status:
     failed = len(state.results) - results - len(state.withdrawn)
     labels, chosen = state.problem.labels, current_recommendation(state)
     leader = chosen.answer[0] if chosen.answer else None
-    reason = _why_stopped(state, chosen, failed) if done else _waiting_for(state)
+    reason = _why_stopped(state, chosen) if done else _waiting_for(state)
     if chosen.unranked.size and (failed or done):
         reason += (
             f" The results cannot estimate {chosen.unranked.size:,} of the settings, such as "
@@ -137,6 +150,10 @@ def status_of(state: State, path: Path) -> Status:
     alerts = [failure_warning(state, failing, path)] if failing.size else []
     if contradiction := noise_contradiction(state, remaining):
         alerts.append(noise_warning(state, remaining, contradiction))
+    if too_noisy := unplanned_rate_warning(state):
+        alerts.append(too_noisy)
+    if has_unknown_noise(state.problem) and is_yes_no(state):
+        alerts.append(YES_NO_HINT)
     is_analysed = len(labels) <= _MOST_ANALYSED and question.is_analysable and _has_choice(state)
     analysis = analysis_of(state, path, question) if is_analysed and state.is_linear else None
     standings = _standings(state, remaining, chosen)
@@ -162,6 +179,7 @@ def status_of(state: State, path: Path) -> Status:
         best_setting=best_setting,
         excluded=tuple(state.excluded),
         failing=tuple(failing.tolist()),
+        intervals=_shown_intervals(analysis) if analysis else None,
         _alerts=tuple(alerts),
         _findings=tuple(_findings(state, chosen, analysis, standings)),
     )
@@ -197,9 +215,17 @@ def _findings(
         f"Each difference is from {analysis.question.describe_reference()}. The intervals hold "
         "however often you look."
     )
-    if state.is_done and not analysis.settled and (claim_of(state) or state.header["promise"]):
+    plan_stands = state.header["promise"] and not (
+        unplanned_runs(state) or unplanned_rate_warning(state)
+    )
+    if state.is_done and not analysis.settled and (claim_of(state) or plan_stands):
         note += " So they ask for more evidence than the guarantee above, which stands."
     yield text.paragraph(note)
+
+
+def _shown_intervals(analysis: Analysis) -> pd.DataFrame:
+    columns = ["setting", "estimate", "difference", "low", "high", "verdict"]
+    return verdicts_of(analysis).telling(_SHOWN)[columns].reset_index()
 
 
 def _has_choice(state: State) -> bool:
@@ -225,7 +251,7 @@ def _algorithm_text(state: State) -> str:
     shown = [
         f"{name}={codec.decode_setting(value) if saved['built_in'] else value}"
         for name, value in settings.items()
-        if (value or name == "learn_noise") and not isinstance(value, list)
+        if (value or name in _OFF_BY_CHOICE) and not isinstance(value, list) and name != "boundary"
     ]
     return f"{saved['name']}({', '.join(shown)})"
 
@@ -259,7 +285,7 @@ def _standings(state: State, remaining: Remaining, chosen: Recommendation) -> pd
     return table.iloc[[leader, *rivals[: _SHOWN - 1]]].reset_index(drop=True)
 
 
-def _why_stopped(state: State, chosen: Recommendation, failed: int) -> str:
+def _why_stopped(state: State, chosen: Recommendation) -> str:
     if not _has_choice(state):
         return "Stopped: the exclusions leave nothing to choose between."
     claim = claim_of(state) if chosen.is_algorithms else None
@@ -268,6 +294,8 @@ def _why_stopped(state: State, chosen: Recommendation, failed: int) -> str:
         return f"Stopped: the {subject} is shown to be {claim}"
     saved, spent = state.header["algorithm"], state.spent()
     settings = saved["settings"] if saved["built_in"] else {}
+    if settings.get("threshold", "proved") != "proved":
+        return "Stopped: the evidence passed the method's threshold, which has no proof."
     cause = "the budget is spent" if state.budget == spent else "the method has made its last round"
     if len(state.issued) < settings.get("looks", 1):
         cause = f"the boundary was passed at look {len(state.issued)} of {settings['looks']}"
@@ -275,10 +303,8 @@ def _why_stopped(state: State, chosen: Recommendation, failed: int) -> str:
         cause = "too little of the budget is left for a whole batch"
     reason = f"Stopped: {cause}."
     if state.header["promise"] and chosen.answer is not None:
-        is_short = any(trials < state.run_trials[run - 1] for run, trials in state.trials.items())
-        void = " Some runs failed, so this guarantee is weakened." if failed else ""
-        if not failed and (is_short or state.excluded or state.issued_arms):
-            void = " Not all its runs were made as planned, so this guarantee is weakened."
+        fault = unplanned_runs(state)
+        void = f" {fault}, so this guarantee is weakened, and may not hold." if fault else ""
         reason += f" The plan's guarantee: {state.header['promise']}{void}"
     return reason
 

@@ -192,6 +192,7 @@ def plan(
         _notes=tuple(notes),
         _screening=screening,
         _reuses_pilot=made is True,
+        _rate_sds=linear.noise_sd if problem.family else None,
         _schedule=Schedule.of(best, arrangement.looks, problem, linear),
     )
 

@@ -80,6 +80,7 @@ class Plan(text.Readable):
     _screening: Screening | None = field(default=None, kw_only=True)
     _reuses_pilot: bool = field(default=False, kw_only=True)
     _schedule: Schedule = field(default=Schedule(), kw_only=True)
+    _rate_sds: Any = field(default=None, kw_only=True)  # with a family, those that it allows for
 
     @property
     def question(self) -> Question:

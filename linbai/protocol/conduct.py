@@ -109,7 +109,7 @@ def cannot_answer(kind: type, question: Question, reason: str) -> ValueError:
     """The refusal of a question."""
     return ValueError(
         f"{kind.__name__} cannot answer {question!r}: {reason}. Static, TrackBudget and "
-        "TrackConfidence can be given any question."
+        "TrackConfidence are among those that can be given any question."
     )
 
 

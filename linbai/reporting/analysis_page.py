@@ -10,6 +10,7 @@ from linbai.reporting.html import image, write_page
 from linbai.tables.understood import listed
 
 _MOST_PLOTTED, _MOST_LISTED, _MOST_FACTORS = 24, 1000, 12
+_ROUNDING = 1e-6  # of the fitted values; a GLM's iterations leave more than least squares does
 
 
 def write_analysis(analysis: Analysis, path: str | PathLike[str]) -> None:
@@ -44,6 +45,14 @@ def write_analysis(analysis: Analysis, path: str | PathLike[str]) -> None:
             columns=3 if is_small else 2,
         ),
         no_effects=no_effects,
-        residuals=len(analysis.residuals)
+        has_runs=len(analysis.residuals),
+        residuals=_has_scatter(analysis)
         and image(*(partial(draw, analysis) for draw in residuals), height=3.2, columns=2),
     )
+
+
+def _has_scatter(analysis: Analysis) -> bool:
+    if not len(rows := analysis.residuals):
+        return False
+    largest = rows[["residual", "fitted"]].abs().max()
+    return bool(largest["residual"] > _ROUNDING * min(largest["fitted"], 1))

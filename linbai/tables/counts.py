@@ -12,7 +12,10 @@ from linbai.inference.glm import HALF_EVENT, RateFit, fit_rates, glm_results
 from linbai.tables.noise import Noise
 from linbai.tables.pilot import Pilot
 from linbai.tables.settings import setting_labels
+from linbai.tables.understood import listed
 from theory.outcomes.rates import FAMILIES, Rates
+
+_MOST_NAMED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +54,16 @@ class Counts:
         """The dispersion, by Pearson's χ² on the rows that can vary."""
         fit, varies = self.likeliest, ~self.likeliest.separated
         if not varies.all():
-            where = setting_labels(self.table.settings[~varies].head(1))[0]
-            extreme = "only successes" if self.events[~varies][0] else "no events"
+            extremes = " and ".join(
+                f"{extreme} at {listed(list(dict.fromkeys(where)), '; ', most=_MOST_NAMED)}"
+                for extreme, rows in [
+                    ("no events", self.events == 0),
+                    ("only successes", self.events > 0),
+                ]
+                if len(where := setting_labels(self.table.settings[rows & ~varies]))
+            )
             doubts.append(
-                f"The pilot has {extreme} at {where}, so the GLM is separated and a coefficient is "
+                f"The pilot has {extremes}, so the GLM is separated and a coefficient is "
                 "infinite. Intervals and plans allow for that, and simulations take a rate that is "
                 "half an event from the edge."
             )

@@ -26,14 +26,17 @@ _NAMES = {".": "point", ",": "comma"}
 _NOT_FINITE = re.compile(r"[-+]?(inf|infinity|nan)", re.I)
 
 
-def numbers(table: Table, cells: pd.Series, hint: str = "") -> pd.Series:
-    """Finite floats, with NaN for a blank. The decimal mark is the one that the cells prove."""
+def numbers(table: Table, cells: pd.Series, hint: str = "", *, counts: bool = False) -> pd.Series:
+    """Finite floats, with NaN for a blank. The decimal mark is the one that the cells prove.
+
+    ``counts`` have no use for decimals, so only their own column can prove that 10.000 is ten.
+    """
     texts = {cell for cell in cells if isinstance(cell, str) and cell}
     percent = all(text.endswith("%") for text in texts if looks_numeric(text))
     percent &= all(isinstance(cell, str) for cell in cells)
     bare = {text: text.removesuffix("%").strip() if percent else text for text in texts}
     marks = {text: _marks(bare[text]) for text in texts}
-    mark = _decimal_mark(table, [bare[cell] for cell in cells if cell in bare])
+    mark = _decimal_mark(table, [bare[cell] for cell in cells if cell in bare], counts)
 
     def read(cell: Any) -> float | str:
         if not isinstance(cell, str):
@@ -71,14 +74,14 @@ def _too_large(value: Any) -> str:
     return f"this number is past the size limit of {_LARGEST:g}. Correct it, or use a larger unit."
 
 
-def _decimal_mark(table: Table, texts: list[str]) -> str | None:
+def _decimal_mark(table: Table, texts: list[str], counts: bool) -> str | None:
     """By the column's own cells, else the other columns used, else the file's separator."""
     kinds = {text: _marks(text) for text in set(texts)}
     if proven := [kinds[text] for text in texts if len(kinds[text]) == 1]:
         return max(".,", key=proven.count)
     if not any(map(_is_ambiguous, kinds)):
         return "."
-    if any(re.fullmatch(r"\d{3}", text) for text in kinds):  # 1.250 beside 980
+    if counts or any(re.fullmatch(r"\d{3}", text) for text in kinds):  # 1.250 beside 980
         return None
     cells = {cell for name in table.used for cell in table.column(name).unique()}
     elsewhere = {_marks(cell) for cell in cells if isinstance(cell, str)} & set(".,")

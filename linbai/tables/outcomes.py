@@ -35,7 +35,13 @@ def is_no_result(cell: object) -> bool:
 
 
 def results(
-    table: Table, cells: pd.Series, hint: str, *, yes_no: bool = True, shares: bool = False
+    table: Table,
+    cells: pd.Series,
+    hint: str,
+    *,
+    yes_no: bool = True,
+    shares: bool = False,
+    counts: bool = False,
 ) -> pd.Series:
     """Finite floats, and NaN where there is no result. With ``shares``, 0.8% is 0.008."""
     cells = cells.astype(object)
@@ -50,7 +56,7 @@ def results(
     percent = [cell for cell in distinct if shares and is_percentage(cell)]
     meaning |= {cell: cell.removesuffix("%").strip() for cell in percent}
     read = pd.Series([meaning.get(cell, cell) for cell in cells], cells.index, object, cells.name)
-    return numbers(table, read, hint) / np.where(cells.isin(percent), 100, 1)
+    return numbers(table, read, hint, counts=counts) / np.where(cells.isin(percent), 100, 1)
 
 
 def is_percentage(cell: object) -> bool:
@@ -77,9 +83,11 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
         for name in [*model.outcomes, *([out_of] if out_of else [])]
     }
     hint = " Correct it, or leave the cell blank for a run not made."
+    counted = set(model.outcomes if family or model.trials else ())
+    counted |= {out_of} if out_of and family != "poisson" else set()
     columns = pd.DataFrame(
         {
-            name: results(table, _failed_as_missing(cells), hint).to_numpy()
+            name: results(table, _failed_as_missing(cells), hint, counts=name in counted).to_numpy()
             for name, cells in raw.items()
         }
     )
@@ -117,9 +125,10 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
         possible &= (values % 1 == 0) & (trials % 1 == 0)
     if (broken := made & ~possible).any():
         at = broken.argmax()
+        is_count = values[at] >= 0 and not (family and values[at] % 1)
         raise table.error(
             table.cells.index[at],
-            out_of or model.outcomes[0],
+            (is_count and out_of) or model.outcomes[0],
             f"{values[at]:g} in an exposure of {trials[at]:g} is not a count of events."
             if family == "poisson"
             else f"{values[at]:g} out of {trials[at]:g} is not a count of successes"

@@ -220,3 +220,63 @@ def test_a_reused_pilot_adds_its_counts(tmp_path):
 def test_bad_input_names_its_cause(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize("visits", ["10.000", "10,000"])
+def test_trials_with_a_mark_that_could_group_thousands_are_refused(visits, tmp_path):
+    with pytest.raises(ValueError, match="ambiguous"):
+        shop(SHOP.assign(sales=[3, 4], visits=visits))
+    experiment = lb.Experiment.create(tmp_path / "ab.jsonl", shop(), Static(20_000))
+    for cells in ({"sales": 3, "trials": visits}, {"sales": visits, "trials": 50_000}):
+        with pytest.raises(ValueError, match="ambiguous"):
+            experiment.record(experiment.sheet().assign(**cells))
+    assert experiment.status().results == 0
+
+
+def test_a_sheet_without_trials_says_what_was_assumed(tmp_path):
+    experiment = lb.Experiment.create(tmp_path / "ab.jsonl", shop(), Static(20_000))
+    sheet = experiment.sheet().assign(sales=300).rename(columns={"trials": "visits"})
+    with pytest.warns(lb.StudyWarning, match="no trials for 2 of its rows"):
+        experiment.record(sheet)
+
+
+@pytest.mark.parametrize(("rate", "holds"), [(0.033, True), (0.3, False)])
+def test_a_rate_beyond_the_plans_range_ends_its_guarantee(rate, holds, tmp_path):
+    plan = lb.plan(shop(), eps=0.003, **QUIET)
+    experiment = lb.Experiment.create(tmp_path / "ab.jsonl", shop(), plan)
+    runs = experiment.ask()
+    experiment.tell(runs.index, (rate * runs.trials).round())
+    status = experiment.status()
+    words = " ".join(str(status).split())
+    assert ("noisier than any" not in words, "which stands" in words) == (holds, holds)
+    assert (
+        status.intervals.low.tolist()
+        == experiment.analyze().table.low[status.intervals.target].tolist()
+    )
+
+
+def test_separation_names_every_setting():
+    table = pd.DataFrame({"page": list("abcd"), "sales": [0, 0, 50, 9], "visits": 50})
+    assert "no events at page=a; page=b and only successes at page=c," in shop(table).warnings[0]
+
+
+def test_totals_have_no_residuals_to_plot(tmp_path):
+    lb.analyze(shop(), rng=0).report(page := tmp_path / "page.html")
+    assert "no residuals" in page.read_text()
+
+
+def test_live_zeros_and_ones_get_the_hint(tmp_path):
+    problem = lb.Problem(np.eye(2), noise_sd=None)
+    experiment = lb.Experiment.create(tmp_path / "ab.jsonl", problem, Static(40))
+    runs = experiment.ask()
+    experiment.tell(runs.index, runs.index % 2)
+    assert "--family binomial" in experiment.status().warnings[-1]
+
+
+def test_the_command_simulates_a_plan_with_looks(cli):
+    SHOP.to_csv("shop.csv", index=False)
+    done = cli("simulate", "shop.csv", *FLAGS, "--plan", "--looks", 4, "--eps", 0.003, "--json")
+    (row,) = json.loads(done.out)["table"]
+    plan = lb.plan(shop(), eps=0.003, looks=4, **QUIET)
+    assert row["max_samples"] == plan.guaranteed_budget > row["mean_samples"]
+    assert "need --plan" in cli("simulate", "shop.csv", *FLAGS, "--looks", 4).err
