@@ -11,7 +11,7 @@ from designs import Floats
 HALVINGS = np.arange(-2, 25, 0.5)
 # Nearly all of the weight is even over the leads that take up to a billion pulls.
 EVEN_PRIOR = np.where(HALVINGS <= 12, 1.0, 0.1)
-# Half is on those that take from tens of pulls to a hundred thousand, as real experiments do. Its
+# Most is on those that take from tens of pulls to a hundred thousand, as real experiments do. Its
 # tails are Cauchy's, so any other lead pays only the logarithm of its distance from them.
 PRACTICAL_PRIOR = 1 / (1 + ((HALVINGS - 4) / 3) ** 2)
 

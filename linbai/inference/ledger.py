@@ -51,7 +51,7 @@ class _UnknownScale(Ledger):
         # Repeats that are all alike are too coarse to show the noise. Any given sd stands in, or
         # else the differences between settings, which are the most that could be noise.
         if df and squares <= rounding**2 * df:
-            sd = 1.0 if is_given else float(np.ptp(means))
+            sd = 1.0 if is_given else _widest_range(batch)
             squares = df * sd**2
             if sd <= rounding:  # nothing differs at all, so nothing says how small eps is
                 self.fits[-1], df = fit_batch(self.problem, part_of(batch, batch.counts < 0)), 0
@@ -59,6 +59,14 @@ class _UnknownScale(Ledger):
 
     def rule(self) -> MixtureRule:
         return LearntNoiseRule(self.problem, self._question, self._delta, self._scatters)
+
+
+def _widest_range(batch: Observation) -> float:
+    """Of the means within one block, so that a shift between blocks plays no part."""
+    seen = batch.counts > 0
+    blocks = np.zeros(len(seen)) if batch.blocks is None else batch.blocks
+    ranges = (np.ptp(batch.means[seen & (blocks == block)]) for block in np.unique(blocks[seen]))
+    return float(max(ranges, default=0))
 
 
 class _EstimatedByGroup(Ledger):

@@ -16,7 +16,7 @@ from linbai.live.state import State
 from linbai.protocol import Batch, Observation
 from linbai.protocol.messages import part_of
 from theory.labels import find_label
-from theory.problem import Problem, factors_of, restricted
+from theory.problem import Problem, factors_of, noise_groups, restricted
 from theory.questions import BeatsControl
 from theory.questions.base import Answer, Question
 from theory.questions.distances import Shortlist
@@ -35,6 +35,12 @@ class Remaining:
     def is_whole(self) -> bool:
         """Whether nothing is excluded."""
         return self.problem is self.whole
+
+    @property
+    def lacks_a_noise_group(self) -> bool:
+        """Whether some group with an estimated sd of its own has no arm left."""
+        groups = noise_groups(self.whole)
+        return groups is not None and not np.isin(groups, groups[self.arms]).all()
 
     def question(self, posed: Question) -> Question:
         """A question about the whole, as it applies here."""
@@ -65,7 +71,10 @@ class Remaining:
 
     def history(self, state: State, *, for_analysis: bool = False) -> list[Observation]:
         """`State.history`, likewise."""
-        return list(map(self.observation, state.history(for_analysis=for_analysis)))
+        history = state.history(for_analysis=for_analysis)
+        if self.lacks_a_noise_group:  # the pilot's runs there were weighed by an sd with no bound
+            history = state.observations()
+        return list(map(self.observation, history))
 
     def in_whole(self, batch: Batch | None) -> Batch | None:
         """The batch, by the whole problem's arms."""
@@ -152,9 +161,15 @@ def check_exclusion(state: State, arms: list[int]) -> None:
 
 def pilot_doubt(state: State, arms: list[int]) -> str | None:
     """A reused pilot is saved only as what it says of θ, so single runs cannot be taken out."""
-    pilot, left = state.header.get("pilot", {}), remaining_of(state, arms).problem.arms
+    pilot, remaining = state.header.get("pilot", {}), remaining_of(state, arms)
     if not (pilot.get("reused") and "rows" in pilot):
         return None
+    if remaining.lacks_a_noise_group:
+        return (
+            "That leaves one of the noise groups with no setting, so its sd can no longer be "
+            "bounded. The reused pilot's outcomes are set aside, and only its sds still count."
+        )
+    left = remaining.problem.arms
     if not Information.of(left, np.ones(len(left))).covers(state.problem.arms[arms]).any():
         return None
     return (

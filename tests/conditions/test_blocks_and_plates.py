@@ -184,3 +184,19 @@ def test_looks_go_with_blocks_in_a_model_that_has_no_level():
         for arms in ([[1, 0], [0, 1], [1, 1]], np.eye(3))
     )
     assert plain.guaranteed_budget == levelled.guaranteed_budget  # blocks make them one model
+
+
+def test_shifts_change_nothing_where_outcomes_have_no_scatter(tmp_path):
+    method, lengths = lb.algorithms.TrackConfidence(0.05, batch_size=4, batch_effects=True), []
+    for shift in (0, 10):
+        experiment = lb.Experiment.create(
+            tmp_path / f"{shift}.jsonl",
+            lb.Problem(np.eye(3), noise_sd=None),
+            method,
+            solver="newton",
+        )
+        for plate in range(40):
+            if len(runs := experiment.ask()):
+                experiment.tell(runs.index, (runs.arm == 0) + shift * (plate % 2.0))
+        lengths.append(len(experiment.observations()))
+    assert lengths[0] == lengths[1] < 160

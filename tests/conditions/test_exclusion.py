@@ -204,3 +204,20 @@ def test_it_warns_that_a_reused_pilot_still_counts(tmp_path):
     experiment = lb.Experiment.create(tmp_path / "e.jsonl", study, method, reuse_pilot=True)
     with pytest.warns(lb.StudyWarning, match="reused pilot made at that setting still count"):
         experiment.exclude(3)
+
+
+@pytest.mark.filterwarnings("ignore:Lack of fit")
+def test_losing_a_noise_group_sets_a_reused_pilot_aside(tmp_path):
+    """Machine B has far too small an sd, on one degree of freedom: its lucky run looks exact."""
+    noise = np.random.default_rng(0).normal(size=20).repeat(2)
+    pilot = pd.DataFrame(
+        {"recipe": list("ab" * 20 + "aab"), "machine": list("A" * 40 + "BBB")}
+    ).assign(y=[*noise, 0, 0.001, 1])
+    study = lb.from_table(pilot, "y ~ recipe + machine", goal="max", noise_by="machine")
+    experiment = lb.Experiment.create(
+        tmp_path / "trial.jsonl", study, TrackConfidence(0.0001), reuse_pilot=True
+    )
+    with pytest.warns(lb.StudyWarning, match="set aside"):
+        experiment.exclude(study.settings.index[study.settings.machine == "B"])
+    assert (experiment.done, experiment.status().confirmed) == (False, ())
+    assert set(experiment.ask().recipe) == {"a", "b"}
