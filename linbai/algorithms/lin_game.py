@@ -23,7 +23,7 @@ class LinGame(GLRMethod):
     """A learner proposes weights, and nature replies with the nearest θ that refutes the answer.
 
     Each answer has an AdaHedge learner, which gives weights w. With λ the nearest refutation of
-    the claim that is worth least at w, arm x gains min(log t, ½(|x·(θ̂ − λ)| + √(2·log t)·
+    the claim that is worth least at w, arm x gains min(log t, ½(abs(x·(θ̂ − λ)) + √(2·log t)·
     ‖x‖_{V⁻¹})²). The weights are added up in W, and argmin(N − W) is pulled. A decision on n pulls
     counts its weights and gains n times, and is cut short if that would move the weights far.
     **By default, its confidence has no proof.**
