@@ -142,13 +142,13 @@ def budget(cases):
         rival = best_rival(
             instance,
             {label: make(size) for label, make in BUDGET_RIVALS.items()},
-            partial(trials, usual=150, slow=8),
-            partial(trials, usual=1000, slow=40),
+            partial(trials, usual=100, slow=6),
+            partial(trials, usual=800, slow=30),
             lambda row: -row.success,
             error,
         )
         ours = [alg.TrackBudget(size, select_model=select) for select in (False, True)]
-        yield name, size, *(error(measure(instance, it, trials(it, 1000, 0))) for it in ours), rival
+        yield name, size, *(error(measure(instance, it, trials(it, 800, 0))) for it in ours), rival
 
 
 def decisions(cases):
