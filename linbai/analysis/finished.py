@@ -171,6 +171,11 @@ def _effects(study: Study, fit: Fit) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
+def fitted_effects(study: Study) -> pd.DataFrame:
+    """`Analysis.effects`, without the cost of the intervals."""
+    return _effects(study, estimates_of(study)[1])
+
+
 def _residuals(study: Study) -> pd.DataFrame:
     if counts := counts_of(study):
         return pd.DataFrame(

@@ -15,8 +15,7 @@ from linbai.analysis.verdicts import Verdicts
 from linbai.support import codec, text
 from theory.questions.base import Question
 
-_ROWS_SHOWN = 12
-_MOST_ROWS_SHOWN = 30
+_FEWEST_ROWS, _MOST_ROWS, _DETAILED_ROWS = 5, 10, 200
 
 
 class Source(NamedTuple):
@@ -123,16 +122,21 @@ class Analysis(text.Readable):
 
         write_analysis(self, path)
 
+    def details(self) -> str:
+        """The summary with up to 200 settings, and all that its words mean."""
+        return self._text(_DETAILED_ROWS, wording.legend(self.question, self.confidence))
+
     def __str__(self) -> str:
-        most = min(max(_ROWS_SHOWN, len(self.contenders) + 3), _MOST_ROWS_SHOWN)
+        most = min(max(_FEWEST_ROWS, len(self.contenders) + 2), _MOST_ROWS)
+        return self._text(most, f"Each difference is from {self.question.describe_reference()}.")
+
+    def _text(self, most: int, legend: str) -> str:
         return "\n\n".join(
             [
                 text.paragraph(self.answer),
                 self._source.heading,
                 self._verdicts.as_text(most, self.confidence),
-                text.paragraph(
-                    f"{wording.legend(self.question, self.confidence)} {self.assumptions}"
-                ),
+                text.paragraph(f"{legend} {self.assumptions}"),
                 *(text.paragraph(warning, "Warning: ") for warning in self.warnings),
                 text.paragraph(self.next_step) + (f"\n{self.command}" if self.command else ""),
             ]

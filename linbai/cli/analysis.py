@@ -11,6 +11,7 @@ from typer import Option
 import linbai as lb
 from linbai.cli.common import (
     Control,
+    Details,
     Eps,
     Json,
     Report,
@@ -42,11 +43,13 @@ def analyze(
         Option("--output", "-o", help="Write a row per setting to this .csv or .xlsx file."),
     ] = None,
     seed: Seed = 0,
+    details: Details = False,
     as_json: Json = False,
 ) -> None:
-    """What the data show: which settings may be the best, and which are confirmed.
+    """What your data already show.
 
-    TABLE may also be the .jsonl journal of a live experiment, with no formula.
+    Which settings may be the best, and which are confirmed. TABLE may also be the .jsonl journal
+    of a live experiment, with no formula.
     """
     from linbai.analysis.result import verdicts_of
     from linbai.support.spreadsheet import write_table
@@ -66,4 +69,4 @@ def analyze(
     if report:
         result.report(report)
         tell_user(f"Wrote {report}")
-    show_json(result.to_dict()) if as_json else typer.echo(result)
+    show_json(result.to_dict()) if as_json else typer.echo(result.details() if details else result)

@@ -9,6 +9,7 @@ import typer
 from typer import Option
 
 Json = Annotated[bool, Option("--json", help="Print the result alone, as JSON.")]
+Details = Annotated[bool, Option("--details", help="Print all that the summary leaves out.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Jobs = Annotated[int, Option(help="Processes to use; -1 for every core.")]
 Solver = Annotated[str, Option(help="auto, cvxpy or newton.")]

@@ -1,5 +1,6 @@
 """Commands for running an experiment: start, next, record, exclude and status."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from linbai.cli.common import (
     BatchSize,
     BlockSize,
     Control,
+    Details,
     Encoding,
     Eps,
     Json,
@@ -118,11 +120,14 @@ def start(
             all_needed=True,
             **flags,
         )
-    experiment = lb.Experiment.create(
-        journal, subject, method, rng=seed, solver=solver, reuse_pilot=reuse_pilot
-    )
+    with warnings.catch_warnings(record=True) as caught:  # they read better after the study
+        experiment = lb.Experiment.create(
+            journal, subject, method, rng=seed, solver=solver, reuse_pilot=reuse_pilot
+        )
     if not as_json:
         show(understood(subject))
+    for warning in caught:
+        warnings.showwarning(warning.message, warning.category, "", 0)
     _show_status(experiment, as_json)
 
 
@@ -181,7 +186,10 @@ def record(
     encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
-    """Save results. A sheet with a bad row is refused whole; a repeated one counts once."""
+    """Save the results on a run sheet.
+
+    A sheet with a bad row is refused whole, and a repeated one counts once.
+    """
     experiment = lb.Experiment.open(journal)
     count = experiment.record(
         sheet, correct=correct, sheet_name=sheet_name, encoding=encoding, verbose=True
@@ -209,7 +217,10 @@ def exclude(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Give up settings that cannot be run: withdraw their open runs, and rule them out."""
+    """Give up settings that cannot be run.
+
+    This withdraws their open runs, and rules them out as answers.
+    """
     if not (settings or arm):
         raise ValueError("Name the settings to exclude, by label or with --arm.")
     experiment = lb.Experiment.open(journal)
@@ -223,9 +234,13 @@ def status(
     export: Annotated[
         Path | None, Option(help="Write every run and its result to this .csv or .xlsx file.")
     ] = None,
+    details: Details = False,
     as_json: Json = False,
 ) -> None:
-    """The leader, the contenders, the budget left, and why it stopped."""
+    """Where an experiment stands.
+
+    The leader, the contenders, the budget left, and why it stopped.
+    """
     from linbai.support.spreadsheet import write_table
 
     check_output(export, ".csv", ".xlsx")
@@ -233,6 +248,8 @@ def status(
     if export:
         write_table(experiment.observations().reset_index(), export)
     _show_status(experiment, as_json)
+    if details and not as_json and experiment.status().intervals is not None:
+        show(experiment.analyze().details())
 
 
 def _show_status(experiment: "lb.Experiment", as_json: bool) -> None:

@@ -131,7 +131,8 @@ def simulate(
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
-    """Race algorithms on an instance whose means are known or fitted."""
+    """Race algorithms on known or fitted means."""
+    from linbai.reporting.summaries import SUMMARY_LEGEND
     from linbai.support.storage import whole_or_nothing
 
     check_output(plot, ".png", ".svg", ".pdf")
@@ -201,7 +202,7 @@ def simulate(
     if as_json:
         show_json({"table": summary.table, "confidence": summary.confidence})
     else:
-        show(understood(subject), summary)
+        show(understood(subject), summary, SUMMARY_LEGEND)
 
 
 def reproduce(

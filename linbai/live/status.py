@@ -1,5 +1,6 @@
 """Where an experiment stands."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -30,6 +31,7 @@ from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
 from linbai.protocol.messages import side_by_side
 from linbai.support import codec, text
+from linbai.tables.command import as_argument
 from linbai.tables.understood import listed
 from theory.problem import has_unknown_noise
 from theory.questions import BeatsControl, Best
@@ -100,6 +102,7 @@ class Status(text.Readable):
     intervals: pd.DataFrame | None = None
     _alerts: tuple[str, ...] = field(default=(), kw_only=True)  # the warnings that results gave
     _findings: tuple[str, ...] = field(default=(), kw_only=True)  # paragraphs on the answer so far
+    _next_step: str = field(default="", kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
@@ -120,7 +123,7 @@ class Status(text.Readable):
             parts.append(text.paragraph(seen))
         shown = self.warnings if self.done else self._alerts
         parts += [text.paragraph(warning, "Warning: ") for warning in shown]
-        return "\n\n".join(parts)
+        return "\n\n".join(filter(None, [*parts, self._next_step]))
 
 
 @numerics()
@@ -180,6 +183,7 @@ def status_of(state: State, path: Path) -> Status:
         excluded=tuple(state.excluded),
         failing=tuple(failing.tolist()),
         intervals=_shown_intervals(analysis) if analysis else None,
+        _next_step=_next_step(state, path),
         _alerts=tuple(alerts),
         _findings=tuple(_findings(state, chosen, analysis, standings)),
     )
@@ -221,6 +225,15 @@ def _findings(
     if state.is_done and not analysis.settled and (claim_of(state) or plan_stands):
         note += " So they ask for more evidence than the guarantee above, which stands."
     yield text.paragraph(note)
+
+
+def _next_step(state: State, path: Path) -> str:
+    journal, sheet = shlex.quote(as_argument(path)), f"batch{len(state.issued) + 1}.csv"
+    if state.open_runs:
+        return f"Next, once the run sheet is filled in: linbai record {journal} SHEET"
+    if state.is_done:
+        return f"For all the runs: linbai status {journal} --export runs.csv"
+    return f"Next, for the run sheet: linbai next {journal} -o {sheet}"
 
 
 def _shown_intervals(analysis: Analysis) -> pd.DataFrame:

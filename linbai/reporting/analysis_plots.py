@@ -70,11 +70,18 @@ def effects(analysis: Analysis, factor: str, *, ax: Axes | None = None) -> Axes:
     table, source = analysis.effects, source_of(analysis)
     if table is None or factor not in set(table["factor"]):
         raise ValueError(f"This analysis has no effects for {factor!r}. See its .effects.")
+    return draw_effects(table, factor, source.outcome, source.goal, ax=ax)
+
+
+def draw_effects(
+    table: pd.DataFrame, factor: str, outcome: str, goal: str, *, ax: Axes | None = None
+) -> Axes:
+    """The same, from a table like `Analysis.effects`."""
     ax, rows = axes_or_new(ax), table[table["factor"] == factor]
     # One scale for every factor, so that their sizes can be compared.
     reach = 2 * table["standard_error"].where(table["mean"].notna())
     scale = [(table["mean"] - reach).min(), (table["mean"] + reach).max()]
-    title, outcome = literal(factor, 40), literal(source.outcome, 30)
+    title, outcome = literal(factor, 40), literal(outcome, 30)
     if fits_across(table, factor):
         is_amount = _is_amount(rows)
         places = rows["level"].astype(float) if is_amount else np.arange(len(rows))
@@ -87,7 +94,7 @@ def effects(analysis: Analysis, factor: str, *, ax: Axes | None = None) -> Axes:
         ax.set_ylabel(outcome)
     else:
         count = len(rows)
-        rows = rows.sort_values("mean", ascending=source.goal == "min").head(_MOST_LEVELS)
+        rows = rows.sort_values("mean", ascending=goal == "min").head(_MOST_LEVELS)
         title += f": the best {len(rows)} of {count:,}" * (count > len(rows))
         ax.errorbar(rows["mean"], range(len(rows)), xerr=reach[rows.index], fmt="o", markersize=4)
         ax.set_yticks(range(len(rows)), [literal(at, 34) for at in rows["level"]], fontsize=8)

@@ -11,6 +11,7 @@ from matplotlib.ticker import (
 )
 
 from linbai.planning.result import Plan
+from linbai.reporting.allocation_plot import allocation
 from linbai.reporting.analysis_plots import effects, intervals, normal_quantiles, residuals
 from linbai.reporting.axes import axes_or_new, finish, literal
 from linbai.simulation.summary import summarize
@@ -202,20 +203,6 @@ def complexity_profile(profile: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set_ylabel("Complexity")
     return finish(ax, lines, labels, log="y")
-
-
-def allocation(plan: Plan, *, ax: Axes | None = None, most: int = 20) -> Axes:
-    """The runs of the ``most`` heavily sampled settings, against equal replication."""
-    ax, labels = axes_or_new(ax), unpack(plan.subject)[0].arm_labels
-    arms = plan.allocation_table().index[:most]
-    ax.barh(range(len(arms)), plan.allocation[arms])
-    ax.set_yticks(range(len(arms)), [literal(labels[arm]) for arm in arms], fontsize="small")
-    ax.yaxis.set_inverted(True)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    equal = plan.guaranteed_budget / len(labels)
-    ax.axvline(equal, color="black", linestyle="--", linewidth=1)
-    ax.set_xlabel(f"Runs (dashed: equal replication, {number(equal, 3)} each)")
-    return finish(ax, [], [], log="")
 
 
 def _band(ax: Axes, at: int, x: Any, y: Any, low: Any, high: Any) -> Any:

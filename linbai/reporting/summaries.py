@@ -15,6 +15,10 @@ from theory.problem import has_one_sd
 from theory.questions.base import Question
 
 _MOST_ROWS = 50
+SUMMARY_LEGEND = text.paragraph(
+    "These are estimates by simulation. Success is the share of right answers, and regret is how "
+    "far the answer falls short. From 'settled at' samples on, a right answer no longer changed."
+)
 
 
 def heading(subject: object) -> str:
