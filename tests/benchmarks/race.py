@@ -22,7 +22,7 @@ from linbai import algorithms as alg
 from linbai.support.text import number
 
 DELTA, HEATS, FINAL = 0.05, 1226, 2612  # the seeds played no part in development
-FINALISTS = 2
+CLOSE_ERROR, CLOSE_PULLS = 0.03, math.log(1.15)  # a runner-up this near joins the final
 BUDGET_RIVALS = {
     "Static uniform": partial(alg.Static, design="uniform"),
     "Static XY": alg.Static,
@@ -65,13 +65,12 @@ def measure(instance, algorithm, trials, seed=FINAL):
     return row
 
 
-def best_rival(instance, rivals, heats, final, cost, show, finalists=FINALISTS):
+def best_rival(instance, rivals, heats, final, cost, show, close):
     """The best of the finalists. ``heats`` and ``final`` give each method's trials."""
     rows = {name: measure(instance, it, heats(it), HEATS) for name, it in rivals.items()}
     ranked = sorted((name for name in rows if rows[name] is not None), key=lambda n: cost(rows[n]))
-    rows = {
-        name: measure(instance, rivals[name], final(rivals[name])) for name in ranked[:finalists]
-    }
+    finalists = [name for name in ranked[:2] if cost(rows[name]) <= cost(rows[ranked[0]]) + close]
+    rows = {name: measure(instance, rivals[name], final(rivals[name])) for name in finalists}
     name = min(rows, key=lambda name: cost(rows[name]))
     return f"{show(rows[name])} {name}"
 
@@ -146,6 +145,7 @@ def budget(cases):
             partial(trials, usual=800, slow=30),
             lambda row: -row.success,
             error,
+            CLOSE_ERROR,
         )
         ours = [alg.TrackBudget(size, select_model=select) for select in (False, True)]
         yield name, size, *(error(measure(instance, it, trials(it, 800, 0))) for it in ours), rival
@@ -156,7 +156,7 @@ def decisions(cases):
     for name, instance in cases.items():
         size = budget_for(instance)
         if (theirs := measure(instance, alg.BayesGap(size), 1000)) is not None:
-            ours = measure(instance, alg.TrackBudget(size, batch_size=1), 400)
+            ours = measure(instance, alg.TrackBudget(size, batch_size=1), 300)
             yield name, error(ours), error(theirs)
 
 
@@ -185,8 +185,9 @@ def confidence(cases):
                     entrants,
                     lambda _, trials=heats: trials,
                     lambda _, trials=final // 2: trials,
-                    lambda row: row.mean_samples,
+                    lambda row: math.log(row.mean_samples),
                     samples,
+                    CLOSE_PULLS,
                 )
             )
         ours = measure(instance, alg.TrackConfidence(DELTA), final * (1 if large else 3))
