@@ -110,7 +110,7 @@ class _Lookahead:
     def __init__(self, surface: Surface, allowed: Ints, assumed: Ints, picks: int) -> None:
         self.arms = np.r_[allowed, assumed[~np.isin(assumed, allowed)]]
         self.is_allowed = np.arange(len(self.arms)) < len(allowed)
-        self.assumed = np.flatnonzero(np.isin(self.arms, assumed))
+        self.assumed = np.flatnonzero(np.isin(self.arms, assumed)).tolist()
         self._surface, self._rows = surface, surface.factors.arms[self.arms]
         self.means, self.variances = surface.moments(self._rows)
         self.noise, self._used = surface.noise(self.arms), len(surface.tally.arms)

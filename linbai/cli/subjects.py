@@ -192,7 +192,7 @@ def takes_subject(
             if is_implied := not needs_model and given["table"] and given["formula"] is None:
                 given["formula"] = "~ ."
             subject, usual_eps = (experiment, None) if experiment else load(**given)
-        if is_implied:
+        if is_implied and isinstance(subject, lb.Study):
             _refuse_measurements(subject.settings)
         if options.get("as_json") and understood(subject):
             tell_user(understood(subject))

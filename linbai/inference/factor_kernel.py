@@ -43,7 +43,7 @@ class FactorKernel:
         averaged = rows[0] == AVERAGED
         exponents = np.tensordot(weights * ~averaged[self.owners], self.distances(rows, columns), 1)
         product = np.exp(np.negative(exponents, out=exponents), out=exponents)
-        for at in np.flatnonzero(averaged):
+        for at in np.flatnonzero(averaged).tolist():
             is_average = columns[0, at] == AVERAGED
             levels, which = np.unique(
                 self._over[at] if is_average else columns[:, at], return_inverse=True

@@ -171,7 +171,8 @@ def _sample(
         return -0.5 * (roots[:, -1, :-1] ** 2).sum(axis=1) - np.log(pivots).sum(axis=1)
 
     fits = log_likelihood(draws)
-    for sizes in np.exp(rng.uniform(*np.log(_STEP_SIZES), (steps, len(draws), 1))):
+    least, most = np.log(_STEP_SIZES)
+    for sizes in np.exp(rng.uniform(least, most, (steps, len(draws), 1))):
         proposed = np.sqrt(1 - sizes**2) * draws + sizes * rng.normal(size=draws.shape)
         new_fits = log_likelihood(proposed)
         accepted = rng.exponential(size=len(draws)) > fits - new_fits

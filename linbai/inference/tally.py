@@ -40,13 +40,13 @@ class Tally:
     @classmethod
     def of(cls, problem: Problem, history: Sequence[Observation]) -> Self:
         """An sd that is only an estimate is set aside: it holds its formula's lack of fit too."""
-        relative = np.ones(problem.n_arms)
+        relative: Floats = np.ones(problem.n_arms)
         if isinstance(problem.noise_sd, np.ndarray):
             relative = problem.noise_sd / problem.noise_unit
         entries = np.hstack([np.zeros((5, 0)), *map(_entries, history)])
         pulled, sizes, sums, within, dfs = entries[:, entries[1] > 0]
         arms, which = np.unique(pulled.astype(np.int64), return_inverse=True)
-        counts = np.bincount(which, sizes)
+        counts = np.bincount(which, sizes).astype(float)
         means = np.bincount(which, sums) / counts
         repeats = float(dfs.sum()) + len(pulled) - len(arms)
         if not len(arms) or np.ptp(means) <= 8 * np.spacing(np.abs(means).max()):

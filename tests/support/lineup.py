@@ -31,7 +31,6 @@ RELEASED = {
     "TrackBudget": alg.TrackBudget(60),
     "TrackBudget-select": alg.TrackBudget(60, select_model=True),
     "TrackBudget-validation": alg.TrackBudget(80, validation=0.5),
-    "Hierarchical": alg.Hierarchical(15),
     "TrackConfidence": alg.TrackConfidence(0.05, eps=0.5),
 }
 BUILT_IN = RELEASED | {
@@ -40,6 +39,7 @@ BUILT_IN = RELEASED | {
     "LazyTrackAndStop": alg.LazyTrackAndStop(0.05, growth=0.2),
     "FWS": alg.FWS(0.05, growth=0.2),
     "P1RAGE": alg.P1RAGE(60),
+    "Hierarchical": alg.Hierarchical(15),
 }
 
 LIVE_INSTANCE = lb.Instance([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0.6, 0.5, 0]], [1, 0.1, 0.4])
