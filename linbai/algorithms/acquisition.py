@@ -45,8 +45,9 @@ def most_improving(
     levels, made = surface.factors.arms, surface.tally.arms
     new = allowed[~np.isin(allowed, made)]
     if len(new) > _SHORTLIST:
-        means, variances = surface.thinned(_SCREENING_DRAWS).moments(levels[new])
-        best = surface.thinned(_SCREENING_DRAWS).moments(levels[made])[0].max(axis=1, keepdims=True)
+        rough = surface.thinned(_SCREENING_DRAWS)
+        means, variances = rough.moments(levels[new])
+        best = rough.moments(levels[made])[0].max(axis=1, keepdims=True)
         gains = _expected_excess(means - best, boldness * np.sqrt(variances + _TINY)).mean(axis=0)
         allowed = allowed[~np.isin(allowed, new[np.argsort(-gains, kind="stable")[_SHORTLIST:]])]
     ahead = _Lookahead(surface, allowed, assumed, len(shares))
@@ -56,9 +57,8 @@ def most_improving(
     for share in shares:
         means = ahead.means
         lowest = means.min(axis=1, keepdims=True)
-        second, best = np.sort(np.hstack([lowest, lowest, means[:, is_run]]))[
-            :, -2:, None
-        ].swapaxes(0, 1)
+        ordered = np.sort(np.hstack([lowest, lowest, means[:, is_run]]))
+        second, best = ordered[:, [-2]], ordered[:, [-1]]
         # For an arm that has been run, only a change of leader is a gain.
         leads = np.where(is_run & (means == best), second - best, means - best)
         moves = ahead.variances / np.sqrt(ahead.variances + ahead.noise / share)

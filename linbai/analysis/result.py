@@ -36,7 +36,8 @@ class Analysis(text.Readable):
 
     With probability at least ``confidence``, whatever θ is, all of these hold together: every
     interval is right, the contenders include an exactly right answer, and every confirmed target
-    belongs in the answer to within the question's eps.
+    belongs in the answer to within the question's eps. For an experiment that `Hierarchical` runs,
+    that probability is its model's posterior one, and no guarantee.
 
     Attributes
     ----------
@@ -58,6 +59,7 @@ class Analysis(text.Readable):
     warnings: tuple[str, ...]
     _verdicts: Verdicts = field(kw_only=True)
     _source: Source = field(kw_only=True)
+    _credible: bool = field(default=False, kw_only=True)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -89,7 +91,11 @@ class Analysis(text.Readable):
     def answer(self) -> str:
         """What is known, in one sentence."""
         return wording.answer(
-            self.question, self._verdicts.ranked(), self.confidence, settled=self.settled
+            self.question,
+            self._verdicts.ranked(),
+            self.confidence,
+            settled=self.settled,
+            credible=self._credible,
         )
 
     @cached_property

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from designs import Ints
+from designs import Floats, Ints
 from linbai.analysis import wording
 from linbai.inference.fit import Fit, comparable_means
 from linbai.support import text
@@ -17,6 +17,14 @@ from theory.questions.base import Question
 from theory.questions.distances import Distances, Shortlist
 
 _LONG_LABEL = 42  # characters
+
+
+class Estimates(NamedTuple):
+    """Of each target's reward. ``comparable`` means may all be out by one constant."""
+
+    mean: Floats
+    standard_error: Floats
+    comparable: Floats
 
 
 class Verdicts(NamedTuple):
@@ -88,16 +96,28 @@ def verdicts(
     settings: pd.DataFrame | None = None,
 ) -> Verdicts:
     """For a posed question. ``settings`` are the targets' factors, where they have such."""
-    contenders, confirmed = distances.contenders, distances.confirmed(question.eps)
-    shortlist = question.shortlist(distances)
-
     means = comparable_means(fit, problem.targets, relative=question.relative) * problem.noise_unit
+    own = fit.estimate(problem.targets)
+    estimates = Estimates(own.mean, own.standard_error, means)
+    return verdicts_from(problem, question, estimates, distances, sign, settings)
+
+
+def verdicts_from(
+    problem: Problem,
+    question: Question,
+    own: Estimates,
+    distances: Distances,
+    sign: int,
+    settings: pd.DataFrame | None,
+) -> Verdicts:
+    """The same, by any model's estimates."""
+    contenders, confirmed = distances.contenders, distances.confirmed(question.eps)
+    shortlist, means = question.shortlist(distances), own.comparable
     ahead = means - (question.reference(means) if np.isfinite(means).any() else np.nan)
     low, high = (-distances.high, -distances.low) if sign > 0 else (distances.low, distances.high)
     verdict = np.where(confirmed, "confirmed", np.where(contenders, "contender", "ruled out"))
     if isinstance(question, BeatsControl):
         verdict[question.position] = "control"
-    own = fit.estimate(problem.targets)
     table = with_columns(
         pd.DataFrame(index=range(problem.n_targets)) if settings is None else settings,
         setting=problem.labels,

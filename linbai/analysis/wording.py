@@ -12,14 +12,17 @@ from theory.questions.dividing import Dividing
 _MOST_NAMED = 3
 
 
-def answer(question: Question, rows: pd.DataFrame, confidence: float, *, settled: bool) -> str:
+def answer(
+    question: Question, rows: pd.DataFrame, confidence: float, *, settled: bool, credible: bool
+) -> str:
     """One sentence, from the table with the best first."""
     rows = rows[rows["verdict"] != "excluded"]
     if isinstance(question, Dividing):
         found = _on_which_side(question, rows)
     else:
         found = _among_the_best(question, rows, settled)
-    return f"With {percent(confidence)} confidence, {found}."
+    kind = "posterior probability" if credible else "confidence"
+    return f"With {percent(confidence)} {kind}, {found}."
 
 
 def legend(question: Question, confidence: float) -> str:

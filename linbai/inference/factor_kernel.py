@@ -55,9 +55,8 @@ class FactorKernel:
                     for own in weights[:, self.owners == at]
                 ]
             )
-            product *= (means.mean(axis=1, keepdims=True) if is_average else means[:, which])[
-                :, None
-            ]
+            means = means.mean(axis=1, keepdims=True) if is_average else means[:, which]
+            product *= means[:, None]
         return product
 
     def overlap(self, rows: Ints, columns: Ints) -> Floats:

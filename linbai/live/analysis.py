@@ -1,6 +1,8 @@
 """What a live experiment's results show so far, by intervals that hold at every look."""
 
 import shlex
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +10,14 @@ import pandas as pd
 
 from designs import numerics
 from linbai.analysis.result import Analysis, Source
-from linbai.analysis.verdicts import verdicts
+from linbai.analysis.verdicts import Verdicts, verdicts, verdicts_from
 from linbai.inference.anytime import AnytimeIntervals
 from linbai.inference.fit import Fit, standardise
 from linbai.inference.fixed_design import check_targets
 from linbai.inference.rows import within_blocks
 from linbai.live.alerts import noise_contradiction, noise_warning
 from linbai.live.header import algorithm_of, question_of
+from linbai.live.own_model import own_evidence
 from linbai.live.recommendation import fit_so_far
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
@@ -25,6 +28,7 @@ from linbai.tables.command import as_argument
 from linbai.tables.noise_text import noise_assumed
 from linbai.tables.study import with_columns
 from theory.problem import Problem
+from theory.questions import Best
 from theory.questions.base import Question
 from theory.questions.options import check_rate_units
 
@@ -36,23 +40,19 @@ def analysis_of(
     state: State, path: Path, question: Question, confidence: float | None = None
 ) -> Analysis:
     """See `Experiment.analyze`."""
-    if not state.is_linear:
-        raise ValueError(
-            "Contenders rest on the linear model, which Hierarchical does not assume. Its own "
-            "estimates are in the status ('linbai status'). To test a formula on the runs, export "
-            "them (status --export, or Experiment.observations) and analyze that table."
-        )
     remaining, header, own = remaining_of(state), state.header, question_of(state)
     asked = question.posed(state.problem, state.sign)
     asked.check(state.problem)
     check_rate_units(state.problem, asked)
     problem, question = remaining.problem, remaining.question(asked)
     question.check(problem)
-    check_targets(problem, question)
     if confidence is None:
         confidence = max(header.get("confidence") or _USUAL_CONFIDENCE, 0.5)
     confidence = checked_confidence(confidence)
+    if not state.is_linear:
+        return _by_own_model(state, path, asked, confidence)
 
+    check_targets(problem, question)
     history, alert = (
         remaining.history(state, for_analysis=True),
         noise_contradiction(state, remaining),
@@ -67,17 +67,10 @@ def analysis_of(
         problem, history, 1 - confidence, doubted=bool(doubted), by_residuals=by_residuals
     )
     linear, fit = fit_so_far(problem, history)
-    whole = _target_table(state)
     distances = question.distances(linear.targets, intervals)
-    settings = whole.iloc[remaining.targets, :-1].reset_index(drop=True)
-    found = verdicts(linear, question, fit, distances, state.sign, settings)
-    if not remaining.is_whole:
-        found = found.with_excluded(
-            remaining.targets, whole.set_axis(found.table.columns[: whole.shape[1]], axis=1)
-        )
-
-    residuals = _residuals(state, remaining, linear, fit)
-    pilot = f", after a pilot of {header['pilot']['runs']:,} runs" if "pilot" in header else ""
+    found = _for_all_targets(
+        state, remaining, partial(verdicts, linear, question, fit, distances, state.sign)
+    )
     model = f"the model {header['formula']}" if header["formula"] else "the linear model"
     is_own = type(own) is type(asked) and own.asks_the_same(asked)
     return Analysis(
@@ -88,12 +81,55 @@ def analysis_of(
         *_next_step(state, path, settled=not found.shortlist.among, is_own=is_own),
         (*header.get("warnings", ()), *([noise_warning(state, remaining, alert)] if alert else ())),
         _verdicts=found,
-        _source=Source(
-            f"Experiment {header['experiment']}: {len(residuals):,} results{pilot}.",
-            header["outcome"] + " rate" * bool(problem.family),
-            header["goal"],
-            residuals.copy,
-        ),
+        _source=_source(state, _residuals(state, remaining, linear, fit)),
+    )
+
+
+def _by_own_model(state: State, path: Path, question: Question, confidence: float) -> Analysis:
+    """For `Hierarchical`, whose posterior stands in for intervals that would need the formula."""
+    if not isinstance(question, Best):
+        raise ValueError(
+            f"Hierarchical cannot answer {question!r}: it finds only the best. To ask that under a "
+            "formula, export the runs (status --export, or Experiment.observations) and analyze "
+            "that table."
+        )
+    remaining = remaining_of(state)
+    estimates, distances, residuals = own_evidence(state, confidence)
+    judge = partial(verdicts_from, remaining.problem, question, estimates, distances, state.sign)
+    found = _for_all_targets(state, remaining, judge)
+    return Analysis(
+        question,
+        confidence,
+        "That probability is what Hierarchical's model believes, and no guarantee. The estimate "
+        "for a setting that was not run is a prediction.",
+        *_next_step(state, path, settled=not found.shortlist.among, is_own=True),
+        tuple(state.header.get("warnings", ())),
+        _verdicts=found,
+        _source=_source(state, residuals),
+        _credible=True,
+    )
+
+
+def _for_all_targets(
+    state: State, remaining: Remaining, judge: Callable[[pd.DataFrame], Verdicts]
+) -> Verdicts:
+    """``judge`` takes the factors of the targets that remain."""
+    whole = _target_table(state)
+    found = judge(whole.iloc[remaining.targets, :-1].reset_index(drop=True))
+    if remaining.is_whole:
+        return found
+    names = found.table.columns[: whole.shape[1]]
+    return found.with_excluded(remaining.targets, whole.set_axis(names, axis=1))
+
+
+def _source(state: State, residuals: pd.DataFrame) -> Source:
+    header = state.header
+    pilot = f", after a pilot of {header['pilot']['runs']:,} runs" if "pilot" in header else ""
+    return Source(
+        f"Experiment {header['experiment']}: {len(residuals):,} results{pilot}.",
+        header["outcome"] + " rate" * bool(state.problem.family),
+        header["goal"],
+        residuals.copy,
     )
 
 

@@ -21,6 +21,7 @@ from linbai.support.text import jsonable
 from linbai.support.version import VERSION
 from linbai.tables.evidence import earlier_arms, earlier_counts, earlier_runs
 from linbai.tables.fitting import NO_FITTED_MEANS
+from linbai.tables.levels import level_list_doubts
 from linbai.tables.settings import setting_labels
 from linbai.tables.study import Study, arm_table, counts_of, pilot_of, posed, reading_of, unpack
 from theory.problem import Problem, factors_of, noise_groups
@@ -99,7 +100,9 @@ def doubts_about(subject: Any, algorithm: Algorithm) -> list[str]:
     """The study's warnings, and those for running it live by this algorithm."""
     problem, _, study = unpack(subject, argument="The second argument")
     if isinstance(algorithm, Hierarchical):  # which has no use for the formula's fit or its tests
-        read = reading_of(study).doubts if study else ()
+        if study is None:
+            return []
+        read = [*reading_of(study).doubts, *level_list_doubts(study.settings, algorithm.budget)]
         return [doubt for doubt in read if not doubt.startswith(NO_FITTED_MEANS)]
     promise = promise_of(algorithm, problem)
     doubts = [*(study.warnings if study else ()), *(promise.doubts(problem) if promise else ())]

@@ -1,4 +1,4 @@
-"""The pick and the standings of an experiment that `Hierarchical` runs, by its own model."""
+"""The pick, the standings and the evidence of an experiment that `Hierarchical` runs, by its own model."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from designs import Ints
+from linbai.analysis.verdicts import Estimates
 from linbai.inference.failures import failure_streaks
 from linbai.inference.surface import Surface
 from linbai.inference.tally import Tally
@@ -16,6 +17,7 @@ from linbai.protocol import ties
 from linbai.support import text
 from theory.problem import factors_of
 from theory.questions.base import Answer
+from theory.questions.distances import Distances
 
 _LABEL_WIDTH = 60  # which leaves the numbers room on the line
 
@@ -81,12 +83,47 @@ def own_findings(standings: pd.DataFrame) -> Iterator[str]:
     """Paragraphs for the status."""
     if len(standings) > 1:
         yield text.table(standings.drop(columns="target"), wrap=_LABEL_WIDTH)
-    note = (
-        "Hierarchical has no guarantee, and a setting that was not run may be better."
-        + " These are its model's estimates. From low to high is a 95% credible interval for how "
-        "far each is behind the leader." * (len(standings) > 1)
+        note = (
+            "These are its model's estimates. From low to high is a 95% credible interval for how "
+            "far each is behind the leader."
+        )
+    else:
+        note = "No two settings' results differ, so the choice among those that were run is by lot."
+    yield text.paragraph(
+        f"Hierarchical has no guarantee, and a setting that was not run may be better. {note}"
     )
-    yield text.paragraph(note)
+
+
+def own_evidence(state: State, confidence: float) -> tuple[Estimates, Distances, pd.DataFrame]:
+    """For an analysis: every remaining target's mean and place, and each run's residual.
+
+    The intervals share 1 − ``confidence`` equally, and hold under each draw of hyperparameters.
+    """
+    remaining = remaining_of(state)
+    tally, count = _tally(state, remaining), len(remaining.targets)
+    means, errors = np.full((2, count), np.nan)
+    low, high = np.full(count, -np.inf), np.full(count, np.inf)
+    fitted = np.full(state.problem.n_arms, np.nan)
+    fitted[remaining.arms[tally.arms]] = tally.centre
+    if tally.unit:
+        surface = _surface(state, remaining, tally)
+        draws, variances = surface.moments(surface.factors.targets)
+        draws, variances = tally.centre + tally.unit * draws, tally.unit**2 * variances
+        reach = -ndtri((1 - confidence) / (2 * count)) * np.sqrt(variances)
+        low, high = (draws - reach).min(axis=0), (draws + reach).max(axis=0)
+        means, errors = draws.mean(axis=0), np.sqrt(variances.mean(axis=0) + draws.var(axis=0))
+        own = surface.moments(surface.factors.arms[tally.arms])[0].mean(axis=0)
+        fitted[remaining.arms[tally.arms]] += tally.unit * own
+
+    second, first = np.sort(np.r_[-np.inf, high])[-2:]
+    rivals = np.where(np.arange(count) == high.argmax(), second, first)
+    most = np.maximum(rivals - low, 0) if count > 1 else np.zeros(1)
+    distances = Distances(np.maximum(low.max() - high, 0), most, high >= low.max())
+    runs = sorted(run for run, outcome in state.results.items() if outcome is not None)
+    expected = state.sign * fitted[[state.run_arms[run - 1] for run in runs]]
+    outcomes = np.array([state.results[run] for run in runs], dtype=float)
+    residuals = pd.DataFrame({"fitted": expected, "residual": outcomes - expected})
+    return Estimates(means, errors, means), distances, residuals.dropna(ignore_index=True)
 
 
 def _tally(state: State, remaining: Remaining) -> Tally:

@@ -10,6 +10,8 @@ import pandas as pd
 from designs import Ints
 from linbai.tables.cells import Table
 from linbai.tables.formula import Formula
+from linbai.tables.labels import BLANK_LEVEL
+from linbai.tables.settings import LEVELS_HINT
 from theory.factors import AVERAGED, Factors
 
 
@@ -45,6 +47,14 @@ def with_short_columns_filled(table: Table, model: Formula) -> Table | None:
             cells.isetitem(table.find(name), column.mask(column == "", given.iloc[0]))
             is_ragged = True
     return replace(table, cells=cells) if is_ragged else None
+
+
+def level_list_doubts(settings: pd.DataFrame, budget: int) -> list[str]:
+    """For a list of levels that was taken for a few settings, which the budget would only repeat."""
+    columns = (column[column != BLANK_LEVEL] for _, column in settings.items())
+    if settings.shape[1] < 2 or len(settings) >= budget or not all(c.is_unique for c in columns):
+        return []
+    return [f"Only the table's {len(settings):,} rows will be run, as they stand. {LEVELS_HINT}"]
 
 
 def factors_of_settings(

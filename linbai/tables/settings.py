@@ -14,6 +14,9 @@ from linbai.tables.numeric import looks_numeric, numbers, without_rounding_twins
 from linbai.tables.reader import Source, read_table
 
 _ROUNDED_SHARES = 0.011  # three thirds typed as 0.33 still make a whole
+LEVELS_HINT = (
+    "If each column lists a factor's levels, give candidates='factorial' (--candidates factorial)."
+)
 
 
 def read_settings(table: Table, model: Formula, like: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -131,10 +134,12 @@ def _amounts(table: Table, name: str) -> pd.Series:
     hint = f" Correct it or, if the column holds labels, write C({quoted(name)})."
     values = numbers(table, table.column(name).astype(object), hint)
     if values.isna().any():
+        is_short = values.isna().is_monotonic_increasing and values.dropna().is_unique
         raise table.error(
             values.index[values.isna().argmax()],
             name,
-            "a numeric setting is blank. Fill it in or delete the row.",
+            "a numeric setting is blank. Fill it in or delete the row."
+            + f" {LEVELS_HINT}" * is_short,
         )
     return without_rounding_twins(values + 0.0)  # -0.0 is the same setting as 0.0
 

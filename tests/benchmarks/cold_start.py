@@ -1,4 +1,4 @@
-"""Replay a cold start on two reaction tables: 50 runs in batches of 5. See docs/cold-start.md.
+"""Replay a cold start on whole tables: 50 runs in batches of 5. See docs/cold-start.md.
 
 The rival needs the extra `linbai[benchmark]`.
 """
@@ -7,11 +7,13 @@ import argparse
 import time
 import warnings
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
+from scipy.stats import norm, sem
+from surfaces import SURFACES, random_table
 from tabulate import tabulate
 
 import linbai as lb
@@ -19,11 +21,31 @@ import linbai as lb
 BUDGET, BATCH, OPENING = 50, 5, 10
 
 
-def tables(data):
-    """Each table's factors and yields."""
+def reaction_tables(data):
     rows = pd.read_csv(data / "buchwald_hartwig_data_table.csv")
-    yield "Buchwald-Hartwig", rows[["base", "ligand", "aryl_halide", "additive", "yield"]].dropna()
-    yield "Suzuki", pd.read_csv(data / "suzuki.csv").drop(columns="entry")
+    columns = ["base", "ligand", "aryl_halide", "additive", "yield"]
+    yield "Buchwald-Hartwig", rows[columns].dropna(), "max"
+    yield "Suzuki", pd.read_csv(data / "suzuki.csv").drop(columns="entry"), "max"
+
+
+def olympus_tables(data):
+    """Those with over 1,000 rows. The files have no header, and the outcome is last."""
+    for name, goal in {"hplc": "max", "photo_pce10": "min", "photo_wf3": "min"}.items():
+        rows = pd.read_csv(data / f"dataset_{name}" / "data.csv", header=None).add_prefix("x")
+        yield name, rows.rename(columns={rows.columns[-1]: "yield"}), goal
+
+
+def cases(options):
+    """Each case's name, and a study and a seed for each trial."""
+    seeds = range(options.first_seed, options.first_seed + options.trials)
+    tables = [*reaction_tables(options.data)] if options.data else []
+    tables += olympus_tables(options.olympus) if options.olympus else []
+    for name, table, goal in tables:
+        study = lb.from_table(table, "yield ~ .", goal=goal)
+        yield name, [(study, seed) for seed in seeds]
+    for surface in SURFACES if options.synthetic else ():
+        drawn = [(random_table(surface, seed), seed) for seed in seeds]
+        yield surface.__name__, [(lb.from_table(t, "yield ~ .", goal="max"), s) for t, s in drawn]
 
 
 @dataclass(frozen=True)
@@ -37,7 +59,7 @@ class Random:
 
 @dataclass(frozen=True, eq=False)
 class ScikitLearn:
-    """Expected improvement on one-hot levels, with a Matérn kernel and noise fitted by likelihood.
+    """Expected improvement on `coded` levels, with a Matérn kernel and noise fitted by likelihood.
 
     It opens with as many runs as Hierarchical does, and fills a batch by the kriging believer.
     """
@@ -48,7 +70,7 @@ class ScikitLearn:
         from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
         kernel = kernels.ConstantKernel(1, (0.1, 10)) * kernels.Matern(
-            3, (1, 30), nu=2.5
+            2, (0.1, 30), nu=2.5
         ) + kernels.WhiteKernel(0.05, (1e-4, 1))
         batch, arms, outcomes = context.rng.choice(problem.n_arms, OPENING, replace=False), [], []
         while True:
@@ -87,39 +109,52 @@ def replay(instance, algorithm, noise_sd, seed):
     return max(true for _, true in runs), instance.means[pick], max(runs)[1], seconds
 
 
+def coded(settings):
+    """One-hot labels, and numbers from 0 to 1."""
+    columns = pd.get_dummies(settings).to_numpy(float)
+    return (columns - columns.min(axis=0)) / np.ptp(columns, axis=0)
+
+
+METHODS = {
+    "random": lambda study: Random(),
+    "scikit-learn": lambda study: ScikitLearn(coded(study.settings)),
+    "Hierarchical": lambda study: lb.algorithms.Hierarchical(BUDGET, BATCH),
+}
+
+
 def rows(options):
-    for name, table in tables(options.data):
-        study = lb.from_table(table, "yield ~ .", goal="max")
-        instance = study.replay()[0]
-        methods = {
-            "random": Random(),
-            "scikit-learn": ScikitLearn(pd.get_dummies(study.settings).to_numpy(float)),
-            "Hierarchical": lb.algorithms.Hierarchical(BUDGET, BATCH),
-        }
-        for method in options.methods if options.table in (None, name) else ():
-            seeds = range(options.first_seed, options.first_seed + options.trials)
+    truth = lru_cache(1)(lambda study: study.replay()[0])
+    for name, trials in cases(options):
+        for method in options.methods:
             found = np.array(
-                [replay(instance, methods[method], options.noise_sd, s) for s in seeds]
+                [
+                    (*replay(truth(study), METHODS[method](study), options.noise_sd, seed), top)
+                    for study, seed in trials
+                    for top in [truth(study).means.max()]
+                ]
             )
-            means, errors = found.mean(axis=0), found.std(axis=0, ddof=1) / len(found) ** 0.5
-            figures = [f"{means[at]:.2f} ± {errors[at]:.2f}" for at in range(3)]
+            best, pick, luckiest, seconds, top = found.T
+            sign = trials[0][0].sign
+            figures = [sign * best, sign * pick, pick - luckiest, top - best]
             yield (
                 name,
                 method,
-                *figures,
-                f"{np.max(found[:, 0] - found[:, 1]):.2f}",
-                f"{means[3]:.2f}",
+                *(f"{own.mean():.4g} ± {sem(own):.2g}" for own in figures),
+                f"{np.max(best - pick):.2g}",
+                f"{seconds.mean():.2f}",
             )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("methods", nargs="*", default=["random", "scikit-learn", "Hierarchical"])
-    parser.add_argument("--data", type=Path, required=True, help="the folder with both tables")
-    parser.add_argument("--table", choices=["Buchwald-Hartwig", "Suzuki"], help="only this one")
-    parser.add_argument("--trials", type=int, default=200)
-    parser.add_argument("--first-seed", type=int, default=10_000)
+    parser.add_argument("methods", nargs="*", default=list(METHODS))
+    parser.add_argument("--data", type=Path, help="the folder with both reaction tables")
+    parser.add_argument("--olympus", type=Path, help="the package olymp's folder of datasets")
+    parser.add_argument("--synthetic", action="store_true", help="a new surface for each trial")
+    parser.add_argument("--trials", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=20_000)
     parser.add_argument("--noise-sd", type=float, default=0.0, help="added to every run")
     warnings.simplefilter("ignore")  # the tables' lack of fit, and the rival's bounds
-    headers = ["Table", "Method", "Best run", "Pick", "Luckiest", "Worst pick behind", "Seconds"]
+    headers = ["Table", "Method", "Best run", "Pick", "Pick over luckiest", "Best run short by"]
+    headers += ["Worst pick behind", "Seconds"]
     print(tabulate(rows(parser.parse_args()), headers, tablefmt="github", disable_numparse=True))
