@@ -59,8 +59,10 @@ def new_header(
     is_linear, extra = not isinstance(algorithm, Hierarchical), dict[str, Any]()
     if study and (reuse_pilot or is_screened):
         extra["pilot"] = _pilot(study, reuse_pilot, is_linear)
+    saved = {"arms": problem.arms, **problem.options()}
     if not is_linear:
         extra["factors"] = factors_of(problem).saved()
+        saved = _without_features(saved) if study else saved
     return jsonable(
         {
             "linbai": VERSION,
@@ -90,7 +92,7 @@ def new_header(
                 ]
                 for column, values in settings.items()
             },
-            "problem": {"arms": problem.arms, **problem.options()},
+            "problem": saved,
             **extra,
         }
     )
@@ -182,6 +184,15 @@ def _has_one_scale(problem: Problem) -> bool:
 
 def _claim(promise: Promise | None) -> str | None:
     return promise.claim if promise and promise.shown else None
+
+
+def _without_features(problem: Record) -> Record:
+    """A row's number stands in for a formula's features, which would be most of a large journal."""
+    slim = {key: value for key, value in problem.items() if key != "dims"}
+    for key, sign in (("arms", 1), ("targets", -1)):
+        if key in slim:
+            slim[key] = sign * np.arange(1, len(slim[key]) + 1)[:, None]
+    return slim
 
 
 def _pilot(study: Study, reused: bool, is_linear: bool) -> Record:

@@ -1,4 +1,4 @@
-"""The pick, the standings and the evidence of an experiment that `Hierarchical` runs, by its own model."""
+"""What the results of an experiment that `Hierarchical` runs show, by its own model."""
 
 from collections.abc import Iterator
 

@@ -50,7 +50,7 @@ def with_short_columns_filled(table: Table, model: Formula) -> Table | None:
 
 
 def level_list_doubts(settings: pd.DataFrame, budget: int) -> list[str]:
-    """For a list of levels that was taken for a few settings, which the budget would only repeat."""
+    """For a list of levels that was taken for a few settings."""
     columns = (column[column != BLANK_LEVEL] for _, column in settings.items())
     if settings.shape[1] < 2 or len(settings) >= budget or not all(c.is_unique for c in columns):
         return []

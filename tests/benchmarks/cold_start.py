@@ -95,7 +95,7 @@ class ScikitLearn:
 
 
 def replay(instance, algorithm, noise_sd, seed):
-    """The true yields of the best setting run, of the pick, and of the luckiest run; and seconds."""
+    """The true rewards of the best setting run, the pick and the luckiest run; and seconds."""
     runs = []
 
     def sampler(arm, count, rng):
