@@ -21,6 +21,7 @@ from linbai.support.text import jsonable
 from linbai.support.version import VERSION
 from linbai.tables.evidence import earlier_arms, earlier_counts, earlier_runs
 from linbai.tables.fitting import NO_FITTED_MEANS
+from linbai.tables.levels import level_list_doubts
 from linbai.tables.settings import setting_labels
 from linbai.tables.study import Study, arm_table, counts_of, pilot_of, posed, reading_of, unpack
 from theory.problem import Problem, factors_of, noise_groups
@@ -60,8 +61,10 @@ def new_header(
         extra["pilot"] = _pilot(study, reuse_pilot, is_linear)
     if plan and plan._rate_sds is not None:
         extra["planned_sds"] = plan._rate_sds
+    saved = {"arms": problem.arms, **problem.options()}
     if not is_linear:
         extra["factors"] = factors_of(problem).saved()
+        saved = _without_features(saved) if study else saved
     return jsonable(
         {
             "linbai": VERSION,
@@ -91,7 +94,7 @@ def new_header(
                 ]
                 for column, values in settings.items()
             },
-            "problem": {"arms": problem.arms, **problem.options()},
+            "problem": saved,
             **extra,
         }
     )
@@ -101,7 +104,9 @@ def doubts_about(subject: Any, algorithm: Algorithm) -> list[str]:
     """The study's warnings, and those for running it live by this algorithm."""
     problem, _, study = unpack(subject, argument="The second argument")
     if isinstance(algorithm, Hierarchical):  # which has no use for the formula's fit or its tests
-        read = reading_of(study).doubts if study else ()
+        if study is None:
+            return []
+        read = [*reading_of(study).doubts, *level_list_doubts(study.settings, algorithm.budget)]
         return [doubt for doubt in read if not doubt.startswith(NO_FITTED_MEANS)]
     promise = promise_of(algorithm, problem)
     doubts = [*(study.warnings if study else ()), *(promise.doubts(problem) if promise else ())]
@@ -181,6 +186,15 @@ def _has_one_scale(problem: Problem) -> bool:
 
 def _claim(promise: Promise | None) -> str | None:
     return promise.claim if promise and promise.shown else None
+
+
+def _without_features(problem: Record) -> Record:
+    """A row's number stands in for a formula's features, which would be most of a large journal."""
+    slim = {key: value for key, value in problem.items() if key != "dims"}
+    for key, sign in (("arms", 1), ("targets", -1)):
+        if key in slim:
+            slim[key] = sign * np.arange(1, len(slim[key]) + 1)[:, None]
+    return slim
 
 
 def _pilot(study: Study, reused: bool, is_linear: bool) -> Record:
