@@ -26,6 +26,7 @@ from designs.guard import call_users, disown, numerics
 from designs.information import Information, orthonormal_columns, rank_of
 from designs.interval import Interval
 from designs.linalg import largest, pivots, quick_inverse_root, squared_norms
+from designs.optimal import efficiency, optimal_design
 from designs.rounding.blocking import arrange_in_blocks
 from designs.rounding.whole_runs import apportion
 from designs.solve import (
@@ -70,11 +71,13 @@ __all__ = [
     "check_size",
     "check_solver",
     "disown",
+    "efficiency",
     "evaluate_design",
     "g_design",
     "largest",
     "minimax_design",
     "numerics",
+    "optimal_design",
     "orthonormal_columns",
     "pivots",
     "quick_inverse_root",

@@ -7,9 +7,11 @@ import numpy as np
 
 from designs.certificate import Certificate
 from designs.checks import Floats, Ints, as_count
+from designs.criteria import G
 from designs.guard import numerics
 from designs.interval import Interval
 from designs.program import Program
+from designs.rounding.interchange import split_into_blocks
 from designs.rounding.whole_runs import reduce_support, round_design
 
 
@@ -62,6 +64,28 @@ class Design:
         """
         with numerics():
             return round_design(self._program, self.weights, self.value, as_count("n", n, least=0))
+
+    def blocks(self, n: int, block_size: int) -> Ints:
+        """`round`'s runs as counts over (block, arm), so that the blocks' own effects cost little.
+
+        Raises
+        ------
+        NotEstimableError
+            If the blocks leave some direction without an estimate.
+        """
+        size = as_count("block_size", block_size)
+        self._check_blocks(as_count("n", n), size)
+        runs, criterion = self.round(n), G(self._program, self._program.directions)
+        with numerics():
+            return split_into_blocks(criterion, runs, size, np.zeros(len(runs)))
+
+    @staticmethod
+    def _check_blocks(n: int, size: int) -> None:
+        if n % size:
+            raise ValueError(
+                f"block_size={size:,} does not divide n={n:,}. The next n that it divides is "
+                f"{n + -n % size:,}."
+            )
 
     def sparse_weights(self, negligible: float = 0.0) -> Floats:
         """Weights with the same A(λ) on at most rank·(rank + 1)/2 + 1 arms.

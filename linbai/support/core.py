@@ -7,9 +7,11 @@ from designs import (
     NotEstimableError,
     NumericalError,
     RankWarning,
+    efficiency,
     evaluate_design,
     g_design,
     minimax_design,
+    optimal_design,
     xy_design,
 )
 from theory.complexities import Hardness, TieError, hardness, iota_star, iota_xy, rho_star
@@ -29,6 +31,7 @@ __all__ = [
     "Problem",
     "RankWarning",
     "TieError",
+    "efficiency",
     "evaluate_design",
     "g_design",
     "gamma",
@@ -37,6 +40,7 @@ __all__ = [
     "iota_xy",
     "minimax_design",
     "misspecification",
+    "optimal_design",
     "rho_star",
     "rho_tilde",
     "sufficient_dim",

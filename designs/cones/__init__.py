@@ -1,0 +1,1 @@
+"""The matrix inequalities behind the criteria, as the Newton engine steps through them."""

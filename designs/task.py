@@ -1,0 +1,116 @@
+"""A criterion, a region and the runs already made: all that defines an optimal design."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from designs.checks import Floats
+from designs.criteria import Criterion
+from designs.errors import NotEstimableError, RankWarning
+from designs.linalg import inverse_root
+from designs.region import Region
+from designs.whitening import whiten
+
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Minimise the criterion at M = Σ (wᵢ + madeᵢ/budget)·xᵢxᵢᵀ over the region.
+
+    ``rows`` holds the arms, and then any runs made elsewhere. ``made`` has a number for each row.
+    """
+
+    criterion: Criterion
+    region: Region
+    rows: Floats
+    targets: Floats
+    made: Floats
+    budget: float = 1.0
+
+    @property
+    def name(self) -> str:
+        """The criterion's."""
+        return type(self.criterion).__name__
+
+    @property
+    def n_arms(self) -> int:
+        """How many of the rows can be run."""
+        return len(self.region.costs)
+
+    @cached_property
+    def points(self) -> Floats:
+        """The whitened arms, scaled so that shares of the spending weigh them."""
+        arms = self.criterion.program.arms[: self.n_arms]
+        return arms / np.sqrt(self.region.costs)[:, None] if self.region.is_priced else arms
+
+    @cached_property
+    def base(self) -> Floats:
+        """Whitened rows whose Gram matrix is what the runs made add to M."""
+        used = np.flatnonzero(self.made)
+        rows = self.criterion.program.arms[used] * np.sqrt(self.made[used] / self.budget)[:, None]
+        return np.asarray(np.linalg.qr(rows, mode="r")) if len(used) else rows
+
+    def root(self, shares: Floats) -> Floats:
+        """F with F·Fᵀ = M⁻¹, at shares that leave M invertible."""
+        used = np.flatnonzero(shares)
+        rows = np.vstack([self.points[used], self.base])
+        return inverse_root(rows, np.r_[shares[used], np.ones(len(self.base))])
+
+    def with_made(self, runs: Floats) -> Floats:
+        """A number per row: these new runs on the arms, and the runs made."""
+        return np.pad(runs, (0, len(self.rows) - self.n_arms)) + self.made
+
+    def value(self, runs: Floats) -> float:
+        """The criterion with these new runs, which may be ones that the region forbids."""
+        criterion = self.criterion
+        if runs[self.region.interior.shares == 0].any():
+            criterion = criterion.posed(self.rows, self.targets)
+        return criterion.value(self.with_made(runs))
+
+
+def posed_task(
+    kind: type[Criterion],
+    rows: Floats,
+    targets: Floats,
+    made: Floats,
+    region: Region,
+    labels: Sequence[str] | None,
+) -> Task:
+    """Whiten on the arms that can be used, and refuse a model that they cannot estimate."""
+    n_arms, criterion = len(region.costs), kind.posed(rows, targets)
+    rank, usable = criterion.program.rank, made > 0
+    usable[:n_arms] |= region.interior.shares > 0
+    if not usable.all() and (own := whiten(rows[usable])).rank < rank:
+        if not kind.takes_targets or own.outside(criterion.targets.rows).any():
+            lost = np.flatnonzero(own.outside(rows) & ~usable)
+            raise NotEstimableError(_why_inestimable(region, lost, own.rank, rank, labels))
+        criterion = kind.posed(rows[usable], targets)
+        program = replace(criterion.program, arms=criterion.program.whitening.apply(rows))
+        criterion = replace(criterion, program=program)
+    if not kind.takes_targets and rank < rows.shape[1]:
+        warnings.warn(
+            f"The arms have rank {rank} in {rows.shape[1]} columns, so {kind.__name__} is taken on "
+            f"their span: it uses the {rank} eigenvalues of the information that are not zero. To "
+            "choose the coefficients yourself, drop the redundant columns.",
+            RankWarning,
+            stacklevel=5,
+        )
+    return Task(criterion, region, rows, targets, made)
+
+
+def _why_inestimable(
+    region: Region, lost: np.ndarray, rank: int, needed: int, labels: Sequence[str] | None
+) -> str:
+    by_caps = region.caps[lost] == 0
+    cause = "caps" if by_caps.all() else "caps and constraints" if by_caps.any() else "constraints"
+    names = "; ".join(labels[arm] if labels else f"arm {arm}" for arm in lost[:_MOST_NAMED])
+    more = f" and {len(lost) - _MOST_NAMED:,} more" if len(lost) > _MOST_NAMED else ""
+    return (
+        f"The {cause} leave the model inestimable: the arms that may be run span {rank} of its "
+        f"{needed} dimensions. Allow some weight on one of those that add to them ({names}{more}), "
+        "or use a smaller model."
+    )
