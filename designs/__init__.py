@@ -20,13 +20,15 @@ from designs.checks import (
     check_size,
     read_only,
 )
+from designs.criteria import CRITERIA
 from designs.design import Design
 from designs.errors import CertificationError, NotEstimableError, NumericalError, RankWarning
 from designs.guard import call_users, disown, numerics
 from designs.information import Information, orthonormal_columns, rank_of
 from designs.interval import Interval
 from designs.linalg import largest, pivots, quick_inverse_root, squared_norms
-from designs.optimal import efficiency, optimal_design
+from designs.optimal import OptimalDesign, certified, efficiency, optimal_design, rated
+from designs.options import task_of
 from designs.rounding.blocking import arrange_in_blocks
 from designs.rounding.whole_runs import apportion
 from designs.solve import (
@@ -40,9 +42,11 @@ from designs.solve import (
     xy_at_most,
     xy_design,
 )
+from designs.task import Task
 from designs.variances import Variances
 
 __all__ = [
+    "CRITERIA",
     "MAX_COLUMNS",
     "MAX_ROWS",
     "MAX_RUNS",
@@ -56,7 +60,9 @@ __all__ = [
     "Ints",
     "NotEstimableError",
     "NumericalError",
+    "OptimalDesign",
     "RankWarning",
+    "Task",
     "Variances",
     "adopt_design",
     "apportion",
@@ -68,6 +74,7 @@ __all__ = [
     "as_scale",
     "as_vector",
     "call_users",
+    "certified",
     "check_size",
     "check_solver",
     "disown",
@@ -82,9 +89,11 @@ __all__ = [
     "pivots",
     "quick_inverse_root",
     "rank_of",
+    "rated",
     "read_only",
     "rough_xy_bracket",
     "squared_norms",
+    "task_of",
     "xy_at_most",
     "xy_design",
 ]

@@ -11,20 +11,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designs.certificate import Certificate
-from designs.checks import MAX_RUNS, Floats, Ints, as_count, as_positive, read_only
+from designs.checks import Floats, Ints, as_count, as_positive, read_only
 from designs.design import Design
 from designs.engines.region_rounds import Solution, by_its_own_slope, solutions
 from designs.errors import CertificationError
 from designs.guard import numerics
 from designs.options import as_runs, task_of
 from designs.rounding.constrained import round_in_region
-from designs.rounding.interchange import split_into_blocks
+from designs.rounding.interchange import blocked_value, split_into_blocks
 from designs.rounding.whole_runs import reduce_support
 from designs.solve import CVXPY_REACH, check_solver, g_design, minimax_design, xy_design
 from designs.task import Task
 
-_ROUNDING_ALLOWANCE = 1e-12
-_LEAST_TOL = 1e-10
+_ROUNDING_ALLOWANCE = 1e-13
+_LEAST_TOL = 1e-11
 _DUST = (1e-4, 1e-6, 1e-8)  # of the largest share: each is cleared if the certificate survives
 
 
@@ -71,10 +71,10 @@ class OptimalDesign(Design):
 
         It minimises the criterion at M(weights + made/n), so all the runs achieve ``value / n``.
         """
-        budget = self._budget(n)
-        if not self._task.made.any() or budget in (0, self._task.budget):
+        task = self._task.on_budget(n)
+        if not task.made.any() or task.budget == self._task.budget:
             return self
-        return certified(replace(self._task, budget=budget), *self._asked)
+        return certified(task, *self._asked)
 
     def round(self, n: float) -> Ints:
         """Whole numbers of new runs per arm, improved by exchanges.
@@ -90,9 +90,9 @@ class OptimalDesign(Design):
         ValueError
             If no whole runs meet the caps and constraints.
         """
-        design = self.for_budget(n)
+        design, budget = self.for_budget(n), self._task.checked_budget(n)
         with numerics():
-            return round_in_region(design._task, design.weights, design.value, self._budget(n))
+            return round_in_region(design._task, design.weights, design.value, budget)
 
     def blocks(self, n: float, block_size: int) -> Ints:
         """`round`'s runs over (block, arm). With costs, the last block may be short."""
@@ -115,13 +115,14 @@ class OptimalDesign(Design):
                 kept = reduce_support(task.points, kept)
         return kept / costs
 
-    def _budget(self, n: float) -> float:
-        costs = self._task.region.costs
-        if not self._task.region.is_priced:
-            return as_count("n", n, least=0)
-        if as_positive("n, the amount to spend,", n, or_zero=True) > MAX_RUNS * costs.min():
-            raise ValueError(f"n={n:g} could buy more runs than the size limit of {MAX_RUNS:,}.")
-        return float(n)
+    def _efficiency(self, runs: Floats | Ints, budget: float) -> float:
+        """Of runs over (block, arm), against the bound for this budget."""
+        task, total = self._task, runs.sum(axis=0).astype(float)
+        if len(runs) == 1:
+            value = task.value(total)
+        else:
+            value = blocked_value(task.criterion_for(total), runs, task.made)
+        return self.lower_bound / (budget * value) if value else 1.0
 
     def __repr__(self) -> str:
         budget = f", for_budget={self._task.budget:g}" if self._task.made.any() else ""
@@ -233,13 +234,13 @@ def efficiency(
     task = task_of(
         arms, criterion, targets=targets, costs=costs, caps=caps, constraints=constraints, made=made
     )
-    return rated(task, as_runs("weights", weights, task.n_arms), solver, tol)[1]
+    return rated(task, as_runs("weights", weights, task.n_arms)[None], solver, tol)[1]
 
 
 @numerics()
-def rated(task: Task, runs: Floats, solver: str, tol: float) -> tuple[OptimalDesign, float]:
-    """The optimal design at the cost of these runs, and their efficiency."""
-    region = task.region
+def rated(task: Task, blocks: Floats, solver: str, tol: float) -> tuple[OptimalDesign, float]:
+    """The optimal design at the cost of these runs over (block, arm), and their efficiency."""
+    region, runs = task.region, blocks.sum(axis=0)
     if not (spent := float(region.costs @ runs)):
         raise ValueError("The design to rate is empty: give some arm a positive weight.")
     design = certified(replace(task, budget=spent), solver, tol)
@@ -249,12 +250,7 @@ def rated(task: Task, runs: Floats, solver: str, tol: float) -> tuple[OptimalDes
             "efficiency may pass 1.",
             stacklevel=5,
         )
-    return design, efficiency_of(design, task.value(runs), spent)
-
-
-def efficiency_of(design: Design, value: float, budget: float) -> float:
-    """Of runs that achieve ``value`` on this budget."""
-    return design.lower_bound / (budget * value) if value else 1.0
+    return design, design._efficiency(blocks, spent)
 
 
 @numerics()

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from designs.checks import Floats
+from designs.checks import MAX_RUNS, Floats, as_count, as_positive
 from designs.criteria import Criterion
 from designs.errors import NotEstimableError, RankWarning
 from designs.linalg import inverse_root
@@ -54,6 +54,20 @@ class Task:
         rows = self.criterion.program.arms[used] * np.sqrt(self.made[used] / self.budget)[:, None]
         return np.asarray(np.linalg.qr(rows, mode="r")) if len(used) else rows
 
+    def on_budget(self, n: float) -> "Task":
+        """The task for ``n`` new runs or, with costs, for ``n`` to spend."""
+        budget = self.checked_budget(n)
+        return replace(self, budget=budget) if budget else self
+
+    def checked_budget(self, n: float) -> float:
+        """A whole number of runs or, with costs, any amount."""
+        if not self.region.is_priced:
+            return as_count("n", n, least=0)
+        amount = as_positive("n, the amount to spend,", n, or_zero=True)
+        if amount > MAX_RUNS * self.region.costs.min():
+            raise ValueError(f"n={n:g} could buy more runs than the size limit of {MAX_RUNS:,}.")
+        return amount
+
     def root(self, shares: Floats) -> Floats:
         """F with F·Fᵀ = M⁻¹, at shares that leave M invertible."""
         used = np.flatnonzero(shares)
@@ -66,10 +80,13 @@ class Task:
 
     def value(self, runs: Floats) -> float:
         """The criterion with these new runs, which may be ones that the region forbids."""
-        criterion = self.criterion
+        return self.criterion_for(runs).value(self.with_made(runs))
+
+    def criterion_for(self, runs: Floats) -> Criterion:
+        """Ours, unless these runs use arms that were left out of its span."""
         if runs[self.region.interior.shares == 0].any():
-            criterion = criterion.posed(self.rows, self.targets)
-        return criterion.value(self.with_made(runs))
+            return self.criterion.posed(self.rows, self.targets)
+        return self.criterion
 
 
 def posed_task(

@@ -44,6 +44,11 @@ def rho_star(
     >>> round(rho_star(Instance(np.eye(2), [1, 0])).value, 4)
     4.0
     """
+    return design_for_gaps(instance, d, gaps_beyond(instance, eps), solver, tol)
+
+
+def gaps_beyond(instance: Instance, eps: float) -> Floats:
+    """max(Δ_z, ε) for each target, unless a tie for best leaves that at zero."""
     gaps = require_instance(instance).gaps
     if as_positive("eps", eps, or_zero=True) == 0 and instance.min_gap == 0:
         tied = [instance.labels[index] for index in np.flatnonzero(gaps == 0)]
@@ -52,7 +57,7 @@ def rho_star(
             f"There is a tie for best between {'; '.join(tied[:5])}{more}, so ρ* is infinite. "
             "Give eps > 0 to accept any target within eps of the best."
         )
-    return design_for_gaps(instance, d, np.maximum(gaps, eps), solver, tol)
+    return np.maximum(gaps, eps)
 
 
 def iota_star(
@@ -127,8 +132,14 @@ def rounding_samples(d: int, zeta: float) -> float:
 def design_for_gaps(
     instance: Instance, d: int | None, gaps: Floats, solver: str, tol: float
 ) -> Design:
-    """The design for the directions σ·ψ_d(z* − z)/gap_z, over z ≠ z*."""
+    """The design for `gap_directions`."""
     d = checked_dim(d, instance.dim)
+    arms, directions = linear_problem(instance).weighted_arms, gap_directions(instance, d, gaps)
+    return minimax_design(arms[:, :d], directions, solver=solver, tol=tol)
+
+
+def gap_directions(instance: Instance, d: int, gaps: Floats) -> Floats:
+    """σ·ψ_d(z* − z)/gap_z, over z ≠ z*."""
     rivals = np.arange(len(gaps)) != instance.best
     if gaps[rivals].min() < SMALLEST_GAP * instance.noise_unit:
         raise TieError(
@@ -137,8 +148,7 @@ def design_for_gaps(
         )
     problem = linear_problem(instance)
     differences = problem.targets[instance.best, :d] - problem.targets[rivals, :d]
-    directions = differences * (instance.noise_unit / gaps[rivals, None])
-    return minimax_design(problem.weighted_arms[:, :d], directions, solver=solver, tol=tol)
+    return differences * (instance.noise_unit / gaps[rivals, None])
 
 
 def checked_dim(d: int | None, dim: int) -> int:

@@ -46,6 +46,28 @@ def find_label(labels: tuple[str, ...], given: str, role: str) -> int:
     raise ValueError(f"The {role} {given!r} is none of the {len(labels):,} {kinds}. {offer}.")
 
 
+def find_labels(labels: tuple[str, ...], given: str, role: str) -> list[int]:
+    """The indices of every label that has the parts ``given``.
+
+    Examples
+    --------
+    >>> find_labels(("gen=V1, n=0", "gen=V1, n=50", "gen=V2, n=0"), "n=0", "setting")
+    [0, 2]
+    """
+    if given in labels:
+        return [labels.index(given)]
+    wanted = _parts(given)
+    found = [index for index, label in enumerate(labels) if _has_parts(label, wanted)]
+    for value in (value for name, value in wanted if not name):
+        names = {name for at in found for name, own in _parts(labels[at]) if own == value}
+        if len(names) > 1:
+            raise ValueError(
+                f"In the {role} {given!r}, a value could belong to {' or '.join(sorted(names))}. "
+                "Write it as name=value."
+            )
+    return found or [find_label(labels, given, role)]
+
+
 def _parts(label: str) -> list[tuple[str, str]]:
     """Each part's name, which may be empty, and its value."""
     halves = (part.rpartition("=") for part in label.split(","))

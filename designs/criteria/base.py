@@ -97,7 +97,11 @@ class Criterion(ABC):
         By Woodbury's identity, they are the changes in the sum of variances that has our slope.
         """
         root = self.emphasis(errors, power).root
-        grows, stays, overlap = 1 + squared_norms(sinks), 1 - squared_norms(sources), sources @ sinks.T
+        grows, stays, overlap = (
+            1 + squared_norms(sinks),
+            1 - squared_norms(sources),
+            sources @ sinks.T,
+        )
         gained, lost = sinks @ root, sources @ root
         change = np.outer(squared_norms(lost), grows) - np.outer(stays, squared_norms(gained))
         change -= 2 * overlap * (lost @ gained.T)

@@ -196,7 +196,9 @@ def _spread(priority: Floats, count: int) -> Ints:
     return positive[largest(noisy, count)]
 
 
-def _piece(task: Task, free: Mask, fixed: Floats, ids: Ints, shares: Floats) -> tuple[Piece, Floats]:
+def _piece(
+    task: Task, free: Mask, fixed: Floats, ids: Ints, shares: Floats
+) -> tuple[Piece, Floats]:
     """The piece in coordinates where M = I at its start, and the axes of those coordinates."""
     region, total = task.region, 1 - fixed.sum()
     caps, centre = region.caps[free], region.interior.shares[free]

@@ -26,13 +26,13 @@ from designs.rounding.whole_runs import round_design
 from designs.task import Task
 from designs.whitening import leaves_span, span_of
 
-_EFFORT = 4e9  # operations, or about two seconds
+_EFFORT = 1.2e10  # operations, or a few seconds
 _CLOSE_ENOUGH = 1e-3  # a loss to rounding that is not worth a search
 _POOL = 3_000  # arms that a run may move to, beside those in use
 _SOURCES = 200  # arms that a run may leave in one step
 _SHORTLIST = 40  # moves whose soft maximum is worked out
-_IDLE_KICKS = 40  # per arm in use, after which the search gives up
-_WANDER = 0.5  # a kick is kept if it adds no more than about this share of the loss per arm
+_IDLE_KICKS = 3  # times the square of the arms in use, after which the search gives up
+_WANDER = 10.0  # a kick is kept if it adds no more than about this many times the loss per arm
 
 
 def round_in_region(task: Task, weights: Floats, value: float, budget: float) -> Ints:
@@ -41,7 +41,9 @@ def round_in_region(task: Task, weights: Floats, value: float, budget: float) ->
     runs = allowance.nearest(wanted, np.zeros(task.n_arms))
     if runs is None:
         raise allowance.refusal()
-    if (achieved := task.value(runs)) * budget <= (1 + _CLOSE_ENOUGH) * value and achieved < math.inf:
+    if (achieved := task.value(runs)) * budget <= (
+        1 + _CLOSE_ENOUGH
+    ) * value and achieved < math.inf:
         return runs.astype(np.int64)
     starts, basis = [runs], _cheapest_basis(task, allowance, weights)
     if achieved == math.inf and (spanning := allowance.nearest(wanted, basis)) is not None:
@@ -124,7 +126,7 @@ class _Search:
         idle, in_use = 0, np.count_nonzero(best[1])
         while (
             self._effort.left > 0
-            and idle < _IDLE_KICKS * in_use
+            and idle < _IDLE_KICKS * in_use**2
             and best[0] > (1 + _CLOSE_ENOUGH) * bound
         ):
             idle += 1
@@ -154,7 +156,7 @@ class _Search:
                 if (value := self._criterion.measure(view.errors)) < best[0]:
                     best = value, runs
                 # The first descent may overdraw, since it does most of the good.
-                if self._effort.left < -4 * _EFFORT:
+                if self._effort.left < -2 * _EFFORT:
                     return best
                 sources, excess, ranks = self._survey(runs, view, white, power)
                 ranks[excess > 0] = math.inf
@@ -204,7 +206,7 @@ class _Search:
         return int(sources[rows[best]]), int(sinks[best]), ratio
 
     def _moved(self, runs: Floats, source: int, sink: int, *, in_bulk: bool = False) -> Floats:
-        """With ``in_bulk``, unspent money that would buy many runs of the sink buys half of them."""
+        """With ``in_bulk``, unspent money buys half of the runs that it could, and not just one."""
         count = 1.0
         if in_bulk and source == len(runs) - 1:
             column, room = self._matrix[:, sink], self._limits - self._matrix @ runs
@@ -235,7 +237,9 @@ class _Search:
                 return runs
             view, white = self._view(runs)
             sources, excess, ranks = self._survey(runs, view, white, power)
-            ranks[np.isin(sources, arrivals) | (excess >= broken * (1 - 1e-6)).all(axis=1)] = math.inf
+            ranks[np.isin(sources, arrivals) | (excess >= broken * (1 - 1e-6)).all(axis=1)] = (
+                math.inf
+            )
             excess[ranks == math.inf] = math.inf
             ranks[excess > (excess.min() + broken) / 2 * (excess.min() > 0)] = math.inf
             if (move := self._chosen(view, white, sources, ranks, power)) is None:

@@ -27,8 +27,8 @@ _EFFORT = 4e9  # operations, or about two seconds
 _CLOSE_ENOUGH = 1e-4  # a loss to the blocks that is not worth a search
 _MOST_SEARCHED = 500  # runs; a larger design keeps the arrangement that it is first given
 _SHORTLIST = 40  # swaps, best for the determinant, that are tried on another criterion
-_IDLE_KICKS = 20  # per run, after which the search gives up
-_WANDER = 0.5  # a kick is kept if it adds no more than about this share of the loss, over the runs
+_IDLE_KICKS = 10  # per run, after which the search gives up
+_WANDER = 3.0  # a kick is kept if it adds no more than about this many times the loss per run
 _LOST = 1e-9  # a direction with less than this share of its information left is confounded
 
 
@@ -51,7 +51,7 @@ def split_into_blocks(criterion: Criterion, runs: Ints, size: int, made: Floats)
             owner = _Search(criterion, listed, owner, made).best()
     counts = np.zeros((n_blocks, len(runs)), dtype=np.int64)
     np.add.at(counts, (owner, listed), 1)
-    if blocked_value(criterion, counts, made) == math.inf:
+    if n_blocks > 1 and blocked_value(criterion, counts, made) == math.inf:
         raise NotEstimableError(
             f"In {n_blocks:,} blocks of {size:,}, no arrangement was found that estimates every "
             f"direction: the blocks use up {n_blocks - 1:,} of the {total:,} runs' degrees of "
@@ -60,7 +60,7 @@ def split_into_blocks(criterion: Criterion, runs: Ints, size: int, made: Floats)
     return counts
 
 
-def blocked_value(criterion: Criterion, counts: Ints, made: Floats) -> float:
+def blocked_value(criterion: Criterion, counts: Floats | Ints, made: Floats) -> float:
     """The criterion once the blocks' effects are fitted; inf if they hide a direction."""
     program, runs = criterion.program, counts.sum(axis=0)
     if program.length == 0:
@@ -68,7 +68,7 @@ def blocked_value(criterion: Criterion, counts: Ints, made: Floats) -> float:
     if (root := program.root(np.pad(runs, (0, len(made) - len(runs))) + made)) is None:
         return math.inf
     sizes, white = counts.sum(axis=1, keepdims=True), program.arms[: len(runs)] @ root
-    apart = (counts @ white / sizes - runs @ white / max(runs.sum(), 1)) * np.sqrt(sizes)
+    apart = (counts @ white / sizes - runs @ white / runs.sum()) * np.sqrt(sizes)
     left, axes = np.linalg.eigh(np.eye(root.shape[1]) - apart.T @ apart)
     rows, is_lost = program.directions.rows @ root, left < _LOST
     if (squared_norms(rows @ axes[:, is_lost]) > _LOST * squared_norms(rows)).any():
@@ -125,7 +125,9 @@ class _Search:
                 self._effort.spend(
                     len(owner) ** 2 * (4 * rank + 100) + cost_of_a_look(criterion, view, _SHORTLIST)
                 )
-                pair = self._best_swap(view, self._points @ root, (means @ root)[owner], owner, power)
+                pair = self._best_swap(
+                    view, self._points @ root, (means @ root)[owner], owner, power
+                )
                 if pair is None or self._effort.left < -_EFFORT:
                     break
                 owner = owner.copy()

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import linbai
-from linbai.cli import analysis, live, planning, research
+from linbai.cli import analysis, design, live, planning, research
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -21,7 +21,7 @@ for command in (
     analysis.analyze,
     planning.plan,
     planning.complexity,
-    planning.design,
+    design.design,
     research.verify,
     research.simulate,
     research.reproduce,

@@ -1,4 +1,4 @@
-"""Commands for before an experiment: plan, complexity and design."""
+"""Commands for before an experiment: plan and complexity."""
 
 import warnings
 from pathlib import Path
@@ -152,33 +152,3 @@ def complexity(
         show_json(jsonable(profile) | profile.attrs)
     else:
         show(heading(subject), profile_text(profile))
-
-
-@takes_subject
-def design(
-    subject: Any,
-    criterion: Annotated[
-        str,
-        Option(
-            help="xy: compare all pairs; g: predict every setting; rho: confirm the fitted best."
-        ),
-    ] = "xy",
-    runs: Annotated[
-        int | None, Option("--runs", "--budget", help="Round the design to this many runs.")
-    ] = None,
-    eps: Eps = None,
-    tol: Annotated[float, Option(help="The relative accuracy to certify.")] = 1e-6,
-    solver: Solver = "auto",
-    output: Output = None,
-    as_json: Json = False,
-) -> None:
-    """The optimal way to share runs among the settings, with its proof of accuracy."""
-    from linbai.planning.sharing import share_runs
-    from linbai.reporting.summaries import heading, sharing_text
-    from linbai.support.spreadsheet import write_table
-
-    check_output(output, ".csv", ".xlsx")
-    sharing = share_runs(subject, criterion, runs=runs, eps=eps, solver=solver, tol=tol)
-    if output:
-        write_table(sharing.table().reset_index(), output)
-    show_json(sharing.to_dict()) if as_json else show(heading(subject), sharing_text(sharing))

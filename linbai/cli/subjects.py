@@ -14,6 +14,7 @@ from linbai.cli.common import Encoding, Sheet, tell_user
 from linbai.cli.examples import EXAMPLES, load_example
 from linbai.cli.instance_file import load_instance
 
+_SUPPLIED = ("usual_eps", "text_encoding")  # arguments of a command that are no flags of its own
 _MOST_LEVELS = 10  # a factor may have this many, however short the table
 
 
@@ -178,9 +179,7 @@ def takes_subject(
     own, shared = inspect.signature(command).parameters, inspect.signature(load).parameters
     listed: list[inspect.Parameter] = []
     for name, parameter in own.items():
-        listed += (
-            shared.values() if name == "subject" else [] if name == "usual_eps" else [parameter]
-        )
+        listed += shared.values() if name == "subject" else [] if name in _SUPPLIED else [parameter]
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
@@ -203,6 +202,8 @@ def takes_subject(
             )
         if "usual_eps" in own:
             options["usual_eps"] = usual_eps
+        if "text_encoding" in own:
+            options["text_encoding"] = given["encoding"]
         try:
             command(subject=subject, **options)
             # An experiment gives again those that matter to its method.

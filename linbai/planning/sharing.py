@@ -1,70 +1,187 @@
-"""A certified design for a subject, by the name of its criterion."""
+"""A certified design for a subject, by the name of its criterion and limits in its own labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from designs import Design, Ints, g_design, minimax_design, xy_design
-from linbai.tables.study import Study, arm_table, unpack
-from theory.complexities import rho_star
+from designs import CRITERIA, Floats, Ints, OptimalDesign, Task, certified, numerics, rated, task_of
+from linbai.planning.limits import Limits
+from linbai.planning.solution import runs_made_of
+from linbai.tables.allocation import Allocation
+from linbai.tables.study import Study, arm_table, unpack, with_columns
+from theory.complexities import gap_directions, gaps_beyond
 from theory.instance import Instance, linear_problem, require_instance
 from theory.problem import Problem
 
-CRITERIA = {
-    "xy": "makes the least certain comparison of two settings as precise as possible",
-    "g": "makes the least certain setting's predicted mean as precise as possible",
-    "rho": "separates the best setting from the rest soonest, if the means are as given or fitted",
+Subject = Problem | Instance | Study
+
+MEANINGS = {name.lower(): kind.meaning for name, kind in CRITERIA.items()} | {
+    "rho": "the largest variance of the best setting's lead over a rival, relative to its squared "
+    "gap, if the means are as given or fitted"
 }
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of ``linbai design``. Costs, caps and constraints are rules for `Limits`."""
+
+    criterion: str
+    budget: float | None = None
+    block_size: int | None = None
+    eps: float | None = None
+    costs: Sequence[str] = ()
+    caps: Sequence[str] = ()
+    constraints: Sequence[str] = ()
+    made: Allocation | None = None
+    reuse_pilot: bool = False
+    score: Allocation | None = None
+    solver: str = "auto"
+    tol: float = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Sharing:
-    """A design, and its whole runs if a number was given."""
+    """A design and, over (block, arm), any whole runs or the user's own design."""
 
-    subject: Problem | Instance | Study
-    criterion: str
-    design: Design
-    counts: Ints | None
+    subject: Subject
+    request: Request
+    design: OptimalDesign
+    costs: Floats | None
+    amounts: Floats | Ints | None = None
+    efficiency: float | None = None  # of the amounts, in their blocks
+
+    @property
+    def counts(self) -> Ints | None:
+        """The whole runs on each arm."""
+        if self.amounts is None or (self.request.score and not self.request.score.is_runs):
+            return None
+        return self.amounts.sum(axis=0).astype(np.int64)
+
+    @property
+    def blocks(self) -> Ints | None:
+        """The runs over (block, arm), if they are in blocks."""
+        if self.amounts is None or not (self.request.block_size or len(self.amounts) > 1):
+            return None
+        return self.amounts.astype(np.int64)
+
+    @property
+    def cost(self) -> float | None:
+        """What the whole runs cost."""
+        counts = self.counts
+        return None if self.costs is None or counts is None else float(self.costs @ counts)
 
     def table(self) -> pd.DataFrame:
-        """A row per arm, with its ``share`` and any ``runs``."""
-        runs = {} if self.counts is None else {"runs": self.counts}
-        return arm_table(self.subject, share=self.design.weights, **runs)
+        """A row per arm, with its optimal ``share`` of the runs, and any ``cost`` and ``runs``."""
+        weights = self.design.weights
+        shares = weights if self.costs is None else weights / weights.sum()
+        columns = {"cost": self.costs, "share": shares, "runs": self.counts}
+        return arm_table(self.subject, **{k: v for k, v in columns.items() if v is not None})
+
+    def block_table(self) -> pd.DataFrame:
+        """A row for each setting in each ``block``, from 1, with its ``runs`` there."""
+        assert self.blocks is not None
+        block, arm = np.nonzero(self.blocks)
+        rows = with_columns(
+            arm_table(self.subject).iloc[arm], block=block + 1, runs=self.blocks[block, arm]
+        )
+        return rows[["block", *rows.columns.drop("block")]]
 
     def to_dict(self) -> dict[str, Any]:
         """Values for JSON, under the design's own names."""
         names = ("weights", "value", "lower_bound", "rank", "solver")
         return {name: getattr(self.design, name) for name in names} | {
+            "criterion": self.request.criterion,
             "allocation": self.counts,
+            "blocks": self.blocks,
+            "efficiency": self.efficiency,
+            "cost": self.cost,
             "labels": unpack(self.subject)[0].arm_labels,
             "certificate": vars(self.design.certificate),
         }
 
 
-def share_runs(
-    subject: Problem | Instance | Study,
-    criterion: str,
-    *,
-    runs: int | None,
-    eps: float | None,
-    solver: str,
-    tol: float,
-) -> Sharing:
-    """`xy_design`, `g_design` or `rho_star` on the subject's arms and targets."""
+@numerics()
+def share_runs(subject: Subject, request: Request) -> Sharing:
+    """The optimal design, with its whole runs or with the rating of the user's own."""
+    _check(request)
+    labels, budget = unpack(subject)[0].arm_labels, request.budget
+    costs = _costs(subject, request)
+    if request.score:
+        amounts = request.score.amounts
+        if request.score.is_runs:
+            budget = float(amounts.sum() if costs is None else amounts.sum(axis=0) @ costs)
+        elif budget:
+            amounts = amounts * budget / (amounts.sum() if costs is None else amounts[0] @ costs)
+    if (request.made or request.reuse_pilot) and not budget:
+        raise ValueError(
+            "Beside runs already made, the best design depends on how many follow. Give --runs or, "
+            "with costs, --budget."
+        )
+    task = _task(subject, request, costs, Limits(labels, budget, costs is not None))
+    if request.score:
+        design, efficiency = rated(task, amounts, request.solver, request.tol)
+        return Sharing(subject, request, design, costs, amounts, efficiency)
+    if budget is None:
+        return Sharing(subject, request, certified(task, request.solver, request.tol), costs)
+    design = certified(task.on_budget(budget), request.solver, request.tol)
+    size = request.block_size
+    runs = design.round(budget)[None] if size is None else design.blocks(budget, size)
+    return Sharing(subject, request, design, costs, runs, design._efficiency(runs, budget))
+
+
+def _check(request: Request) -> None:
+    if request.criterion not in MEANINGS or (
+        request.eps is not None and request.criterion != "rho"
+    ):
+        raise ValueError(
+            f"--criterion must be one of {', '.join(CRITERIA)} and rho, and only rho takes --eps."
+        )
+    if request.made and request.reuse_pilot:
+        raise ValueError("Give the runs already made by --made or by --reuse-pilot, not both.")
+    if request.made and not request.made.is_runs:
+        raise ValueError("--made needs numbers of runs, in a column 'runs' or as a row for each.")
+    if request.score and (request.block_size or (request.budget and request.score.is_runs)):
+        raise ValueError(
+            "--score takes the runs and any blocks from its file, so leave out --runs and "
+            "--block-size."
+        )
+    if request.block_size is not None and request.budget is None:
+        raise ValueError("--block-size needs --runs or, with costs, --budget.")
+
+
+def _costs(subject: Subject, request: Request) -> Floats | None:
+    """The one source of costs: the rules given, and otherwise none."""
+    labels = unpack(subject)[0].arm_labels
+    return Limits(labels, None).costs(request.costs) if request.costs else None
+
+
+def _task(subject: Subject, request: Request, costs: Floats | None, limits: Limits) -> Task:
     problem, fitted, study = unpack(subject)
     linear = linear_problem(fitted) if fitted else problem
-    if criterion not in CRITERIA or (eps is not None and criterion != "rho"):
-        raise ValueError(
-            f"--criterion must be one of {', '.join(CRITERIA)}, and only rho takes --eps."
-        )
-    if criterion == "rho":
+    name, targets = request.criterion, None
+    if name == "rho":
         instance = study.require_instance() if study else require_instance(subject)
-        design = rho_star(instance, eps=eps or 0.0, solver=solver, tol=tol)
-    elif criterion == "g" and linear.weighted_arms is not problem.arms:
-        design = minimax_design(linear.weighted_arms, linear.arms, solver=solver, tol=tol)
-    elif criterion == "g":
-        design = g_design(problem.arms, solver=solver, tol=tol)
-    else:
-        design = xy_design(linear.weighted_arms, linear.targets, solver=solver, tol=tol)
-    return Sharing(subject, criterion, design, None if runs is None else design.round(runs))
+        gaps = gaps_beyond(instance, request.eps or 0.0)
+        name, targets = "g", gap_directions(instance, instance.dim, gaps)
+    elif CRITERIA[name.upper()].takes_targets:
+        targets = linear.arms if name == "g" else linear.targets
+    made = request.made.amounts.sum(axis=0) if request.made else None
+    if request.reuse_pilot:
+        if study is None:
+            raise ValueError("--reuse-pilot needs a TABLE with outcomes. Here, give --made.")
+        made = runs_made_of(problem, study, True).information(linear)
+    matrix, bounds, names = limits.constraints(request.constraints)
+    return task_of(
+        linear.weighted_arms,
+        name,
+        targets=targets,
+        costs=costs,
+        caps=limits.caps(request.caps) if request.caps else None,
+        constraints=(matrix, bounds) if names else None,
+        made=made,
+        labels=problem.arm_labels,
+        constraint_names=names,
+    )

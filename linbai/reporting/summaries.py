@@ -6,15 +6,11 @@ from collections.abc import Iterator
 from designs import Design
 from linbai.planning.comparisons import is_large
 from linbai.planning.result import Plan
-from linbai.planning.sharing import CRITERIA, Sharing
 from linbai.reporting.profile_text import profile_text
 from linbai.support import text
 from linbai.tables.study import unpack
 from theory.characteristic_time import error_divergence
-from theory.problem import has_one_sd
 from theory.questions.base import Question
-
-_MOST_ROWS = 50
 
 
 def heading(subject: object) -> str:
@@ -38,23 +34,3 @@ def time_text(time: Design, question: Question) -> str:
         f"{time.lower_bound:.8g} (solver: {time.solver}). So at these means, no method that is "
         f"right 95% of the time for every θ averages fewer than {least:,} runs."
     )
-
-
-def sharing_text(sharing: Sharing) -> str:
-    """What the design does, its proof, and the settings that it uses most."""
-    design, rows, counts = sharing.design, sharing.table(), sharing.counts
-    used = rows[rows.share >= 1e-3 / len(rows) if counts is None else counts > 0]
-    used = used.round({"share": 6}).sort_values(
-        "share" if counts is None else "runs", ascending=False, kind="stable"
-    )
-    opening = (
-        f"The {sharing.criterion} design {CRITERIA[sharing.criterion]}. Its value is "
-        f"{design.value:.8g}, and no design has less than {design.lower_bound:.8g} (solver: "
-        f"{design.solver})."
-    )
-    if sharing.criterion != "rho":
-        sd = "noise sd" if has_one_sd(unpack(sharing.subject)[0]) else "largest noise sd"
-        opening += f" With n runs, the largest variance is the value times ({sd})^2 / n."
-    hidden = len(used) - _MOST_ROWS
-    more = f"\n... and {hidden:,} more settings; see --output" if hidden > 0 else ""
-    return f"{text.paragraph(opening)}\n\n{text.table(used.head(_MOST_ROWS))}{more}"

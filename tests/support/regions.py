@@ -66,7 +66,7 @@ def recheck_bound(arms, criterion, proof, costs=1, caps=np.inf, constraints=None
 
 
 def breach(weights, budget=1, costs=1, caps=np.inf, constraints=None, **_):
-    """By how much, relative to their sum, weights or runs pass a cap, a constraint or the budget."""
+    """How far, relative to their sum, weights or runs pass a cap, a constraint or the budget."""
     excess = [-weights.min(), np.max(weights - budget * caps)]
     excess.append((np.sum(costs * weights) - budget) / np.max(costs))
     if constraints:

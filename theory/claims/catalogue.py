@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from theory import instances
 from theory.claims import checks
 from theory.claims.claim import Claim
+from theory.claims.equivalence import equivalence
 from theory.claims.evidence import Verdict
 from theory.claims.generators import Space
 from theory.instance import Instance
@@ -27,6 +28,26 @@ _on_numbers = partial(Claim, takes_instance=False)
 def _false(known: Any) -> dict[str, Any]:
     return {"expected": Verdict.VIOLATED, "known": (known,)}
 
+
+_SENSITIVITIES = {
+    "D": "xᵀM⁻¹x is p",
+    "A": "xᵀM⁻²x is tr M⁻¹",
+    "I": "xᵀM⁻¹LM⁻¹x is tr LM⁻¹, where L is the mean of zzᵀ",
+    "E": "xᵀNx is the least eigenvalue of M, for some N ⪰ 0 of trace 1",
+    "G": "Σμ(xᵀM⁻z)² is its value, for some weights μ on the targets",
+    "XY": "Σμ(xᵀM⁻y)² is its value, for some weights μ on the differences",
+}
+_EQUIVALENCES = tuple(
+    _on_instances(
+        f"equivalence_{name.lower()}",
+        "The general equivalence theorem",
+        f"A design is {name}-optimal exactly when the largest {sensitivity}. For any other design, "
+        "the ratio of the two bounds its efficiency.",
+        "Under costs, caps and constraints, the largest is over the allowed weights.",
+        partial(equivalence, criterion=name),
+    )
+    for name, sensitivity in _SENSITIVITIES.items()
+)
 
 DETERMINISTIC = (
     _on_instances(
@@ -138,6 +159,7 @@ DETERMINISTIC = (
         "For the second part, every target is an arm.",
         checks.kiefer_wolfowitz,
     ),
+    *_EQUIVALENCES,
     _on_instances(
         "eq16",
         "Eq. 16, corrected",

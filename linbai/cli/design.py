@@ -1,0 +1,106 @@
+"""The command that shares runs among settings, or rates a design of the user's own."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from linbai.cli.common import Eps, Json, ReusePilot, Solver, check_output, show, show_json
+from linbai.cli.planning import Output
+from linbai.cli.subjects import takes_subject
+
+_RUNS_FILE = "a row per run, or per setting with a column 'runs'"
+
+
+@takes_subject
+def design(
+    subject: Any,
+    text_encoding: str | None,
+    criterion: Annotated[
+        str,
+        Option(
+            help="XY: compare all pairs; G: predict every setting; I: predict on average; D, A or "
+            "E: estimate the coefficients; rho: confirm the fitted best."
+        ),
+    ] = "xy",
+    runs: Annotated[
+        float | None,
+        Option(
+            "--runs",
+            "--budget",
+            metavar="N",
+            help="Round the design to this many runs or, with costs, to this much spent.",
+        ),
+    ] = None,
+    block_size: Annotated[
+        int | None, Option(metavar="N", help="Split the runs into blocks of N.")
+    ] = None,
+    costs: Annotated[
+        list[str] | None,
+        Option(
+            metavar="RULE",
+            help="One run's cost, as in 'variety=A: 4', where the rest cost 1; or every setting's, "
+            "as in 1,4. May be repeated.",
+        ),
+    ] = None,
+    caps: Annotated[
+        list[str] | None,
+        Option(
+            "--caps",
+            "--cap",
+            metavar="RULE",
+            help="The most on each setting, as in 10% or '1 run', or on each of some, as in "
+            "'variety=A: 2 runs'. May be repeated.",
+        ),
+    ] = None,
+    constraints: Annotated[
+        list[str] | None,
+        Option(
+            "--constraints",
+            "--constraint",
+            metavar="RULE",
+            help="A limit on a total, as in 'variety=A <= 30%', 'dose=0 >= 4 runs' or 'oven=A == "
+            "oven=B'. May be repeated.",
+        ),
+    ] = None,
+    made: Annotated[
+        Path | None, Option(metavar="FILE", help=f"Runs already made: {_RUNS_FILE}.")
+    ] = None,
+    reuse_pilot: ReusePilot = False,
+    score: Annotated[
+        Path | None,
+        Option(metavar="FILE", help=f"Rate your own design: {_RUNS_FILE} or 'share'."),
+    ] = None,
+    eps: Eps = None,
+    tol: Annotated[float, Option(help="The relative accuracy to certify.")] = 1e-6,
+    solver: Solver = "auto",
+    output: Output = None,
+    as_json: Json = False,
+) -> None:
+    """The optimal way to share runs among the settings, with its proof of accuracy."""
+    from linbai.planning.sharing import Request, share_runs
+    from linbai.reporting.design_text import sharing_text
+    from linbai.reporting.summaries import heading
+    from linbai.support.spreadsheet import write_table
+    from linbai.tables.allocation import read_allocation
+
+    check_output(output, ".csv", ".xlsx")
+    request = Request(
+        criterion.lower(),
+        budget=runs,
+        block_size=block_size,
+        eps=eps,
+        costs=costs or (),
+        caps=caps or (),
+        constraints=constraints or (),
+        made=None if made is None else read_allocation(subject, made, text_encoding),
+        reuse_pilot=reuse_pilot,
+        score=None if score is None else read_allocation(subject, score, text_encoding),
+        solver=solver,
+        tol=tol,
+    )
+    sharing = share_runs(subject, request)
+    if output:
+        table = sharing.table() if sharing.blocks is None else sharing.block_table()
+        write_table(table.reset_index(), output)
+    show_json(sharing.to_dict()) if as_json else show(heading(subject), sharing_text(sharing))

@@ -1,0 +1,70 @@
+"""A design, its whole runs or a user's own design, as text."""
+
+import math
+
+from linbai.planning.sharing import MEANINGS, Sharing
+from linbai.support import text
+from linbai.tables.study import unpack
+from theory.problem import has_one_sd
+
+_MOST_ROWS = 50
+
+
+def sharing_text(sharing: Sharing) -> str:
+    """What the design does, its proof, its efficiency, and the settings that it uses most."""
+    request = sharing.request
+    read = " ".join(given.reading for given in (request.made, request.score) if given)
+    parts = [text.paragraph(part) for part in (read, _optimum(sharing), _rating(sharing)) if part]
+    return "\n\n".join([*parts, _settings(sharing)])
+
+
+def _optimum(sharing: Sharing) -> str:
+    design, request = sharing.design, sharing.request
+    name = "rho" if request.criterion == "rho" else design.criterion
+    allowed = "allowed " * bool(request.caps or request.constraints)
+    opening = (
+        f"The {name} design minimises {MEANINGS[request.criterion]}. Its value is "
+        f"{design.value:.8g}, and no {allowed}design has less than {design.lower_bound:.8g} "
+        f"(solver: {design.solver})."
+    )
+    if request.criterion == "rho":
+        return opening
+    sd = "noise sd" if has_one_sd(unpack(sharing.subject)[0]) else "largest noise sd"
+    amount = "n runs" if sharing.costs is None else "n to spend"
+    if request.made or request.reuse_pilot:
+        amount = f"these {amount.replace('runs', 'new runs')}, and the runs already made"
+    return f"{opening} With {amount}, that quantity is the value times ({sd})^2 / n."
+
+
+def _rating(sharing: Sharing) -> str:
+    counts, blocks, efficiency = sharing.counts, sharing.blocks, sharing.efficiency
+    if efficiency is None:
+        return ""
+    runs = "shares" if counts is None else f"{counts.sum():,} runs"
+    subject = f"{'Your' if sharing.request.score else 'These'} {runs}"
+    subject += "" if blocks is None else f" in {len(blocks):,} block{'s' * (len(blocks) > 1)}"
+    subject += "" if sharing.cost is None else f" cost {sharing.cost:,.10g} and"
+    if not efficiency:
+        return f"{subject} have an efficiency of 0: they cannot estimate all that it needs."
+    shown = math.floor(1000 * efficiency + 0.01) / 10  # rounded down, but for the solver's 1e-6
+    limit = "fractions of runs" + " and has no blocks" * (blocks is not None)
+    return (
+        f"{subject} have an efficiency of at least {shown:g}% against that bound"
+        f"{f', which allows {limit}' * (counts is not None)}."
+    )
+
+
+def _settings(sharing: Sharing) -> str:
+    rows, counts = sharing.table(), sharing.counts
+    is_used = rows.share >= 1e-3 / len(rows)
+    if counts is not None:
+        is_used = (counts > 0) | (is_used & bool(sharing.request.score))
+    used = rows[is_used].round({"share": 6})
+    used = used.sort_values("share" if counts is None else "runs", ascending=False, kind="stable")
+    if sharing.request.score:
+        used = used.rename(columns={"share": "optimal share", "runs": "your runs"})
+    elif sharing.blocks is not None:
+        used = sharing.block_table()
+    hidden = len(used) - _MOST_ROWS
+    more = f"\n... and {hidden:,} more settings; see --output" if hidden > 0 else ""
+    return text.table(used.head(_MOST_ROWS)) + more
