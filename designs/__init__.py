@@ -7,6 +7,7 @@ internal to linbai, which exports the public names.
 from designs.certificate import Certificate
 from designs.checks import (
     MAX_COLUMNS,
+    MAX_ENTRIES,
     MAX_ROWS,
     MAX_RUNS,
     Floats,
@@ -48,6 +49,7 @@ from designs.variances import Variances
 __all__ = [
     "CRITERIA",
     "MAX_COLUMNS",
+    "MAX_ENTRIES",
     "MAX_ROWS",
     "MAX_RUNS",
     "THRESHOLD_TOLERANCE",
