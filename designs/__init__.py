@@ -7,6 +7,7 @@ internal to linbai, which exports the public names.
 from designs.certificate import Certificate
 from designs.checks import (
     MAX_COLUMNS,
+    MAX_ENTRIES,
     MAX_ROWS,
     MAX_RUNS,
     Floats,
@@ -20,12 +21,15 @@ from designs.checks import (
     check_size,
     read_only,
 )
+from designs.criteria import CRITERIA
 from designs.design import Design
 from designs.errors import CertificationError, NotEstimableError, NumericalError, RankWarning
 from designs.guard import call_users, disown, numerics
 from designs.information import Information, orthonormal_columns, rank_of
 from designs.interval import Interval
 from designs.linalg import largest, pivots, quick_inverse_root, squared_norms
+from designs.optimal import OptimalDesign, certified, efficiency, optimal_design, rated
+from designs.options import task_of
 from designs.rounding.blocking import arrange_in_blocks
 from designs.rounding.whole_runs import apportion
 from designs.solve import (
@@ -39,10 +43,13 @@ from designs.solve import (
     xy_at_most,
     xy_design,
 )
+from designs.task import Task
 from designs.variances import Variances
 
 __all__ = [
+    "CRITERIA",
     "MAX_COLUMNS",
+    "MAX_ENTRIES",
     "MAX_ROWS",
     "MAX_RUNS",
     "THRESHOLD_TOLERANCE",
@@ -55,7 +62,9 @@ __all__ = [
     "Ints",
     "NotEstimableError",
     "NumericalError",
+    "OptimalDesign",
     "RankWarning",
+    "Task",
     "Variances",
     "adopt_design",
     "apportion",
@@ -67,21 +76,26 @@ __all__ = [
     "as_scale",
     "as_vector",
     "call_users",
+    "certified",
     "check_size",
     "check_solver",
     "disown",
+    "efficiency",
     "evaluate_design",
     "g_design",
     "largest",
     "minimax_design",
     "numerics",
+    "optimal_design",
     "orthonormal_columns",
     "pivots",
     "quick_inverse_root",
     "rank_of",
+    "rated",
     "read_only",
     "rough_xy_bracket",
     "squared_norms",
+    "task_of",
     "xy_at_most",
     "xy_design",
 ]
