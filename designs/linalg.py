@@ -28,9 +28,24 @@ def quick_inverse_root(arms: Floats, weights: Floats) -> Floats:
     return inverse_root(arms, weights) if failed else _invert_triangle(upper)
 
 
+def quick_inverse(matrix: Floats) -> Floats:
+    """The inverse of a positive definite matrix, by Cholesky. NaN if rounding made it singular."""
+    upper, failed = lapack.dpotrf(matrix)
+    root = np.full_like(matrix, np.nan) if failed else lapack.dtrtri(upper, overwrite_c=True)[0]
+    return root @ root.T
+
+
 def pivots(rows: Floats) -> Ints:
     """Indices of min(shape) rows, each the farthest from the span of those before it."""
     return lapack.dgeqp3(rows.T)[1][: min(rows.shape)].astype(np.int64) - 1
+
+
+def spanning(arms: Floats, weights: Floats) -> Ints:
+    """A basis among whitened arms, favouring heavy ones. Every working set holds one, so A is invertible."""
+    heavy = largest(weights, 2000)
+    if len(heavy) < len(arms) and np.linalg.cond(arms[heavy]) > 1e3:
+        heavy = np.arange(len(arms))
+    return heavy[pivots(arms[heavy] * np.sqrt(weights[heavy])[:, None])]
 
 
 def largest(values: Floats, count: int) -> Ints:

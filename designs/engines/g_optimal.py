@@ -10,13 +10,17 @@ import numpy as np
 from designs.certificate import Bracket
 from designs.checks import Floats, Ints
 from designs.engines.interior_point import predict_and_correct
+from designs.engines.levelling import NEARLY_LEVEL, level_variances
+from designs.engines.moments import DenseMoments
 from designs.engines.newton_system import moment_basis
-from designs.linalg import inverse_root, largest, pivots, quick_inverse_root, squared_norms
+from designs.linalg import inverse_root, largest, quick_inverse_root, spanning, squared_norms
 from designs.program import Program
 
 _MAX_ROUNDS = 60
 _ROUNDS_THAT_DROP = 15
 _MAX_STEPS = 60
+_WARM_UP_STEPS = 12
+_ARMS_PER_MOMENT = 6  # a random sample can match A from 2 arms an entry; with 6 it does so quickly
 
 
 def brackets(program: Program, tol: float) -> Iterator[tuple[str, Bracket]]:
@@ -26,10 +30,12 @@ def brackets(program: Program, tol: float) -> Iterator[tuple[str, Bracket]]:
     weights = np.full(len(arms), 1 / len(arms))
     arm_set: Ints = np.arange(len(arms))
     if len(arms) > step:
-        for _ in range(12):
-            variances = squared_norms(arms @ quick_inverse_root(arms, weights))
-            weights = weights * variances / rank + 1e-12 / len(arms)
-        arm_set = np.union1d(largest(weights, step), pivots(arms * np.sqrt(weights)[:, None]))
+        variances = len(arms) * squared_norms(arms)  # whitened arms have orthonormal columns
+        if variances.max() ** 2 <= rank**2 * (1 + tol):
+            yield "equal weights", kiefer_wolfowitz_bracket(program, weights)[0]
+        if variances.max() < NEARLY_LEVEL * rank and (level := _level(arms, tol)) is not None:
+            yield "level variances", kiefer_wolfowitz_bracket(program, level)[0]
+        arm_set, weights = _likely_arms(arms, variances, step)
 
     gap = 1.0
     for round_number in range(_MAX_ROUNDS):
@@ -64,6 +70,40 @@ def kiefer_wolfowitz_bracket(program: Program, weights: Floats) -> tuple[Bracket
     lower = program.rank**2 / variances.max() / program.length**2
     vectors = white[support] @ root.T
     return Bracket(weights, upper, lower, support, weights[support], vectors), variances
+
+
+def _level(arms: Floats, tol: float) -> Floats | None:
+    """Weights that give every arm the same variance, on a sample of the arms if that will do."""
+    n, rank = arms.shape
+    samples: list[Ints] = [np.arange(n)]
+    if n > 2 * (size := _ARMS_PER_MOMENT * rank * (rank + 1) // 2):
+        samples.insert(0, np.random.default_rng(0).choice(n, size, replace=False))
+    for sample in samples:
+        found, excess = level_variances(DenseMoments(arms[sample]), tol / 8)
+        weights = np.zeros(n)
+        weights[sample] = found
+        if excess <= tol / 8:
+            variances = squared_norms(arms @ quick_inverse_root(arms[sample], found))
+            if variances.max() <= rank * (1 + tol / 3):
+                return weights
+    return None
+
+
+def _likely_arms(arms: Floats, variances: Floats, count: int) -> tuple[Ints, Floats]:
+    """A basis and ``count`` arms that multiplicative steps favour, with weights for all arms."""
+    basis = spanning(arms, variances)
+    pool, weights = np.arange(len(arms)), variances + 1e-12 * variances.max()
+    for _ in range(_WARM_UP_STEPS):
+        if len(pool) > 2 * count:
+            kept = np.zeros(len(arms), dtype=bool)
+            kept[pool[largest(weights[pool], max(2 * count, len(pool) // 2))]] = True
+            kept[basis] = True
+            pool = np.flatnonzero(kept)
+        rows, shares = arms[pool], weights[pool] / weights[pool].sum()
+        shares *= squared_norms(rows @ quick_inverse_root(rows, shares)) / arms.shape[1]
+        weights[pool] = shares + 1e-12 / len(pool)
+    chosen = np.union1d(largest(shares, count), spanning(rows, weights[pool]))
+    return pool[chosen], weights
 
 
 def _maximise_log_det(arms: Floats, tol: float, start: Floats, spread: float) -> Floats:

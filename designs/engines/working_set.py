@@ -11,7 +11,7 @@ from designs.directions import Listed
 from designs.engines import newton
 from designs.engines.warm_up import warm_up
 from designs.errors import CertificationError
-from designs.linalg import inverse_root, largest, pivots, squared_norms
+from designs.linalg import inverse_root, largest, spanning, squared_norms
 from designs.program import Program
 
 _MAX_ROUNDS = 100
@@ -85,7 +85,7 @@ def brackets(program: Program, engine: str, tol: float) -> Iterator[tuple[str, B
             margin = 1 - min(max(3 * gap, 0.03), 0.3)
             if not keep_every_arm:
                 useful = np.flatnonzero(scores[arm_set] > margin)
-                arm_set = arm_set[np.union1d(useful, _spanning(sub_arms, iterate.weights))]
+                arm_set = arm_set[np.union1d(useful, spanning(sub_arms, iterate.weights))]
             binding = (own > margin * own.max()) | (iterate.multipliers > 0.1 / len(ids))
             binding[largest(own, direction_step + len(arm_set) // 4)] = True
             ids = ids[binding]
@@ -107,7 +107,7 @@ def _tight_sets(program: Program, survey: _Survey) -> tuple[Ints, Ints]:
     binding = (variances > margin * variances.max()) | (rough.multipliers > 0.01)
     ids = rough.direction_ids[_spread(variances * binding, most)]
     missed = survey.worst_ids[survey.worst_variances > margin * variances.max()]
-    return np.union1d(arm_set, _spanning(program.arms, rough.weights)), np.union1d(ids, missed)
+    return np.union1d(arm_set, spanning(program.arms, rough.weights)), np.union1d(ids, missed)
 
 
 def _generous_sets(program: Program, survey: _Survey, large: bool) -> tuple[Ints, Ints]:
@@ -120,7 +120,7 @@ def _generous_sets(program: Program, survey: _Survey, large: bool) -> tuple[Ints
     if len(arm_set) > min(max(2 * contenders, 1.5 * arm_step + 100), _LARGEST_START):
         size = min(max(arm_step, contenders), _LARGEST_START)
         chosen = _spread(rough.weights * survey.scores, size, 1.0 if size > arm_step else 0.0)
-        arm_set = np.union1d(chosen, _spanning(program.arms, rough.weights))
+        arm_set = np.union1d(chosen, spanning(program.arms, rough.weights))
     wanted = largest(rough.multipliers, direction_step // 2 + len(arm_set) // 8)
     if large:
         variances = _variances(program, rough)
@@ -131,14 +131,6 @@ def _generous_sets(program: Program, survey: _Survey, large: bool) -> tuple[Ints
 def _variances(program: Program, rough: Bracket) -> Floats:
     directions = program.directions.take(rough.direction_ids)
     return squared_norms(directions @ inverse_root(program.arms, rough.weights))
-
-
-def _spanning(arms: Floats, weights: Floats) -> Ints:
-    """A basis of arms, favouring heavy ones. Every working set holds one, so A is invertible."""
-    heavy = largest(weights, 2000)
-    if len(heavy) < len(arms) and np.linalg.cond(arms[heavy]) > 1e3:
-        heavy = np.arange(len(arms))
-    return heavy[pivots(arms[heavy] * np.sqrt(weights[heavy])[:, None])]
 
 
 def _spread(priority: Floats, count: int, temperature: float = 0.3) -> Ints:
