@@ -10,7 +10,8 @@ from designs.certificate import Bracket, Certificate
 from designs.checks import MAX_PAIRED_TARGETS, Floats, as_matrix, as_positive, as_vector, read_only
 from designs.design import Design
 from designs.directions import Directions, Listed, Pairs
-from designs.engines import g_optimal, working_set
+from designs.engines import factorial, g_optimal, working_set
+from designs.engines.table import Table
 from designs.errors import CertificationError, NotEstimableError
 from designs.guard import numerics
 from designs.program import Program, precondition
@@ -54,6 +55,17 @@ def minimax_design(
     """
     matrix = as_matrix("arms", arms)
     return _solve(matrix, _listed(matrix, directions), solver, tol)
+
+
+def nested_design(
+    arms: Floats, directions: Floats, larger: Design | None, solver: str, tol: float
+) -> Design:
+    """`minimax_design`, given the design of a model with the same rows and further columns.
+
+    That design often serves as it is, or as a start. It is only a hint: nothing rests on it.
+    """
+    matrix = as_matrix("arms", arms)
+    return _solve(matrix, _listed(matrix, directions), solver, tol, larger)
 
 
 def g_design(arms: ArrayLike, *, solver: str = "auto", tol: float = 1e-6) -> Design:
@@ -187,7 +199,9 @@ def _engines(solver: str, program: Program) -> list[str]:
 
 
 @numerics()
-def _solve(arms: Floats, directions: Directions, solver: str, tol: float) -> Design:
+def _solve(
+    arms: Floats, directions: Directions, solver: str, tol: float, near: Design | None = None
+) -> Design:
     if not 1e-11 <= as_positive("tol", tol) < 1:
         raise ValueError(
             f"tol is a relative accuracy and must be from 1e-11 to below 1, not {tol}."
@@ -201,7 +215,7 @@ def _solve(arms: Floats, directions: Directions, solver: str, tol: float) -> Des
 
     narrowest = np.inf
     for engine in engines:
-        for method, bracket in _brackets(program, directions.rows is arms, engine, tol):
+        for method, bracket in _brackets(Table(program, arms, directions), engine, tol, near):
             if bracket.gap <= tol - 3 * _ROUNDING_ALLOWANCE:
                 name = f"{engine} ({method})" if method else engine
                 return _restore(program, directions, bracket, name)
@@ -214,17 +228,19 @@ def _solve(arms: Floats, directions: Directions, solver: str, tol: float) -> Des
 
 
 def _brackets(
-    program: Program, g_optimal_design: bool, engine: str, tol: float
+    table: Table, engine: str, tol: float, near: Design | None
 ) -> Iterator[tuple[str, Bracket]]:
+    program, g_optimal_design = table.program, table.directions.rows is table.arms
     if g_optimal_design and len(program.arms) == program.rank:
         uniform = np.full(program.rank, 1 / program.rank)
         yield "closed form", g_optimal.kiefer_wolfowitz_bracket(program, uniform)[0]
     elif g_optimal_design and engine == "newton":
         yield from g_optimal.brackets(program, tol)
+    elif engine == "newton":
+        yield from factorial.brackets(table, tol, near)
     else:
         # A design labelled "cvxpy" comes from CVXPY, even where the warm-up would have sufficed.
-        skipped = 1 if engine == "cvxpy" else 0
-        yield from islice(working_set.brackets(program, engine, tol), skipped, None)
+        yield from islice(working_set.brackets(program, engine, tol), 1, None)
 
 
 def _restore(program: Program, directions: Directions, bracket: Bracket, solver: str) -> Design:

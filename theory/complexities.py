@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from designs import Design, minimax_design, xy_design
+from designs import Design, xy_design
 from designs.checks import Floats, as_count, as_positive
+from designs.solve import nested_design
 from theory.instance import Instance, linear_problem, require_instance
 from theory.problem import Problem
 
@@ -44,23 +45,14 @@ def rho_star(
     >>> round(rho_star(Instance(np.eye(2), [1, 0])).value, 4)
     4.0
     """
-    gaps = require_instance(instance).gaps
-    if as_positive("eps", eps, or_zero=True) == 0 and instance.min_gap == 0:
-        tied = [instance.labels[index] for index in np.flatnonzero(gaps == 0)]
-        more = f" and {len(tied) - 5} more" if len(tied) > 5 else ""
-        raise TieError(
-            f"There is a tie for best between {'; '.join(tied[:5])}{more}, so ρ* is infinite. "
-            "Give eps > 0 to accept any target within eps of the best."
-        )
-    return design_for_gaps(instance, d, np.maximum(gaps, eps), solver, tol)
+    return design_for_gaps(instance, d, true_gaps(instance, eps), solver, tol)
 
 
 def iota_star(
     instance: Instance, d: int | None = None, *, solver: str = "auto", tol: float = 1e-6
 ) -> Design:
     """ι*_d: `rho_star` without the gaps, so the geometry alone (Eq. 2)."""
-    gaps = np.full(len(require_instance(instance).gaps), instance.noise_unit)
-    return design_for_gaps(instance, d, gaps, solver, tol)
+    return design_for_gaps(instance, d, unit_gaps(instance), solver, tol)
 
 
 def iota_xy(
@@ -124,10 +116,36 @@ def rounding_samples(d: int, zeta: float) -> float:
     return (d * d + d + 2) / zeta
 
 
+def true_gaps(instance: Instance, eps: float) -> Floats:
+    """The gaps of ρ*(ε)."""
+    gaps = require_instance(instance).gaps
+    if as_positive("eps", eps, or_zero=True) == 0 and instance.min_gap == 0:
+        tied = [instance.labels[index] for index in np.flatnonzero(gaps == 0)]
+        more = f" and {len(tied) - 5} more" if len(tied) > 5 else ""
+        raise TieError(
+            f"There is a tie for best between {'; '.join(tied[:5])}{more}, so ρ* is infinite. "
+            "Give eps > 0 to accept any target within eps of the best."
+        )
+    return np.maximum(gaps, eps)
+
+
+def unit_gaps(instance: Instance) -> Floats:
+    """The gaps of ι*."""
+    return np.full(len(require_instance(instance).gaps), instance.noise_unit)
+
+
 def design_for_gaps(
-    instance: Instance, d: int | None, gaps: Floats, solver: str, tol: float
+    instance: Instance,
+    d: int | None,
+    gaps: Floats,
+    solver: str,
+    tol: float,
+    larger: Design | None = None,
 ) -> Design:
-    """The design for the directions σ·ψ_d(z* − z)/gap_z, over z ≠ z*."""
+    """The design for the directions σ·ψ_d(z* − z)/gap_z, over z ≠ z*.
+
+    ``larger`` is that design for a larger d, which may save a search.
+    """
     d = checked_dim(d, instance.dim)
     rivals = np.arange(len(gaps)) != instance.best
     if gaps[rivals].min() < SMALLEST_GAP * instance.noise_unit:
@@ -138,7 +156,7 @@ def design_for_gaps(
     problem = linear_problem(instance)
     differences = problem.targets[instance.best, :d] - problem.targets[rivals, :d]
     directions = differences * (instance.noise_unit / gaps[rivals, None])
-    return minimax_design(problem.weighted_arms[:, :d], directions, solver=solver, tol=tol)
+    return nested_design(problem.weighted_arms[:, :d], directions, larger, solver, tol)
 
 
 def checked_dim(d: int | None, dim: int) -> int:

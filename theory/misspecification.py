@@ -100,6 +100,11 @@ def rho_tilde(
     TieError
         If ``eps`` is 0 and the fit does not put the true best strictly first.
     """
+    return design_for_gaps(instance, d, fitted_gaps(instance, d, eps), solver, tol)
+
+
+def fitted_gaps(instance: Instance, d: int | None, eps: float) -> Floats:
+    """The gaps of ρ̃*_d(ε)."""
     fit = misspecification(instance, d)
     if fit.value == 0:
         gaps = instance.gaps
@@ -113,7 +118,7 @@ def rho_tilde(
             f"The best fit with {len(fit.theta)} features does not put "
             f"{instance.labels[instance.best]} strictly first, so ρ̃* is infinite. Give eps > 0."
         )
-    return design_for_gaps(instance, d, gaps, solver, tol)
+    return gaps
 
 
 @lru_cache(maxsize=16)

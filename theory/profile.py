@@ -3,15 +3,14 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from functools import partial
 
 import numpy as np
 import xarray as xr
 
-from designs import Design
-from theory.complexities import TieError, hardness, iota_star, rho_star
+from designs import Design, Floats
+from theory.complexities import TieError, design_for_gaps, hardness, true_gaps, unit_gaps
 from theory.instance import Instance
-from theory.misspecification import gamma, misspecification, rho_tilde, sufficient_dim
+from theory.misspecification import fitted_gaps, gamma, misspecification, sufficient_dim
 
 MEANINGS = {
     "rho_star": "ρ*: the scale of the samples needed to find the exact best",
@@ -34,8 +33,9 @@ MEANINGS = {
 def profile(
     instance: Instance, dims: Iterable[int], eps: float, solver: str, tol: float
 ) -> xr.Dataset:
-    """See `linbai.complexity`."""
-    rows = {d: _row(instance, d, eps, solver, tol) for d in dims}
+    """See `linbai.complexity`. With ``dims`` descending, each model starts from the last."""
+    designs: dict[str, Design] = {}
+    rows = dict(sorted((d, _row(instance, d, eps, solver, tol, designs)) for d in dims))
     names = next(iter(rows.values()))
     scalars = asdict(hardness(instance)) | {
         "min_gap": instance.min_gap,
@@ -52,22 +52,29 @@ def profile(
     return dataset.assign_attrs(best=instance.labels[instance.best])
 
 
-def _row(instance: Instance, d: int, eps: float, solver: str, tol: float) -> dict[str, float]:
-    def bracket(solve: Callable[..., Design]) -> tuple[float, float]:
+def _row(
+    instance: Instance, d: int, eps: float, solver: str, tol: float, designs: dict[str, Design]
+) -> dict[str, float]:
+    """One model's complexities. ``designs`` holds the last design of each kind, and is updated."""
+
+    def bracket(kind: str, gaps: Callable[[], Floats]) -> tuple[float, float]:
         try:
-            design = solve(instance, d, solver=solver, tol=tol)
+            design = design_for_gaps(instance, d, gaps(), solver, tol, designs.pop(kind, None))
         except TieError:
             return math.inf, math.inf
+        designs[kind] = design
         return design.value, design.lower_bound
 
     fit = misspecification(instance, d)
-    exact = bracket(rho_star)
-    relaxed = exact if eps <= instance.min_gap else bracket(partial(rho_star, eps=eps))
+    exact = relaxed = bracket("exact", lambda: true_gaps(instance, 0))
+    if eps > instance.min_gap:
+        relaxed = bracket("relaxed", lambda: true_gaps(instance, eps))
+    fitted = bracket("fitted", lambda: fitted_gaps(instance, d, eps)) if fit.value else relaxed
     brackets = {
         "rho_star": exact,
-        "iota_star": bracket(iota_star),
+        "iota_star": bracket("unit", lambda: unit_gaps(instance)),
         "rho_star_eps": relaxed,
-        "rho_tilde_eps": relaxed if fit.value == 0 else bracket(partial(rho_tilde, eps=eps)),
+        "rho_tilde_eps": fitted,
         "misspecification": (fit.value, fit.lower_bound),
     }
     alike = (instance.targets[:, :d] == instance.targets[instance.best, :d]).all(axis=1)

@@ -20,7 +20,7 @@ def predict_and_correct(
     if floor < 0.3:
         d_primal = newton(np.zeros(len(primal)))
         d_dual = -dual - ratio * d_primal
-        primal_reach, dual_reach = _reach(primal, d_primal), _reach(dual, d_dual)
+        primal_reach, dual_reach = reach(primal, d_primal), reach(dual, d_dual)
         ahead = (primal + primal_reach * d_primal) @ (dual + dual_reach * d_dual)
         reached = float(ahead) / len(primal)
         trust = min(1.0, 4 * min(primal_reach, dual_reach))  # a blocked predictor says little
@@ -32,9 +32,9 @@ def predict_and_correct(
     d_primal = newton(pull)
     d_dual = pull - dual - ratio * d_primal
     fraction = min(max(1 - floor, 0.8), 0.99)
-    return d_primal, d_dual, min(_reach(primal, d_primal, fraction), _reach(dual, d_dual, fraction))
+    return d_primal, d_dual, min(reach(primal, d_primal, fraction), reach(dual, d_dual, fraction))
 
 
-def _reach(point: Floats, change: Floats, fraction: float = 1.0) -> float:
+def reach(point: Floats, change: Floats, fraction: float = 1.0) -> float:
     """The longest step, at most 1, that goes ``fraction`` of the way to the boundary."""
     return fraction / max(fraction, -(change / point).min())

@@ -21,18 +21,17 @@ class DenseMoments:
 
     rows: Floats
 
-    @property
-    def cost(self) -> float:
-        """Of one map, in dense multiplications."""
-        return self.rows.size * self.rows.shape[1]
+    def rough(self) -> "DenseMoments":
+        """The same in single precision, which takes half the time."""
+        return DenseMoments(self.rows.astype(np.float32))
 
     def total(self, weights: Floats) -> Floats:
         """Σ wᵢ xᵢxᵢᵀ. The weights may have either sign."""
-        return (self.rows.T * weights) @ self.rows
+        return self.rows.T @ (self.rows * weights.astype(self.rows.dtype, copy=False)[:, None])
 
     def forms(self, matrix: Floats) -> Floats:
         """xᵢᵀB xᵢ for each row. B need not be symmetric."""
-        return np.einsum("ij,ij->i", self.rows @ matrix, self.rows)
+        return np.vecdot(self.rows @ matrix.astype(self.rows.dtype, copy=False), self.rows)
 
 
 class SparseMoments:
@@ -45,7 +44,10 @@ class SparseMoments:
         self.rows, self._usual = rows, usual
         self._products = _products(sparse.csr_array(np.c_[rest, np.ones(len(rest))]), scales**2)
         self._transposed = self._products.T
-        self.cost = _SPARSE_COST * self._products.nnz
+
+    def rough(self) -> "SparseMoments":
+        """Itself, since single precision would save little."""
+        return self
 
     def total(self, weights: Floats) -> Floats:
         """Σ wᵢ xᵢxᵢᵀ. The weights may have either sign."""

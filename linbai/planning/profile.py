@@ -61,9 +61,8 @@ def complexity(
     require_linear_means(instance)
     chosen = checked_dims(instance.dims if dims is None else dims, instance.dim)
     eps = as_scale("eps", 0.0 if eps is None else eps, or_zero=True)
-    dataset = profile(
-        instance, tracked(chosen, "Solving each model", len(chosen), progress), eps, solver, tol
-    )
+    largest_first = tracked(reversed(chosen), "Solving each model", len(chosen), progress)
+    dataset = profile(instance, largest_first, eps, solver, tol)
     if isinstance(subject, Study):
         dataset.coords["term"] = ("d", [subject.terms.get(d, "part of a term") for d in chosen])
     return dataset
