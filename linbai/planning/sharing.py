@@ -12,7 +12,7 @@ from linbai.planning.limits import Limits
 from linbai.planning.solution import runs_made_of
 from linbai.tables.allocation import Allocation
 from linbai.tables.study import Study, arm_table, unpack, with_columns
-from theory.complexities import gap_directions, gaps_beyond
+from theory.complexities import gap_directions, true_gaps
 from theory.instance import Instance, linear_problem, require_instance
 from theory.problem import Problem
 
@@ -164,7 +164,7 @@ def _task(subject: Subject, request: Request, costs: Floats | None, limits: Limi
     name, targets = request.criterion, None
     if name == "rho":
         instance = study.require_instance() if study else require_instance(subject)
-        gaps = gaps_beyond(instance, request.eps or 0.0)
+        gaps = true_gaps(instance, request.eps or 0.0)
         name, targets = "g", gap_directions(instance, instance.dim, gaps)
     elif CRITERIA[name.upper()].takes_targets:
         targets = linear.arms if name == "g" else linear.targets
