@@ -29,7 +29,7 @@ class Design:
     rank : int
         The dimension of the arms' span. The certificate holds for this rank.
     solver : str
-        The engine that ran, "cvxpy" or "newton", followed by any detail.
+        The engine that ran, "cvxpy" or "newton", or "closed form" if none did; then any detail.
     certificate : Certificate
         The proof of ``lower_bound``, in the caller's coordinates.
     """

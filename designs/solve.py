@@ -19,6 +19,7 @@ SOLVERS = ("auto", "cvxpy", "newton")
 CVXPY_REACH = (15, 1000)  # the largest rank and number of arms that "auto" sends to CVXPY
 THRESHOLD_TOLERANCE = 1e-5  # wider than the solver's, so that an exact tie is decided one way
 _ROUNDING_ALLOWANCE = 1e-13
+_CLOSED_FORM = "closed form"  # no engine runs, so none is named
 
 
 def minimax_design(
@@ -196,7 +197,7 @@ def _solve(arms: Floats, directions: Directions, solver: str, tol: float) -> Des
     engines = _engines(solver, program)
     if program.length == 0:
         uniform = read_only(np.full(len(arms), 1 / len(arms)))
-        name = f"{engines[0]} (no direction to estimate)"
+        name = f"{_CLOSED_FORM} (no direction to estimate)"
         return Design(uniform, 0.0, 0.0, program.rank, name, _no_proof(arms), _program=program)
 
     narrowest = np.inf
@@ -204,6 +205,7 @@ def _solve(arms: Floats, directions: Directions, solver: str, tol: float) -> Des
         for method, bracket in _brackets(program, directions.rows is arms, engine, tol):
             if bracket.gap <= tol - 3 * _ROUNDING_ALLOWANCE:
                 name = f"{engine} ({method})" if method else engine
+                name = method if method == _CLOSED_FORM else name
                 return _restore(program, directions, bracket, name)
             narrowest = min(narrowest, bracket.gap)
     advice = " or solver='newton'" if solver == "cvxpy" else ""
@@ -218,7 +220,7 @@ def _brackets(
 ) -> Iterator[tuple[str, Bracket]]:
     if g_optimal_design and len(program.arms) == program.rank:
         uniform = np.full(program.rank, 1 / program.rank)
-        yield "closed form", g_optimal.kiefer_wolfowitz_bracket(program, uniform)[0]
+        yield _CLOSED_FORM, g_optimal.kiefer_wolfowitz_bracket(program, uniform)[0]
     elif g_optimal_design and engine == "newton":
         yield from g_optimal.brackets(program, tol)
     else:
