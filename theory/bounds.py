@@ -1,7 +1,8 @@
 """The papers' bounds, in the forms that their proofs support.
 
 Each takes the safe end of the certified ρ*, so it remains a bound at any ``tol``. Gaps and
-``eps`` are in the reward's units. An error bound of 1 means that the theorem says nothing.
+``eps`` are in the reward's units. An error bound of 1 means that the theorem says nothing. Where
+its hypotheses fail, a function raises `NotApplicableError`.
 """
 
 import math
@@ -41,29 +42,128 @@ class NotApplicableError(ValueError):
 
 
 def adaptive_samples_lower(
-    instance: Instance, delta: float, *, sharp: bool = False, tol: float = 1e-6
+    instance: Instance,
+    delta: float,
+    *,
+    d: int | None = None,
+    sharp: bool = False,
+    tol: float = 1e-6,
 ) -> float:
-    """Theorem 1: a method that is right with probability 1 − δ for every θ in the true model
-    averages at least ρ*_{d*}·log(1/(2.4δ)) samples to find the exact best, for δ ≤ 0.15.
+    """The fewest samples that any method can average (Theorem 1).
 
-    ``sharp`` doubles it, which is what the theorem's change of measure really gives.
+    A method that is right with probability 1 − δ for every θ in the model averages at least
+    ρ*·log(1/(2.4δ)) samples to find the exact best, for δ ≤ 0.15.
+
+    Parameters
+    ----------
+    instance : Instance
+        The arms and their true means.
+    delta : float
+        The probability of an error.
+    d : int, optional
+        The model is the first ``d`` features, in which the means must be linear. By default it is
+        the smallest such, d*. Give ``instance.dim`` for a method that is not told d*.
+    sharp : bool
+        Double the bound, which is what the theorem's change of measure really gives.
+    tol : float
+        The relative accuracy of the designs.
+
+    Returns
+    -------
+    float
+        A mean number of samples.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Theorem 1.
+
+    Examples
+    --------
+    >>> from linbai import instances
+    >>> hard = instances.model_selection(9, 0.1)
+    >>> [round(adaptive_samples_lower(hard, 0.05, d=d)) for d in (None, 10)]
+    [31, 865]
     """
     _require(as_probability("delta", delta) <= 0.15, f"Theorem 1 needs delta <= 0.15, not {delta}.")
-    return (1 + sharp) * _least_rho(instance, tol) * math.log(1 / (2.4 * delta))
+    return (1 + sharp) * _least_rho(instance, d, tol) * math.log(1 / (2.4 * delta))
 
 
-def static_samples_lower(instance: Instance, delta: float, *, tol: float = 1e-6) -> float:
-    """Theorem 2: with at most ½ρ*_{d*}·log(1/δ) samples fixed in advance, least squares misses
-    the exact best with probability at least δ, for δ ≤ 0.015.
+def static_samples_lower(
+    instance: Instance, delta: float, *, d: int | None = None, tol: float = 1e-6
+) -> float:
+    """The samples that are too few for any allocation fixed in advance (Theorem 2).
+
+    With at most ½ρ*·log(1/δ) of them, least squares misses the exact best with probability at least
+    δ, for δ ≤ 0.015.
+
+    Parameters
+    ----------
+    instance : Instance
+        The arms and their true means.
+    delta : float
+        The probability of an error.
+    d : int, optional
+        The model is the first ``d`` features, in which the means must be linear. By default it is
+        the smallest such, d*. Give ``instance.dim`` for a method that is not told d*.
+    tol : float
+        The relative accuracy of the designs.
+
+    Returns
+    -------
+    float
+        A number of samples.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Theorem 2.
+
+    Examples
+    --------
+    >>> round(static_samples_lower(Instance([[1, 0], [0, 1]], [1, 0]), 0.01), 2)
+    9.21
     """
     valid = as_probability("delta", delta) <= 0.015
     _require(valid, f"Theorem 2 needs delta <= 0.015, not {delta}. See static_error_lower.")
-    return _least_rho(instance, tol) * math.log(1 / delta) / 2
+    return _least_rho(instance, d, tol) * math.log(1 / delta) / 2
 
 
-def static_error_lower(instance: Instance, budget: int, *, tol: float = 1e-6) -> float:
-    """The sharp form of Theorem 2: such a method errs with probability at least Φ(−√(N/ρ*))."""
-    rho = _least_rho(instance, tol)
+def static_error_lower(
+    instance: Instance, budget: int, *, d: int | None = None, tol: float = 1e-6
+) -> float:
+    """The least error of any allocation fixed in advance: the sharp form of Theorem 2.
+
+    With N samples, least squares errs with probability at least Φ(−√(N/ρ*)).
+
+    Parameters
+    ----------
+    instance : Instance
+        The arms and their true means.
+    budget : int
+        The samples in all.
+    d : int, optional
+        The model is the first ``d`` features, in which the means must be linear. By default it is
+        the smallest such, d*. Give ``instance.dim`` for a method that is not told d*.
+    tol : float
+        The relative accuracy of the designs.
+
+    Returns
+    -------
+    float
+        A probability.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Theorem 2.
+
+    Examples
+    --------
+    >>> round(static_error_lower(Instance([[1, 0], [0, 1]], [1, 0]), 16), 4)
+    0.0228
+    """
+    rho = _least_rho(instance, d, tol)
     budget = as_count("budget", budget)
     return float(ndtr(-math.sqrt(budget / rho))) if rho else 0.0
 
@@ -71,9 +171,36 @@ def static_error_lower(instance: Instance, budget: int, *, tol: float = 1e-6) ->
 def least_selection_budget(
     instance: Instance, *, eps: float = 0.0, zeta: float = 1.0, tol: float = 1e-6
 ) -> float:
-    """max(64ρ*, 4ι(Y(ψ Z))) at d* or d*(ε): the B from which GEMS keeps to a good enough model.
+    """The B from which GEMS keeps to a good enough model (Lemmas 1 and 8).
 
-    The second term matters only when some gap exceeds twice the noise sd.
+    It is max(64ρ*, 4ι(Y(ψ Z))) at d* or, if ``eps`` > 0, at d*(ε). The second term matters only
+    when some gap exceeds twice the noise sd.
+
+    Parameters
+    ----------
+    instance : Instance
+        The arms and their true means.
+    eps : float
+        The shortfall ε of the misspecified case, in the reward's units.
+    zeta : float
+        The loss ζ allowed to rounding, up to 1.
+    tol : float
+        The relative accuracy of the designs.
+
+    Returns
+    -------
+    float
+        A selection budget.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Lemmas 1 and 8.
+
+    Examples
+    --------
+    >>> round(least_selection_budget(Instance([[1, 0], [0, 1]], [1, 0.5])))
+    1024
     """
     return _least_selection_budget(require_instance(instance), eps, zeta, tol)
 
@@ -88,11 +215,43 @@ def gems_b_error(
     zeta: float = 1.0,
     tol: float = 1e-6,
 ) -> float:
-    """Lemma 2, or Lemma 9 if ``eps`` > 0: the chance that GEMS-b misses by σ·2^(1−n) or more.
+    """The chance that GEMS-b misses by σ·2^(1−n) or more (Lemma 2, or Lemma 9 if ``eps`` > 0).
 
-    Without ``selection_budget`` this is the printed n|Z|²·exp(−T/(640nρ*)), which holds for any B
-    from 64ρ* to 128ρ*. With it, n|Z|²·exp(−⌊T/n⌋/(2(1 + ζ)B)), for any B large enough. Lemma 9
-    has exponents a quarter of these, and gains nothing from rounds past log2(2σ/ε).
+    With K targets and without ``selection_budget``, this is the printed nK²·exp(−T/(640nρ*)), which
+    holds for any B from 64ρ* to 128ρ*. With it, nK²·exp(−⌊T/n⌋/(2(1 + ζ)B)), for any B large
+    enough. Lemma 9 has exponents a quarter of these, and gains nothing from rounds past log2(2σ/ε).
+
+    Parameters
+    ----------
+    instance : Instance
+        The arms and their true means.
+    budget : int
+        The samples in all.
+    rounds : int
+        The paper's n.
+    selection_budget : float, optional
+        The paper's B.
+    eps : float
+        The shortfall ε of the misspecified case, in the reward's units.
+    zeta : float
+        The loss ζ allowed to rounding, up to 1.
+    tol : float
+        The relative accuracy of the designs.
+
+    Returns
+    -------
+    float
+        A bound on the probability; 1 where the lemma says nothing.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Lemmas 2 and 9.
+
+    Examples
+    --------
+    >>> round(gems_b_error(Instance([[1, 0], [0, 1]], [1, 0.5]), 100_000, rounds=2), 3)
+    0.061
     """
     budget, n = as_count("budget", budget), as_count("rounds", rounds)
     d, rho = _rho(instance, eps, zeta, tol)
@@ -117,7 +276,36 @@ def gems_b_error(
 def sufficient_loop(
     instance: Instance, *, eps: float = 0.0, base: int = 4, zeta: float = 1.0, tol: float = 1e-6
 ) -> int:
-    """ℓ* of Theorem 3, or of Theorem 5 if ``eps`` > 0: the first loop whose B and n suffice."""
+    """The first loop ℓ* whose B and n suffice (Theorem 3, or Theorem 5 if ``eps`` > 0).
+
+    Parameters
+    ----------
+    instance : Instance
+        The arms and their true means.
+    eps : float
+        The shortfall ε of the misspecified case, in the reward's units.
+    base : int
+        The base of the doubling.
+    zeta : float
+        The loss ζ allowed to rounding, up to 1.
+    tol : float
+        The relative accuracy of the designs.
+
+    Returns
+    -------
+    int
+        A loop of Algorithm 2 or 7.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, proofs of Theorems 3 and 5.
+
+    Examples
+    --------
+    >>> sufficient_loop(Instance([[1, 0], [0, 1]], [1, 0.4]))
+    6
+    """
     d, base = _rho(instance, eps, zeta, tol)[0], as_count("base", base, least=2)
     enough = max(
         least_selection_budget(instance, eps=eps, zeta=zeta, tol=tol), rounding_samples(d, zeta)
@@ -129,9 +317,37 @@ def sufficient_loop(
 def adaptive_gems_samples(
     instance: Instance, delta: float, *, base: int = 4, zeta: float = 1.0, tol: float = 1e-6
 ) -> float:
-    """Theorem 3: with probability 1 − δ, Algorithm 2 recommends the best from this sample on.
+    """The sample from which Algorithm 2 recommends the best, with probability 1 − δ (Theorem 3).
 
     The printed constant 1792 is unproved, so this adds up every round to the loop that suffices.
+
+    Parameters
+    ----------
+    instance : Instance
+        The arms and their true means.
+    delta : float
+        The probability of an error.
+    base : int
+        The base of the doubling.
+    zeta : float
+        The loss ζ allowed to rounding, up to 1.
+    tol : float
+        The relative accuracy of the designs.
+
+    Returns
+    -------
+    float
+        A number of samples.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Theorem 3.
+
+    Examples
+    --------
+    >>> f"{adaptive_gems_samples(Instance([[1, 0], [0, 1]], [1, 0.4]), 0.05):.0e}"
+    '2e+06'
     """
     return _doubling_samples(instance, delta, 0.0, base, zeta, tol)
 
@@ -145,7 +361,40 @@ def robust_gems_samples(
     zeta: float = 1.0,
     tol: float = 1e-6,
 ) -> float:
-    """Theorem 5: with probability 1 − δ, Algorithm 7 recommends within 2ε from this sample on."""
+    """The sample from which Algorithm 7 is within 2ε, with probability 1 − δ (Theorem 5).
+
+    Every target must be an arm.
+
+    Parameters
+    ----------
+    instance : Instance
+        The arms and their true means.
+    delta : float
+        The probability of an error.
+    eps : float
+        The shortfall ε of the misspecified case, in the reward's units.
+    base : int
+        The base of the doubling.
+    zeta : float
+        The loss ζ allowed to rounding, up to 1.
+    tol : float
+        The relative accuracy of the designs.
+
+    Returns
+    -------
+    float
+        A number of samples.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Theorem 5.
+
+    Examples
+    --------
+    >>> f"{robust_gems_samples(Instance([[1, 0], [0, 1]], [1, 0.4]), 0.05, eps=0.2):.0e}"
+    '2e+07'
+    """
     _require_measurable_targets(instance, "Theorem 5")
     return _doubling_samples(instance, delta, as_positive("eps", eps), base, zeta, tol)
 
@@ -153,10 +402,39 @@ def robust_gems_samples(
 def select_validate_error(
     instance: Instance, budget: int, *, eps: float = 0.0, zeta: float = 1.0, tol: float = 1e-6
 ) -> float:
-    """Theorem 4, or Theorem 6 if ``eps`` > 0: the chance that Algorithm 4 misses the best (or
-    misses by more than 2ε), given ``budget`` = 2T in all.
+    """The chance that Algorithm 4 misses the best (Theorem 4), or misses by 2ε (Theorem 6).
 
-    The first term has the budget T″ of the one subroutine that matters, where the paper prints T.
+    ``budget`` is the paper's 2T, and Theorem 6 is used if ``eps`` > 0. The first term has the
+    budget T″ of the one subroutine that matters, where the paper prints T.
+
+    Parameters
+    ----------
+    instance : Instance
+        The arms and their true means.
+    budget : int
+        The samples in all.
+    eps : float
+        The shortfall ε of the misspecified case, in the reward's units.
+    zeta : float
+        The loss ζ allowed to rounding, up to 1.
+    tol : float
+        The relative accuracy of the designs.
+
+    Returns
+    -------
+    float
+        A bound on the probability; 1 where the theorem says nothing.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Theorems 4 and 6.
+
+    Examples
+    --------
+    >>> pair = Instance([[1, 0], [0, 1]], [1, 0.4])
+    >>> select_validate_error(pair, 10**5), select_validate_error(pair, 10**8) < 0.05
+    (1.0, True)
     """
     _require_measurable_targets(instance, "Theorem 6" if eps else "Theorem 4")
     half = as_count("budget", budget) // 2
@@ -180,10 +458,33 @@ def select_validate_error(
 
 
 def od_linbai_error(instance: Instance, budget: int) -> float:
-    """OD-LinBAI misses the best with probability at most (4K/d + 3 log2 d)·exp(−m/(32 H_2,lin)).
+    """The chance that OD-LinBAI misses the best.
 
-    m is a phase's budget. The factor in front is recalled from Yang and Tan, not checked against
-    their text; the lecture gives the exponent alone.
+    It is at most (4K/d + 3 log2 d)·exp(−m/(32 H_2,lin)), where m is a phase's budget. The factor in
+    front is recalled from Yang and Tan, not checked against their text; the lecture gives the
+    exponent alone.
+
+    Parameters
+    ----------
+    instance : Instance
+        The arms and their true means.
+    budget : int
+        The samples in all.
+
+    Returns
+    -------
+    float
+        A bound on the probability; 1 where it says nothing.
+
+    References
+    ----------
+    V. Tan, "Minimax Optimal Fixed-Budget Best Arm Identification in Linear Bandits", a lecture on
+    joint work with J. Yang.
+
+    Examples
+    --------
+    >>> round(od_linbai_error(Instance([[1, 0], [0, 1]], [1, 0]), 322), 3)
+    0.047
     """
     require_papers_noise(instance)
     _require(
@@ -202,8 +503,34 @@ def od_linbai_error(instance: Instance, budget: int) -> float:
 
 
 def minimax_error_lower(budget: int, *, h1_lin: float, dim: int) -> float:
-    """Yang and Tan: every method errs with probability at least exp(−2700T/(H·log2 d))/6 on some
-    instance with H_1,lin ≤ H, once T and H are large. It says nothing of a given instance.
+    """The error that every method makes on some instance of bounded hardness.
+
+    It is at least exp(−2700T/(H·log2 d))/6 on some instance with H_1,lin ≤ H, once T and H are
+    large. It says nothing of a given instance.
+
+    Parameters
+    ----------
+    budget : int
+        The samples in all.
+    h1_lin : float
+        The bound H on the instances' H_1,lin.
+    dim : int
+        The dimension d, from 2 up.
+
+    Returns
+    -------
+    float
+        A probability.
+
+    References
+    ----------
+    V. Tan, "Minimax Optimal Fixed-Budget Best Arm Identification in Linear Bandits", a lecture on
+    joint work with J. Yang.
+
+    Examples
+    --------
+    >>> round(minimax_error_lower(100, h1_lin=270_000, dim=2), 4)
+    0.0613
     """
     scale = as_positive("h1_lin", h1_lin) * math.log2(as_count("dim", dim, least=2))
     return math.exp(-2700 * as_count("budget", budget) / scale) / 6
@@ -212,8 +539,28 @@ def minimax_error_lower(budget: int, *, h1_lin: float, dim: int) -> float:
 def error_exponents(instance: Instance) -> dict[str, float]:
     """The lecture's comparison: each method's error is exp(−Ω(T/value)), so smaller is better.
 
-    Constants are left out. Peace's log² d is as printed, and may be a slip for log2 d. BayesGap
-    has no entry, since its bound needs a parameter that depends on the instance.
+    Constants are left out. Peace's log² d is as printed, and may be a slip for log2 d. BayesGap has
+    no entry, since its bound needs a parameter that depends on the instance.
+
+    Parameters
+    ----------
+    instance : Instance
+        The arms and their true means.
+
+    Returns
+    -------
+    dict
+        From each method's name to its value.
+
+    References
+    ----------
+    V. Tan, "Minimax Optimal Fixed-Budget Best Arm Identification in Linear Bandits", a lecture on
+    joint work with J. Yang.
+
+    Examples
+    --------
+    >>> error_exponents(Instance([[1, 0], [0, 1], [0, 0.5], [0, 0]], [1, 0]))
+    {'ODLinBAI': 2.0, 'Peace': 4.0, 'LinearExploration': 8.0, 'GSE': 4.0}
     """
     sums = hardness(instance)
     d, n_targets = min(instance.problem.rank, len(instance.gaps)), len(instance.gaps)
@@ -228,7 +575,19 @@ def error_exponents(instance: Instance) -> dict[str, float]:
 
 
 def smallest_budget(error_bound: Callable[[int], float], delta: float) -> float:
-    """A budget at which ``error_bound`` first falls to ``delta``; inf if none up to 1e15 does.
+    """A budget at which an error bound first falls to ``delta``.
+
+    Parameters
+    ----------
+    error_bound : callable
+        From a budget to an error probability.
+    delta : float
+        The probability of an error.
+
+    Returns
+    -------
+    int or float
+        The budget; inf if none up to 1e15 will do.
 
     Examples
     --------
@@ -267,10 +626,18 @@ def require_papers_noise(instance: Instance) -> None:
     )
 
 
-def _least_rho(instance: Instance, tol: float) -> float:
+def _least_rho(instance: Instance, d: int | None, tol: float) -> float:
     """For the lower bounds, which hold for unequal noise too."""
     _require(not require_instance(instance).problem.family, "It needs Gaussian noise.")
-    return _cached_rho(instance, 0.0, 1.0, tol)[1].lower_bound
+    if d is None:
+        return _cached_rho(instance, 0.0, 1.0, tol)[1].lower_bound
+    least = instance.intrinsic_dim
+    _require(
+        instance.is_linear(as_count("d", d, most=instance.dim)),
+        f"The means are not linear in the first d={d} features, so that model has no lower bound. "
+        + (f"Give d >= {least}, or leave it out." if least else "Nor has any other."),
+    )
+    return rho_star(instance, d, tol=tol).lower_bound
 
 
 def _rho(instance: Instance, eps: float, zeta: float, tol: float) -> tuple[int, Design]:

@@ -1,7 +1,7 @@
 """RAGE (Fiez, Jain, Jamieson and Ratliff 2019), by the rules of its authors' code."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from itertools import count
 from typing import ClassVar
@@ -11,12 +11,12 @@ import numpy as np
 from linbai.algorithms.answering import FAIR_RANKING
 from linbai.algorithms.base import FixedConfidence, checked_zeta
 from linbai.algorithms.elimination import Survivors
-from linbai.protocol import Batch, Context, Promise, Steps
+from linbai.protocol import Batch, Conduct, Context, Promise, Steps
 from theory.problem import Problem
 from theory.questions import Best
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class RAGE(FixedConfidence):
     """Randomised adaptive gap elimination: `GEMSc` held at the full dimension, until one is left.
 
@@ -27,10 +27,20 @@ class RAGE(FixedConfidence):
     recommends its best estimate, so that a run cut off by a horizon has an answer. The design is
     solved to 1%, negligible weights are no part of its support, and a round is never
     smaller than the rank.
+
+    Parameters
+    ----------
+    delta : float
+    zeta : float
+        The loss allowed to rounding, up to 1.
+    finish_round : bool
+        In a simulation, let a round that starts before the horizon finish past it, so that a trial
+        may spend several times the horizon. By default that round is not run.
     """
 
     _: KW_ONLY
     zeta: float = 1.0
+    finish_round: bool = False
 
     revision: ClassVar[int] = FAIR_RANKING
     saved_settings: ClassVar[tuple[str, ...]] = ("delta", "zeta")
@@ -38,6 +48,11 @@ class RAGE(FixedConfidence):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(zeta=checked_zeta(self.zeta))
+        if self.finish_round not in (True, False):
+            raise ValueError(f"finish_round must be True or False, not {self.finish_round!r}.")
+
+    def conduct(self) -> Conduct:
+        return replace(super().conduct(), overruns_horizon=bool(self.finish_round))
 
     def promise(self, problem: Problem) -> Promise:
         return self._promise(problem, Best())

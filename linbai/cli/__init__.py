@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import linbai
-from linbai.cli import analysis, live, planning, research
+from linbai.cli import analysis, live, papers, planning, research
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,9 +22,9 @@ for command in (
     planning.plan,
     planning.complexity,
     planning.design,
-    research.verify,
+    papers.verify,
     research.simulate,
-    research.reproduce,
+    papers.reproduce,
     live.start,
     live.next_batch,
     live.record,

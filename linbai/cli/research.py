@@ -1,11 +1,10 @@
-"""Commands for studying methods: verify, simulate and reproduce."""
+"""The command for studying methods: simulate."""
 
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-from typer import Argument, Option
+from typer import Option
 
 import linbai as lb
 from linbai.cli.common import (
@@ -29,58 +28,9 @@ from linbai.cli.common import (
     parse_question,
     show,
     show_json,
-    tell_user,
 )
 from linbai.cli.planned import Guaranteed, check_flags, plan_to_run
 from linbai.cli.subjects import takes_subject, understood
-
-
-@takes_subject
-def verify(
-    subject: Any = None,
-    claim: Annotated[
-        list[str] | None,
-        Option(
-            "--claim",
-            "--claims",
-            help="Check only this claim. May be repeated, or list several with commas.",
-        ),
-    ] = None,
-    examples: Annotated[int, Option(help="Generated examples for each claim.")] = 100,
-    list_claims: Annotated[
-        bool, Option("--list", help="Describe the claims, and check none.")
-    ] = False,
-    seed: Seed = 0,
-    as_json: Json = False,
-) -> None:
-    """Check the papers' claims, on generated instances or on your own.
-
-    The exit status is 1 only if a claim that should hold is violated.
-    """
-    from linbai.support.text import paragraph
-
-    if list_claims:
-        described = {
-            name: {
-                key: getattr(one, key) for key in ("source", "statement", "hypotheses", "expected")
-            }
-            for name, one in lb.CLAIMS.items()
-        }
-        if as_json:
-            show_json(described)
-        else:
-            show(
-                *(
-                    f"{name} ({one['source']}; {one['expected']})\n"
-                    + paragraph(f"{one['statement']} Hypotheses: {one['hypotheses']}", "  ")
-                    for name, one in described.items()
-                )
-            )
-        return
-    names = [name.strip() for listed in claim for name in listed.split(",")] if claim else None
-    result = lb.verify(names, instance=subject, examples=examples, rng=seed, progress=True)
-    show_json(result.to_dict()) if as_json else show(understood(subject), result)
-    raise typer.Exit(0 if result.ok else 1)
 
 
 @takes_subject
@@ -202,38 +152,3 @@ def simulate(
         show_json({"table": summary.table, "confidence": summary.confidence})
     else:
         show(understood(subject), summary)
-
-
-def reproduce(
-    names: Annotated[
-        list[str] | None,
-        Argument(
-            help="Any of section7, appendix-f, lecture, misspecified, doubling and large. The "
-            "default is all but large."
-        ),
-    ] = None,
-    trials: Annotated[int | None, Option(help="In place of each experiment's own number.")] = None,
-    output: Annotated[
-        Path, Option("--output", "-o", help="The folder for plots and CSV files.")
-    ] = Path("linbai-results"),
-    seed: Seed = 0,
-    jobs: Jobs = -1,
-    scheduler: Scheduler = None,
-    as_json: Json = False,
-) -> None:
-    """Rerun the papers' experiments, and print our figures beside theirs."""
-    from linbai.reproduction.experiments import EXPERIMENTS, checked_name
-
-    finished = {}
-    for name in [
-        checked_name(name) for name in names or [name for name in EXPERIMENTS if name != "large"]
-    ]:
-        result = lb.reproduce(
-            name, trials=trials, rng=seed, n_jobs=jobs, scheduler=scheduler, progress=True
-        )
-        finished[name] = result.to_dict()
-        if not as_json:
-            show(result)
-        tell_user(f"Wrote {' and '.join(map(str, result.save(output)))}")
-    if as_json:
-        show_json(finished)

@@ -37,6 +37,8 @@ class Conduct:
         It can go on to a larger ``budget`` in the middle of a live experiment.
     reuses_pilot : bool
         It resumes from data, and a live experiment may put a pilot first in ``context.history``.
+    overruns_horizon : bool
+        In a simulation, a batch that starts before the horizon is run in full.
     """
 
     question: Question = dataclasses.field(default_factory=Best)
@@ -45,6 +47,7 @@ class Conduct:
     resumes_from_data: bool = False
     budget_can_rise: bool = False
     reuses_pilot: bool = False
+    overruns_horizon: bool = False
 
     def __post_init__(self) -> None:
         vars(self)["question"] = asked(self.question)

@@ -4,14 +4,16 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from scipy.stats import chisquare
+from scipy.stats import binom, chisquare
 
 from designs import numerics
 from linbai.protocol import Algorithm
 from linbai.protocol.conduct import conduct_of, in_unit
 from linbai.protocol.driver import ProtocolError, require_algorithm
+from linbai.protocol.promise import promise_of
 from linbai.simulation.trial import Outcome, Trial
 from theory.instance import Instance
+from theory.questions import Best
 
 _UNIT = 2.0**-10  # a power of two changes no digit, so results must agree exactly
 _ARMS = np.array([[1.0, 0, 0], [0, 1, 0], [0, 0, 1], [0.3, 0.3, 0]])
@@ -29,7 +31,17 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
     noise, favour no index in a tie, and give the same result when the reward's unit changes. For
     that last test, dataclass fields that hold a question, or are named ``eps``, ``prior_sd`` or
     ``theta_bound``, are rescaled. Runs are cut off at ``horizon`` samples or after a few
-    hundred batches. A level or a control picks no winner, so it has no test of ties.
+    hundred batches. A level or a control picks no winner, so it has no test of ties. One that
+    promises a proved confidence of finding the exact best must seldom stop in a tie.
+
+    Parameters
+    ----------
+    algorithm : object
+        Anything that `simulate` can run.
+    horizon : int
+        The most samples in one run.
+    rng : int
+        The seed.
 
     Raises
     ------
@@ -90,6 +102,14 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
             f"favours an index in a tie: two equally good arms were picked {picks[0]} and "
             f"{picks[1]} times. Break ties with context.argmax.",
         )
+        # A tie of distinct arms is the limit of instances where either answer is wrong.
+        if arms is _ARMS and (delta := _promised_error(algorithm, tied[0])):
+            stops = sum(outcome.stopped for outcome in outcomes)
+            require(
+                binom.sf(stops - 1, len(outcomes), min(2 * delta, 1)) > 1e-6,
+                f"promises an error of at most {delta:g}, but named a winner in {stops} of "
+                f"{len(outcomes)} exact ties. Its stopping rule is too bold.",
+            )
 
     for unit in (_UNIT, 1 / _UNIT):
         rescaled = Instance(_ARMS, np.asarray(close_call.theta) * unit, noise_sd=unit)
@@ -98,6 +118,12 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
             "gives another result when the reward's unit changes. Divide rewards by "
             "problem.noise_unit.",
         )
+
+
+def _promised_error(algorithm: Algorithm, instance: Instance) -> float | None:
+    """δ, if stopping is meant to prove the exact best."""
+    promise = promise_of(algorithm, instance.problem)
+    return promise.delta if promise and promise.shown and promise.question == Best() else None
 
 
 def _decisions(outcomes: list[Outcome]) -> list[tuple[int, int]]:

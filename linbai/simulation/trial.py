@@ -84,16 +84,18 @@ class Trial:
         return require_instance(call_users(self.truth, self._stream(number, _INSTANCE)))
 
     def run(
-        self, number: int, watch: Callable[[Context, Batch | None], Any] | None = None
+        self,
+        number: int,
+        watch: Callable[[Context, Batch | None], Any] | None = None,
+        *,
+        open_context: Callable[..., Context] = Context,
     ) -> Outcome:
         """Run it. ``watch`` sees each batch and then None, and returns true to cut it off."""
         instance = self.instance(number)
         problem, source = instance.problem, reward_source(instance, self.rewards)
         noise, scatter = self._stream(number, _SUMS), self._stream(number, _SCATTER)
-        # Without a horizon, a tie still ends: rounds grow geometrically towards this one.
-        horizon = self.horizon or MAX_RUNS - 1
         limit = min(self.conduct.most_pulls, self.horizon or math.inf)
-        context = Context(
+        context = open_context(
             problem,
             self._stream(number, _ALGORITHM),
             limit=limit,
@@ -120,7 +122,7 @@ class Trial:
                 settled_at, settled_time = context.spent, time.process_time()
             if (
                 batch is None
-                or context.spent + batch.total > horizon
+                or not self._has_room(context.spent, batch)
                 or (watch and watch(context, batch))
             ):
                 break
@@ -150,6 +152,13 @@ class Trial:
             (settled_time if correct else time.process_time()) - start,
             answer,
         )
+
+    def _has_room(self, spent: int, batch: Batch) -> bool:
+        # Without a horizon, a tie still ends: rounds grow geometrically towards this one.
+        horizon = self.horizon or MAX_RUNS - 1
+        if self.conduct.overruns_horizon:
+            return spent < horizon and spent + batch.total < MAX_RUNS
+        return spent + batch.total <= horizon
 
     def _stream(self, number: int, purpose: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(number, purpose)))

@@ -1,16 +1,20 @@
 """Search for a counterexample to a user's inequality."""
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from designs import as_count, numerics
 from linbai.support.seeds import Rng, as_seed
-from linbai.verification.verify import Finding
+from linbai.verification.results import Finding
+from theory.claims.classics import classics
 from theory.claims.evidence import Evidence, Inequality, Verdict
 from theory.claims.generators import Space
 from theory.claims.search import prune, search
 from theory.instance import Instance
+
+# Unless the caller sets limits, the classic families go further than the random search can afford.
+_CLASSIC_SIZES = {"max_dim": 10, "max_arms": 21}
 
 
 @numerics()
@@ -23,6 +27,10 @@ def falsify(
 ) -> Finding:
     """Look for a small instance on which ``smaller <= larger`` fails, steering towards tight cases.
 
+    It first tries the classic hard families: Soare's instance, Proposition 2's, independent arms
+    and a misspecified curve, as far as they meet the restrictions. They go up to 10 dimensions,
+    unless ``max_dim`` or ``max_arms`` is given.
+
     Parameters
     ----------
     conjecture : callable
@@ -30,11 +38,25 @@ def falsify(
         side is a number, a Design, or a sum or multiple of Designs. The sides must be apart by more
         than their brackets and a relative 1e-5 to count as a violation. An exception gives the
         verdict "error", with the instance.
+    examples : int
+        How many instances to generate after the classic ones.
+    rng : int or Generator, optional
+        The seed.
     **restrictions
         ``min_dim`` (1), ``max_dim`` (4), ``min_arms`` (2), ``max_arms`` (7); ``targets``: "any",
         "subset" (Z ⊆ X) or "arms"; ``misspecified``: False (the default), True or None for both;
         ``small_gaps``: all within twice the noise sd; ``unit_noise`` (True); ``extreme`` (True):
         near ties and badly scaled columns. The best target is always unique.
+
+    Returns
+    -------
+    Finding
+        Its ``counterexample`` prints as the Python that rebuilds it.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Proposition 2 and Section 4.
 
     Examples
     --------
@@ -69,6 +91,10 @@ def falsify(
             return Evidence(Verdict.ERROR, None, f"{type(error).__name__}: {error}")
 
     count = as_count("examples", examples, most=1_000_000)
-    tally = search(check, space.instances(), count, seed, steer=True)
+    sizes = {name: max(size, getattr(space, name)) for name, size in _CLASSIC_SIZES.items()}
+    first = classics(replace(space, **sizes | restrictions))
+    tally = search(check, space.instances(), count, seed, first=first.values(), steer=True)
+    origin = next((name for name, one in first.items() if one is tally.counterexample), None)
     prune(tally, check, space)
-    return Finding.of(tally, seed)
+    found = Finding.of(tally, seed)
+    return replace(found, detail=f"{found.detail} (found from {origin})") if origin else found

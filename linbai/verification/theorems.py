@@ -1,28 +1,33 @@
-"""The papers' probabilistic claims. Each is tested at a budget where its bound bites."""
+"""The checks of the probabilistic claims: the steps of each proof, and then its conclusion."""
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import rel_entr
+from scipy.stats import chi2
 
-from designs import Interval, evaluate_design
+from designs import MAX_RUNS, Floats, Interval, evaluate_design
 from linbai import algorithms
-from linbai.inference.fit import fit_batch
-from linbai.protocol import Batch, Context
+from linbai.inference.fit import Estimate, fit_batch
+from linbai.protocol import Batch, Context, Observation
 from linbai.simulation.rewards import reward_source
 from linbai.simulation.trial import Trial
-from linbai.verification.simulated import Lab, SimulatedClaim
+from linbai.verification.simulated import RISK_TO_REFUTE, Lab
+from linbai.verification.steps.audits import Auditor
+from linbai.verification.steps.elimination import Hypotheses
 from theory import bounds
 from theory.characteristic_time import characteristic_design, error_divergence
 from theory.claims.checks import other_questions
-from theory.claims.claim import require
+from theory.claims.claim import confirm, require
 from theory.claims.evidence import Inequality
-from theory.claims.generators import Space
+from theory.claims.reference import Model, TooCloseToCallError
 from theory.complexities import rho_star, rounding_samples
 from theory.instance import Instance
 from theory.misspecification import gamma, sufficient_dim
@@ -33,6 +38,8 @@ Parts = Iterator[Inequality]
 
 _DELTA = 0.4
 _TRIALS = 12  # with no failure, enough to show a chance below that at 99%
+_LOOKS_AT_A_TIE = 10
+_QUICK = "newton"  # for TrackConfidence, whose every batch needs a new design
 
 
 def tail_bound(instance: Instance, lab: Lab) -> Parts:
@@ -42,24 +49,42 @@ def tail_bound(instance: Instance, lab: Lab) -> Parts:
     rival = int(np.where(distinct, instance.gaps, -1).argmax())
     direction = (instance.targets[instance.best] - instance.targets[rival])[None]
     batch, delta = Batch(np.arange(instance.problem.n_arms), 3), 0.1
-    width = math.sqrt(
-        2 * evaluate_design(instance.arms, direction, batch.counts) * math.log(1 / delta)
-    )
+    variance = evaluate_design(instance.arms, direction, batch.counts)
+    width = math.sqrt(2 * variance * math.log(1 / delta))
     source, rng = reward_source(instance, "gaussian"), np.random.default_rng(lab.seed)
-    estimates = [
-        fit_batch(instance.problem, source(batch, rng, None)).estimate(direction).mean[0]
-        for _ in range(300 * lab.effort)
-    ]
-    yield Inequality(
-        lab.chance(np.array(estimates) - instance.gaps[rival] >= width * instance.noise_unit), delta
+    seen = [source(batch, rng, None) for _ in range(300 * lab.effort)]
+    fits = [fit_batch(instance.problem, each).estimate(direction) for each in seen]
+    with suppress(TooCloseToCallError):
+        _confirm_fit(instance, direction, variance, seen[0], fits[0])
+    errors = (np.array([fit.mean[0] for fit in fits]) - instance.gaps[rival]) / instance.noise_unit
+    # The bound would pass noise that is far too small or somewhat too large. The exact law cannot.
+    squares, risk = float(errors @ errors / variance), RISK_TO_REFUTE / 2
+    confirm(
+        chi2.ppf(risk, len(errors)) <= squares <= chi2.isf(risk, len(errors))
+        or instance.rounding > 1e-3 * math.sqrt(variance) * instance.noise_unit,
+        f"simulated errors have {squares / len(errors):.3g} times the variance that they should.",
+    )
+    yield Inequality(lab.chance(errors >= width), delta)
+
+
+def _confirm_fit(
+    instance: Instance, direction: Floats, variance: float, seen: Observation, fit: Estimate
+) -> None:
+    own = Model.of(instance.arms, direction).estimator(seen.counts.astype(float))
+    assert own is not None  # every arm was pulled
+    errors = math.sqrt(variance), fit.standard_error[0] / instance.noise_unit
+    confirm(
+        abs(fit.mean[0] - own.estimates(seen.means)[0]) <= own.blur(seen.means)
+        and np.allclose(errors, math.sqrt(own.worst_row()), rtol=1e-5, atol=0),
+        "the fit's estimate or standard error is not that of least squares.",
     )
 
 
 def lemma1(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts:
     eps = _resolution(instance, 1) if misspecified else 0.0
-    d = sufficient_dim(instance, eps) if eps else _true_dim(instance)
-    budget = max(bounds.least_selection_budget(instance, eps=eps), rounding_samples(d or 1, 1))
-    rounds = _rounds(instance, eps)
+    proof, rounds = _hypotheses(instance, eps), _rounds(instance, eps)
+    budget = max(proof.least, rounding_samples(proof.dimension, 1))
+    lab.audit(instance, lambda auditor: auditor.gems_c(_DELTA, rounds, budget, proof))
     gems = (algorithms.GEMSm if misspecified else algorithms.GEMSc)(
         _DELTA, rounds=rounds, selection_budget=budget
     )
@@ -85,6 +110,9 @@ def lemma2(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts
         bound(1)
     except bounds.NotApplicableError:  # the gaps are too large for the printed form
         bound = partial(bound, selection_budget=least)
+    if (budget := bounds.smallest_budget(bound, _DELTA)) < math.inf:
+        proof = replace(_hypotheses(instance, eps), round_risk=bound(budget) / rounds)
+        lab.audit(instance, lambda auditor: auditor.gems_b(int(budget), rounds, least, proof))
     yield from _at_budget(
         instance, lab, bound, partial(algorithms.GEMSb, rounds=rounds, selection_budget=least), eps
     )
@@ -131,7 +159,7 @@ def lemma3(instance: Instance, lab: Lab) -> Parts:
 def theorem1(instance: Instance, lab: Lab) -> Parts:
     delta = 0.05
     floor, known = bounds.adaptive_samples_lower(instance, delta), _in_true_model(instance)
-    runs = lab.trials("runs", 30, known, algorithms.TrackConfidence(delta))
+    runs = lab.trials("runs", 30, known, algorithms.TrackConfidence(delta), solver=_QUICK)
     yield from _no_fewer_samples(lab, runs, floor, floor, math.log(1 / (2.4 * delta)) / 2, delta)
 
 
@@ -141,7 +169,7 @@ def samples_for_any_question(instance: Instance, lab: Lab) -> Parts:
     for question in other_questions(known):
         floor = characteristic_design(known, question, "auto", 1e-6).lower_bound * divergence
         method = algorithms.TrackConfidence(delta, question=question)
-        runs = lab.trials(repr(question), 20, known, method)
+        runs = lab.trials(repr(question), 20, known, method, solver=_QUICK)
         for part in _no_fewer_samples(lab, runs, floor, floor / 2, divergence / 2, delta):
             yield replace(part, name=f"{question}, {part.name}")
 
@@ -165,6 +193,7 @@ def _no_fewer_samples(
 def theorem2(instance: Instance, lab: Lab) -> Parts:
     delta, known = 0.015, _in_true_model(instance)
     budget = math.floor(bounds.static_samples_lower(instance, delta))
+    lab.audit(known, lambda auditor: auditor.phased("Static"))
     if budget >= known.problem.rank:  # with fewer runs there may be no fit at all
         oracle = algorithms.Static(budget, design=rho_star(known))
         yield Inequality(
@@ -186,6 +215,11 @@ def theorem3(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Par
         )
     require(samples < 1e13, "a bound below 1e13 samples")
     last = bounds.sufficient_loop(instance, eps=eps, base=algorithm.base)
+    proof = _hypotheses(instance, eps)
+    if misspecified:
+        lab.audit(instance, lambda auditor: auditor.algorithm7(_DELTA, eps, last, proof))
+    else:
+        lab.audit(instance, lambda auditor: auditor.algorithm2(_DELTA, last + 1, proof))
 
     def fails(trial: Trial, number: int) -> bool:
         """Whether loop ℓ* ends late, or its recommendation or the next loop's is wrong."""
@@ -208,20 +242,53 @@ def theorem3(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Par
 
 def theorem4(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts:
     eps = _resolution(instance, 2) if misspecified else 0.0
-    yield from _at_budget(
-        instance,
-        lab,
-        partial(bounds.select_validate_error, instance, eps=eps),
-        algorithms.SelectValidate,
-        2 * eps,
-    )
+    bound = partial(bounds.select_validate_error, instance, eps=eps)
+    budget, proof = min(bounds.smallest_budget(bound, _DELTA), MAX_RUNS), _hypotheses(instance, eps)
+    lab.audit(instance, lambda auditor: auditor.algorithm4(int(budget), proof))
+    yield from _at_budget(instance, lab, bound, algorithms.SelectValidate, 2 * eps)
 
 
 def od_linbai(instance: Instance, lab: Lab) -> Parts:
     require(instance.min_gap > 0, "a unique best target")
-    yield from _at_budget(
-        instance, lab, partial(bounds.od_linbai_error, instance), algorithms.ODLinBAI, 0.0
+    bound = partial(bounds.od_linbai_error, instance)
+    bound(1)  # which refuses an instance that the theorem does not cover
+    lab.audit(instance, lambda auditor: auditor.phased("ODLinBAI"))
+    yield from _at_budget(instance, lab, bound, algorithms.ODLinBAI, 0.0)
+
+
+def halving_rules(instance: Instance, lab: Lab) -> Parts:
+    require(instance.problem.target_arms is not None, "every target to be an arm")
+    require(instance.problem.rank > 0, "an arm with some feature")
+    for name in ("GSE", "LinearExploration", "SequentialHalving"):
+        lab.audit(instance, partial(Auditor.phased, name=name))
+    return iter(())
+
+
+def rage(instance: Instance, lab: Lab) -> Parts:
+    require(instance.min_gap > 0, "a unique best target")
+    proof = Hypotheses(_true_dim(instance), least=0)
+    lab.audit(instance, lambda auditor: auditor.rage(_DELTA, proof))
+    runs = lab.trials("runs", _TRIALS, instance, algorithms.RAGE(_DELTA))
+    yield Inequality(lab.chance(run.stopped and not run.correct for run in runs), _DELTA)
+
+
+def track_confidence(instance: Instance, lab: Lab) -> Parts:
+    """A tie is the limit of instances on which either answer is wrong, so it is the hardest."""
+    rivals = np.flatnonzero((instance.targets != instance.targets[instance.best]).any(axis=1))
+    require(len(rivals) > 0, "two targets with different features")
+    pair = instance.targets[[instance.best, rivals[instance.gaps[rivals].argmin()]]]
+    tie = Instance(
+        instance.arms, np.zeros(instance.dim), targets=pair, noise_sd=instance.noise_unit
     )
+
+    def stops(trial: Trial, number: int) -> bool:
+        batches = count(1)
+        return trial.run(number, lambda *_: next(batches) > _LOOKS_AT_A_TIE).stopped
+
+    delta = 0.1
+    method = algorithms.TrackConfidence(delta)
+    stopped = lab.trials("runs", 50, tie, method, solver=_QUICK, measure=stops)
+    yield Inequality(lab.chance(stopped), 2 * delta, "stops in a tie")
 
 
 def _at_budget(instance: Instance, lab: Lab, bound: Any, algorithm: Any, tolerated: float) -> Parts:
@@ -233,6 +300,13 @@ def _at_budget(instance: Instance, lab: Lab, bound: Any, algorithm: Any, tolerat
             max(bound(budget), 1e-300),
             f"budget = {budget:.3g}",
         )
+
+
+def _hypotheses(instance: Instance, eps: float) -> Hypotheses:
+    """Of Lemma 1 or, for ε > 0, of Lemma 8."""
+    d = (sufficient_dim(instance, eps) or instance.dim) if eps else _true_dim(instance)
+    least = bounds.least_selection_budget(instance, eps=eps)
+    return Hypotheses(d, least, eps > 0, _rounds(instance, eps) if eps else math.inf)
 
 
 def _resolution(instance: Instance, multiple: int) -> float:
@@ -267,134 +341,3 @@ def _in_true_model(instance: Instance) -> Instance:
 
 def _kl(p: float, q: float) -> float:
     return float(rel_entr(p, q) + rel_entr(1 - p, 1 - q))
-
-
-def _space(**options: Any) -> Any:
-    return Space(min_dim=2, max_dim=3, min_arms=3, max_arms=5, extreme=False, **options).instances()
-
-
-_LINEAR = "Linear means and a unique best target."
-_SMOOTH = Instance.from_means([[1.0, 0], [0, 1.0], [0.7, 0.7], [0.2, 0.1]], [1, 0.3, 0.912, 0.229])
-_EXACT = Instance([[1.0, 0, 0], [0, 1.0, 0], [0.8, 0, 1], [0, 0.5, 0.5]], [1, 0.4, 0])
-_linear = partial(SimulatedClaim, examples=_space(misspecified=False), known=(_EXACT,))
-_measured = partial(
-    SimulatedClaim, examples=_space(misspecified=False, targets="arms"), known=(_EXACT,)
-)
-_nearly_linear = partial(
-    SimulatedClaim, examples=_space(misspecified=True, targets="subset"), known=(_SMOOTH,)
-)
-
-SIMULATED = (
-    _linear(
-        "tail_bound",
-        "Tan's lecture",
-        "Least squares overestimates b·θ by √(2·log(1/δ)) standard errors with probability at "
-        "most δ.",
-        "Linear means, and arms fixed in advance.",
-        tail_bound,
-    ),
-    _linear(
-        "lemma1",
-        "Lemma 1",
-        "With probability 1 − δ, every survivor of GEMS-c is within 2^(1−n) of the best.",
-        f"{_LINEAR} B ≥ max(64ρ*, 4ι(Y), r_d) at d*.",
-        lemma1,
-    ),
-    _linear(
-        "lemma2",
-        "Lemma 2",
-        "GEMS-b misses by 2^(1−n) or more with probability at most n·|Z|²·exp(−T/(640nρ*)).",
-        f"{_LINEAR} 64ρ* ≤ B ≤ 128ρ* and T/n ≥ r_d + 1 at d*.",
-        lemma2,
-    ),
-    _linear(
-        "lemma3",
-        "Lemma 3",
-        "The expected divergence of a run between two instances is at least the binary "
-        "divergence between an event's two probabilities.",
-        _LINEAR,
-        lemma3,
-        share=0.02,
-    ),
-    _nearly_linear(
-        "lemma8",
-        "Lemma 8",
-        "With probability 1 − δ, GEMS-m ends within ε of the best after log2(2/ε) rounds.",
-        "d*(ε) exists, and B ≥ max(64ρ*(ε), 4ι(Y), r_d) there.",
-        partial(lemma1, misspecified=True),
-    ),
-    _nearly_linear(
-        "lemma9",
-        "Lemma 9",
-        "GEMS-b misses by more than ε with probability at most n·|Z|²·exp(−T/(2560nρ*(ε))).",
-        "d*(ε) exists, with Lemma 2's conditions there, and n ≥ log2(2/ε).",
-        partial(lemma2, misspecified=True),
-    ),
-    _linear(
-        "theorem1",
-        "Theorem 1",
-        "A method with error δ for every θ averages at least ρ*·log(1/(2.4δ)) samples. The check "
-        "runs TrackConfidence, told d*.",
-        f"{_LINEAR} δ ≤ 0.15.",
-        theorem1,
-        share=0.01,
-    ),
-    _linear(
-        "characteristic_time_bound",
-        "Theorem 1, for any question",
-        "A method with error δ for every θ averages at least T*·kl(δ, 1 − δ) samples. The check "
-        "runs TrackConfidence, told d*, for the top few, a threshold and a control.",
-        "Linear means and a unique answer.",
-        samples_for_any_question,
-        share=0.01,
-    ),
-    _linear(
-        "theorem2",
-        "Theorem 2",
-        "With ½ρ*·log(1/δ) samples fixed in advance, least squares errs with probability at "
-        "least δ. The check uses the ρ* design itself.",
-        f"{_LINEAR} δ ≤ 0.015.",
-        theorem2,
-    ),
-    _linear(
-        "theorem3",
-        "Theorem 3",
-        "With probability 1 − δ, Algorithm 2 recommends the best from loop ℓ* on, which ends "
-        "within bounds.adaptive_gems_samples. The check follows it one loop further.",
-        _LINEAR,
-        theorem3,
-    ),
-    _measured(
-        "theorem4",
-        "Theorem 4",
-        "Algorithm 4's error falls exponentially in the budget, as bounds.select_validate_error "
-        "states.",
-        f"{_LINEAR} Every target is an arm.",
-        theorem4,
-        share=0.01,
-    ),
-    _nearly_linear(
-        "theorem5",
-        "Theorem 5",
-        "With probability 1 − δ, Algorithm 7 recommends within 2ε from loop ℓ* on, which ends "
-        "within bounds.robust_gems_samples. The check follows it one loop further.",
-        "d*(ε) exists, and every target is an arm.",
-        partial(theorem3, misspecified=True),
-        share=0.02,
-    ),
-    _nearly_linear(
-        "theorem6",
-        "Theorem 6",
-        "The chance that Algorithm 4 misses by more than 2ε falls exponentially in the budget.",
-        "d*(ε) exists, and every target is an arm.",
-        partial(theorem4, misspecified=True),
-        share=0.01,
-    ),
-    _measured(
-        "od_linbai",
-        "Yang and Tan",
-        "OD-LinBAI errs with probability at most (4K/d + 3·log2 d)·exp(−m/(32·H2,lin)).",
-        f"{_LINEAR} The targets are the arms.",
-        od_linbai,
-    ),
-)

@@ -1,186 +1,28 @@
 """Check the papers' claims."""
 
+import copy
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
-from typing import Any
-
-import pandas as pd
 
 from designs import as_count, numerics
-from linbai.support import text
+from linbai.protocol import memo
 from linbai.support.progress import tracked
 from linbai.support.seeds import Rng, as_seed
 from linbai.tables.study import Study
+from linbai.verification.catalogue import SIMULATED
+from linbai.verification.results import Finding, Verification
 from linbai.verification.simulated import SimulatedClaim
-from linbai.verification.theorems import SIMULATED
 from theory.claims.catalogue import DETERMINISTIC, FALSE_AS_PRINTED
 from theory.claims.claim import Claim
 from theory.claims.evidence import Verdict
-from theory.claims.generators import Space
-from theory.claims.search import Tally, prune, search
+from theory.claims.generators import Space, forget_instances
+from theory.claims.search import prune, search
 from theory.instance import Instance, require_instance
 
 CLAIMS = MappingProxyType(
     {claim.id: claim for claim in (*DETERMINISTIC, *SIMULATED, *FALSE_AS_PRINTED)}
 )
-
-NOT_A_PROOF = "'holds' means that no counterexample turned up; it is not a proof."
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Finding(text.Readable):
-    """What a search showed about one statement.
-
-    Attributes
-    ----------
-    verdict : str
-        "holds", "violated", "inconclusive", "vacuous", "not applicable" or "error".
-    counts : dict
-        How many examples had each verdict.
-    tightest_ratio : float or None
-        The largest ratio of the smaller side to the larger; near 1, a constant has no room.
-    tightest : Instance, dict or None
-        The example with that ratio.
-    counterexample : Instance, dict or None
-        The smallest example found that violates the statement, or that raised the error.
-    detail : str
-        The two sides there, the error, or why nothing applied.
-    seed : int
-    """
-
-    verdict: Verdict
-    counts: dict[str, int]
-    tightest_ratio: float | None
-    tightest: Any
-    counterexample: Any
-    detail: str
-    seed: int
-
-    @classmethod
-    def of(cls, tally: Tally, seed: int) -> "Finding":
-        """From a finished search."""
-        counts = {
-            verdict.value: tally.counts[verdict] for verdict in Verdict if tally.counts[verdict]
-        }
-        detail = tally.details.get(tally.verdict, "No example could be generated.")
-        return cls(
-            tally.verdict,
-            counts,
-            tally.tightest_ratio,
-            tally.tightest,
-            tally.counterexample,
-            detail,
-            seed,
-        )
-
-    @property
-    def applicable(self) -> int:
-        """How many examples met the hypotheses."""
-        return sum(self.counts.values()) - self.counts.get(Verdict.NOT_APPLICABLE, 0)
-
-    def __str__(self) -> str:
-        if self.counterexample is not None:
-            return f"{self.verdict}: {self.detail}\n{self.counterexample!r}"
-        if self.verdict != Verdict.HOLDS:
-            return f"{self.verdict}: {self.detail}"
-        ratio = (
-            ""
-            if self.tightest_ratio is None
-            else f" The tightest ratio was {self.tightest_ratio:.4g}."
-        )
-        tried = sum(self.counts.values())
-        return f"holds on {self.counts['holds']} of {tried} examples.{ratio} {NOT_A_PROOF}"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Verification(text.Readable):
-    """What `verify` returns.
-
-    Attributes
-    ----------
-    findings : dict
-        From each claim's id to its `Finding`.
-    expected : dict
-        From each id to "holds", or "violated" for a statement that is false as printed.
-    seed : int
-    """
-
-    findings: dict[str, Finding]
-    expected: dict[str, Verdict]
-    sources: dict[str, str]
-    seed: int
-
-    @property
-    def verdicts(self) -> dict[str, Verdict]:
-        """From each claim's id to its verdict."""
-        return {name: finding.verdict for name, finding in self.findings.items()}
-
-    @property
-    def ok(self) -> bool:
-        """False only if a claim that should hold is violated."""
-        return not any(
-            verdict == Verdict.VIOLATED != self.expected[name]
-            for name, verdict in self.verdicts.items()
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain values for JSON. A counterexample is the Python that rebuilds it."""
-        findings = {
-            name: {
-                key: getattr(found, key)
-                for key in ("verdict", "applicable", "counts", "tightest_ratio", "detail")
-            }
-            | {
-                "counterexample": None
-                if found.counterexample is None
-                else repr(found.counterexample)
-            }
-            for name, found in self.findings.items()
-        }
-        return text.jsonable(
-            {
-                "verdicts": self.verdicts,
-                "ok": self.ok,
-                "expected": self.expected,
-                "findings": findings,
-                "seed": self.seed,
-            }
-        )
-
-    def table(self) -> pd.DataFrame:
-        """A row per claim."""
-        return pd.DataFrame(
-            {
-                "claim": name,
-                "verdict": found.verdict
-                + " (known)" * (found.verdict == self.expected[name] == Verdict.VIOLATED),
-                "met hypotheses": f"{found.applicable} of {sum(found.counts.values())}",
-                "tightest ratio": float("nan")
-                if found.tightest_ratio is None
-                else found.tightest_ratio,
-                "of those": ", ".join(
-                    f"{count} {kind}"
-                    for kind, count in found.counts.items()
-                    if kind not in (found.verdict, Verdict.NOT_APPLICABLE)
-                ),
-            }
-            for name, found in self.findings.items()
-        )
-
-    def __str__(self) -> str:
-        notes = (
-            f"{NOT_A_PROOF} The tightest ratio is the smaller side over the larger: near 1, the "
-            "constant has no room. For simulated claims it uses the observed frequency. "
-            f"'(known)' marks a statement that is false as printed. Seed {self.seed}."
-        )
-        failures = [
-            f"{name} ({self.sources[name]}) {found}"
-            for name, found in self.findings.items()
-            if found.verdict != Verdict.HOLDS
-        ]
-        return "\n\n".join([text.table(self.table()), text.paragraph(notes), *failures])
 
 
 @numerics()
@@ -194,6 +36,9 @@ def verify(
 ) -> Verification:
     """Check claims on generated instances, or on your own.
 
+    A claim about an algorithm is also checked step by step: runs are followed, and each round's
+    dimension, size, confidence width and survivors are worked out afresh and compared.
+
     Parameters
     ----------
     claims : id, Claim or a list of them, optional
@@ -202,18 +47,34 @@ def verify(
         Check on this alone. Claims about numbers, such as "prop2", still generate their own.
     examples : int
         For each claim. A simulated claim takes a few percent as many, with many trials on each.
+    rng : int or Generator, optional
+        The seed.
     progress : bool
         Show a bar on standard error.
+
+    Returns
+    -------
+    Verification
+        Its ``ok`` is false if a claim that should hold is violated, or if a check crashed.
+
+    See Also
+    --------
+    falsify : The same search, for a conjecture of your own.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022.
+
+    V. Tan, "Minimax Optimal Fixed-Budget Best Arm Identification in Linear Bandits", a lecture on
+    joint work with J. Yang.
 
     Examples
     --------
     >>> verify(["h2_le_h1", "eq21_as_printed"], examples=10, rng=0).verdicts
     {'h2_le_h1': 'holds', 'eq21_as_printed': 'violated'}
     """
-    wanted = CLAIMS if claims is None else [claims] if isinstance(claims, str | Claim) else claims
-    chosen = [_claim(claim) for claim in wanted]
-    if not chosen:
-        raise ValueError("claims is empty. Leave it out to check them all.")
+    chosen = named_claims(claims)
     if instance is not None:
         instance = (
             instance.require_instance()
@@ -222,30 +83,42 @@ def verify(
         )
     examples, seed = as_count("examples", examples, most=1_000_000), as_seed(rng)
 
-    findings = {}
+    # What was remembered from before a function was patched would hide the patch. Results are
+    # remembered by the instance's identity, so copies start afresh.
+    memo.clear()
+    forget_instances()
+    instance, findings, unrefuted = copy.copy(instance), {}, []
     for claim in tracked(chosen, "Checking claims", len(chosen), progress):
         own = instance is not None and claim.takes_instance
+        first = [instance] if own else [copy.copy(example) for example in claim.known]
         tally = search(
             partial(claim.check, seed=seed),
             None if own else claim.examples,
             claim.example_count(examples),
             seed,
-            first=[instance] if own else claim.known,
+            first=first,
             shrink=not isinstance(claim, SimulatedClaim),
         )
-        if (
-            not own
-            and not isinstance(claim, SimulatedClaim)
-            and tally.counterexample not in claim.known
-        ):
+        if not isinstance(claim, SimulatedClaim) and tally.counterexample not in first:
             prune(tally, claim.check, Space())
+        if not own and claim.expected == Verdict.VIOLATED and tally.counterexample is None:
+            unrefuted.append(claim.id)
         findings[claim.id] = Finding.of(tally, seed)
     return Verification(
         findings,
         {claim.id: claim.expected for claim in chosen},
         {claim.id: claim.source for claim in chosen},
         seed,
+        tuple(unrefuted),
     )
+
+
+def named_claims(claims: str | Claim | Iterable[str | Claim] | None) -> list[Claim]:
+    """The claims that `verify`'s first argument stands for."""
+    wanted = CLAIMS if claims is None else [claims] if isinstance(claims, str | Claim) else claims
+    if not (chosen := [_claim(claim) for claim in wanted]):
+        raise ValueError("claims is empty. Leave it out to check them all.")
+    return chosen
 
 
 def _claim(claim: str | Claim) -> Claim:

@@ -14,9 +14,10 @@ from designs.interval import Interval
 from designs.rounding.whole_runs import apportion
 from theory import bounds, instances
 from theory.characteristic_time import alternatives, characteristic_design
+from theory.claims import definitions
 from theory.claims.change_of_measure import change_of_measure
-from theory.claims.claim import require
-from theory.claims.evidence import Inequality, equal
+from theory.claims.claim import confirm, require
+from theory.claims.evidence import TOLERANCE, Inequality, equal
 from theory.complexities import (
     TieError,
     hardness,
@@ -78,6 +79,8 @@ def prop2_xy_step(case: Numbers) -> Parts:
 
 def iota_sandwich(instance: Instance) -> Parts:
     star, pairs = iota_star(instance), _xy(instance, instance.dim, 1)
+    ones = np.full(instance.problem.n_targets, instance.noise_unit)
+    definitions.confirm_against_best("ι*", star, instance, instance.dim, ones)
     yield Inequality(star, pairs, "ι* ≤ ι(Y)")
     yield Inequality(pairs, 4 * star, "ι(Y) ≤ 4ι*")
 
@@ -85,6 +88,7 @@ def iota_sandwich(instance: Instance) -> Parts:
 def prop3(instance: Instance) -> Parts:
     require(len(instance.dims) > 1, "two nested models")
     for d, larger in pairwise(instance.dims):
+        definitions.confirm_chebyshev(misspecification(instance, d), instance, d)
         yield Inequality(
             misspecification(instance, larger),
             misspecification(instance, d),
@@ -96,9 +100,10 @@ def prop4(instance: Instance) -> Parts:
     for d in _inexact_dims(instance):
         fit = misspecification(instance, d)
         eps = fit.value  # the least allowed, and the hardest case
-        yield Inequality(
-            _rho(instance, d, eps), 9 * rho_tilde(instance, d, eps=eps), f"d = {d}, ε = {eps:.6g}"
-        )
+        tilde = rho_tilde(instance, d, eps=eps)
+        gaps = (instance.targets[instance.best] - instance.targets)[:, :d] @ fit.theta
+        definitions.confirm_against_best("ρ̃*", tilde, instance, d, np.maximum(gaps, eps))
+        yield Inequality(_rho(instance, d, eps), 9 * tilde, f"d = {d}, ε = {eps:.6g}")
         if fit.value < instance.min_gap / 2 * (1 - 1e-6):
             fitted = instance.targets[:, :d] @ fit.theta
             lead = fitted[instance.best] - np.delete(fitted, instance.best).max()
@@ -119,12 +124,18 @@ def prop5_any_targets(instance: Instance) -> Parts:
 def prop6(instance: Instance) -> Parts:
     for d in _inexact_dims(instance):
         level = Interval.of(misspecification(instance, d)) / instance.noise_unit
-        for k in _last_rounds(
-            instance, math.ceil(math.log2(2 * instance.noise_unit / _gamma(instance, d)))
-        ):
-            iota = _xy(instance, d, k)
-            inflation = Interval(2 + math.sqrt(2 * iota.lower_bound), 2 + math.sqrt(2 * iota.value))
-            yield Inequality(inflation * level, 2.0**-k / 2, f"d = {d}, k = {k}")
+        last = math.ceil(math.log2(2 * instance.noise_unit / _gamma(instance, d)))
+        for k in _last_rounds(instance, last):
+            yield Inequality(_inflation(instance, d, k) * level, 2.0**-k / 2, f"d = {d}, k = {k}")
+        confirm(
+            (_inflation(instance, d, last + 1) * level).high >= 2.0**-last / 4 * (1 - TOLERANCE),
+            f"γ({d}) stops at k = {last}, but its condition holds for the next k too.",
+        )
+
+
+def _inflation(instance: Instance, d: int, k: int) -> Interval:
+    iota = _xy(instance, d, k)
+    return Interval(2 + math.sqrt(2 * iota.lower_bound), 2 + math.sqrt(2 * iota.value))
 
 
 def lemma4(instance: Instance) -> Parts:
@@ -178,8 +189,11 @@ def eq3(instance: Instance) -> Parts:
             ("apportionment", apportion(design.sparse_weights(), n)),
             ("Design.round", design.round(n)),
         ]:
+            definitions.confirm_runs(name, counts, n)
             achieved = evaluate_design(instance.arms, pairs, counts)
             yield Inequality(achieved, (1 + zeta) * design.value / n, f"{name}, ζ = {zeta}")
+    for n in (design.rank + 1, 1_000_003):  # rounding takes other paths at these sizes
+        definitions.confirm_runs("Design.round", design.round(n), n)
 
 
 def kiefer_wolfowitz(instance: Instance) -> Parts:
@@ -258,6 +272,7 @@ def f_k(case: Numbers, *, printed: bool = False) -> Parts:
 def h2_le_h1(instance: Instance) -> Parts:
     require(instance.min_gap > 0, "a unique best target")
     sums = hardness(instance)
+    definitions.confirm_hardness(sums, instance)
     yield Inequality(sums.h2_lin, sums.h1_lin, "H2,lin ≤ H1,lin")
     yield Inequality(sums.h2, sums.h1, "H2 ≤ H1")
 
@@ -284,7 +299,9 @@ def exponent_order(instance: Instance) -> Parts:
 
 @lru_cache(maxsize=2000)
 def _rho(instance: Instance, d: int, eps: float = 0.0) -> Interval:
-    return rho_star(instance, d, eps=eps).interval
+    design = rho_star(instance, d, eps=eps)
+    definitions.confirm_against_best("ρ*", design, instance, d, np.maximum(instance.gaps, eps))
+    return design.interval
 
 
 _gamma = lru_cache(maxsize=2000)(gamma)
@@ -297,7 +314,9 @@ def _xy(instance: Instance, d: int, k: int) -> Design:
 
 @lru_cache(maxsize=500)
 def _xy_of(instance: Instance, d: int, subset: tuple[int, ...]) -> Design:
-    return iota_xy(instance, d, subset=subset)
+    design = iota_xy(instance, d, subset=subset)
+    definitions.confirm_pairs(design, instance.arms[:, :d], instance.targets[list(subset), :d])
+    return design
 
 
 def _last_rounds(instance: Instance, last: int) -> list[int]:

@@ -14,6 +14,13 @@ from theory.complexities import TieError
 from theory.instance import Instance
 
 
+DEPARTURE = "The code departs from the mathematics:"
+
+
+class DepartureError(Exception):
+    """The code under a claim does not compute what the claim is about."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Claim:
     """One statement from the papers.
@@ -47,6 +54,8 @@ class Claim:
             return self._evidence(example, seed)
         except (NotApplicableError, TieError) as reason:
             return Evidence(Verdict.NOT_APPLICABLE, None, str(reason))
+        except DepartureError as fault:
+            return Evidence(Verdict.VIOLATED, None, f"{DEPARTURE} {fault}")
         except CertificationError as reason:
             return Evidence(Verdict.INCONCLUSIVE, None, str(reason))
         except Exception as error:
@@ -74,6 +83,12 @@ class Claim:
 
     def __repr__(self) -> str:
         return f"<Claim {self.id} ({self.source}): {self.statement}>"
+
+
+def confirm(condition: bool, fault: str) -> None:
+    """Make the claim violated unless the code does what it should. This has no ratio."""
+    if not condition:
+        raise DepartureError(fault)
 
 
 def require(condition: bool, hypothesis: str) -> None:

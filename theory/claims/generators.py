@@ -19,6 +19,7 @@ from designs.checks import Floats, Ints, as_count
 from theory.instance import Instance
 
 TARGETS = ("arms", "subset", "any")
+_CLEAR_LEAD = 0.05  # of the largest gap; a smaller lead is a near tie
 
 # Claims that share a seed meet the same instances. One object for each lets them share solves.
 _interned: LRUCache = LRUCache(2000)
@@ -79,10 +80,19 @@ class Space:
                     candidate = _restricted(
                         instance, columns, arms, targets if problem.has_separate_targets else arms
                     )
-                    if self._contains(candidate):
+                    if self._allows(candidate):
                         yield candidate
 
-    def _contains(self, instance: Instance) -> bool:
+    def contains(self, instance: Instance) -> bool:
+        """Whether an instance whose targets are its arms, at unit noise, meets every restriction."""
+        return (
+            self._allows(instance)
+            and instance.dim <= self.max_dim
+            and len(instance.arms) <= self.max_arms
+            and (self.extreme or instance.min_gap > _CLEAR_LEAD * instance.gaps.max())
+        )
+
+    def _allows(self, instance: Instance) -> bool:
         return (
             instance.dim >= self.min_dim
             and len(instance.arms) >= self.min_arms
@@ -91,6 +101,11 @@ class Space:
             and self.misspecified in (None, instance.intrinsic_dim is None)
             and (not self.small_gaps or instance.gaps.max() <= 2 * instance.noise_unit)
         )
+
+
+def forget_instances() -> None:
+    """From now on, generate new objects, for which nothing has been remembered."""
+    _interned.clear()
 
 
 def _restricted(instance: Instance, columns: Ints, arms: Ints, targets: Ints) -> Instance:
@@ -150,7 +165,7 @@ def _instances(draw: st.DrawFn, space: Space) -> Instance:
         )
     arm_means, target_means = means[which[:n_arms]], means[which[n_arms:]]
     gaps = target_means.max() - target_means
-    assume(np.sort(gaps)[1] > (1e-7 if space.extreme else 0.05 * gaps.max()))
+    assume(np.sort(gaps)[1] > (1e-7 if space.extreme else _CLEAR_LEAD * gaps.max()))
 
     noise_sd = 1.0
     if space.small_gaps or not sometimes():

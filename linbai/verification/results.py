@@ -1,0 +1,273 @@
+"""What `verify` and `falsify` return, and how it reads."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from linbai.support import text
+from theory.claims.claim import DEPARTURE
+from theory.claims.evidence import Verdict
+from theory.claims.search import Tally
+
+NOT_A_PROOF = "'holds' means that no counterexample turned up; it is not a proof."
+
+# These keep the default report to one screen.
+_MOST_ROWS, _MOST_FAILURES, _LONGEST_DETAIL, _LONGEST_EXAMPLE = 8, 3, 260, 300
+
+_UNDECIDED = {
+    Verdict.INCONCLUSIVE: "Too close to tell",
+    Verdict.NOT_APPLICABLE: "Not checked, since a hypothesis fails",
+    Verdict.VACUOUS: "Not checked, since they say nothing here",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Finding(text.Readable):
+    """What a search showed about one statement.
+
+    Attributes
+    ----------
+    verdict : str
+        "holds", "violated", "inconclusive", "vacuous", "not applicable" or "error".
+    counts : dict
+        How many examples had each verdict.
+    tightest_ratio : float or None
+        The largest ratio of the smaller side to the larger; near 1, a constant has no room.
+    tightest : Instance, dict or None
+        The example with that ratio.
+    counterexample : Instance, dict or None
+        The smallest example found that violates the statement, or that raised the error.
+    detail : str
+        The two sides there, the error, or why nothing applied.
+    seed : int
+        The seed, which repeats the result.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> found = lb.falsify(lambda case: (case.dim, 2), rng=0)
+    >>> found.verdict, found.counterexample.dim
+    ('violated', 3)
+    """
+
+    verdict: Verdict
+    counts: dict[str, int]
+    tightest_ratio: float | None
+    tightest: Any
+    counterexample: Any
+    detail: str
+    seed: int
+
+    @classmethod
+    def of(cls, tally: Tally, seed: int) -> "Finding":
+        """From a finished search."""
+        counts = {
+            verdict.value: tally.counts[verdict] for verdict in Verdict if tally.counts[verdict]
+        }
+        detail = tally.details.get(tally.verdict, "No example could be generated.")
+        return cls(
+            tally.verdict,
+            counts,
+            tally.tightest_ratio,
+            tally.tightest,
+            tally.counterexample,
+            detail,
+            seed,
+        )
+
+    @property
+    def applicable(self) -> int:
+        """How many examples met the hypotheses."""
+        return sum(self.counts.values()) - self.counts.get(Verdict.NOT_APPLICABLE, 0)
+
+    def __str__(self) -> str:
+        if self.counterexample is not None:
+            return f"{self.verdict}: {self.detail}\n{self.counterexample!r}"
+        if self.verdict != Verdict.HOLDS:
+            return f"{self.verdict}: {self.detail}"
+        ratio = (
+            ""
+            if self.tightest_ratio is None
+            else f" The tightest ratio was {self.tightest_ratio:.4g}."
+        )
+        tried = sum(self.counts.values())
+        return f"holds on {self.counts['holds']} of {tried} examples.{ratio} {NOT_A_PROOF}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verification(text.Readable):
+    """What `verify` returns.
+
+    Attributes
+    ----------
+    findings : dict
+        From each claim's id to its `Finding`.
+    expected : dict
+        From each id to "holds", or "violated" for a statement that is false as printed.
+    sources : dict
+        From each id to where the claim comes from.
+    seed : int
+        The seed, which repeats the result.
+    unrefuted : tuple of str
+        Statements that are false as printed, but that the search failed to refute.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> result = lb.verify(lb.CLAIMS["h2_le_h1"].strengthened(1.01), examples=20, rng=0)
+    >>> result.ok, result.failures
+    (False, ['h2_le_h1'])
+    """
+
+    findings: dict[str, Finding]
+    expected: dict[str, Verdict]
+    sources: dict[str, str]
+    seed: int
+    unrefuted: tuple[str, ...] = ()
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        """From each claim's id to its verdict."""
+        return {name: finding.verdict for name, finding in self.findings.items()}
+
+    @property
+    def failures(self) -> list[str]:
+        """The claims whose check crashed, found faulty code, or went the wrong way."""
+        return [
+            name
+            for name, found in self.findings.items()
+            if found.verdict == Verdict.ERROR
+            or found.verdict == Verdict.VIOLATED != self.expected[name]
+            or found.detail.startswith(DEPARTURE)
+            or name in self.unrefuted
+        ]
+
+    @property
+    def ok(self) -> bool:
+        """Whether there are no `failures`."""
+        return not self.failures
+
+    @property
+    def warnings(self) -> list[str]:
+        """The claims that were left undecided."""
+        return [
+            f"{why}: {', '.join(names)}."
+            for verdict, why in _UNDECIDED.items()
+            if (names := self._with(verdict))
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON. A counterexample is the Python that rebuilds it."""
+        findings = {
+            name: {
+                key: getattr(found, key)
+                for key in ("verdict", "applicable", "counts", "tightest_ratio", "detail")
+            }
+            | {
+                "counterexample": None
+                if found.counterexample is None
+                else repr(found.counterexample)
+            }
+            for name, found in self.findings.items()
+        }
+        return text.jsonable(
+            {
+                "verdicts": self.verdicts,
+                "ok": self.ok,
+                "failures": self.failures,
+                "warnings": self.warnings,
+                "expected": self.expected,
+                "findings": findings,
+                "seed": self.seed,
+            }
+        )
+
+    def table(self) -> pd.DataFrame:
+        """A row per claim: its verdict, how many examples counted, and its tightest ratio."""
+        return pd.DataFrame(
+            {
+                "claim": name,
+                "verdict": found.verdict
+                + " (known)" * (found.verdict == self.expected[name] == Verdict.VIOLATED),
+                "met hypotheses": f"{found.applicable} of {sum(found.counts.values())}",
+                "tightest ratio": float("nan")
+                if found.tightest_ratio is None
+                else found.tightest_ratio,
+                "of those": ", ".join(
+                    f"{count} {kind}"
+                    for kind, count in found.counts.items()
+                    if kind not in (found.verdict, Verdict.NOT_APPLICABLE)
+                ),
+            }
+            for name, found in self.findings.items()
+        )
+
+    def details(self) -> str:
+        """The long report: the table, and each claim that did not simply hold, with its example."""
+        notes = (
+            f"{NOT_A_PROOF} The tightest ratio is the smaller side over the larger: near 1, the "
+            "constant has no room. For simulated claims it uses the observed frequency. "
+            f"'(known)' marks a statement that is false as printed. Seed {self.seed}."
+        )
+        others = [
+            f"{name} ({self.sources[name]}) {found}"
+            for name, found in self.findings.items()
+            if found.verdict != Verdict.HOLDS
+        ]
+        return "\n\n".join(
+            [self._answer(), text.table(self.table()), text.paragraph(notes), *others]
+        )
+
+    def __str__(self) -> str:
+        failures, is_short = self.failures, len(self.findings) <= _MOST_ROWS
+        shown = failures[: 1 if is_short else _MOST_FAILURES]
+        warned = [text.paragraph(warning, "Warning: ") for warning in self.warnings]
+        step = f"--claim {failures[0]} --details" if failures else "--details"
+        parts = [
+            self._answer(),
+            *(
+                self._in_brief(name)
+                for name in shown or [*self.findings][: len(self.findings) == 1]
+            ),
+            "\n".join(warned),
+            text.table(self.table()) if is_short else "",
+            text.paragraph(
+                f"Next: {step} (in Python, .details()) gives the full report, and --list what the "
+                f"claims say. Seed {self.seed}."
+            ),
+        ]
+        return "\n\n".join(filter(None, parts))
+
+    def _answer(self) -> str:
+        failures = self.failures
+        held = self._with(Verdict.HOLDS, Verdict.HOLDS)
+        refuted = [n for n in self._with(Verdict.VIOLATED, Verdict.VIOLATED) if n not in failures]
+        should_hold = sum(verdict == Verdict.HOLDS for verdict in self.expected.values())
+        sentences = [
+            f"FAILED: {', '.join(failures)}." if failures else "Nothing failed.",
+            f"Claims that hold: {len(held)} of {should_hold}." if should_hold else "",
+            NOT_A_PROOF if held else "",
+            f"Refuted, as expected of statements that are false as printed: {len(refuted)}."
+            if refuted
+            else "",
+        ]
+        return text.paragraph(" ".join(filter(None, sentences)))
+
+    def _in_brief(self, name: str) -> str:
+        found = self.findings[name]
+        detail = found.detail[:_LONGEST_DETAIL] + " ..." * (len(found.detail) > _LONGEST_DETAIL)
+        if name in self.unrefuted:
+            detail = (
+                f"it is false as printed, but its counterexample no longer shows that. {detail}"
+            )
+        brief = text.paragraph(f"{name} ({self.sources[name]}) {found.verdict}: {detail}")
+        example = "" if found.counterexample is None else repr(found.counterexample)
+        return f"{brief}\n{example}" if 0 < len(example) <= _LONGEST_EXAMPLE else brief
+
+    def _with(self, verdict: Verdict, expected: Verdict | None = None) -> list[str]:
+        return [
+            name
+            for name, found in self.findings.items()
+            if found.verdict == verdict and expected in (None, self.expected[name])
+        ]

@@ -1,0 +1,356 @@
+"""Deliberate faults, each with the claims that must catch it.
+
+To add one, add a line to `MUTANTS`. Every claim needs at least one. A fault is brought in by
+`wraps` (a patched function or method), `edits` (changed source), `substitutes` (a subclass, through
+`with_algorithm`) or `scales` (a wrong constant in the statement). Patch names that callers use, and
+not the insides of a solver.
+"""
+
+import inspect
+import sys
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from pkgutil import resolve_name
+
+import numpy as np
+
+import linbai as lb
+from linbai import algorithms as alg
+
+GEMS = "linbai.algorithms.gems"
+ADAPTIVE = "linbai.algorithms.adaptive_gems"
+SELECT = "linbai.algorithms.select_validate"
+HALVING = "linbai.algorithms.halving"
+SURVIVORS = "linbai.algorithms.elimination:Survivors"
+
+
+@dataclass(frozen=True)
+class Mutant:
+    """``bring_in(monkeypatch, claim)`` makes the fault, and returns the claim to verify."""
+
+    claims: str
+    bring_in: Callable
+
+
+def _put(monkeypatch, target, make):
+    """Replace a method, or a function in every module that has imported it."""
+    module, _, path = target.partition(":")
+    owner, _, name = path.rpartition(".")
+    original = resolve_name(target)
+    modules = [
+        each
+        for key, each in list(sys.modules.items())
+        if key.partition(".")[0] in ("designs", "theory", "linbai")
+        and vars(each).get(name) is original
+    ]
+    mutated = make(original)
+    for holder in [resolve_name(f"{module}:{owner}")] if owner else modules:
+        monkeypatch.setattr(holder, name, mutated)
+
+
+def wraps(target, fault):
+    """Call ``fault(original, ...)`` in its place."""
+
+    def bring_in(monkeypatch, claim):
+        _put(monkeypatch, target, lambda original: lambda *a, **k: fault(original, *a, **k))
+        return claim
+
+    return bring_in
+
+
+def returns(target, change):
+    """Pass its result through ``change``."""
+    return wraps(target, lambda original, *a, **k: change(original(*a, **k)))
+
+
+def edits(target, old, new):
+    """Recompile a function with one piece of its source changed."""
+
+    def make(original):
+        source = inspect.getsource(original)
+        assert source.count(old) == 1, f"{target} no longer has {old!r}: update the mutant"
+        scope = {}
+        exec(textwrap.dedent(source.replace(old, new)), inspect.unwrap(original).__globals__, scope)
+        return scope[original.__name__]
+
+    def bring_in(monkeypatch, claim):
+        _put(monkeypatch, target, make)
+        return claim
+
+    return bring_in
+
+
+def substitutes(make, **options):
+    return lambda _, claim: claim.with_algorithm(make, **options)
+
+
+def subclass(**methods):
+    """The paper's algorithm with these methods overridden."""
+
+    def make(algorithm, _):
+        settings = {field.name: getattr(algorithm, field.name) for field in fields(algorithm)}
+        return type("Mutant", (type(algorithm),), methods)(**settings)
+
+    return substitutes(make)
+
+
+def scales(factor):
+    return lambda _, claim: claim.strengthened(factor)
+
+
+def times(factor):
+    """A design whose whole bracket is off by this factor."""
+    return lambda design: replace(
+        design, value=design.value * factor, lower_bound=design.lower_bound * factor
+    )
+
+
+def width(factor):
+    return wraps("linbai.inference.intervals:beaten", lambda f, fit, y, w: f(fit, y, w * factor))
+
+
+def margin(factor):
+    return edits(f"{SURVIVORS}.eliminate", ">= margin", f">= margin * {factor}")
+
+
+def on_scaled_rewards(run, factor):
+    """``run``, shown every reward multiplied by this."""
+
+    def scaled(self, problem, context):
+        steps, seen = run(self, problem, context), None
+        while True:
+            try:
+                batch = steps.send(seen)
+            except StopIteration as end:
+                return end.value
+            seen = yield batch
+            seen = replace(seen, sums=seen.sums * factor, sums_of_squares=None)
+
+    return scaled
+
+
+def rewards_times(factor, name):
+    def bring_in(monkeypatch, claim):
+        kind = getattr(alg, name)
+        monkeypatch.setattr(kind, "run", on_scaled_rewards(kind.run, factor))
+        return claim
+
+    return bring_in
+
+
+@dataclass(frozen=True)
+class Peeks:
+    """Pulls once, and answers from the truth."""
+
+    question: object
+    means: object
+
+    def conduct(self):
+        return lb.Conduct(question=self.question)
+
+    def run(self, problem, context):
+        yield lb.Batch([0], 1)
+        context.recommend(self.question.answer(self.means))
+
+
+def peeks(algorithm, instance):
+    return Peeks(algorithm.conduct().question, instance.target_means)
+
+
+def mostly_errs(self, problem, context):
+    """Every round is right, but five answers in six are drawn from the eliminated targets."""
+    survivors = yield from self.eliminate(problem, context)
+    out = np.setdiff1d(np.arange(problem.n_targets), survivors.indices)
+    errs = len(out) and context.rng.random() < 5 / 6
+    context.recommend(int(context.rng.choice(out)) if errs else survivors.leader(context))
+
+
+def silently(run):
+    """``run`` with nothing noted, so that only its batches and its answer can give it away."""
+
+    def quiet(self, problem, context):
+        context.note = lambda **_: None
+        return run(self, problem, context)
+
+    return quiet
+
+
+def all_of(*faults):
+    def bring_in(monkeypatch, claim):
+        for fault in faults:
+            claim = fault(monkeypatch, claim)
+        return claim
+
+    return bring_in
+
+
+_SELECTING = "lemma1 lemma2 lemma8 lemma9 theorem3 theorem4 theorem5 theorem6"
+_SILENT = subclass(run=silently(alg.GEMSc.run))
+_FULL_MODEL = wraps(f"{SURVIVORS}.select_dimension", lambda _, own, *__: own.problem.dim)
+_OVERSPENDS = returns("designs:Design.round", lambda counts: counts + (counts > 0))
+_HARDNESS = "theory.complexities:hardness"
+_RHO, _IOTA, _XY = (f"theory.complexities:{name}" for name in ("rho_star", "iota_star", "iota_xy"))
+_GAMMA = "theory.misspecification:gamma"
+
+MUTANTS = {
+    # The parts that the elimination methods share
+    "width doubled": Mutant("lemma1 theorem3 rage", width(2)),
+    "width halved": Mutant("lemma1 theorem3 rage", width(0.5)),
+    "width 2% too large": Mutant("lemma1 rage", width(1.02)),
+    "width 2% too small": Mutant("lemma1 rage", width(0.98)),
+    "width halved, with no notes": Mutant("lemma1", all_of(width(0.5), _SILENT)),
+    "margin doubled": Mutant("lemma2 lemma8 lemma9 theorem4 theorem5 theorem6", margin(2)),
+    "margin 2% too small": Mutant("lemma2 lemma8 lemma9", margin(0.98)),
+    "no model selection": Mutant(_SELECTING, _FULL_MODEL),
+    "no model selection, with no notes": Mutant("lemma1", all_of(_FULL_MODEL, _SILENT)),
+    "OPT falls back to d = 1": Mutant(
+        "lemma1 theorem3", returns("linbai.algorithms.elimination:opt", lambda d: d or 1)
+    ),
+    "OPT is one short": Mutant(
+        "lemma1 lemma2", returns("linbai.algorithms.elimination:opt", lambda d: d and max(d - 1, 1))
+    ),
+    "rounding overspends": Mutant("eq3 lemma2 halving_rules", _OVERSPENDS),
+    "rounding underspends": Mutant(
+        "eq3 lemma1 rage", wraps("designs:Design.round", lambda f, own, n: f(own, n - n // 20))
+    ),
+    "equal replication for the XY design": Mutant(
+        "lemma1 lemma2 rage theorem2 halving_rules",
+        returns(
+            "linbai.protocol:Context.xy_design",
+            lambda design: replace(design, weights=0 * design.weights + 1 / len(design.weights)),
+        ),
+    ),
+    "r_d is d": Mutant(
+        "lemma1 lemma2", wraps("theory.complexities:rounding_samples", lambda _, d, z: d / z)
+    ),
+    "the worst survivor is recommended": Mutant(
+        "lemma2 rage", edits(f"{SURVIVORS}.leader", "(self.estimates)", "(-self.estimates)")
+    ),
+    "the fit ignores the noise sd": Mutant(
+        "lemma1", edits("linbai.inference.fit:solve", "totals / noise_sd", "totals")
+    ),
+    # GEMS and RAGE
+    "GEMS mostly errs": Mutant("lemma1 lemma2 lemma8 lemma9", subclass(run=mostly_errs)),
+    "δ_k is δ": Mutant("lemma1 lemma8", edits(f"{GEMS}:GEMSc.eliminate", " * k**2", "")),
+    "GEMS-m's rounds are GEMS-c's": Mutant(
+        "lemma8 theorem5", edits(f"{GEMS}:GEMSc._batch", "8 if", "2 if")
+    ),
+    "GEMS-b skips its last round": Mutant(
+        "lemma2", edits(f"{GEMS}:GEMSb.eliminate", "self.rounds + 1", "self.rounds")
+    ),
+    "RAGE's union is over the survivors": Mutant(
+        "rage", edits("linbai.algorithms.rage:RAGE.run", "problem.n_targets", "len(survivors)")
+    ),
+    # Algorithms 2, 7 and 4
+    "Algorithm 2 keeps δ in every loop": Mutant(
+        "theorem3", edits(f"{ADAPTIVE}:AdaptiveGEMS.run", " / (2 * loop**3)", "")
+    ),
+    "Algorithm 2 goes on after a singleton": Mutant(
+        "theorem3", edits(f"{ADAPTIVE}:AdaptiveGEMS.run", "break", "pass")
+    ),
+    "Algorithm 2 takes any subroutine's leader": Mutant(
+        "theorem3", edits(f"{ADAPTIVE}:AdaptiveGEMS.run", "if survivors.are_one()", "if True")
+    ),
+    "Algorithm 7 validates half as much": Mutant(
+        "theorem5", edits(f"{ADAPTIVE}:RobustGEMS.run", "8 * math", "4 * math")
+    ),
+    "validation is ignored": Mutant(
+        "theorem4 theorem5 theorem6", edits(f"{SELECT}:validate", "context.argmax(means)", "0")
+    ),
+    "Algorithm 4 validates its last pick alone": Mutant(
+        "theorem4", edits(f"{SELECT}:SelectValidate.run", "unique(picks)", "unique(picks[-1:])")
+    ),
+    "W is one short": Mutant(
+        "theorem4", returns("theory.schedules:floor_w", lambda p: p and p - 1)
+    ),
+    # Halving
+    "OD-LinBAI keeps one too many": Mutant(
+        "od_linbai",
+        returns(
+            "theory.schedules:od_linbai_phases",
+            lambda plan: ([n + (n > 1) for n in plan[0]], plan[1]),
+        ),
+    ),
+    "OD-LinBAI pulls equally": Mutant(
+        "od_linbai", returns(f"{HALVING}:_sparse_weights", lambda w: 0 * w + 1 / len(w))
+    ),
+    "halving pools its phases": Mutant(
+        "od_linbai halving_rules",
+        edits(
+            f"{HALVING}:_FittedHalving._phases",
+            "observation, recurring",
+            "pool.observation(), recurring",
+        ),
+    ),
+    "GSE minimises": Mutant("halving_rules", rewards_times(-1, "GSE")),
+    "LinearExploration keeps the first design": Mutant(
+        "halving_rules", edits(f"{HALVING}:LinearExploration.run", "targets[survivors]", "targets")
+    ),
+    "Sequential Halving keeps the worse half": Mutant(
+        "halving_rules", edits(f"{HALVING}:SequentialHalving.run", "top(means", "top(-means")
+    ),
+    # Static designs, tracking and the lower bounds
+    "Static minimises": Mutant("theorem2", rewards_times(-1, "Static")),
+    "TrackConfidence takes the noise to be a third": Mutant(
+        "track_confidence", rewards_times(3, "TrackConfidence")
+    ),
+    "the method sees the truth": Mutant(
+        "lemma3 theorem1 characteristic_time_bound theorem2", substitutes(peeks, steps=False)
+    ),
+    "standard errors are halved": Mutant(
+        "tail_bound",
+        returns(
+            "linbai.inference.fit:Fit.estimate",
+            lambda found: found._replace(standard_error=found.standard_error / 2),
+        ),
+    ),
+    "simulated noise is too small": Mutant(
+        "tail_bound",
+        wraps(
+            "theory.outcomes:Gaussian.sample",
+            lambda f, own, means, counts, rng: (f(own, means, counts, rng) + means * counts) / 2,
+        ),
+    ),
+    # The upper bounds
+    "B is a sixty-fourth of what suffices": Mutant(
+        "lemma1", returns("theory.bounds:least_selection_budget", lambda least: least / 64)
+    ),
+    "Lemma 2's exponent is 8 times too large": Mutant(
+        "lemma2 lemma9", edits("theory.bounds:gems_b_error", "(640 *", "(80 *")
+    ),
+    # Complexities
+    "ρ* is 1% too large": Mutant("prop1 eq16 characteristic_time", returns(_RHO, times(1.01))),
+    "ρ* is a quarter": Mutant("lemma4 lemma5 lemma6 prop2_steps", returns(_RHO, times(0.25))),
+    "ρ* forgets the gaps": Mutant(
+        "prop2", wraps(_RHO, lambda _, instance, d=None, **__: lb.iota_star(instance, d))
+    ),
+    "ι* is doubled": Mutant("iota_sandwich", returns(_IOTA, times(2))),
+    "the XY value is halved": Mutant("iota_sandwich kiefer_wolfowitz", returns(_XY, times(0.5))),
+    "every design's value is 1% too small": Mutant(
+        "kiefer_wolfowitz", returns("designs:minimax_design", times(0.99))
+    ),
+    "ρ̃* is doubled": Mutant("prop4", returns("theory.misspecification:rho_tilde", times(2))),
+    "γ̃ is doubled": Mutant("prop3", returns("theory.misspecification:misspecification", times(2))),
+    "γ is halved": Mutant("prop6", returns(_GAMMA, lambda gamma: gamma / 2)),
+    "γ is doubled": Mutant("prop6", returns(_GAMMA, lambda gamma: gamma * 2)),
+    "γ is always 2": Mutant("prop5", returns(_GAMMA, lambda _: 2.0)),
+    "H1,lin runs over every target": Mutant(
+        "h2_le_h1", returns(_HARDNESS, lambda sums: replace(sums, h1_lin=sums.h1))
+    ),
+    "H2,lin is halved": Mutant(
+        "h1_le_log_h2", returns(_HARDNESS, lambda sums: replace(sums, h2_lin=sums.h2_lin / 2))
+    ),
+    "OD-LinBAI's exponent has log K": Mutant(
+        "exponent_order",
+        edits("theory.bounds:error_exponents", "lin * math.log2(d)", "lin * math.log2(n_targets)"),
+    ),
+    # Claims about numbers run none of the library, so the fault is in the statement.
+    "a constant is too good": Mutant("eq21 f_k lemma7", scales(2)),
+    # A misprint's check is broken if it stops refuting the misprint.
+    "a misprint is let off": Mutant(
+        "eq21_as_printed h1_lin_as_printed f_k_as_printed prop2_uniform_step_as_printed "
+        "prop2_xy_step_as_printed prop5_as_printed lemma4_large_gaps eq16_as_printed",
+        scales(1e-30),
+    ),
+}
