@@ -1,14 +1,15 @@
 """The variances of some directions, as a function of the runs on each arm."""
 
-import math
-
 import numpy as np
+from scipy.linalg import lapack
 
 from designs.checks import Floats, Ints
 from designs.directions import Listed, Pairs
 from designs.linalg import quick_inverse_root
 from designs.program import precondition
 from designs.rounding.whole_runs import match_information, round_design
+
+_SOUND_CHOLESKY = 1e-4  # a reciprocal condition number at which variances keep eight digits
 
 
 class Variances:
@@ -33,20 +34,20 @@ class Variances:
         """The largest variance of a direction; inf if one cannot be estimated."""
         return self._program.value(np.r_[counts, self._made])
 
-    def errors(self, counts: Floats) -> tuple[Floats, float] | None:
-        """Points p and the largest standard error s, or None if a direction cannot be estimated.
+    def points(self, counts: Floats) -> Floats | None:
+        """Points p, or None if a direction cannot be estimated.
 
-        Least squares errs by s·pᵢ·η in row i, with η standard normal; for pairs, up to a shift
-        that all the rows share.
+        Least squares errs by pᵢ·η in row i, with η standard normal; for pairs, up to a shift that
+        all the rows share.
         """
-        program = self._program
+        program, runs = self._program, np.r_[counts, self._made]
         if program.length == 0:
-            return program.directions.rows, 0.0
-        root = program.root(np.r_[counts, self._made])
-        if root is None:
-            return None
-        widest = math.sqrt(program.directions.worst(root, 1)[1][0])
-        return program.directions.rows @ root / widest, widest * program.length
+            return program.directions.rows
+        scaled = program.arms[runs > 0] * np.sqrt(runs[runs > 0])[:, None]
+        upper, failed = lapack.dpotrf(scaled.T @ scaled)
+        is_sound = not failed and lapack.dtrcon(upper)[0] > _SOUND_CHOLESKY
+        root = lapack.dtrtri(upper)[0] if is_sound else program.root(runs)
+        return None if root is None else program.directions.rows @ (root * program.length)
 
     @property
     def coordinates(self) -> tuple[Floats, Floats]:
@@ -54,8 +55,9 @@ class Variances:
         return self._program.arms[: self._n_arms], self._program.directions.rows
 
     def rough_root(self, counts: Floats) -> Floats:
-        """F with F·Fᵀ the inverse information of these positive counts; quick, for a search."""
-        return quick_inverse_root(self._program.arms, np.r_[counts, self._made])
+        """F with F·Fᵀ the inverse information of counts that span; quick, for a search."""
+        runs = np.r_[counts, self._made]
+        return quick_inverse_root(self._program.arms[runs > 0], runs[runs > 0])
 
     def matched_runs(self, weights: Floats, n: int) -> Ints:
         """``n`` whole runs whose information is close to that of the weights."""
