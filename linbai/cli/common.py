@@ -100,6 +100,18 @@ def parse_question(
     return from_options(eps, top=top, threshold=threshold, control=control)
 
 
+def parse_costs(text: str | None) -> float | list[float] | None:
+    """One number, or several with commas between."""
+    try:
+        costs = [float(part) for part in text.split(",")] if text is not None else []
+    except ValueError:
+        raise ValueError(
+            f"--costs takes a number for each setting, such as 1,4, not {text!r}. For a column of "
+            "the table, give --cost."
+        ) from None
+    return costs[0] if len(costs) == 1 else costs or None
+
+
 def parse_algorithm(text: str, **shared: Any) -> Any:
     """Build an algorithm from its name or call. Settings left out come from the other options."""
     from linbai.algorithms import catalogue

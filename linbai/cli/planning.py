@@ -24,6 +24,7 @@ from linbai.cli.common import (
     Top,
     check_output,
     parse_algorithm,
+    parse_costs,
     parse_question,
     show,
     show_json,
@@ -41,7 +42,12 @@ def plan(
     subject: Any,
     usual_eps: float | None,
     eps: Eps = None,
-    budget: Annotated[int | None, Option(help="In place of --eps: the runs that you have.")] = None,
+    budget: Annotated[
+        float | None,
+        Option(
+            help="In place of --eps: the runs that you have or, with costs, what you can spend."
+        ),
+    ] = None,
     confidence: Annotated[float, Option(help="The chance of ending within eps.")] = 0.95,
     top: Top = None,
     threshold: Threshold = None,
@@ -50,6 +56,10 @@ def plan(
     screen: Screen = False,
     looks: Looks = 1,
     block_size: BlockSize = None,
+    costs: Annotated[
+        str | None,
+        Option(metavar="1,4,...", help="Each setting's cost, in order. For a column, see --cost."),
+    ] = None,
     estimates: Annotated[
         bool | None,
         Option(
@@ -91,13 +101,17 @@ def plan(
             screen=screen,
             looks=looks,
             block_size=block_size,
+            costs=parse_costs(costs),
             estimates="auto" if estimates is None else estimates,
             algorithms=extra,
             n_jobs=jobs,
             progress=True,
+            _on_guarantee=None
+            if as_json
+            else lambda found: show(heading(subject), found.allocation_text()),
         )
     if not as_json:
-        show(heading(subject), result.guarantee_text())
+        show(result.context_text())
     for warning in caught:
         warnings.showwarning(warning.message, warning.category, "", 0)
     if output:

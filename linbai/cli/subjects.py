@@ -15,6 +15,7 @@ from linbai.cli.examples import EXAMPLES, load_example
 from linbai.cli.instance_file import load_instance
 
 _MOST_LEVELS = 10  # a factor may have this many, however short the table
+_SLOW_BYTES = 1_000_000  # a file that takes a second or more
 
 
 def load(
@@ -78,6 +79,18 @@ def load(
             "repeated."
         ),
     ] = None,
+    cost: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The column that has what one run of each setting costs."),
+    ] = None,
+    forbid: Annotated[
+        list[str] | None,
+        Option(
+            metavar="RULE",
+            help="A combination that can be neither run nor chosen, such as 'base=P2Et, "
+            "ligand=XPhos|SPhos' or 'dose>5'. May be repeated.",
+        ),
+    ] = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
     example: Annotated[
@@ -106,6 +119,8 @@ def load(
         "candidates": candidates,
         "targets": targets,
         "by": by,
+        "cost": cost,
+        "forbid": forbid,
     }
     if table is not None:
         if formula is None:
@@ -114,6 +129,8 @@ def load(
             )
         if maximize == minimize:
             raise ValueError("Give the goal: exactly one of --maximize and --minimize.")
+        if table.is_file() and table.stat().st_size > _SLOW_BYTES:
+            tell_user(f"Reading {table}, and fitting and checking the model...")
         return lb.from_table(table, formula, goal="max" if maximize else "min", **options), None
     for name, value in (
         options | {"formula": formula, "maximize": maximize or None, "minimize": minimize or None}

@@ -17,12 +17,12 @@ from numpy.typing import ArrayLike
 from designs import as_count, check_solver, numerics
 from linbai.analysis.result import Analysis
 from linbai.live.analysis import analysis_of
-from linbai.live.header import algorithm_of, doubts_about, new_header, question_of
+from linbai.live.header import algorithm_of, cost_doubts, doubts_about, new_header, question_of
 from linbai.live.journal import Journal
 from linbai.live.limits import check_batch, check_budget
 from linbai.live.recommendation import current_recommendation
 from linbai.live.remaining import arms_named, check_exclusion, pilot_doubt, remaining_of
-from linbai.live.replay import next_step
+from linbai.live.replay import Stepper
 from linbai.live.results import Entry, entries_of, new_results, results_record
 from linbai.live.runs import issue_record, observations_table, runs_table
 from linbai.live.sheets import is_blank_sheet, read_sheet
@@ -55,7 +55,7 @@ class Experiment:
 
     def __init__(self, path: str | PathLike[str], algorithm: Algorithm | None = None) -> None:
         self.path, self._given_path = Path(path).absolute(), Path(path)
-        self._journal, self._own = Journal(self.path), algorithm
+        self._journal, self._own, self._stepper = Journal(self.path), algorithm, Stepper()
 
     @classmethod
     def create(
@@ -86,7 +86,7 @@ class Experiment:
         require_algorithm(algorithm)
         if reuse_pilot:
             check_reuse(study, algorithm)
-        doubts = doubts_about(subject, algorithm)
+        doubts = doubts_about(subject, algorithm) + cost_doubts(study, plan)
         header = new_header(
             subject,
             algorithm,
@@ -99,7 +99,7 @@ class Experiment:
         experiment = cls(path, algorithm)
         storage.refuse_existing(experiment.path)
         state = initial_state(header)
-        first_step = next_step(state, algorithm)  # a refusal leaves no file
+        first_step = Stepper().next_step(state, algorithm)  # a refusal leaves no file
         check_budget(state, algorithm)
         if first_step["batch"]:
             runs = sum(first_step["batch"]["counts"])
@@ -230,7 +230,7 @@ class Experiment:
         """
         path = checked_table_path(path)
         with self._locked() as state:
-            finished = not state.open_runs and self._upcoming(state)["batch"] is None
+            finished = not state.is_waiting and self._upcoming(state)["batch"] is None
             if path.exists() and not finished and not is_blank_sheet(path, state):
                 raise ValueError(
                     f"{path} already exists and is not a blank run sheet of this batch. Choose "
@@ -280,14 +280,14 @@ class Experiment:
             if as_count("The new total budget", budget, least=state.budget) > state.budget:
                 check_budget(state, with_budget(self._algorithm(state), int(budget)))
                 self._journal.append({"type": "budget", "budget": int(budget)})
-                if not state.open_runs:
+                if not state.is_waiting:
                     self._upcoming(state)
 
     @property
     def done(self) -> bool:
         """True once the last needed result is told."""
         with self._locked() as state:
-            return not state.open_runs and self._upcoming(state)["batch"] is None
+            return not state.is_waiting and self._upcoming(state)["batch"] is None
 
     @property
     def recommendation(self) -> int | None:
@@ -338,7 +338,8 @@ class Experiment:
 
     def observations(self) -> pd.DataFrame:
         """Every run issued, by run id: its batch, arm, settings, outcome and ``state``
-        ("done", "failed", "withdrawn" or "waiting"). This only reads the journal.
+        ("done", "failed", "withdrawn" or "waiting"), and with costs its ``cost``. This only reads
+        the journal.
         """
         with self._locked() as state:
             return observations_table(state)
@@ -369,7 +370,7 @@ class Experiment:
         """The step after the results so far, decided once and saved."""
         if state.upcoming is None:
             save = self._journal.append if storage.can_write(self.path) else self._journal.note
-            save(next_step(state, self._algorithm(state)))
+            save(self._stepper.next_step(state, self._algorithm(state)))
         assert state.upcoming is not None
         return state.upcoming
 
@@ -378,7 +379,7 @@ class Experiment:
         trial = copy.deepcopy(state)
         trial.apply(exclusion)
         trial.results.update(dict.fromkeys(trial.open_runs))
-        next_step(trial, algorithm)
+        Stepper().next_step(trial, algorithm)
         if not conduct_of(algorithm).resumes_from_data and state.issued:
             warnings.warn(
                 f"{type(algorithm).__name__} cannot carry its state past an exclusion, so it "
@@ -389,11 +390,11 @@ class Experiment:
             )
 
     def _catch_up(self, state: State) -> None:
-        if not state.open_runs and (self._own or state.header["algorithm"]["built_in"]):
+        if not state.is_waiting and (self._own or state.header["algorithm"]["built_in"]):
             self._upcoming(state)
 
     def _ask(self, state: State) -> pd.DataFrame:
-        if not state.open_runs and (batch := self._upcoming(state)["batch"]):
+        if not state.is_waiting and (batch := self._upcoming(state)["batch"]):
             check_batch(state, sum(batch["counts"]), "See the status for the leader so far.")
             self._journal.append(issue_record(state, batch))
         return runs_table(state, state.open_runs)

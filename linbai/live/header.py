@@ -60,6 +60,10 @@ def new_header(
         extra["pilot"] = _pilot(study, reuse_pilot, is_linear)
     if not is_linear:
         extra["factors"] = factors_of(problem).saved()
+    if (costs := plan.costs if plan else study and study.costs) is not None:
+        extra["costs"] = costs
+    if study and reading_of(study).forbidden:
+        extra["forbidden"] = reading_of(study).forbidden
     return jsonable(
         {
             "linbai": VERSION,
@@ -112,6 +116,16 @@ def doubts_about(subject: Any, algorithm: Algorithm) -> list[str]:
             "are already adjusted, or start without covariates."
         )
     return doubts
+
+
+def cost_doubts(study: Study | None, plan: Plan | None) -> list[str]:
+    """Only a plan weighs costs."""
+    if plan or study is None or study.costs is None or not np.ptp(study.costs):
+        return []
+    return [
+        "This method counts runs and not their costs, so a budget is in runs, and it may favour "
+        "dear settings. For the cheapest guarantee, run a plan (--plan)."
+    ]
 
 
 def settings_of(state: State, arms: list[int]) -> pd.DataFrame:

@@ -23,7 +23,8 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._content, self._check = b"", ""
+        self._mark: storage.Mark | None = None  # of the file, when it last matched the state
+        self._check = ""
 
     def create(self, header: Record, first_step: Record) -> None:
         """Write a new journal."""
@@ -31,41 +32,46 @@ class Journal:
         storage.create(self.path, [first, _sealed(first_step, first["check"])])
 
     def load(self) -> State:
-        """The current state, whoever wrote last."""
-        content = self.path.read_bytes()
-        if content and content == self._content:
-            return self.state
-        self._content = b""
-        records, self.torn = storage.read(self.path, FORMAT, VERSION)
-        self._check = ""
-        for line, record in records.items():
-            if record.get("check") != _checksum(record, self._check):
-                cause = "its checksum is wrong, so it was changed or follows a lost line"
-                raise storage.damaged(self.path, line, cause)
-            self._check = record["check"]
-            try:
-                if line == 1:
-                    self.state = initial_state(record)
-                else:
-                    self.state.apply(record)
-            except (AttributeError, KeyError, TypeError, ValueError) as error:
-                raise storage.damaged(
-                    self.path, line, f"it cannot be understood ({error})"
-                ) from None
-        self._content = content
+        """The current state, whoever wrote last. Only what is new since the last call is read."""
+        mark, self._mark = self._mark, None
+        if mark is None or not self._took_in(storage.read_on(self.path, mark)):
+            records, self.torn = storage.read(self.path, FORMAT, VERSION)
+            self._check = ""
+            for line, record in records.items():
+                if cause := self._take(record, is_header=line == 1):
+                    raise storage.damaged(self.path, line, cause)
+        self._mark = storage.mark_of(self.path)
         return self.state
 
     def append(self, record: Record) -> None:
         """Add a record, and return once it is on disk."""
-        sealed, self._content = _sealed(record, self._check), b""
+        sealed, self._mark = _sealed(record, self._check), None
         storage.append(self.path, [sealed])
         self.state.apply(sealed)
-        self._content, self._check, self.torn = self.path.read_bytes(), sealed["check"], False
+        self._mark, self._check, self.torn = storage.mark_of(self.path), sealed["check"], False
 
     def note(self, record: Record) -> None:
         """Take in a record that cannot be saved. The next `load` forgets it."""
         self.state.apply(record)
-        self._content = b""
+        self._mark = None
+
+    def _took_in(self, appended: list[Record] | None) -> bool:
+        """False at any doubt. Reading the whole file then finds the line at fault."""
+        return appended is not None and not any(map(self._take, appended))
+
+    def _take(self, record: Record, *, is_header: bool = False) -> str | None:
+        """Add a record to the state, or say why it is damaged."""
+        if record.get("check") != _checksum(record, self._check):
+            return "its checksum is wrong, so it was changed or follows a lost line"
+        self._check = record["check"]
+        try:
+            if is_header:
+                self.state = initial_state(record)
+            else:
+                self.state.apply(record)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            return f"it cannot be understood ({error})"
+        return None
 
 
 def _sealed(record: Record, previous: str) -> Record:

@@ -40,9 +40,10 @@ def runs_table(state: State, runs: Iterable[int]) -> pd.DataFrame:
     arms = [state.run_arms[run - 1] for run in index]
     frame = settings_of(state, arms).set_index(index)
     frame.insert(0, "arm", np.array(arms, dtype=int))
-    if max(state.run_blocks, default=-1) >= 0:
+    if state.n_blocks:
         taken = {name.casefold() for name in [*frame, state.header["outcome"]]}
-        frame.insert(0, "block" + " of runs" * ("block" in taken), _block_numbers(state)[index - 1])
+        numbers = np.array([state.block_numbers[run - 1] for run in index], dtype=int)
+        frame.insert(0, "block" + " of runs" * ("block" in taken), numbers)
     if state.problem.family:
         trials = np.array([state.trials_of(run) for run in index], dtype=float)
         frame["trials"] = trials if (trials % 1).any() else trials.astype(np.int64)
@@ -62,12 +63,8 @@ def observations_table(state: State) -> pd.DataFrame:
     frame.insert(0, "batch", np.searchsorted(state.batch_starts, runs))
     frame[state.header["outcome"]] = np.array([state.results.get(run) for run in runs], dtype=float)
     frame["state"] = list(map(condition, runs))
+    if "costs" in state.header:
+        trials = np.array([state.trials_of(run) * (run not in state.withdrawn) for run in runs])
+        costs = trials * np.array(state.header["costs"])[frame["arm"]]
+        frame["cost" + " of run" * ("cost" in map(str.casefold, frame))] = costs
     return frame
-
-
-def _block_numbers(state: State) -> np.ndarray:
-    """From 1 across the whole experiment, in the order issued; 0 for a run in none."""
-    blocks = np.array(state.run_blocks)
-    begins = np.diff(blocks, prepend=-1) != 0
-    begins[state.batch_starts] = True
-    return np.cumsum(begins & (blocks >= 0)) * (blocks >= 0)

@@ -30,7 +30,7 @@ def moved_runs(
     """
     settings = state.header["settings"]
     levels = {name: set(values) for name, values in settings.items()}
-    is_issued = runs.isin(range(1, len(state.run_arms) + 1)).to_numpy()
+    is_issued = (runs.between(1, len(state.run_arms)) & (runs % 1 == 0)).to_numpy()
     columns = {
         name: table.column(name)[is_issued].tolist()
         for name in settings

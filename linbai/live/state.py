@@ -1,6 +1,7 @@
 """What a journal's records add up to."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -36,6 +37,11 @@ class State:
     withdrawn: set[int] = field(default_factory=set)
     excluded: list[int] = field(default_factory=list)
     batches_before_exclusion: int = 0
+    block_numbers: list[int] = field(default_factory=list)  # from 1 across all batches; 0 for none
+    n_blocks: int = 0
+    changes: list[int] = field(default_factory=list)  # how many records have touched each batch
+    _spent_before: list[int] = field(default_factory=list)  # each batch
+    _observed: dict[tuple[int, bool], tuple[int, Observation]] = field(default_factory=dict)
 
     @property
     def sign(self) -> int:
@@ -58,16 +64,22 @@ class State:
         return [run for run in self.latest_runs if run not in self.results]
 
     @property
+    def is_waiting(self) -> bool:
+        """Whether there are `open_runs`, without listing them."""
+        return len(self.results) < len(self.run_arms)
+
+    @property
     def is_done(self) -> bool:
         """Whether the algorithm has decided to stop."""
         return self.upcoming is not None and self.upcoming["batch"] is None
 
     def spent(self, batches: int | None = None) -> int:
         """The budget used by the first so many batches, or all. What was never made is not."""
-        end = ([*self.batch_starts, None])[len(self.issued) if batches is None else batches]
-        return sum(
-            min(issued, math.ceil(self.trials.get(run, issued)))
-            for run, issued in enumerate(self.run_trials[:end], 1)
+        if not self.issued or (batches is not None and batches < len(self.issued)):
+            return self._spent_before[batches] if batches else 0
+        return self._spent_before[-1] + sum(
+            min(self.run_trials[run - 1], math.ceil(self.trials_of(run)))
+            for run in self.latest_runs
             if run not in self.withdrawn
         )
 
@@ -75,12 +87,20 @@ class State:
         """Those recorded for a run, or else those issued."""
         return self.trials.get(run, self.run_trials[run - 1])
 
-    def observations(self, *, as_issued: bool = False) -> list[Observation]:
-        """Each batch's results so far. With ``as_issued``, a run made elsewhere counts as failed,
-        so that each has just the entries of its batch.
+    def observation(self, batch: int, *, as_issued: bool = False) -> Observation:
+        """A batch's results so far. With ``as_issued``, a run made elsewhere counts as failed, so
+        that it has just the entries of the batch.
         """
-        ends = pairwise([*self.batch_starts, len(self.run_arms)])
-        return [self._observation(start, stop, as_issued) for start, stop in ends]
+        known = self._observed.get((batch, as_issued))
+        if known is None or known[0] != self.changes[batch]:
+            start, stop, *_ = *self.batch_starts[batch : batch + 2], len(self.run_arms)
+            known = self.changes[batch], self._observation(start, stop, as_issued)
+            self._observed[batch, as_issued] = known
+        return known[1]
+
+    def observations(self) -> list[Observation]:
+        """Those of every batch."""
+        return list(map(self.observation, range(len(self.issued))))
 
     def history(self, *, for_analysis: bool = False) -> list[Observation]:
         """`observations`, after a pilot that is reused. One that only screened the targets has no
@@ -106,17 +126,19 @@ class State:
             case "issue":
                 if self.upcoming is None:
                     raise ValueError("a batch is issued before it is decided")
+                self._spent_before.append(self.spent())
+                self.changes.append(0)
                 self.issued.append(self.upcoming)
                 self.batch_starts.append(len(self.run_arms))
                 self.run_arms += record["arms"]
-                self.run_blocks += record.get("blocks", [-1] * len(record["arms"]))
+                self._add_blocks(record.get("blocks", [-1] * len(record["arms"])))
                 self.run_trials += record.get("trials", [1] * len(record["arms"]))
                 self.upcoming = None
             case "results" | "moved":
-                runs = record["runs"]
+                self._touch(runs := record["runs"])
                 self.results.update(zip(runs, record["values"], strict=True))
                 self.trials.update(zip(runs, record.get("trials", ()), strict=False))
-                self.withdrawn -= set(runs)
+                self.withdrawn.difference_update(runs)
                 for run, arm in zip(runs, record.get("arms", ()), strict=False):
                     if self.issued_arms.setdefault(run, self.run_arms[run - 1]) == arm:
                         del self.issued_arms[run]
@@ -124,6 +146,7 @@ class State:
                 self.upcoming = None
             case "exclude":
                 self.excluded = sorted({*self.excluded, *record["arms"]})
+                self._touch(record["runs"])
                 self.withdrawn.update(record["runs"])
                 self.results.update(dict.fromkeys(record["runs"]))
                 self.batches_before_exclusion = len(self.issued)
@@ -133,11 +156,21 @@ class State:
             case unknown:
                 raise ValueError(f"{unknown!r} is not a type of record")
 
+    def _touch(self, runs: list[int]) -> None:
+        for batch in {bisect_left(self.batch_starts, run) - 1 for run in runs}:
+            self.changes[batch] += 1
+
+    def _add_blocks(self, blocks: list[int]) -> None:
+        self.run_blocks += blocks
+        for before, block in pairwise([-1, *blocks]):
+            self.n_blocks += block >= 0 and block != before
+            self.block_numbers.append(self.n_blocks * (block >= 0))
+
     def _observation(self, start: int, stop: int, as_issued: bool) -> Observation:
         """Sums go in run order, however the results arrived."""
         runs, arms = range(start + 1, stop + 1), np.array(self.run_arms[start:stop])
         values = np.array([self.results.get(run) for run in runs], dtype=float)
-        moved = [run for run in self.issued_arms if run in runs]
+        moved = [run for run in runs if run in self.issued_arms]
         for run in moved if as_issued else ():
             arms[run - start - 1], values[run - start - 1] = self.issued_arms[run], np.nan
         blocks = np.array(self.run_blocks[start:stop])
@@ -147,10 +180,9 @@ class State:
         counts = np.bincount(position[seen], minlength=len(cells))
         sums, squares = (np.bincount(position, rewards**power).astype(float) for power in (1, 2))
         apart = (rewards - (sums / np.maximum(counts, 1))[position]) * seen
-        missing = ~seen & ~np.isin(runs, list(self.withdrawn))
-        lost = np.bincount(
-            position[missing & np.isin(runs, self._failed(runs))], minlength=len(cells)
-        )
+        missing = ~seen & np.array([run not in self.withdrawn for run in runs])
+        has_failed = np.array([self.results.get(run, 0) is None for run in runs])
+        lost = np.bincount(position[missing & has_failed], minlength=len(cells))
         failed = int(np.array(self.run_trials[start:stop])[missing].sum())
         if self.problem.family:
             sizes = np.bincount(position, seen * [self.trials_of(run) for run in runs])
@@ -165,9 +197,6 @@ class State:
             _scatter=None if self.problem.family else np.bincount(position, apart**2) * 1.0,
             _lost=lost if moved or not seen.all() else None,
         )
-
-    def _failed(self, runs: range) -> list[int]:
-        return [run for run in runs if self.results.get(run, 0) is None]
 
 
 def initial_state(header: Record) -> State:

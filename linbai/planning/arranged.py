@@ -1,7 +1,7 @@
 """Guarantees for runs that come in blocks, or in equal parts with a look after each."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
@@ -17,18 +17,18 @@ from designs import (
 )
 from linbai.algorithms.batching import check_free_shifts
 from linbai.inference.rows import weighted_rows
-from linbai.planning.allocation import whole_runs
+from linbai.planning.errors import Errors
 from linbai.planning.guarantee import Guarantee, Search
 from linbai.planning.looks import Boundaries
+from linbai.planning.rounding import trimmed
 from linbai.planning.stage import Stage
 from linbai.protocol import Batch, Observation
+from linbai.support.text import amount
 from theory.problem import Problem, altered
 from theory.questions.base import Question
 
 MAX_LOOKS = 100
 MAX_BLOCKED_RUNS = 1_000_000
-
-Errors = tuple[Floats, float] | None
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,13 @@ class ArrangedSearch(Search):
     """It finds the weights as if there were no looks and one block, and then arranges them."""
 
     def __init__(
-        self, stage: Stage, prior: Floats, made: int, seed: int, arrangement: Arrangement
+        self,
+        stage: Stage,
+        prior: Floats,
+        made: int,
+        seed: int,
+        costs: Floats | None,
+        arrangement: Arrangement,
     ) -> None:
         self._arrangement, self._is_arranging = arrangement, False
         problem = stage.problem
@@ -75,16 +81,15 @@ class ArrangedSearch(Search):
             stage = stage._replace(
                 problem=altered(problem, arms=arms, targets=targets, rank=rank_of(arms))
             )
-        super().__init__(stage, prior, made, seed, in_blocks=bool(arrangement.block_size))
+        super().__init__(stage, prior, made, seed, costs, in_blocks=bool(arrangement.block_size))
         self._stage = stage
         self._boundaries: Boundaries | None = None
+        self._blocks: dict[bytes, Ints] = {}
 
     def arranged(self, plain: Guarantee, uniform: Guarantee, goal: float | None) -> Guarantee:
-        """For what `best_and_uniform` gave, at the same ``goal`` or else the same budget."""
+        """For what `best_and_uniform` gave, an estimate at the same ``goal`` or budget."""
         looks, size = self._arrangement.looks, self._arrangement.block_size
-        if not plain.budget:
-            return plain
-        if looks > plain.budget:
+        if looks > max(plain.budget, 1):
             needs = "the budget has" if goal is None else "a plan with one look needs"
             raise ValueError(
                 f"There are more looks ({looks:,}) than runs: {needs} {plain.budget:,}. Give fewer."
@@ -98,55 +103,64 @@ class ArrangedSearch(Search):
             )
         if looks > 1:
             self._boundaries = Boundaries(self._stage, looks, self.shortfall.estimates, self._seed)
-        self.step, self._is_arranging = looks * (size or 1), True
+            self._draws = self._boundaries.draws
+        self._step, self._is_arranging = self._step * looks * (size or 1), True
         # Equal replication can be balanced exactly, which may be worth more than better weights.
         candidates = [plain.weights] + [uniform.weights] * bool(size and plain is not uniform)
         if goal is not None:
             found = [self._reaching(weights, goal) for weights in candidates]
-            return min(found, key=lambda one: (one.budget, one.shortfall))
-        found = [self._at(weights, plain.budget // self.step * self.step) for weights in candidates]
+            return min(found, key=lambda one: (self.spent(one), one.shortfall))
+        allowance = (
+            plain.allowance if self._costs_differ else plain.budget // self._step * self._step
+        )
+        found = [self._at(weights, allowance) for weights in candidates]
         if (best := min(found, key=lambda one: one.shortfall)).shortfall == math.inf:
             parts = [f"{looks} looks"] * (looks > 1) + [f"blocks of {size}"] * bool(size)
             raise NotEstimableError(
-                f"budget={plain.budget} is too small to compare all the targets with "
+                f"budget={amount(plain.allowance * (self._cheapest or 1), '')} is too small to "
+                "compare all the targets with "
                 f"{' and '.join(parts)}: the model has {self._stage.problem.rank} parameters, "
                 "which the runs up to each look must estimate."
             )
         return best
 
-    def _at(self, weights: Floats, n: int) -> Guarantee:
-        if not self._is_arranging:
-            return super()._at(weights, n)
+    def _at(self, weights: Floats, allowance: float, risk: float | None = None) -> Guarantee:
         looks, size = self._arrangement.looks, self._arrangement.block_size
-        if not n:
-            return super()._at(weights, n)
-        part, blocks = whole_runs(self.shortfall, weights, n // looks), None
-        if size:
-            blocks = arrange_in_blocks(self._problem.arms, part, size)
+        if not (self._is_arranging and allowance):
+            return super()._at(weights, allowance, risk)
+        part, blocks = trimmed(self._runs(weights, allowance / looks), weights, size or 1), None
+        if size and part.any():
+            if (key := part.tobytes()) not in self._blocks:
+                self._blocks[key] = arrange_in_blocks(self._problem.arms, part, size)
+            blocks = self._blocks[key]
             errors = self._aligned(self._errors_within(blocks, looks), part)
         else:
-            errors = self.shortfall.variances.errors(looks * part.astype(float))
+            errors = self.shortfall.errors(looks * part.astype(float))
         if errors is None or self._boundaries is None:
-            return Guarantee(looks * part, self.shortfall.of_errors(errors), weights, blocks)
-        (boundary, quantile), widest = self._boundaries(errors[0]), errors[1]
-        return Guarantee(looks * part, quantile * widest, weights, blocks, boundary, widest)
+            boundary, shortfall = None, self.shortfall.of_errors(errors, risk)
+        else:
+            boundary, quantile = self._boundaries(errors.points, risk)
+            shortfall = quantile * (errors.scale if risk is None else errors.widest)
+        return Guarantee(looks * part, shortfall, weights, allowance, errors, blocks, boundary)
 
-    def _aligned(self, errors: Errors, counts: Ints) -> Errors:
+    def _aligned(self, errors: Errors | None, counts: Ints) -> Errors | None:
         """Turned to match those of the same runs without blocks. The same draws then serve both,
         so that the cost of the blocks is not blurred by simulation error.
         """
-        plain = self.shortfall.variances.errors(counts.astype(float))
-        if errors is None or plain is None or errors[0].shape[1] > plain[0].shape[1]:
+        plain = self.shortfall.errors(counts.astype(float))
+        if errors is None or plain is None or errors.points.shape[1] > plain.points.shape[1]:
             return errors
-        points = np.pad(errors[0], [(0, 0), (0, plain[0].shape[1] - errors[0].shape[1])])
-        return points @ orthogonal_procrustes(points, plain[0])[0], errors[1]
+        points = np.pad(
+            errors.points, [(0, 0), (0, plain.points.shape[1] - errors.points.shape[1])]
+        )
+        return replace(errors, points=points @ orthogonal_procrustes(points, plain.points)[0])
 
-    def _errors_within(self, blocks: Ints, looks: int) -> Errors:
-        """As `Variances.errors`, for the very fit that will be made."""
+    def _errors_within(self, blocks: Ints, looks: int) -> Errors | None:
+        """For the very fit that will be made."""
         runs = Batch(blocks.ravel(), looks, blocks=np.arange(blocks.size) // blocks.shape[1])
         seen = Observation(runs.indices, runs.counts, 0.0 * runs.counts, blocks=runs.blocks)
         rows, weights, _ = weighted_rows(self._problem, seen)
         made = np.vstack([rows * np.sqrt(weights)[:, None], self._prior])
         shortfall, arms = self.shortfall, self._problem.arms
         variances = Variances(arms, shortfall.rows, pairs=shortfall.pairs, made=made)
-        return variances.errors(np.zeros(len(arms)))
+        return Errors.of(variances.points(np.zeros(len(arms))), pairs=shortfall.pairs)

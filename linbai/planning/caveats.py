@@ -14,6 +14,7 @@ from theory.instance import Instance
 from theory.problem import Problem
 from theory.questions.base import Question
 
+MANY_ROWS = 20_000  # past which each trial of a replay is slow
 REPLAY_CAVEAT = (
     "Those rows' averages carry noise of their own, so this overstates the model's error, most of "
     "all with few rows per setting."
@@ -34,23 +35,19 @@ class Replay:
     mean_regret: float
 
 
-def replay(study: Study, counts: Ints, question: Question, seed: int) -> Replay | None:
+def replay(
+    study: Study, counts: Ints, question: Question, seed: int, progress: bool
+) -> Replay | None:
     """None unless every arm has an outcome and every target is an arm."""
     if not study.pilot_counts.all() or study.problem.target_arms is None:
         return None
     truth, rows = study.replay()
     # With one row per arm there is nothing to resample, and every trial is the same.
-    trials = 1 if study.pilot_counts.max() == 1 else 1000 if truth.arms.size < 5000 else 100
+    is_small = truth.arms.size < 5000 and study.pilot_counts.sum() <= MANY_ROWS
+    trials = 1 if study.pilot_counts.max() == 1 else 1000 if is_small else 100
+    static = Static(int(counts.sum()), design=counts, question=question)
     (outcomes,) = run_cells(
-        [
-            Trial(
-                truth,
-                Static(int(counts.sum()), design=counts, question=question),
-                seed,
-                rewards=rows,
-            )
-        ],
-        trials,
+        [Trial(truth, static, seed, rewards=rows)], trials, progress=progress and not is_small
     )
     regrets = np.array([outcome.regret for outcome in outcomes])
     successes = sum(outcome.correct for outcome in outcomes)

@@ -7,9 +7,11 @@ from functools import partial
 import pandas as pd
 from scipy.stats import norm
 
-from designs import MAX_RUNS
+from designs import MAX_RUNS, Floats
 from linbai.planning.arranged import Arrangement
+from linbai.planning.guarantee import Guarantee
 from linbai.support.progress import tracked
+from linbai.support.text import amount
 from theory import bounds
 from theory.characteristic_time import characteristic_design, error_divergence
 from theory.complexities import TieError
@@ -23,6 +25,8 @@ Row = tuple[str, str, float, str]
 
 _LARGE = 20_000  # arms × features
 _MOST_MARGIN_ENTRIES = 200_000
+_VAST = 2e7  # arms × rank²
+_SKIPPED = "Skipped, as it is large. See 'linbai complexity'."
 
 
 def per_arm_power_runs(n_targets: int, effect: float, delta: float) -> float:
@@ -65,7 +69,9 @@ def comparisons(
     if not isinstance(question, Best):  # the rest are all about the single best
         return rows + ([] if instance is None else _least_samples(instance, question, delta))
     rows += power_analysis(problem, question, delta)
-    if instance is not None:
+    if instance is not None and is_vast(problem):
+        rows.append(("The papers' bounds", "bound", math.nan, _SKIPPED))
+    elif instance is not None:
         entries = _papers(instance, eps, delta)
         for method, kind, compute, promise in tracked(
             entries, "Evaluating the papers' bounds", len(entries), progress
@@ -94,17 +100,23 @@ def power_analysis(problem: Problem, question: Question, delta: float) -> list[R
     return [("Per-arm power analysis", "classical", runs, promise)]
 
 
-def plain_row(arrangement: Arrangement, runs: int) -> Row:
+def plain_row(arrangement: Arrangement, plain: Guarantee, made: int, costs: Floats | None) -> Row:
     """The same plan without its looks and blocks."""
     parts = ["one look"] * (arrangement.looks > 1) + ["one block"] * bool(arrangement.block_size)
     promise = "The same promise" + ", with no early stop" * (arrangement.looks > 1)
     promise += ", if the runs need no blocks" * bool(arrangement.block_size)
-    return f"With {' and '.join(parts)}", "guarantee", float(runs), f"{promise}."
+    promise += "." if costs is None else f". It costs {amount(plain.counts @ costs)}."
+    return f"With {' and '.join(parts)}", "guarantee", float(plain.budget + made), promise
 
 
 def is_large(problem: Problem) -> bool:
     """Whether the figures that only accompany a plan would take much longer than the plan."""
     return problem.arms.size > _LARGE
+
+
+def is_vast(problem: Problem) -> bool:
+    """Whether they would do so even to a rough tolerance."""
+    return max(problem.n_arms, problem.n_targets) * problem.rank**2 > _VAST
 
 
 def affordable_tol(problem: Problem) -> float:
@@ -121,7 +133,7 @@ def _least_samples(instance: Instance, question: Question, delta: float) -> list
     """Left out where its program would take much longer than the plan."""
     problem, method, kind = instance.problem, "Characteristic time", "lower bound"
     if question.ways_to_err(problem.n_targets) * problem.dim > _MOST_MARGIN_ENTRIES:
-        return [(method, kind, math.nan, "Skipped, as it is large. See 'linbai complexity'.")]
+        return [(method, kind, math.nan, _SKIPPED)]
     if not instance.is_linear(problem.dim):
         return [(method, kind, math.nan, "Does not apply. It needs linear means.")]
     try:

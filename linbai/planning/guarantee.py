@@ -1,18 +1,31 @@
-"""The guaranteed budget for an eps, or the guaranteed eps for a budget."""
+"""The guaranteed budget for an eps, or the guaranteed eps for a budget.
+
+Every choice is made on estimates. `Search.checked` then bounds the one result on other draws.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from designs import MAX_RUNS, Floats, Ints, NotEstimableError, minimax_design, xy_design
-from linbai.planning.allocation import minimise_shortfall, whole_runs
+from linbai.planning.allocation import minimise_shortfall
+from linbai.planning.draws import MONTE_CARLO_RISK, Draws, risk_at
+from linbai.planning.errors import Errors
+from linbai.planning.rounding import cheapest_basis, runs_within, whole_runs
 from linbai.planning.shortfall import Shortfall
 from linbai.planning.stage import Stage
-from linbai.support.progress import stages
+from linbai.support.text import amount
 from theory.search import smallest_integer
 
 _PROPOSALS = 6  # by the 1/√n rule; if they have not settled it, rounding dominates, so bisect
+_FINEST = 0.002  # of a budget, which is well inside the Monte-Carlo margin
+_STEP_WITH_COSTS = 0.25  # of the cheapest run, since other costs need not be multiples of it
+_RETUNINGS = 3
+_WORTH_RETUNING = 0.03  # a fall in the spending
+_MOST_CERTIFIED = 5000  # arms, and targets, for which the certified design is cheap
+_HIGHEST_CERTIFIED_RANK = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +35,10 @@ class Guarantee:
     counts: Ints
     shortfall: float
     weights: Floats
+    allowance: float = 0.0  # what could be spent on them, in cheapest runs
+    errors: Errors | None = None
     blocks: Ints | None = None  # the arms over (block, place), for the runs up to one look
     boundary: float | None = None  # in standard errors, at each look but the last
-    widest: float = 0.0  # the largest standard error of a margin, where there is a boundary
 
     @property
     def budget(self) -> int:
@@ -33,12 +47,17 @@ class Guarantee:
 
 
 class Search:
-    """Guarantees for one problem, question, confidence and set of runs already made."""
-
-    step = 1  # runs come in multiples of this
+    """Guarantees for one problem, question, confidence, set of runs already made and costs."""
 
     def __init__(
-        self, stage: Stage, prior: Floats, made: int, seed: int, *, in_blocks: bool = False
+        self,
+        stage: Stage,
+        prior: Floats,
+        made: int,
+        seed: int,
+        costs: Floats | None,
+        *,
+        in_blocks: bool = False,
     ) -> None:
         self._problem, self._made, self._seed = stage.problem, made, seed
         if len(prior) > stage.problem.dim:
@@ -46,90 +65,182 @@ class Search:
         self._prior, rng = prior, np.random.default_rng([seed, 0])
         self.shortfall = Shortfall(stage, prior, rng, in_blocks=in_blocks)
 
+        self._cheapest = None if costs is None else float(costs.min())
+        self._costs = np.ones(stage.problem.n_arms) if costs is None else costs / costs.min()
+        self._costs_differ = bool(self._costs.max() > 1)
+        self._step: float = _STEP_WITH_COSTS if self._costs_differ else 1  # of an allowance
+        self._draws: Draws = self.shortfall.draws
+        self._rounded: dict[tuple[bytes, float], Ints] = {}
+
+    def spent(self, found: Guarantee) -> float:
+        """Its cost, in cheapest runs."""
+        return float(found.counts @ self._costs)
+
     def best_and_uniform(
-        self, goal: float | None, budget: int | None, progress: bool
+        self, goal: float | None, budget: float | None, advance: Callable[[], None]
     ) -> tuple[Guarantee, Guarantee]:
-        """The best guarantee found, and that of equal replication.
+        """Estimates for the best allocation found, and for equal replication.
 
         Give ``goal``, the shortfall wanted in noise units, or else ``budget``.
         """
         even = np.full(self._problem.n_arms, 1 / self._problem.n_arms)
-        with stages("Finding the guaranteed budget", 3, progress) as finished:
-            best = uniform = (
-                self._at(even, budget or 0) if goal is None else self._reaching(even, goal)
-            )
-            finished()
-            if uniform.budget:
-                rival = self._at(self._optimised(uniform.budget), uniform.budget)
-                finished()
-                if goal is None:
-                    best = min(uniform, rival, key=lambda found: found.shortfall)
-                elif rival.shortfall < goal:
-                    rival = self._reaching(rival.weights, goal, rival)
-                    best = min(uniform, rival, key=lambda found: found.budget)
+        if goal is None:
+            allowance = (budget or 0) / (self._cheapest or 1)
+            best = uniform = self._at(even, allowance)
+        else:
+            best = uniform = self._reaching(even, goal)
+        # A gain within the draws' own error is no reason to give up equal replication.
+        needed = 1 - self._draws.budget_error / 2
+        tuned_for = math.inf
+        # Beside runs already made, the best shares change with the spending, as it falls.
+        for _ in range(_RETUNINGS if self._made and self._costs_differ else 1):
+            if not 0 < best.allowance < (1 - _WORTH_RETUNING) * tuned_for:
+                break
+            for weights in self._optimised(tuned_for := best.allowance, advance):
+                best = self._better(best, weights, goal, needed if best is uniform else 1)
         if best.shortfall == math.inf:
-            raise NotEstimableError(
-                f"budget={budget} is too small to compare all the targets: the model has "
-                f"{self._problem.rank} parameters, so budget={self._problem.rank} or more works."
-            )
+            raise self._too_small(budget or 0)
         return best, uniform
 
-    def _optimised(self, budget: int) -> Floats:
-        """The better of the certified XY design, where it is cheap, and a search from there."""
-        problem, rng = self._problem, np.random.default_rng([self._seed, 1])
-        candidates, start = [], np.full(problem.n_arms, 1 / problem.n_arms)
-        if problem.rank <= 30 and problem.n_targets <= 5000:
-            solve = xy_design if self.shortfall.pairs else minimax_design
-            candidates.append(solve(problem.weighted_arms, self.shortfall.rows, tol=1e-3).weights)
-            start = 0.2 * start + 0.8 * candidates[0]
-        scale = budget if self._made else 1
-        candidates.append(minimise_shortfall(self.shortfall, start, scale, rng))
-        if len(candidates) == 1:
-            return candidates[0]
-        return min(candidates, key=lambda weights: self.shortfall(weights * scale))
+    def checked(self, found: Guarantee, goal: float | None) -> Guarantee:
+        """The guarantee itself: at the same runs or, for a ``goal``, at the same weights."""
+        if goal is None:
+            return self._at(found.weights, found.allowance, MONTE_CARLO_RISK)
+        step = self._step * self._resolution(found.allowance / self._step)
+        centre = found.allowance / step
+        spread = max(
+            self._draws.budget_error * (centre + self._in_hand(found.weights) / step), 0.25
+        )
+        return self._least(
+            found.weights, goal, step, round(centre), {}, lambda at: risk_at(at, centre, spread)
+        )
 
-    def _at(self, weights: Floats, n: int) -> Guarantee:
-        counts = whole_runs(self.shortfall, weights, n)
-        return Guarantee(counts, self.shortfall(counts.astype(float)), weights)
+    def _better(self, best: Guarantee, weights: Floats, goal: float | None, bar: float) -> Guarantee:
+        """What these weights give, if it needs less than the share ``bar`` of the best's cost."""
+        rival = self._at(weights, best.allowance)
+        if goal is None:
+            return rival if rival.shortfall**2 < bar * best.shortfall**2 else best
+        if rival.shortfall >= goal and not self._costs_differ:
+            return best
+        rival = self._reaching(weights, goal, rival)
+        return rival if self.spent(rival) < bar * self.spent(best) else best
+
+    def _optimised(self, allowance: float, advance: Callable[[], None]) -> list[Floats]:
+        """Shares of the runs: the certified XY design, where it is cheap, and a search from there.
+
+        Without costs, only the better. With them, rounding may decide which that is.
+        """
+        problem, costs, rng = self._problem, self._costs, np.random.default_rng([self._seed, 1])
+        found, start = [], np.sqrt(costs) / np.sqrt(costs).sum()
+        if (
+            problem.rank <= _HIGHEST_CERTIFIED_RANK
+            and max(problem.n_targets, problem.n_arms / 10) <= _MOST_CERTIFIED
+        ):
+            solve = xy_design if self.shortfall.pairs else minimax_design
+            arms = problem.weighted_arms / np.sqrt(costs)[:, None]
+            found.append(solve(arms, self.shortfall.rows, tol=1e-3).weights)
+            start = 0.2 * start + 0.8 * found[0]
+        scale = allowance if self._made else 1
+        found.append(minimise_shortfall(self.shortfall, start, costs, scale, rng, advance))
+        if len(found) > 1:
+            found.sort(key=lambda shares: self.shortfall(shares * scale / costs))
+        kept = found if self._costs_differ else found[:1]
+        return [shares / costs / (shares / costs).sum() for shares in kept]
+
+    def _runs(self, weights: Floats, allowance: float) -> Ints:
+        if (key := (weights.tobytes(), allowance)) not in self._rounded:
+            if self._costs_differ:
+                self._rounded[key] = runs_within(self.shortfall, weights, self._costs, allowance)
+            else:  # 0.3 buys three runs at 0.1
+                n = int(allowance + min(1e-12 * allowance, 0.5))
+                self._rounded[key] = whole_runs(self.shortfall, weights, n)
+        return self._rounded[key]
+
+    def _at(self, weights: Floats, allowance: float, risk: float | None = None) -> Guarantee:
+        errors = self.shortfall.errors((counts := self._runs(weights, allowance)).astype(float))
+        return Guarantee(counts, self.shortfall.of_errors(errors, risk), weights, allowance, errors)
 
     def _reaching(self, weights: Floats, goal: float, tried: Guarantee | None = None) -> Guarantee:
-        """The fewest runs that reach the goal, starting from any guarantee ``tried`` before."""
-        found = {tried.budget: tried} if tried else {}
-        proposals, step = iter(range(_PROPOSALS)), self.step
+        """An estimate of the least that reaches the goal, from any allocation ``tried`` before."""
+        step = self._step
+        if tried:
+            guess = round(tried.allowance / step)
+            return self._least(weights, goal, step, guess, {guess: tried}, lambda _: None)
+        runs = 0 if self._made else max(1, _runs_for(self.shortfall(weights) / goal, 1))
+        guess = math.ceil(runs * (weights @ self._costs) / step - 1e-6)
+        return self._least(weights, goal, step, guess, {}, lambda _: None)
+
+    def _least(
+        self,
+        weights: Floats,
+        goal: float,
+        step: float,
+        guess: int,
+        found: dict[int, Guarantee],
+        risk: Callable[[int], float | None],
+    ) -> Guarantee:
+        """The least multiple of ``step`` that reaches the goal, given those ``found`` already."""
+        proposals, in_hand = iter(range(_PROPOSALS)), self._in_hand(weights) / step
+        is_ladder = risk(guess) is not None  # whose step is the resolution
+
+        def resolution(steps: int) -> int:
+            return 1 if is_ladder else self._resolution(steps, coarseness=3)
+
+        def needed(steps: int) -> int:
+            """q falls about as 1/√n."""
+            return math.ceil(_runs_for(found[steps].shortfall / goal, steps + in_hand) - in_hand)
 
         def reaches(steps: int) -> bool:
-            if (n := steps * step) not in found:
-                found[n] = self._at(weights, n)
-            return found[n].shortfall <= goal
+            # Where single runs are too fine to matter, that rule shows that fewer will not do.
+            is_smooth = step * resolution(steps) > self._step * self._costs.max()
+            if is_smooth and any(
+                steps < needed(at) <= at <= steps + resolution(at) for at in found
+            ):
+                return False
+            if steps not in found:
+                found[steps] = self._at(weights, steps * step, risk(steps))
+            return found[steps].shortfall <= goal
 
-        def by_square_root_rule(steps: int) -> int | None:
-            """q falls about as 1/√n."""
-            if next(proposals, None) is None or found[(n := steps * step)].shortfall == math.inf:
+        def propose(steps: int) -> int | None:
+            if steps not in found:
+                return steps
+            if next(proposals, None) is None or found[steps].shortfall == math.inf:
                 return None
-            return -((self._made - _runs_for(found[n].shortfall / goal, n + self._made)) // step)
+            return needed(steps) + resolution(steps) // 2 * (needed(steps) > steps)
 
-        if tried or self._made:
-            guess = tried.budget if tried else 0
-        else:
-            guess = max(1, _runs_for(self.shortfall(weights) / goal, 1))
         steps = smallest_integer(
             reaches,
-            guess=-(-guess // step),
+            guess=guess,
             least=0 if self._made else 1,
-            most=MAX_RUNS // step,
-            resolution=lambda steps: max(1, _resolution(steps * step) // step),
-            propose=by_square_root_rule,
+            most=int(MAX_RUNS * min(weights @ self._costs, 1e3) / step),
+            resolution=resolution,
+            propose=propose,
         )
         if steps is None:
             raise ValueError(f"That eps needs more than {MAX_RUNS:.0e} runs. Choose a larger one.")
-        return found[steps * step]
+        return found[steps]
+
+    def _in_hand(self, weights: Floats) -> float:
+        """About what the runs already made would cost."""
+        return self._made * float(weights @ self._costs) if self._costs_differ else self._made
+
+    def _resolution(self, steps: float, coarseness: float = 1) -> int:
+        """Exact for small budgets, and then to a part of what the draws can tell."""
+        return max(1, int(steps * max(_FINEST, coarseness * self._draws.budget_error / 7)))
+
+    def _too_small(self, budget: float) -> NotEstimableError:
+        rank = least = self._problem.rank
+        if self._cheapest:
+            basis = cheapest_basis(self.shortfall.variances.coordinates[0], self._costs)
+            least = basis @ self._costs * self._cheapest
+        return NotEstimableError(
+            f"budget={amount(budget, '')} is too small to compare all the targets: the model has "
+            f"{rank} parameters, so budget={amount(least, '')} or more works."
+            + " With costs, the budget is what you can spend."
+            * bool(self._cheapest)
+        )
 
 
-def _runs_for(excess: float, runs: int) -> int:
+def _runs_for(excess: float, runs: float) -> float:
     """The runs that would divide by ``excess`` the shortfall of so many."""
-    return math.ceil(runs * min(excess, 1e9) ** 2)
-
-
-def _resolution(budget: int) -> int:
-    """Exact for small budgets, and then to 0.2%, which is well inside the Monte-Carlo margin."""
-    return 1 if budget < 1000 else 1 + budget // 500
+    return runs * min(excess, 1e9) ** 2

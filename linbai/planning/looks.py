@@ -16,7 +16,7 @@ from scipy.optimize import brentq
 
 from designs import Floats, squared_norms
 from linbai.inference.separate_noise import chance_below
-from linbai.planning.shortfall import EXCEEDANCES, MOST_DRAW_ENTRIES, allowed_exceedances
+from linbai.planning.draws import EXCEEDANCES, MOST_DRAW_ENTRIES, Draws
 from linbai.planning.stage import Stage
 from theory.problem import single_df
 from theory.questions import Best, Top
@@ -55,27 +55,20 @@ class Boundaries:
             )
         )
         is_worthwhile = ways_to_err > 1 and count * delta >= _LEAST_TAIL_DRAWS
-        self._paths: list[Floats] = []
-        if (
-            stage.can_simulate
-            and is_worthwhile
-            and (self._is_best or isinstance(question, Dividing))
-        ):
-            rng = np.random.default_rng([seed, 3])
-            # The boundary comes from draws of its own, so that it cannot flatter the guarantee.
-            self._paths = [
-                _paths(rng, (looks, problem.rank, size), single_df(problem))
-                for size in (count // 8, count)
-            ]
+        can_simulate = stage.can_simulate and (self._is_best or isinstance(question, Dividing))
+        shape = looks, problem.rank, count * (can_simulate and is_worthwhile)
+        self.draws = Draws(np.random.default_rng([seed, 3]), shape, delta, single_df(problem))
 
-    def __call__(self, points: Floats) -> tuple[float, float]:
+    def __call__(self, points: Floats, risk: float | None) -> tuple[float, float]:
         """The boundary, and the eps guaranteed over the widest standard error at the last look.
 
-        ``points`` are as `Variances.errors` gives them.
+        ``points`` are those of `Errors`, and ``risk`` is as for `Shortfall`.
         """
-        if not self._paths:
+        paths, allowed = self.draws.at(risk)
+        if allowed < 0:
             return self._by_union
-        trial, paths = (both[:, : points.shape[1]] for both in self._paths)
+        # The boundary is a choice, so that it cannot flatter the draws that check it.
+        trial, paths = (both[:, : points.shape[1]] for both in (self.draws.choosing, paths))
         sets = list(self._false_margins(points.astype(np.float32)))
         early = np.concatenate(trial[:-1], axis=1)
         rare = int(EARLY_SHARE * self._delta * trial.shape[2])
@@ -86,8 +79,7 @@ class Boundaries:
 
         # Only a path that is this far from 0 in some direction can be so along a margin.
         looks, draws = np.nonzero(np.einsum("lrn,lrn->ln", paths[:-1], paths[:-1]) > boundary**2)
-        far, allowed = paths[looks, :, draws].T, allowed_exceedances(paths.shape[2], self._delta)
-        quantile = 0.0
+        far, quantile = paths[looks, :, draws].T, 0.0
         for rows in sets:
             rises = _largest(rows, paths[-1])
             rises[draws[_largest(_unit(rows), far) >= boundary]] = np.inf
@@ -100,15 +92,6 @@ class Boundaries:
             yield from (points - best for best in points)
         else:
             yield np.vstack([points, -points])
-
-
-def _paths(rng: np.random.Generator, shape: tuple[int, int, int], df: float | None) -> Floats:
-    """Over (look, direction, draw): each look's error, in its own estimated standard errors."""
-    paths = rng.standard_normal(shape, dtype=np.float32).cumsum(axis=0)
-    paths /= np.sqrt(np.arange(1, shape[0] + 1, dtype=np.float32))[:, None, None]
-    if df:
-        paths /= np.sqrt(rng.chisquare(df, shape[2]) / df).astype(np.float32)
-    return paths
 
 
 def _unit(rows: Floats) -> Floats:

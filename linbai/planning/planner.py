@@ -1,21 +1,22 @@
 """Plan an experiment."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designs import Floats, as_count, as_positive, numerics, read_only
+from designs import MAX_RUNS, Floats, as_count, as_positive, numerics, read_only
 from linbai.algorithms import ODLinBAI, Static, TrackBudget
 from linbai.planning import caveats
-from linbai.planning.allocation import whole_runs
 from linbai.planning.arranged import Arrangement
 from linbai.planning.comparisons import as_frame, comparisons, is_large, plain_row, power_analysis
 from linbai.planning.estimates import SMALLEST_DELTA, Estimator, PilotPosterior
-from linbai.planning.guarantee import Guarantee
 from linbai.planning.result import Plan
+from linbai.planning.rounding import whole_runs
 from linbai.planning.schedule import Schedule
 from linbai.planning.screening import screened, second_stage
 from linbai.planning.shortfall import Shortfall
@@ -24,6 +25,7 @@ from linbai.planning.stage import Stage
 from linbai.protocol.conduct import answering, require_answer
 from linbai.support.checks import checked_confidence, warn_of
 from linbai.support.seeds import Rng, as_seed
+from linbai.tables.costs import checked_costs
 from linbai.tables.study import Study, posed, sign_of, unpack
 from theory.instance import Instance
 from theory.problem import Problem, has_unknown_noise
@@ -41,7 +43,7 @@ def plan(
     /,
     *,
     eps: float | None = None,
-    budget: int | None = None,
+    budget: float | None = None,
     question: Question | None = None,
     confidence: float = 0.95,
     rng: Rng = None,
@@ -49,10 +51,12 @@ def plan(
     screen: bool = False,
     looks: int = 1,
     block_size: int | None = None,
+    costs: ArrayLike | None = None,
     estimates: bool | Literal["auto"] = True,
     algorithms: Mapping[str, Any] | None = None,
     n_jobs: int = 1,
     progress: bool = False,
+    _on_guarantee: Callable[[Plan], None] | None = None,
 ) -> Plan:
     """How many runs to get within ``eps`` of the best? Or, given ``budget``, what eps?
 
@@ -66,8 +70,8 @@ def plan(
         guarantee.
     eps : float
         The shortfall from the best that you can accept, in the outcome's units.
-    budget : int
-        The runs that you have. Give this or ``eps``.
+    budget : int or float
+        The runs that you have or, with costs, what you can spend. Give this or ``eps``.
     question : one of `linbai.questions`, optional
         ``eps`` is short for ``Best(eps)``. With ``budget``, its eps is found, not given.
     confidence : float
@@ -86,6 +90,9 @@ def plan(
     block_size : int, optional
         Share the new runs among blocks of this size, each of which may shift its outcomes by any
         amount. See `Plan.block_table`.
+    costs : array_like, optional
+        What one run of each arm costs; by default a study's own. The plan is then the cheapest
+        found, and not the one with the fewest runs. See `Plan.cost`.
     estimates : bool or "auto"
         Whether `Plan.estimates` is available. It is simulated on first use. "auto" skips it, and
         says so, on a problem so large that it would be slow, unless ``algorithms`` are given.
@@ -94,7 +101,7 @@ def plan(
     n_jobs : int
         Processes for the estimates.
     progress : bool
-        Show bars on standard error.
+        Show bars on standard error, and for a large problem the guarantee as soon as it is found.
 
     Examples
     --------
@@ -108,7 +115,11 @@ def plan(
             "(--noise-sd): the standard deviation of one run's outcome. TrackConfidence ('linbai "
             "start --confidence') and TrackBudget ('linbai start --budget') need none."
         )
-    eps, budget = _checked_goal(problem, question, eps, budget)
+    if costs is None:
+        prices = study.costs if study else None
+    else:
+        prices = checked_costs("costs", costs, problem.arm_labels)
+    eps, budget = _checked_goal(problem, question, eps, budget, prices)
     confidence, seed = checked_confidence(confidence), as_seed(rng)
     question, arrangement = (
         posed(question or Best(eps or 0), subject),
@@ -126,22 +137,51 @@ def plan(
     if screening and not screening.shortlist.among:
         found = Solution.without_runs(stage)
     else:
-        found = solve(stage, subject, made_runs, arrangement, Goal(eps, budget, seed, progress))
+        goal = Goal(eps, budget, prices, seed, progress)
+        found = solve(stage, subject, made_runs, arrangement, goal)
     best, linear = found.best, found.stage.problem
     eps = eps or best.shortfall * linear.noise_unit
     question, total = question.with_eps(eps), best.budget + runs_made
     promise = "Within eps for every θ, under the assumptions above."
     rows, replayed = [("This plan", "guarantee", float(total), promise)], None
+    in_blocks = best.blocks is not None
+    guaranteed = Plan(
+        guaranteed_budget=best.budget,
+        eps=eps,
+        confidence=confidence,
+        allocation=read_only(best.counts),
+        runs_made=runs_made,
+        uniform_saving=found.saving,
+        comparisons=as_frame(rows),
+        replay=None,
+        assumptions=f"{caveats.assumptions(problem, study, in_blocks)} {found.assumption}".strip(),
+        warnings=(),
+        seed=seed,
+        subject=subject,
+        costs=prices,
+        _estimator=None,
+        _question=question,
+        _screening=screening,
+        _reuses_pilot=made is True,
+        _schedule=Schedule.of(best, arrangement.looks, problem, linear),
+    )
+    if _on_guarantee:
+        _on_guarantee(guaranteed)
+    elif progress and (
+        is_large(problem) or (study and study.pilot_counts.sum() > caveats.MANY_ROWS)
+    ):
+        sys.stderr.write(f"Guaranteed: {guaranteed.answer}\n")
+
+    # All that follows only accompanies the guarantee.
     if arrangement != Arrangement():
-        rows += [plain_row(arrangement, found.plain.budget + runs_made)] * (budget is None)
+        rows += [plain_row(arrangement, found.plain, runs_made, prices)] * (budget is None)
     elif problem.family:
         rows += [] if screen else power_analysis(linear, question, 1 - confidence)
     elif not screen:  # the others are for all the targets, and take the pilot for the truth
-        rows += comparisons(
-            problem, instance, question, 1 - confidence, found.variance * total, progress
-        )
+        variance = best.errors.widest**2 * total if best.errors else 0.0
+        rows += comparisons(problem, instance, question, 1 - confidence, variance, progress)
         if study and not runs_made:
-            replayed = caveats.replay(study, best.counts, question, seed)
+            replayed = caveats.replay(study, best.counts, question, seed, progress)
 
     doubts = caveats.warnings_for(instance, study, question, replayed, confidence)
     estimator, notes = None, []
@@ -173,32 +213,23 @@ def plan(
             )
     warn_of(doubts)
 
-    in_blocks = best.blocks is not None
-    return Plan(
-        guaranteed_budget=best.budget,
-        eps=eps,
-        confidence=confidence,
-        allocation=read_only(best.counts),
-        runs_made=runs_made,
-        uniform_saving=_saving(found.plain, found.uniform, for_budget=budget is not None),
+    return replace(
+        guaranteed,
         comparisons=as_frame(rows),
         replay=replayed,
-        assumptions=f"{caveats.assumptions(problem, study, in_blocks)} {found.assumption}".strip(),
         warnings=tuple(doubts),
-        seed=seed,
-        subject=subject,
         _estimator=estimator,
-        _question=question,
         _notes=tuple(notes),
-        _screening=screening,
-        _reuses_pilot=made is True,
-        _schedule=Schedule.of(best, arrangement.looks, problem, linear),
     )
 
 
 def _checked_goal(
-    problem: Problem, question: Question | None, eps: float | None, budget: int | None
-) -> tuple[float | None, int | None]:
+    problem: Problem,
+    question: Question | None,
+    eps: float | None,
+    budget: float | None,
+    costs: Floats | None,
+) -> tuple[float | None, float | None]:
     """The eps to reach or the budget to spend, and None for the other."""
     if question is not None:
         eps = asked(question, eps).eps or (0 if budget is None else None)
@@ -208,7 +239,13 @@ def _checked_goal(
             "many runs you have)."
         )
     if eps is None:
-        return None, as_count("budget", budget)
+        if costs is None:
+            return None, as_count("budget", budget)
+        if (budget := as_positive("budget", budget)) > MAX_RUNS * costs.min():
+            raise ValueError(
+                f"budget={budget:g} buys more than the size limit of {MAX_RUNS:.0e} runs."
+            )
+        return None, budget
     if isinstance(eps, int | float) and eps == 0:
         exact = "best" if isinstance(question, Best | None) else "answer"
         raise ValueError(
@@ -246,12 +283,6 @@ def _to_screen(study: Study | None, runs_made: int) -> Study:
             "contenders would bias the choice among them. Give one of the two."
         )
     return study
-
-
-def _saving(best: Guarantee, uniform: Guarantee, *, for_budget: bool) -> float:
-    if for_budget and uniform.shortfall:
-        return 1 - (best.shortfall / uniform.shortfall) ** 2
-    return 1 - best.budget / uniform.budget if uniform.budget else 0.0
 
 
 def _methods(

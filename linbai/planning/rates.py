@@ -8,6 +8,7 @@ from designs import Floats, Variances
 from linbai.inference.fit import Fit, factors
 from linbai.inference.glm import HALF_EVENT
 from linbai.inference.rates import RANGE_SHARE, noisiest_rates
+from linbai.planning.errors import Errors
 from linbai.planning.stage import Stage
 from linbai.support.text import number, percent
 from linbai.tables.evidence import fitted_rates, link_fit
@@ -56,7 +57,8 @@ class RateStage(NamedTuple):
         pairs = question.compares_all_pairs
         rows = linear.targets if pairs else question.estimands(linear.targets)
         variances = Variances(linear.weighted_arms, rows, pairs=pairs, made=linear.arms[:0])
-        return variances.largest(counts.astype(float)) * linear.noise_unit**2
+        errors = Errors.of(variances.points(counts.astype(float)), pairs=pairs)
+        return np.inf if errors is None else (errors.widest * linear.noise_unit) ** 2
 
 
 def at_plausible_rates(stage: Stage, instance: Instance | None, study: Study | None) -> RateStage:

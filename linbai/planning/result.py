@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from designs import Ints
+from designs import Floats, Ints
 from linbai.algorithms import Static
 from linbai.planning.caveats import REPLAY_CAVEAT, Replay
 from linbai.planning.comparisons import affordable_tol
@@ -51,7 +51,7 @@ class Plan(text.Readable):
         The runs for each arm.
     runs_made : int
     uniform_saving : float
-        The share of equal replication's runs that this allocation saves.
+        An estimate of the share of equal replication's runs, or of its cost, that this saves.
     comparisons : DataFrame
         Other answers, each with its ``kind``, ``runs`` and ``promise``.
     replay : Replay or None
@@ -60,6 +60,8 @@ class Plan(text.Readable):
     warnings : tuple of str
     seed : int
     subject : Problem, Instance or Study
+    costs : ndarray, shape (n_arms,), or None
+        What one run of each arm costs.
     """
 
     guaranteed_budget: int
@@ -74,6 +76,7 @@ class Plan(text.Readable):
     warnings: tuple[str, ...]
     seed: int
     subject: Problem | Instance | Study
+    costs: Floats | None = None
     _estimator: Estimator | None = field(kw_only=True)
     _question: Question = field(default=Best(), kw_only=True)
     _notes: tuple[str, ...] = field(default=(), kw_only=True)  # on what was skipped
@@ -85,6 +88,16 @@ class Plan(text.Readable):
     def question(self) -> Question:
         """What the plan answers, at its eps. `simulate` can score by it."""
         return self._question.with_eps(self.eps)
+
+    @property
+    def cost(self) -> float | None:
+        """What the new runs cost, or with looks the most that they can; None without costs."""
+        return None if self.costs is None else float(self.allocation @ self.costs)
+
+    @property
+    def expected_cost(self) -> float | None:
+        """The cost of `expected_runs`."""
+        return self.cost and self.cost * (self.expected_runs / self.guaranteed_budget)
 
     @property
     def contenders(self) -> Ints | None:
@@ -209,9 +222,12 @@ class Plan(text.Readable):
         if self._screening:
             runs = f"After screening by the pilot, {count} new {unit}"
         picked = f"{self.question.noun} {self.question.describe(text.number(self.eps))}".strip()
+        cost = ""
+        if self.cost is not None:
+            cost = f" They cost {'at most ' * (self.looks > 1)}{text.amount(self.cost)}."
         return (
             f"{runs} are enough to pick {picked}, "
-            f"with probability at least {text.percent(self.confidence)}.{self._in_trials}"
+            f"with probability at least {text.percent(self.confidence)}.{self._in_trials}{cost}"
         )
 
     @property
@@ -224,9 +240,10 @@ class Plan(text.Readable):
         if instance is not None:
             where = f"at the {'fitted' if study else 'given'} means"
         part = f"{self.guaranteed_budget // self.looks:,} {run_name(self.subject)}"
+        cost = self.expected_cost and f", which cost {text.number(self.expected_cost, 3)}"
         return (
             f"{self._schedule.describe(part, self.question)} Estimate by simulation: {where}, it "
-            f"averages {self.expected_runs:,.0f}."
+            f"averages {self.expected_runs:,.0f}{cost or ''}."
         )
 
     @property
@@ -271,6 +288,8 @@ class Plan(text.Readable):
             return f"Uniform sampling is just as good here (to within {_JUST_AS_GOOD:.0%})."
         if self.uniform_saving >= 1:
             return "Uniform sampling cannot compare all the settings with so few runs."
+        if self.costs is not None:
+            return f"This allocation costs {self.uniform_saving:.0%} less than uniform sampling."
         return f"This allocation needs {self.uniform_saving:.0%} fewer runs than uniform sampling."
 
     @property
@@ -290,9 +309,12 @@ class Plan(text.Readable):
         )
 
     def allocation_table(self) -> pd.DataFrame:
-        """The settings that get runs, with their ``runs``, most first. The index is the arm."""
+        """The settings that get runs, with their ``runs``, most first, and with costs the ``cost``
+        of those. The index is the arm.
+        """
         order = np.argsort(-self.allocation, kind="stable")[: np.count_nonzero(self.allocation)]
-        return arm_table(self.subject, runs=self.allocation).iloc[order]
+        cost = {} if self.costs is None else {"cost": self.allocation * self.costs}
+        return arm_table(self.subject, runs=self.allocation, **cost).iloc[order]
 
     def estimates_table(self) -> pd.DataFrame | None:
         """The estimates for reading."""
@@ -330,6 +352,9 @@ class Plan(text.Readable):
             "assumptions",
             "warnings",
             "seed",
+            "cost",
+            "expected_cost",
+            "costs",
         ]
         problem, _, study = unpack(self.subject)
         extras = {
@@ -357,26 +382,31 @@ class Plan(text.Readable):
 
     def guarantee_text(self) -> str:
         """The summary without the estimates."""
-        rows = self.allocation_table()
-        more = f"\n... and {len(rows) - 12:,} more settings" if len(rows) > 12 else ""
-        parts = [
-            text.paragraph(f"Guaranteed: {self.answer} {self.assumptions}"),
-            text.paragraph(
-                f"Allocation: {len(rows):,} of {len(self.allocation):,} settings get runs. "
-                f"{self.uniform_verdict}"
-            ),
-            text.table(rows.head(12)) + more,
-            "Other answers to the same question:",
-            text.table(self.comparisons, wrap=46),
-        ]
-        if len(self.comparisons) == 1:
-            del parts[3:]
-        if not len(rows):
-            del parts[1:3]
-        if self.blocks is not None:
-            parts.insert(3, _first_blocks(self))
+        return "\n\n".join(filter(None, [self.allocation_text(), self.context_text()]))
+
+    def allocation_text(self) -> str:
+        """Its first part: the guarantee, and the runs to make."""
+        parts = [text.paragraph(f"Guaranteed: {self.answer} {self.assumptions}")]
+        if len(rows := self.allocation_table()):
+            more = f"\n... and {len(rows) - 12:,} more settings" if len(rows) > 12 else ""
+            opening = f"Allocation: {len(rows):,} of {len(self.allocation):,} settings get runs."
+            parts += [
+                text.paragraph(f"{opening} {self.uniform_verdict}"),
+                text.table(rows.head(12)) + more,
+            ]
+        return "\n\n".join(parts if self.blocks is None else [*parts, _first_blocks(self)])
+
+    def context_text(self) -> str:
+        """Its second part: any looks, the other answers, and what the pilot says of the plan."""
+        parts = []
         if self.looks_verdict:
-            parts[1:1] = text.paragraph(self.looks_verdict), text.table(self.boundaries)
+            parts += [text.paragraph(self.looks_verdict), text.table(self.boundaries)]
+        if len(self.comparisons) > 1:
+            in_runs = ", in runs and not in cost" * (self.costs is not None)
+            parts += [
+                f"Other answers to the same question{in_runs}:",
+                text.table(self.comparisons, wrap=46),
+            ]
         verdicts = filter(None, [self.replay_verdict, self.screening_verdict])
         return "\n\n".join([*parts, *map(text.paragraph, verdicts)])
 
@@ -390,6 +420,7 @@ class Plan(text.Readable):
             if self.runs_made
             else ""
         )
+        fresh += " They count runs, and not cost." * (self.costs is not None)
         return f"{text.paragraph(self.estimates.attrs['note'] + fresh)}\n\n{text.table(rows)}"
 
     def __str__(self) -> str:

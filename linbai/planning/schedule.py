@@ -34,10 +34,10 @@ class Schedule:
     @classmethod
     def of(cls, found: Guarantee, looks: int, given: Problem, solved: Problem) -> Self:
         """``solved`` may have been given more noise than ``given``, which the runs will use."""
-        if found.boundary is None:
+        if found.boundary is None or found.errors is None:
             return cls(blocks=found.blocks)
         raised = 1.0 if given.family else np.max(np.divide(solved.noise_sd, given.noise_sd))  # type: ignore[arg-type]
-        lead = found.boundary * found.widest * solved.noise_unit
+        lead = found.boundary * found.errors.widest * solved.noise_unit
         return cls(looks, found.boundary * float(raised), lead, found.blocks)
 
     def boundaries(self, budget: int, eps: float) -> pd.DataFrame:

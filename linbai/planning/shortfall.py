@@ -8,21 +8,27 @@ the largest such rise, at the worst θ. For an estimated σ, ξ is divided by �
 import math
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
+from scipy.optimize import brentq
 
-from designs import Floats, Variances
+from designs import Floats, Variances, squared_norms
 from linbai.inference.separate_noise import critical_value
+from linbai.planning.draws import EXCEEDANCES, MOST_DRAW_ENTRIES, Draws
+from linbai.planning.errors import Errors
 from linbai.planning.stage import Stage
 from theory.problem import noise_groups, single_df
+from theory.questions.dividing import Dividing
 
-MONTE_CARLO_RISK = 1e-3  # that the draws understate the quantile at the true θ
-EXCEEDANCES = 20_000  # wanted beyond the quantile; the safety margin then costs about 1%
 _MOST_ENTRIES = 2.5e8  # draws × targets
-MOST_DRAW_ENTRIES = 2e7  # draws × rank
+_TOLERANCE = 1e-7
+_MOST_WORK = 3e10  # draws × targets × rank
 
 
 class Shortfall:
-    """q as a function of the allocation, on one fixed set of draws.
+    """q as a function of the allocation, on fixed draws.
+
+    Without a ``risk`` it is an estimate, for making choices. With one it is a bound, from draws
+    that made no choice, and is too low with at most that probability.
 
     ``made`` holds rows whose Gram matrix is the information from runs already made.
     """
@@ -45,31 +51,49 @@ class Shortfall:
         else:
             self._bound = critical_value(*self.estimates, delta / ways_to_err)
 
+        self._df, self._adds_tails = df, stage.can_simulate and isinstance(question, Dividing)
+
         rank = max(self.variances.rank, 1)
-        count = int(
-            min(EXCEEDANCES / delta, _MOST_ENTRIES / problem.n_targets, MOST_DRAW_ENTRIES / rank)
-        )
+        entries = min(_MOST_ENTRIES, _MOST_WORK / rank)
+        count = int(min(EXCEEDANCES / delta, entries / problem.n_targets, MOST_DRAW_ENTRIES / rank))
         count *= stage.can_simulate and ways_to_err > 1
-        self._draws = rng.standard_normal((rank, count), dtype=np.float32)
-        if df:
-            self._draws /= np.sqrt(rng.chisquare(df, count) / df).astype(np.float32)
-        self._allowed = allowed_exceedances(count, delta)
+        self.draws = Draws(rng, (1, rank, count), delta, df)
 
-    def __call__(self, counts: Floats) -> float:
+    def __call__(self, counts: Floats, risk: float | None = None) -> float:
         """q in units of the noise sd; inf if some margin cannot be estimated."""
-        return self.of_errors(self.variances.errors(counts))
+        return self.of_errors(self.errors(counts), risk)
 
-    def of_errors(self, errors: tuple[Floats, float] | None) -> float:
-        """The same for what `Variances.errors` gives."""
+    def errors(self, counts: Floats) -> Errors | None:
+        """Those of these runs and the ones already made."""
+        return Errors.of(self.variances.points(counts), pairs=self.pairs)
+
+    def of_errors(self, errors: Errors | None, risk: float | None = None) -> float:
+        """q for these errors."""
         if errors is None:
             return math.inf
-        (points, widest), bound = errors, self._bound
-        if widest and self._allowed >= 0:
-            draws = self._draws[: points.shape[1]]
-            bound = min(bound, self._question.error_quantile(points, draws, self._allowed))
-        return bound * widest
+        (draws,), allowed = self.draws.at(risk)
+        quantile, points = math.inf, errors.points
+        if errors.scale and allowed >= 0:
+            quantile = self._question.error_quantile(points, draws[: points.shape[1]], allowed)
+        if errors.scale and self._adds_tails:
+            quantile = min(quantile, self._by_each_margin(points))
+        if quantile <= self._bound or not errors.scale:
+            return min(quantile, self._bound) * errors.scale
+        widest = errors.scale if risk is None else errors.widest
+        return min(quantile * errors.scale, self._bound * widest)
 
+    def _by_each_margin(self, points: Floats) -> float:
+        """The union bound with each row's own standard error, since only one of its two margins
+        can be false. That lets a dear setting take most of δ.
+        """
+        lengths = np.sqrt(squared_norms(points))
+        lengths = lengths[lengths > 0]
 
-def allowed_exceedances(draws: int, delta: float) -> int:
-    """So many may exceed q while the true chance is still below δ, at the Monte-Carlo risk."""
-    return int(stats.binom.ppf(MONTE_CARLO_RISK, draws, delta)) - 1 if draws else -1
+        def excess(value: float) -> float:
+            ends = -value / lengths
+            tails = special.stdtr(self._df, ends) if self._df else special.ndtr(ends)
+            return float(tails.sum() / self.delta - 1)
+
+        if excess(0) <= 0 or excess(self._bound) > -_TOLERANCE:
+            return self._bound
+        return brentq(excess, 0, self._bound, xtol=_TOLERANCE) + 2 * _TOLERANCE

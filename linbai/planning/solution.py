@@ -6,20 +6,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designs import Floats, as_vector
+from linbai.planning.allocation import STEPS
 from linbai.planning.arranged import ArrangedSearch, Arrangement
 from linbai.planning.guarantee import Guarantee, Search
 from linbai.planning.rates import at_plausible_rates
 from linbai.planning.stage import Stage
+from linbai.support.progress import stages
 from linbai.tables.evidence import earlier_counts
 from linbai.tables.study import Study, counts_of, unpack
 from theory.problem import Problem, altered
+
+_CHECK = 20  # steps of the search that take about as long as checking its result
 
 
 class Goal(NamedTuple):
     """The eps to reach or else the budget to spend, and how to search."""
 
     eps: float | None
-    budget: int | None
+    budget: float | None  # in runs, or with costs in their unit
+    costs: Floats | None
     seed: int
     progress: bool
 
@@ -39,20 +44,19 @@ class RunsMade(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """The guarantee, and those with one look and one block, at its weights and at equal ones."""
+    """The guarantee, and what it is compared with."""
 
     stage: Stage  # as it was solved, so always linear
     best: Guarantee
-    plain: Guarantee
-    uniform: Guarantee
-    variance: float = 0.0  # the largest of a margin under the plain guarantee
+    plain: Guarantee  # with one look and one block; for a given budget, only an estimate
+    saving: float = 0.0  # an estimate of the share of equal replication's cost that it saves
     assumption: str = ""
 
     @classmethod
     def without_runs(cls, stage: Stage) -> Self:
         """For a question that is already settled."""
         none = Guarantee(np.zeros(stage.problem.n_arms, dtype=np.int64), 0.0, np.zeros(0))
-        return cls(stage, none, none, none)
+        return cls(stage, none, none)
 
 
 def runs_made_of(problem: Problem, study: Study | None, made: bool | ArrayLike) -> RunsMade:
@@ -90,12 +94,18 @@ def solve(
 
 
 def _solve_linear(stage: Stage, made: RunsMade, arrangement: Arrangement, goal: Goal) -> Solution:
-    given = stage, made.information(stage.problem), made.total, goal.seed
-    search = Search(*given) if arrangement == Arrangement() else ArrangedSearch(*given, arrangement)
+    given = stage, made.information(stage.problem), made.total, goal.seed, goal.costs
     shortfall = None if goal.eps is None else goal.eps / stage.problem.noise_unit
-    plain, uniform = search.best_and_uniform(shortfall, goal.budget, goal.progress)
-    best = (
-        search.arranged(plain, uniform, shortfall) if isinstance(search, ArrangedSearch) else plain
-    )
-    variance = search.shortfall.variances.largest(plain.counts.astype(float))
-    return Solution(stage, best, plain, uniform, variance)
+    with stages("Finding the guaranteed budget", STEPS + 2 * _CHECK, goal.progress) as advance:
+        is_plain = arrangement == Arrangement()
+        search = Search(*given) if is_plain else ArrangedSearch(*given, arrangement)
+        chosen, uniform = search.best_and_uniform(shortfall, goal.budget, advance)
+        best = plain = search.checked(chosen, shortfall) if is_plain or shortfall else chosen
+        for _ in range(_CHECK):
+            advance()
+        if isinstance(search, ArrangedSearch) and plain.budget:
+            best = search.checked(search.arranged(chosen, uniform, shortfall), shortfall)
+    if shortfall is None and uniform.shortfall:
+        return Solution(stage, best, plain, 1 - (chosen.shortfall / uniform.shortfall) ** 2)
+    saving = 1 - search.spent(chosen) / search.spent(uniform) if uniform.budget else 0.0
+    return Solution(stage, best, plain, saving)

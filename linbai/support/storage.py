@@ -11,11 +11,22 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
 Record = dict[str, Any]
+
+_ENDING = 256  # bytes, which take in the last line's checksum
+
+
+class Mark(NamedTuple):
+    """Enough of a file to tell that it has only grown since, without reading it again."""
+
+    inode: int
+    size: int
+    times: tuple[int, int]
+    ending: bytes
 
 
 class DamagedFileError(ValueError):
@@ -138,6 +149,33 @@ def read(path: Path, kind: str, newest: int) -> tuple[dict[int, Record], bool]:
         if record is None:
             raise damaged(path, number, "it is not a complete record")
     return records, bool(last.strip())
+
+
+def read_on(path: Path, mark: Mark) -> list[Record] | None:
+    """The records appended since the mark.
+
+    It is None if the file has changed in any other way, or does not end in a whole record.
+    """
+    with path.open("rb") as file:
+        now = os.fstat(file.fileno())
+        file.seek(mark.size - len(mark.ending))
+        if now.st_ino != mark.inode or file.read(len(mark.ending)) != mark.ending:
+            return None
+        if now.st_size == mark.size:
+            return [] if (now.st_mtime_ns, now.st_ctime_ns) == mark.times else None
+        *lines, last = file.read().split(b"\n")
+    records = [_parse(line) for line in lines if line.strip()]
+    return None if last or None in records else records
+
+
+def mark_of(path: Path) -> Mark | None:
+    """The file as it is now; None unless it ends with a line."""
+    with path.open("rb") as file:
+        now = os.fstat(file.fileno())
+        file.seek(max(now.st_size - _ENDING, 0))
+        ending = file.read()
+    mark = Mark(now.st_ino, now.st_size, (now.st_mtime_ns, now.st_ctime_ns), ending)
+    return mark if ending.endswith(b"\n") else None
 
 
 def damaged(path: Path, line: int, cause: str) -> DamagedFileError:

@@ -22,6 +22,11 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:.{digits}g}"
 
 
+def amount(value: float, separator: str = ",") -> str:
+    """A sum of money or the like, with no digit lost but those of rounding error."""
+    return f"{value:{separator}.0f}" if value >= 1e12 else f"{value:{separator}.12g}"
+
+
 def percent(share: float) -> str:
     """A confidence level, with no digit lost: 95% or 99.95%."""
     return f"{100 * share:.10g}%"

@@ -1,7 +1,7 @@
 """From a table and a formula to a study."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -10,19 +10,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from designs import Floats, numerics
+from designs import Floats, numerics, rank_of
 from linbai.support.checks import warn_of
 from linbai.tables import hints
 from linbai.tables.averages import Averages, averaging_line, factors_named
 from linbai.tables.cells import Table, is_unnamed
 from linbai.tables.command import command_words
+from linbai.tables.costs import Cost, costs_line, costs_of_arms
 from linbai.tables.extra_rows import refuse_extra_rows
 from linbai.tables.fitting import NoiseOptions, Rows, fitted_theta
+from linbai.tables.forbidden import Forbid, Forbidden
 from linbai.tables.formula import Features, Formula
 from linbai.tables.levels import factors_of_settings, table_of_levels, with_short_columns_filled
 from linbai.tables.nuisance import as_names, block_terms, possible_columns, read_nuisance
 from linbai.tables.outcomes import read_outcomes
-from linbai.tables.pilot import Pilot
+from linbai.tables.pilot import Pilot, check_pilot_size
 from linbai.tables.reader import Source, read_table
 from linbai.tables.settings import (
     distinct_settings,
@@ -56,6 +58,8 @@ def from_table(
     by: str | Sequence[str] | None = None,
     noise_by: str | Sequence[str] | None = None,
     family: str | None = None,
+    cost: Cost | None = None,
+    forbid: Forbid | None = None,
 ) -> Study:
     """Read a table of settings, with or without a pilot's outcomes.
 
@@ -100,6 +104,15 @@ def from_table(
     family : {"binomial", "poisson"}, optional
         Fit yes/no outcomes or counts as a GLM, with a logit or log link. A run is then one trial or
         one unit of exposure, and eps and any level are rates.
+    cost : str, array_like or callable, optional
+        What one run costs: the name of a column here or among the candidates, a number per setting,
+        or a function from the settings' DataFrame to those numbers. `plan` then finds the cheapest
+        guarantee.
+    forbid : dict, str, callable or a list of them, optional
+        Combinations that can be neither run nor chosen, such as ``{"base": "P2Et", "ligand":
+        ["XPhos", "SPhos"]}`` or ``"base=P2Et, temperature>80"``. A rule needs all its parts to
+        match. A function gets the settings' DataFrame, and marks those to rule out. The pilot's
+        runs there still inform the fit.
 
     Returns
     -------
@@ -128,16 +141,17 @@ def from_table(
         )
     options = NoiseOptions.checked(noise_sd, noise_by, family)
     blocks, covariates = as_names("block", block), as_names("covariates", covariates)
-    model = Formula(formula)
+    model = written = Formula(formula)
     outcome_columns = [*model.outcomes, *as_names("out_of", out_of)]
     sd_column = [options.sd] if isinstance(options.sd, str) else []
     needed = [*model.variables, *covariates, *sd_column]
     needed += outcome_columns if model.has_dot or options.needs_outcomes else []
-    optional = [*outcome_columns, *possible_columns(blocks)]
+    cost_column = [cost] if isinstance(cost, str) else []
+    optional = [*outcome_columns, *possible_columns(blocks), *cost_column]
     source = read_table(table, needed, optional, sheet=sheet, encoding=encoding)
     terms = block_terms(source, blocks)
     model, source = _with_roles_checked(
-        source, model, terms, covariates, outcome_columns + sd_column
+        source, model, terms, covariates, outcome_columns + sd_column, cost_column
     )
     factors = factors_named(source, model, as_names("by", by))
     options = replace(options, by=factors_named(source, model, options.by, "noise_by"))
@@ -152,53 +166,65 @@ def from_table(
     doubts, own = source.doubts, read_settings(source, model)
     outcomes = read_outcomes(source, model, out_of, options.family)
     made = ~np.isnan(outcomes.values)
-    doubts += hints.doubtful_settings(own, model)
+    doubts += [*hints.doubtful_settings(own, model), *hints.costs_in_the_dot(model, written)]
     other = partial(other_settings, encoding=encoding, lists_levels=lists_levels)
-    arms = own if candidates is None else other(candidates, own, model, doubts)
-    choices = arms if targets is None else other(targets, own, model, doubts)
-    distinct, (run_ids, arm_ids, target_ids) = distinct_settings([own, arms, choices])
-    arm_ids, target_ids, labels = (
-        pd.unique(arm_ids),
-        pd.unique(target_ids),
-        setting_labels(distinct),
-    )
+    arms, listing = (own, None) if candidates is None else other(candidates, own, model, doubts)
+    choices = arms if targets is None else other(targets, own, model, doubts)[0]
+    distinct, (run_ids, arm_rows, target_ids) = distinct_settings([own, arms, choices])
+    listed_ids, labels = pd.unique(arm_rows), setting_labels(distinct)
+    forbidden, costs = Forbidden.of(forbid, distinct, doubts), None
+    arm_ids = forbidden.without(listed_ids, "settings", 2 if targets is None else 1)
+    target_ids = forbidden.without(pd.unique(target_ids), "targets", 2)
+    if cost is not None:
+        tables = [(listing, arm_rows)] if listing else []
+        costs = costs_of_arms(
+            cost, [*tables, (source, run_ids)], distinct, labels, (listed_ids, arm_ids)
+        )
     runs = distinct.iloc[run_ids[made] if made.any() else run_ids]
     doubts += hints.beyond_the_pilot(model, runs, distinct)
     features = _finite(model.features(distinct, runs), labels)
     averages = Averages(model, distinct, runs, features, arm_ids, target_ids)
-    target_settings, target_rows, how_chosen = _targets(averages, factors)
+    with _adding(forbidden.blame()):
+        target_settings, target_rows, lines = _targets(averages, factors)
     target_labels = setting_labels(target_settings) if factors else labels[target_ids]
 
     pilot, block_doubts = None, list[str]()
     if made.any():
         nuisance = read_nuisance(source, terms, covariates, made)
+        set_aside = int(nuisance.blocks.nunique().sum()) + len(covariates)
+        check_pilot_size(len(runs), len(features.names) + set_aside)
         rows, values = features.matrix[run_ids[made]], outcomes.values[made]
         pilot = Pilot.of(runs, rows, values, np.ones(len(runs)), nuisance, model.interacting)
         doubts += (block_doubts := list(hints.doubtful_blocks(nuisance, runs)))
-    try:
+    # A block that was misread is the likeliest cause.
+    with _adding(*block_doubts, forbidden.blame() if options.by else ""):
         trials = None if outcomes.trials is None or not pilot else outcomes.trials[made]
-        layout = Rows(source, distinct, run_ids, run_ids[made], arm_ids)
+        layout = Rows(source, distinct, run_ids, run_ids[made], arm_ids, listed_ids)
         noise, pilot, counts = fitted = options.fitted(pilot, trials, layout, doubts)
         optional_fit = options.sd is not None or bool(counts) or len(distinct) > len(set(run_ids))
         wanted = np.r_[features.matrix[arm_ids], target_rows], np.r_[labels[arm_ids], target_labels]
         theta = fitted_theta(pilot, *wanted, doubts, optional_fit) if pilot else None
-    except ValueError as error:  # a block that was misread is the likeliest cause
-        error.args = (" ".join([str(error), *block_doubts]),)
-        raise
 
     sign = 1 if goal == "max" else -1
-    problem = Problem(
-        features.matrix[arm_ids],
-        targets=target_rows,
-        noise_sd=noise.sd,
-        noise_df=noise.df,
-        dims=features.terms,
-        labels=target_labels,
-        arm_labels=labels[arm_ids],
-        family=options.family,
-        dispersion=fitted.dispersion,
-        sign=sign if options.family else 1,
-    )
+    with _adding(forbidden.blame()):
+        problem = Problem(
+            features.matrix[arm_ids],
+            targets=target_rows,
+            noise_sd=noise.sd,
+            noise_df=noise.df,
+            dims=features.terms,
+            labels=target_labels,
+            arm_labels=labels[arm_ids],
+            family=options.family,
+            dispersion=fitted.dispersion,
+            sign=sign if options.family else 1,
+        )
+    if forbidden.mask.any():
+        ranks = rank_of(features.matrix[listed_ids]), problem.rank
+        lines += (forbidden.line(listed_ids, run_ids[made], ranks),)
+    if cost is not None and costs is not None:
+        is_left_out = model.has_dot and any(name not in model.named for name in cost_column)
+        lines += (costs_line(cost, costs, is_left_out),)
     levels = factors_of_settings(distinct, model, arm_ids, target_ids, factors)
     problem, instance = altered(problem, _factors=levels), None
     if pilot and theta is not None:
@@ -218,12 +244,13 @@ def from_table(
         terms=features.terms,
         trials_per_run=noise.trials_per_run,
         dispersion=noise.dispersion,
+        costs=costs,
         _pilot=pilot,
         _counts=counts,
         _averages=averages,
         _pilot_arms=pd.Index(arm_ids).get_indexer(run_ids[made]),
         _reading=Reading(
-            understood(source, own, outcomes, pilot, candidates=arms, targets=choices) + how_chosen,
+            understood(source, own, outcomes, pilot, candidates=arms, targets=choices) + lines,
             tuple(dict.fromkeys(doubts)),
             denominator,
             outcomes.plain_shares,
@@ -243,13 +270,27 @@ def from_table(
                 targets=targets,
                 sheet=sheet,
                 encoding=encoding,
-            ),
+                cost=cost,
+                forbid=list(forbidden.rules),
+            )
+            * forbidden.is_text,
             tuple(options.by),
             model.outcome,
+            forbidden.rules,
         ),
     )
     warn_of(study.warnings)
     return study
+
+
+@contextmanager
+def _adding(*causes: str) -> Iterator[None]:
+    """End the message of any refusal with its likely causes."""
+    try:
+        yield
+    except ValueError as error:
+        error.args = (" ".join([str(error), *filter(None, causes)]),)
+        raise
 
 
 def _with_roles_checked(
@@ -258,6 +299,7 @@ def _with_roles_checked(
     blocks: list[list[str]],
     covariates: list[str],
     outcomes: list[str],
+    cost: list[str],
 ) -> tuple[Formula, Table]:
     """The formula with any dot filled in, once no column is found to have two roles."""
     roles: dict[int | None, str] = {}
@@ -271,6 +313,8 @@ def _with_roles_checked(
     assign(chain(*blocks), "a block")
     assign(covariates, "a covariate")
     assign((name for name in model.outcomes if table.find(name) is not None), "the outcome")
+    named = set(map(table.find, model.variables))  # a setting may be its own cost, as minutes are
+    assign((name for name in cost if table.find(name) not in {None, *named}), "the cost")
     if model.has_dot:
         # A column that the formula names keeps that spelling, so that "- id" removes it.
         spelt = {table.find(name): name for name in model.named}

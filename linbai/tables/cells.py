@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -43,13 +44,9 @@ class Table:
 
     def find(self, column: str) -> int | None:
         """The position of a column, whatever its letter case or spacing, or as R would name it."""
-        headers = [str(header) for header in self.cells.columns]
-        for matches in (
-            lambda header: header == column,
-            lambda header: key(header) == key(column),
-            lambda header: key(column) in spellings(header),
-        ):
-            found = [at for at, header in enumerate(headers) if matches(header)]
+        exact, by_key, by_spelling = self._positions
+        for found in (exact.get(column), by_key.get(key(column)), by_spelling.get(key(column))):
+            found = found or []
             if len(found) > 1:
                 raise ValueError(
                     f"{self.name} has {len(found)} columns named {column!r} (columns "
@@ -59,6 +56,18 @@ class Table:
             if found:
                 return found[0]
         return None
+
+    @cached_property
+    def _positions(self) -> tuple[dict[str, list[int]], ...]:
+        """Where each header is: as it stands, by its key, and by each of its spellings."""
+        found: tuple[dict[str, list[int]], ...] = ({}, {}, {})
+        for at, header in enumerate(map(str, self.cells.columns)):
+            for places, names in zip(
+                found, ([header], [key(header)], spellings(header)), strict=True
+            ):
+                for name in names:
+                    places.setdefault(name, []).append(at)
+        return found
 
     def column(self, column: str, *, one_per_row: bool = False) -> pd.Series:
         """A column's cells. With ``one_per_row``, as for outcomes, a merged cell is refused."""

@@ -11,8 +11,8 @@ def command_words(table: Any, goal: str, **options: Any) -> tuple[str, ...]:
     tables = [table, options["candidates"], options["targets"]]
     if not all(source is None or isinstance(source, str | os.PathLike) for source in tables):
         return ()
-    if isinstance(options["noise_sd"], np.ndarray):  # no flag takes a list
-        return ()
+    if isinstance(options["noise_sd"], np.ndarray) or not isinstance(options["cost"], str | None):
+        return ()  # no flag takes a list of numbers
     words = [as_argument(table), "--maximize" if goal == "max" else "--minimize"]
     for name, given in options.items():
         for value in given if isinstance(given, list) else [] if given is None else [given]:

@@ -28,6 +28,7 @@ class Rows(NamedTuple):
     of_rows: Ints
     of_runs: Ints
     of_arms: Ints
+    of_listed: Ints  # the arms, before any were forbidden
 
 
 class Fitted(NamedTuple):
@@ -106,7 +107,8 @@ class NoiseOptions:
             noise = Noise(sds[rows.of_arms], dfs[rows.of_arms])
         else:
             labels = list(setting_labels(rows.distinct))
-            sds = given_sds(self.sd, rows.table, rows.of_rows, rows.of_arms, labels)
+            arms = rows.of_arms if isinstance(self.sd, str) else rows.of_listed
+            sds = given_sds(self.sd, rows.table, rows.of_rows, arms, labels)
             noise = Noise(sds[rows.of_arms])
         weights = (sds[rows.of_arms].max() / sds[rows.of_runs]) ** 2
         return Fitted(noise, pilot and replace(pilot, weights=weights))

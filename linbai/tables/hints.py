@@ -24,6 +24,7 @@ _LABEL_WORDS = re.compile(
     r"|supplier|vendor|operator|machine|method|recipe|mix|formulation|catalyst|ligand|solvent"
     r"|reagent|diet|feed|drug|product|material|medium|condition|category|class|label|id|code"
 )
+_COST_WORDS = re.compile(r"\b(costs?|prices?)\b")
 _COUNTERS = {"no", "nr", "num", "number", "id", "code", "f"}
 
 
@@ -81,6 +82,16 @@ def doubtful_settings(settings: pd.DataFrame, model: Formula) -> Iterator[str]:
             yield (
                 f"{name!r} holds whole numbers, so it is fitted as an amount, with a slope. If "
                 f"they only name its levels, write C({quoted(name)})."
+            )
+
+
+def costs_in_the_dot(model: Formula, written: Formula) -> Iterator[str]:
+    """Columns named like a cost that the formula, as ``written``, takes in only by its dot."""
+    for name in model.variables:
+        if name not in written.named and _COST_WORDS.search(key(name).replace("_", " ")):
+            yield (
+                f"The dot in the formula takes {name!r} for a setting to choose. If it is what a "
+                f"run costs, give cost= (--cost {name}), or leave it out with '. - {quoted(name)}'."
             )
 
 

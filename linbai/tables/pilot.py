@@ -12,6 +12,18 @@ from designs import Floats, Information, orthonormal_columns, rank_of
 from linbai.inference.fit import Fit, fit_rows
 from linbai.tables.nuisance import Nuisance
 
+MAX_PILOT_ENTRIES = 50_000_000  # runs × columns, as for any matrix
+
+
+def check_pilot_size(runs: int, columns: int) -> None:
+    """Refuse a pilot past the size limit, before its matrix is built."""
+    if runs * columns > MAX_PILOT_ENTRIES:
+        raise ValueError(
+            f"The pilot has {runs:,} runs and {columns:,} columns to fit, past the size limit of "
+            f"{MAX_PILOT_ENTRIES:,} entries. Use a smaller model or fewer blocks, or a sample of "
+            f"at most {MAX_PILOT_ENTRIES // columns:,} rows."
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Pilot:

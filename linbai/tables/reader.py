@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from designs import MAX_ROWS
@@ -177,6 +178,8 @@ def _checked_encoding(encoding: str | None) -> str | None:
 def _clean_column(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column if "" in column.cat.categories else column.cat.add_categories("").fillna("")
+    if column.dtype.kind in "if" and isinstance(column.dtype, np.dtype) and not column.hasnans:
+        return column
     return column.astype(object).map(clean).astype(object)
 
 

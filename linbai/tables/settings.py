@@ -13,6 +13,7 @@ from linbai.tables.labels import first_code, labels, match_levels
 from linbai.tables.numeric import looks_numeric, numbers, without_rounding_twins
 from linbai.tables.reader import Source, read_table
 
+_SURELY_FINE = 1e15  # numbers below it need none of the checks of each cell
 _ROUNDED_SHARES = 0.011  # three thirds typed as 0.33 still make a whole
 
 
@@ -40,9 +41,12 @@ def other_settings(
     encoding: str | None,
     *,
     lists_levels: bool = False,
-) -> pd.DataFrame:
-    """The settings in a second table, or for "factorial" all combinations of the pilot's levels."""
+) -> tuple[pd.DataFrame, Table | None]:
+    """The settings in a second table, and that table; or for "factorial", all combinations of the
+    pilot's levels.
+    """
     parts, total = ([], 0.0) if lists_levels else _mixture(own)  # whose rows are no settings
+    table = None
     if is_factorial := means_factorial(source):
         levels = [column.drop_duplicates().sort_values() for _, column in own.items()]
         check_size("The full factorial", math.prod(map(len, levels)), len(levels))
@@ -54,19 +58,19 @@ def other_settings(
         doubts += table.doubts
     apart = np.abs(other[parts].sum(axis=1) - total).to_numpy() > _ROUNDED_SHARES * total
     if not (parts and apart.any()):
-        return other
+        return other, table
     cause = f"In every pilot row, {' + '.join(parts)} sums to {total:g}, as in a mixture."
     if is_factorial and total in (1, 100):
         doubts.append(
             f"{cause} So the {apart.sum():,} combinations with another sum are left out of the "
             "factorial. If they can be run, list them in a table."
         )
-        return other[~apart]
+        return other[~apart], None
     doubts.append(
         f"{cause} {apart.sum():,} of the candidates or targets have another sum, so the pilot says "
         "nothing reliable of them. Leave them out, unless they can be run."
     )
-    return other
+    return other, table
 
 
 def means_factorial(source: object) -> bool:
@@ -76,13 +80,16 @@ def means_factorial(source: object) -> bool:
 
 def distinct_settings(parts: list[pd.DataFrame]) -> tuple[pd.DataFrame, list[np.ndarray]]:
     """The distinct rows of all the parts, and where each part's rows are among them."""
-    together = pd.concat([part.astype(object) for part in parts], ignore_index=True)
+    columns = {}
     for name, column in parts[0].items():
         if column.dtype == "category":
             levels = dict.fromkeys(level for part in parts for level in part[name].cat.categories)
-            together[name] = pd.Categorical(together[name], categories=list(levels))
+            own = pd.concat([part[name].astype(object) for part in parts], ignore_index=True)
+            columns[name] = pd.Categorical(own, categories=list(levels))
         else:
-            together[name] = without_rounding_twins(together[name].astype(float))
+            own = pd.concat([part[name] for part in parts], ignore_index=True)
+            columns[name] = without_rounding_twins(own.astype(float))
+    together = pd.DataFrame(columns)
     ids = together.groupby(list(together), observed=True, sort=False).ngroup().to_numpy()
     distinct = together.iloc[np.unique(ids, return_index=True)[1]].reset_index(drop=True)
     return distinct, np.split(ids, np.cumsum([len(part) for part in parts])[:-1])
@@ -97,14 +104,11 @@ def setting_labels(settings: pd.DataFrame, *, named: bool = True) -> np.ndarray:
         return f"{value:.0f}" if value.is_integer() and abs(value) < 2**53 else f"{value:.12g}"
 
     starts = [f"{name}=" * named for name in settings]
-    rows = settings.astype(object).itertuples(index=False)
-    return np.array(
-        [
-            ", ".join(start + show(value) for start, value in zip(starts, row, strict=True))
-            for row in rows
-        ],
-        dtype=object,
-    )
+    columns = []
+    for start, (_, column) in zip(starts, settings.items(), strict=True):
+        codes, levels = pd.factorize(column, use_na_sentinel=False)
+        columns.append(np.array([start + show(one) for one in levels.tolist()], object)[codes])
+    return np.array(list(map(", ".join, zip(*columns, strict=True))), dtype=object)
 
 
 def numeric_columns(settings: pd.DataFrame) -> list[str]:
@@ -117,6 +121,8 @@ def _holds_labels(table: Table, name: str) -> bool:
     given = cells[cells != ""]
     if isinstance(cells.dtype, pd.CategoricalDtype) or given.empty:
         return True
+    if pd.api.types.is_any_real_numeric_dtype(given):
+        return False
     if given.map({cell: looks_numeric(cell) for cell in given.unique()}).astype(bool).mean() < 0.5:
         return True
     if code := first_code(given):
@@ -129,7 +135,9 @@ def _holds_labels(table: Table, name: str) -> bool:
 
 def _amounts(table: Table, name: str) -> pd.Series:
     hint = f" Correct it or, if the column holds labels, write C({quoted(name)})."
-    values = numbers(table, table.column(name).astype(object), hint)
+    cells = table.column(name)
+    is_plain = pd.api.types.is_any_real_numeric_dtype(cells) and cells.abs().max() < _SURELY_FINE
+    values = cells.astype(float) if is_plain else numbers(table, cells.astype(object), hint)
     if values.isna().any():
         raise table.error(
             values.index[values.isna().argmax()],

@@ -33,6 +33,7 @@ class Reading(NamedTuple):
     command: tuple[str, ...] = ()  # the words of a command line that read it again, if any can
     noise_by: tuple[str, ...] = ()
     numerator: str | None = None  # the name of the events, for rates
+    forbidden: tuple[str, ...] = ()  # the rules, in words
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,6 +59,8 @@ class Study(Readable):
         a family it is 1.
     dispersion : float or None
         For proportions and counts, their variance relative to the binomial or the Poisson.
+    costs : ndarray, shape (n_arms,), or None
+        What one run of each arm costs. `plan` uses them unless it is given others.
     """
 
     settings: pd.DataFrame
@@ -71,6 +74,7 @@ class Study(Readable):
     terms: dict[int, str]
     trials_per_run: int | None
     dispersion: float | None
+    costs: Floats | None = None
     _pilot: Pilot | None = field(kw_only=True)
     _pilot_arms: Ints = field(kw_only=True)  # each pilot run's arm, or -1
     _counts: Counts | None = field(

@@ -13,9 +13,10 @@ from theory.questions.base import (
     Margins,
     Question,
     as_answer,
-    draw_blocks,
 )
 from theory.questions.distances import Distances, Shortlist, Simultaneous, positions
+
+_CACHED_ENTRIES = 300_000  # errors at a time, which stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -65,15 +66,20 @@ class Best(Question):
         points = points - points.mean(axis=0)
         # Outlying targets come first: they set the bar, and most others are then only counted.
         single = points[np.argsort(-squared_norms(points))].astype(np.float32)
-        highest = np.concatenate([block.max(axis=0) for block in draw_blocks(single, draws)])
-        quantile = np.float32(0)
-        for at in range(0, len(single), 16):
-            shortfalls = single[at : at + 16] @ draws
+        quantile, step = np.float32(0), max(16, _CACHED_ENTRIES // draws.shape[1])
+        highest = np.full(draws.shape[1], -np.inf, dtype=np.float32)
+        width = _CACHED_ENTRIES // min(step, len(single))
+        for first in range(0, draws.shape[1], width):
+            own, part = highest[first : first + width], draws[:, first : first + width]
+            for at in range(0, len(single), step):
+                np.maximum(own, (single[at : at + step] @ part).max(axis=0), out=own)
+        for at in range(0, len(single), step):
+            shortfalls = single[at : at + step] @ draws
             np.subtract(highest, shortfalls, out=shortfalls)
-            for row in shortfalls:
-                beyond = row > quantile
+            for row, beyond in zip(shortfalls, shortfalls > quantile, strict=True):
                 if np.count_nonzero(beyond) > allowed:
-                    quantile = np.partition(row[beyond], -allowed - 1)[-allowed - 1]
+                    own = np.partition(row[beyond], -allowed - 1)[-allowed - 1]
+                    quantile = max(quantile, own)
         return float(quantile) * SINGLE_PRECISION
 
     def reference(self, means: Floats) -> float:
