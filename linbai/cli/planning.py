@@ -76,6 +76,7 @@ def plan(
     seed: Seed = 0,
     jobs: Jobs = 1,
     as_json: Json = False,
+    answers_first: bool = False,
 ) -> None:
     """How many runs to get within eps of the best, or what eps a budget buys."""
     from linbai.reporting.summaries import heading, plan_details
@@ -89,6 +90,14 @@ def plan(
         name: parse_algorithm(name, budget=10**6, confidence=confidence, eps=eps, question=question)
         for name in algorithm or []
     }
+
+    def show_guarantee(found: Any) -> None:
+        if not as_json:
+            show("" if answers_first else heading(subject), found.allocation_text())
+        if answers_first:
+            tell_user(f"Guaranteed: {found.answer}\n" * as_json + "Checking the model...")
+            (tell_user if as_json else show)(heading(subject))
+
     with warnings.catch_warnings(record=True) as caught:  # they read better after the answer
         result = lb.plan(
             subject,
@@ -106,9 +115,7 @@ def plan(
             algorithms=extra,
             n_jobs=jobs,
             progress=True,
-            _on_guarantee=None
-            if as_json
-            else lambda found: show(heading(subject), found.allocation_text()),
+            _on_guarantee=None if as_json and not answers_first else show_guarantee,
         )
     if not as_json:
         show(result.context_text())

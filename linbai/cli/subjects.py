@@ -103,6 +103,7 @@ def load(
             "Instance.from_means or Problem."
         ),
     ] = None,
+    _answers_first: bool = False,
 ) -> tuple[Any, float | None]:
     """The study, instance or problem that the options name, or None; and an example's usual eps."""
     if sum(source is not None for source in (table, example, instance)) > 1:
@@ -129,8 +130,9 @@ def load(
             )
         if maximize == minimize:
             raise ValueError("Give the goal: exactly one of --maximize and --minimize.")
-        if table.is_file() and table.stat().st_size > _SLOW_BYTES:
-            tell_user(f"Reading {table}, and fitting and checking the model...")
+        if _is_slow(table):
+            tell_user(f"Reading {table}, and fitting the model...")
+        options["_checks_later"] = _answers_first
         return lb.from_table(table, formula, goal="max" if maximize else "min", **options), None
     for name, value in (
         options | {"formula": formula, "maximize": maximize or None, "minimize": minimize or None}
@@ -140,6 +142,10 @@ def load(
     if example is not None:
         return load_example(example)
     return (None if instance is None else load_instance(instance)), None
+
+
+def _is_slow(table: Path | None) -> bool:
+    return table is not None and table.is_file() and table.stat().st_size > _SLOW_BYTES
 
 
 def _number_or_name(text: str | None) -> float | str | None:
@@ -191,12 +197,15 @@ def takes_subject(
     A command whose ``subject`` has a default may be run without one, and one that has
     ``usual_eps`` gets the example's. With ``or_journal`` the subject may be an `Experiment`. With
     ``shows_warnings``, the command's text holds the study's warnings, so they are not repeated.
+    One that has ``answers_first`` is told when a table is so large that the checks on its model
+    are left until after the answer. It must then say what was understood itself.
     """
-    own, shared = inspect.signature(command).parameters, inspect.signature(load).parameters
+    own, shared = inspect.signature(command).parameters, dict(inspect.signature(load).parameters)
+    del shared["_answers_first"]
     listed: list[inspect.Parameter] = []
     for name, parameter in own.items():
         listed += (
-            shared.values() if name == "subject" else [] if name == "usual_eps" else [parameter]
+            shared.values() if name == "subject" else [] if name in ("usual_eps", "answers_first") else [parameter]
         )
 
     @functools.wraps(command)
@@ -208,10 +217,12 @@ def takes_subject(
             needs_model = not _is_hierarchical(options.get("algorithm"))
             if is_implied := not needs_model and given["table"] and given["formula"] is None:
                 given["formula"] = "~ ."
+            if is_hurried := "answers_first" in own and _is_slow(given["table"]):
+                options["answers_first"] = given["_answers_first"] = True
             subject, usual_eps = (experiment, None) if experiment else load(**given)
         if is_implied:
             _refuse_measurements(subject.settings)
-        if options.get("as_json") and understood(subject):
+        if options.get("as_json") and not is_hurried and understood(subject):
             tell_user(understood(subject))
         if subject is None and own["subject"].default is not None:
             raise ValueError(

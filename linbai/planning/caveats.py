@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from designs import Ints
-from linbai.algorithms import Static
+from designs import Information, Ints
 from linbai.inference.intervals import binomial_interval
-from linbai.simulation.parallel import run_cells
-from linbai.simulation.trial import Trial
+from linbai.protocol import Batch, ties
+from linbai.support.progress import tracked
 from linbai.tables.study import Study, model_and_noise, passes_its_tests_of_fit
 from theory.instance import Instance
 from theory.problem import Problem
@@ -45,12 +44,19 @@ def replay(
     # With one row per arm there is nothing to resample, and every trial is the same.
     is_small = truth.arms.size < 5000 and study.pilot_counts.sum() <= MANY_ROWS
     trials = 1 if study.pilot_counts.max() == 1 else 1000 if is_small else 100
-    static = Static(int(counts.sum()), design=counts, question=question)
-    (outcomes,) = run_cells(
-        [Trial(truth, static, seed, rewards=rows)], trials, progress=progress and not is_small
-    )
-    regrets = np.array([outcome.regret for outcome in outcomes])
-    successes = sum(outcome.correct for outcome in outcomes)
+    # Every trial has the same runs, so one matrix takes their totals to the estimates.
+    problem, batch, rng = study.problem, Batch.from_counts(counts), np.random.default_rng([seed, 6])
+    arms = problem.weighted_arms[batch.indices]
+    information = Information.of(arms, batch.counts.astype(float))
+    roots = (problem.noise_unit / np.broadcast_to(problem.noise_sd, problem.n_arms))[batch.indices]  # type: ignore[arg-type]
+    scores = information.standardise(arms).T * roots
+    points = information.standardise(question.estimands(problem.targets))
+    means, regrets = question.true_means(truth), np.zeros(trials)
+    for trial in tracked(range(trials), "Replaying the plan", trials, progress and not is_small):
+        estimates = points @ (scores @ rows.observe(batch, rng).sums)
+        answer = question.answer(estimates, ties.ranking(estimates, rng))
+        regrets[trial] = question.loss(answer, means)
+    successes = int(question.accepts(regrets).sum())
     low, high = (successes, successes) if trials == 1 else binomial_interval(successes, trials)
     return Replay(successes / trials, float(low), float(high), trials, float(regrets.mean()))
 

@@ -3,16 +3,19 @@
 from functools import partial
 from os import PathLike
 
+from linbai.planning.comparisons import is_vast
 from linbai.planning.result import Plan
 from linbai.reporting import plots
 from linbai.reporting.html import image, write_page
 from linbai.reporting.profile_text import profile_legend, profile_table
 from linbai.reporting.summaries import heading
+from linbai.tables.study import unpack
 
 
 def write_report(plan: Plan, path: str | PathLike[str]) -> None:
     """See `Plan.report`."""
-    rows, profile = plan.allocation_table(), plan.complexity
+    rows = plan.allocation_table()
+    profile = None if is_vast(unpack(plan.subject)[0]) else plan.complexity
     models = None if profile is None else profile_table(profile, brief=True)
     write_page(
         "plan.html.jinja",

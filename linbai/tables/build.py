@@ -60,6 +60,7 @@ def from_table(
     family: str | None = None,
     cost: Cost | None = None,
     forbid: Forbid | None = None,
+    _checks_later: bool = False,
 ) -> Study:
     """Read a table of settings, with or without a pilot's outcomes.
 
@@ -279,7 +280,7 @@ def from_table(
             forbidden.rules,
         ),
     )
-    warn_of(study.warnings)
+    warn_of(() if _checks_later else study.warnings)
     return study
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import logging
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from bs4.dammit import UnicodeDammit
 
 from linbai.tables.cells import Rows, check_bytes, clean
 
+_REMEMBERED = 10_000  # cells; labels repeat, and then share one string
 _SEPARATORS = ",;\t| "
 # After any byte-order mark, the first that fits. Statistical detectors garble short files.
 _USUAL_ENCODINGS = ["utf-8", "cp1252"]
@@ -38,13 +40,15 @@ def splittings(path: Path, encoding: str | None) -> dict[str, Rows]:
             "(UTF-8)."
         )
 
+    cleaned = lru_cache(_REMEMBERED)(clean)
+
     def rows(separator: str) -> Rows:
         reader = csv.reader(
             io.StringIO(decoded, newline=None), delimiter=separator, skipinitialspace=True
         )
         try:
             for row in reader:
-                yield [clean(cell) for cell in row]
+                yield list(map(cleaned, row))
         except csv.Error as error:
             raise ValueError(
                 f"{path}, line {reader.line_num}: {error}. Is a quote left open?"
@@ -67,6 +71,8 @@ def has_row_names(header: list[Any], rows: list[list[Any]], separator: str) -> b
 
 def misalignment(row: list[Any], width: int, usual: int, separator: str) -> str | None:
     """Why a row of delimited text may not line up with its header, if there is a reason."""
+    if len(row) == width and "\n" not in "".join(row):
+        return None
     if any(cell.partition("\n")[2].count(separator) >= max(width - 1, 1) for cell in row):
         return "a quote is opened and not closed, so it swallows the rows after it."
     split_number = (

@@ -134,13 +134,15 @@ def _under_header(
     for number, row in enumerate(rows, start=header_row + 1):
         if separator and (cause := delimited.misalignment(row, width, usual, separator)):
             raise ValueError(f"{name}, row {number}: {cause}")
-        if not any(cell != "" for cell in row):
+        if row.count("") == len(row):
             continue
         row = (row + [""] * width)[:width]
         flagged = {} if separator else {at: c for at, c in enumerate(row) if isinstance(c, Flagged)}
         for at, cell in flagged.items():
             row[at] = cell.value
-        if all(cell == header[at] or (cell == "" and flagged) for at, cell in enumerate(row)):
+        if row == header or (
+            flagged and all(cell in (name, "") for cell, name in zip(row, header, strict=True))
+        ):
             repeats += 1  # joined files repeat the header, and a merged one runs on
             continue
         body[number] = row
