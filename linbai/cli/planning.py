@@ -24,6 +24,7 @@ from linbai.cli.common import (
     Top,
     check_output,
     parse_algorithm,
+    parse_costs,
     parse_question,
     show,
     show_json,
@@ -41,7 +42,12 @@ def plan(
     subject: Any,
     usual_eps: float | None,
     eps: Eps = None,
-    budget: Annotated[int | None, Option(help="In place of --eps: the runs that you have.")] = None,
+    budget: Annotated[
+        float | None,
+        Option(
+            help="In place of --eps: the runs that you have or, with costs, what you can spend."
+        ),
+    ] = None,
     confidence: Annotated[float, Option(help="The chance of ending within eps.")] = 0.95,
     top: Top = None,
     threshold: Threshold = None,
@@ -50,6 +56,10 @@ def plan(
     screen: Screen = False,
     looks: Looks = 1,
     block_size: BlockSize = None,
+    costs: Annotated[
+        str | None,
+        Option(metavar="1,4,...", help="Each setting's cost, in order. For a column, see --cost."),
+    ] = None,
     estimates: Annotated[
         bool | None,
         Option(
@@ -66,6 +76,7 @@ def plan(
     seed: Seed = 0,
     jobs: Jobs = 1,
     as_json: Json = False,
+    answers_first: bool = False,
 ) -> None:
     """How many runs to get within eps of the best, or what eps a budget buys."""
     from linbai.reporting.summaries import heading, plan_details
@@ -79,6 +90,14 @@ def plan(
         name: parse_algorithm(name, budget=10**6, confidence=confidence, eps=eps, question=question)
         for name in algorithm or []
     }
+
+    def show_guarantee(found: Any) -> None:
+        if not as_json:
+            show("" if answers_first else heading(subject), found.allocation_text())
+        if answers_first:
+            tell_user(f"Guaranteed: {found.answer}\n" * as_json + "Checking the model...")
+            (tell_user if as_json else show)(heading(subject))
+
     with warnings.catch_warnings(record=True) as caught:  # they read better after the answer
         result = lb.plan(
             subject,
@@ -91,13 +110,15 @@ def plan(
             screen=screen,
             looks=looks,
             block_size=block_size,
+            costs=parse_costs(costs),
             estimates="auto" if estimates is None else estimates,
             algorithms=extra,
             n_jobs=jobs,
             progress=True,
+            _on_guarantee=None if as_json and not answers_first else show_guarantee,
         )
     if not as_json:
-        show(heading(subject), result.guarantee_text())
+        show(result.context_text())
     for warning in caught:
         warnings.showwarning(warning.message, warning.category, "", 0)
     if output:

@@ -14,8 +14,9 @@ from linbai.cli.common import Encoding, Sheet, tell_user
 from linbai.cli.examples import EXAMPLES, load_example
 from linbai.cli.instance_file import load_instance
 
-_SUPPLIED = ("usual_eps", "text_encoding")  # arguments of a command that are no flags of its own
+_SUPPLIED = ("usual_eps", "text_encoding", "answers_first")  # arguments that are no flags
 _MOST_LEVELS = 10  # a factor may have this many, however short the table
+_SLOW_BYTES = 1_000_000  # a file that takes a second or more
 
 
 def load(
@@ -79,6 +80,18 @@ def load(
             "repeated."
         ),
     ] = None,
+    cost: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The column that has what one run of each setting costs."),
+    ] = None,
+    forbid: Annotated[
+        list[str] | None,
+        Option(
+            metavar="RULE",
+            help="A combination that can be neither run nor chosen, such as 'base=P2Et, "
+            "ligand=XPhos|SPhos' or 'dose>5'. May be repeated.",
+        ),
+    ] = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
     example: Annotated[
@@ -91,6 +104,7 @@ def load(
             "Instance.from_means or Problem."
         ),
     ] = None,
+    _answers_first: bool = False,
 ) -> tuple[Any, float | None]:
     """The study, instance or problem that the options name, or None; and an example's usual eps."""
     if sum(source is not None for source in (table, example, instance)) > 1:
@@ -107,6 +121,8 @@ def load(
         "candidates": candidates,
         "targets": targets,
         "by": by,
+        "cost": cost,
+        "forbid": forbid,
     }
     if table is not None:
         if formula is None:
@@ -115,6 +131,9 @@ def load(
             )
         if maximize == minimize:
             raise ValueError("Give the goal: exactly one of --maximize and --minimize.")
+        if _is_slow(table):
+            tell_user(f"Reading {table}, and fitting the model...")
+        options["_checks_later"] = _answers_first
         return lb.from_table(table, formula, goal="max" if maximize else "min", **options), None
     for name, value in (
         options | {"formula": formula, "maximize": maximize or None, "minimize": minimize or None}
@@ -124,6 +143,10 @@ def load(
     if example is not None:
         return load_example(example)
     return (None if instance is None else load_instance(instance)), None
+
+
+def _is_slow(table: Path | None) -> bool:
+    return table is not None and table.is_file() and table.stat().st_size > _SLOW_BYTES
 
 
 def _number_or_name(text: str | None) -> float | str | None:
@@ -175,8 +198,11 @@ def takes_subject(
     A command whose ``subject`` has a default may be run without one, and one that has
     ``usual_eps`` gets the example's. With ``or_journal`` the subject may be an `Experiment`. With
     ``shows_warnings``, the command's text holds the study's warnings, so they are not repeated.
+    One that has ``answers_first`` is told when a table is so large that the checks on its model
+    are left until after the answer. It must then say what was understood itself.
     """
-    own, shared = inspect.signature(command).parameters, inspect.signature(load).parameters
+    own, shared = inspect.signature(command).parameters, dict(inspect.signature(load).parameters)
+    del shared["_answers_first"]
     listed: list[inspect.Parameter] = []
     for name, parameter in own.items():
         listed += shared.values() if name == "subject" else [] if name in _SUPPLIED else [parameter]
@@ -190,10 +216,12 @@ def takes_subject(
             needs_model = not _is_hierarchical(options.get("algorithm"))
             if is_implied := not needs_model and given["table"] and given["formula"] is None:
                 given["formula"] = "~ ."
+            if is_hurried := "answers_first" in own and _is_slow(given["table"]):
+                options["answers_first"] = given["_answers_first"] = True
             subject, usual_eps = (experiment, None) if experiment else load(**given)
         if is_implied and isinstance(subject, lb.Study):
             _refuse_measurements(subject.settings)
-        if options.get("as_json") and understood(subject):
+        if options.get("as_json") and not is_hurried and understood(subject):
             tell_user(understood(subject))
         if subject is None and own["subject"].default is not None:
             raise ValueError(

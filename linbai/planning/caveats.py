@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from designs import Ints
-from linbai.algorithms import Static
+from designs import Information, Ints
 from linbai.inference.intervals import binomial_interval
-from linbai.simulation.parallel import run_cells
-from linbai.simulation.trial import Trial
+from linbai.protocol import Batch, ties
+from linbai.support.progress import tracked
 from linbai.tables.study import Study, model_and_noise, passes_its_tests_of_fit
 from theory.instance import Instance
 from theory.problem import Problem
 from theory.questions.base import Question
 
+MANY_ROWS = 20_000  # past which each trial of a replay is slow
 REPLAY_CAVEAT = (
     "Those rows' averages carry noise of their own, so this overstates the model's error, most of "
     "all with few rows per setting."
@@ -34,26 +34,29 @@ class Replay:
     mean_regret: float
 
 
-def replay(study: Study, counts: Ints, question: Question, seed: int) -> Replay | None:
+def replay(
+    study: Study, counts: Ints, question: Question, seed: int, progress: bool
+) -> Replay | None:
     """None unless every arm has an outcome and every target is an arm."""
     if not study.pilot_counts.all() or study.problem.target_arms is None:
         return None
     truth, rows = study.replay()
     # With one row per arm there is nothing to resample, and every trial is the same.
-    trials = 1 if study.pilot_counts.max() == 1 else 1000 if truth.arms.size < 5000 else 100
-    (outcomes,) = run_cells(
-        [
-            Trial(
-                truth,
-                Static(int(counts.sum()), design=counts, question=question),
-                seed,
-                rewards=rows,
-            )
-        ],
-        trials,
-    )
-    regrets = np.array([outcome.regret for outcome in outcomes])
-    successes = sum(outcome.correct for outcome in outcomes)
+    is_small = truth.arms.size < 5000 and study.pilot_counts.sum() <= MANY_ROWS
+    trials = 1 if study.pilot_counts.max() == 1 else 1000 if is_small else 100
+    # Every trial has the same runs, so one matrix takes their totals to the estimates.
+    problem, batch, rng = study.problem, Batch.from_counts(counts), np.random.default_rng([seed, 6])
+    arms = problem.weighted_arms[batch.indices]
+    information = Information.of(arms, batch.counts.astype(float))
+    roots = (problem.noise_unit / np.broadcast_to(problem.noise_sd, problem.n_arms))[batch.indices]  # type: ignore[arg-type]
+    scores = information.standardise(arms).T * roots
+    points = information.standardise(question.estimands(problem.targets))
+    means, regrets = question.true_means(truth), np.zeros(trials)
+    for trial in tracked(range(trials), "Replaying the plan", trials, progress and not is_small):
+        estimates = points @ (scores @ rows.observe(batch, rng).sums)
+        answer = question.answer(estimates, ties.ranking(estimates, rng))
+        regrets[trial] = question.loss(answer, means)
+    successes = int(question.accepts(regrets).sum())
     low, high = (successes, successes) if trials == 1 else binomial_interval(successes, trials)
     return Replay(successes / trials, float(low), float(high), trials, float(regrets.mean()))
 

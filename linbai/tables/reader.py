@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from designs import MAX_ROWS
@@ -133,13 +134,15 @@ def _under_header(
     for number, row in enumerate(rows, start=header_row + 1):
         if separator and (cause := delimited.misalignment(row, width, usual, separator)):
             raise ValueError(f"{name}, row {number}: {cause}")
-        if not any(cell != "" for cell in row):
+        if row.count("") == len(row):
             continue
         row = (row + [""] * width)[:width]
         flagged = {} if separator else {at: c for at, c in enumerate(row) if isinstance(c, Flagged)}
         for at, cell in flagged.items():
             row[at] = cell.value
-        if all(cell == header[at] or (cell == "" and flagged) for at, cell in enumerate(row)):
+        if row == header or (
+            flagged and all(cell in (name, "") for cell, name in zip(row, header, strict=True))
+        ):
             repeats += 1  # joined files repeat the header, and a merged one runs on
             continue
         body[number] = row
@@ -177,6 +180,8 @@ def _checked_encoding(encoding: str | None) -> str | None:
 def _clean_column(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column if "" in column.cat.categories else column.cat.add_categories("").fillna("")
+    if column.dtype.kind in "if" and isinstance(column.dtype, np.dtype) and not column.hasnans:
+        return column
     return column.astype(object).map(clean).astype(object)
 
 
