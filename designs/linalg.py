@@ -41,7 +41,7 @@ def pivots(rows: Floats) -> Ints:
 
 
 def spanning(arms: Floats, weights: Floats) -> Ints:
-    """A basis among whitened arms, favouring heavy ones. Every working set holds one, so A is invertible."""
+    """A basis of whitened arms, favouring heavy ones. With one in a working set, A is regular."""
     heavy = largest(weights, 2000)
     if len(heavy) < len(arms) and np.linalg.cond(arms[heavy]) > 1e3:
         heavy = np.arange(len(arms))

@@ -100,7 +100,9 @@ def _pair_brackets(table: Table, tol: float) -> Iterator[tuple[str, Bracket]]:
             return
         gap = min(gap, bracket.gap)
         own = squared_norms(program.directions.take(ids) @ root)
-        kept = (own > own.max() * (1 - min(3 * gap + 0.01, 0.3))) | (dual.multipliers > 0.1 / len(ids))
+        kept = (own > own.max() * (1 - min(3 * gap + 0.01, 0.3))) | (
+            dual.multipliers > 0.1 / len(ids)
+        )
         fresh = np.setdiff1d(worst[variances > own.max() * (1 - min(gap, 0.1))], ids[kept])
         multipliers = np.r_[dual.multipliers[kept], np.full(len(fresh), gap / len(ids))]
         ids = np.r_[ids[kept], fresh]

@@ -105,7 +105,7 @@ def plain_row(arrangement: Arrangement, plain: Guarantee, made: int, costs: Floa
     parts = ["one look"] * (arrangement.looks > 1) + ["one block"] * bool(arrangement.block_size)
     promise = "The same promise" + ", with no early stop" * (arrangement.looks > 1)
     promise += ", if the runs need no blocks" * bool(arrangement.block_size)
-    promise += "." if costs is None else f". It costs {amount(plain.counts @ costs)}."
+    promise += "." if costs is None else f". It costs {amount(float(plain.counts @ costs))}."
     return f"With {' and '.join(parts)}", "guarantee", float(plain.budget + made), promise
 
 

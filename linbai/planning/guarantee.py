@@ -115,7 +115,9 @@ class Search:
             found.weights, goal, step, round(centre), {}, lambda at: risk_at(at, centre, spread)
         )
 
-    def _better(self, best: Guarantee, weights: Floats, goal: float | None, bar: float) -> Guarantee:
+    def _better(
+        self, best: Guarantee, weights: Floats, goal: float | None, bar: float
+    ) -> Guarantee:
         """What these weights give, if it needs less than the share ``bar`` of the best's cost."""
         rival = self._at(weights, best.allowance)
         if goal is None:
@@ -212,7 +214,7 @@ class Search:
             reaches,
             guess=guess,
             least=0 if self._made else 1,
-            most=int(MAX_RUNS * min(weights @ self._costs, 1e3) / step),
+            most=int(MAX_RUNS * min(float(weights @ self._costs), 1e3) / step),
             resolution=resolution,
             propose=propose,
         )
@@ -229,10 +231,10 @@ class Search:
         return max(1, int(steps * max(_FINEST, coarseness * self._draws.budget_error / 7)))
 
     def _too_small(self, budget: float) -> NotEstimableError:
-        rank = least = self._problem.rank
+        least: float = (rank := self._problem.rank)
         if self._cheapest:
             basis = cheapest_basis(self.shortfall.variances.coordinates[0], self._costs)
-            least = basis @ self._costs * self._cheapest
+            least = float(basis @ self._costs) * self._cheapest
         return NotEstimableError(
             f"budget={amount(budget, '')} is too small to compare all the targets: the model has "
             f"{rank} parameters, so budget={amount(least, '')} or more works."

@@ -69,7 +69,7 @@ def _on_a_basis(shortfall: Shortfall, weights: Floats, costs: Floats, money: flo
     """A dear arm that the model needs gets its run, however small its share."""
     basis = cheapest_basis(shortfall.variances.coordinates[0], costs)
     rest = np.maximum(weights * money / (weights @ costs) - basis, 0)
-    if (left := money - basis @ costs) <= 0 or not rest.any():
+    if (left := money - float(basis @ costs)) <= 0 or not rest.any():
         return basis
     return basis + _matched(shortfall, rest, costs, left, 0.5)
 
@@ -91,7 +91,7 @@ def _matched(
     order = np.random.default_rng(0).permutation(len(weights))
     levels = np.unique(tiers[shares > 0])
     for level in levels[::-1]:
-        left = max(money * (_CENTS if costs.max() > 1 else 1) - counts @ costs, 0)
+        left = max(money * (_CENTS if costs.max() > 1 else 1) - float(counts @ costs), 0)
         shares *= left / (np.where(tiers <= level, costs, 0) @ shares or 1)
         members = order[tiers[order] == level]
         counts[members] = np.floor(shares[members] * (1 - 1e-15))

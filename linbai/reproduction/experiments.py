@@ -185,8 +185,8 @@ def _lecture(run: Runner) -> Reproduction:
             ),
         ),
         "The lecture ranks these methods by the exponents of their bounds and prints no error "
-        "rates. BayesGap needs no design. Peace's has a Monte Carlo objective, which neither engine "
-        "takes, so it is uncertified whatever the solver.",
+        "rates. BayesGap needs no design. Peace's has a Monte Carlo objective, which neither "
+        "engine takes, so it is uncertified whatever the solver.",
         results,
         answer=most_successful(results),
         _panels=_per_instance(plots.error_against_budget, results),

@@ -63,8 +63,8 @@ def agreement(results: xr.Dataset, printed: Printed) -> str:
         if fisher_exact(counts).pvalue < _LEVEL:
             apart.append(f"{row.algorithm} at {row.instance} ({row.success:.0%} against {theirs}%)")
     return (
-        f"{len(rows) - len(apart)} of {len(rows)} success rates agree with the paper's, by Fisher's "
-        f"exact test at {_LEVEL:.0%}." + (f" Not so: {'; '.join(apart)}." if apart else "")
+        f"{len(rows) - len(apart)} of {len(rows)} success rates agree with the paper's, by "
+        f"Fisher's exact test at {_LEVEL:.0%}." + (f" Not so: {'; '.join(apart)}." if apart else "")
     )
 
 

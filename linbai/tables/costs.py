@@ -72,7 +72,7 @@ def costs_of_arms(
         cost = settings[cost].to_numpy()[kept]
     else:
         cost = _from_columns(cost, tables, labels, kept)
-    return read_only(checked_costs("cost (--cost)", cost, labels[kept]))
+    return read_only(checked_costs("cost (--cost)", cost, labels[kept].tolist()))
 
 
 def costs_line(cost: Cost, costs: Floats, is_beside_dot: bool) -> str:

@@ -91,7 +91,9 @@ def falsify(
             return Evidence(Verdict.ERROR, None, f"{type(error).__name__}: {error}")
 
     count = as_count("examples", examples, most=1_000_000)
-    sizes = {name: max(size, getattr(space, name)) for name, size in _CLASSIC_SIZES.items()}
+    sizes: dict[str, Any] = {
+        name: max(size, getattr(space, name)) for name, size in _CLASSIC_SIZES.items()
+    }
     first = classics(replace(space, **sizes | restrictions))
     tally = search(check, space.instances(), count, seed, first=first.values(), steer=True)
     origin = next((name for name, one in first.items() if one is tally.counterexample), None)

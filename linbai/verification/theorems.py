@@ -111,7 +111,7 @@ def lemma2(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts
     except bounds.NotApplicableError:  # the gaps are too large for the printed form
         bound = partial(bound, selection_budget=least)
     if (budget := bounds.smallest_budget(bound, _DELTA)) < math.inf:
-        proof = replace(_hypotheses(instance, eps), round_risk=bound(budget) / rounds)
+        proof = replace(_hypotheses(instance, eps), round_risk=bound(int(budget)) / rounds)
         lab.audit(instance, lambda auditor: auditor.gems_b(int(budget), rounds, least, proof))
     yield from _at_budget(
         instance, lab, bound, partial(algorithms.GEMSb, rounds=rounds, selection_budget=least), eps

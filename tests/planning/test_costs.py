@@ -50,7 +50,7 @@ def test_a_budget_is_what_can_be_spent():
     assert plan.eps == pytest.approx(Z * math.sqrt(1 / 30 + 1 / 15))
     assert lb.plan(lb.Problem(np.eye(3)), budget=0.3, costs=0.1).allocation.tolist() == [1, 1, 1]
     assert lb.plan(lb.Problem(np.eye(3)), budget=103, costs=[1, 2, 100], rng=0).cost == 103
-    with pytest.raises(ValueError, match="budget=103 or more works. With costs"):
+    with pytest.raises(ValueError, match=r"budget=103 or more works. With costs"):
         lb.plan(lb.Problem(np.eye(3)), budget=102, costs=[1, 2, 100], rng=0)
 
 

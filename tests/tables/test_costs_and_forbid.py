@@ -69,7 +69,7 @@ def test_bad_options_name_their_cause(table, options, message):
 
 
 def test_forbidding_what_a_comparison_needs_is_named(table):
-    with pytest.raises(ValueError, match="cannot be compared.* after forbid"):
+    with pytest.raises(ValueError, match=r"cannot be compared.* after forbid"):
         read(table, "y ~ base * solvent", by="base", forbid="base=P2Et, solvent=THF")
     study = read(table, "y ~ base * solvent", forbid="base=P2Et, solvent=THF")
     assert "only 5 of the 6 parameters" in " ".join(str(study).split())
@@ -128,5 +128,5 @@ def test_a_journal_keeps_the_rules_and_the_costs(table, tmp_path):
 
 def test_a_pilot_too_large_to_fit_is_refused_before_its_matrix_is_built():
     table = pd.DataFrame({"a": np.arange(60_000) % 900, "y": 1.0})
-    with pytest.raises(ValueError, match="60,000 runs and 900 columns.* at most 55,555 rows"):
+    with pytest.raises(ValueError, match=r"60,000 runs and 900 columns.* at most 55,555 rows"):
         read(table, "y ~ C(a)")

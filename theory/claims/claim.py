@@ -13,7 +13,6 @@ from theory.claims.evidence import Evidence, Inequality, Verdict, all_of
 from theory.complexities import TieError
 from theory.instance import Instance
 
-
 DEPARTURE = "The code departs from the mathematics:"
 
 

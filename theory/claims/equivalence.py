@@ -26,7 +26,7 @@ def equivalence(instance: Instance, criterion: str) -> Iterator[Inequality]:
     require(instance.problem.rank > 0, "an arm that is not zero")
     arms, targets = _of_full_rank(instance)
     directions = _directions(criterion, targets)
-    require(directions.any(), "a direction that is not zero")
+    require(bool(directions.any()), "a direction that is not zero")
     n, limits = len(arms), _limits(len(arms))
     given = None if criterion in "DAE" else targets
     design = optimal_design(arms, criterion, targets=given, solver="newton", **limits)
@@ -100,7 +100,7 @@ def _polar(criterion: str, directions: Floats, root: Floats, worst: Floats, mu: 
     """The least of value(M)·tr(NM) over all M; for G and XY, a lower bound on it."""
     if criterion in ("G", "XY"):
         directions = worst * np.sqrt(mu)[:, None]
-    singular = np.linalg.svd(directions @ np.linalg.qr(root.T, mode="r").T, compute_uv=False)
+    singular = np.linalg.svdvals(directions @ np.asarray(np.linalg.qr(root.T, mode="r")).T)
     if criterion == "D":
         return len(singular) * math.exp(2 * np.log(singular).mean())
     return float(np.sum(singular**2) if criterion == "E" else singular.sum() ** 2)

@@ -84,7 +84,7 @@ class Space:
                         yield candidate
 
     def contains(self, instance: Instance) -> bool:
-        """Whether an instance whose targets are its arms, at unit noise, meets every restriction."""
+        """Whether an instance with unit noise and its arms as targets meets every restriction."""
         return (
             self._allows(instance)
             and instance.dim <= self.max_dim
