@@ -14,6 +14,14 @@ from designs.program import Program
 from designs.rounding.interchange import split_into_blocks
 from designs.rounding.whole_runs import reduce_support, round_design
 
+CLOSED_FORM = "closed form"  # no engine runs, so none is named
+NO_DIRECTION = f"{CLOSED_FORM} (no direction to estimate)"
+
+
+def solver_name(engine: str, method: str) -> str:
+    """`Design.solver`, for a result that this engine reached by this method."""
+    return method if method == CLOSED_FORM else f"{engine} ({method})" if method else engine
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Design:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from designs.certificate import Certificate
 from designs.checks import Floats, Ints, as_count, as_positive, read_only
-from designs.design import Design
+from designs.design import NO_DIRECTION, Design, solver_name
 from designs.engines.region_rounds import Solution, by_its_own_slope, solutions
 from designs.errors import CertificationError
 from designs.guard import numerics
@@ -269,15 +269,14 @@ def certified(task: Task, solver: str, tol: float) -> OptimalDesign:
         none, rows = np.zeros(0), task.rows[:0]
         proof = PricedCertificate(rows, none, rows, np.zeros(len(task.region.limits)), 0.0)
         weights = read_only(task.region.interior.shares / task.region.costs)
-        name = f"{engines[0]} (no direction to estimate)"
-        return OptimalDesign(weights, 0.0, 0.0, program.rank, name, proof, **own)
+        return OptimalDesign(weights, 0.0, 0.0, program.rank, NO_DIRECTION, proof, **own)
     if _is_plain(task) and task.name in ("G", "XY"):
         return OptimalDesign(*_by_minimax(task, solver, tol), **own)
     wanted = tol - 3 * _ROUNDING_ALLOWANCE
     for engine in engines:
         for method, solution in _solutions(task, engine, tol):
             if solution.gap <= wanted:
-                name = f"{engine} ({method})" if method else engine
+                name = solver_name(engine, method)
                 return OptimalDesign(*_restored(task, _swept(task, solution, wanted), name), **own)
             narrowest = min(narrowest, solution.gap)
     advice = " or solver='newton'" if solver == "cvxpy" else ""

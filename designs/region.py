@@ -177,7 +177,8 @@ class Region:
         found = least_violation(np.ones(n))
         if needs_caps := found.fun <= SLACK:
             found = least_violation(self.caps)
-        guilty = [self.names[row] for row in np.flatnonzero(found.ineqlin.marginals < -1e-9)]
+        is_priced = found.ineqlin.marginals < -1e-9
+        guilty = [self.names[row] for row in np.flatnonzero(is_priced).tolist()]
         guilty = list(dict.fromkeys(guilty or self.names))
         listed = " and ".join(guilty[:_MOST_NAMED]) + " and others" * (len(guilty) > _MOST_NAMED)
         weights = "weights whose cost is 1" if self.is_priced else "weights that sum to 1"

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from designs.certificate import Bracket, Certificate
 from designs.checks import MAX_PAIRED_TARGETS, Floats, as_matrix, as_positive, as_vector, read_only
-from designs.design import Design
+from designs.design import CLOSED_FORM, NO_DIRECTION, Design, solver_name
 from designs.directions import Directions, Listed, Pairs
 from designs.engines import factorial, g_optimal, working_set
 from designs.engines.table import Table
@@ -20,7 +20,6 @@ SOLVERS = ("auto", "cvxpy", "newton")
 CVXPY_REACH = (15, 1000)  # the largest rank and number of arms that "auto" sends to CVXPY
 THRESHOLD_TOLERANCE = 1e-5  # wider than the solver's, so that an exact tie is decided one way
 _ROUNDING_ALLOWANCE = 1e-13
-_CLOSED_FORM = "closed form"  # no engine runs, so none is named
 
 
 def minimax_design(
@@ -211,16 +210,14 @@ def _solve(
     engines = _engines(solver, program)
     if program.length == 0:
         uniform = read_only(np.full(len(arms), 1 / len(arms)))
-        name = f"{_CLOSED_FORM} (no direction to estimate)"
-        return Design(uniform, 0.0, 0.0, program.rank, name, _no_proof(arms), _program=program)
+        proof = _no_proof(arms)
+        return Design(uniform, 0.0, 0.0, program.rank, NO_DIRECTION, proof, _program=program)
 
     narrowest = np.inf
     for engine in engines:
         for method, bracket in _brackets(Table(program, arms, directions), engine, tol, near):
             if bracket.gap <= tol - 3 * _ROUNDING_ALLOWANCE:
-                name = f"{engine} ({method})" if method else engine
-                name = method if method == _CLOSED_FORM else name
-                return _restore(program, directions, bracket, name)
+                return _restore(program, directions, bracket, solver_name(engine, method))
             narrowest = min(narrowest, bracket.gap)
     advice = " or solver='newton'" if solver == "cvxpy" else ""
     raise CertificationError(
@@ -235,7 +232,7 @@ def _brackets(
     program, g_optimal_design = table.program, table.directions.rows is table.arms
     if g_optimal_design and len(program.arms) == program.rank:
         uniform = np.full(program.rank, 1 / program.rank)
-        yield _CLOSED_FORM, g_optimal.kiefer_wolfowitz_bracket(program, uniform)[0]
+        yield CLOSED_FORM, g_optimal.kiefer_wolfowitz_bracket(program, uniform)[0]
     elif g_optimal_design and engine == "newton":
         yield from g_optimal.brackets(program, tol)
     elif engine == "newton":

@@ -39,7 +39,7 @@ class Bordered(Cone):
 
     def _curvature(self) -> Floats:
         # The blocks of the metric's triangular factor give its Schur complement without cancelling.
-        k, triangle = self._size, np.linalg.qr(self._scaling.T, mode="r")
+        k, triangle = self._size, np.asarray(np.linalg.qr(self._scaling.T, mode="r"))
         inverse = np.linalg.inv(triangle[:k, :k])
         self._give, self._lever = inverse @ inverse.T, inverse @ triangle[:k, k:]
         own, shared = self.arms @ triangle[k:, k:].T, self.arms @ triangle[:k, k:].T

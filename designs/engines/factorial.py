@@ -37,7 +37,7 @@ def brackets(table: Table, tol: float, near: Design | None = None) -> Iterator[t
     rows = distinct_rows(table.directions.rows)[0]
     hint = None
     if near is not None and near.value > 0:
-        hint = np.bincount(kinds, near.weights), near.certificate
+        hint = np.bincount(kinds, near.weights).astype(float), near.certificate
     for method, bracket in _distinct_brackets(table.restricted(arms, rows), tol, hint):
         yield method, with_repeats(bracket, kinds, table.directions, rows)
 

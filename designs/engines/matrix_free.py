@@ -206,7 +206,7 @@ def _conjugate_gradients(
     for count in range(len(residuals)):
         search = precondition(residual)
         search -= (residuals[:count] @ search.astype(np.float32)) @ searches[:count]
-        previous, size = size, residual @ search
+        previous, size = size, float(residual @ search)
         direction = search + size / previous * direction
         product, gain = multiply(direction)
         if not (size > 0 and (curvature := direction @ product) > 0):

@@ -10,7 +10,7 @@ from designs.cones.base import Dual, square_root
 from designs.engines.piece import Piece
 
 # Clarabel stalls now and then, and seldom under two of these.
-_SETTINGS = (
+_SETTINGS: tuple[dict[str, float], ...] = (
     {},
     {"equilibrate_enable": False, "max_step_fraction": 0.9},
     {"static_regularization_constant": 1e-11, "max_step_fraction": 0.8},

@@ -13,6 +13,7 @@ from scipy.linalg import qr
 from designs.checks import Floats, Ints
 from designs.cones.base import Dual
 from designs.criteria.base import Witness
+from designs.design import CLOSED_FORM
 from designs.engines import region_newton
 from designs.engines.piece import Piece
 from designs.linalg import largest, pivots, squared_norms
@@ -77,7 +78,7 @@ def solutions(task: Task, engine: str, tol: float) -> Iterator[tuple[str, Soluti
     # Symmetry often makes the centre optimal.
     best = by_its_own_slope(task, centre, 20 * at_once)
     if engine == "newton" or not movable.any():
-        yield "closed form", best
+        yield CLOSED_FORM, best
 
     solve, method = _engine(engine)
     latest = by_its_own_slope(task, centre, at_once, power=2)

@@ -138,7 +138,7 @@ class _Search:
                 current = found
             if found[0] < best[0] * (1 - IMPROVEMENT):
                 best, idle = found, 0
-        return np.bincount(self._pool, best[1][:-1], self._n_arms)
+        return np.bincount(self._pool, best[1][:-1], self._n_arms).astype(float)
 
     def _view(self, runs: Floats) -> tuple[View, Floats]:
         """The view of these runs, and the pool in its coordinates."""
@@ -197,7 +197,9 @@ class _Search:
     ) -> tuple[int, int, float] | None:
         """The best move's source and sink, and its ratio; None if every move is ruled out."""
         flat = ranks.ravel()
-        listed = flat.argmin()[None] if self._criterion.is_smooth else largest(-flat, _SHORTLIST)
+        listed = (
+            np.array([flat.argmin()]) if self._criterion.is_smooth else largest(-flat, _SHORTLIST)
+        )
         listed = np.sort(listed[flat[listed] < math.inf])
         if not listed.size:
             return None

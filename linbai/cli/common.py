@@ -36,6 +36,10 @@ Looks = Annotated[
 BlockSize = Annotated[
     int | None, Option(metavar="N", help="Share the plan's runs among blocks of N, such as plots.")
 ]
+Costs = Annotated[
+    str | None,
+    Option(metavar="1,4,...", help="Each setting's cost, in order. For a column, see --cost."),
+]
 BatchSize = Annotated[
     int | None, Option(metavar="N", help="Make every batch exactly N runs, such as a plate.")
 ]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from linbai.cli.common import Eps, Json, ReusePilot, Solver, check_output, show, show_json
+from linbai.cli.common import Details, Eps, Json, ReusePilot, Solver, check_output, show, show_json
 from linbai.cli.planning import Output
 from linbai.cli.subjects import takes_subject
 
@@ -75,9 +75,13 @@ def design(
     tol: Annotated[float, Option(help="The relative accuracy to certify.")] = 1e-6,
     solver: Solver = "auto",
     output: Output = None,
+    details: Details = False,
     as_json: Json = False,
 ) -> None:
-    """The optimal way to share runs among the settings, with its proof of accuracy."""
+    """The best way to share runs among the settings.
+
+    It finds an optimal design for a criterion, with a proof of its accuracy, or rates your own.
+    """
     from linbai.planning.sharing import Request, share_runs
     from linbai.reporting.design_text import sharing_text
     from linbai.reporting.summaries import heading
@@ -103,4 +107,7 @@ def design(
     if output:
         table = sharing.table() if sharing.blocks is None else sharing.block_table()
         write_table(table.reset_index(), output)
-    show_json(sharing.to_dict()) if as_json else show(heading(subject), sharing_text(sharing))
+    if as_json:
+        show_json(sharing.to_dict())
+    else:
+        show(heading(subject), sharing_text(sharing, brief=not details))

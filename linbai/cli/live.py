@@ -14,6 +14,7 @@ from linbai.cli.common import (
     BatchSize,
     BlockSize,
     Control,
+    Costs,
     Details,
     Encoding,
     Eps,
@@ -28,6 +29,7 @@ from linbai.cli.common import (
     Top,
     check_output,
     parse_algorithm,
+    parse_costs,
     parse_question,
     show,
     show_json,
@@ -46,7 +48,11 @@ def start(
     journal: JournalPath,
     subject: Any,
     budget: Annotated[
-        int | None, Option(help="The runs to spend. The method is then TrackBudget.")
+        float | None,
+        Option(
+            help="The runs to spend. The method is then TrackBudget. For a --plan with costs, what "
+            "you can spend."
+        ),
     ] = None,
     confidence: Annotated[
         float | None,
@@ -61,6 +67,7 @@ def start(
     screen: Screen = False,
     looks: Looks = 1,
     block_size: BlockSize = None,
+    costs: Costs = None,
     batch_size: BatchSize = None,
     batch_effects: BatchEffects = False,
     learn_noise: LearnNoise = None,
@@ -79,6 +86,8 @@ def start(
     question = parse_question(top, threshold, control, eps)
     if screen and not guaranteed:
         raise ValueError("--screen needs --plan. The other methods can take --reuse-pilot.")
+    if costs and not guaranteed:
+        raise ValueError("--costs needs --plan. The other methods count runs.")
     flags = {
         "batch_size": batch_size,
         "batch_effects": batch_effects or None,
@@ -99,6 +108,7 @@ def start(
             screen=screen,
             looks=looks,
             block_size=block_size,
+            costs=parse_costs(costs),
         )
     elif (
         not algorithm

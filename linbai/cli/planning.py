@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
+import typer
 from typer import Option
 
 import linbai as lb
@@ -11,6 +12,8 @@ from linbai.cli.common import (
     ALGORITHM_HELP,
     BlockSize,
     Control,
+    Costs,
+    Details,
     Eps,
     Jobs,
     Json,
@@ -56,15 +59,13 @@ def plan(
     screen: Screen = False,
     looks: Looks = 1,
     block_size: BlockSize = None,
-    costs: Annotated[
-        str | None,
-        Option(metavar="1,4,...", help="Each setting's cost, in order. For a column, see --cost."),
-    ] = None,
+    costs: Costs = None,
     estimates: Annotated[
         bool | None,
         Option(
             "--estimates/--no-estimates",
-            help="Simulate other methods' budgets. The default is yes, except on large tables.",
+            help="Simulate other methods' budgets. By default --details, --report and --json do, "
+            "except on large tables.",
             show_default=False,
         ),
     ] = None,
@@ -75,11 +76,16 @@ def plan(
     output: Output = None,
     seed: Seed = 0,
     jobs: Jobs = 1,
+    details: Details = False,
     as_json: Json = False,
     answers_first: bool = False,
 ) -> None:
-    """How many runs to get within eps of the best, or what eps a budget buys."""
-    from linbai.reporting.summaries import heading, plan_details
+    """How many runs you need.
+
+    It finds the runs that guarantee a pick within eps of the best, or the eps that a budget buys.
+    """
+    from linbai.reporting import plan_text
+    from linbai.reporting.summaries import heading
     from linbai.support.spreadsheet import write_table
 
     check_output(report, ".html", ".htm")
@@ -93,7 +99,8 @@ def plan(
 
     def show_guarantee(found: Any) -> None:
         if not as_json:
-            show("" if answers_first else heading(subject), found.allocation_text())
+            answer = plan_text.guarantee(found, brief=not details)
+            show("" if answers_first else heading(subject), answer)
         if answers_first:
             tell_user(f"Guaranteed: {found.answer}\n" * as_json + "Checking the model...")
             (tell_user if as_json else show)(heading(subject))
@@ -117,8 +124,8 @@ def plan(
             progress=True,
             _on_guarantee=None if as_json and not answers_first else show_guarantee,
         )
-    if not as_json:
-        show(result.context_text())
+    if not (as_json or details):
+        show(plan_text.remarks(result))
     for warning in caught:
         warnings.showwarning(warning.message, warning.category, "", 0)
     if output:
@@ -128,12 +135,16 @@ def plan(
         )
     if as_json:
         show_json(result.to_dict())
-    else:
-        for part in plan_details(result):
+    elif details:
+        for part in plan_text.the_rest(result):
             show(part)
+    elif estimates or extra:
+        show(plan_text.estimates(result))
     if report:
         result.report(report)
         tell_user(f"Wrote {report}")
+    if not as_json:
+        typer.echo(plan_text.next_commands(result))
 
 
 @takes_subject
@@ -148,13 +159,15 @@ def complexity(
     control: Control = None,
     tol: Annotated[float, Option(help="The relative accuracy to certify.")] = 1e-6,
     solver: Solver = "auto",
+    details: Details = False,
     as_json: Json = False,
 ) -> None:
-    """How hard the best setting is to find, in each nested model.
+    """How hard the problem is.
 
-    For another question, it gives the characteristic time.
+    It gives rho* and its kin for each nested model or, for another question than the best, the
+    characteristic time.
     """
-    from linbai.reporting.profile_text import profile_text
+    from linbai.reporting.profile_text import profile_summary, profile_text
     from linbai.reporting.summaries import heading, time_text
 
     if question := parse_question(top, threshold, control, eps):
@@ -172,4 +185,4 @@ def complexity(
 
         show_json(jsonable(profile) | profile.attrs)
     else:
-        show(heading(subject), profile_text(profile))
+        show(heading(subject), profile_text(profile) if details else profile_summary(profile))

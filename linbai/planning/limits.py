@@ -24,15 +24,17 @@ class Limits:
     budget: float | None
     is_priced: bool = False
 
-    def costs(self, rules: Sequence[str]) -> Floats:
-        """From "1,4" in the settings' order, or "variety=A: 4". Later rules win; the rest cost 1.
+    def costs(self, rules: Sequence[str], usual: Floats | None = None) -> Floats:
+        """From "1,4" in the settings' order, or "variety=A: 4". Later rules win.
+
+        The rest have their ``usual`` costs, or 1.
 
         Examples
         --------
         >>> Limits(["a=x, b=1", "a=x, b=2", "a=y, b=1"], None).costs(["b=1: 3", "a=y: 5"]).tolist()
         [3.0, 1.0, 5.0]
         """
-        costs = np.ones(len(self.labels))
+        costs = np.ones(len(self.labels)) if usual is None else usual.copy()
         for rule in rules:
             for arms, text in self._assignments("--costs", rule, "variety=A: 4"):
                 cost, unit = _amount("--costs", rule, text)

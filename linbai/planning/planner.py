@@ -163,6 +163,7 @@ def plan(
         _question=question,
         _screening=screening,
         _reuses_pilot=made is True,
+        _spend=budget,
         _rate_sds=linear.noise_sd if problem.family else None,
         _schedule=Schedule.of(best, arrangement.looks, problem, linear),
     )

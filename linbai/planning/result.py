@@ -33,12 +33,11 @@ from theory.questions import BeatsControl, Best
 from theory.questions.base import Question
 
 _JUST_AS_GOOD = 0.05
-_BLOCK_ROWS = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan(text.Readable):
-    """What `plan` returns. Print it for a summary.
+    """What `plan` returns. Print it for a summary, and see `details` for the rest.
 
     Attributes
     ----------
@@ -83,6 +82,7 @@ class Plan(text.Readable):
     _screening: Screening | None = field(default=None, kw_only=True)
     _reuses_pilot: bool = field(default=False, kw_only=True)
     _schedule: Schedule = field(default=Schedule(), kw_only=True)
+    _spend: float | None = field(default=None, kw_only=True)  # the budget, if that was given
     _rate_sds: Any = field(default=None, kw_only=True)  # with a family, those that it allows for
 
     @property
@@ -256,9 +256,9 @@ class Plan(text.Readable):
         if study is None or study.fit is None or self.runs_made:
             return None
         return (
-            "This plan ignores the pilot's means. With screen=True (--screen), it would first drop "
-            "the settings that they rule out, which can save many runs. Choose between the two "
-            "before you look at those means or at both budgets."
+            "This plan ignores the pilot's means. screen=True (--screen) first drops the settings "
+            "that they rule out, which can save many runs. Choose before you look at those means "
+            "or both budgets."
         )
 
     @property
@@ -381,66 +381,27 @@ class Plan(text.Readable):
 
         write_report(self, path)
 
+    def details(self) -> str:
+        """The long form: other answers, the papers' bounds, the complexities and the estimates.
+
+        This runs any estimates.
+        """
+        return "\n\n".join(filter(None, _wording().in_full(self)))
+
     def guarantee_text(self) -> str:
-        """The summary without the estimates."""
-        return "\n\n".join(filter(None, [self.allocation_text(), self.context_text()]))
-
-    def allocation_text(self) -> str:
-        """Its first part: the guarantee, and the runs to make."""
-        parts = [text.paragraph(f"Guaranteed: {self.answer} {self.assumptions}")]
-        if len(rows := self.allocation_table()):
-            more = f"\n... and {len(rows) - 12:,} more settings" if len(rows) > 12 else ""
-            opening = f"Allocation: {len(rows):,} of {len(self.allocation):,} settings get runs."
-            parts += [
-                text.paragraph(f"{opening} {self.uniform_verdict}"),
-                text.table(rows.head(12)) + more,
-            ]
-        return "\n\n".join(parts if self.blocks is None else [*parts, _first_blocks(self)])
-
-    def context_text(self) -> str:
-        """Its second part: any looks, the other answers, and what the pilot says of the plan."""
-        parts = []
-        if self.looks_verdict:
-            parts += [text.paragraph(self.looks_verdict), text.table(self.boundaries)]
-        if len(self.comparisons) > 1:
-            in_runs = ", in runs and not in cost" * (self.costs is not None)
-            parts += [
-                f"Other answers to the same question{in_runs}:",
-                text.table(self.comparisons, wrap=46),
-            ]
-        verdicts = filter(None, [self.replay_verdict, self.screening_verdict])
-        return "\n\n".join([*parts, *map(text.paragraph, verdicts)])
-
-    def estimates_text(self) -> str:
-        """The estimates' part of the summary."""
-        rows = self.estimates_table()
-        if rows is None or self.estimates is None:
-            return "\n\n".join(map(text.paragraph, self._notes))
-        fresh = (
-            " They are for a fresh experiment, without the runs already made."
-            if self.runs_made
-            else ""
-        )
-        fresh += " They count runs, and not cost." * (self.costs is not None)
-        return f"{text.paragraph(self.estimates.attrs['note'] + fresh)}\n\n{text.table(rows)}"
-
-    def __str__(self) -> str:
-        pending = self._estimator and "estimates" not in vars(self)
-        parts = [
-            self.guarantee_text(),
-            text.paragraph(family_hint(self.subject)),
-            "Simulated budgets for other methods: see .estimates"
-            if pending
-            else self.estimates_text(),
-            *(text.paragraph(warning, "Warning: ") for warning in self.warnings),
-        ]
+        """The guarantee, the allocation and the other answers, without the estimates."""
+        parts = [_wording().guarantee(self, brief=False), _wording().context(self)]
         return "\n\n".join(filter(None, parts))
 
+    def estimates_text(self) -> str:
+        """The estimates, or why there are none."""
+        return str(_wording().estimates(self))
 
-def _first_blocks(plan: Plan) -> str:
-    table = plan.block_table()
-    opening = (
-        f"The {table['block'].max():,} blocks begin as below, in random order. For all of them, "
-        "see block_table() or --output."
-    )
-    return f"{text.paragraph(opening)}\n\n{text.table(table.head(_BLOCK_ROWS))}"
+    def __str__(self) -> str:
+        return "\n\n".join(filter(None, _wording().in_brief(self)))
+
+
+def _wording() -> Any:
+    from linbai.reporting import plan_text
+
+    return plan_text

@@ -153,9 +153,10 @@ def _check(request: Request) -> None:
 
 
 def _costs(subject: Subject, request: Request) -> Floats | None:
-    """The one source of costs: the rules given, and otherwise none."""
-    labels = unpack(subject)[0].arm_labels
-    return Limits(labels, None).costs(request.costs) if request.costs else None
+    """The rules given, over any costs that the table has."""
+    problem, _, study = unpack(subject)
+    own = study.costs if study else None
+    return Limits(problem.arm_labels, None).costs(request.costs, own) if request.costs else own
 
 
 def _task(subject: Subject, request: Request, costs: Floats | None, limits: Limits) -> Task:

@@ -7,15 +7,15 @@ from linbai.support import text
 from linbai.tables.study import unpack
 from theory.problem import has_one_sd
 
-_MOST_ROWS = 50
+_BRIEF_ROWS, _FULL_ROWS = 10, 1000
 
 
-def sharing_text(sharing: Sharing) -> str:
+def sharing_text(sharing: Sharing, *, brief: bool) -> str:
     """What the design does, its proof, its efficiency, and the settings that it uses most."""
     request = sharing.request
     read = " ".join(given.reading for given in (request.made, request.score) if given)
     parts = [text.paragraph(part) for part in (read, _optimum(sharing), _rating(sharing)) if part]
-    return "\n\n".join([*parts, _settings(sharing)])
+    return "\n\n".join([*parts, _settings(sharing, _BRIEF_ROWS if brief else _FULL_ROWS)])
 
 
 def _optimum(sharing: Sharing) -> str:
@@ -54,7 +54,7 @@ def _rating(sharing: Sharing) -> str:
     )
 
 
-def _settings(sharing: Sharing) -> str:
+def _settings(sharing: Sharing, most: int) -> str:
     rows, counts = sharing.table(), sharing.counts
     is_used = rows.share >= 1e-3 / len(rows)
     if counts is not None:
@@ -65,6 +65,6 @@ def _settings(sharing: Sharing) -> str:
         used = used.rename(columns={"share": "optimal share", "runs": "your runs"})
     elif sharing.blocks is not None:
         used = sharing.block_table()
-    hidden = len(used) - _MOST_ROWS
-    more = f"\n... and {hidden:,} more settings; see --output" if hidden > 0 else ""
-    return text.table(used.head(_MOST_ROWS)) + more
+    where = "--details or --output" if most < _FULL_ROWS else "--output"
+    more = f"\n... and {len(used) - most:,} more rows; see {where}" * (len(used) > most)
+    return text.table(used.head(most)) + more

@@ -3,13 +3,16 @@
 from functools import partial
 from os import PathLike
 
+from linbai.analysis.finished import fitted_effects
 from linbai.planning.comparisons import is_vast
 from linbai.planning.result import Plan
 from linbai.reporting import plots
+from linbai.reporting.allocation_plot import allocation_height
+from linbai.reporting.effects_picture import EffectsPicture, effects_picture
 from linbai.reporting.html import image, write_page
 from linbai.reporting.profile_text import profile_legend, profile_table
 from linbai.reporting.summaries import heading
-from linbai.tables.study import unpack
+from linbai.tables.study import averages_of, unpack
 
 
 def write_report(plan: Plan, path: str | PathLike[str]) -> None:
@@ -28,6 +31,14 @@ def write_report(plan: Plan, path: str | PathLike[str]) -> None:
         success=plan.estimates is not None and image(partial(plots.success_against_budget, plan)),
         sensitivity=plan.contenders is None and image(partial(plots.sensitivity, plan)),
         profile=profile is not None and image(partial(plots.complexity_profile, profile)),
-        bars=len(rows)
-        and image(partial(plots.allocation, plan), height=1 + 0.2 * min(len(rows), 20)),
+        bars=len(rows) and image(partial(plots.allocation, plan), height=allocation_height(plan)),
+        effects=_effects(plan),
     )
+
+
+def _effects(plan: Plan) -> EffectsPicture | None:
+    study = unpack(plan.subject)[2]
+    if study is None or study.instance is None or study._averages is None:
+        return None
+    factors = averages_of(study).model.variables
+    return effects_picture(fitted_effects(study), factors, study.outcome or "outcome", study.goal)

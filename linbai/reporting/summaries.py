@@ -1,12 +1,8 @@
 """The long forms of results, as text."""
 
 import math
-from collections.abc import Iterator
 
 from designs import Design
-from linbai.planning.comparisons import is_large
-from linbai.planning.result import Plan
-from linbai.reporting.profile_text import profile_text
 from linbai.support import text
 from linbai.tables.study import unpack
 from theory.characteristic_time import error_divergence
@@ -22,13 +18,6 @@ def heading(subject: object) -> str:
     """What was worked on."""
     problem, _, study = unpack(subject)
     return str(study) if study else repr(problem).strip("<>")
-
-
-def plan_details(plan: Plan) -> Iterator[str]:
-    """What follows the guarantee. Each part is computed only when it is asked for."""
-    if not is_large(unpack(plan.subject)[0]) and plan.complexity is not None:
-        yield profile_text(plan.complexity, brief=True)
-    yield plan.estimates_text()
 
 
 def time_text(time: Design, question: Question) -> str:

@@ -27,11 +27,11 @@ def checked_costs(name: str, costs: Any, labels: Sequence[str]) -> Floats:
     if pd.api.types.is_list_like(costs) and len(costs) == len(labels):
         missing = pd.isna(np.asarray(costs, dtype=object))
         if missing.ndim == 1 and missing.any():
-            raise ValueError(f"{name} has no value for {labels[missing.argmax()]}. Give one.")
+            raise ValueError(f"{name} has no value for {labels[int(missing.argmax())]}. Give one.")
     elif np.isscalar(costs) and not isinstance(costs, str | bool):
         costs = np.full(len(labels), costs)
     values = as_vector(name, costs, len(labels), "setting")
-    low, high = values.argmin(), values.argmax()
+    low, high = int(values.argmin()), int(values.argmax())
     if values[low] <= 0:
         raise ValueError(
             f"{name} must be positive, but {labels[low]} costs {values[low]:g}. A free run would "

@@ -1,9 +1,12 @@
 """A small seeded slice of each experiment."""
 
+import cvxpy
+import numpy as np
 import pytest
 from scipy.stats import binomtest
 
 import linbai as lb
+from linbai.protocol import memo
 
 
 def test_table_1(tmp_path):
@@ -41,3 +44,33 @@ def test_the_lectures_methods_spend_their_budgets():
     # The driver enforces the budget itself. Peace stops early once it has one survivor.
     assert (results.samples >= 0.85 * results.budget).drop_sel(algorithm="Peace").all()
     assert results.sizes["algorithm"] == 5
+    assert {"cvxpy", "none", "uncertified"} <= {
+        name for row in results.engine.values.ravel() for name in row.split(", ")
+    }
+
+
+@pytest.mark.parametrize("solver", ["cvxpy", "newton"])
+def test_the_engine_that_is_asked_for_runs_and_is_named(solver, monkeypatch):
+    solves, solve = [], cvxpy.Problem.solve
+    monkeypatch.setattr(cvxpy.Problem, "solve", lambda *a, **k: solves.append(1) or solve(*a, **k))
+    memo.clear()
+    table = lb.reproduce("section7", trials=1, solver=solver).table
+    assert all(solver in row for row in table.engine)
+    assert bool(solves) == (solver == "cvxpy") == any("cvxpy" in row for row in table.engine)
+
+
+def test_an_unknown_solver_is_refused():
+    with pytest.raises(ValueError, match="solver must be one of"):
+        lb.reproduce("lecture", solver="abacus")
+
+
+def test_a_closed_form_names_no_engine():
+    assert lb.g_design(np.eye(3), solver="cvxpy").solver == "closed form"
+    assert lb.optimal_design(np.eye(2), "D", caps=0.5, solver="cvxpy").solver == "closed form"
+
+
+def test_rage_can_finish_its_round_past_the_horizon():
+    racers = {str(on): lb.algorithms.RAGE(0.05, finish_round=on) for on in (False, True)}
+    results = lb.simulate(lb.instances.soare(3, 0.01), racers, trials=5, horizon=5000, rng=0)
+    assert (results.samples.sel(algorithm="False") <= 5000).all()
+    assert (results.samples.sel(algorithm="True") > 5000).all()

@@ -345,6 +345,17 @@ MUTANTS = {
         "exponent_order",
         edits("theory.bounds:error_exponents", "lin * math.log2(d)", "lin * math.log2(n_targets)"),
     ),
+    # The criteria
+    "an optimal design has 2% of equal weights mixed in": Mutant(
+        " ".join(f"equivalence_{name}" for name in ("d", "a", "i", "e", "g", "xy")),
+        returns(
+            "designs:optimal_design",
+            lambda own: replace(own, weights=0.98 * own.weights + 0.02 * own.weights.mean()),
+        ),
+    ),
+    "an optimal value is 1% too small": Mutant(
+        "equivalence_d equivalence_a", returns("designs:optimal_design", times(0.99))
+    ),
     # Claims about numbers run none of the library, so the fault is in the statement.
     "a constant is too good": Mutant("eq21 f_k lemma7", scales(2)),
     # A misprint's check is broken if it stops refuting the misprint.

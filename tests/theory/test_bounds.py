@@ -87,3 +87,13 @@ def test_od_linbai_and_the_rival_exponents():
 def test_unmet_hypotheses_are_refused(call, message):
     with pytest.raises(bounds.NotApplicableError, match=message):
         call()
+
+
+def test_the_lower_bounds_take_a_larger_model():
+    instance = lb.instances.model_selection(9, 0.01)
+    ratio = 40008.0004 / 14.656854  # ρ* with 10 features over that with 9
+    for bound in (lb.bounds.adaptive_samples_lower, lb.bounds.static_samples_lower):
+        assert bound(instance, 0.01, d=9) == pytest.approx(bound(instance, 0.01))
+        assert bound(instance, 0.01, d=10) / bound(instance, 0.01) == pytest.approx(ratio, rel=1e-5)
+        with pytest.raises(lb.bounds.NotApplicableError, match="Give d >= 9"):
+            bound(instance, 0.01, d=8)

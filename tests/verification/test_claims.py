@@ -109,7 +109,43 @@ def test_a_users_instance_and_unmet_hypotheses(tmp_path, monkeypatch):
 
 def test_a_crashing_check_is_an_error_and_not_a_violation():
     result = lb.verify(replace(lb.CLAIMS["prop1"], parts=lambda _: 1 / 0), examples=5)
-    assert (result.verdicts["prop1"], result.ok) == ("error", True)
+    assert (result.verdicts["prop1"], result.ok) == ("error", False)
+
+
+def test_a_crashing_check_fails_the_command(cli, monkeypatch):
+    monkeypatch.setattr("theory.claims.checks.hardness", lambda _: 1 / 0)
+    result = cli("verify", "--claim", "h2_le_h1", "--examples", 3)
+    assert result.status == 1
+    assert "FAILED: h2_le_h1" in result.out
+    assert "ZeroDivisionError" in result.out
+
+
+@pytest.mark.parametrize(
+    ("conjecture", "family"),
+    [
+        # Equal replication on Soare's instance wastes a factor that grows with d.
+        (lambda case: (equal_replication(case), 8 * lb.rho_star(case)), "soare"),
+        # Proposition 2: one more feature can multiply ρ* by any amount.
+        (
+            lambda case: (
+                (lb.rho_star(case), 1e6 * lb.rho_star(case, case.intrinsic_dim))
+                if case.min_gap < 1e-4
+                else None
+            ),
+            "model_selection",
+        ),
+    ],
+)
+def test_falsify_tries_the_classic_families_first(conjecture, family):
+    found = lb.falsify(conjecture, examples=1, rng=0)
+    assert found.verdict == "violated"
+    assert f"lb.instances.{family}" in found.detail
+
+
+def equal_replication(case):
+    rivals = case.gaps > 0
+    leads = (case.targets[case.best] - case.targets[rivals]) / case.gaps[rivals, None]
+    return lb.evaluate_design(case.arms, leads, np.full(len(case.arms), 1 / len(case.arms)))
 
 
 def test_the_generator_reaches_the_hard_kinds():
