@@ -71,6 +71,17 @@ def nested_design(
 def g_design(arms: ArrayLike, *, solver: str = "auto", tol: float = 1e-6) -> Design:
     """The G-optimal design: `minimax_design` with the arms as directions. Its value is the rank.
 
+    Parameters
+    ----------
+    arms : array_like, shape (n_arms, d)
+    solver, tol
+        As in `minimax_design`.
+
+    References
+    ----------
+    J. Kiefer and J. Wolfowitz, "The Equivalence of Two Extremum Problems", Canadian Journal of
+    Mathematics, 1960.
+
     Examples
     --------
     >>> g_design([[1, -1], [1, 0], [1, 1]]).round(10).tolist()
@@ -86,6 +97,17 @@ def xy_design(
     """The XY design: `minimax_design` for all differences of two targets (by default, the arms).
 
     The pairs are never listed, so memory grows with the targets and not with their square.
+
+    Parameters
+    ----------
+    arms : array_like, shape (n_arms, d)
+    targets : array_like, shape (m, d), optional
+    solver, tol
+        As in `minimax_design`.
+
+    References
+    ----------
+    M. Soare, A. Lazaric and R. Munos, "Best-Arm Identification in Linear Bandits", NeurIPS 2014.
 
     Examples
     --------
@@ -131,6 +153,12 @@ def evaluate_design(arms: ArrayLike, directions: ArrayLike, weights: ArrayLike) 
 
     Weights are used as given: shares that sum to 1 give the design's value, and counts of runs
     give the variance that those runs achieve at unit noise.
+
+    Parameters
+    ----------
+    arms : array_like, shape (n_arms, d)
+    directions : array_like, shape (m, d)
+    weights : array_like, shape (n_arms,)
 
     Examples
     --------

@@ -4,6 +4,7 @@ Blocks marked `python` and `sh` are run. Those marked `bash` take too long, and 
 """
 
 import doctest
+import inspect
 import re
 import shlex
 from pathlib import Path
@@ -55,9 +56,15 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_reference_names_everything_public():
-    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
-    assert [name for name in lb.__all__ if f"`{name}" not in reference] == []
+def test_the_commands_page_names_every_command():
+    page = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"(?m)^\| `(\w+)", page)) == set(typer.main.get_command(app).commands)
+
+
+@pytest.mark.parametrize("module", [lb, lb.algorithms, lb.instances, lb.bounds, lb.plots])
+def test_every_public_function_describes_its_parameters(module):
+    functions = filter(inspect.isfunction, (getattr(module, name) for name in module.__all__))
+    assert [each.__name__ for each in functions if "Parameters\n" not in each.__doc__] == []
 
 
 def test_the_claims_page_matches_the_catalogue():

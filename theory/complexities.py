@@ -35,10 +35,25 @@ def rho_star(
     With one sd per arm, A weighs each arm by its precision. With a family, the model is taken to
     first order around the true rates.
 
+    Parameters
+    ----------
+    instance : Instance
+    d : int, optional
+        The leading features to use; by default all.
+    eps : float
+        Smaller gaps count as this, in the reward's units.
+    solver, tol
+        As in `minimax_design`.
+
     Raises
     ------
     TieError
         If ``eps`` is 0 and the best target is not unique.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Eq. 1.
 
     Examples
     --------
@@ -51,7 +66,26 @@ def rho_star(
 def iota_star(
     instance: Instance, d: int | None = None, *, solver: str = "auto", tol: float = 1e-6
 ) -> Design:
-    """ι*_d: `rho_star` without the gaps, so the geometry alone (Eq. 2)."""
+    """ι*_d: `rho_star` without the gaps, so the geometry alone (Eq. 2).
+
+    Parameters
+    ----------
+    instance : Instance
+    d : int, optional
+        The leading features to use; by default all.
+    solver, tol
+        As in `minimax_design`.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Eq. 2.
+
+    Examples
+    --------
+    >>> round(iota_star(Instance(np.eye(2), [0.1, 0])).value, 4)
+    4.0
+    """
     return design_for_gaps(instance, d, unit_gaps(instance), solver, tol)
 
 
@@ -63,7 +97,23 @@ def iota_xy(
     solver: str = "auto",
     tol: float = 1e-6,
 ) -> Design:
-    """ι(Y(ψ_d S)): the XY value for the targets with indices ``subset`` (by default all)."""
+    """ι(Y(ψ_d S)): the XY value for the targets with indices ``subset`` (by default all).
+
+    Parameters
+    ----------
+    problem : Problem or Instance
+    d : int, optional
+        The leading features to use; by default all.
+    subset : array_like of int, optional
+    solver, tol
+        As in `minimax_design`.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> round(iota_xy(lb.Problem(np.eye(5)), subset=[0, 1, 2]).value, 4)
+    6.0
+    """
     problem = linear_problem(problem) if isinstance(problem, Instance) else problem
     d = checked_dim(d, problem.dim)
     targets = problem.targets[:, :d]
@@ -91,6 +141,15 @@ class Hardness:
 
 def hardness(instance: Instance) -> Hardness:
     """H_1,lin, H_2,lin, H_1 and H_2.
+
+    Parameters
+    ----------
+    instance : Instance
+
+    References
+    ----------
+    V. Tan, "Minimax Optimal Fixed-Budget Best Arm Identification in Linear Bandits", a lecture on
+    joint work with J. Yang.
 
     Examples
     --------

@@ -38,6 +38,17 @@ class ChebyshevFit:
 def misspecification(instance: Instance, d: int | None = None) -> ChebyshevFit:
     """γ̃(d) = min over θ of the largest |h(x) − θ·ψ_d(x)| over arms and targets (Eq. 5).
 
+    Parameters
+    ----------
+    instance : Instance
+    d : int, optional
+        The leading features to use; by default all.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Eq. 5.
+
     Examples
     --------
     >>> bent = Instance.from_means([[1, -1], [1, 0], [1, 1]], [0, 1, 0])
@@ -55,6 +66,24 @@ def gamma(instance: Instance, d: int | None = None, *, zeta: float = 1.0) -> flo
         (2 + √((1 + ζ) ι(Y(ψ_d S_k)))) γ̃(d)/σ ≤ 2⁻ᵏ/2,
 
     and 0 where γ̃(d) = 0. It is not monotone in d. The value 2σ means that even k = 1 fails.
+
+    Parameters
+    ----------
+    instance : Instance
+    d : int, optional
+        The leading features to use; by default all.
+    zeta : float
+        The loss allowed to rounding, up to 1.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Proposition 5.
+
+    Examples
+    --------
+    >>> gamma(Instance(np.eye(2), [1, 0]), 2)
+    0.0
     """
     level = misspecification(instance, d).value / instance.noise_unit
     if level == 0:
@@ -75,6 +104,24 @@ def sufficient_dim(instance: Instance, eps: float, *, zeta: float = 1.0) -> int 
     """d*(ε): the smallest nested model from which on γ(d) ≤ ε; None if even the largest fails.
 
     A model that fails k = 1 proves nothing, so it counts only when every gap is at most ε.
+
+    Parameters
+    ----------
+    instance : Instance
+    eps : float
+        The shortfall that counts as correct.
+    zeta : float
+        The loss allowed to rounding, up to 1.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Theorem 5.
+
+    Examples
+    --------
+    >>> sufficient_dim(Instance(np.eye(3), [0, 1, 0]), 0.1)
+    2
     """
     eps, smallest = as_positive("eps", eps, or_zero=True), None
     for d in reversed(require_instance(instance).dims):
@@ -95,10 +142,30 @@ def rho_tilde(
 ) -> Design:
     """ρ̃*_d(ε): `rho_star` with the gaps of the fit θ^d in place of the true gaps.
 
+    Parameters
+    ----------
+    instance : Instance
+    d : int, optional
+        The leading features to use; by default all.
+    eps : float
+        Smaller gaps count as this, in the reward's units.
+    solver, tol
+        As in `minimax_design`.
+
     Raises
     ------
     TieError
         If ``eps`` is 0 and the fit does not put the true best strictly first.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Proposition 4.
+
+    Examples
+    --------
+    >>> round(rho_tilde(Instance(np.eye(2), [1, 0])).value, 4)  # an exact fit leaves ρ*
+    4.0
     """
     return design_for_gaps(instance, d, fitted_gaps(instance, d, eps), solver, tol)
 

@@ -51,6 +51,12 @@ class Problem:
         of freedom, if it is an estimate.
     sign : {1, -1}
         With a family, −1 if a lower rate is better. A reward is this times the events.
+
+    Examples
+    --------
+    >>> problem = Problem([[1, 0], [0, 1], [1, 1]], noise_sd=0.5)
+    >>> problem.n_arms, problem.rank
+    (3, 2)
     """
 
     arms: Floats

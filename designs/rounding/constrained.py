@@ -46,6 +46,8 @@ def round_in_region(task: Task, weights: Floats, value: float, budget: float) ->
     ) * value and achieved < math.inf:
         return runs.astype(np.int64)
     starts, basis = [runs], _cheapest_basis(task, allowance, weights)
+    if not task.criterion.takes_targets and task.region.costs @ basis > budget * (1 + 1e-12):
+        raise NotEstimableError(_why_too_few(task, allowance, basis))
     if achieved == math.inf and (spanning := allowance.nearest(wanted, basis)) is not None:
         starts.append(spanning)
     program = task.criterion.program
@@ -152,7 +154,9 @@ class _Search:
         best = math.inf, runs
         view, white = self._view(runs)
         for power in powers_of(self._criterion):
-            while True:
+            met = set()  # near a singular design, rounding error can lead the moves in a circle
+            while (key := hash(runs.tobytes())) not in met:
+                met.add(key)
                 if (value := self._criterion.measure(view.errors)) < best[0]:
                     best = value, runs
                 # The first descent may overdraw, since it does most of the good.

@@ -41,6 +41,14 @@ def split_into_blocks(criterion: Criterion, runs: Ints, size: int, made: Floats)
             f"{total:,} runs in {n_blocks:,} blocks of {len(runs):,} arms are past the size limit "
             f"of {MAX_ROWS:,} runs and {MAX_ENTRIES:,} counts. Arrange fewer, and repeat those."
         )
+    shortage = NotEstimableError(
+        f"In {n_blocks:,} blocks of {size:,}, no arrangement was found that estimates every "
+        f"direction: the blocks use up {n_blocks - 1:,} of the {total:,} runs' degrees of "
+        "freedom. Use more runs, or larger blocks."
+    )
+    left = total + np.count_nonzero(made) - (n_blocks - 1)
+    if not criterion.takes_targets and left < criterion.program.rank:
+        raise shortage
     listed = np.repeat(np.arange(len(runs)), runs)
     owner = np.arange(total) // size
     if n_blocks > 1 and criterion.program.length:
@@ -52,11 +60,7 @@ def split_into_blocks(criterion: Criterion, runs: Ints, size: int, made: Floats)
     counts = np.zeros((n_blocks, len(runs)), dtype=np.int64)
     np.add.at(counts, (owner, listed), 1)
     if n_blocks > 1 and blocked_value(criterion, counts, made) == math.inf:
-        raise NotEstimableError(
-            f"In {n_blocks:,} blocks of {size:,}, no arrangement was found that estimates every "
-            f"direction: the blocks use up {n_blocks - 1:,} of the {total:,} runs' degrees of "
-            "freedom. Use more runs, or larger blocks."
-        )
+        raise shortage
     return counts
 
 
@@ -114,7 +118,9 @@ class _Search:
     def _descended(self, owner: Ints) -> tuple[float, Ints]:
         best, criterion, rank = (math.inf, owner), self._criterion, self._points.shape[1]
         for power in powers_of(criterion):
-            while True:
+            met = set()  # near a singular design, rounding error can lead the swaps in a circle
+            while (key := owner.tobytes()) not in met:
+                met.add(key)
                 members = owner == np.arange(len(self._sizes))[:, None]
                 means = members @ self._points / self._sizes[:, None]
                 left = (1 + RIDGE) * np.eye(rank) - (means.T * self._sizes) @ means

@@ -38,6 +38,19 @@ class AdaptiveGEMS(FixedConfidence):
     misspecified : bool
         Use `GEMSm`, as in Appendix E.2.4.
     zeta : float
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Algorithm 2.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = AdaptiveGEMS(0.05)
+    >>> lb.run(easy, method, horizon=20_000, rng=0).recommended
+    1
     """
 
     _: KW_ONLY
@@ -100,6 +113,29 @@ class RobustGEMS(FixedConfidence):
 
     It never stops, so it needs a horizon. Every target must be an arm. It starts from a random
     target, and a target picked twice in a loop is validated once.
+
+    Parameters
+    ----------
+    delta : float
+        The chance of error allowed.
+    eps : float
+    base : int
+        b.
+    zeta : float
+        The loss allowed to rounding, up to 1.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Algorithm 7.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = RobustGEMS(0.05, eps=0.5)
+    >>> lb.run(easy, method, horizon=200_000, rng=0).recommended
+    1
     """
 
     _: KW_ONLY

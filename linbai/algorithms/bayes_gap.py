@@ -39,6 +39,19 @@ class BayesGap(FixedBudget):
     growth : float
         A departure, for speed: after t pulls, the chosen arm is pulled max(1, ⌊growth·t⌋) times.
         The default changes nothing in the first 1,000 pulls, and 0 is the published rule.
+
+    References
+    ----------
+    M. Hoffman, B. Shahriari and N. de Freitas, "On Correlation and Budget Constraints in
+    Model-based Bandit Optimization with Application to Automatic Machine Learning", AISTATS 2014.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = BayesGap(200)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     _: KW_ONLY

@@ -22,6 +22,18 @@ def opt(dims: Sequence[int], affordable: Callable[[int], bool]) -> int | None:
 
     Binary search is exact, because g never falls with d (Proposition 1).
 
+    Parameters
+    ----------
+    dims : sequence of int
+        In rising order.
+    affordable : callable
+        Whether g(d) ≤ B.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Algorithm 5.
+
     Examples
     --------
     >>> opt(range(1, 11), lambda d: d * d <= 50)

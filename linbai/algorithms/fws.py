@@ -28,6 +28,31 @@ class FWS(GLRMethod):
     A(p)⁻¹ is recomputed, since the source's rank-one update does not give it. The stopping rule,
     the settings ``eps``, ``question``, ``threshold``, ``growth`` and ``opening``, and the other
     departures are in `linbai.algorithms.glr.GLRMethod`.
+
+    Parameters
+    ----------
+    delta : float
+        The chance of error allowed.
+    eps, question
+        As in `TrackConfidence`.
+    threshold : {"usual", "log-t", "proved"}
+        The stopping threshold. Only "proved" has a proof.
+    growth : float
+        For speed: after t pulls, a decision covers up to this share of t. 0 is the published rule.
+    opening : {"every-arm", "basis"}
+        What is pulled once at the start.
+
+    References
+    ----------
+    P.-A. Wang, R.-C. Tzeng and A. Proutiere, "Fast Pure Exploration via Frank-Wolfe", NeurIPS 2021.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = FWS(0.05)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     def _sampler(self, fit: RunningFit, context: Context) -> Sampler:

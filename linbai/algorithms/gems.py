@@ -38,6 +38,19 @@ class GEMSc(FixedConfidence):
         The paper's B.
     zeta : float
         The loss allowed to rounding, up to 1.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Algorithm 1.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = GEMSc(0.05, rounds=3, selection_budget=500)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     _: KW_ONLY
@@ -104,6 +117,30 @@ class GEMSm(GEMSc):
 
     Each round is four times as large, and drops the targets at least σ·2⁻ᵏ behind the leader, which
     leaves room for the model's bias (Lemma 8). Settings and departures are those of `GEMSc`.
+
+    Parameters
+    ----------
+    delta : float
+        The chance of error allowed.
+    rounds : int
+        The paper's n.
+    selection_budget : float
+        The paper's B.
+    zeta : float
+        The loss allowed to rounding, up to 1.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Algorithm 6.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = GEMSm(0.05, rounds=3, selection_budget=500)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     _robust: ClassVar[bool] = True
@@ -116,6 +153,30 @@ class GEMSb(FixedBudget):
     Each of n rounds pulls ⌊T/n⌋ times, in the largest model with 4ᵏ·ι(Y(ψ_d S)) ≤ B and
     r_d(ζ) ≤ ⌊T/n⌋, and drops the targets at least σ·2⁻ᵏ behind the leader (Lemmas 2 and 9).
     It stops early, and so may spend less than ``budget``, in the cases that `GEMSc` does.
+
+    Parameters
+    ----------
+    budget : int
+        The most pulls.
+    rounds : int
+        The paper's n.
+    selection_budget : float
+        The paper's B.
+    zeta : float
+        The loss allowed to rounding, up to 1.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Algorithm 3.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = GEMSb(600, rounds=3, selection_budget=500)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     _: KW_ONLY

@@ -24,6 +24,32 @@ class GreedyGLR(GLRMethod):
 
     The stopping rule, the settings ``eps``, ``question``, ``threshold``, ``growth`` and
     ``opening``, and the departures from the source are in `linbai.algorithms.glr.GLRMethod`.
+
+    Parameters
+    ----------
+    delta : float
+        The chance of error allowed.
+    eps, question
+        As in `TrackConfidence`.
+    threshold : {"usual", "log-t", "proved"}
+        The stopping threshold. Only "proved" has a proof.
+    growth : float
+        For speed: after t pulls, a decision covers up to this share of t. 0 is the published rule.
+    opening : {"every-arm", "basis"}
+        What is pulled once at the start.
+
+    References
+    ----------
+    C. Réda, E. Kaufmann and A. Delahaye-Duriez, "Top-m Identification for Linear Bandits", AISTATS
+    2021.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = GreedyGLR(0.05, threshold="proved")
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     def _sampler(self, fit: RunningFit, context: Context) -> Sampler:

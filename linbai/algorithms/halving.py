@@ -63,6 +63,24 @@ class ODLinBAI(_FittedHalving):
 
     The design is reduced to at most d(d+1)/2 + 1 arms, which keeps the budget. For d = 1 there is
     one phase. Every target must be an arm, and no other arm is pulled.
+
+    Parameters
+    ----------
+    budget : int
+        The most pulls.
+
+    References
+    ----------
+    V. Tan, "Minimax Optimal Fixed-Budget Best Arm Identification in Linear Bandits", a lecture on
+    joint work with J. Yang.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = ODLinBAI(200)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
@@ -84,6 +102,24 @@ class GSE(_FittedHalving):
 
     Each of ⌈log2 K⌉ equal stages pulls the survivors' G-optimal design in their span, fits that
     stage's data, and keeps the better half. Every target must be an arm.
+
+    Parameters
+    ----------
+    budget : int
+        The most pulls.
+
+    References
+    ----------
+    M. Azizi, B. Kveton and M. Ghavamzadeh, "Fixed-Budget Best-Arm Identification in Structured
+    Bandits", IJCAI 2022.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = GSE(200)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
@@ -105,6 +141,24 @@ class LinearExploration(_FittedHalving):
 
     Each of ⌈log2 K⌉ equal rounds pulls the survivors' XY design over all arms, fits that round's
     data, and keeps the better half.
+
+    Parameters
+    ----------
+    budget : int
+        The most pulls.
+
+    References
+    ----------
+    A. Alieva, A. Cutkosky and A. Das, "Robust Pure Exploration in Linear Bandits with Limited
+    Budget", ICML 2021.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = LinearExploration(200)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
@@ -124,6 +178,24 @@ class SequentialHalving(FixedBudget):
 
     Each of ⌈log2 K⌉ equal rounds pulls the survivors equally, and keeps the half with the better
     averages in that round. Every target must be an arm.
+
+    Parameters
+    ----------
+    budget : int
+        The most pulls.
+
+    References
+    ----------
+    Z. Karnin, T. Koren and O. Somekh, "Almost Optimal Exploration in Multi-Armed Bandits", ICML
+    2013.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = SequentialHalving(200)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:

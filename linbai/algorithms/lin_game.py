@@ -36,6 +36,19 @@ class LinGame(GLRMethod):
     optimism : bool
         False leaves out the term in ‖x‖, as Tirinzoni and Degenne's experiments do. That often
         saves pulls, but nothing then forces exploration. It does not affect the error's proof.
+
+    References
+    ----------
+    R. Degenne, P. Ménard, X. Shang and M. Valko, "Gamification of Pure Exploration for Linear
+    Bandits", ICML 2020.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = LinGame(0.05)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     _: KW_ONLY

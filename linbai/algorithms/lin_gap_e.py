@@ -39,6 +39,19 @@ class LinGapE(FixedConfidence):
     growth : float
         A departure, for speed: after t pulls, the chosen arm is pulled max(1, ⌊growth·t⌋) times.
         The stopping rule is valid however arms are chosen. 0 is the published rule.
+
+    References
+    ----------
+    L. Xu, J. Honda and M. Sugiyama, "A Fully Adaptive Algorithm for Pure Exploration in Linear
+    Bandits", AISTATS 2018.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = LinGapE(0.05)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     _: KW_ONLY

@@ -34,6 +34,24 @@ class P1RAGE(FixedBudget):
     Departures: gaps are in units of σ, where the source takes σ = 1; arms are weighted by their own
     noise sds; designs are certified to 1%; copies of a target count as one; and a failed run counts
     as its least-squares prediction.
+
+    Parameters
+    ----------
+    budget : int
+        The most pulls.
+
+    References
+    ----------
+    Z. Xiong, R. Camilleri, M. Fazel, L. Jain and K. Jamieson, "A/B Testing and Best-arm
+    Identification for Linear Bandits with Robustness to Non-stationarity", AISTATS 2024.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = P1RAGE(200)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     _needs_noise_sd: ClassVar[bool] = True

@@ -39,6 +39,19 @@ class Peace(FixedBudget):
     budget : int
     criterion : {"gamma", "iota"}
         "iota" is the common variant with the certified XY value in place of γ.
+
+    References
+    ----------
+    J. Katz-Samuels, L. Jain, Z. Karnin and K. Jamieson, "An Empirical Process Approach to the Union
+    Bound", NeurIPS 2020.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = Peace(200)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     _: KW_ONLY

@@ -36,6 +36,19 @@ class RAGE(FixedConfidence):
     finish_round : bool
         In a simulation, let a round that starts before the horizon finish past it, so that a trial
         may spend several times the horizon. By default that round is not run.
+
+    References
+    ----------
+    T. Fiez, L. Jain, K. Jamieson and L. Ratliff, "Sequential Experimental Design for Transductive
+    Linear Bandits", NeurIPS 2019.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = RAGE(0.05)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     _: KW_ONLY

@@ -24,6 +24,26 @@ class SelectValidate(FixedBudget):
 
     An i whose share of the budget allows no j is skipped, and a target picked twice is validated
     once. Subroutines that stop early leave their budget unspent. Every target must be an arm.
+
+    Parameters
+    ----------
+    budget : int
+        The most pulls.
+    zeta : float
+        The loss allowed to rounding, up to 1.
+
+    References
+    ----------
+    Y. Zhu, J. Katz-Samuels and R. Nowak, "Near Instance Optimal Model Selection for Pure
+    Exploration Linear Bandits", AISTATS 2022, Algorithm 4.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = SelectValidate(20_000)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     _: KW_ONLY

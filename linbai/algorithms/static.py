@@ -51,6 +51,14 @@ class Static(FixedBudget):
         above 0. `linbai.plan` finds one that keeps a guarantee.
     blocks : sequence of sequence of int, optional
         The arms of each block of one part, in place of ``design``. Each block has a free effect.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = Static(200)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     _: KW_ONLY

@@ -78,6 +78,14 @@ class TrackBudget(FixedBudget):
         after the last whole batch is not spent.
     batch_effects : bool
         Compare runs only within a batch, so that a shift between batches changes nothing.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = TrackBudget(200)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     _: KW_ONLY

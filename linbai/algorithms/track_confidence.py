@@ -66,6 +66,14 @@ class TrackConfidence(FixedConfidence):
     learn_noise : bool, optional
         Keep δ even if the problem's noise sd is wrong. By default, it does so when that is unknown
         or an estimate. Ratios between arms' sds are trusted, unless they are estimates too.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = TrackConfidence(0.05)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
     """
 
     _: KW_ONLY

@@ -51,6 +51,17 @@ class Experiment:
     All state is in a journal, which every call locks, reads and flushes to disk. So several
     processes may share an experiment, and a call that is refused changes nothing. Use `create` or
     `open`. Outcomes are always in the user's own units and sign.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     problem, method = lb.Problem([[1, 0], [0, 1]]), lb.algorithms.Static(10)
+    ...     experiment = Experiment.create(f"{folder}/trial.jsonl", problem, method, rng=0)
+    ...     runs = experiment.ask()
+    ...     experiment.tell(runs.index, 5.0 * runs["arm"]), experiment.done
+    (10, True)
     """
 
     def __init__(self, path: str | PathLike[str], algorithm: Algorithm | None = None) -> None:

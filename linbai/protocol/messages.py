@@ -20,6 +20,12 @@ class Batch:
     its blocks. Every block may shift its outcomes by an unknown amount, which `linbai.fit` sets
     aside.
 
+    Parameters
+    ----------
+    indices : array_like of int
+    counts : int or array_like of int
+    blocks : array_like of int, optional
+
     Examples
     --------
     >>> Batch([3, 0, 3], 10)

@@ -20,6 +20,14 @@ class Resampler:
         For each arm, its observed outcomes, with larger better.
     noise_sd : float
         Added noise, for tables with one row per arm.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 9, 0])
+    >>> real = Resampler([[0, 1], [8, 10], [-1, 0]])
+    >>> lb.run(easy, lb.algorithms.Static(30), rewards=real, rng=0).recommended
+    1
     """
 
     outcomes: tuple[np.ndarray, ...]

@@ -31,6 +31,13 @@ def allocation(plan: Plan, *, ax: Axes | None = None, most: int = 20) -> Axes:
 
     Where that grid would be too large, it shows the runs at each level of each factor, against
     equal replication. Of a factor with many levels, the ``most`` heavily sampled are shown.
+
+    Parameters
+    ----------
+    plan : Plan
+    ax : matplotlib Axes, optional
+        Where to draw; by default, in a new figure. It is returned.
+    most : int
     """
     ax, settings = axes_or_new(ax), _varying(plan)
     if grid := _grid_for(settings):

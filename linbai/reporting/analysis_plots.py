@@ -27,7 +27,15 @@ _MOST_POINTS = 3000  # drawn one by one; more are drawn as a picture, to keep a 
 
 
 def intervals(analysis: Analysis, *, ax: Axes | None = None, most: int = 30) -> Axes:
-    """Each target's difference and its simultaneous interval, for the ``most`` telling targets."""
+    """Each target's difference and its simultaneous interval, for the ``most`` telling targets.
+
+    Parameters
+    ----------
+    analysis : Analysis
+    ax : matplotlib Axes, optional
+        Where to draw; by default, in a new figure. It is returned.
+    most : int
+    """
     ax, rows, source = axes_or_new(ax), verdicts_of(analysis).telling(most), source_of(analysis)
     places, lines, names = np.arange(len(rows)), [], []
     for verdict, (colour, marker) in _VERDICTS.items():
@@ -66,7 +74,16 @@ def intervals(analysis: Analysis, *, ax: Axes | None = None, most: int = 30) -> 
 
 
 def effects(analysis: Analysis, factor: str, *, ax: Axes | None = None) -> Axes:
-    """The mean at each level of one factor, with two standard errors on either side."""
+    """The mean at each level of one factor, with two standard errors on either side.
+
+    Parameters
+    ----------
+    analysis : Analysis
+    factor : str
+        A column of the formula.
+    ax : matplotlib Axes, optional
+        Where to draw; by default, in a new figure. It is returned.
+    """
     table, source = analysis.effects, source_of(analysis)
     if table is None or factor not in set(table["factor"]):
         raise ValueError(f"This analysis has no effects for {factor!r}. See its .effects.")
@@ -113,7 +130,14 @@ def fits_across(table: pd.DataFrame, factor: str) -> bool:
 
 
 def residuals(analysis: Analysis, *, ax: Axes | None = None) -> Axes:
-    """Each run's residual against its fitted value."""
+    """Each run's residual against its fitted value.
+
+    Parameters
+    ----------
+    analysis : Analysis
+    ax : matplotlib Axes, optional
+        Where to draw; by default, in a new figure. It is returned.
+    """
     ax, rows = axes_or_new(ax), analysis.residuals
     _points(ax, rows["fitted"], rows["residual"])
     ax.axhline(0, color="black", linewidth=0.8)
@@ -122,7 +146,14 @@ def residuals(analysis: Analysis, *, ax: Axes | None = None) -> Axes:
 
 
 def normal_quantiles(analysis: Analysis, *, ax: Axes | None = None) -> Axes:
-    """The sorted residuals against those that Gaussian noise would give."""
+    """The sorted residuals against those that Gaussian noise would give.
+
+    Parameters
+    ----------
+    analysis : Analysis
+    ax : matplotlib Axes, optional
+        Where to draw; by default, in a new figure. It is returned.
+    """
     ax, ordered = axes_or_new(ax), np.sort(analysis.residuals["residual"].to_numpy())
     expected = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
     _points(ax, expected, ordered)

@@ -41,6 +41,12 @@ def error_against_budget(results: xr.Dataset, *, ax: Axes | None = None) -> Axes
 
     From `simulate`, which has no budgets, it shows the share of trials not yet settled on a
     correct answer against the samples taken.
+
+    Parameters
+    ----------
+    results : xarray.Dataset
+    ax : matplotlib Axes, optional
+        Where to draw; by default, in a new figure. It is returned.
     """
     ax, lines = axes_or_new(ax), []
     _require_one_instance(results)
@@ -78,6 +84,12 @@ def sample_complexity(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
     One instance gives a box per algorithm. A `sweep` over instances gives means with 95% bands.
     Of several budgets, the largest is shown.
+
+    Parameters
+    ----------
+    results : xarray.Dataset
+    ax : matplotlib Axes, optional
+        Where to draw; by default, in a new figure. It is returned.
     """
     ax, labels = axes_or_new(ax), results.algorithm.values
     if "budget" in results.dims:
@@ -111,7 +123,14 @@ def sample_complexity(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 
 def success_against_budget(plan: Plan, *, ax: Axes | None = None) -> Axes:
-    """A plan's simulated success rates with 95% bands, against its guaranteed budget."""
+    """A plan's simulated success rates with 95% bands, against its guaranteed budget.
+
+    Parameters
+    ----------
+    plan : Plan
+    ax : matplotlib Axes, optional
+        Where to draw; by default, in a new figure. It is returned.
+    """
     if plan.estimates is None:
         raise ValueError(
             "This plan has no estimates. They need means: an Instance, or a pilot with outcomes."
@@ -144,7 +163,14 @@ def success_against_budget(plan: Plan, *, ax: Axes | None = None) -> Axes:
 
 
 def sensitivity(plan: Plan, *, ax: Axes | None = None) -> Axes:
-    """The guaranteed budget for other values of eps and of the noise sd. It goes as (sd/eps)²."""
+    """The guaranteed budget for other values of eps and of the noise sd. It goes as (sd/eps)².
+
+    Parameters
+    ----------
+    plan : Plan
+    ax : matplotlib Axes, optional
+        Where to draw; by default, in a new figure. It is returned.
+    """
     ax, problem = axes_or_new(ax), unpack(plan.subject)[0]
     total = plan.guaranteed_budget + plan.runs_made
     eps, factors = plan.eps * np.geomspace(1 / 3, 3, 50), (1.5, 1.0, 0.75)
@@ -171,7 +197,15 @@ def sensitivity(plan: Plan, *, ax: Axes | None = None) -> Axes:
 
 
 def complexity_profile(profile: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """ρ*, ρ*(ε) and ι* for each nested model. Hollow marks flag models too small to be trusted."""
+    """ρ*, ρ*(ε) and ι* for each nested model. Hollow marks flag models too small to be trusted.
+
+    Parameters
+    ----------
+    profile : xarray.Dataset
+        From `linbai.complexity`.
+    ax : matplotlib Axes, optional
+        Where to draw; by default, in a new figure. It is returned.
+    """
     ax, lines, labels = axes_or_new(ax), [], []
     names = {
         "rho_star": "ρ*: exact best",

@@ -133,6 +133,14 @@ def sweep(
         Show a bar on standard error.
     timed : bool
         Add ``seconds``, the one variable that a seed does not fix.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 9, 0])
+    >>> results = sweep(easy, {"static": lb.algorithms.Static}, budgets=[30, 60], trials=5, rng=0)
+    >>> results.sizes["budget"], bool(results.correct.all())
+    (2, True)
     """
     if not isinstance(algorithms, Mapping) or not algorithms:
         raise ValueError(

@@ -62,7 +62,22 @@ class Summary(text.Readable):
 
 
 def summarize(results: xr.Dataset, *, confidence: float = 0.95) -> Summary:
-    """Summarise what `simulate` or `sweep` returned, or a selection from it, over its trials."""
+    """Summarise what `simulate` or `sweep` returned, or a selection from it, over its trials.
+
+    Parameters
+    ----------
+    results : xarray.Dataset
+    confidence : float
+        Of the intervals.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 9, 0])
+    >>> results = lb.simulate(easy, {"static": lb.algorithms.Static(30)}, trials=20, rng=0)
+    >>> summarize(results).table.success.tolist()
+    [1.0]
+    """
     if not isinstance(results, xr.Dataset) or "trial" not in results.dims:
         raise ValueError("results must be a Dataset with a trial dimension, as simulate returns.")
     confidence = checked_confidence(confidence)

@@ -74,6 +74,16 @@ def run(
 
     It is scored by ``question``, or else by its own. The trace keeps the first 100,000 batches.
 
+    Parameters
+    ----------
+    instance : Instance or callable
+    algorithm : object
+        One of `linbai.algorithms`, or your own.
+    horizon, rng, solver, rewards, question
+        As in `simulate`.
+    trial : int
+        Which of the seed's trials to run.
+
     Examples
     --------
     >>> from linbai import algorithms, instances

@@ -3,6 +3,7 @@
 import json
 import shlex
 
+import numpy as np
 import pytest
 
 import linbai as lb
@@ -59,8 +60,9 @@ def test_a_plan_ends_with_the_command_that_runs_it(cli, pilot, options):
     )
     planned = json.loads(cli(*asked, "--json", "--no-estimates").out)["allocation"]
     assert cli(*shlex.split(cli(*asked).out.splitlines()[-1])[1:]).status == 0
-    with open("trial.jsonl", encoding="utf-8") as journal:
-        assert json.dumps(planned).replace(" ", "") in journal.readline().replace(" ", "")
+    issued = lb.Experiment.open("trial.jsonl").ask()["arm"]
+    looks = 2 if "--looks" in options else 1
+    assert (looks * np.bincount(issued, minlength=len(planned))).tolist() == planned
 
 
 def test_a_printed_plan_is_short_and_simulates_nothing(study):

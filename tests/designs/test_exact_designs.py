@@ -15,7 +15,7 @@ def d_value(rows):
 
 
 def test_fifteen_runs_match_the_published_design():
-    """AlgDesign's vignette gives 3.675919 for the full quadratic on five levels of three factors."""
+    """AlgDesign's vignette gives 3.675919 for the quadratic on five levels of three factors."""
     arms = factorial(range(-2, 3), 3, squares=True)
     runs = lb.optimal_design(arms, "D").round(15)
     assert runs.sum() == 15

@@ -1,0 +1,111 @@
+"""Designs on factorials, beside an earlier release in the same run. Run nothing beside it.
+
+python tests/benchmarks/factorials.py --released FOLDER [--data FOLDER]
+
+FOLDER is a checkout of the release. Each figure is from a fresh process on one thread.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+import warnings
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from tabulate import tabulate
+
+import linbai as lb
+
+
+def buchwald_hartwig(data):
+    rows = pd.read_csv(data / "buchwald_hartwig_data_table.csv").dropna(subset="aryl_halide")
+    return lb.from_table(rows, "yield ~ (base + ligand + aryl_halide)**2 + additive", goal="max")
+
+
+def suzuki(data):
+    rows = pd.read_csv(data / "suzuki.csv").drop(columns="entry")
+    first, second, *rest = rows.columns.drop("yield")
+    return lb.from_table(rows, f"yield ~ {first} * {second} + {' + '.join(rest)}", goal="max")
+
+
+def two_levels(_):
+    grid = np.array(list(product([-1.0, 1.0], repeat=12)))
+    first, second = np.triu_indices(12, 1)
+    return np.c_[np.ones(len(grid)), grid, grid[:, first] * grid[:, second]]
+
+
+def three_levels(_):
+    grid = np.array(list(product([-1.0, 0.0, 1.0], repeat=7)))
+    first, second = np.triu_indices(7)
+    return np.c_[np.ones(len(grid)), grid, grid[:, first] * grid[:, second]]
+
+
+def rho_star(study):
+    return lb.rho_star(study.instance).value
+
+
+def iota_star(study):
+    return lb.iota_star(study.instance).value
+
+
+def profile(study):
+    return float(lb.complexity(study)["rho_star"][-1])
+
+
+def xy(arms):
+    return lb.xy_design(arms).value
+
+
+WORK = {
+    "ρ*, Buchwald-Hartwig": (buchwald_hartwig, rho_star),
+    "ι*, Buchwald-Hartwig": (buchwald_hartwig, iota_star),
+    "Its profile": (buchwald_hartwig, profile),
+    "XY, 2^12": (two_levels, xy),
+    "ρ*, Suzuki": (suzuki, rho_star),
+    "XY, quadratic on 3^7": (three_levels, xy),
+}
+
+
+def measure(name, data):
+    """Seconds, the process's peak megabytes, and the value."""
+    warnings.simplefilter("ignore")
+    lb.g_design(np.vander([-1, 0, 1, 2], 2), solver="cvxpy")  # imports are no part of a solve
+    prepare, solve = WORK[name]
+    subject, start = prepare(data), time.perf_counter()
+    value = solve(subject)
+    seconds, status = time.perf_counter() - start, Path("/proc/self/status").read_text()
+    return seconds, int(status.split("VmHWM:")[1].split()[0]) / 1024, value
+
+
+def measure_in(checkout, name, data):
+    environment = os.environ | {"PYTHONPATH": str(checkout), "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, __file__, "--only", name, *["--data", str(data)] * bool(data)]
+    return map(float, subprocess.check_output(command, env=environment).split())
+
+
+def rows(released, data):
+    yield "Work", "Released, s", "MB", "Now, s", "MB", "Ratio", "Values differ by"
+    for name, (prepare, _) in WORK.items():
+        if not data and prepare in (buchwald_hartwig, suzuki):
+            print(f"Skipped without --data: {name}", file=sys.stderr)
+            continue
+        *then, old = measure_in(released, name, data)
+        *now, new = measure_in(Path(__file__).parents[2], name, data)
+        yield name, *then, *now, then[0] / now[0], abs(new / old - 1)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="the folder with both reaction tables")
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("--released", type=Path)
+    which.add_argument("--only", choices=WORK, help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.only:
+        print(*measure(given.only, given.data))
+    else:
+        print(tabulate(rows(given.released, given.data), "firstrow", "github", floatfmt=".4g"))
