@@ -100,10 +100,12 @@ def _solve_linear(stage: Stage, made: RunsMade, arrangement: Arrangement, goal: 
         is_plain = arrangement == Arrangement()
         search = Search(*given) if is_plain else ArrangedSearch(*given, arrangement)
         chosen, uniform = search.best_and_uniform(shortfall, goal.budget, advance)
-        best = plain = search.checked(chosen, shortfall) if is_plain or shortfall else chosen
+        # The checking draws must have no say in which guarantee is returned.
+        arranges = not is_plain and bool(shortfall or chosen.budget)
+        best = plain = search.checked(chosen, shortfall) if shortfall or not arranges else chosen
         for _ in range(_CHECK):
             advance()
-        if isinstance(search, ArrangedSearch) and plain.budget:
+        if isinstance(search, ArrangedSearch) and arranges:
             best = search.checked(search.arranged(chosen, uniform, shortfall), shortfall)
     if shortfall is None and uniform.shortfall:
         return Solution(stage, best, plain, 1 - (chosen.shortfall / uniform.shortfall) ** 2)

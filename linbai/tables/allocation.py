@@ -50,7 +50,12 @@ def read_allocation(
     arms = _arms_of_study(table, study) if study else _arms_by_label(table, problem)
     amounts = _amounts(table, measure) if measure else np.ones(len(arms))
     blocks = np.zeros(len(arms), dtype=np.int64)
-    if "block" in present and measure != "share":
+    if "block" in present and measure == "share":
+        table.doubts.append(
+            f"{table.name}: column 'block' is ignored, since blocks need whole runs. To rate the "
+            "design in its blocks, give a column 'runs' in place of 'share'."
+        )
+    elif "block" in present:
         blocks = pd.factorize(labels(table, "block", confirmed=True))[0]
     if (blocks.max() + 1) * problem.n_arms > MAX_ENTRIES:
         raise ValueError(f"{table.name} has {blocks.max() + 1:,} blocks, past the size limit.")

@@ -73,3 +73,9 @@ def test_a_design_that_cannot_estimate_the_model_scores_zero(design):
 def test_bad_limits_name_their_cause(design, options, message):
     result = design("--criterion", "D", *options)
     assert (result.status, message in result.err) == (2, True)
+
+
+def test_blocks_beside_shares_get_a_warning(design):
+    mine = pd.read_csv("settings.csv").assign(share=1, block=[1, 2] * 3)
+    mine.to_csv("mine.csv", index=False)
+    assert "'block' is ignored" in design("--score", "mine.csv", text=True).err

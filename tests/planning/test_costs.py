@@ -147,3 +147,12 @@ def test_the_widest_of_many_pairs_is_bounded_from_above_and_closely(dim):
     points = points / np.linalg.norm(points, axis=1, keepdims=True) + 50
     exact, errors = pdist(points).max(), Errors.of(points, pairs=True)
     assert errors.scale <= exact * (1 + 1e-12) <= errors.widest <= exact * (1 + 1e-4)
+
+
+@pytest.mark.parametrize("goal", [{"budget": 0.5}, {"eps": 5}])
+def test_a_plan_of_no_new_runs_is_checked_too(goal, monkeypatch):
+    risks, at = [], draws.Draws.at
+    monkeypatch.setattr(draws.Draws, "at", lambda own, risk: risks.append(risk) or at(own, risk))
+    options = {"costs": [1, 1, 2], "made": [10, 10, 10], "block_size": 2, "rng": 0}
+    assert lb.plan(lb.Problem(np.eye(3)), **goal, **options).guaranteed_budget == 0
+    assert any(risks)

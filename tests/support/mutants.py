@@ -106,6 +106,12 @@ def times(factor):
     )
 
 
+def lopsided(counts):
+    kept = -(-counts // 4)
+    kept[counts.argmax()] += (counts - kept).sum()
+    return kept
+
+
 def width(factor):
     return wraps("linbai.inference.intervals:beaten", lambda f, fit, y, w: f(fit, y, w * factor))
 
@@ -189,6 +195,7 @@ _SELECTING = "lemma1 lemma2 lemma8 lemma9 theorem3 theorem4 theorem5 theorem6"
 _SILENT = subclass(run=silently(alg.GEMSc.run))
 _FULL_MODEL = wraps(f"{SURVIVORS}.select_dimension", lambda _, own, *__: own.problem.dim)
 _OVERSPENDS = returns("designs:Design.round", lambda counts: counts + (counts > 0))
+_EQUIVALENCES = " ".join(f"equivalence_{name}" for name in ("d", "a", "i", "e", "g", "xy"))
 _HARDNESS = "theory.complexities:hardness"
 _RHO, _IOTA, _XY = (f"theory.complexities:{name}" for name in ("rho_star", "iota_star", "iota_xy"))
 _GAMMA = "theory.misspecification:gamma"
@@ -201,6 +208,7 @@ MUTANTS = {
     "width 2% too small": Mutant("lemma1 rage", width(0.98)),
     "width halved, with no notes": Mutant("lemma1", all_of(width(0.5), _SILENT)),
     "margin doubled": Mutant("lemma2 lemma8 lemma9 theorem4 theorem5 theorem6", margin(2)),
+    "margin 2% too large": Mutant("lemma2 lemma8 lemma9", margin(1.02)),
     "margin 2% too small": Mutant("lemma2 lemma8 lemma9", margin(0.98)),
     "no model selection": Mutant(_SELECTING, _FULL_MODEL),
     "no model selection, with no notes": Mutant("lemma1", all_of(_FULL_MODEL, _SILENT)),
@@ -214,6 +222,7 @@ MUTANTS = {
     "rounding underspends": Mutant(
         "eq3 lemma1 rage", wraps("designs:Design.round", lambda f, own, n: f(own, n - n // 20))
     ),
+    "rounding moves most runs to one arm": Mutant("eq3", returns("designs:Design.round", lopsided)),
     "equal replication for the XY design": Mutant(
         "lemma1 lemma2 rage theorem2 halving_rules",
         returns(
@@ -292,8 +301,8 @@ MUTANTS = {
     ),
     # Static designs, tracking and the lower bounds
     "Static minimises": Mutant("theorem2", rewards_times(-1, "Static")),
-    "TrackConfidence takes the noise to be a third": Mutant(
-        "track_confidence", rewards_times(3, "TrackConfidence")
+    "TrackConfidence takes the noise to be half": Mutant(
+        "track_confidence", rewards_times(2, "TrackConfidence")
     ),
     "the method sees the truth": Mutant(
         "lemma3 theorem1 characteristic_time_bound theorem2", substitutes(peeks, steps=False)
@@ -317,7 +326,10 @@ MUTANTS = {
         "lemma1", returns("theory.bounds:least_selection_budget", lambda least: least / 64)
     ),
     "Lemma 2's exponent is 8 times too large": Mutant(
-        "lemma2 lemma9", edits("theory.bounds:gems_b_error", "(640 *", "(80 *")
+        "lemma2", edits("theory.bounds:gems_b_error", "(640 *", "(80 *")
+    ),
+    "Lemma 9's exponent is 8 times too large": Mutant(
+        "lemma9", edits("theory.bounds:gems_b_error", "(4 if eps", "(0.5 if eps")
     ),
     # Complexities
     "ρ* is 1% too large": Mutant("prop1 eq16 characteristic_time", returns(_RHO, times(1.01))),
@@ -347,14 +359,17 @@ MUTANTS = {
     ),
     # The criteria
     "an optimal design has 2% of equal weights mixed in": Mutant(
-        " ".join(f"equivalence_{name}" for name in ("d", "a", "i", "e", "g", "xy")),
+        _EQUIVALENCES,
         returns(
             "designs:optimal_design",
             lambda own: replace(own, weights=0.98 * own.weights + 0.02 * own.weights.mean()),
         ),
     ),
     "an optimal value is 1% too small": Mutant(
-        "equivalence_d equivalence_a", returns("designs:optimal_design", times(0.99))
+        _EQUIVALENCES, returns("designs:optimal_design", times(0.99))
+    ),
+    "an optimal value is 1% too large": Mutant(
+        _EQUIVALENCES, returns("designs:optimal_design", times(1.01))
     ),
     # Claims about numbers run none of the library, so the fault is in the statement.
     "a constant is too good": Mutant("eq21 f_k lemma7", scales(2)),

@@ -45,6 +45,7 @@ def equivalence(instance: Instance, criterion: str) -> Iterator[Inequality]:
     gain = _polar(criterion, directions, root, proof.directions, proof.weights)
     value = _value_and_slope(criterion, arms, directions, design.weights)[0]
     yield from equal(bound(gain, root), value, "the optimum attains its bound")
+    yield from equal(design, value, "the value reported")
 
 
 def _of_full_rank(instance: Instance) -> tuple[Floats, Floats]:
