@@ -42,7 +42,7 @@ def verify(
     if as_json:
         show_json(result.to_dict())
     else:
-        show(result.details() if details else result, understood(subject) if details else "")
+        show(understood(subject), result.details() if details else result)
     raise typer.Exit(0 if result.ok else 1)
 
 

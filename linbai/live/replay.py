@@ -67,10 +67,8 @@ class _Run:
         self._algorithm = algorithm
         self._running: tuple[Driver, _JournalContext] | None = None
         self._totals: Pool | None = None  # of the batches after the first
-        self._steps, self._changes = (
-            0,
-            list[int](),
-        )  # the batches taken in, and the changes to the last
+        self._steps = 0  # the batches taken in
+        self._changes: list[int] = []  # to the last of them
         self._ranks_all = False  # whether the results so far place every target
 
     def can_follow(self, state: State) -> bool:
@@ -93,6 +91,8 @@ class _Run:
         self._steps, self._changes = len(state.issued), state.changes[-1:]
         if (answer := remaining.whole_answer(answer)) is not None and self._ranks_all:
             chosen = Recommendation(answer, True, remaining.targets[:0])
+        elif answer is None and batch is not None and self._steps > _LONG:
+            chosen = Recommendation(None, False, remaining.targets[:0])  # fitted when it is wanted
         else:
             chosen = recommend(state, answer)
             self._ranks_all = state.is_linear and chosen.is_algorithms and not chosen.unranked.size

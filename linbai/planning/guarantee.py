@@ -21,6 +21,7 @@ from theory.search import smallest_integer
 
 _PROPOSALS = 6  # by the 1/√n rule; if they have not settled it, rounding dominates, so bisect
 _FINEST = 0.002  # of a budget, which is well inside the Monte-Carlo margin
+_MOST_EXACT = 1000  # arms × features, up to which a budget that needs no draws is found to one run
 _STEP_WITH_COSTS = 0.25  # of the cheapest run, since other costs need not be multiples of it
 _RETUNINGS = 3
 _WORTH_RETUNING = 0.03  # a fall in the spending
@@ -228,6 +229,8 @@ class Search:
 
     def _resolution(self, steps: float, coarseness: float = 1) -> int:
         """Exact for small budgets, and then to a part of what the draws can tell."""
+        if not self._draws.budget_error and self._problem.arms.size <= _MOST_EXACT:
+            return 1
         return max(1, int(steps * max(_FINEST, coarseness * self._draws.budget_error / 7)))
 
     def _too_small(self, budget: float) -> NotEstimableError:

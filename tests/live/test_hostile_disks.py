@@ -105,7 +105,7 @@ def test_a_full_disk_names_the_file_and_leaves_no_part_of_it(tmp_path, suffix):
     assert {path.name for path in tmp_path.iterdir()} <= {"trial.jsonl", "trial.jsonl.lock"}
 
 
-@pytest.mark.parametrize("budget", [5_000_000, 100_000_000])
+@pytest.mark.parametrize("budget", [8_000_000, 100_000_000])
 def test_a_budget_whose_batches_could_not_be_issued_is_never_written(tmp_path, budget):
     with pytest.raises(ValueError, match="size limit of 1,000,000"):
         create(tmp_path / "huge.jsonl", budget)
@@ -115,5 +115,5 @@ def test_a_budget_whose_batches_could_not_be_issued_is_never_written(tmp_path, b
     with pytest.raises(ValueError, match="smaller budget"):
         experiment.raise_budget(budget)
     assert experiment.path.read_bytes() == before
-    experiment.raise_budget(2_000_000)  # its largest batch is a third of that
+    experiment.raise_budget(2_000_000)  # its batches are a sixth of that
     assert not experiment.done

@@ -80,5 +80,6 @@ def test_the_report_is_self_contained_and_keeps_labels_as_text(tmp_path, pilot):
     assert f"linbai {lb.__version__}, seed 12" in page
     assert not re.findall(r'(?:src|href)="(?!data:|#)', page)
     images = [base64.b64decode(image).decode() for image in re.findall(r'base64,([^"]+)', page)]
-    assert len(images) == 4
-    assert r"&lt;script&gt;alert(1)&lt;/script&gt; $\bad$" in images[-1]
+    assert len(images) == 5
+    assert r"&lt;script&gt;alert(1)&lt;/script&gt; $\bad$" in images[0]
+    assert not any("<script" in image for image in images)

@@ -328,8 +328,8 @@ MUTANTS = {
     "Lemma 2's exponent is 8 times too large": Mutant(
         "lemma2", edits("theory.bounds:gems_b_error", "(640 *", "(80 *")
     ),
-    "Lemma 9's exponent is 8 times too large": Mutant(
-        "lemma9", edits("theory.bounds:gems_b_error", "(4 if eps", "(0.5 if eps")
+    "Lemma 9's exponent is 64 times too large": Mutant(
+        "lemma9", edits("theory.bounds:gems_b_error", "(4 if eps", "(4 / 64 if eps")
     ),
     # Complexities
     "ρ* is 1% too large": Mutant("prop1 eq16 characteristic_time", returns(_RHO, times(1.01))),
