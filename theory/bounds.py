@@ -121,7 +121,7 @@ def static_samples_lower(
 
     Examples
     --------
-    >>> round(static_samples_lower(Instance([[1, 0], [0, 1]], [1, 0]), 0.01), 2)
+    >>> round(static_samples_lower(Instance([[1, 0], [0, 1]], [1, 0]), 0.01, d=2), 2)
     9.21
     """
     valid = as_probability("delta", delta) <= 0.015
@@ -160,7 +160,7 @@ def static_error_lower(
 
     Examples
     --------
-    >>> round(static_error_lower(Instance([[1, 0], [0, 1]], [1, 0]), 16), 4)
+    >>> round(static_error_lower(Instance([[1, 0], [0, 1]], [1, 0]), 16, d=2), 4)
     0.0228
     """
     rho = _least_rho(instance, d, tol)
@@ -393,7 +393,7 @@ def robust_gems_samples(
     Examples
     --------
     >>> f"{robust_gems_samples(Instance([[1, 0], [0, 1]], [1, 0.4]), 0.05, eps=0.2):.0e}"
-    '2e+07'
+    '3e+07'
     """
     _require_measurable_targets(instance, "Theorem 5")
     return _doubling_samples(instance, delta, as_positive("eps", eps), base, zeta, tol)

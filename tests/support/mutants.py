@@ -138,7 +138,7 @@ def on_scaled_rewards(run, factor):
 
 def rewards_times(factor, name):
     def bring_in(monkeypatch, claim):
-        kind = getattr(alg, name)
+        kind = next(each for each in getattr(alg, name).__mro__ if "run" in vars(each))
         monkeypatch.setattr(kind, "run", on_scaled_rewards(kind.run, factor))
         return claim
 

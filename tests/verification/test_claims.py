@@ -129,7 +129,7 @@ def test_a_crashing_check_fails_the_command(cli, monkeypatch):
         (
             lambda case: (
                 (lb.rho_star(case), 1e6 * lb.rho_star(case, case.intrinsic_dim))
-                if case.min_gap < 1e-4
+                if case.min_gap < 1e-4 and case.intrinsic_dim > 1
                 else None
             ),
             "model_selection",

@@ -20,6 +20,8 @@ _SECTION_7 = st.fixed_dictionaries(
 _DELTAS = st.fixed_dictionaries({"delta": st.integers(1, 99).map(lambda n: n / 100)})
 _EPSILONS = st.fixed_dictionaries({"eps": st.integers(1, 99).map(lambda n: n / 100)})
 _POWERS = st.integers(-8, 40).map(lambda n: 10 ** (n / 4))
+# Where γ̃ is large, as in most generated examples, the claims about γ say next to nothing.
+_NEARLY_LINEAR = (instances.misspecified(9, 6),)
 
 _on_instances = partial(Claim, examples=_ANY)
 _on_numbers = partial(Claim, takes_instance=False)
@@ -104,6 +106,7 @@ DETERMINISTIC = (
         "γ(d) ≤ (16 + 16√(2d))·γ̃(d).",
         "Every target is an arm.",
         checks.prop5,
+        known=_NEARLY_LINEAR,
     ),
     _on_instances(
         "prop6",
@@ -111,6 +114,7 @@ DETERMINISTIC = (
         "(2 + √(2ι(Y(ψ_d S_k))))·γ̃(d) ≤ 2⁻ᵏ/2 for every k up to ⌈log2(2/ε)⌉.",
         "γ(d) ≤ ε.",
         checks.prop6,
+        known=_NEARLY_LINEAR,
     ),
     _on_instances(
         "lemma4",

@@ -58,8 +58,8 @@ def prop2(case: Numbers) -> Parts:
 def prop2_steps(case: Numbers) -> Parts:
     instance, d = instances.model_selection(**case), case["intrinsic_dim"]
     yield Inequality(d - 1, iota_star(instance, d), "d − 1 ≤ ι*_d")
-    yield Inequality(rho_star(instance, d), 2 * d, "ρ*_d ≤ 2d")
-    yield Inequality(1 / (4 * case["gap"] ** 2), rho_star(instance), "1/(4ε²) ≤ ρ*_{d+1}")
+    yield Inequality(_rho(instance, d), 2 * d, "ρ*_d ≤ 2d")
+    yield Inequality(1 / (4 * case["gap"] ** 2), _rho(instance, d + 1), "1/(4ε²) ≤ ρ*_{d+1}")
     pairs = iota_xy(instance)
     yield Inequality(pairs, 3 * (d + 1), "ι(Y) ≤ 3(d + 1)")
     yield Inequality(pairs, 4 * iota_xy(instance, d), "ι(Y) at most quadruples")
@@ -304,7 +304,9 @@ def _rho(instance: Instance, d: int, eps: float = 0.0) -> Interval:
     return design.interval
 
 
-_gamma = lru_cache(maxsize=2000)(gamma)
+@lru_cache(maxsize=2000)
+def _gamma(instance: Instance, d: int) -> float:
+    return gamma(instance, d)
 
 
 def _xy(instance: Instance, d: int, k: int) -> Design:
