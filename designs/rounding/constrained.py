@@ -27,6 +27,7 @@ from designs.task import Task
 from designs.whitening import leaves_span, span_of
 
 _EFFORT = 1.2e10  # operations, or a few seconds
+_EFFORT_ON_A_MAXIMUM = 3e9  # whose steps are slower, and whose later kicks gain next to nothing
 _CLOSE_ENOUGH = 1e-3  # a loss to rounding that is not worth a search
 _POOL = 3_000  # arms that a run may move to, beside those in use
 _SOURCES = 200  # arms that a run may leave in one step
@@ -101,7 +102,8 @@ class _Search:
 
     def __init__(self, task: Task, allowance: Allowance, wanted: Floats, start: Floats) -> None:
         self._criterion, self._n_arms = task.criterion, task.n_arms
-        self._rng, self._effort = np.random.default_rng(0), Effort(_EFFORT)
+        self._rng = np.random.default_rng(0)
+        self._effort = Effort(_EFFORT if self._criterion.is_smooth else _EFFORT_ON_A_MAXIMUM)
         arms, costs = task.criterion.program.arms[: task.n_arms], task.region.costs
         shares = 0.99 * wanted * costs / allowance.budget + 0.01 * task.region.interior.shares
         ideal = task.root(shares) / math.sqrt(allowance.budget)  # in whose axes M should be I
