@@ -20,7 +20,8 @@ class GEMSc(FixedConfidence):
     """GEMS-c (Algorithm 1): eliminate targets, each round in the largest affordable model.
 
     Round k takes the largest d with g_k(d) = max(4ᵏ·ι(Y(ψ_d S)), r_d(ζ)) ≤ B, pulls the XY design
-    ⌈2(1 + ζ)·g_k(d)·log(|S|²/δ_k)⌉ times with δ_k = δ/k², and drops what is significantly behind.
+    ⌈2(1 + ζ)·g_k(d)·log(K²/δ_k)⌉ times, for K survivors and δ_k = δ/k², and drops what is
+    significantly behind.
     If B is large enough, every survivor is within σ·2^(1−n) of the best with probability 1 − δ
     (Lemma 1, and `linbai.bounds.least_selection_budget`).
 
