@@ -20,6 +20,7 @@ nb_execution_mode, nb_execution_timeout = "force", 600
 nb_execution_in_temp = nb_execution_raise_on_error = nb_merge_streams = True
 # The tutorials' shell cells must find the `linbai` of the environment that builds them.
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+os.environ["PYTHONSTARTUP"] = str(Path(__file__).with_name("_shell.py"))
 
 default_role = "py:obj"
 autodoc_typehints, autodoc_member_order = "none", "bysource"
