@@ -69,14 +69,17 @@ def precondition(arms: Floats, directions: Directions) -> Program:
             f"of the arms (rank {whitening.rank}), so no design can estimate it. "
             "Add an arm that measures it, or leave it out."
         )
-    white = whitening.apply(directions.rows)
-    length = float(np.abs(white).max(initial=0))
+    white_arms = whitening.apply(arms)
+    white = white_arms if directions.rows is arms else whitening.apply(directions.rows)
+    length = float(max(white.max(initial=0), -white.min(initial=0)))
     if length:
-        length *= math.sqrt(squared_norms(white / length).max())
+        white = white / length
+        longest = math.sqrt(squared_norms(white).max())
+        length *= longest
         if not 1e-140 < length < 1e140:
             raise ValueError(
                 f"The directions are about {length:.0e} times the size of the arms, so their "
                 "variances do not fit in floating point. Rescale them."
             )
-        white /= length
-    return Program(whitening.apply(arms), type(directions)(white), length, whitening)
+        white /= longest
+    return Program(white_arms, type(directions)(white), length, whitening)

@@ -16,6 +16,7 @@ RANK_CUT = 1e-13  # singular values below this share of the largest are rounding
 _DOUBTFUL = (1e-14, 1e-11)
 _SPAN_TOLERANCE = 1e-9
 _WELL_CONDITIONED = 1e3
+_SAFE_OCTAVES = 500  # within these, scaling the basis neither overflows nor loses digits
 _SPARSE = 20  # entries for each one that is not zero
 
 
@@ -39,8 +40,11 @@ class Whitening:
 
     def apply(self, rows: Floats) -> Floats:
         """Arms, targets or directions in whitened coordinates."""
+        plain = self.condition <= _WELL_CONDITIONED
+        if plain and np.abs(np.log2(self.column_scale)).max() < _SAFE_OCTAVES:
+            return rows @ (self.basis / self.column_scale[:, None])  # saves a copy of the rows
         scaled = rows / self.column_scale
-        if self.condition <= _WELL_CONDITIONED:
+        if plain:
             return scaled @ self.basis
         # The product cancels about log10(condition) digits; extended precision gives three back.
         extended = scaled.astype(np.longdouble)

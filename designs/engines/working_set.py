@@ -41,7 +41,8 @@ def brackets(program: Program, engine: str, tol: float) -> Iterator[tuple[str, B
     large = rank > 30 and not keep_every_arm
 
     # A long warm-up pays where solves are dear: many arms in many dimensions, or CVXPY.
-    steps = min(15 * rank, 300) if engine == "cvxpy" else 100 if large else 8
+    # With no arms to choose, a few steps give the Newton method as good a start as many.
+    steps = min(15 * rank, 300) if engine == "cvxpy" else 100 if large else 3 if rank > 30 else 8
     ids = directions.worst(np.eye(rank), _LARGEST_START if large or engine == "cvxpy" else 1000)[0]
     ids = ids[squared_norms(directions.take(ids)) > _NEGLIGIBLE]
     iterate = warm_up(arms, directions.take(ids), steps)

@@ -18,7 +18,7 @@ import linbai as lb
 from designs.threads import one_thread
 
 TOL = 1e-6
-SEEDS = range(3)
+SEEDS = range(9)
 
 
 def timed(function, *arguments, **options):

@@ -56,7 +56,7 @@ GROWTH = {
     "900,000 rows": many_rows,
 }
 SETTINGS = {
-    "8 × 10 × 10 × 10 × 5, main effects": (partial(factorial, 8, 10, 10, 10, 5), "~ ."),
+    "8 × 10 × 10 × 10 × 5, main effects": (partial(factorial, 8, 10, 10, 10, 5), "~ a+b+c+d+e"),
     "200 × 200, quadratic": (surface, "~ a*b + I(a**2) + I(b**2)"),
 }
 
@@ -116,7 +116,7 @@ def main():
     parser.add_argument("--only", choices=SETTINGS, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    planned(with_outcomes(factorial(2, 2)), "y ~ .")  # so that no import is timed
+    planned(with_outcomes(factorial(2, 2)), "y ~ a + b")  # so that no import is timed
     if arguments.only:
         table, formula = SETTINGS[arguments.only]
         print(*planned(table(), formula, noise_sd=1))

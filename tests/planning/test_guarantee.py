@@ -106,9 +106,10 @@ def test_a_tie_or_wrong_model_still_plans():
     )
     assert tied.runs["Theorem 1"] == np.inf
     with pytest.warns(lb.StudyWarning, match="not linear"):
-        assert "Does not apply" in lb.plan(
-        lb.instances.misspecified(5, 2), eps=0.5, rng=0, estimates=False
-    ).details()
+        assert (
+            "Does not apply"
+            in lb.plan(lb.instances.misspecified(5, 2), eps=0.5, rng=0, estimates=False).details()
+        )
 
 
 def test_rice(rice):
