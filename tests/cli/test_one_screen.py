@@ -19,7 +19,7 @@ def lines(result):
 def test_the_rice_plan(cli, data):
     study = data / "gomez.splitsplit.txt", "--formula", "yield ~ gen + C(nitro) + management"
     result = cli("plan", *study, "--maximize", "--eps", 0.5)
-    assert lines(result) <= SCREEN
+    assert lines(result) <= SCREEN, result.out + result.err
     assert "270 runs" in result.out
     assert "Lack of fit" in result.err
 
