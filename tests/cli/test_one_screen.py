@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -16,12 +18,15 @@ def lines(result):
     return len((result.out + result.err).splitlines())
 
 
-def test_the_rice_plan(cli, data):
+def test_the_rice_plan(data):
     study = data / "gomez.splitsplit.txt", "--formula", "yield ~ gen + C(nitro) + management"
-    result = cli("plan", *study, "--maximize", "--eps", 0.5)
-    assert lines(result) <= SCREEN, result.out + result.err
-    assert "270 runs" in result.out
-    assert "Lack of fit" in result.err
+    # A process of its own, so that the count has all that a user sees and nothing of other tests.
+    command = [sys.executable, "-m", "linbai", "plan", *study, "--maximize", "--eps", "0.5"]
+    result = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
+    shown = result.stdout + result.stderr
+    assert len(shown.splitlines()) <= SCREEN, shown
+    assert "270 runs" in result.stdout
+    assert "Lack of fit" in result.stderr
 
 
 @pytest.mark.parametrize(
