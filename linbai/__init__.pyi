@@ -18,6 +18,8 @@ from .simulation.contract import ContractError, check_algorithm
 from .simulation.simulate import simulate, sweep
 from .simulation.summary import Summary, summarize
 from .simulation.trace import Run, run
+from .studies.build import from_table
+from .studies.study import Study
 from .support.checks import StudyWarning
 from .support.core import (
     Certificate,
@@ -47,8 +49,6 @@ from .support.core import (
     xy_design,
 )
 from .support.storage import DamagedFileError
-from .tables.build import from_table
-from .tables.study import Study
 from .verification.falsify import falsify
 from .verification.verify import CLAIMS, Finding, Verification, verify
 

@@ -1,19 +1,15 @@
 """The settings and refusals that the algorithms share."""
 
-import copy
-import sys
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar
 
 from designs import Ints, as_count, as_positive, as_probability, as_scale
-from linbai.protocol import Conduct, Context, Promise
+from linbai.protocol import Conduct, Promise
 from linbai.protocol.conduct import question_from_eps
 from linbai.support import codec
 from theory.problem import Problem, has_unknown_noise
 from theory.questions.base import Question
 from theory.questions.best import asked
-
-Method = TypeVar("Method", bound="Settings")
 
 ROUND_TOL = 1e-2  # enough for a round's design, since the round is sized from the value achieved
 
@@ -26,8 +22,7 @@ class BudgetTooSmallError(ValueError):
 class Settings:
     """An algorithm is its frozen settings and a ``run`` method."""
 
-    # When a change alters the decisions that `run` makes, this goes above every method's revision.
-    # Earlier ones stay runnable, by a test of `_rules`, since saved work goes on under its own.
+    # This rises when a change alters what `run` decides, so that saved work knows of it.
     revision: ClassVar[int] = 1
     # The settings that every file names. See `linbai.support.codec`.
     saved_settings: ClassVar[tuple[str, ...]] = ()
@@ -51,22 +46,13 @@ class Settings:
         """What it guarantees on this problem, whatever θ is; None if it has no such guarantee."""
         return None
 
-    def at_revision(self, revision: int) -> Self:
-        """The same settings under the rules of an earlier release."""
-        twin = copy.copy(self)
-        twin._set(revision=as_count("revision", revision, most=type(self).revision))
-        return twin
-
     def __repr__(self) -> str:
         """For classes that ask for it: the settings that a file would name."""
         shown = (f"{name}={getattr(self, name)!r}" for name in codec.encode(self)["settings"])
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def _check(self, problem: Problem) -> None:
-        """The driver calls this first. A user's subclass with a ``run`` of its own is let be."""
-        runner = next(kind for kind in type(self).__mro__ if "run" in vars(kind))
-        if not runner.__module__.startswith(__package__):
-            return
+        """The driver calls this first."""
         name, others = type(self).__name__, "Static, TrackBudget and TrackConfidence"
         if problem.family and not self._takes_family:
             raise ValueError(f"{name} cannot fit family={problem.family!r}. {others} can.")
@@ -78,16 +64,6 @@ class Settings:
 
     def _question(self) -> Question:
         return question_from_eps(self)
-
-    def _rules(self, context: Context) -> int:
-        """The revision to run under. Inside a user's algorithm, saved work may hold it back."""
-        own = self.revision if isinstance(self.revision, int) else sys.maxsize
-        return min(own, context._rules or own)
-
-    def _subroutine(self, method: Method, context: Context) -> Method:
-        """``method`` under no later rules than this algorithm's own."""
-        rules = self._rules(context)
-        return method.at_revision(rules) if rules < method.revision else method
 
     def _set(self, **checked: Any) -> None:
         vars(self).update(checked)

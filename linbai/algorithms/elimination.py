@@ -48,14 +48,13 @@ class Survivors:
     """The targets not yet eliminated, with their estimates from the last round."""
 
     problem: Problem
-    revision: int  # of the algorithm that they belong to
     indices: Ints
     estimates: Floats
 
     @classmethod
-    def everyone(cls, problem: Problem, revision: int) -> Self:
+    def everyone(cls, problem: Problem) -> Self:
         """All the targets, before any data."""
-        return cls(problem, revision, np.arange(problem.n_targets), np.zeros(problem.n_targets))
+        return cls(problem, np.arange(problem.n_targets), np.zeros(problem.n_targets))
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -113,14 +112,14 @@ class Survivors:
             rows = np.ascontiguousarray(self.differences(d))
             if observation.failed and not covers(fit, rows).all():
                 return self.indices, self.estimates
-            estimates = merits(fit, rows, self.revision)
+            estimates = merits(fit, rows)
             if standard_errors is None:
                 out = estimates.max() - estimates >= margin
             else:
                 out = beaten(fit, rows, standard_errors)
             return self.indices[~out], estimates[~out]
 
-        return Survivors(self.problem, self.revision, *context.decide(choose))
+        return Survivors(self.problem, *context.decide(choose))
 
     def conclude(self, context: Context) -> None:
         """Recommend the leader, and leave the survivors for `Run.survivors`."""

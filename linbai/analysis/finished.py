@@ -10,12 +10,9 @@ from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import verdicts
 from linbai.inference.fit import Fit
 from linbai.inference.fixed_design import check_targets
-from linbai.support.checks import checked_confidence, warn_of
-from linbai.support.seeds import Rng, as_seed
-from linbai.support.text import number
-from linbai.tables.command import as_option
-from linbai.tables.evidence import estimates_of, intervals_of, link_fit, weighs_blocks_equally
-from linbai.tables.study import (
+from linbai.studies.command import as_option
+from linbai.studies.evidence import estimates_of, intervals_of, link_fit, weighs_blocks_equally
+from linbai.studies.study import (
     Study,
     averages_of,
     counts_of,
@@ -25,6 +22,9 @@ from linbai.tables.study import (
     reading_of,
     what_was_read,
 )
+from linbai.support.checks import checked_confidence, warn_of
+from linbai.support.seeds import Rng, as_seed
+from linbai.support.text import number
 from theory.problem import rates_of
 from theory.questions.base import Question
 from theory.questions.best import asked

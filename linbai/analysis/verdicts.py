@@ -7,10 +7,10 @@ import pandas as pd
 
 from designs import Floats, Ints
 from linbai.analysis import wording
+from linbai.formulas.settings import setting_labels
 from linbai.inference.fit import Fit, comparable_means
+from linbai.studies.study import with_columns
 from linbai.support import text
-from linbai.tables.settings import setting_labels
-from linbai.tables.study import with_columns
 from theory.problem import Problem
 from theory.questions import BeatsControl
 from theory.questions.base import Question

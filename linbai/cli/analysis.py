@@ -52,7 +52,7 @@ def analyze(
     of a live experiment, with no formula.
     """
     from linbai.analysis.result import verdicts_of
-    from linbai.support.spreadsheet import write_table
+    from linbai.tables.writer import write_table
 
     check_output(report, ".html", ".htm")
     check_output(output, ".csv", ".xlsx")

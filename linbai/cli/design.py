@@ -85,8 +85,8 @@ def design(
     from linbai.planning.sharing import Request, share_runs
     from linbai.reporting.design_text import sharing_text
     from linbai.reporting.summaries import heading
-    from linbai.support.spreadsheet import write_table
-    from linbai.tables.allocation import read_allocation
+    from linbai.studies.allocation import read_allocation
+    from linbai.tables.writer import write_table
 
     check_output(output, ".csv", ".xlsx")
     request = Request(

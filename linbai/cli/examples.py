@@ -9,7 +9,7 @@ import linbai as lb
 def _stackloss() -> Any:
     from statsmodels.datasets import stackloss
 
-    from linbai.tables.study import read_by
+    from linbai.studies.study import read_by
 
     formula = "STACKLOSS ~ AIRFLOW + WATERTEMP + ACIDCONC"
     study = lb.from_table(stackloss.load_pandas().data, formula, goal="min")

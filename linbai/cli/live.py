@@ -251,7 +251,7 @@ def status(
 
     The leader, the contenders, the budget left, and why it stopped.
     """
-    from linbai.support.spreadsheet import write_table
+    from linbai.tables.writer import write_table
 
     check_output(export, ".csv", ".xlsx")
     experiment = lb.Experiment.open(journal)

@@ -86,7 +86,7 @@ def plan(
     """
     from linbai.reporting import plan_text
     from linbai.reporting.summaries import heading
-    from linbai.support.spreadsheet import write_table
+    from linbai.tables.writer import write_table
 
     check_output(report, ".html", ".htm")
     check_output(output, ".csv", ".xlsx")

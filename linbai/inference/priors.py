@@ -3,7 +3,6 @@
 Everything here is in units of the noise. A prior cannot tell what the data alone leave unknown.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,11 +64,6 @@ def flat_prior(problem: Problem, pool: Pool) -> Posterior:
     return Posterior(roots, scores, np.eye(1, rank, rank - 1))
 
 
-def level_prior(models: int) -> Floats:
-    """The same for each nested model, but for a tenth that is set aside for the full one."""
-    return 0.9 / models + 0.1 * np.eye(1, models, models - 1)[0]
-
-
 def falling_prior(models: int) -> Floats:
     """Most of it falls as the square of the features dropped. The rest is the same for each model.
 
@@ -80,7 +74,7 @@ def falling_prior(models: int) -> Floats:
     return (1 - _LEVEL_SHARE) * falling / falling.sum() + _LEVEL_SHARE / models
 
 
-def model_average(problem: Problem, pool: Pool, prior: Callable[[int], Floats]) -> Posterior:
+def model_average(problem: Problem, pool: Pool) -> Posterior:
     """Nested models with coefficients N(0, τ²), and τ on a wide geometric grid."""
     features = standard_features(problem)
     rank = features.arms.shape[1]
@@ -91,7 +85,7 @@ def model_average(problem: Problem, pool: Pool, prior: Callable[[int], Floats]) 
     gains = scores**2 / 2 + np.log(np.einsum("sii->si", roots)) + np.log(precisions) / 2
     chances = np.zeros_like(scores)
     evidence = np.cumsum(gains, axis=1)[:, features.ends - 1]
-    chances[:, features.ends - 1] = softmax(evidence + np.log(prior(len(features.ends))))
+    chances[:, features.ends - 1] = softmax(evidence + np.log(falling_prior(len(features.ends))))
     return Posterior(roots, scores, chances)
 
 

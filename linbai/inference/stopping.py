@@ -57,15 +57,6 @@ class MixtureEvidence(Evidence):
     scale: Floats  # its standard error for one pull under equal replication
     accounts: Accounts
 
-    def precision_needed(self, leads: Floats) -> Floats:
-        """The precision at which each margin would be proved, had the data shown these leads."""
-        bets, threshold = self.accounts.bets, self.accounts.threshold
-        precision = 2 * threshold / leads**2
-        for _ in range(2):
-            exponents = bets * ((leads * precision)[:, None] - bets * precision[:, None] / 2)
-            precision += 2 * (threshold - log_mixture(exponents, self.accounts.prior)) / leads**2
-        return precision
-
 
 @dataclass(frozen=True, eq=False)
 class MixtureRule(StoppingRule):

@@ -15,9 +15,8 @@ from linbai.inference.rates import local_problem
 from linbai.live.remaining import Remaining
 from linbai.live.state import State
 from linbai.protocol.messages import side_by_side
-from linbai.support.text import number
-from linbai.tables.command import as_argument
-from linbai.tables.understood import listed
+from linbai.studies.command import as_argument
+from linbai.support.text import listed, number
 from theory.problem import has_one_sd, has_unknown_noise, rates_of
 
 _LEVEL = 1e-3  # of each test, which is made again at every look

@@ -22,11 +22,11 @@ from linbai.live.recommendation import fit_so_far
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
 from linbai.protocol import conduct_of
+from linbai.studies.command import as_argument
+from linbai.studies.noise_text import noise_assumed
+from linbai.studies.study import with_columns
 from linbai.support.checks import checked_confidence
 from linbai.support.text import number
-from linbai.tables.command import as_argument
-from linbai.tables.noise_text import noise_assumed
-from linbai.tables.study import with_columns
 from theory.problem import Problem
 from theory.questions import Best
 from theory.questions.base import Question

@@ -33,13 +33,13 @@ from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of
 from linbai.protocol.conduct import with_budget
 from linbai.protocol.driver import require_algorithm
+from linbai.studies.study import Study, unpack
 from linbai.support import storage
 from linbai.support.checks import StudyWarning
 from linbai.support.seeds import Rng, as_seed
-from linbai.support.spreadsheet import checked_table_path, write_table
 from linbai.support.storage import Record
 from linbai.tables.reader import Source
-from linbai.tables.study import Study, unpack
+from linbai.tables.writer import checked_table_path, write_table
 from theory.problem import Problem
 from theory.questions.base import Question
 from theory.questions.best import asked

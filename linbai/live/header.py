@@ -9,21 +9,21 @@ import numpy as np
 import pandas as pd
 
 from linbai.algorithms.catalogue import built_in, newest_revision
-from linbai.algorithms.hierarchical import Hierarchical
+from linbai.algorithms.ours.hierarchical import Hierarchical
+from linbai.formulas.levels import level_list_doubts
+from linbai.formulas.settings import setting_labels
 from linbai.live.state import State
 from linbai.planning.caveats import level_doubts
 from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, Promise, conduct_of, promise_of
 from linbai.protocol.conduct import with_budget
+from linbai.studies.evidence import earlier_arms, earlier_counts, earlier_runs
+from linbai.studies.fitting import NO_FITTED_MEANS
+from linbai.studies.study import Study, arm_table, counts_of, pilot_of, posed, reading_of, unpack
 from linbai.support import codec
 from linbai.support.storage import Record
 from linbai.support.text import jsonable
 from linbai.support.version import VERSION
-from linbai.tables.evidence import earlier_arms, earlier_counts, earlier_runs
-from linbai.tables.fitting import NO_FITTED_MEANS
-from linbai.tables.levels import level_list_doubts
-from linbai.tables.settings import setting_labels
-from linbai.tables.study import Study, arm_table, counts_of, pilot_of, posed, reading_of, unpack
 from theory.problem import Problem, factors_of, noise_groups
 from theory.questions import Best
 from theory.questions.base import Question

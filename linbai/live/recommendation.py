@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from designs import Information
-from linbai.algorithms.static import narrowed
+from linbai.algorithms.ours.static import narrowed
 from linbai.inference.fit import Fit, comparable_means, solve
 from linbai.inference.noise import with_estimated_noise
 from linbai.inference.pool import Pool

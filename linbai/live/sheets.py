@@ -9,12 +9,13 @@ import pandas as pd
 from linbai.live.results import Entry
 from linbai.live.sheet_settings import moved_runs
 from linbai.live.state import State
+from linbai.studies.understood import rows_line
 from linbai.support.checks import StudyWarning
+from linbai.support.text import listed
 from linbai.tables.cells import Table
 from linbai.tables.numeric import numbers
-from linbai.tables.outcomes import FAILED, is_no_result, is_percentage, results
 from linbai.tables.reader import Source, read_table
-from linbai.tables.understood import listed, rows_line
+from linbai.tables.results import FAILED, is_no_result, is_percentage, results
 
 
 def read_sheet(

@@ -5,7 +5,7 @@ import numpy as np
 from linbai.algorithms import Static
 from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of
-from linbai.tables.study import Study, unpack
+from linbai.studies.study import Study, unpack
 from theory.problem import Problem
 
 

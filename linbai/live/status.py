@@ -30,9 +30,9 @@ from linbai.live.recommendation import Recommendation, current_recommendation
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
 from linbai.protocol.messages import side_by_side
+from linbai.studies.command import as_argument
 from linbai.support import codec, text
-from linbai.tables.command import as_argument
-from linbai.tables.understood import listed
+from linbai.support.text import listed
 from theory.problem import has_unknown_noise
 from theory.questions import BeatsControl, Best
 

@@ -7,8 +7,8 @@ import numpy as np
 from designs import Information, Ints
 from linbai.inference.intervals import binomial_interval
 from linbai.protocol import Batch, ties
+from linbai.studies.study import Study, model_and_noise, passes_its_tests_of_fit
 from linbai.support.progress import tracked
-from linbai.tables.study import Study, model_and_noise, passes_its_tests_of_fit
 from theory.instance import Instance
 from theory.problem import Problem
 from theory.questions.base import Question

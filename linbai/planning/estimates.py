@@ -19,8 +19,8 @@ from linbai.inference.separate_noise import group_dfs
 from linbai.protocol.conduct import at_budget
 from linbai.simulation.parallel import run_cells
 from linbai.simulation.trial import Trial, Truth
+from linbai.studies.study import Study, pilot_of
 from linbai.support.progress import tracked
-from linbai.tables.study import Study, pilot_of
 from theory.instance import Instance
 from theory.problem import noise_groups, single_df
 from theory.questions import Best

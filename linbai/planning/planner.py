@@ -23,10 +23,10 @@ from linbai.planning.shortfall import Shortfall
 from linbai.planning.solution import Goal, Solution, runs_made_of, solve
 from linbai.planning.stage import Stage
 from linbai.protocol.conduct import answering, require_answer
+from linbai.studies.costs import checked_costs
+from linbai.studies.study import Study, posed, sign_of, unpack
 from linbai.support.checks import checked_confidence, warn_of
 from linbai.support.seeds import Rng, as_seed
-from linbai.tables.costs import checked_costs
-from linbai.tables.study import Study, posed, sign_of, unpack
 from theory.instance import Instance
 from theory.problem import Problem, has_unknown_noise
 from theory.questions import Best

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import xarray as xr
 
 from designs import Design, as_scale, numerics
+from linbai.studies.study import Study, posed
 from linbai.support.progress import tracked
-from linbai.tables.study import Study, posed
 from theory.characteristic_time import characteristic_design
 from theory.instance import Instance, require_instance, require_linear_means
 from theory.problem import checked_dims

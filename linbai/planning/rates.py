@@ -10,9 +10,9 @@ from linbai.inference.glm import HALF_EVENT
 from linbai.inference.rates import RANGE_SHARE, noisiest_rates
 from linbai.planning.errors import Errors
 from linbai.planning.stage import Stage
+from linbai.studies.evidence import fitted_rates, link_fit
+from linbai.studies.study import Study, counts_of
 from linbai.support.text import number, percent
-from linbai.tables.evidence import fitted_rates, link_fit
-from linbai.tables.study import Study, counts_of
 from theory.instance import Instance
 from theory.outcomes.rates import Rates
 from theory.problem import Problem, is_saturated, rates_of

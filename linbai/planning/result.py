@@ -17,8 +17,7 @@ from linbai.planning.estimates import Estimator
 from linbai.planning.profile import complexity
 from linbai.planning.schedule import Schedule
 from linbai.planning.screening import Screening, screening_text
-from linbai.support import codec, text
-from linbai.tables.study import (
+from linbai.studies.study import (
     Study,
     arm_table,
     family_hint,
@@ -27,6 +26,7 @@ from linbai.tables.study import (
     trial_name,
     unpack,
 )
+from linbai.support import codec, text
 from theory.instance import Instance
 from theory.problem import Problem
 from theory.questions import BeatsControl, Best

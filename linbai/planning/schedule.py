@@ -11,7 +11,7 @@ from linbai.planning.guarantee import Guarantee
 from linbai.protocol import Algorithm
 from linbai.simulation.parallel import run_cells
 from linbai.simulation.trial import Trial
-from linbai.tables.study import with_columns
+from linbai.studies.study import with_columns
 from theory.instance import Instance
 from theory.problem import Problem, is_saturated
 from theory.questions import Best

@@ -9,14 +9,13 @@ from scipy import special, stats
 from scipy.optimize import brentq
 
 from designs import rank_of
-from linbai.algorithms.static import narrowed
+from linbai.algorithms.ours.static import narrowed
 from linbai.inference.fixed_design import check_targets
 from linbai.inference.separate_noise import group_dfs
 from linbai.planning.stage import Stage
-from linbai.support.text import number
-from linbai.tables.evidence import intervals_of
-from linbai.tables.study import Study
-from linbai.tables.understood import listed
+from linbai.studies.evidence import intervals_of
+from linbai.studies.study import Study
+from linbai.support.text import listed, number
 from theory.problem import noise_groups, single_df
 from theory.questions import BeatsControl
 from theory.questions.base import Answer, Question

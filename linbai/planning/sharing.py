@@ -10,8 +10,8 @@ import pandas as pd
 from designs import CRITERIA, Floats, Ints, OptimalDesign, Task, certified, numerics, rated, task_of
 from linbai.planning.limits import Limits
 from linbai.planning.solution import runs_made_of
-from linbai.tables.allocation import Allocation
-from linbai.tables.study import Study, arm_table, unpack, with_columns
+from linbai.studies.allocation import Allocation
+from linbai.studies.study import Study, arm_table, unpack, with_columns
 from theory.complexities import gap_directions, true_gaps
 from theory.instance import Instance, linear_problem, require_instance
 from theory.problem import Problem

@@ -11,9 +11,9 @@ from linbai.planning.arranged import ArrangedSearch, Arrangement
 from linbai.planning.guarantee import Guarantee, Search
 from linbai.planning.rates import at_plausible_rates
 from linbai.planning.stage import Stage
+from linbai.studies.evidence import earlier_counts
+from linbai.studies.study import Study, counts_of, unpack
 from linbai.support.progress import stages
-from linbai.tables.evidence import earlier_counts
-from linbai.tables.study import Study, counts_of, unpack
 from theory.problem import Problem, altered
 
 _CHECK = 20  # steps of the search that take about as long as checking its result

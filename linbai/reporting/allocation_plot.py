@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from pandas.api.types import is_numeric_dtype
 
+from linbai.formulas.settings import setting_labels
 from linbai.planning.result import Plan
 from linbai.reporting.axes import axes_or_new, finish, literal
-from linbai.tables.settings import setting_labels
-from linbai.tables.study import arm_table
+from linbai.studies.study import arm_table
 
 _GRID_ROWS, _GRID_COLUMNS = 30, 12  # the most whose numbers can be read
 _LEAST_FILLED = 0.5  # of a grid's cells, or it is mostly combinations that are no setting

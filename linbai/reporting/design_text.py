@@ -3,8 +3,8 @@
 import math
 
 from linbai.planning.sharing import MEANINGS, Sharing
+from linbai.studies.study import unpack
 from linbai.support import text
-from linbai.tables.study import unpack
 from theory.problem import has_one_sd
 
 _BRIEF_ROWS, _FULL_ROWS = 10, 1000

@@ -8,7 +8,7 @@ import pandas as pd
 
 from linbai.reporting.analysis_plots import draw_effects, fits_across
 from linbai.reporting.html import image
-from linbai.tables.understood import listed
+from linbai.support.text import listed
 
 _MOST_FACTORS = 12
 

@@ -12,7 +12,7 @@ from linbai.reporting.effects_picture import EffectsPicture, effects_picture
 from linbai.reporting.html import image, write_page
 from linbai.reporting.profile_text import profile_legend, profile_table
 from linbai.reporting.summaries import heading
-from linbai.tables.study import averages_of, unpack
+from linbai.studies.study import averages_of, unpack
 
 
 def write_report(plan: Plan, path: str | PathLike[str]) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from linbai.planning.comparisons import is_large
 from linbai.planning.result import Plan
 from linbai.reporting.profile_text import profile_text
+from linbai.studies.command import as_option
+from linbai.studies.study import family_hint, reading_of, run_name, unpack
 from linbai.support import text
-from linbai.tables.command import as_option
-from linbai.tables.study import family_hint, reading_of, run_name, unpack
 from theory.questions.options import as_options
 
 _BRIEF_ROWS, _FULL_ROWS, _BLOCK_ROWS = 4, 50, 6

@@ -15,8 +15,8 @@ from linbai.reporting.allocation_plot import allocation
 from linbai.reporting.analysis_plots import effects, intervals, normal_quantiles, residuals
 from linbai.reporting.axes import axes_or_new, finish, literal
 from linbai.simulation.summary import summarize
+from linbai.studies.study import unpack
 from linbai.support.text import number
-from linbai.tables.study import unpack
 from theory.problem import has_one_sd
 from theory.questions import Best
 

@@ -3,8 +3,8 @@
 import math
 
 from designs import Design
+from linbai.studies.study import unpack
 from linbai.support import text
-from linbai.tables.study import unpack
 from theory.characteristic_time import error_divergence
 from theory.questions.base import Question
 

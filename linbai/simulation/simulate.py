@@ -19,11 +19,11 @@ from linbai.simulation.dataset import MAX_SELECTED, as_dataset
 from linbai.simulation.parallel import checked_jobs, run_cells
 from linbai.simulation.rewards import Rewards
 from linbai.simulation.trial import Trial, Truth
+from linbai.studies.study import Study, reading_of, sign_of
 from linbai.support import codec
 from linbai.support.checks import StudyWarning
 from linbai.support.seeds import Rng, as_seed
 from linbai.support.version import VERSION
-from linbai.tables.study import Study, reading_of, sign_of
 from theory.questions import Best
 from theory.questions.base import Question
 

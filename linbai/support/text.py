@@ -32,6 +32,12 @@ def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
 
 
+def listed(names: list[str], separator: str = ", ", most: int = 12) -> str:
+    """The first few, or "none"."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return separator.join(names[:most]) + more or "none"
+
+
 def paragraph(text: str, indent: str = "") -> str:
     """Wrapped text; ``indent`` may be a bullet."""
     return textwrap.fill(

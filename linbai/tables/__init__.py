@@ -1,1 +1,1 @@
-"""From the tables that people have to problems, instances and fits."""
+"""From files to a DataFrame and back. There are no statistics here."""

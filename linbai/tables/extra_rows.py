@@ -9,7 +9,7 @@ import pandas as pd
 from designs import Floats
 from linbai.tables.cells import Table
 from linbai.tables.numeric import looks_numeric
-from linbai.tables.outcomes import is_no_result
+from linbai.tables.results import is_no_result
 
 _WORD = r"(?P<sum>(sub-?)?totals?|sum|summe|gesamt)|mean|average|avg|moyenne|mittelwert"
 _SUMMARY = re.compile(rf"(^|\s)({_WORD})\b[^=]{{0,20}}$", re.I)

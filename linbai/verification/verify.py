@@ -7,9 +7,9 @@ from types import MappingProxyType
 
 from designs import as_count, numerics
 from linbai.protocol import memo
+from linbai.studies.study import Study
 from linbai.support.progress import tracked
 from linbai.support.seeds import Rng, as_seed
-from linbai.tables.study import Study
 from linbai.verification.catalogue import SIMULATED
 from linbai.verification.results import Finding, Verification
 from linbai.verification.simulated import SimulatedClaim

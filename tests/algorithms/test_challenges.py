@@ -6,8 +6,8 @@ from scipy.stats import binomtest
 
 import linbai as lb
 from linbai.algorithms import TrackConfidence
-from linbai.algorithms.case import ChallengesCase
-from linbai.algorithms.rounds import exploring_runs
+from linbai.algorithms.ours.case import StoppingTest
+from linbai.algorithms.ours.rounds import exploring_runs
 from linbai.inference.challenges import Challengers, Challenges
 from linbai.inference.ledger import open_ledger
 from linbai.inference.stopping import MixtureRule
@@ -35,7 +35,7 @@ def chance_of_so_many_losses(case_type, learns, delta=0.2, trials=150):
     return binomtest(losses, trials, 0.2, alternative="greater").pvalue
 
 
-class Peeking(ChallengesCase):
+class Peeking(StoppingTest):
     """Broken: it chooses the challengers after it has seen the batch."""
 
     def add(self, batch):
@@ -45,12 +45,12 @@ class Peeking(ChallengesCase):
 
 @pytest.mark.parametrize("learns", [False, True])
 def test_the_best_is_ruled_out_no_more_often_than_delta(learns):
-    assert chance_of_so_many_losses(ChallengesCase, learns) > 0.01
+    assert chance_of_so_many_losses(StoppingTest, learns) > 0.01
 
 
 def test_a_broken_rule_is_caught():
     assert chance_of_so_many_losses(Peeking, False, trials=40) < 0.01
-    assert chance_of_so_many_losses(ChallengesCase, False, delta=0.8, trials=80) < 0.01
+    assert chance_of_so_many_losses(StoppingTest, False, delta=0.8, trials=80) < 0.01
 
 
 def test_wealth_adds_up_over_changing_challengers_by_hand():

@@ -10,7 +10,7 @@ from scipy.stats import multivariate_normal, norm
 
 import linbai as lb
 from linbai.algorithms import Hierarchical
-from linbai.algorithms.acquisition import balanced, most_improving
+from linbai.algorithms.ours.acquisition import balanced, most_improving
 from linbai.inference import surface as surfaces
 from linbai.inference.factor_kernel import FactorKernel
 from linbai.inference.surface import Surface

@@ -12,8 +12,8 @@ from scipy.stats import binomtest
 
 import linbai as lb
 from linbai import algorithms as alg
-from linbai.algorithms.fws import _forced_before, _maximin
-from linbai.algorithms.glr import lowest_first
+from linbai.algorithms.rivals.fws import _forced_before, _maximin
+from linbai.algorithms.rivals.glr import lowest_first
 from linbai.inference.glr import proved_levels
 
 EACH = pytest.mark.parametrize("kind", GLR_METHODS)

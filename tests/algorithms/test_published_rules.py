@@ -8,7 +8,7 @@ from scipy.stats import binomtest, norm
 
 import linbai as lb
 from linbai import algorithms as alg
-from linbai.algorithms.peace import gaussian_width
+from linbai.algorithms.rivals.peace import gaussian_width
 
 SECTION_7 = lb.instances.model_selection(9, 1e-3)
 

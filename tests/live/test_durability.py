@@ -115,7 +115,7 @@ def test_other_damage_is_reported_and_left_alone(tmp_path, damage, message):
 
 def test_opening_evaluates_no_formula(tmp_path, study, monkeypatch):
     path = lb.Experiment.create(tmp_path / "trial.jsonl", study, lb.algorithms.Static(9)).path
-    monkeypatch.setattr("linbai.tables.formula.Formula.__init__", None)
+    monkeypatch.setattr("linbai.formulas.formula.Formula.__init__", None)
     experiment = lb.Experiment.open(path)
     experiment.tell((runs := experiment.ask()).index, outcomes(runs, study.instance))
     assert experiment.done

@@ -9,7 +9,7 @@ import pandas as pd
 import linbai as lb
 from linbai.analysis.verdicts import verdicts
 from linbai.questions import BeatsControl, Best, Threshold, Top
-from linbai.tables.evidence import estimates_of, intervals_of
+from linbai.studies.evidence import estimates_of, intervals_of
 
 QUESTIONS = {
     "best": Best(),

@@ -18,10 +18,10 @@ import numpy as np
 import linbai as lb
 from linbai import algorithms as alg
 
-GEMS = "linbai.algorithms.gems"
-ADAPTIVE = "linbai.algorithms.adaptive_gems"
-SELECT = "linbai.algorithms.select_validate"
-HALVING = "linbai.algorithms.halving"
+GEMS = "linbai.algorithms.papers.gems"
+ADAPTIVE = "linbai.algorithms.papers.adaptive_gems"
+SELECT = "linbai.algorithms.papers.select_validate"
+HALVING = "linbai.algorithms.rivals.halving"
 SURVIVORS = "linbai.algorithms.elimination:Survivors"
 
 
@@ -249,7 +249,8 @@ MUTANTS = {
         "lemma2", edits(f"{GEMS}:GEMSb.eliminate", "self.rounds + 1", "self.rounds")
     ),
     "RAGE's union is over the survivors": Mutant(
-        "rage", edits("linbai.algorithms.rage:RAGE.run", "problem.n_targets", "len(survivors)")
+        "rage",
+        edits("linbai.algorithms.rivals.rage:RAGE.run", "problem.n_targets", "len(survivors)"),
     ),
     # Algorithms 2, 7 and 4
     "Algorithm 2 keeps δ in every loop": Mutant(
@@ -282,12 +283,13 @@ MUTANTS = {
         ),
     ),
     "OD-LinBAI pulls equally": Mutant(
-        "od_linbai", returns(f"{HALVING}:_sparse_weights", lambda w: 0 * w + 1 / len(w))
+        "od_linbai",
+        returns("linbai.algorithms.papers.od_linbai:_sparse_weights", lambda w: 0 * w + 1 / len(w)),
     ),
     "halving pools its phases": Mutant(
         "od_linbai halving_rules",
         edits(
-            f"{HALVING}:_FittedHalving._phases",
+            "linbai.algorithms.halving:FittedHalving._phases",
             "observation, recurring",
             "pool.observation(), recurring",
         ),

@@ -64,7 +64,7 @@ def test_what_is_not_tested_is_named(monkeypatch, fault):
     half = grid(a=2, b=2, r=3).eval("c = (a + b) % 2")
     study = lb.from_table(half.assign(y=noise(half)), "y ~ a + b + c", goal="max")
     assert "cannot tell them from the model: a:b, a:c, b:c" in " ".join(str(study).split())
-    monkeypatch.setattr("linbai.tables.omissions._WORK", 6.5e8)
+    monkeypatch.setattr("linbai.studies.omissions._WORK", 6.5e8)
     study = fault("last_pair.csv", "y ~ .")
     assert "too large or too many" in study.untested["x10:x11"]
     assert len(study.untested) + len(study.lack_of_fit) == 66 + 1

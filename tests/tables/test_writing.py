@@ -1,6 +1,6 @@
 import pandas as pd
 
-from linbai.support.spreadsheet import write_table
+from linbai.tables.writer import write_table
 
 
 def test_only_columns_of_whole_numbers_lose_their_decimal_point(tmp_path):

@@ -1,0 +1,160 @@
+"""Hierarchical: a cold start, with more parameters than runs."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from designs import Ints, as_count
+from linbai.algorithms.base import FixedBudget
+from linbai.algorithms.ours.acquisition import balanced, most_deciding, most_improving
+from linbai.inference.failures import REPEATED, failure_streaks
+from linbai.inference.surface import Surface
+from linbai.inference.tally import Tally
+from linbai.protocol import Batch, Conduct, Context, Observation, Steps
+from theory.factors import Factors
+from theory.problem import Problem, factors_of
+
+# The fit's time grows as the cube of the settings run, and its memory with the factors.
+_MOST_SETTINGS, _MOST_FACTORS = 500, 100
+_LEAST_BUDGET = 3
+_BATCHES, _SMALL_BATCH = 10, 5  # by default; smaller batches gain little, and each takes a sitting
+_OPENING_PARTS = 5  # the balanced runs are one part in this many of the budget
+_FIRST_BOLDNESS = 2.0  # falling to 1: an early run also guides the later batches, and the last none
+_PICKS_PER_ARM = 4  # a larger batch than this is placed in groups of runs
+
+
+@dataclass(frozen=True, repr=False)
+class Hierarchical(FixedBudget):
+    """Search many combinations of factors in few runs, with no pilot. It has no theorem.
+
+    It ignores the formula's terms. Its model is a Gaussian process on the factors' levels, with
+    every order of interaction, and it learns the noise and how much each factor and order matters.
+    A fifth of the runs are balanced over the levels. The rest go where they are expected to improve
+    most on the best setting so far, which may be at a repeat. It recommends the setting with the
+    best posterior mean among those that it ran.
+
+    Where the targets cannot be run, as with ``by``, runs go where they best tell the leading
+    targets apart. See docs/cold-start.md.
+
+    Parameters
+    ----------
+    budget : int
+        At most 500, with any reused pilot, unless there are no more settings than that.
+    batch_size : int, optional
+        Make every batch exactly this many runs. What is left of the budget after the last whole
+        batch is not spent. By default there are up to about ten batches.
+
+    Examples
+    --------
+    >>> from linbai import Instance, run
+    >>> run(Instance(np.eye(4), [0, 9, 1, 2]), Hierarchical(12, batch_size=4), rng=0).recommended
+    1
+    """
+
+    batch_size: int | None = None
+
+    resumes_from_data: ClassVar[bool] = True
+    reuses_pilot: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.batch_size is not None:
+            self._set(batch_size=as_count("batch_size", self.batch_size))
+        self._require_budget(self.batch_size or 1, "that is one batch")
+
+    def conduct(self) -> Conduct:
+        return replace(super().conduct(), budget_can_rise=True)
+
+    def run(self, problem: Problem, context: Context) -> Steps[None]:
+        self._require_budget(_LEAST_BUDGET, "two settings to compare, and a repeat for the noise")
+        factors, history = factors_of(problem), list(context.history)
+        self._check_size(factors, Tally.of(problem, history), self.budget - context.spent)
+        while True:
+            tally = Tally.of(problem, history)
+            surface = Surface.fitted(factors, tally, context.rng) if tally.unit else None
+            size = self._next_size(self.budget - context.spent)
+            if len(tally.arms) or not size:
+                merits = surface.merits() if surface else factors.measured(tally.arms)
+                context.recommend(context.argmax(merits))
+            if not size:
+                return
+            history.append((yield self._batch(factors, tally, surface, history, size, context)))
+
+    def _batch(
+        self,
+        factors: Factors,
+        tally: Tally,
+        surface: Surface | None,
+        history: list[Observation],
+        size: int,
+        context: Context,
+    ) -> Batch:
+        left = self.budget - context.spent
+        allowed, failed = _open_arms(factors, tally, history, left)
+        allowed = context.rng.permutation(allowed)
+        n_levels = int((factors.arms.max(axis=0) + 1).sum())
+        if surface is None or tally.counts.sum() < min(self.budget // _OPENING_PARTS, n_levels):
+            context.note(stage="balanced")
+            shares = _shares(size, len(allowed))
+            return Batch(
+                balanced(factors.arms, allowed, np.r_[tally.arms, failed], len(shares)), shares
+            )
+
+        context.note(stage="model")
+        shares = _shares(size, _PICKS_PER_ARM * len(allowed))
+        if factors.target_arms is None:
+            return Batch(most_deciding(surface, allowed, failed, shares), shares)
+        # Only a repeat tells noise from interaction: one early, and one to confirm it at the end.
+        is_last = not self._next_size(left - size)
+        leader = factors.target_arms[[context.recommendation or 0]]
+        repeat = leader[: int(tally.repeats < 1 + is_last and leader[0] in allowed)]
+        if len(repeat) == len(shares):
+            return Batch(repeat, shares)
+        boldness = 1 + (_FIRST_BOLDNESS - 1) * (left - size) / self.budget
+        scored, rest = surface.on_scores(context.rng), shares[len(repeat) :]
+        picks = most_improving(scored, allowed, np.r_[failed, repeat], rest, boldness)
+        return Batch(np.r_[repeat, picks], shares)
+
+    def _next_size(self, left: int) -> int:
+        if self.batch_size:
+            return self.batch_size if left >= self.batch_size else 0
+        small = min(_SMALL_BATCH, self.budget // _LEAST_BUDGET)
+        return min(left, max(math.ceil(self.budget / _BATCHES), small))
+
+    def _check_size(self, factors: Factors, tally: Tally, left: int) -> None:
+        n_arms, n_factors = factors.arms.shape
+        if n_factors > _MOST_FACTORS:
+            raise ValueError(
+                f"There are {n_factors:,} factors, past Hierarchical's size limit of "
+                f"{_MOST_FACTORS}. Use fewer, or TrackBudget."
+            )
+        if (settings := min(n_arms, len(tally.arms) + left)) > _MOST_SETTINGS:
+            raise ValueError(
+                f"Hierarchical might run {settings:,} different settings, counting those already "
+                f"run, which is past its size limit of {_MOST_SETTINGS}. Use a smaller budget, or "
+                "TrackBudget."
+            )
+
+
+def _open_arms(
+    factors: Factors, tally: Tally, history: list[Observation], left: int
+) -> tuple[Ints, Ints]:
+    """The arms worth running, and those given up, which count as tried so that the search moves on.
+
+    One failure is enough to give up an arm with no result, if untried ones could fill the budget.
+    """
+    arms = np.arange(len(factors.arms))
+    useful = arms if factors.target_arms is None else np.unique(factors.target_arms)
+    streaks, is_unknown = failure_streaks(len(arms), history)[useful], ~np.isin(useful, tally.arms)
+    has_spares = (is_unknown & (streaks == 0)).sum() >= left
+    given_up = streaks >= np.where(is_unknown & has_spares, 1, REPEATED)
+    given_up &= not given_up.all()
+    return useful[~given_up], useful[given_up]
+
+
+def _shares(runs: int, most: int) -> Ints:
+    """The runs in at most so many groups, as equal as can be."""
+    groups = min(runs, most)
+    return (runs + np.arange(groups)[::-1]) // groups

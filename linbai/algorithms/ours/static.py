@@ -1,0 +1,251 @@
+"""One allocation, fixed in advance, and one fit at each look."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import chain
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from designs import Design, Information, Ints, apportion, as_count, as_positive, as_vector, pivots
+from linbai.algorithms.answering import answer_at, merits, opening_design
+from linbai.algorithms.base import ROUND_TOL, FixedBudget
+from linbai.algorithms.batching import check_free_shifts
+from linbai.inference.fit import fit_batch
+from linbai.inference.leads import estimates
+from linbai.inference.pool import Pool
+from linbai.inference.rates import local_problem
+from linbai.protocol import Batch, Context, Steps
+from theory.features import standard_features
+from theory.problem import Problem, has_unknown_noise
+from theory.questions.base import Answer, Question
+from theory.questions.best import asked
+from theory.questions.distances import Shortlist
+
+_NAMED = ("uniform", "g", "xy")
+_RANGE_DELTA = 0.05  # sets how wide a range of rates the standard errors at a look allow for
+
+
+@dataclass(frozen=True, repr=False)
+class Static(FixedBudget):
+    """Pull one design, fit by least squares, and recommend the best estimate.
+
+    Parameters
+    ----------
+    budget : int
+    design : {"xy", "g", "uniform"}, array_like, Design or Plan
+        A named design, or a number per arm. Counts that sum to ``budget``, such as a plan's
+        allocation, are pulled as they stand; other numbers are taken as proportions. "uniform"
+        gives the runs left over to arms chosen at random, such that the fit is possible.
+    question : one of `linbai.questions`, optional
+        What to answer; by default, which target is best.
+    among : sequence of int, optional
+        Choose only among these targets, as a screened plan does.
+    include : sequence of int
+        Other targets, which are put in the answer whatever the runs say.
+    looks : int
+        Spend the budget in so many equal parts, each with the same design.
+    boundary : float, optional
+        Stop after a part if every margin of the answer, with its eps, is this many standard errors
+        above 0. `linbai.plan` finds one that keeps a guarantee.
+    blocks : sequence of sequence of int, optional
+        The arms of each block of one part, in place of ``design``. Each block has a free effect.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = Static(200)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
+    """
+
+    _: KW_ONLY
+    design: Any = "xy"
+    question: Question | None = None
+    among: Sequence[int] | None = None
+    include: Sequence[int] = ()
+    looks: int = 1
+    boundary: float | None = None
+    blocks: Sequence[Sequence[int]] | None = None
+
+    revision: ClassVar[int] = 2
+    saved_settings: ClassVar[tuple[str, ...]] = ("budget", "design")
+    resumes_from_data: ClassVar[bool] = True
+    reuses_pilot: ClassVar[bool] = True
+    _takes_family: ClassVar[bool] = True
+    _is_restricted: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        asked(self.question)
+        self._set(
+            among=None if self.among is None else _indices("among", self.among),
+            include=_indices("include", self.include),
+        )
+        listed = [*(self.among or ()), *self.include]
+        if len(set(listed)) < len(listed) or (not self.among and (listed or self.among == ())):
+            raise ValueError(
+                "among must name at least one target, and it and include must name none twice."
+            )
+        self._check_parts()
+        if isinstance(self.design, str):
+            if self.design not in _NAMED:
+                raise ValueError(
+                    f"design must be one of {_NAMED} or an allocation, not {self.design!r}."
+                )
+            return
+        given = self.design.round(self.budget) if isinstance(self.design, Design) else self.design
+        given = getattr(given, "allocation", given)
+        shares = as_vector("design", given, np.size(given), "arm")
+        if shares.min(initial=0) < 0 or not shares.any():
+            raise ValueError("design must hold no negative number, and at least one positive.")
+        self._set(design=tuple(shares.tolist()))
+
+    def _check_parts(self) -> None:
+        self._set(looks=as_count("looks", self.looks))
+        if self.looks > self.budget:
+            raise ValueError(f"There are more looks ({self.looks:,}) than runs ({self.budget:,}).")
+        if self.budget % self.looks:
+            raise ValueError(f"A budget of {self.budget:,} is not {self.looks:,} equal parts.")
+        if self.boundary is not None:
+            self._set(boundary=as_positive("boundary", self.boundary, or_zero=True))
+        if self.blocks is not None:
+            self._set(blocks=tuple(_indices("blocks", block) for block in self.blocks))
+            if (runs := sum(map(len, self.blocks))) * self.looks != self.budget:
+                raise ValueError(
+                    f"blocks holds {runs:,} runs, but a part of the budget is "
+                    f"{self.budget // self.looks:,}."
+                )
+
+    def _question(self) -> Question:
+        return self.question or super()._question()
+
+    def run(self, problem: Problem, context: Context) -> Steps[None]:
+        question, pool = context.pose(self._question()), Pool(problem.n_arms, context.history)
+        shortlist = Shortlist(tuple(self.among), tuple(self.include)) if self.among else None
+        if shortlist:
+            problem, question = narrowed(problem, question, shortlist)
+        if self.boundary is not None and has_unknown_noise(problem):
+            raise ValueError("A boundary is in standard errors, so it needs noise_sd (--noise-sd).")
+        part = None
+        while True:
+            if pool.batches:
+                linear = local_problem(problem, pool)
+                fit = fit_batch(linear, pool.observation(), recurring=not problem.family)
+                means = merits(
+                    fit,
+                    linear.targets,
+                    failed=pool.may_have_gaps,
+                    relative=question.relative,
+                )
+                answer = answer_at(context, linear, question, means)
+                context.recommend(shortlist.answer(answer) if shortlist else answer)
+                if len(pool.batches) >= self.looks or self._is_clear(
+                    problem, question, pool, answer
+                ):
+                    return
+            context.note(dimension=problem.rank)
+            part = part or self._part(problem, question, context, pool)
+            pool.add((yield part))
+
+    def _is_clear(self, problem: Problem, question: Question, pool: Pool, answer: Answer) -> bool:
+        if self.boundary is None:
+            return False
+        linear = local_problem(problem, pool, _RANGE_DELTA)
+        fit = fit_batch(linear, pool.observation(), recurring=not problem.family)
+        rows, offsets = question.margins(linear.targets, answer)
+        leads, errors = estimates(fit, rows)
+        is_known = np.isfinite(errors).all()
+        return bool(
+            is_known and (leads + offsets / linear.noise_unit >= self.boundary * errors).all()
+        )
+
+    def _part(self, problem: Problem, question: Question, context: Context, pool: Pool) -> Batch:
+        runs = self.budget // self.looks
+        if self.blocks is not None:
+            check_free_shifts(problem, question, "blocks")
+            numbers = np.repeat(np.arange(len(self.blocks)), list(map(len, self.blocks)))
+            return Batch(list(chain(*self.blocks)), 1, blocks=numbers)
+        if isinstance(self.design, tuple):
+            return self._given(problem, question, pool, runs)
+        self._require_budget(problem.rank * self.looks, f"the model has {problem.rank} parameters")
+        linear = local_problem(problem, Pool(problem.n_arms))
+        if self.design == "xy":
+            return context.round(opening_design(context, linear, question, ROUND_TOL), runs)
+        if self.design == "g" and isinstance(linear.noise_sd, np.ndarray):
+            design = context.minimax_design(linear.weighted_arms, linear.arms, tol=ROUND_TOL)
+            return context.round(design, runs)
+        if self.design == "g":
+            return context.round(context.g_design(problem.arms, tol=ROUND_TOL), runs)
+        return Batch.from_counts(uniform_counts(problem, runs, context.rng))
+
+    def _given(self, problem: Problem, question: Question, pool: Pool, runs: int) -> Batch:
+        shares = as_vector("design", self.design, problem.n_arms, "arm") / self.looks
+        exact = shares.sum() == runs and (shares % 1 == 0).all()
+        batch = Batch.from_counts(shares if exact else apportion(shares, runs))
+        seen = np.r_[batch.indices, pool.counts.nonzero()[0]]
+        rows = np.vstack([problem.arms[seen], *([pool.earlier.rows] if pool.earlier else [])])
+        information = Information.of(rows, np.ones(len(rows)))
+        if not (
+            self._is_restricted or information.covers(question.estimands(problem.targets)).all()
+        ):
+            raise ValueError(
+                f"This allocation of {runs} runs cannot compare all the targets. "
+                "Give more arms a share, or use design='xy'."
+            )
+        return batch
+
+    def _restricted(self, arms: Ints, targets: Ints) -> Self:
+        """For the problem that has only these arms and targets, by their new indices."""
+        twin, place = copy.copy(self), {int(arm): at for at, arm in enumerate(arms)}
+        kept = Shortlist(tuple(self.among or ()), tuple(self.include)).within(targets)
+        twin._set(
+            among=kept and kept.among, include=kept.include if kept else (), _is_restricted=True
+        )
+        if isinstance(self.design, tuple):
+            shares = tuple(self.design[arm] for arm in arms)
+            twin._set(design=shares if any(shares) else (1.0,) * len(arms))
+        if self.blocks is not None:
+            blocks = [tuple(place[arm] for arm in block if arm in place) for block in self.blocks]
+            twin._set(blocks=tuple(blocks) if any(blocks) else None)
+        return twin
+
+    def __repr__(self) -> str:
+        design = self.design if isinstance(self.design, str) else "<allocation>"
+        question = f", question={self.question!r}" if self.question else ""
+        among = f", among=<{len(self.among)} targets>" if self.among else ""
+        looks = f", looks={self.looks}" * (self.looks > 1)
+        looks += "" if self.boundary is None else f", boundary={self.boundary:.4g}"
+        layout = f"blocks=<{len(self.blocks)} blocks>" if self.blocks else f"design={design!r}"
+        return f"Static(budget={self.budget}, {layout}{question}{among}{looks})"
+
+
+def narrowed(
+    problem: Problem, question: Question, shortlist: Shortlist
+) -> tuple[Problem, Question]:
+    """The problem and the posed question that a shortlist leaves."""
+    if (last := max(shortlist.among + shortlist.include)) >= problem.n_targets:
+        raise ValueError(
+            f"among or include names target {last}, but the targets are numbered 0 to "
+            f"{problem.n_targets - 1}."
+        )
+    return problem.among(shortlist.among), question.narrowed(shortlist)
+
+
+def _indices(name: str, targets: Sequence[int]) -> tuple[int, ...]:
+    return tuple(
+        as_count(f"each index in {name}", at, least=0) for at in np.ravel(targets).tolist()
+    )
+
+
+def uniform_counts(problem: Problem, budget: int, rng: np.random.Generator) -> Ints:
+    """Equal replication. With fewer runs than arms, a random subset that spans."""
+    each, extra = divmod(budget, problem.n_arms)
+    priority = rng.random(problem.n_arms)
+    if each == 0:
+        priority[pivots(standard_features(problem).arms * (1 + priority[:, None]))] += 1
+    counts = np.full(problem.n_arms, each, dtype=np.int64)
+    counts[np.argsort(-priority)[:extra]] += 1
+    return counts

@@ -1,0 +1,314 @@
+"""TrackBudget: our method for a fixed budget."""
+
+import math
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import islice
+from typing import ClassVar
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from designs import Floats, Ints, as_count, as_positive, largest
+from linbai.algorithms.answering import answer_at, opening_design, pooled_merits
+from linbai.algorithms.base import FixedBudget, checked_eps
+from linbai.algorithms.batching import Batching, run_weights
+from linbai.algorithms.ours.greedy import place_runs
+from linbai.inference.noise import with_estimated_noise
+from linbai.inference.pool import Pool
+from linbai.inference.priors import flat_prior, model_average
+from linbai.inference.rates import local_problem
+from linbai.protocol import Batch, Conduct, Context, Observation, Steps
+from theory.characteristic_time import check_margins
+from theory.features import standard_features
+from theory.problem import Problem, is_saturated
+from theory.questions import Best
+from theory.questions.base import Answer, Question
+from theory.schedules import ceil_log
+
+_FIRST_TOL = 0.05
+_FULL_MODEL_SHARE = 0.5  # a small model alone would starve the arms that could refute it
+_RIVALS = 100
+_DRAWS = 2000
+_FIRST_SHARE = 8  # the opening round is at least one part in this many
+_MOST_DECISIONS = 1000  # with a batch size; more would cost time and gain nothing
+_FREE_LEVEL = 100  # a batch effect's variance, over the largest that anything else could have
+_SOFT_MAXIMUM = 8  # the power that stands in for the largest doubt among the margins
+
+
+@dataclass(frozen=True, repr=False)
+class TrackBudget(FixedBudget):
+    """Spend a fixed budget in a few equal batches, pooling all the data. It has no theorem.
+
+    The first batch follows the certified XY design. Each later one tracks the ρ* design of the
+    estimates: with ẑ the leader, it lowers the largest of Var(ẑ − z)/(gap² + standard error²).
+    Runs are placed one group at a time where they lower it most, counting the data in hand.
+
+    Parameters
+    ----------
+    budget : int
+    batches : int
+        At most this many, apart from validation. More lower the error, and take longer to simulate.
+    select_model : bool
+        Average over the nested models by their posterior probability, and recommend the target
+        most often best. It helps when the later features matter little, and costs a
+        little when they all matter.
+    eps : float
+        The shortfall that counts as correct: short for ``Best(eps)``. Rivals closer than that get
+        less attention.
+    validation : float
+        The share of the budget, below 1, kept for a model-free ending: the leading targets are
+        pulled themselves and halved by their own averages. Use it (0.5, say) if the model may be
+        wrong. Every target must then be an arm.
+    question : one of `linbai.questions`, optional
+        Any other question. Its margins take the place of ẑ − z.
+    batch_size : int, optional
+        Make every batch exactly this many runs, in place of ``batches``. What is left of the budget
+        after the last whole batch is not spent.
+    batch_effects : bool
+        Compare runs only within a batch, so that a shift between batches changes nothing.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = TrackBudget(200)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
+    """
+
+    _: KW_ONLY
+    batches: int = 6
+    select_model: bool = False
+    eps: float = 0.0
+    validation: float = 0.0
+    question: Question | None = None
+    batch_size: int | None = None
+    batch_effects: bool = False
+
+    revision: ClassVar[int] = 3
+    saved_settings: ClassVar[tuple[str, ...]] = (
+        "budget",
+        "batches",
+        "select_model",
+        "eps",
+        "validation",
+    )
+    resumes_from_data: ClassVar[bool] = True
+    reuses_pilot: ClassVar[bool] = True
+    _takes_family: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        batching = Batching(self.batch_size, self.batch_effects)
+        self._set(
+            batch_size=batching.size,
+            batch_effects=batching.effects,
+            batches=as_count("batches", self.batches, most=100_000),
+            eps=checked_eps(self.question, self.eps),
+            validation=as_positive("validation", self.validation, or_zero=True),
+        )
+        if self.validation >= 1:
+            raise ValueError(
+                f"validation is a share of the budget, below 1, not {self.validation}."
+            )
+        if self.validation and not isinstance(self._question(), Best):
+            raise ValueError(
+                f"TrackBudget's validation cannot answer {self.question!r}, only Best."
+            )
+        if self.validation and batching != Batching():
+            raise ValueError(
+                "TrackBudget's validation has batches of its own sizes, and compares averages "
+                "across them, so it cannot go with batch_size or batch_effects."
+            )
+        self._require_budget(batching.size or 1, "that is one batch")
+
+    def _question(self) -> Question:
+        return self.question or Best(self.eps)
+
+    def conduct(self) -> Conduct:
+        return replace(super().conduct(), budget_can_rise=True)
+
+    def run(self, problem: Problem, context: Context) -> Steps[None]:
+        batching, pool = (
+            Batching(self.batch_size, self.batch_effects),
+            Pool(problem.n_arms, context.history),
+        )
+        rank = max(problem.rank, 1) + self.batch_effects
+        held_back = max(2, math.floor(self.budget * self.validation)) if self.validation else 0
+        least = max(rank + 2, math.ceil(rank / (1 - self.validation))) if held_back else rank
+        modelled = self.budget - held_back
+        if pool.earlier:  # which has done the first batch's job
+            rank, least = 1, held_back + 1
+        if batching.size:
+            least = batching.batches_for(max(least - self.batch_effects, 1)) * batching.size
+        self._require_budget(least, f"the model has {max(problem.rank, 1)} parameters")
+        check_margins(problem, self._question())
+        batching.check(problem, context.pose(self._question()))
+        if held_back:
+            self._measured_targets(problem)
+        if self.select_model and problem.family and not is_saturated(problem):
+            raise ValueError("select_model is for linear means, so it cannot go with a family.")
+
+        if batching.size:
+            yield from self._in_whole_batches(problem, context, pool, batching, least)
+        else:
+            yield from self._in_own_batches(problem, context, pool, rank, modelled)
+        if held_back:
+            yield from self._validate(problem, context, pool, modelled)
+        elif context.answer is None:
+            context.recommend(self._answer(problem, context, pool, final=True))
+
+    def _in_own_batches(
+        self, problem: Problem, context: Context, pool: Pool, least: int, modelled: int
+    ) -> Steps[None]:
+        first = max(least, modelled / min(self.batches, _FIRST_SHARE))
+        ends = np.linspace(first, modelled, self.batches)
+        step = (modelled - first) / self.batches
+        answer, batching = None, Batching(effects=self.batch_effects)
+        for end in [*ends[:-1].round().astype(int).tolist(), modelled]:
+            pulls = end - context.spent
+            # After the budget is raised, the next point of the new schedule may be a sliver away.
+            is_sliver = end < modelled and pulls < min(0.05 * context.spent, step / 2)
+            if pulls <= 0 or (context.history and is_sliver):
+                continue
+            if self.batch_effects and pulls == 1 and end < modelled:  # it would compare nothing
+                continue
+            if answer is None and context.history:  # resumed
+                answer = self._answer(problem, context, pool, final=False)
+            context.note(stage="model", dimension=problem.rank)
+            (batch,) = batching.split(problem, self._batch(problem, context, pool, pulls, answer))
+            pool.add((yield batch))
+            context.recommend(answer := self._answer(problem, context, pool, final=end >= modelled))
+
+    def _in_whole_batches(
+        self, problem: Problem, context: Context, pool: Pool, batching: Batching, least: int
+    ) -> Steps[None]:
+        size = batching.size or 1
+        # Twice the parameters, where the budget allows, so that the first fit can guide the next.
+        first = max(least, min(2 * least, self.budget // 2), self.budget // _FIRST_SHARE)
+        opening = 0 if pool.earlier else max(least // size, first // size)
+        while (left := (self.budget - context.spent) // size) > 0:
+            context.note(stage="model", dimension=problem.rank)
+            if (done := len(pool.batches)) < opening:
+                runs = self._opening(problem, context, opening * size)
+                batches = islice(batching.split(problem, runs), done, done + left)
+            else:
+                answer = context.answer or self._answer(problem, context, pool, final=False)
+                length = min(left, math.ceil(self.budget // size / _MOST_DECISIONS))
+                runs = self._batch(problem, context, pool, length * size, answer)
+                batches = islice(batching.split(problem, runs), length)
+            for batch in batches:
+                pool.add((yield batch))
+            is_last = self.budget - context.spent < size
+            context.recommend(self._answer(problem, context, pool, final=is_last))
+
+    def _opening(self, problem: Problem, context: Context, pulls: int) -> Batch:
+        linear, question = (
+            local_problem(problem, Pool(problem.n_arms)),
+            context.pose(self._question()),
+        )
+        design = opening_design(context, linear, question, _FIRST_TOL, shifts=self.batch_effects)
+        return context.round(design, pulls)
+
+    def _batch(
+        self, problem: Problem, context: Context, pool: Pool, pulls: int, answer: Answer | None
+    ) -> Batch:
+        """Runs that sharpen the least certain margins of the answer so far."""
+        if not (context.spent or pool.earlier) and pulls >= problem.rank + self.batch_effects:
+            return self._opening(problem, context, pulls)
+        problem, question = _working(problem, pool), context.pose(self._question())
+        features = standard_features(problem)
+        targets = features.rows(relative=question.relative)
+
+        def doubts(mean: Floats, covariance: Floats, answer: Answer | None) -> Floats:
+            answer = answer or question.answer(targets @ mean * problem.noise_unit)
+            rows, offsets = question.margins(targets, answer)
+            variances = np.einsum("ij,ij->i", rows @ covariance, rows)
+            squared_gaps = (rows @ mean + offsets / problem.noise_unit) ** 2
+            scaled = rows / np.sqrt(np.maximum(squared_gaps + variances, 1e-300))[:, None]
+            return scaled[largest(variances / np.maximum(squared_gaps, 1e-200), _RIVALS)]
+
+        mean, covariance = full = flat_prior(problem, pool).moments()
+        if self.select_model:
+            mean, averaged = model_average(problem, pool).moments()
+            covariance = _FULL_MODEL_SHARE * covariance + (1 - _FULL_MODEL_SHARE) * averaged
+        directions = doubts(mean, covariance, answer)
+        if self.select_model:  # the full model's own leader and rivals
+            directions = np.vstack([directions, doubts(full[0], covariance, None)])
+        arms = features.arms
+        if self.batch_effects:  # the batch's own level is one more unknown
+            arms, directions = (
+                np.pad(a, [(0, 0), (0, 1)], constant_values=c)
+                for a, c in [(arms, 1), (directions, 0)]
+            )
+            covariance = block_diag(covariance, _FREE_LEVEL * max(np.trace(covariance), 1))
+        if isinstance(problem.noise_sd, np.ndarray):
+            arms = arms * run_weights(problem)[:, None]
+        return place_runs(arms, covariance, directions, pulls, context.rng, power=_SOFT_MAXIMUM)
+
+    def _answer(self, problem: Problem, context: Context, pool: Pool, *, final: bool) -> Answer:
+        problem = _working(problem, pool)
+        merits = self._merits(problem, context, pool, final=final)
+        return answer_at(context, problem, context.pose(self._question()), merits)
+
+    def _merits(self, problem: Problem, context: Context, pool: Pool, *, final: bool) -> Floats:
+        """Each target's estimate or, at the end of model selection, its chance of being right."""
+        question, features = context.pose(self._question()), standard_features(problem)
+        if not self.select_model:
+            return pooled_merits(problem, question, pool)
+        posterior = model_average(problem, pool)
+        # The prior has a mean even for a target whose runs all failed, but the data have none.
+        unknown = np.zeros(problem.n_targets, dtype=bool)
+        if pool.may_have_gaps:
+            unknown = np.isinf(pooled_merits(problem, question, pool))
+        if not (final and isinstance(question, Best)):
+            means = features.rows(relative=question.relative) @ posterior.moments()[0]
+            return np.where(unknown, -np.inf, means)
+        wins = np.zeros(problem.n_targets)
+        for draws in np.split(posterior.draw(_DRAWS, context.rng), 10):
+            means = np.where(unknown, -np.inf, draws @ features.targets.T)
+            wins += (
+                means >= means.max(axis=1, keepdims=True) - self.eps / problem.noise_unit - 1e-12
+            ).sum(axis=0)
+        return wins
+
+    def _validate(
+        self,
+        problem: Problem,
+        context: Context,
+        pool: Pool,
+        modelled: int,
+    ) -> Steps[None]:
+        """Sequential halving on the leaders' own averages, pooled over everything."""
+        target_arms, last = self._measured_targets(problem), pool.batches[-1]
+
+        def by_average(targets: Ints, count: int) -> Ints:
+            everything = Observation(np.arange(problem.n_arms), pool.counts, pool.sums)
+            return targets[context.top(everything.means[target_arms[targets]], count)]
+
+        last_began_at = context.spent - last.counts.sum() - last.failed
+        leaders = np.flatnonzero(np.isin(target_arms, last.indices))
+        resumed_in_validation = last_began_at >= modelled and len(leaders) > 0
+        if resumed_in_validation:
+            leaders = by_average(leaders, max(2, math.ceil(len(leaders) / 2)))
+        else:
+            # As many as leave each about two pulls in the first round.
+            size = 2 ** max(
+                k for k in range(1, 7) if k == 1 or 2 * k * 2**k <= self.budget - modelled
+            )
+            leaders = context.top(
+                self._merits(_working(problem, pool), context, pool, final=False), size
+            )
+        while (left := self.budget - context.spent) > 0:
+            each = left // max(ceil_log(len(leaders)), 1) // len(leaders)
+            context.note(stage="validation", survivors=leaders)
+            total = each * len(leaders) if each and len(leaders) > 2 else left
+            pulls = (total + np.arange(len(leaders))[::-1]) // len(leaders)
+            pool.add((yield Batch(target_arms[leaders], pulls)))
+            leaders = by_average(leaders, max(2, math.ceil(len(leaders) / 2)))
+        context.recommend(int(by_average(leaders, 1)[0]))
+
+
+def _working(problem: Problem, pool: Pool) -> Problem:
+    """The linear problem, with a noise sd, that the data so far suggest."""
+    return with_estimated_noise(local_problem(problem, pool), pool.batches)

@@ -1,0 +1,117 @@
+"""LinGapE (Xu, Honda and Sugiyama 2018), by the rules of its authors' code."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from designs import as_scale, squared_norms
+from linbai.algorithms.base import FixedConfidence
+from linbai.inference.fit import standardise
+from linbai.inference.pool import Pool
+from linbai.inference.priors import ridge_fits
+from linbai.inference.stopping import EllipsoidRule
+from linbai.protocol import Batch, Context, Promise, Steps, ties
+from linbai.support.text import number
+from theory.problem import Problem
+from theory.questions import Best
+
+_USUAL_THETA_BOUND = 10  # noise units
+
+
+@dataclass(frozen=True)
+class LinGapE(FixedConfidence):
+    """LinGapE: fully sequential, with a self-normalised confidence bound.
+
+    After one pull of each arm, let i be the best estimate and j the target that maximises
+    (z_j − z_i)·θ̂ + C‖z_j − z_i‖_{V⁻¹}. It stops when that is at most ε, and otherwise pulls the arm
+    that most shrinks ‖z_i − z_j‖_{V⁻¹}. C = σ√(2·log(K²√det V/(λ^(d/2)·δ))) + √λ·S.
+
+    Parameters
+    ----------
+    delta : float
+    eps : float
+    ridge : float
+        λ.
+    theta_bound : float, optional
+        S, by default 10σ. **The guarantee holds only if ‖θ‖ ≤ S.**
+    growth : float
+        A departure, for speed: after t pulls, the chosen arm is pulled max(1, ⌊growth·t⌋) times.
+        The stopping rule is valid however arms are chosen. 0 is the published rule.
+
+    References
+    ----------
+    L. Xu, J. Honda and M. Sugiyama, "A Fully Adaptive Algorithm for Pure Exploration in Linear
+    Bandits", AISTATS 2018.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> easy = lb.instances.standard_basis([0, 2, 0])
+    >>> method = LinGapE(0.05)
+    >>> lb.run(easy, method, rng=0).recommended
+    1
+    """
+
+    _: KW_ONLY
+    eps: float = 0.0
+    ridge: float = 1.0
+    theta_bound: float | None = None
+    growth: float = 0.01
+
+    revision: ClassVar[int] = 2
+    saved_settings: ClassVar[tuple[str, ...]] = ("delta", "eps", "ridge", "theta_bound", "growth")
+    resumes_from_data: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(
+            eps=as_scale("eps", self.eps, or_zero=True),
+            ridge=as_scale("ridge", self.ridge),
+            growth=as_scale("growth", self.growth, or_zero=True),
+        )
+        if self.theta_bound is not None:
+            self._set(theta_bound=as_scale("theta_bound", self.theta_bound))
+
+    def _question(self) -> Best:
+        return Best(self.eps)
+
+    def promise(self, problem: Problem) -> Promise:
+        bound = f"the norm of θ is at most {number(self._bound(problem) * problem.noise_unit)}"
+        return self._promise(problem, self._question(), "the model holds", bound)
+
+    def run(self, problem: Problem, context: Context) -> Steps[None]:
+        pool, ridge = Pool(problem.n_arms, context.history), np.full((1, problem.dim), self.ridge)
+        rule = EllipsoidRule(
+            problem, self._question(), self.delta, self.ridge, self._bound(problem)
+        )
+        context.note(dimension=problem.dim)
+        opening = context.history[0] if context.history else None
+        if not context.spent:
+            pool.add(opening := (yield Batch(np.arange(problem.n_arms), 1)))
+        order, arm_order = context.rng.permutation(problem.n_targets), None
+        # Among tied averages the ridge favours the arm pulled most. So where outcomes are seen to
+        # tie, and only there, it matters which of two equally useful arms is pulled first.
+        tied = opening is not None and np.sum(opening.means == opening.means.max()) > 1
+        if tied:
+            arm_order = context.rng.permutation(problem.n_arms)
+        while True:
+            (fit,) = ridge_fits(problem.arms, pool, problem.noise_unit, ridge)
+            targets, means = standardise(fit, problem.targets)
+            arms = standardise(fit, problem.arms)[0] if problem.has_separate_targets else targets
+            leader = ties.first_highest(means, ties.TIE, order[::-1])
+            context.recommend(leader)
+
+            evidence = rule.weigh([fit], (leader,))
+            if not evidence.unresolved.size:
+                return
+            rival = order[evidence.deficits[order].argmax()]
+            direction = standardise(fit, evidence.margins.rows[rival])[0]
+            pulls = max(1, int(self.growth * context.spent))
+            gains = (arms @ direction) ** 2 / (1 + pulls * squared_norms(arms))
+            arm = ties.first_highest(gains, ties.TIE_AFTER_UPDATES, arm_order)
+            pool.add((yield Batch.single(arm, pulls)))
+
+    def _bound(self, problem: Problem) -> float:
+        """S, in units of the noise."""
+        return self.theta_bound / problem.noise_unit if self.theta_bound else _USUAL_THETA_BOUND

@@ -1,0 +1,213 @@
+"""Model formulas. The one that a user types is theirs to trust: formulaic runs it as Python.
+
+Text from a table never is. A column's name reaches formulaic only as an alias.
+"""
+
+import ast
+import math
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import formulaic
+import numpy as np
+import pandas as pd
+from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.parser.algos import tokenize
+from formulaic.parser.types import Factor, Term
+
+from designs import Floats, check_size
+from linbai.formulas.parser import Names, Parser, is_code, split_sides
+from linbai.formulas.transforms import FUNCTIONS, LABELLING
+
+_LONGEST = 100_000  # characters
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A matrix with a row per setting, its column names, and the column at which each term ends."""
+
+    matrix: Floats
+    names: list[str]
+    terms: dict[int, str]
+    learnt: bool  # whether a transform took anything from the data, such as a spline's knots
+    uses: list[frozenset[str]]  # for each column, the settings that it depends on
+
+
+class Formula:
+    """``outcome ~ terms``, or the terms alone. A dot among the terms stands for ``others``.
+
+    Attributes
+    ----------
+    outcomes, variables : list of str
+        The columns on the left, and those on the right.
+    categorical : set of str
+        The columns that are only ever used as labels.
+    outcome, trials : str or None
+        The left side for reading. For ``cbind(successes, failures)``, the successes and the total.
+
+    Examples
+    --------
+    >>> formula = Formula("np.log(yield) ~ C(C) + `dose (mg)`")
+    >>> formula.outcomes, formula.variables, formula.categorical
+    (['yield'], ['C', 'dose (mg)'], {'C'})
+    """
+
+    def __init__(self, text: str, others: Iterable[str] = ()) -> None:
+        if not isinstance(text, str) or len(text) > _LONGEST:
+            raise ValueError(f"formula must be text such as 'y ~ a + b', not {text!r:.200}.")
+        self.text, self._names, self._others = text, Names(), list(others)
+        self._parser = Parser(self._names)
+        with self._explained(
+            FormulaicError, SyntaxError, RecursionError, AttributeError, TypeError
+        ):
+            left, right = split_sides(text)
+            self._read_left(left)
+            self.has_dot = any(token.token == "." for token in tokenize(right))
+            # Until the table is read, one stand-in lets a dot be parsed.
+            dot = [
+                self._names.alias(name) for name in (self._others or [""] if self.has_dot else [])
+            ]
+            context = {"__formulaic_variables_available__": dot}
+            self._terms: Any = formulaic.Formula(right, _parser=self._parser, _context=context)
+        if isinstance(self._terms, formulaic.SimpleFormula):
+            self._factors = list(dict.fromkeys(f for term in self._terms for f in term.factors))
+        else:
+            self._factors = []
+        named = self._columns_of(self._factors)
+        self.named = [name for name in self._names.columns if name]  # even those subtracted
+        self.variables = [name for name in named if name]
+        if not named or set(self.outcomes) & set(named):
+            raise ValueError(
+                f"The formula {text!r} must have the form 'outcome ~ a + b', with the columns that "
+                "hold the settings on the right and the outcome on the left only."
+            )
+        check_size("The model", 1, len(self._terms))
+        unlabelled = re.sub(
+            rf"\b({'|'.join(LABELLING)})\(column\d+_(?=[,)])", "", " ".join(map(str, self._factors))
+        )
+        self.categorical = set(self.variables) - set(self._names.named_in(unlabelled))
+
+    def __reduce__(self) -> tuple[type, tuple[str, list[str]]]:
+        return Formula, (self.text, self._others)
+
+    @property
+    def interacting(self) -> frozenset[frozenset[str]]:
+        """The pairs of columns that share a term."""
+        columns = (self._columns_of(term.factors) for term in self._terms)
+        return frozenset(frozenset(pair) for used in columns for pair in combinations(used, 2))
+
+    def columns_in(self, *functions: str) -> list[str]:
+        """The columns of the factors that call any of these."""
+        called = re.compile(rf"\b({'|'.join(functions)})\(")
+        return self._columns_of(factor for factor in self._factors if called.search(factor.expr))
+
+    def features(self, settings: pd.DataFrame, pilot: pd.DataFrame) -> Features:
+        """The right side at these settings. Transforms learn from the rows of ``pilot`` alone."""
+        data, state = self._with_aliases(settings), dict[str, Any]()
+        widths = {factor: self._least_width(factor, data) for factor in self._factors}
+        for factor in filter(is_code, self._factors):
+            if (
+                not factor.expr.startswith(tuple(f"{name}(" for name in LABELLING))
+                or "learnt(" in factor.expr
+            ):
+                alone = self._evaluate([Term([factor])], self._with_aliases(pilot), {})
+                state |= alone.model_spec.transform_state
+                widths[factor] = alone.shape[1] - (not self._is_numeric(factor.expr, alone))
+        least = sum(math.prod(max(widths[f], 1) for f in term.factors) for term in self._terms)
+        check_size("The model", len(data), least)
+
+        matrix = self._evaluate(self._terms, data, state)
+        self._refuse_lost_powers(matrix)
+        spec, restore = matrix.model_spec, self._names.restore
+        ends = {max(at) + 1: restore(str(term)) for term, at in spec.term_indices.items() if at}
+        with self._explained(Exception):
+            values = matrix.to_numpy(float)
+        return Features(
+            values,
+            [restore(name) for name in spec.column_names],
+            {end: "intercept" if term == "1" else term for end, term in ends.items()},
+            learnt=bool(state),
+            uses=[
+                frozenset(self._columns_of(term.factors))
+                for term, at in spec.term_indices.items()
+                for _ in at
+            ],
+        )
+
+    def outcome_values(self, columns: pd.DataFrame) -> tuple[Floats, Floats | None]:
+        """The left side, in which operators are arithmetic; and for cbind, the trials."""
+        made = columns.notna().all(axis=1).to_numpy()
+        sides = np.full((len(self._left), len(columns)), np.nan)
+        for side, code in zip(sides, self._left if made.any() else (), strict=False):
+            factor = Factor(f"I({code})", eval_method="python")
+            matrix = self._evaluate([Term([factor])], self._with_aliases(columns[made]), {})
+            if matrix.shape[1] != 1:
+                raise ValueError(f"The left side of {self.text!r} must give one number per row.")
+            side[made] = matrix.to_numpy(float)[:, 0]
+        return sides[0], sides.sum(axis=0) if self.trials else None
+
+    def _read_left(self, text: str) -> None:
+        code, restore = self._names.spell(text), self._names.restore
+        self.outcomes, self._left = self._names.named_in(code), [code]
+        self.outcome, self.trials = restore(code) or None, None
+        match ast.parse(code or "0", mode="eval").body:
+            case ast.Call(ast.Name("cbind"), [successes, failures]):
+                self._left = [ast.unparse(successes), ast.unparse(failures)]
+                total = self._left[1].removesuffix(f" - {self._left[0]}")
+                if total == self._left[1]:
+                    total = f"({' + '.join(self._left)})"
+                self.outcome, self.trials = restore(self._left[0]), restore(total)
+            case ast.Call(ast.Name("cbind")):
+                raise FormulaicError("cbind takes the successes and the failures, and nothing else")
+
+    def _evaluate(self, terms: Any, data: pd.DataFrame, state: dict[str, Any]) -> Any:
+        with self._explained(Exception), np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("error", DataMismatchWarning)  # levels= has left some out
+            spec = formulaic.ModelSpec(terms, na_action="ignore", transform_state=state)
+            return spec.get_model_matrix(data, context=FUNCTIONS)
+
+    def _refuse_lost_powers(self, matrix: Any) -> None:
+        for code, power in self._parser.repeated.items():
+            if self._is_numeric(code, matrix):
+                name = self._names.restore(code)
+                raise ValueError(
+                    f"In the formula {self.text!r}, {name} is multiplied by itself. There that "
+                    f"means an interaction, which leaves just {name}. For the power, write "
+                    f"I({name}**{power}); otherwise write {name} once."
+                )
+
+    @staticmethod
+    def _is_numeric(code: str, matrix: Any) -> bool:
+        return matrix.model_spec.encoder_state.get(code, (None,))[0] is Factor.Kind.NUMERICAL
+
+    def _least_width(self, factor: Factor, data: pd.DataFrame) -> int:
+        """Its columns, counted before they are built: a column of ids would make thousands."""
+        columns = [data[self._names.alias(name)] for name in self._columns_of([factor])]
+        labelling = re.fullmatch(rf"({'|'.join(LABELLING)})\(column\d+_(,.*)?\)", factor.expr)
+        is_labels = labelling or (
+            not is_code(factor) and columns and columns[0].dtype == "category"
+        )
+        return columns[0].nunique() - 1 if is_labels else 1
+
+    def _columns_of(self, factors: Iterable[Factor]) -> list[str]:
+        return self._names.named_in(" ".join(factor.expr for factor in factors))
+
+    def _with_aliases(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.rename(columns=self._names.alias).reset_index(drop=True)
+
+    @contextmanager
+    def _explained(self, *kinds: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except kinds as error:
+            first_line = (str(error) or type(error).__name__).splitlines()[0]
+            raise ValueError(
+                f"The formula {self.text!r} cannot be evaluated: "
+                f"{self._names.restore(first_line).rstrip('.')}. It should look like 'y ~ a + C(b) "
+                "+ a:c', with any name that has spaces or units in backticks: `dose (mg)`."
+            ) from None

@@ -1,0 +1,125 @@
+"""The left side of a formula, on every row of a table."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from designs import Floats
+from linbai.formulas.formula import Formula
+from linbai.tables.cells import Table
+from linbai.tables.results import FAILED, is_percentage, results
+
+
+class Outcomes(NamedTuple):
+    """A pilot's results: NaN for a run not made, and shares where there are ``trials``."""
+
+    values: Floats
+    trials: Floats | None
+    marks: list[str]  # the words that stood for a run not made
+    plain_shares: bool = False  # all from 0 to 1, and not written as percentages
+
+
+def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str | None) -> Outcomes:
+    """The formula's left side on every row. With a family, they are rates."""
+    absent = [name for name in model.outcomes if table.find(name) is None]
+    if absent:
+        table.doubts.append(f"{table.name} has no column {absent[0]!r}, so it lists settings only.")
+    if absent or not model.outcomes:
+        if out_of and not family:
+            raise ValueError(
+                "out_of needs an outcome that counts successes, as in 'germinated ~ a + b'."
+            )
+        return Outcomes(np.full(len(table.cells), np.nan), None, [])
+    if out_of and model.trials:
+        raise ValueError("cbind gives the number of trials, so leave out_of (--out-of) out.")
+
+    raw = {
+        name: table.column(name, one_per_row=True).astype(object)
+        for name in [*model.outcomes, *([out_of] if out_of else [])]
+    }
+    hint = " Correct it, or leave the cell blank for a run not made."
+    counted = set(model.outcomes if family or model.trials else ())
+    counted |= {out_of} if out_of and family != "poisson" else set()
+    columns = pd.DataFrame(
+        {
+            name: results(table, _failed_as_missing(cells), hint, counts=name in counted).to_numpy()
+            for name, cells in raw.items()
+        }
+    )
+    made = columns[model.outcomes].notna().all(axis=1).to_numpy()
+    unread = (raw[name][columns[name].isna().to_numpy()].unique() for name in model.outcomes)
+    marks = sorted({str(cell) for cells in unread for cell in cells} - {""})
+    percentages = [name for name, cells in raw.items() if any(map(is_percentage, cells.unique()))]
+    values, trials = model.outcome_values(columns[model.outcomes])
+    values = np.where(made, values, np.nan)
+    if (broken := made & ~(np.abs(values) < 1e100)).any():
+        row = table.cells.index[broken.argmax()]
+        raise table.error(
+            row, model.outcomes[0], f"{model.outcome} is not finite, or is too large."
+        )
+    if out_of:
+        trials = columns[out_of].to_numpy()
+    if family:
+        trials = _runs_of_family(table, model, family, values, trials)
+    if trials is None:
+        shares = made.any() and not percentages and ((values >= 0) & (values <= 1))[made].all()
+        return Outcomes(values, None, marks, bool(shares))
+
+    if family:  # a day without visitors is a run not made
+        made = made & ~((values == 0) & (trials == 0))
+        values = np.where(made, values, np.nan)
+    if percentages:
+        raise ValueError(
+            f"{table.name}: column {percentages[0]!r} holds percentages, but successes and trials "
+            "must be counts. Give the counts, or leave out_of (--out-of) out."
+        )
+    possible = (values >= 0) & (values <= trials) & (trials >= 1)
+    if family == "poisson":
+        possible = (values >= 0) & (values % 1 == 0) & (trials > 0)
+    elif model.trials or family:  # two outcomes side by side would pass for counts
+        possible &= (values % 1 == 0) & (trials % 1 == 0)
+    if (broken := made & ~possible).any():
+        at = broken.argmax()
+        is_count = values[at] >= 0 and not (family and values[at] % 1)
+        raise table.error(
+            table.cells.index[at],
+            (is_count and out_of) or model.outcomes[0],
+            f"{values[at]:g} in an exposure of {trials[at]:g} is not a count of events."
+            if family == "poisson"
+            else f"{values[at]:g} out of {trials[at]:g} is not a count of successes"
+            f"{': there are more successes than trials' * bool(values[at] > trials[at])}.",
+        )
+    return Outcomes(values / np.where(made, trials, 1), trials, marks)
+
+
+def _runs_of_family(
+    table: Table,
+    model: Formula,
+    family: str,
+    values: Floats,
+    trials: Floats | None,
+) -> Floats:
+    """Each row's trials or exposure, which is 1 unless the table says otherwise."""
+    if family == "poisson" and model.trials:
+        raise ValueError(
+            "cbind gives successes and failures, which is family='binomial'. For counts, give any "
+            "exposure as out_of (--out-of)."
+        )
+    if trials is not None:
+        return trials
+    if family == "binomial" and (stray := ~np.isin(values, (0, 1)) & ~np.isnan(values)).any():
+        raise table.error(
+            table.cells.index[stray.argmax()],
+            model.outcomes[0],
+            f"{values[stray][0]:g} is not a yes or a no. For totals, give the successes here and "
+            "name the column of trials in out_of (--out-of).",
+        )
+    return np.ones(len(values))
+
+
+def _failed_as_missing(cells: pd.Series) -> pd.Series:
+    """A pilot made of run sheets has their word for a run without a result."""
+    return cells.mask(
+        cells.isin([cell for cell in cells.unique() if str(cell).casefold() == FAILED[0]]), ""
+    )

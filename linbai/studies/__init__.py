@@ -1,0 +1,1 @@
+"""A study: settings, runs and a model of them, and the checks on those."""

@@ -1,0 +1,365 @@
+"""From a table and a formula to a study."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from designs import Floats, numerics, rank_of
+from linbai.formulas.averages import Averages, averaging_line, factors_named
+from linbai.formulas.formula import Features, Formula
+from linbai.formulas.levels import factors_of_settings, table_of_levels, with_short_columns_filled
+from linbai.formulas.outcomes import read_outcomes
+from linbai.formulas.settings import (
+    distinct_settings,
+    means_factorial,
+    other_settings,
+    read_settings,
+    setting_labels,
+)
+from linbai.studies import hints
+from linbai.studies.command import command_words
+from linbai.studies.costs import Cost, costs_line, costs_of_arms
+from linbai.studies.fitting import NoiseOptions, Rows, fitted_theta
+from linbai.studies.forbidden import Forbid, Forbidden
+from linbai.studies.nuisance import as_names, block_terms, possible_columns, read_nuisance
+from linbai.studies.pilot import Pilot, check_pilot_size
+from linbai.studies.study import Reading, Study
+from linbai.studies.understood import understood
+from linbai.support.checks import warn_of
+from linbai.tables.cells import Table, is_unnamed
+from linbai.tables.extra_rows import refuse_extra_rows
+from linbai.tables.reader import Source, read_table
+from theory.instance import fitted_instance
+from theory.problem import Problem, altered
+
+_FIT_ROUNDING = 1e-14  # of the largest outcome: how far least squares may move a mean
+
+
+@numerics()
+def from_table(
+    table: Source | Mapping[str, Iterable[object]],
+    formula: str,
+    *,
+    goal: str | None = None,
+    noise_sd: float | str | ArrayLike | None = None,
+    block: str | Sequence[str] | None = None,
+    out_of: str | None = None,
+    candidates: Source | None = None,
+    targets: Source | None = None,
+    covariates: str | Sequence[str] | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    by: str | Sequence[str] | None = None,
+    noise_by: str | Sequence[str] | None = None,
+    family: str | None = None,
+    cost: Cost | None = None,
+    forbid: Forbid | None = None,
+    _checks_later: bool = False,
+) -> Study:
+    """Read a table of settings, with or without a pilot's outcomes.
+
+    The arms are the distinct settings, in order of appearance, and nested models follow the
+    formula's terms. A blank label is a level of its own, and a blank outcome is a run not made.
+
+    Parameters
+    ----------
+    table : DataFrame, path or dict
+        A delimited text file or an .xlsx workbook. A dict lists each factor's levels, and the
+        candidates are then every combination of them.
+    formula : str
+        Such as ``"yield ~ variety + C(nitrogen)"``, or ``"~ a + b"`` without an outcome. It runs
+        as Python, so use only a formula that you trust.
+    goal : {"max", "min"}
+        Required.
+    noise_sd : float, str or array_like, optional
+        One run's standard deviation, taken as known: one number, the name of a column, or a number
+        per setting. By default it is estimated from the pilot or, without outcomes, unknown.
+    block : str or sequence of str, optional
+        Nuisance columns, such as the replicate or the day. They are fitted and then set aside.
+        Several are crossed. ``"rep:blk"`` or ``"rep/blk"`` nests one in another.
+    out_of : str, optional
+        The column of denominators, when the outcome counts successes. For counts, the exposure.
+    candidates : DataFrame, path or "factorial", optional
+        The settings that can be run, in place of the table's own. "factorial" is every
+        combination of the table's levels. Its columns may then just list those, in any numbers.
+    targets : DataFrame, path or "factorial", optional
+        The settings to choose among, if they are not the ones that can be run.
+    covariates : str or sequence of str, optional
+        Numbers that were measured and not chosen, such as a starting weight. Each gets a slope,
+        and fitted means are at their averages in the pilot.
+    sheet : str or int, optional
+        The sheet of a workbook that holds ``table``: its name, or its number from 1.
+    encoding : str, optional
+        Of every text file read, such as "cp932". By default UTF-8, or else Windows-1252.
+    by : str or sequence of str, optional
+        The factors to choose among. The targets are then their levels, each averaged equally over
+        the levels of the other factors. The arms stay the same.
+    noise_by : str or sequence of str, optional
+        Factors of the formula, each of whose levels or combinations gets a noise sd of its own.
+    family : {"binomial", "poisson"}, optional
+        Fit yes/no outcomes or counts as a GLM, with a logit or log link. A run is then one trial or
+        one unit of exposure, and eps and any level are rates.
+    cost : str, array_like or callable, optional
+        What one run costs: the name of a column here or among the candidates, a number per setting,
+        or a function from the settings' DataFrame to those numbers. `plan` then finds the cheapest
+        guarantee.
+    forbid : dict, str, callable or a list of them, optional
+        Combinations that can be neither run nor chosen, such as ``{"base": "P2Et", "ligand":
+        ["XPhos", "SPhos"]}`` or ``"base=P2Et, temperature>80"``. A rule needs all its parts to
+        match. A function gets the settings' DataFrame, and marks those to rule out. The pilot's
+        runs there still inform the fit.
+
+    Returns
+    -------
+    Study
+        Printing it says what was understood. Its ``warnings`` are also given as `StudyWarning`.
+
+    Examples
+    --------
+    >>> pilot = pd.DataFrame({"oven": list("ABAB"), "minutes": [5, 5, 9, 9], "y": [1, 3, 2, 5]})
+    >>> from_table(pilot, "y ~ oven + minutes", goal="max")
+    Maximise y ~ oven + minutes
+    Rows: 4 used, 0 skipped.
+    Labels: oven (2 levels). Numbers: minutes. Blocks: none.
+    4 settings, 3 parameters, noise sd 0.5 (estimated on 1 degrees of freedom)
+    Fitted best: oven=B, minutes=9 (4.75)
+    Not tested, as ...
+    """
+    if goal not in ("max", "min"):
+        raise ValueError(
+            f"goal must be 'max' or 'min', to say which outcomes are better, not {goal!r}."
+        )
+    if lists_levels := isinstance(table, Mapping):
+        table, candidates = (
+            table_of_levels(table),
+            "factorial" if candidates is None else candidates,
+        )
+    options = NoiseOptions.checked(noise_sd, noise_by, family)
+    blocks, covariates = as_names("block", block), as_names("covariates", covariates)
+    model = written = Formula(formula)
+    outcome_columns = [*model.outcomes, *as_names("out_of", out_of)]
+    sd_column = [options.sd] if isinstance(options.sd, str) else []
+    needed = [*model.variables, *covariates, *sd_column]
+    needed += outcome_columns if model.has_dot or options.needs_outcomes else []
+    cost_column = [cost] if isinstance(cost, str) else []
+    optional = [*outcome_columns, *possible_columns(blocks), *cost_column]
+    source = read_table(table, needed, optional, sheet=sheet, encoding=encoding)
+    terms = block_terms(source, blocks)
+    model, source = _with_roles_checked(
+        source, model, terms, covariates, outcome_columns + sd_column, cost_column
+    )
+    factors = factors_named(source, model, as_names("by", by))
+    options = replace(options, by=factors_named(source, model, options.by, "noise_by"))
+    if lists_levels and any(source.find(name) is not None for name in model.outcomes):
+        raise ValueError("A dict gives each factor's levels. For outcomes, give a DataFrame.")
+    if lists_levels or means_factorial(candidates):
+        filled = with_short_columns_filled(source, model)
+        source, lists_levels = filled or source, lists_levels or filled is not None
+    hints.refuse_wide_table(source, model.outcomes)
+    refuse_extra_rows(source, model.variables, model.outcomes)
+
+    doubts, own = source.doubts, read_settings(source, model)
+    outcomes = read_outcomes(source, model, out_of, options.family)
+    made = ~np.isnan(outcomes.values)
+    doubts += [*hints.doubtful_settings(own, model), *hints.costs_in_the_dot(model, written)]
+    other = partial(other_settings, encoding=encoding, lists_levels=lists_levels)
+    arms, listing = (own, None) if candidates is None else other(candidates, own, model, doubts)
+    choices = arms if targets is None else other(targets, own, model, doubts)[0]
+    distinct, (run_ids, arm_rows, target_ids) = distinct_settings([own, arms, choices])
+    listed_ids, labels = pd.unique(arm_rows), setting_labels(distinct)
+    forbidden, costs = Forbidden.of(forbid, distinct, doubts), None
+    arm_ids = forbidden.without(listed_ids, "settings", 2 if targets is None else 1)
+    target_ids = forbidden.without(pd.unique(target_ids), "targets", 2)
+    if cost is not None:
+        tables = [(listing, arm_rows)] if listing else []
+        costs = costs_of_arms(
+            cost, [*tables, (source, run_ids)], distinct, labels, (listed_ids, arm_ids)
+        )
+    runs = distinct.iloc[run_ids[made] if made.any() else run_ids]
+    doubts += hints.beyond_the_pilot(model, runs, distinct)
+    features = _finite(model.features(distinct, runs), labels)
+    averages = Averages(model, distinct, runs, features, arm_ids, target_ids)
+    with _adding(forbidden.blame()):
+        target_settings, target_rows, lines = _targets(averages, factors)
+    target_labels = setting_labels(target_settings) if factors else labels[target_ids]
+
+    pilot, block_doubts = None, list[str]()
+    if made.any():
+        nuisance = read_nuisance(source, terms, covariates, made)
+        set_aside = int(nuisance.blocks.nunique().sum()) + len(covariates)
+        check_pilot_size(len(runs), len(features.names) + set_aside)
+        rows, values = features.matrix[run_ids[made]], outcomes.values[made]
+        pilot = Pilot.of(runs, rows, values, np.ones(len(runs)), nuisance, model.interacting)
+        doubts += (block_doubts := list(hints.doubtful_blocks(nuisance, runs)))
+    # A block that was misread is the likeliest cause.
+    with _adding(*block_doubts, forbidden.blame() if options.by else ""):
+        trials = None if outcomes.trials is None or not pilot else outcomes.trials[made]
+        layout = Rows(source, distinct, run_ids, run_ids[made], arm_ids, listed_ids)
+        noise, pilot, counts = fitted = options.fitted(pilot, trials, layout, doubts)
+        optional_fit = options.sd is not None or bool(counts) or len(distinct) > len(set(run_ids))
+        wanted = np.r_[features.matrix[arm_ids], target_rows], np.r_[labels[arm_ids], target_labels]
+        theta = fitted_theta(pilot, *wanted, doubts, optional_fit) if pilot else None
+
+    sign = 1 if goal == "max" else -1
+    with _adding(forbidden.blame()):
+        problem = Problem(
+            features.matrix[arm_ids],
+            targets=target_rows,
+            noise_sd=noise.sd,
+            noise_df=noise.df,
+            dims=features.terms,
+            labels=target_labels,
+            arm_labels=labels[arm_ids],
+            family=options.family,
+            dispersion=fitted.dispersion,
+            sign=sign if options.family else 1,
+        )
+    if forbidden.mask.any():
+        ranks = rank_of(features.matrix[listed_ids]), problem.rank
+        lines += (forbidden.line(listed_ids, run_ids[made], ranks),)
+    if cost is not None and costs is not None:
+        is_left_out = model.has_dot and any(name not in model.named for name in cost_column)
+        lines += (costs_line(cost, costs, is_left_out),)
+    levels = factors_of_settings(distinct, model, arm_ids, target_ids, factors)
+    problem, instance = altered(problem, _factors=levels), None
+    if pilot and theta is not None:
+        # A family's own sign turns its rates into rewards.
+        rounding = 0.0 if counts else _FIT_ROUNDING * np.abs(pilot.outcomes).max()
+        instance = fitted_instance(problem, theta if counts or sign > 0 else -theta, rounding)
+    denominator = out_of or model.trials
+    study = Study(
+        settings=distinct.iloc[arm_ids].reset_index(drop=True),
+        target_settings=target_settings,
+        problem=problem,
+        instance=instance,
+        fit=fitted.named_fit(features.names, model.outcome or "outcome"),
+        formula=formula,
+        goal=goal,
+        outcome=f"{model.outcome}/{denominator}" if denominator else model.outcome,
+        terms=features.terms,
+        trials_per_run=noise.trials_per_run,
+        dispersion=noise.dispersion,
+        costs=costs,
+        _pilot=pilot,
+        _counts=counts,
+        _averages=averages,
+        _pilot_arms=pd.Index(arm_ids).get_indexer(run_ids[made]),
+        _reading=Reading(
+            understood(source, own, outcomes, pilot, candidates=arms, targets=choices) + lines,
+            tuple(dict.fromkeys(doubts)),
+            denominator,
+            outcomes.plain_shares,
+            _learnt_from_all(model, distinct, arm_ids, target_ids) if features.learnt else None,
+            command_words(
+                table,
+                goal,
+                formula=formula,
+                by=factors,
+                block=blocks,
+                covariates=covariates,
+                noise_sd=options.sd,
+                noise_by=options.by,
+                family=options.family,
+                out_of=out_of,
+                candidates=candidates,
+                targets=targets,
+                sheet=sheet,
+                encoding=encoding,
+                cost=cost,
+                forbid=list(forbidden.rules),
+            )
+            * forbidden.is_text,
+            tuple(options.by),
+            model.outcome,
+            forbidden.rules,
+        ),
+    )
+    warn_of(() if _checks_later else study.warnings)
+    return study
+
+
+@contextmanager
+def _adding(*causes: str) -> Iterator[None]:
+    """End the message of any refusal with its likely causes."""
+    try:
+        yield
+    except ValueError as error:
+        error.args = (" ".join([str(error), *filter(None, causes)]),)
+        raise
+
+
+def _with_roles_checked(
+    table: Table,
+    model: Formula,
+    blocks: list[list[str]],
+    covariates: list[str],
+    outcomes: list[str],
+    cost: list[str],
+) -> tuple[Formula, Table]:
+    """The formula with any dot filled in, once no column is found to have two roles."""
+    roles: dict[int | None, str] = {}
+
+    def assign(names: Iterable[str], role: str) -> None:
+        for name in names:
+            table.column(name)  # which names a column that is missing
+            if (earlier := roles.setdefault(table.find(name), role)) != role:
+                raise ValueError(f"{name!r} is {earlier}, so it cannot also be {role}.")
+
+    assign(chain(*blocks), "a block")
+    assign(covariates, "a covariate")
+    assign((name for name in model.outcomes if table.find(name) is not None), "the outcome")
+    named = set(map(table.find, model.variables))  # a setting may be its own cost, as minutes are
+    assign((name for name in cost if table.find(name) not in {None, *named}), "the cost")
+    if model.has_dot:
+        # A column that the formula names keeps that spelling, so that "- id" removes it.
+        spelt = {table.find(name): name for name in model.named}
+        others = [
+            spelt.get(at, str(header))
+            for at, header in enumerate(table.cells.columns)
+            if at not in {*roles, *map(table.find, outcomes)} and not is_unnamed(header)
+        ]
+        if not others:
+            raise ValueError(f"{table.name} has no column left for the dot in {model.text!r}.")
+        model = Formula(model.text, others)
+        table = replace(table, used=tuple(dict.fromkeys([*table.used, *model.variables])))
+    assign(model.variables, "in the formula")
+    return model, table
+
+
+def _targets(
+    averages: Averages, factors: list[str]
+) -> tuple[pd.DataFrame, Floats, tuple[str, ...]]:
+    """Their settings and features, and a line on how they were made if they are averages."""
+    if not factors:
+        settings = averages.settings.iloc[averages.choices].reset_index(drop=True)
+        return settings, averages.features.matrix[averages.choices], ()
+    settings, rows, is_partial = averages.by(factors)
+    if len(settings) < 2:
+        raise ValueError(f"by={factors} leaves one level, so there is nothing to choose between.")
+    return settings, rows, (averaging_line(factors, averages.model, is_partial),)
+
+
+def _finite(features: Features, labels: np.ndarray) -> Features:
+    if (broken := ~(np.abs(features.matrix) < 1e150)).any():
+        row, column = np.argwhere(broken)[0]
+        raise ValueError(f"The term {features.names[column]} is not finite for {labels[row]}.")
+    return features
+
+
+def _learnt_from_all(
+    model: Formula, settings: pd.DataFrame, arm_ids: np.ndarray, target_ids: np.ndarray
+) -> tuple[Floats, Floats] | None:
+    """The arms and targets with transforms learnt from each setting once, pilot or not.
+
+    Some checkpoints know a study by these features.
+    """
+    with suppress(ValueError):
+        matrix = model.features(settings, settings).matrix
+        return matrix[arm_ids], matrix[target_ids]
+    return None

@@ -1,0 +1,197 @@
+"""What a pilot's own outcomes say against its model.
+
+The tests fall into families, which share `FALSE_ALARMS` equally. Each family divides its share
+among its tests. So where the model holds, all of them together warn at no more than that rate.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from linbai.formulas.settings import numeric_columns
+from linbai.studies.noise import Noise
+from linbai.studies.omissions import CONFOUNDED, TOO_LARGE, Cells, Coding, Gain
+from linbai.studies.pilot import Pilot
+from linbai.studies.unequal_noise import noisiest_group
+from linbai.support.text import listed
+from linbai.tables.cells import quoted
+
+FALSE_ALARMS = 0.05
+ANY_DEPARTURE = "any departure (against replicates)"
+
+_NOTABLE = 1.25  # a ratio of sds, or a dispersion, below which a large pilot is not warned
+_MOST_NAMED = 6
+_COLUMNS = ["omitted", "F", "df", "df_resid", "p_value"]
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    """The tests of omitted terms, the warnings, and each test that was not run, with its reason."""
+
+    lack_of_fit: pd.DataFrame
+    warnings: tuple[str, ...]
+    untested: dict[str, str]
+    fits: bool  # whether the lack-of-fit tests found nothing
+
+    def untested_text(self) -> str:
+        """A sentence for each reason."""
+        reasons: dict[str, list[str]] = {}
+        for name, reason in self.untested.items():
+            reasons.setdefault(reason, []).append(name)
+        return " ".join(
+            f"Not tested, as {reason}: {listed(names, most=_MOST_NAMED)}."
+            for reason, names in reasons.items()
+        )
+
+
+def diagnose(pilot: Pilot, noise: Noise) -> Diagnostics:
+    """Run every test that this pilot allows."""
+    cells, untested = Cells(pilot), dict[str, str]()
+    if cells.df <= 0:
+        reason = "the model has a parameter for every run"
+        nothing = _table([], untested).assign(p_adjusted=0.0)
+        return Diagnostics(nothing, (), {"the model and the noise": reason}, fits=True)
+    omissions = _table(_omissions(pilot, cells), untested)
+    blocks = _table(_block_interactions(cells) if pilot.nuisance else [], untested)
+    # The variance of a share follows its mean, and a plan assumes the largest.
+    noisiest = None if noise.trials_per_run else noisiest_group(pilot)
+    if noisiest is None and not noise.trials_per_run:
+        untested["unequal noise"] = "no group of runs has enough scatter to compare"
+
+    families = sum([len(omissions) > 0, len(blocks) > 0, bool(noisiest), bool(noise.dispersion)])
+    for tests in (omissions, blocks):
+        tests["p_adjusted"] = np.minimum(tests.p_value * len(tests) * families, 1.0)
+    found = list(_lack_of_fit_warning(omissions, pilot.settings))
+    fits = not found
+    found += _block_warning(blocks, list(cells.blocks))
+    sd, df = float(np.max(noise.sd or 0)), float(np.min(noise.df or 0))
+    is_covered = noisiest and not df and sd >= noisiest.sd  # by the sd that was given
+    if noisiest and noisiest.ratio > _NOTABLE and not is_covered:
+        adjusted = noisiest.p_value * noisiest.n_groups * families
+        if adjusted < FALSE_ALARMS:
+            found.append(
+                f"Unequal noise: the runs {noisiest.group} scatter {noisiest.ratio:.2g} times as "
+                f"much as the rest (adjusted p = {adjusted:.1g}). A guarantee assumes one sd for "
+                "all. Look for a mistyped outcome, transform the outcome, give the factor as "
+                "noise_by (--noise-by), or give a noise_sd (--noise-sd) that covers theirs, "
+                f"{noisiest.sd:.3g}."
+            )
+    if noise.dispersion and df and noise.dispersion > _NOTABLE:
+        adjusted = stats.chi2.sf(noise.dispersion * df, df) * families
+        if adjusted < FALSE_ALARMS:
+            found.append(
+                f"The outcomes are overdispersed: they vary {noise.dispersion:.3g} times as much "
+                "as independent events would. The guarantee allows for that."
+            )
+    return Diagnostics(omissions, tuple(found), untested, fits)
+
+
+def _omissions(pilot: Pilot, cells: Cells) -> Iterator[tuple[str, Gain | str]]:
+    """Each test, or why there is none. What the model already holds is passed over."""
+    departure = cells.test_against_replicates()
+    is_saturated = departure == CONFOUNDED  # the model has a free mean for every setting
+    if not is_saturated:
+        yield ANY_DEPARTURE, departure
+    settings = cells.settings
+    coded = {
+        str(name): Coding.of(column) for name, column in settings.items() if column.nunique() > 1
+    }
+    for name in [] if is_saturated else numeric_columns(settings):
+        levels = np.unique(settings[name])
+        terms = {f"curvature in {name}": coded[name].times(coded[name])} if len(levels) > 2 else {}
+        if len(levels) > 3 and (np.diff(levels) == 1).all():  # these may only number the levels
+            terms[f"C({quoted(name)})"] = Coding.of(settings[name], as_labels=True)
+        for label, term in terms.items():
+            if (result := cells.test(term)) != CONFOUNDED:
+                yield label, result
+    for first, second in combinations(coded, 2):
+        result = CONFOUNDED if is_saturated else TOO_LARGE
+        if not (is_saturated or cells.exhausted):
+            result = cells.test(coded[first].times(coded[second]))
+        is_modelled = frozenset((first, second)) in pilot.interacting
+        if not (is_modelled and result == CONFOUNDED):
+            yield f"{first}:{second}", result
+
+
+def _block_interactions(cells: Cells) -> Iterator[tuple[str, Gain | str]]:
+    blocks, settings = (
+        {str(name): Coding.of(column) for name, column in frame.items() if column.nunique() > 1}
+        for frame in (cells.blocks, cells.settings)
+    )
+    for first, second in [*combinations(blocks, 2), *product(blocks, settings)]:
+        result = cells.test(blocks[first].times((blocks | settings)[second]))
+        if result != CONFOUNDED:  # else they are nested, and the blocks already hold it
+            yield f"{first}:{second}", result
+
+
+def _table(results: Iterable[tuple[str, Gain | str]], untested: dict[str, str]) -> pd.DataFrame:
+    """The tests that ran, strongest first. The others go into ``untested``."""
+    rows = []
+    for name, result in results:
+        if isinstance(result, str):
+            untested[name] = result
+        else:
+            rows.append((name, *result))
+    tests = pd.DataFrame(rows, columns=_COLUMNS[:-1]).astype(
+        {"F": float, "df": int, "df_resid": int}
+    )
+    tests["p_value"] = stats.f.sf(tests.F, tests.df, tests.df_resid)
+    return tests.sort_values(["p_value", "F"], ascending=[True, False], ignore_index=True)
+
+
+def _lack_of_fit_warning(tests: pd.DataFrame, settings: pd.DataFrame) -> Iterator[str]:
+    significant = tests[tests.p_adjusted < FALSE_ALARMS]
+    if significant.empty:
+        return
+    worst = significant.iloc[0]
+    numbered = [
+        f"C({quoted(name)})" for name in numeric_columns(settings) if not (settings[name] % 1).any()
+    ]
+    if worst.omitted == ANY_DEPARTURE:
+        what, numbered = "a departure, against its replicates,", numbered[:_MOST_NAMED]
+    elif worst.omitted in numbered:
+        what, numbered = f"differences among the values of {worst.omitted[2:-1]}", [worst.omitted]
+    elif worst.omitted.startswith("curvature in "):
+        what = worst.omitted
+        numbered = [term for term in numbered if term == f"C({quoted(worst.omitted[13:])})"]
+    else:
+        what, numbered = f"an interaction {worst.omitted}", []
+    hint = f" If whole numbers only name levels, write {' or '.join(numbered)}." if numbered else ""
+    yield (
+        f"Lack of fit: the pilot shows {what} that the model leaves out {_evidence(significant)}. "
+        "The guarantee needs a correct model. Enlarge the formula, or end the experiment with "
+        f"model-free validation.{hint}"
+    )
+
+
+def _block_warning(tests: pd.DataFrame, blocks: list[str]) -> Iterator[str]:
+    significant = tests[tests.p_adjusted < FALSE_ALARMS]
+    if significant.empty:
+        return
+    term = significant.omitted.iloc[0]
+    if any(term == f"{first}:{second}" for first, second in combinations(blocks, 2)):
+        yield (
+            f"The blocks are fitted as crossed, but they interact: {term} "
+            f"{_evidence(significant)}. If one is numbered afresh within the other, they are "
+            f"nested: give --block {term}."
+        )
+    else:
+        yield (
+            f"The blocks interact with a factor: {term} {_evidence(significant)}. That happens in "
+            "a split plot, where it was applied to whole plots, or where its effect differs "
+            "between blocks. Comparisons of that factor are then noisier than the noise sd says. "
+            "Average each whole plot into one row, or give a larger noise_sd (--noise-sd)."
+        )
+
+
+def _evidence(significant: pd.DataFrame) -> str:
+    worst = significant.iloc[0]
+    others = ", ".join(significant.omitted.iloc[1:_MOST_NAMED])
+    return (
+        f"(F = {worst.F:.3g} on {worst.df:,} and {worst.df_resid:,} degrees of freedom, adjusted "
+        f"p = {worst.p_adjusted:.1g}{f'; also {others}' if others else ''})"
+    )

@@ -1,0 +1,104 @@
+"""What varied in the pilot but is not to be chosen: blocks and covariates."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+
+from designs import check_size
+from linbai.tables.cells import Table
+from linbai.tables.labels import labels
+from linbai.tables.numeric import numbers
+from linbai.tables.results import is_no_result
+
+_CROSSED, _NESTED = re.compile(r"[+,]"), re.compile(r"[:/*]|%in%")
+
+
+@dataclass(frozen=True, eq=False)
+class Nuisance:
+    """A row per run made. Each column of ``blocks`` is a Categorical, and they are crossed."""
+
+    blocks: pd.DataFrame
+    covariates: pd.DataFrame  # centred, so that fitted means are at their pilot averages
+
+    def indicators(self, *, evenly: bool = False) -> pd.DataFrame:
+        """A column for each block but the first of its kind, centred over the runs or, with
+        ``evenly``, over the blocks.
+        """
+        if self.blocks.shape[1] == 0:
+            return self.blocks
+        check_size("The blocks", len(self.blocks), int(self.blocks.nunique().sum()))
+        columns = pd.get_dummies(self.blocks, prefix_sep="=", drop_first=True).astype(float)
+        if not evenly:
+            return columns - columns.mean()
+        counts = np.array([len(kind.cat.categories) for _, kind in self.blocks.items()])
+        return columns - np.repeat(1 / counts, counts - 1)
+
+
+def as_names(argument: str, names: str | Sequence[str] | None) -> list[str]:
+    """One name or several, without repeats."""
+    if names is None:
+        return []
+    listed = list(names) if pd.api.types.is_list_like(names) else [names]
+    if not all(isinstance(name, str) and name for name in listed):
+        raise ValueError(f"{argument} must be a column's name or a list of them, not {names!r}.")
+    return list(dict.fromkeys(map(str, listed)))
+
+
+def possible_columns(blocks: list[str]) -> list[str]:
+    """The columns that these blocks could mean, before the table's header is known."""
+    return [*blocks, *(name for block in blocks for term in _terms(block) for name in term)]
+
+
+def block_terms(table: Table, blocks: list[str]) -> list[list[str]]:
+    """The columns whose combinations make each kind of block. A real header is never split."""
+    return [
+        term
+        for block in blocks
+        for term in ([[block]] if table.find(block) is not None else _terms(block))
+    ]
+
+
+def read_nuisance(
+    table: Table, terms: list[list[str]], covariates: list[str], made: np.ndarray
+) -> Nuisance:
+    """The blocks and covariates of the runs that were ``made``."""
+    runs = replace(table, cells=table.cells[made])
+    rows = range(made.sum())
+    parts = {name: labels(runs, name).array for name in dict.fromkeys(chain(*terms))}
+    blocks = {":".join(term): _combined([parts[name] for name in term]) for term in terms}
+    amounts = pd.DataFrame({name: _covariate(runs, name) for name in covariates}, index=rows)
+    return Nuisance(pd.DataFrame(blocks, index=rows), amounts - amounts.mean())
+
+
+def _terms(block: str) -> list[list[str]]:
+    """rep/blk and rep:blk both give every blk within a rep a level of its own."""
+    return [
+        [name.strip().strip("`") for name in _NESTED.split(term)] for term in _CROSSED.split(block)
+    ]
+
+
+def _combined(columns: list[pd.Categorical]) -> pd.Categorical:
+    if len(columns) == 1:
+        return columns[0]
+    # Escaped, so that "a:b" within "c" is not "a" within "b:c".
+    parts = ([str(label).replace(":", "\\:") for label in column] for column in columns)
+    return pd.Categorical(list(map(":".join, zip(*parts, strict=True))))
+
+
+def _covariate(table: Table, name: str) -> np.ndarray:
+    cells = table.column(name).astype(object)
+    hint = " A covariate is a number. If the column holds labels, make it a block (--block)."
+    values = numbers(table, cells.mask(cells.map(is_no_result).astype(bool), ""), hint)
+    if values.isna().any():
+        raise table.error(
+            values.index[values.isna().argmax()],
+            name,
+            "this run has an outcome but no covariate. Fill it in or delete the row.",
+        )
+    if values.nunique() == 1:
+        raise ValueError(f"The covariate {name!r} is the same in every run. Leave it out.")
+    return values.to_numpy()

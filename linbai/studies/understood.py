@@ -1,0 +1,52 @@
+"""What was read from a table, in two or three lines."""
+
+import numpy as np
+import pandas as pd
+
+from linbai.formulas.outcomes import Outcomes
+from linbai.formulas.settings import numeric_columns
+from linbai.studies.pilot import Pilot
+from linbai.support.text import WIDTH, listed
+from linbai.tables.cells import Table
+
+
+def understood(
+    table: Table,
+    settings: pd.DataFrame,
+    outcomes: Outcomes,
+    pilot: Pilot | None,
+    **others: pd.DataFrame,
+) -> tuple[str, ...]:
+    """The rows used and skipped; the labels, numbers and blocks; and any ``others`` tables."""
+    missing = int(np.isnan(outcomes.values).sum()) if pilot else 0
+    rows = rows_line(
+        len(settings) - missing, table.skipped, {"with no outcome": missing}, outcomes.marks
+    )
+    amounts = numeric_columns(settings)
+    labels = _with_levels(settings.drop(columns=amounts))
+    columns = f"Labels: {listed(labels)}. Numbers: {listed(amounts)}."
+    blocks = _with_levels(pilot.nuisance.blocks) if pilot and pilot.nuisance else []
+    rest = f"Blocks: {listed(blocks, ' crossed with ')}."
+    if pilot and pilot.covariates:
+        rest += f" Covariates: {listed(pilot.covariates)}."
+    seen = [settings]
+    for kind, other in others.items():
+        if not any(other is earlier for earlier in seen):
+            rows += f" {kind.capitalize()}: {len(other):,} rows."
+        seen.append(other)
+    if not pilot:
+        rows += " There are no outcomes, so it lists settings only."
+    return (rows, columns, rest) if len(columns + rest) >= WIDTH else (rows, f"{columns} {rest}")
+
+
+def rows_line(used: int, notes: int, reasons: dict[str, int], marks: list[str]) -> str:
+    """How many rows were used, and why the rest were not. Empty rows are not counted."""
+    written = f", written as {listed(marks)}" if marks else ""
+    parts = [f"{count:,} {reason}{written}" for reason, count in reasons.items() if count]
+    parts += [f"{notes:,} with a note or a repeated header"] * bool(notes)
+    why = f" ({'; '.join(parts)})" if parts else ""
+    return f"Rows: {used:,} used, {notes + sum(reasons.values()):,} skipped{why}."
+
+
+def _with_levels(frame: pd.DataFrame) -> list[str]:
+    return [f"{name} ({column.nunique():,} levels)" for name, column in frame.items()]
