@@ -1,5 +1,6 @@
 """Rivals on a fixed budget that keep a set share of the targets after each phase."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from linbai.algorithms.base import ROUND_TOL, FixedBudget
 from linbai.algorithms.halving import FittedHalving, target_rank
 from linbai.protocol import Batch, Context, Steps
 from theory.problem import Problem
+from theory.schedules import ceil_log
 
 
 @dataclass(frozen=True)
