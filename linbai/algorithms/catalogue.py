@@ -17,11 +17,6 @@ def built_in() -> dict[str, Any]:
     return {name: member for name, member in members.items() if hasattr(member, "run")}
 
 
-def newest_revision() -> int:
-    """What saved work records, so that the methods inside a user's algorithm keep their rules."""
-    return max(kind.revision for kind in built_in().values())
-
-
 def named(name: str) -> Any:
     """The class with this name, whatever its letter case, hyphens and underscores."""
     kinds = {own.lower(): kind for own, kind in built_in().items()}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linbai.algorithms.catalogue import built_in, newest_revision
+from linbai.algorithms.catalogue import built_in
 from linbai.algorithms.ours.hierarchical import Hierarchical
 from linbai.formulas.levels import level_list_doubts
 from linbai.formulas.settings import setting_labels
@@ -87,7 +87,6 @@ def new_header(
             "confidence": confidence,
             "learns_noise": bool(promise and promise.noise_sd is None and _has_one_scale(problem)),
             "question": codec.plain(conduct.question),
-            "rules": newest_revision(),
             "budget": conduct.budget,
             "algorithm": codec.encode(algorithm)
             | {"built_in": type(algorithm) in built_in().values()},
@@ -145,9 +144,10 @@ def algorithm_of(state: State, own: Algorithm | None) -> Algorithm | None:
 
     It is None for a user's own that was not given.
     """
-    saved = state.header["algorithm"]
+    saved, algorithm = state.header["algorithm"], own
     try:
-        algorithm = None if own is None else codec.resume(saved, own)
+        if own is not None:
+            codec.check_same(saved, own)
     except codec.MismatchError as cause:
         raise ValueError(
             f"This experiment was started with {saved['name']} and the settings "

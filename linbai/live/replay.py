@@ -181,7 +181,6 @@ class _JournalContext(Context):
             np.random.default_rng(0),
             limit=conduct.most_pulls,
             solver=state.header["solver"],
-            _rules=state.header.get("rules", 1),
             _sign=state.sign,
         )
         self._rank = state.problem.rank

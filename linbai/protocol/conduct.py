@@ -96,7 +96,7 @@ def answering(algorithm: Any, question: Question) -> Any:
     is_free = "question" in _field_names(algorithm) and algorithm.question is None
     if not is_free or isinstance(question, Best) or conduct_of(algorithm).question != Best():
         return algorithm
-    return _replaced(algorithm, question=question)
+    return dataclasses.replace(algorithm, question=question)
 
 
 def require_answer(algorithm: Any, question: Question, problem: Problem) -> None:
@@ -136,7 +136,7 @@ def with_budget(algorithm: Any, budget: int) -> Any:
             "with a field budget, or give a function that takes the budget and returns the "
             "algorithm."
         )
-    return _replaced(algorithm, budget=budget)
+    return dataclasses.replace(algorithm, budget=budget)
 
 
 def in_unit(algorithm: Any, factor: float) -> Any:
@@ -148,7 +148,7 @@ def in_unit(algorithm: Any, factor: float) -> Any:
             scaled[name] = value.in_unit(factor)
         elif name in _IN_REWARD_UNITS and value:
             scaled[name] = value * factor
-    return _replaced(algorithm, **scaled) if scaled else algorithm
+    return dataclasses.replace(algorithm, **scaled) if scaled else algorithm
 
 
 def _has_budget(algorithm: Any) -> bool:
@@ -158,11 +158,3 @@ def _has_budget(algorithm: Any) -> bool:
 def _field_names(algorithm: Any) -> list[str]:
     is_dataclass = dataclasses.is_dataclass(algorithm)
     return [field.name for field in dataclasses.fields(algorithm)] if is_dataclass else []
-
-
-def _replaced(algorithm: Any, **changes: Any) -> Any:
-    """`dataclasses.replace`, which alone would move the copy to the newest revision."""
-    twin = dataclasses.replace(algorithm, **changes)
-    if hasattr(type(twin), "at_revision") and twin.revision != algorithm.revision:
-        return twin.at_revision(algorithm.revision)
-    return twin

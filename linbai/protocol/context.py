@@ -55,11 +55,9 @@ class Context:
         *,
         limit: float = math.inf,
         solver: str = "auto",
-        _rules: int | None = None,
         _sign: int | None = None,
     ) -> None:
         self._sign = _sign
-        self._rules = _rules  # the latest revision that built-in methods may use, if there is one
         self.rng = rng
         self.spent = 0
         self.history: Sequence[Observation] = ()

@@ -4,11 +4,10 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from linbai.algorithms.catalogue import newest_revision
 from linbai.simulation.fingerprint import OtherFeatures, fingerprint, has_fingerprint
 from linbai.simulation.trial import Outcome, Trial
 from linbai.support import codec, storage
@@ -65,7 +64,6 @@ def open_checkpoint(
                 "format": FORMAT,
                 "version": VERSION,
                 "algorithms": algorithms,
-                "rules": newest_revision(),
                 **settings,
             }
             storage.create(path, [header])
@@ -100,13 +98,10 @@ def _resumed_cells(
         if not isinstance(algorithms, list) or len(algorithms) != len(cells):
             raise codec.MismatchError("their number")
         for algorithm, cell in zip(algorithms, cells, strict=True):
-            resumed.append(
-                replace(
-                    cell,
-                    algorithm=codec.resume(algorithm, cell.algorithm),
-                    rules=header.get("rules", 1),
-                )
-            )
+            codec.check_same(algorithm, cell.algorithm)
+            if not codec.same_rule(algorithm, cell.algorithm):
+                raise codec.MismatchError("their revision")
+            resumed.append(cell)
     except codec.MismatchError as cause:
         different.insert(0, f"algorithms [{cause}]")
     except (KeyError, TypeError):

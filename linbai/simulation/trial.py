@@ -49,7 +49,6 @@ class Trial:
     rewards: Rewards = "gaussian"
     solver: str = "auto"
     question: Question | None = None  # to score by, in place of the algorithm's own
-    rules: int | None = None  # the latest revision of built-in methods that a checkpoint allows
     sign: int | None = None  # of a study, whose goal says which side of a level is better
 
     def __post_init__(self) -> None:
@@ -100,7 +99,6 @@ class Trial:
             self._stream(number, _ALGORITHM),
             limit=limit,
             solver=self.solver,
-            _rules=self.rules,
             _sign=self.sign,
         )
         question = context.pose(self.scored_by)

@@ -1,22 +1,21 @@
-"""An algorithm's settings as JSON, for journals, checkpoints and results.
-
-The saved form is ``{"name": ..., "revision": ..., "settings": {...}}``, under three rules.
+"""An algorithm's saved form, ``{"name": ..., "revision": ..., "settings": {...}}``.
 
 - The settings that a class lists in ``saved_settings`` are always written, and any other only when
   it differs from its default. A class without that list has them all written.
-- A setting that a file lacks has its default. So a new setting strands no file, provided that its
-  default keeps the old behaviour.
-- Work goes on under the revision that began it, through ``algorithm.at_revision``.
+- A setting that a file lacks has its default, so a new setting strands no file.
+- The revision is a label that changes with the algorithm's rule. It is not a setting.
 """
 
-import copy
 import dataclasses
 import inspect
 import json
+import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from linbai.support.text import jsonable
 from theory import questions
 from theory.questions.base import Question
 
@@ -24,59 +23,46 @@ Saved = dict[str, Any]
 
 
 class MismatchError(ValueError):
-    """This is not the algorithm that was saved, or it cannot run as that one did."""
+    """This is not the algorithm that was saved."""
 
 
 def encode(algorithm: Any) -> Saved:
     """The saved form of an algorithm."""
-    settings = _settings(algorithm)
-    optional = _unlisted(type(algorithm))
-    return {
-        "name": type(algorithm).__name__,
-        "revision": _revision(algorithm),
-        "settings": {
-            name: plain(value)
-            for name, value in settings.items()
-            if name not in optional or not _is_default(algorithm, name, value, if_unknown=False)
-        },
-    }
+    settings = _settings(algorithm, optional=_unlisted(type(algorithm)))
+    settings.pop("revision", None)
+    revision = getattr(algorithm, "revision", 1)
+    return plain({"name": type(algorithm).__name__, "revision": revision, "settings": settings})
 
 
 def decode(saved: Saved, kind: Any) -> Any:
-    """The algorithm of this class that was saved, at the revision that was saved."""
+    """An algorithm of this class, with the saved settings and the class's current rule."""
     if unknown := set(saved["settings"]) - set(inspect.signature(kind).parameters):
         raise MismatchError(f"{saved['name']} has no setting {min(unknown)}")
-    settings = {name: decode_setting(value) for name, value in saved["settings"].items()}
-    return _at_revision(kind(**settings), saved["revision"])
+    return kind(**{name: decode_setting(value) for name, value in saved["settings"].items()})
 
 
-def resume(saved: Saved, algorithm: Any) -> Any:
-    """``algorithm`` at the saved revision, once its name and settings are found to be those saved.
-
-    Algorithms among its settings go back to their own saved revisions.
-    """
+def check_same(saved: Saved, algorithm: Any) -> None:
+    """Raise `MismatchError` unless the name and settings are those saved, whatever the revision."""
     if saved["name"] != type(algorithm).__name__:
         raise MismatchError(f"it was {saved['name']}, not {type(algorithm).__name__}")
-    algorithm = _at_revision(algorithm, saved["revision"])
-    settings, changed = _settings(algorithm), {}
-    if lost := set(saved["settings"]) - set(settings):
-        raise MismatchError(f"{saved['name']} no longer has the setting {min(lost)}")
-    for name, value in settings.items():
-        if name in saved["settings"]:
-            if (resumed := _resume_setting(name, saved["settings"][name], value)) is not value:
-                changed[name] = resumed
-        elif not _is_default(algorithm, name, value, if_unknown=True):
+    before, now = saved["settings"], _settings(algorithm)
+    for name in sorted({*before, *now} - {"revision"}):
+        if name not in now:
+            raise MismatchError(f"{saved['name']} no longer has the setting {name}")
+        if name in before and not _matches(before[name], now[name]):
+            raise MismatchError(f"{name} was {before[name]!r}")
+        if name not in before and _is_default(algorithm, name) is False:
             raise MismatchError(f"{name} had its default")
-    if changed:
-        algorithm = copy.copy(algorithm)
-        for name, value in changed.items():
-            object.__setattr__(algorithm, name, value)
-    return algorithm
+
+
+def same_rule(saved: Saved, algorithm: Any) -> bool:
+    """Whether the algorithm, and any among its settings, still has the revision that was saved."""
+    return _same_revisions(saved, encode(algorithm))
 
 
 def plain(value: Any) -> Any:
     """One setting as JSON values. A function, or an object of another kind, keeps only its name."""
-    return json.loads(json.dumps(value, default=_as_json), parse_constant=str)
+    return jsonable(value, _as_setting)
 
 
 def decode_setting(value: Any) -> Any:
@@ -88,43 +74,53 @@ def decode_setting(value: Any) -> Any:
     return getattr(questions, value["question"])(**value["settings"])
 
 
-def _as_json(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+def _as_setting(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)  # "Infinity" or "NaN", which must not be taken for None
+    if isinstance(value, dict):
+        return {key if isinstance(key, str) else json.dumps(key): it for key, it in value.items()}
+    if value is None or isinstance(
+        value, str | int | float | list | tuple | np.ndarray | np.generic
+    ):
+        return value
     if isinstance(value, Question):
-        settings = {
-            name: setting
-            for name, setting in _settings(value).items()
-            if not (name.startswith("_") and _is_default(value, name, setting, if_unknown=False))
-        }
-        return {"question": type(value).__name__, "settings": settings}
+        private = {name for name in _settings(value) if name.startswith("_")}
+        return {"question": type(value).__name__, "settings": _settings(value, optional=private)}
     if hasattr(value, "run"):
         return encode(value)
     return getattr(value, "__qualname__", type(value).__name__)
 
 
-def _resume_setting(name: str, saved: Any, value: Any) -> Any:
-    """``value`` itself, unless it holds an algorithm that must go back to an earlier revision."""
-    if plain(value) == saved:
-        return value
-    if hasattr(value, "run") and isinstance(saved, dict) and "revision" in saved:
-        return resume(saved, value)
-    if isinstance(value, dict) and isinstance(saved, dict) and plain(value).keys() >= saved.keys():
+def _matches(saved: Any, value: Any) -> bool:
+    if isinstance(saved, dict) and "revision" in saved and hasattr(value, "run"):
+        check_same(saved, value)
+        return True
+    if isinstance(saved, dict) and isinstance(value, dict):
+        now = dict(zip(plain(value), value.values(), strict=False))
         # Entries added since are passed over, because an algorithm may keep a cache.
-        resumed = {
-            key: _resume_setting(name, saved.get(text, plain(item)), item)
-            for text, (key, item) in zip(plain(value), value.items(), strict=False)
-        }
-        return value if all(resumed[key] is value[key] for key in resumed) else resumed
-    if type(value) in (list, tuple) and isinstance(saved, list) and len(saved) == len(value):
-        return type(value)(_resume_setting(name, *pair) for pair in zip(saved, value, strict=True))
-    raise MismatchError(f"{name} was {saved!r}")
+        return all(key in now and _matches(item, now[key]) for key, item in saved.items())
+    if isinstance(saved, list) and isinstance(value, list | tuple):
+        return len(saved) == len(value) and all(map(_matches, saved, value))
+    return bool(saved == plain(value))
 
 
-def _settings(holder: Any) -> dict[str, Any]:
+def _same_revisions(saved: Any, now: Any) -> bool:
+    if isinstance(saved, dict) and isinstance(now, dict):
+        if "settings" in saved and saved.get("revision") != now.get("revision"):
+            return False
+        return all(_same_revisions(saved[key], now[key]) for key in saved.keys() & now.keys())
+    are_lists = isinstance(saved, list) and isinstance(now, list)
+    return not are_lists or all(map(_same_revisions, saved, now))
+
+
+def _settings(holder: Any, optional: Collection[str] = ()) -> dict[str, Any]:
+    """Its fields or attributes, less the optional ones that have their defaults."""
     if dataclasses.is_dataclass(holder):
-        return {field.name: getattr(holder, field.name) for field in dataclasses.fields(holder)}
-    return dict(getattr(holder, "__dict__", {}))
+        names = [field.name for field in dataclasses.fields(holder)]
+    else:
+        names = list(getattr(holder, "__dict__", {}))
+    kept = (name for name in names if not (name in optional and _is_default(holder, name)))
+    return {name: getattr(holder, name) for name in kept}
 
 
 def _unlisted(kind: type) -> set[str]:
@@ -135,34 +131,12 @@ def _unlisted(kind: type) -> set[str]:
     return {field.name for field in dataclasses.fields(owner)} - set(vars(owner)["saved_settings"])
 
 
-def _is_default(algorithm: Any, name: str, value: Any, *, if_unknown: bool) -> bool:
-    """``if_unknown`` is the answer for an attribute that is no argument with a default."""
-    field = getattr(algorithm, "__dataclass_fields__", {}).get(name)
+def _is_default(holder: Any, name: str) -> bool | None:
+    """Whether a setting has its default; None if it is no argument with a default."""
+    field = getattr(holder, "__dataclass_fields__", {}).get(name)
+    argument = inspect.signature(type(holder)).parameters.get(name)
     if field and field.default_factory is not dataclasses.MISSING:
-        return bool(plain(value) == plain(field.default_factory()))
-    argument = inspect.signature(type(algorithm)).parameters.get(name)
-    if argument is None or argument.default is argument.empty:
-        return if_unknown
-    return bool(plain(value) == plain(argument.default))
-
-
-def _revision(algorithm: Any) -> Any:
-    return plain(getattr(algorithm, "revision", 1))
-
-
-def _at_revision(algorithm: Any, revision: Any) -> Any:
-    if _revision(algorithm) == revision:
-        return algorithm
-    if hasattr(type(algorithm), "at_revision"):
-        try:
-            return algorithm.at_revision(revision)
-        except ValueError as error:
-            raise MismatchError(f"it ran under revision {revision}; {error}".rstrip(".")) from None
-    if dataclasses.is_dataclass(algorithm) and "revision" in _settings(algorithm):
-        return dataclasses.replace(algorithm, revision=revision)  # type: ignore[type-var]
-    if not hasattr(type(algorithm), "revision") and "revision" not in _settings(algorithm):
-        return algorithm  # a wrapper that forwards the revision of an algorithm among its settings
-    raise MismatchError(
-        f"it ran under revision {revision}, and this one, at revision {_revision(algorithm)}, has "
-        "no at_revision method to go back with"
-    )
+        default = field.default_factory()
+    elif argument is None or (default := argument.default) is argument.empty:
+        return None
+    return bool(plain(getattr(holder, name)) == plain(default))

@@ -3,6 +3,7 @@
 import html
 import math
 import textwrap
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -83,18 +84,22 @@ def csv(frame: pd.DataFrame) -> str:
     return safe.to_csv(index=False, lineterminator="\n")
 
 
-def jsonable(value: Any) -> Any:
-    """Plain lists, dicts and numbers. JSON has no inf or NaN, so they become "inf" and null."""
+def jsonable(value: Any, convert: Callable[[Any], Any] | None = None) -> Any:
+    """Plain lists, dicts and numbers. JSON has no inf or NaN, so they become "inf" and null.
+
+    ``convert`` sees each value first, at every depth, and returns it or what to write in its place.
+    """
+    value = convert(value) if convert else value
     if isinstance(value, xr.Dataset):
-        return {str(name): jsonable(array.values) for name, array in value.variables.items()}
+        value = {name: array.values for name, array in value.variables.items()}
     if isinstance(value, pd.DataFrame):
-        return jsonable(value.to_dict("records"))
+        value = value.to_dict("records")
     if isinstance(value, np.ndarray | np.generic):
-        return jsonable(value.tolist())
+        return jsonable(value.tolist(), convert)
     if isinstance(value, dict):
-        return {str(key): jsonable(item) for key, item in value.items()}
+        return {str(key): jsonable(item, convert) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [jsonable(item) for item in value]
+        return [jsonable(item, convert) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value

@@ -139,7 +139,6 @@ def test_a_new_setting_at_its_default_strands_nothing(tmp_path, reopen):
     [
         (users_class()(4), WITH_PLATE(4, 384), "plate had its default"),
         (WITH_PLATE(4), users_class()(4), "no longer has the setting plate"),
-        (users_class()(4), users_class(revision=2)(4), "no at_revision method"),
         (alg.Static(9), alg.Static(9, question=Best(1)), "question had its default"),
         (alg.Static(9, question=Best(1)), alg.Static(9), "question was"),
     ],
@@ -149,23 +148,32 @@ def test_any_other_change_is_refused_by_name(tmp_path, reopen, first, second, ca
         reopen(tmp_path, first, second)
 
 
-@BOTH_FILES
-def test_a_users_algorithm_is_given_back_its_revision(tmp_path, reopen):
-    def at_revision(self, revision):
-        return users_class(revision=revision)(self.budget)
-
-    assert (
-        reopen(tmp_path, users_class()(4), users_class(revision=2, at_revision=at_revision)(4)) == 0
-    )
+REVISION_AS_FIELD = users_class(("revision", int, dataclasses.field(default=1)))
+HOLDER = users_class(("held", object))
 
 
-def test_a_journal_from_a_later_revision_asks_for_an_upgrade(tmp_path, monkeypatch):
-    with monkeypatch.context() as later:
-        later.setattr(alg.GSE, "revision", 99)
-        experiment = lb.Experiment.create(tmp_path / "trial.jsonl", LIVE_INSTANCE, alg.GSE(60))
-    with pytest.raises(ValueError, match="Upgrade linbai"):
-        finish(lb.Experiment.open(experiment.path))
-    assert (experiment.observations().state == "done").sum() == 30
+@pytest.mark.parametrize("hold", [lambda it: it, lambda it: HOLDER(9, {"a": [1, HOLDER(9, it)]})])
+@pytest.mark.parametrize("revised", [users_class(revision=2), lambda n: REVISION_AS_FIELD(n, 2)])
+def test_a_revision_changes_the_rule_but_not_the_settings(hold, revised):
+    saved = json.loads(json.dumps(codec.encode(hold(users_class()(4)))))
+    codec.check_same(saved, hold(revised(4)))
+    assert codec.same_rule(saved, hold(users_class()(4)))
+    assert not codec.same_rule(saved, hold(revised(4)))
+    with pytest.raises(codec.MismatchError, match="budget was 4"):
+        codec.check_same(saved, hold(revised(6)))
+
+
+def test_settings_are_spelt_as_saved_files_spell_them():
+    held = {True: np.array([np.inf, np.nan]), 2: (len, Best(1))}
+    spelt = {
+        "true": ["Infinity", "NaN"],
+        "2": ["len", {"question": "Best", "settings": {"eps": 1}}],
+    }
+    assert codec.encode(HOLDER(4, held))["settings"]["held"] == spelt
+    saved = {"name": "Mine", "revision": 1, "settings": {"budget": 4, "held": spelt, "revision": 1}}
+    codec.check_same(saved, HOLDER(4, held))
+    with pytest.raises(codec.MismatchError, match="held was"):
+        codec.check_same(saved, HOLDER(4, held | {True: [np.inf, None]}))
 
 
 def test_a_setting_added_since_is_saved_only_when_it_is_used():
