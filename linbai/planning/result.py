@@ -1,4 +1,4 @@
-"""A plan, and how it reads."""
+"""The result of planning. Its wording is in `linbai.reporting.plan_text`."""
 
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -11,28 +11,18 @@ import xarray as xr
 
 from designs import Floats, Ints
 from linbai.algorithms import Static
-from linbai.planning.caveats import REPLAY_CAVEAT, Replay
+from linbai.planning.caveats import Replay
 from linbai.planning.comparisons import affordable_tol
 from linbai.planning.estimates import Estimator
 from linbai.planning.profile import complexity
 from linbai.planning.schedule import Schedule
-from linbai.planning.screening import Screening, screening_text
-from linbai.studies.study import (
-    Study,
-    arm_table,
-    family_hint,
-    run_name,
-    sign_of,
-    trial_name,
-    unpack,
-)
+from linbai.planning.screening import Screening
+from linbai.studies.study import Study, arm_table, family_hint, sign_of, unpack
 from linbai.support import codec, text
 from theory.instance import Instance
 from theory.problem import Problem
 from theory.questions import BeatsControl, Best
 from theory.questions.base import Question
-
-_JUST_AS_GOOD = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -213,53 +203,17 @@ class Plan(text.Readable):
     @property
     def answer(self) -> str:
         """The guarantee in one sentence."""
-        count = f"{'at most ' * (self.looks > 1)}{self.guaranteed_budget:,}"
-        unit = run_name(self.subject)
-        if (blocks := self._schedule.blocks) is not None:
-            unit += f" in blocks of {blocks.shape[1]:,}"
-        runs = f"{count[0].upper()}{count[1:]} {unit}"
-        if self.runs_made:
-            runs = f"{count} more {unit}, beside the {self.runs_made:,} already made,"
-        if self._screening:
-            runs = f"After screening by the pilot, {count} new {unit}"
-        picked = f"{self.question.noun} {self.question.describe(text.number(self.eps))}".strip()
-        cost = ""
-        if self.cost is not None:
-            cost = f" They cost {'at most ' * (self.looks > 1)}{text.amount(self.cost)}."
-        return (
-            f"{runs} are enough to pick {picked}, "
-            f"with probability at least {text.percent(self.confidence)}.{self._in_trials}{cost}"
-        )
+        return _wording().answer(self)
 
     @property
     def looks_verdict(self) -> str | None:
         """How it stops early, and what it is expected to spend."""
-        if self.looks == 1:
-            return None
-        _, instance, study = unpack(self.subject)
-        where = "where all the means are equal"
-        if instance is not None:
-            where = f"at the {'fitted' if study else 'given'} means"
-        part = f"{self.guaranteed_budget // self.looks:,} {run_name(self.subject)}"
-        cost = self.expected_cost and f", which cost {text.number(self.expected_cost, 3)}"
-        return (
-            f"{self._schedule.describe(part, self.question)} Estimate by simulation: {where}, it "
-            f"averages {self.expected_runs:,.0f}{cost or ''}."
-        )
+        return _wording().looks_verdict(self)
 
     @property
     def screening_verdict(self) -> str | None:
         """What screening did or, where it could be used, that it is there."""
-        problem, _, study = unpack(self.subject)
-        if self._screening:
-            return screening_text(self._screening, self.question, problem.labels)
-        if study is None or study.fit is None or self.runs_made:
-            return None
-        return (
-            "This plan ignores the pilot's means. screen=True (--screen) first drops the settings "
-            "that they rule out, which can save many runs. Choose before you look at those means "
-            "or both budgets."
-        )
+        return _wording().screening_verdict(self)
 
     @property
     def guaranteed_trials(self) -> int | None:
@@ -272,42 +226,14 @@ class Plan(text.Readable):
         )
 
     @property
-    def _in_trials(self) -> str:
-        study = unpack(self.subject)[2]
-        if not study or (study.trials_per_run or 1) == 1:
-            return ""
-        unit = trial_name(study)
-        return (
-            f" A run is {study.trials_per_run:,} {unit}, so that is {self.guaranteed_trials:,} "
-            f"{unit} in all."
-        )
-
-    @property
     def uniform_verdict(self) -> str:
         """How this allocation compares with equal replication."""
-        if self.uniform_saving < _JUST_AS_GOOD:
-            return f"Uniform sampling is just as good here (to within {_JUST_AS_GOOD:.0%})."
-        if self.uniform_saving >= 1:
-            return "Uniform sampling cannot compare all the settings with so few runs."
-        if self.costs is not None:
-            return f"This allocation costs {self.uniform_saving:.0%} less than uniform sampling."
-        return f"This allocation needs {self.uniform_saving:.0%} fewer runs than uniform sampling."
+        return _wording().uniform_verdict(self)
 
     @property
     def replay_verdict(self) -> str | None:
         """The replay in words."""
-        if self.replay is None:
-            return None
-        opening = (
-            "Replayed on the table's own rows, with their averages as the truth, this allocation"
-        )
-        caveat = f" {REPLAY_CAVEAT}" if self.replay.high < self.confidence else ""
-        if self.replay.trials == 1:
-            return f"{opening} ends {text.number(self.replay.mean_regret)} from the best.{caveat}"
-        return (
-            f"{opening} ends within eps in {self.replay.success:.1%} of {self.replay.trials:,} "
-            f"trials ({self.replay.low:.1%} to {self.replay.high:.1%}).{caveat}"
-        )
+        return _wording().replay_verdict(self)
 
     def allocation_table(self) -> pd.DataFrame:
         """The settings that get runs, with their ``runs``, most first, and with costs the ``cost``
@@ -319,24 +245,7 @@ class Plan(text.Readable):
 
     def estimates_table(self) -> pd.DataFrame | None:
         """The estimates for reading."""
-        if self.estimates is None:
-            return None
-
-        def interval(low: float, high: float) -> str:
-            if low == np.inf:
-                return "refused every budget tried"
-            return f"{low:,.0f} or more" if high == np.inf else f"{low:,.0f} to {high:,.0f}"
-
-        found = self.estimates
-        return pd.DataFrame(
-            {
-                "method": found.algorithm.values,
-                "estimated runs": found.budget.values,
-                "95% interval": list(
-                    map(interval, found.budget_low.values, found.budget_high.values)
-                ),
-            }
-        )
+        return _wording().estimates_table(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, under the attributes' names. This runs any estimates."""
@@ -386,22 +295,22 @@ class Plan(text.Readable):
 
         This runs any estimates.
         """
-        return "\n\n".join(filter(None, _wording().in_full(self)))
+        return _wording().in_full(self)
 
     def guarantee_text(self) -> str:
         """The guarantee, the allocation and the other answers, without the estimates."""
-        parts = [_wording().guarantee(self, brief=False), _wording().context(self)]
-        return "\n\n".join(filter(None, parts))
+        return _wording().without_estimates(self)
 
     def estimates_text(self) -> str:
         """The estimates, or why there are none."""
-        return str(_wording().estimates(self))
+        return _wording().estimates(self)
 
     def __str__(self) -> str:
-        return "\n\n".join(filter(None, _wording().in_brief(self)))
+        return _wording().in_brief(self)
 
 
 def _wording() -> Any:
+    """The module that words a plan. It imports this one, so it is imported on first use."""
     from linbai.reporting import plan_text
 
     return plan_text

@@ -14,7 +14,6 @@ from linbai.simulation.trial import Trial
 from linbai.studies.study import with_columns
 from theory.instance import Instance
 from theory.problem import Problem, is_saturated
-from theory.questions import Best
 from theory.questions.base import Question
 
 _MOST_TRIALS, _LEAST_TRIALS = 2000, 100
@@ -74,16 +73,6 @@ class Schedule:
             runs.insert(0, "look", (runs["block"] - 1) // len(blocks[:: self.looks]) + 1)
         table = with_columns(settings.iloc[runs["arm"]].reset_index(drop=True), **runs)
         return table[[*runs, *table.columns[: settings.shape[1]]]]
-
-    def describe(self, part: str, question: Question) -> str:
-        """The rule for stopping, given the size of a part in words."""
-        rule = "the leader's lead over every rival"
-        if not isinstance(question, Best):
-            rule = "every margin by which the answer is right"
-        return (
-            f"Look after every {part}, {self.looks} times in all. Stop early if {rule}, plus eps, "
-            f"is at least {self.boundary:.3f} standard errors."
-        )
 
     def expected_runs(
         self, truth: Instance, algorithm: Algorithm, question: Question, seed: int, sign: int | None

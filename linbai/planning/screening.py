@@ -15,9 +15,7 @@ from linbai.inference.separate_noise import group_dfs
 from linbai.planning.stage import Stage
 from linbai.studies.evidence import intervals_of
 from linbai.studies.study import Study
-from linbai.support.text import listed, number
 from theory.problem import noise_groups, single_df
-from theory.questions import BeatsControl
 from theory.questions.base import Answer, Question
 from theory.questions.distances import Shortlist
 
@@ -26,7 +24,6 @@ SCREENING_SHARE = 0.5  # of δ
 _GROUPS_SHARE = 0.5  # of the second stage's δ, for upper bounds on sds that were estimated by group
 _STEPS = 3000  # of the sum over the noise estimate's distribution, which errs on the safe side
 _ANCHORS = 9  # values of u₀ tried
-_MOST_NAMED = 6
 
 
 class Screening(NamedTuple):
@@ -43,29 +40,6 @@ def screened(study: Study, question: Question, delta: float, seed: int) -> Scree
     distances = question.distances(*intervals_of(study, question, SCREENING_SHARE * delta, seed))
     open_at_eps, answer = question.shortlist(distances)
     return Screening(question.with_eps(0).shortlist(distances), None if open_at_eps else answer)
-
-
-def screening_text(screening: Screening, question: Question, labels: tuple[str, ...]) -> str:
-    """What was dropped, and what is left to decide."""
-    (among, include), count = screening.shortlist, len(labels)
-
-    def named(targets: tuple[int, ...]) -> str:
-        return listed([labels[at] for at in targets], "; ", most=_MOST_NAMED)
-
-    if not among:
-        return f"The pilot settles it. The answer is: {named(include)}."
-    if isinstance(question, BeatsControl):  # which is run, but is no candidate
-        among, count = tuple(at for at in among if at != question.position), count - 1
-    words = f"The pilot rules out {count - len(among) - len(include):,} of the {count:,} settings"
-    if include:
-        words += f", and puts {len(include):,} in the answer: {named(include)}"
-    words += f". The new runs alone must decide among the other {len(among):,}: {named(among)}."
-    if screening.confirmed is not None:
-        words += (
-            " You may also make no runs, under the same guarantee, since the pilot already "
-            f"confirms this answer to within {number(question.eps)}: {named(screening.confirmed)}."
-        )
-    return words
 
 
 def second_stage(whole: Stage, shortlist: Shortlist, looks: int) -> Stage:

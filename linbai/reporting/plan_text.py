@@ -1,41 +1,52 @@
-"""A plan as text: one screen of it, and the rest."""
+"""A plan as text: one screen of it, the long form, and the sentences that they share."""
 
 import shlex
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
+from linbai.planning.caveats import REPLAY_CAVEAT
 from linbai.planning.comparisons import is_large
 from linbai.planning.result import Plan
+from linbai.planning.screening import Screening
 from linbai.reporting.profile_text import profile_text
 from linbai.studies.command import as_option
-from linbai.studies.study import family_hint, reading_of, run_name, unpack
+from linbai.studies.study import family_hint, reading_of, run_name, trial_name, unpack
 from linbai.support import text
+from theory.questions import BeatsControl, Best
+from theory.questions.base import Question
 from theory.questions.options import as_options
 
 _BRIEF_ROWS, _FULL_ROWS, _BLOCK_ROWS = 4, 50, 6
+_MOST_NAMED = 6  # settings, in a sentence on screening
+_JUST_AS_GOOD = 0.05  # a saving over uniform sampling that is too small to mention
 
 
-def in_brief(plan: Plan) -> Iterator[str]:
+def in_brief(plan: Plan) -> str:
     """The answer, the warnings and what to do next."""
-    yield guarantee(plan, brief=True)
-    yield remarks(plan)
-    yield text.paragraph(family_hint(plan.subject))
-    yield from _warnings(plan)
-    yield text.paragraph(
+    next_steps = (
         "Next: .allocation_table() lists the runs, .report(path) writes a page, .details() has "
         "bounds and simulated budgets for other methods"
-        + ", and lb.Experiment.create(path, subject, plan) runs it" * bool(plan.guaranteed_budget)
-        + "."
+    )
+    if plan.guaranteed_budget:
+        next_steps += ", and lb.Experiment.create(path, subject, plan) runs it"
+    return _joined(
+        guarantee(plan, brief=True),
+        remarks(plan),
+        *_cautions(plan),
+        text.paragraph(f"{next_steps}."),
     )
 
 
-def in_full(plan: Plan) -> Iterator[str]:
+def in_full(plan: Plan) -> str:
     """See `Plan.details`."""
-    yield guarantee(plan, brief=False)
-    yield text.paragraph(family_hint(plan.subject))
-    yield from _warnings(plan)
-    yield from the_rest(plan)
+    return _joined(guarantee(plan, brief=False), *_cautions(plan), *the_rest(plan))
+
+
+def without_estimates(plan: Plan) -> str:
+    """See `Plan.guarantee_text`."""
+    return _joined(guarantee(plan, brief=False), context(plan))
 
 
 def guarantee(plan: Plan, *, brief: bool) -> str:
@@ -55,9 +66,8 @@ def guarantee(plan: Plan, *, brief: bool) -> str:
 
 def remarks(plan: Plan) -> str:
     """What a short summary says of looks and screening."""
-    return "\n\n".join(
-        map(text.paragraph, filter(None, [plan.looks_verdict, plan.screening_verdict]))
-    )
+    verdicts = [looks_verdict(plan), screening_verdict(plan)]
+    return _joined(*(text.paragraph(verdict) for verdict in verdicts if verdict))
 
 
 def the_rest(plan: Plan) -> Iterator[str]:
@@ -74,7 +84,7 @@ def context(plan: Plan) -> str:
     if plan.looks_verdict:
         parts += [text.paragraph(plan.looks_verdict), text.table(plan.boundaries)]
     if len(plan.comparisons) > 1:
-        in_runs = ", in runs and not in cost" * (plan.costs is not None)
+        in_runs = "" if plan.costs is None else ", in runs and not in cost"
         parts += [
             f"Other answers to the same question{in_runs}:",
             text.table(plan.comparisons, wrap=46),
@@ -91,7 +101,8 @@ def estimates(plan: Plan) -> str:
     note = plan.estimates.attrs["note"]
     if plan.runs_made:
         note += " They are for a fresh experiment, without the runs already made."
-    note += " They count runs, and not cost." * (plan.costs is not None)
+    if plan.costs is not None:
+        note += " They count runs, and not cost."
     return f"{text.paragraph(note)}\n\n{text.table(rows)}"
 
 
@@ -109,6 +120,140 @@ def next_commands(plan: Plan) -> str:
     )
 
 
+def answer(plan: Plan) -> str:
+    """The guarantee in one sentence."""
+    at_most = "at most " if plan.looks > 1 else ""
+    count, unit = f"{at_most}{plan.guaranteed_budget:,}", run_name(plan.subject)
+    if plan.blocks is not None:
+        unit += f" in blocks of {plan.blocks.shape[1]:,}"
+    if plan.contenders is not None:
+        runs = f"After screening by the pilot, {count} new {unit}"
+    elif plan.runs_made:
+        runs = f"{count} more {unit}, beside the {plan.runs_made:,} already made,"
+    else:
+        runs = f"{count.capitalize()} {unit}"
+    picked = f"{plan.question.noun} {plan.question.describe(text.number(plan.eps))}".strip()
+    cost = "" if plan.cost is None else f" They cost {at_most}{text.amount(plan.cost)}."
+    return (
+        f"{runs} are enough to pick {picked}, "
+        f"with probability at least {text.percent(plan.confidence)}.{_in_trials(plan)}{cost}"
+    )
+
+
+def looks_verdict(plan: Plan) -> str | None:
+    """How it stops early, and what it is expected to spend."""
+    if plan.looks == 1:
+        return None
+    _, instance, study = unpack(plan.subject)
+    where = "where all the means are equal"
+    if instance is not None:
+        where = f"at the {'fitted' if study else 'given'} means"
+    margin = "the leader's lead over every rival"
+    if not isinstance(plan.question, Best):
+        margin = "every margin by which the answer is right"
+    cost = f", which cost {text.number(plan.expected_cost, 3)}" if plan.expected_cost else ""
+    return (
+        f"Look after every {plan.guaranteed_budget // plan.looks:,} {run_name(plan.subject)}, "
+        f"{plan.looks} times in all. Stop early if {margin}, plus eps, is at least "
+        f"{plan.boundaries['standard_errors'][0]:.3f} standard errors. "
+        f"Estimate by simulation: {where}, it averages {plan.expected_runs:,.0f}{cost}."
+    )
+
+
+def screening_verdict(plan: Plan) -> str | None:
+    """What screening did or, where it could be used, that it is there."""
+    problem, _, study = unpack(plan.subject)
+    if plan._screening:
+        return _screening_text(plan._screening, plan.question, problem.labels)
+    if study is None or study.fit is None or plan.runs_made:
+        return None
+    return (
+        "This plan ignores the pilot's means. screen=True (--screen) first drops the settings "
+        "that they rule out, which can save many runs. Choose before you look at those means "
+        "or both budgets."
+    )
+
+
+def uniform_verdict(plan: Plan) -> str:
+    """How the allocation compares with equal replication."""
+    if plan.uniform_saving < _JUST_AS_GOOD:
+        return f"Uniform sampling is just as good here (to within {_JUST_AS_GOOD:.0%})."
+    if plan.uniform_saving >= 1:
+        return "Uniform sampling cannot compare all the settings with so few runs."
+    if plan.costs is not None:
+        return f"This allocation costs {plan.uniform_saving:.0%} less than uniform sampling."
+    return f"This allocation needs {plan.uniform_saving:.0%} fewer runs than uniform sampling."
+
+
+def replay_verdict(plan: Plan) -> str | None:
+    """How the allocation did on the table's own rows."""
+    if (replay := plan.replay) is None:
+        return None
+    opening = "Replayed on the table's own rows, with their averages as the truth, this allocation"
+    caveat = f" {REPLAY_CAVEAT}" if replay.high < plan.confidence else ""
+    if replay.trials == 1:
+        return f"{opening} ends {text.number(replay.mean_regret)} from the best.{caveat}"
+    return (
+        f"{opening} ends within eps in {replay.success:.1%} of {replay.trials:,} "
+        f"trials ({replay.low:.1%} to {replay.high:.1%}).{caveat}"
+    )
+
+
+def estimates_table(plan: Plan) -> pd.DataFrame | None:
+    """The simulated budgets, with their intervals in words."""
+    if (found := plan.estimates) is None:
+        return None
+    intervals = map(_budget_interval, found.budget_low.values, found.budget_high.values)
+    return pd.DataFrame(
+        {
+            "method": found.algorithm.values,
+            "estimated runs": found.budget.values,
+            "95% interval": list(intervals),
+        }
+    )
+
+
+def _budget_interval(low: float, high: float) -> str:
+    if low == np.inf:
+        return "refused every budget tried"
+    return f"{low:,.0f} or more" if high == np.inf else f"{low:,.0f} to {high:,.0f}"
+
+
+def _in_trials(plan: Plan) -> str:
+    study = unpack(plan.subject)[2]
+    if not study or (study.trials_per_run or 1) == 1:
+        return ""
+    unit = trial_name(study)
+    return (
+        f" A run is {study.trials_per_run:,} {unit}, so that is {plan.guaranteed_trials:,} "
+        f"{unit} in all."
+    )
+
+
+def _screening_text(screening: Screening, question: Question, labels: tuple[str, ...]) -> str:
+    """What was dropped, and what is left to decide."""
+    (among, include), count = screening.shortlist, len(labels)
+
+    def named(targets: tuple[int, ...]) -> str:
+        return text.listed([labels[at] for at in targets], "; ", most=_MOST_NAMED)
+
+    if not among:
+        return f"The pilot settles it. The answer is: {named(include)}."
+    if isinstance(question, BeatsControl):  # which is run, but is no candidate
+        among, count = tuple(at for at in among if at != question.position), count - 1
+    words = f"The pilot rules out {count - len(among) - len(include):,} of the {count:,} settings"
+    if include:
+        words += f", and puts {len(include):,} in the answer: {named(include)}"
+    words += f". The new runs alone must decide among the other {len(among):,}: {named(among)}."
+    if screening.confirmed is not None:
+        words += (
+            " You may also make no runs, under the same guarantee, since the pilot already "
+            f"confirms this answer to within {text.number(question.eps)}: "
+            f"{named(screening.confirmed)}."
+        )
+    return words
+
+
 def _allocation(plan: Plan, brief: bool) -> list[str]:
     rows, counts = plan.allocation_table(), plan.allocation
     if brief and len(rows) == len(counts) and np.ptp(counts) <= 1:
@@ -118,14 +263,19 @@ def _allocation(plan: Plan, brief: bool) -> list[str]:
         return [text.paragraph(f"{spread} {plan.uniform_verdict}")]
     most = _BRIEF_ROWS if brief else _FULL_ROWS
     most += len(rows) == most + 1  # the line that would count it has room for it
-    more = f"\n... and {len(rows) - most:,} more settings" * (len(rows) > most)
+    more = f"\n... and {len(rows) - most:,} more settings" if len(rows) > most else ""
     opening = f"Allocation: {len(rows):,} of {len(counts):,} settings get runs."
     table = text.table(rows.head(most)) + more
     return [f"{text.paragraph(f'{opening} {plan.uniform_verdict}')}\n{table}"]
 
 
-def _warnings(plan: Plan) -> Iterator[str]:
-    return (text.paragraph(warning, "Warning: ") for warning in plan.warnings)
+def _cautions(plan: Plan) -> list[str]:
+    warnings = [text.paragraph(warning, "Warning: ") for warning in plan.warnings]
+    return [text.paragraph(family_hint(plan.subject)), *warnings]
+
+
+def _joined(*paragraphs: str) -> str:
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def _start_words(plan: Plan) -> list[str]:
@@ -146,5 +296,8 @@ def _start_words(plan: Plan) -> list[str]:
     }
     options |= {name: value for name, (value, usual) in unusual.items() if value != usual}
     flags = [word for name, value in options.items() for word in as_option(name, value)]
-    flags += ["--screen"] * (plan.contenders is not None) + ["--reuse-pilot"] * plan._reuses_pilot
+    if plan.contenders is not None:
+        flags.append("--screen")
+    if plan._reuses_pilot:
+        flags.append("--reuse-pilot")
     return ["linbai", "start", "trial.jsonl", *source, "--plan", *flags]
