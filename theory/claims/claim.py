@@ -8,7 +8,7 @@ from hypothesis.strategies import SearchStrategy
 
 from designs import CertificationError
 from designs.interval import Interval
-from theory.bounds import NotApplicableError, require_papers_noise
+from theory.bounds.hypotheses import NotApplicableError, require_papers_noise
 from theory.claims.evidence import Evidence, Inequality, Verdict, all_of
 from theory.complexities import TieError
 from theory.instance import Instance

@@ -1,44 +1,17 @@
-"""The papers' bounds, in the forms that their proofs support.
-
-Each takes the safe end of the certified ρ*, so it remains a bound at any ``tol``. Gaps and
-``eps`` are in the reward's units. An error bound of 1 means that the theorem says nothing. Where
-its hypotheses fail, a function raises `NotApplicableError`.
-"""
+"""The bounds of Zhu, Katz-Samuels and Nowak (2022), on model selection in linear bandits."""
 
 import math
-from collections.abc import Callable
 from functools import lru_cache
 
 from scipy.special import ndtr
 
 from designs import Design, xy_at_most
 from designs.checks import as_count, as_positive, as_probability
-from theory.complexities import hardness, iota_xy, rho_star, rounding_samples
+from theory.bounds.hypotheses import NotApplicableError, require, require_papers_noise
+from theory.complexities import iota_xy, rho_star, rounding_samples
 from theory.instance import Instance, require_instance
 from theory.misspecification import sufficient_dim
-from theory.schedules import ceil_log, floor_w, od_linbai_phases
-from theory.search import smallest_integer
-
-__all__ = [
-    "NotApplicableError",
-    "adaptive_gems_samples",
-    "adaptive_samples_lower",
-    "error_exponents",
-    "gems_b_error",
-    "least_selection_budget",
-    "minimax_error_lower",
-    "od_linbai_error",
-    "robust_gems_samples",
-    "select_validate_error",
-    "smallest_budget",
-    "static_error_lower",
-    "static_samples_lower",
-    "sufficient_loop",
-]
-
-
-class NotApplicableError(ValueError):
-    """The theorem does not apply to this instance or these settings."""
+from theory.schedules import ceil_log, floor_w
 
 
 def adaptive_samples_lower(
@@ -85,7 +58,7 @@ def adaptive_samples_lower(
     >>> [round(adaptive_samples_lower(hard, 0.05, d=d)) for d in (None, 10)]
     [31, 865]
     """
-    _require(as_probability("delta", delta) <= 0.15, f"Theorem 1 needs delta <= 0.15, not {delta}.")
+    require(as_probability("delta", delta) <= 0.15, f"Theorem 1 needs delta <= 0.15, not {delta}.")
     return (1 + sharp) * _least_rho(instance, d, tol) * math.log(1 / (2.4 * delta))
 
 
@@ -125,7 +98,7 @@ def static_samples_lower(
     9.21
     """
     valid = as_probability("delta", delta) <= 0.015
-    _require(valid, f"Theorem 2 needs delta <= 0.015, not {delta}. See static_error_lower.")
+    require(valid, f"Theorem 2 needs delta <= 0.015, not {delta}. See static_error_lower.")
     return _least_rho(instance, d, tol) * math.log(1 / delta) / 2
 
 
@@ -255,18 +228,16 @@ def gems_b_error(
     """
     budget, n = as_count("budget", budget), as_count("rounds", rounds)
     d, rho = _rho(instance, eps, zeta, tol)
-    _require(rho.value > 0, "The lemma needs a model that tells some targets apart.")
+    require(rho.value > 0, "The lemma needs a model that tells some targets apart.")
     least = least_selection_budget(instance, eps=eps, zeta=zeta, tol=tol)
     if selection_budget is None:
-        _require(
+        require(
             least <= 128 * rho.value, "Gaps are too large for B <= 128ρ*; give selection_budget."
         )
         exponent = budget / (640 * n * rho.value)
     else:
         enough = as_positive("selection_budget", selection_budget) >= least * (1 - tol)
-        _require(
-            enough, f"The lemma needs selection_budget >= {least:.6g}, not {selection_budget}."
-        )
+        require(enough, f"The lemma needs selection_budget >= {least:.6g}, not {selection_budget}.")
         exponent = budget // n / (2 * (1 + zeta) * selection_budget)
     if budget / n < rounding_samples(d, zeta) + 1:
         return 1.0
@@ -457,148 +428,6 @@ def select_validate_error(
     return min(1.0, selection + validation)
 
 
-def od_linbai_error(instance: Instance, budget: int) -> float:
-    """The chance that OD-LinBAI misses the best.
-
-    It is at most (4K/d + 3 log2 d)·exp(−m/(32 H_2,lin)), where m is a phase's budget. The factor in
-    front is recalled from Yang and Tan, not checked against their text; the lecture gives the
-    exponent alone.
-
-    Parameters
-    ----------
-    instance : Instance
-        The arms and their true means.
-    budget : int
-        The samples in all.
-
-    Returns
-    -------
-    float
-        A bound on the probability; 1 where it says nothing.
-
-    References
-    ----------
-    V. Tan, "Minimax Optimal Fixed-Budget Best Arm Identification in Linear Bandits", a lecture on
-    joint work with J. Yang.
-
-    Examples
-    --------
-    >>> round(od_linbai_error(Instance([[1, 0], [0, 1]], [1, 0]), 322), 3)
-    0.047
-    """
-    require_papers_noise(instance)
-    _require(
-        require_instance(instance).intrinsic_dim is not None,
-        "OD-LinBAI's bound needs linear means.",
-    )
-    _require(
-        not instance.problem.has_separate_targets,
-        "OD-LinBAI's bound needs the targets to be the arms.",
-    )
-    d, n_arms = max(instance.problem.rank, 1), instance.problem.n_arms
-    survivors, set_aside = od_linbai_phases(d, n_arms)
-    per_phase = max(as_count("budget", budget) - set_aside, 0) / len(survivors)
-    factor = 4 * n_arms / d + 3 * math.log2(d)
-    return min(1.0, factor * math.exp(-per_phase / (32 * hardness(instance).h2_lin)))
-
-
-def minimax_error_lower(budget: int, *, h1_lin: float, dim: int) -> float:
-    """The error that every method makes on some instance of bounded hardness.
-
-    It is at least exp(−2700T/(H·log2 d))/6 on some instance with H_1,lin ≤ H, once T and H are
-    large. It says nothing of a given instance.
-
-    Parameters
-    ----------
-    budget : int
-        The samples in all.
-    h1_lin : float
-        The bound H on the instances' H_1,lin.
-    dim : int
-        The dimension d, from 2 up.
-
-    Returns
-    -------
-    float
-        A probability.
-
-    References
-    ----------
-    V. Tan, "Minimax Optimal Fixed-Budget Best Arm Identification in Linear Bandits", a lecture on
-    joint work with J. Yang.
-
-    Examples
-    --------
-    >>> round(minimax_error_lower(100, h1_lin=270_000, dim=2), 4)
-    0.0613
-    """
-    scale = as_positive("h1_lin", h1_lin) * math.log2(as_count("dim", dim, least=2))
-    return math.exp(-2700 * as_count("budget", budget) / scale) / 6
-
-
-def error_exponents(instance: Instance) -> dict[str, float]:
-    """The lecture's comparison: each method's error is exp(−Ω(T/value)), so smaller is better.
-
-    Constants are left out. Peace's log² d is as printed, and may be a slip for log2 d. BayesGap has
-    no entry, since its bound needs a parameter that depends on the instance.
-
-    Parameters
-    ----------
-    instance : Instance
-        The arms and their true means.
-
-    Returns
-    -------
-    dict
-        From each method's name to its value.
-
-    References
-    ----------
-    V. Tan, "Minimax Optimal Fixed-Budget Best Arm Identification in Linear Bandits", a lecture on
-    joint work with J. Yang.
-
-    Examples
-    --------
-    >>> error_exponents(Instance([[1, 0], [0, 1], [0, 0.5], [0, 0]], [1, 0]))
-    {'ODLinBAI': 2.0, 'Peace': 4.0, 'LinearExploration': 8.0, 'GSE': 4.0}
-    """
-    sums = hardness(instance)
-    d, n_targets = min(instance.problem.rank, len(instance.gaps)), len(instance.gaps)
-    _require(d >= 2, f"The exponents need arms of rank 2 or more, not {d}.")
-    smallest = (instance.min_gap / instance.noise_unit) ** 2
-    return {
-        "ODLinBAI": sums.h2_lin * math.log2(d),
-        "Peace": sums.h2 * math.log2(d) ** 2,
-        "LinearExploration": sums.h2 * math.log2(n_targets),
-        "GSE": d / smallest * math.log2(n_targets) if smallest else math.inf,
-    }
-
-
-def smallest_budget(error_bound: Callable[[int], float], delta: float) -> float:
-    """A budget at which an error bound first falls to ``delta``.
-
-    Parameters
-    ----------
-    error_bound : callable
-        From a budget to an error probability.
-    delta : float
-        The probability of an error.
-
-    Returns
-    -------
-    int or float
-        The budget; inf if none up to 1e15 will do.
-
-    Examples
-    --------
-    >>> smallest_budget(lambda budget: 1 / budget, 0.01)
-    100
-    """
-    delta = as_probability("delta", delta)
-    # Small steps, since a bound with floors in it may dip below delta and rise again.
-    return smallest_integer(lambda budget: not error_bound(budget) > delta, growth=1.1) or math.inf
-
-
 def _doubling_samples(
     instance: Instance, delta: float, eps: float, base: int, zeta: float, tol: float
 ) -> float:
@@ -618,21 +447,13 @@ def _doubling_samples(
     return total
 
 
-def require_papers_noise(instance: Instance) -> None:
-    """The papers' methods take no account of unequal noise, and nor do their proofs."""
-    _require(
-        isinstance(require_instance(instance).problem.noise_sd, float),
-        "It needs Gaussian noise with one sd for every arm.",
-    )
-
-
 def _least_rho(instance: Instance, d: int | None, tol: float) -> float:
     """For the lower bounds, which hold for unequal noise too."""
-    _require(not require_instance(instance).problem.family, "It needs Gaussian noise.")
+    require(not require_instance(instance).problem.family, "It needs Gaussian noise.")
     if d is None:
         return _cached_rho(instance, 0.0, 1.0, tol)[1].lower_bound
     least = instance.intrinsic_dim
-    _require(
+    require(
         instance.is_linear(as_count("d", d, most=instance.dim)),
         f"The means are not linear in the first d={d} features, so that model has no lower bound. "
         + (f"Give d >= {least}, or leave it out." if least else "Nor has any other."),
@@ -643,7 +464,7 @@ def _least_rho(instance: Instance, d: int | None, tol: float) -> float:
 def _rho(instance: Instance, eps: float, zeta: float, tol: float) -> tuple[int, Design]:
     """d* and ρ*_{d*}, or for ε > 0, d*(ε) and ρ*_{d*(ε)}(ε)."""
     require_papers_noise(instance)
-    _require(as_positive("zeta", zeta) <= 1, f"The bounds need zeta <= 1, not {zeta}.")
+    require(as_positive("zeta", zeta) <= 1, f"The bounds need zeta <= 1, not {zeta}.")
     return _cached_rho(require_instance(instance), as_positive("eps", eps, or_zero=True), zeta, tol)
 
 
@@ -670,9 +491,4 @@ def _least_selection_budget(instance: Instance, eps: float, zeta: float, tol: fl
 
 def _require_measurable_targets(instance: Instance, theorem: str) -> None:
     measurable = require_instance(instance).problem.target_arms is not None
-    _require(measurable, f"{theorem} needs every target to be an arm.")
-
-
-def _require(condition: bool, message: str) -> None:
-    if not condition:
-        raise NotApplicableError(message)
+    require(measurable, f"{theorem} needs every target to be an arm.")
