@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from designs import numerics
+from designs import Floats, numerics
 from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import verdicts
 from linbai.inference.fit import Fit
@@ -150,25 +150,17 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
 
 
 def _effects(study: Study, fit: Fit) -> pd.DataFrame:
-    """A factor whose levels cannot be compared on average, as in a mixture, is left out."""
-    averages, parts, model = averages_of(study), [], rates_of(study.problem)
+    model = rates_of(study.problem)
     fit = link_fit(study, pilot_of(study)) if model else fit
-    for factor in averages.model.variables:
-        try:
-            levels, rows, _ = averages.by([factor])
-        except ValueError:
-            continue
+
+    def estimate(rows: Floats) -> tuple[Floats, Floats]:
         mean, error, _ = fit.estimate(rows)
         if model:
             rates = model.rates(mean)
             mean, error = model.sign * rates, error * model.variance(rates) * model.dispersion**0.5
-        part = pd.DataFrame(
-            {"factor": factor, "level": levels[factor], "mean": study.sign * mean}
-        ).assign(standard_error=error)
-        parts.append(part.sort_values("level").astype({"level": object}))
-    if not parts:
-        return pd.DataFrame(columns=["factor", "level", "mean", "standard_error"])
-    return pd.concat(parts, ignore_index=True)
+        return study.sign * mean, error
+
+    return averages_of(study).terms().effects(estimate)
 
 
 def fitted_effects(study: Study) -> pd.DataFrame:

@@ -3,13 +3,15 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from designs import Floats, Information, Ints, check_size
 from linbai.formulas.formula import Features, Formula
-from linbai.formulas.settings import setting_labels
+from linbai.formulas.settings import plain_values, setting_labels
+from linbai.formulas.terms import MarginalRows, Term, Terms
 from linbai.support.text import listed
 from linbai.tables.cells import Table
 
@@ -58,6 +60,23 @@ class Averages:
                 "real level, delete its row from the table."
             )
         return levels.reset_index(drop=True), rows, is_partial
+
+    def terms(self) -> Terms:
+        """The formula's terms, with the rows of each factor's marginal means."""
+        features, factors, marginals = self.features, self.model.variables, {}
+        for factor in factors:
+            try:
+                levels, rows, _ = self.by([factor])
+            except ValueError:
+                continue
+            ordered = levels[factor].sort_values()
+            own = rows[ordered.index][:, [factor in used for used in features.uses]]
+            marginals[factor] = MarginalRows(plain_values(ordered), rows[0].tolist(), own.tolist())
+        terms = [
+            Term(features.terms[end], sorted(features.uses[start]), features.names[start:end])
+            for start, end in pairwise([0, *features.terms])
+        ]
+        return Terms(factors, terms, marginals)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

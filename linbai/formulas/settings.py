@@ -7,6 +7,7 @@ import pandas as pd
 
 from designs import check_size
 from linbai.formulas.formula import Formula
+from linbai.support.text import jsonable
 from linbai.tables.cells import Table, quoted
 from linbai.tables.extra_rows import refuse_extra_rows
 from linbai.tables.labels import first_code, labels, match_levels
@@ -112,6 +113,14 @@ def setting_labels(settings: pd.DataFrame, *, named: bool = True) -> np.ndarray:
         codes, levels = pd.factorize(column, use_na_sentinel=False)
         columns.append(np.array([start + show(one) for one in levels.tolist()], object)[codes])
     return np.array(list(map(", ".join, zip(*columns, strict=True))), dtype=object)
+
+
+def plain_values(column: pd.Series) -> list[float | str]:
+    """Its cells as JSON holds them: a level that is no number, such as a date, becomes text."""
+    return [
+        cell if isinstance(cell, int | float | str) else str(cell)
+        for cell in jsonable(list(column))
+    ]
 
 
 def numeric_columns(settings: pd.DataFrame) -> list[str]:
