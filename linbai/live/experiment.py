@@ -117,8 +117,7 @@ class Experiment:
             check_batch(state, runs, "Choose a larger eps, or another method.")
         for doubt in doubts:
             warnings.warn(doubt, StudyWarning, stacklevel=2)
-        with storage.locked(experiment.path):
-            experiment._journal.create(header, first_step)
+        experiment._journal.create(header, first_step)
         return experiment
 
     @classmethod

@@ -5,15 +5,14 @@ A line counts once it is whole. Callers hold `locked` around reading and appendi
 
 import json
 import os
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
+from filelock import lock_descriptor
 
 Record = dict[str, Any]
 
@@ -35,27 +34,23 @@ class DamagedFileError(ValueError):
 
 @contextmanager
 def locked(path: Path, *, wait: float = 120) -> Iterator[None]:
-    """Keep other processes and threads away from ``path``.
+    """Keep other processes and threads away from a file, for as long as this lasts.
 
-    The lock file beside it also covers its creation. Someone who may not write that one, in a
-    read-only folder or after another user made it, is still held off by a lock on the file itself.
+    The lock is on the file itself, so anyone who may open that can take it. On Windows a lock
+    would stop its own holder's reading, so there it is on a file beside it.
     """
-    if not path.parent.is_dir():
-        raise ValueError(f"The folder of {path} does not exist.")
-    beside = Path(f"{path.resolve()}.lock")
-    with ExitStack() as held:
-        try:
-            with suppress(PermissionError), _naming(path):
-                if can_write(beside):
-                    held.enter_context(FileLock(beside, timeout=wait, mode=0o666))
-            if sys.platform != "win32" and path.is_file():
-                _lock_open_file(
-                    held.enter_context(path.open("r+b" if can_write(path) else "rb")), wait
-                )
-        except Timeout:
-            raise ValueError(
-                f"{path} is in use by another process. Try again when it is done."
-            ) from None
+    if os.name == "nt":
+        (path := Path(f"{path.resolve()}.lock")).touch()
+    deadline = time.monotonic() + wait
+    with path.open("r+b" if can_write(path) else "rb") as file:
+        # NFS refuses the lock to one who can only read, and who can do no harm without it.
+        with _naming(path) if file.writable() else suppress(OSError):
+            while not lock_descriptor(file.fileno(), blocking=False):
+                if time.monotonic() > deadline:
+                    raise ValueError(
+                        f"{path} is in use by another process. Try again when it is done."
+                    )
+                time.sleep(0.02)
         yield
 
 
@@ -92,10 +87,13 @@ def write_text(path: str | os.PathLike[str], content: str, encoding: str = "utf-
 
 def create(path: Path, records: Sequence[Record]) -> None:
     """Write a new file whole or not at all. Never overwrites."""
+    if not path.parent.is_dir():
+        raise ValueError(f"The folder of {path} does not exist.")
     refuse_existing(path)
     with whole_or_nothing(path) as draft:
         draft.touch()
         append(draft, records)
+        path.touch(exist_ok=False)  # of two processes that have come this far, one is refused
     if os.name == "posix":  # the new name is durable only once its folder is
         folder_handle = os.open(path.parent, os.O_RDONLY)
         try:
@@ -195,22 +193,6 @@ def _naming(path: Path) -> Iterator[None]:
         if error.errno is None:
             raise
         raise OSError(error.errno, error.strerror, str(path)) from None
-
-
-def _lock_open_file(file: IO[bytes], wait: float) -> None:
-    """The lock lasts until the file is closed. Those who can only read may share it."""
-    import fcntl
-
-    deadline, kind = time.monotonic() + wait, fcntl.LOCK_EX if file.writable() else fcntl.LOCK_SH
-    while True:
-        try:
-            return fcntl.flock(file, kind | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() > deadline:
-                raise Timeout(file.name) from None
-            time.sleep(0.02)
-        except OSError:  # a file system without such locks has only the lock file
-            return None
 
 
 def _parse(line: bytes) -> Any:

@@ -46,8 +46,6 @@ def test_a_read_only_journal_can_be_read(shared_folder):
     expected = str(experiment.status())
     # Without its last line, the next step is still to be decided.
     experiment.path.write_text("".join(experiment.path.read_text().splitlines(keepends=True)[:-1]))
-    for lock in shared_folder.glob("*.lock"):
-        lock.unlink()
     experiment.path.chmod(0o444)
     shared_folder.chmod(0o555)
     with without_privileges():
@@ -71,6 +69,19 @@ def test_a_colleague_can_write_past_a_lock_file_that_is_not_theirs(shared_folder
         with storage.locked(experiment.path), pytest.raises(ValueError, match="in use"):  # noqa: SIM117
             with storage.locked(experiment.path, wait=0.05):
                 pass
+
+
+def test_of_two_who_make_a_file_at_once_one_is_refused(tmp_path, monkeypatch):
+    path, append = tmp_path / "trial.jsonl", storage.append
+
+    def overtaken(draft, records):
+        path.write_text("theirs")
+        append(draft, records)
+
+    monkeypatch.setattr(storage, "append", overtaken)
+    with pytest.raises(FileExistsError, match=r"trial\.jsonl"):
+        create(path)
+    assert path.read_text() == "theirs"
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n\r\n", "  "])
@@ -102,7 +113,7 @@ def test_a_full_disk_names_the_file_and_leaves_no_part_of_it(tmp_path, suffix):
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         assert failure.value.errno == errno.EFBIG
     assert experiment.path.read_bytes() == before
-    assert {path.name for path in tmp_path.iterdir()} <= {"trial.jsonl", "trial.jsonl.lock"}
+    assert {path.name for path in tmp_path.iterdir()} == {"trial.jsonl"}
 
 
 @pytest.mark.parametrize("budget", [8_000_000, 100_000_000])
