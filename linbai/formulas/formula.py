@@ -34,7 +34,6 @@ class Features:
     matrix: Floats
     names: list[str]
     terms: dict[int, str]
-    learnt: bool  # whether a transform took anything from the data, such as a spline's knots
     uses: list[frozenset[str]]  # for each column, the settings that it depends on
 
 
@@ -131,7 +130,6 @@ class Formula:
             values,
             [restore(name) for name in spec.column_names],
             {end: "intercept" if term == "1" else term for end, term in ends.items()},
-            learnt=bool(state),
             uses=[
                 frozenset(self._columns_of(term.factors))
                 for term, at in spec.term_indices.items()

@@ -4,39 +4,65 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from linbai.simulation.fingerprint import OtherFeatures, fingerprint, has_fingerprint
+from linbai.simulation.fingerprint import Fingerprint, fingerprint, has_regret, is_fitted, is_same
 from linbai.simulation.trial import Outcome, Trial
 from linbai.support import codec, storage
 from linbai.support.checks import StudyWarning
 from linbai.support.storage import Record
 
-FORMAT, VERSION = "linbai checkpoint", 1
+FORMAT, VERSION = "linbai checkpoint", 2
 
 ChunkId = tuple[int, int]  # the cell, and the first trial
+
+_INSTANCES = "instances and rewards"
+
+
+@dataclass
+class SavedCell:
+    """What a file holds of one cell, since that was last begun. Chunks go by their first trial."""
+
+    algorithm: codec.Saved
+    instance: Fingerprint
+    chunks: dict[int, list[Outcome]] = field(default_factory=dict)
+    scored_otherwise: set[int] = field(default_factory=set)
+    is_on_file: bool = True  # if not, its first chunk must say that the cell begins afresh
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """An open file: the cells at the revisions that began it, and the chunks that it holds."""
+    """An open file: the sweep's cells, and what it holds of each."""
 
     path: Path
-    cells: list[Trial]
-    done: dict[ChunkId, list[Outcome]]
+    cells: Sequence[Trial]
+    saved: list[SavedCell]
+
+    @property
+    def done(self) -> dict[ChunkId, list[Outcome]]:
+        """The chunks that need not be run."""
+        return {
+            (index, first): outcomes
+            for index, saved in enumerate(self.saved)
+            for first, outcomes in saved.chunks.items()
+        }
 
     def save(self, chunk: ChunkId, outcomes: list[Outcome]) -> None:
         """Append one finished chunk."""
+        index, first = chunk
+        saved = self.saved[index]
         record = {
-            "cell": chunk[0],
-            "first": chunk[1],
-            "question": codec.plain(self.cells[chunk[0]].scored_by),
+            "cell": index,
+            "first": first,
+            "question": codec.plain(self.cells[index].scored_by),
             "outcomes": [_as_row(outcome) for outcome in outcomes],
         }
+        if not saved.is_on_file:
+            record["afresh"] = {"algorithm": saved.algorithm, "instance": saved.instance}
         storage.append(self.path, [record])
-        self.done[chunk] = outcomes
+        saved.chunks[first], saved.is_on_file = outcomes, True
 
 
 def saved_seed(path: Path) -> int | None:
@@ -45,40 +71,37 @@ def saved_seed(path: Path) -> int | None:
 
 
 @contextmanager
-def open_checkpoint(
-    path: Path, cells: Sequence[Trial], trials: int, other_features: Sequence[OtherFeatures]
-) -> Iterator[Checkpoint]:
+def open_checkpoint(path: Path, cells: Sequence[Trial], trials: int) -> Iterator[Checkpoint]:
     """Start a checkpoint, or take up one that has these settings, and hold its lock."""
+    settings: Record = {
+        "seed": cells[0].seed,
+        "trials": trials,
+        "solver": cells[0].solver,
+        "horizons": [cell.horizon for cell in cells],
+        "questions": [codec.plain(cell.scored_by) for cell in cells],
+    }
+    fresh = [
+        SavedCell(codec.encode(cell.algorithm), fingerprint(cell), is_on_file=False)
+        for cell in cells
+    ]
+    if is_new := not path.exists():
+        header = {"format": FORMAT, "version": VERSION, **settings}
+        header["algorithms"] = [cell.algorithm for cell in fresh]
+        header[_INSTANCES] = [cell.instance for cell in fresh]
+        storage.create(path, [header])
     with storage.locked(path, wait=1):
-        settings = {
-            "seed": cells[0].seed,
-            "trials": trials,
-            "solver": cells[0].solver,
-            "horizons": [cell.horizon for cell in cells],
-            "questions": [codec.plain(cell.scored_by) for cell in cells],
-            "instances and rewards": [fingerprint(cell) for cell in cells],
-        }
-        if is_new := not path.exists():
-            algorithms = [codec.encode(cell.algorithm) for cell in cells]
-            header = {
-                "format": FORMAT,
-                "version": VERSION,
-                "algorithms": algorithms,
-                **settings,
-            }
-            storage.create(path, [header])
         records = storage.read(path, FORMAT, VERSION)[0]
-        header = records.pop(1)
-        known = header.get(name := "instances and rewards")
-        if (
-            known != settings[name]
-            and isinstance(known, list)
-            and len(known) == len(cells)
-            and all(map(has_fingerprint, cells, known, other_features))
-        ):
-            settings[name] = known
-        resumed = _resumed_cells(path, header, settings, cells)
-        checkpoint = Checkpoint(path, resumed, _finished_chunks(path, records, resumed))
+        header = upgrade(records.pop(1), settings)
+        try:
+            _refuse(path, _different_settings(header, settings, cells))
+            saved = _saved_cells(path, header, records, cells)
+            doubts = _check_instances(path, header, saved, fresh, cells)
+        except (KeyError, TypeError):
+            raise storage.damaged(path, 1, "its settings cannot be read") from None
+        doubts += _begin_afresh(path, saved, fresh, cells, trials)
+        for doubt in doubts:
+            warnings.warn(doubt, StudyWarning, stacklevel=4)
+        checkpoint = Checkpoint(path, cells, saved)
         try:
             yield checkpoint
         except ValueError:
@@ -88,57 +111,110 @@ def open_checkpoint(
             raise
 
 
-def _resumed_cells(
-    path: Path, header: Record, settings: Record, cells: Sequence[Trial]
-) -> list[Trial]:
-    saved = {"questions": settings["questions"], **header}  # without them, each chunk is checked
-    different = [name for name, value in settings.items() if saved.get(name) != value]
-    algorithms, resumed = header.get("algorithms"), []
-    try:
-        if not isinstance(algorithms, list) or len(algorithms) != len(cells):
-            raise codec.MismatchError("their number")
-        for algorithm, cell in zip(algorithms, cells, strict=True):
-            codec.check_same(algorithm, cell.algorithm)
-            if not codec.same_rule(algorithm, cell.algorithm):
-                raise codec.MismatchError("their revision")
-            resumed.append(cell)
-    except codec.MismatchError as cause:
-        different.insert(0, f"algorithms [{cause}]")
-    except (KeyError, TypeError):
-        raise storage.damaged(path, 1, "its algorithms cannot be read") from None
+def upgrade(header: Record, settings: Record) -> Record:
+    """The header, with defaults for what an earlier release left out.
+
+    The oldest name no questions, so any is allowed, and each chunk's own is checked. They also
+    hash every digit of a fit, which no later fit need repeat.
+    """
+    return {"questions": settings["questions"], "hashes_fit": "questions" not in header, **header}
+
+
+def _refuse(path: Path, different: list[str]) -> None:
     if different:
         raise ValueError(
             f"{path} is a checkpoint from different settings (they differ in: "
             f"{', '.join(different)}). Use the same settings, or another file."
         )
-    return resumed
 
 
-def _finished_chunks(
-    path: Path, records: dict[int, Record], cells: list[Trial]
-) -> dict[ChunkId, list[Outcome]]:
-    """A chunk that names no question was scored by its algorithm's own."""
+def _different_settings(header: Record, settings: Record, cells: Sequence[Trial]) -> list[str]:
+    different = [name for name, value in settings.items() if header.get(name) != value]
+    if not len(header["algorithms"]) == len(header[_INSTANCES]) == len(cells):
+        return ["algorithms [their number]", *different]
+    try:
+        for algorithm, cell in zip(header["algorithms"], cells, strict=True):
+            codec.check_same(algorithm, cell.algorithm)
+    except codec.MismatchError as cause:
+        return [f"algorithms [{cause}]", *different]
+    return different
+
+
+def _saved_cells(
+    path: Path, header: Record, records: dict[int, Record], cells: Sequence[Trial]
+) -> list[SavedCell]:
+    """Sort the chunks into cells. One that names no question was scored by its algorithm's own."""
+    saved = list(map(SavedCell, header["algorithms"], header[_INSTANCES]))
     own = [codec.plain(cell.conduct.question) for cell in cells]
-    wanted = [codec.plain(cell.scored_by) for cell in cells]
-    done, scored_otherwise = {}, set()
     for line, record in records.items():
         try:
-            cell, _ = chunk = record["cell"], record["first"]
+            index, first = record["cell"], record["first"]
             outcomes = [_as_outcome(row) for row in record["outcomes"]]
-            if record.get("question", own[cell]) == wanted[cell]:
-                done[chunk] = outcomes
+            if "afresh" in record:
+                saved[index] = SavedCell(**record["afresh"])
+            if record.get("question", own[index]) == header["questions"][index]:
+                saved[index].chunks[first] = outcomes
             else:
-                scored_otherwise.add(chunk)
+                saved[index].scored_otherwise.add(first)
         except (KeyError, IndexError, TypeError):
             raise storage.damaged(path, line, "it is not a chunk of trials") from None
-    if repeated := scored_otherwise - set(done):
-        warnings.warn(
-            f"{len(repeated):,} chunks in {path} were scored by another question. They are run "
-            "again from the same seed, which gives the same picks.",
-            StudyWarning,
-            stacklevel=5,
+    return saved
+
+
+def _check_instances(
+    path: Path,
+    header: Record,
+    saved: list[SavedCell],
+    fresh: list[SavedCell],
+    cells: Sequence[Trial],
+) -> list[str]:
+    """Refuse a file of other instances. Return a warning if it could be checked only in part."""
+    doubts = []
+    for then, now, cell in zip(saved, fresh, cells, strict=True):
+        if is_same(then.instance, now.instance, cell):
+            continue
+        if not (
+            header["hashes_fit"]
+            and isinstance(then.instance, str)
+            and is_fitted(cell)
+            and all(
+                has_regret(cell, number, outcome)
+                for first, outcomes in then.chunks.items()
+                for number, outcome in enumerate(outcomes, start=first)
+            )
+        ):
+            _refuse(path, [_INSTANCES])
+        doubts = [
+            f"{path} is too old to confirm that it was made from this fitted instance. The "
+            "regrets that it saved agree, but its noise and rewards could not be checked. If "
+            "they have changed, use another file."
+        ]
+    return doubts
+
+
+def _begin_afresh(
+    path: Path, saved: list[SavedCell], fresh: list[SavedCell], cells: Sequence[Trial], trials: int
+) -> list[str]:
+    """Empty each cell that another rule left unfinished. Return warnings of the work to repeat."""
+    restarted, doubts = [], []
+    for index, (then, cell) in enumerate(zip(saved, cells, strict=True)):
+        is_finished = sum(map(len, then.chunks.values())) == trials
+        if not is_finished and not codec.same_rule(then.algorithm, cell.algorithm):
+            saved[index] = fresh[index]
+            if then.chunks or then.scored_otherwise:
+                restarted.append(then.algorithm["name"])
+    if restarted:
+        doubts.append(
+            f"{path} has trials from another revision of {', '.join(dict.fromkeys(restarted))}. "
+            f"So that no cell mixes two rules, those left unfinished ({len(restarted):,}) are run "
+            "afresh. The earlier trials stay in the file."
         )
-    return done
+    if repeated := sum(len(cell.scored_otherwise - set(cell.chunks)) for cell in saved):
+        doubts.append(
+            f"{repeated:,} chunks in {path} were scored by another question. They are run again "
+            "from the same seed, which gives the same picks."
+        )
+    return doubts
 
 
 def _as_row(outcome: Outcome) -> list[Any]:

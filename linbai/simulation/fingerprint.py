@@ -1,67 +1,108 @@
-"""Know a cell's instance and rewards again, on another machine or under another NumPy.
+"""Know a cell's instance and rewards again, on another machine or after a fit's last digits move.
 
 Instance makers and samplers are functions, so they are known by what they return.
 """
 
 import hashlib
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from designs import Floats
 from linbai.protocol import Batch
-from linbai.simulation.rewards import reward_source
-from linbai.simulation.trial import Trial
+from linbai.simulation.rewards import Rewards, reward_model, reward_source
+from linbai.simulation.trial import Outcome, Trial
 from theory.instance import Instance
 from theory.problem import has_one_sd
 
-OtherFeatures = tuple[Floats, Floats] | None  # arms and targets that span the same models
+Fingerprint = Any  # a dict as below or, in format 1, a hash
 
+_TOLERANCE = 1e-7
 _NEGLIGIBLE = 1e-13  # of a column's largest entry: what is left where terms cancel
-_MOST_STEPS = 4096  # in the last digit of the noise sd
-_MOST_BYTES = 2e9  # hashed in trying them
 
 
-def fingerprint(cell: Trial) -> str:
-    """A digest of the cell's numbers, to seven digits."""
-    instance, arrays = _contents(cell)
-    cleared = (np.where(np.abs(a) <= _NEGLIGIBLE * np.abs(a).max(axis=0), 0.0, a) for a in arrays)
-    return _digest(instance, f"{instance.noise_unit:.7g}", _packed(cleared))
-
-
-def has_fingerprint(cell: Trial, saved: object, other_features: OtherFeatures) -> bool:
-    """Whether ``saved`` is the cell's digest, in the form above or with the noise sd in full.
-
-    In the second form the sd's last digits may differ, so its neighbours are tried too.
-    """
-    if saved == fingerprint(cell):
-        return True
-    instance, arrays = _contents(cell)
-    for features in filter(None, [arrays[:2], other_features]):
-        packed = _packed([*features, *arrays[2:]])
-        steps = int(min(_MOST_STEPS, _MOST_BYTES / len(packed) / 2))
-        for step in sorted(range(-steps, steps + 1), key=abs):
-            noise_sd = float(instance.noise_unit + step * np.spacing(instance.noise_unit))
-            if saved == _digest(instance, noise_sd, packed):
-                return True
-    return False
-
-
-def _contents(cell: Trial) -> tuple[Instance, tuple[Floats, ...]]:
+def fingerprint(cell: Trial) -> Fingerprint:
+    """A few weighted sums of the cell's numbers, which move only as far as those numbers do."""
     instance = cell.instance(0)
-    batch = Batch(np.arange(instance.problem.n_arms), 8)
-    sums = reward_source(instance, cell.rewards)(batch, np.random.default_rng(0), None).sums
+    unit, unequal_sds, _ = _noise(instance)
+    if isinstance(cell.rewards, str):  # not by a draw, which can jump when its mean's digits move
+        model, means = reward_model(instance, cell.rewards)
+        source, rewards = type(model).__name__, model.sd(means)
+    else:
+        source, rewards = "sampler", _drawn_sums(instance, cell.rewards)
+    parts = [instance.means / unit, instance.target_means / unit, np.log(unit)]
+    for array in (np.r_[instance.arms, instance.targets], instance.gaps, rewards, *unequal_sds):
+        largest = np.abs(array).max(axis=0)
+        size = np.where(largest > 0, largest, 1)  # so that no column's unit hides another
+        parts += [array / size, np.log(size)]
+    return {
+        "shape": [len(instance.arms), len(instance.targets), list(instance.dims)],
+        "rewards": source,
+        "sums": [total for part in parts for total in _weighted_sums(np.ravel(part))],
+    }
+
+
+def is_same(saved: Fingerprint, now: Fingerprint, cell: Trial) -> bool:
+    """Whether ``saved`` describes this cell, whose own fingerprint is ``now``."""
+    if isinstance(saved, str):
+        return saved in _digests(cell)
+    return (
+        (saved["shape"], saved["rewards"]) == (now["shape"], now["rewards"])
+        and len(saved["sums"]) == len(now["sums"])
+        and np.allclose(saved["sums"], now["sums"], rtol=_TOLERANCE, atol=_TOLERANCE)
+    )
+
+
+def is_fitted(cell: Trial) -> bool:
+    """Whether the instance is a study's, or has an estimated noise sd."""
+    return cell.sign is not None or _noise(cell.instance(0))[2]
+
+
+def has_regret(cell: Trial, number: int, outcome: Outcome) -> bool:
+    """Whether a saved trial's answer has the same regret on the cell's instance."""
+    instance = cell.instance(number)
+    if max(outcome.answer, default=0) >= len(instance.targets):
+        return False
+    question = cell.scored_by.posed(instance.problem, cell.sign)
+    regret = question.loss(outcome.answer, question.true_means(instance))
+    return bool(abs(regret - outcome.regret) <= _TOLERANCE * instance.gaps.max())
+
+
+def _noise(instance: Instance) -> tuple[float, list[Floats], bool]:
+    """Its unit, a list of the arms' sds unless they share one, and whether it was estimated."""
     problem = instance.problem
-    noise = [] if has_one_sd(problem) else [np.asarray(instance.noise_sd) * np.ones(problem.n_arms)]
-    return instance, (instance.arms, instance.targets, instance.gaps, sums, *noise)
+    sds = [] if has_one_sd(problem) else [np.asarray(instance.noise_sd) * np.ones(problem.n_arms)]
+    return instance.noise_unit, sds, problem.noise_df is not None
 
 
-def _packed(arrays: Iterable[Floats]) -> bytes:
-    parts = (np.frexp(array) for array in arrays)
-    return b"".join(np.ldexp(np.round(digits * 2**24), power).tobytes() for digits, power in parts)
+def _drawn_sums(instance: Instance, rewards: Rewards) -> Floats:
+    batch = Batch(np.arange(instance.problem.n_arms), 8)
+    return reward_source(instance, rewards)(batch, np.random.default_rng(0), None).sums
 
 
-def _digest(instance: Instance, noise_sd: float | str, packed: bytes) -> str:
+def _weighted_sums(values: Floats) -> list[float]:
+    """Three sums with irregular weights, so that no real change cancels in them all."""
+    positions = np.arange(1, len(values) + 1)
+    return [float(np.cos(rate * positions**1.5) @ values) for rate in (1, 2, 3)]
+
+
+def _digests(cell: Trial) -> set[str]:
+    """The hashes by which format 1 knew a cell. Its oldest files hash the noise sd in full."""
+    instance = cell.instance(0)
+    unit, unequal_sds, _ = _noise(instance)
+    sums = _drawn_sums(instance, cell.rewards)
+    arrays = [instance.arms, instance.targets, instance.gaps, sums, *unequal_sds]
+    cleared = [np.where(np.abs(a) <= _NEGLIGIBLE * np.abs(a).max(axis=0), 0.0, a) for a in arrays]
+    return {
+        _digest(instance, f"{unit:.7g}", cleared),
+        _digest(instance, float(unit), arrays),
+        _digest(instance, float(f"{unit:.12g}"), arrays),
+    }
+
+
+def _digest(instance: Instance, noise_sd: float | str, arrays: Iterable[Floats]) -> str:
     digest = hashlib.sha256(repr((noise_sd, instance.dims, instance.arms.shape)).encode())
-    digest.update(packed)
+    for digits, power in map(np.frexp, arrays):
+        digest.update(np.ldexp(np.round(digits * 2**24), power).tobytes())
     return digest.hexdigest()[:16]

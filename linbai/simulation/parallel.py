@@ -29,7 +29,7 @@ def run_cells(
     size = min(_LARGEST_CHUNK, math.ceil(trials / 10))
     firsts = range(0, trials, size)
     with ExitStack() as stack:
-        done = dict(checkpoint.done) if checkpoint else {}
+        done = checkpoint.done if checkpoint else {}
         # Every cell starts early, so that one that refuses its problem does so at once.
         tasks = [
             joblib.delayed(_run_chunk)(cell, (index, first), min(first + size, trials))

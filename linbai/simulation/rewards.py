@@ -34,9 +34,14 @@ def reward_source(instance: Instance, rewards: Rewards) -> Source:
         return rewards.observe
     if callable(rewards):
         return lambda batch, rng, _: _sample(rewards, batch, rng)
-    model = _model_named(rewards, instance.noise_sd)
+    return partial(_draw, *reward_model(instance, rewards))
+
+
+def reward_model(instance: Instance, name: str) -> tuple[OutcomeModel, Floats]:
+    """The outcome model that this name stands for on the instance, and the arms' means under it."""
+    model = _model_named(name, instance.noise_sd)
     if (own := rates_of(instance.problem)) and isinstance(model, Gaussian | type(own)):
-        return partial(_draw, own, instance.means)
+        return own, instance.means
     means = instance.means.clip(*model.possible_means)
     if (excess := np.abs(means - instance.means)).max() > _ROUNDING:
         low, high = model.possible_means
@@ -45,7 +50,7 @@ def reward_source(instance: Instance, rewards: Rewards) -> Source:
             f"{instance.problem.arm_labels[excess.argmax()]} has mean "
             f"{instance.means[excess.argmax()]:g}."
         )
-    return partial(_draw, model, means)
+    return model, means
 
 
 def _model_named(name: object, noise_sd: PerArm) -> OutcomeModel:

@@ -19,7 +19,7 @@ from linbai.simulation.dataset import MAX_SELECTED, as_dataset
 from linbai.simulation.parallel import checked_jobs, run_cells
 from linbai.simulation.rewards import Rewards
 from linbai.simulation.trial import Trial, Truth
-from linbai.studies.study import Study, reading_of, sign_of
+from linbai.studies.study import Study, sign_of
 from linbai.support import codec
 from linbai.support.checks import StudyWarning
 from linbai.support.seeds import Rng, as_seed
@@ -128,7 +128,8 @@ def sweep(
     scheduler : str, optional
         The address of a Dask scheduler to run on.
     checkpoint : path, optional
-        A file of finished chunks. The same call resumes from it; other settings are refused.
+        A file of finished chunks. The same call resumes from it; other settings are refused. A
+        cell left unfinished by another ``revision`` of its algorithm is run afresh, with a warning.
     progress : bool
         Show a bar on standard error.
     timed : bool
@@ -177,18 +178,18 @@ def sweep(
     _warn_of_unequal_scoring(coordinates["algorithm"], cells, len(sizes))
     selects = question is not None or not all(isinstance(cell.scored_by, Best) for cell in cells)
     n_targets = _most_targets(cells, len(truths), trials) if selects else None
-    other_features = [
-        reading_of(truth).other_features if isinstance(truth, Study) else None
-        for truth in truths
-        for _ in range(len(cells) // len(truths))
-    ]
-    with open_checkpoint(path, cells, trials, other_features) if path else nullcontext() as saved:
-        cells = saved.cells if saved else cells
+    with open_checkpoint(path, cells, trials) if path else nullcontext() as file:
         outcomes = run_cells(
-            cells, trials, n_jobs=n_jobs, scheduler=scheduler, checkpoint=saved, progress=progress
+            cells, trials, n_jobs=n_jobs, scheduler=scheduler, checkpoint=file, progress=progress
         )
 
     dataset = as_dataset(outcomes, coordinates, n_targets)
+    # A checkpoint's finished cells may be from an earlier revision than the algorithms given.
+    ran = (
+        [cell.algorithm for cell in file.saved]
+        if file
+        else [codec.encode(cell.algorithm) for cell in cells]
+    )
     settings = {
         "seed": seed,
         "horizon": horizon,
@@ -196,9 +197,9 @@ def sweep(
         "rewards": rewards if isinstance(rewards, str) else "sampler",
         "question": codec.plain(question),
         "algorithms": {
-            label: codec.encode(cells[index * len(sizes)].algorithm)
-            for index, label in enumerate(coordinates["algorithm"])
+            label: ran[index * len(sizes)] for index, label in enumerate(coordinates["algorithm"])
         },
+        "revisions": [algorithm["revision"] for algorithm in ran],
     }
     dataset.attrs = {"settings": json.dumps(settings), "linbai_version": VERSION}
     return dataset if timed else dataset.drop_vars("seconds")

@@ -1,7 +1,7 @@
 """From a table and a formula to a study."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -255,7 +255,6 @@ def from_table(
             tuple(dict.fromkeys(doubts)),
             denominator,
             outcomes.plain_shares,
-            _learnt_from_all(model, distinct, arm_ids, target_ids) if features.learnt else None,
             command_words(
                 table,
                 goal,
@@ -350,16 +349,3 @@ def _finite(features: Features, labels: np.ndarray) -> Features:
         row, column = np.argwhere(broken)[0]
         raise ValueError(f"The term {features.names[column]} is not finite for {labels[row]}.")
     return features
-
-
-def _learnt_from_all(
-    model: Formula, settings: pd.DataFrame, arm_ids: np.ndarray, target_ids: np.ndarray
-) -> tuple[Floats, Floats] | None:
-    """The arms and targets with transforms learnt from each setting once, pilot or not.
-
-    Some checkpoints know a study by these features.
-    """
-    with suppress(ValueError):
-        matrix = model.features(settings, settings).matrix
-        return matrix[arm_ids], matrix[target_ids]
-    return None

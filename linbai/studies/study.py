@@ -29,7 +29,6 @@ class Reading(NamedTuple):
     doubts: tuple[str, ...] = ()
     denominator: str | None = None  # the name of the trials, for proportions
     plain_shares: bool = False  # the outcomes lie from 0 to 1, and are not percentages
-    other_features: tuple[Floats, Floats] | None = None  # that a checkpoint may know the study by
     command: tuple[str, ...] = ()  # the words of a command line that read it again, if any can
     noise_by: tuple[str, ...] = ()
     numerator: str | None = None  # the name of the events, for rates

@@ -53,7 +53,7 @@ def test_results_can_be_summarised(saved):
     assert table.success.tolist() == pytest.approx(results.correct.mean("trial").values)
 
 
-@pytest.mark.filterwarnings("ignore:These algorithms are scored")
+@pytest.mark.filterwarnings("ignore:These algorithms are scored", "ignore:.*too old to confirm")
 def test_a_finished_checkpoint_gives_back_every_trial(saved, tmp_path):
     checkpoint = saved.with_name(f"{saved.stem}-finished.jsonl")
     results, then = resumed(checkpoint, arguments_of(saved), tmp_path), xr.load_dataset(saved)

@@ -1,5 +1,4 @@
 import os
-import shutil
 import signal
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,14 +63,6 @@ def test_a_checkpoint_from_other_settings_is_refused(tmp_path, change, named):
     assert path.read_bytes() == before
 
 
-def test_a_checkpoint_of_format_1_still_resumes(tmp_path):
-    path = tmp_path / "sweep.jsonl"
-    path.write_bytes((Path(__file__).parent / "checkpoint-1.jsonl").read_bytes())
-    results = lb.sweep(SOARE, {"gse": alg.GSE(50)}, trials=4, checkpoint=path)
-    assert results.samples.values.tolist() == [[50] * 4]
-    assert path.read_text().count("\n") == 5
-
-
 def test_a_cluster_gives_the_same_results_though_a_worker_dies(tmp_path):
     distributed = pytest.importorskip("distributed")
     marker, home = str(tmp_path / "killed"), os.getpid()
@@ -108,22 +99,6 @@ def test_a_cluster_gives_the_same_results_though_a_worker_dies(tmp_path):
         remote = run(scheduler=cluster.scheduler_address)
     assert os.path.exists(marker)
     xr.testing.assert_identical(remote, run())
-
-
-def test_a_checkpoint_resumes_though_the_noise_differs_in_its_last_digits(tmp_path):
-    released = Path(shutil.copy(Path(__file__).parent / "checkpoint-1.jsonl", tmp_path))
-    options = {"algorithms": {"gse": alg.GSE(50)}, "trials": 4, "rng": 1}
-    lb.sweep(SOARE, **options, checkpoint=tmp_path / "new.jsonl")
-    for path in (released, tmp_path / "new.jsonl"):
-        for noise_sd in (1 + 2e-16, 1 - 3e-15):
-            lb.sweep(
-                lb.Instance(SOARE.arms, SOARE.theta, noise_sd=noise_sd), **options, checkpoint=path
-            )
-        assert path.read_text().count("\n") == 5
-        with pytest.raises(ValueError, match="different settings"):
-            lb.sweep(
-                lb.Instance(SOARE.arms, SOARE.theta, noise_sd=1.001), **options, checkpoint=path
-            )
 
 
 def test_a_refused_sweep_leaves_no_checkpoint(tmp_path):
