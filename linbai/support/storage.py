@@ -40,7 +40,10 @@ def locked(path: Path, *, wait: float = 120) -> Iterator[None]:
     would stop its own holder's reading, so there it is on a file beside it.
     """
     if os.name == "nt":
-        (path := Path(f"{path.resolve()}.lock")).touch()
+        if not can_write(path := Path(f"{path.resolve()}.lock")):
+            yield  # a read-only folder can still be read
+            return
+        path.touch()
     deadline = time.monotonic() + wait
     with path.open("r+b" if can_write(path) else "rb") as file:
         # NFS refuses the lock to one who can only read, and who can do no harm without it.
