@@ -34,11 +34,6 @@ def test_repeated_failures_are_named_and_stop_the_growth(tmp_path):
     status = experiment.status()
     assert (status.recommendation, status.failing, status.excluded) == (2, (), (1,))
 
-    earlier = lb.Experiment.create(
-        tmp_path / "b.jsonl", FOUR, TrackConfidence(0.05).at_revision(2), rng=0
-    )
-    assert max(carry_on(earlier, broken=[1], batches=12)) > 16
-
 
 @pytest.mark.filterwarnings("ignore:.*begins again")
 @pytest.mark.parametrize(

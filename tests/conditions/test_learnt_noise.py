@@ -66,19 +66,17 @@ def test_no_unit_is_special_where_the_noise_is_unknown(method):
     assert found[0] == found[1] == found[2]
 
 
-def test_it_is_the_default_for_a_pilots_sd_but_not_under_earlier_revisions(study):
+def test_it_is_the_default_for_a_pilots_sd(study):
     method = TrackConfidence(0.05)
     assert method.promise(study.problem).noise_sd is None
-    assert method.at_revision(2).promise(study.problem).noise_sd == study.problem.noise_sd
+    trusting = TrackConfidence(0.05, learn_noise=False)
+    assert trusting.promise(study.problem).noise_sd == study.problem.noise_sd
     assert method.promise(study.problem.with_noise_sd(2)).noise_sd == 2
     racers = {
-        f"{revision} {choice}": TrackConfidence(0.05, learn_noise=choice).at_revision(revision)
-        for revision in (2, 3)
-        for choice in (None, False, True)
+        str(choice): TrackConfidence(0.05, learn_noise=choice) for choice in (None, False, True)
     }
     pulls = lb.simulate(study, racers, trials=5, rng=0, solver="newton").samples.values.tolist()
-    assert pulls[0] == pulls[1] != pulls[2]
-    assert pulls[3] == pulls[5] != pulls[4]
+    assert pulls[0] == pulls[2] != pulls[1]
 
 
 @pytest.mark.parametrize("option", [("--confidence", 0.9), ("--budget", 40)])
