@@ -76,10 +76,6 @@ class Context:
         """The index of the target last recommended."""
         return self.answer[0] if self.answer else None
 
-    @recommendation.setter
-    def recommendation(self, arm: int | None) -> None:
-        self.answer = None if arm is None else (arm,)
-
     def pose(self, question: Question) -> Question:
         """The question as it applies to rewards: its labels found, and its level in their sign."""
         return question.posed(self._problem, self._sign)

@@ -5,59 +5,57 @@ Every entry is a pure function of its key, so results never depend on what ran b
 
 import hashlib
 import threading
+import weakref
 from collections.abc import Callable, Hashable
+from operator import itemgetter
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
 from designs import MAX_RUNS, Design, Information
 from linbai.protocol.messages import Batch
 
 T = TypeVar("T")
 
-_MAX_BYTES = 100_000_000
-_entries: LRUCache = LRUCache(_MAX_BYTES, getsizeof=lambda entry: entry[1])
-_roundings: WeakKeyDictionary[Design, LRUCache] = WeakKeyDictionary()
-_lock = threading.Lock()
+_RESULT_BYTES, _ROUNDING_BYTES = 100_000_000, 20_000_000
+_OVERHEAD = 2000  # bytes of an entry, beyond its arrays
 
 
 def memoised(function: Callable[..., T], *arrays: np.ndarray, **options: Hashable) -> T:
     """``function(*arrays, **options)``, computed once for equal arguments."""
-    key = (function, *map(_fingerprint, arrays), *options.items())
-    with _lock:
-        entry = _entries.get(key)
-    if entry is None:
-        result: Any = function(*arrays, **options)
-        held = (
-            3 * sum(array.nbytes for array in arrays)
-            if isinstance(result, Design | Information)
-            else getattr(result, "nbytes", 8 * len(arrays[0]))
-        )
-        entry = (result, min(2000 + held, _MAX_BYTES))
-        with _lock:
-            _entries[key] = entry
-    return entry[0]
+    return _result_and_size(function, arrays, options)[0]
 
 
+@cached(
+    LRUCache(_ROUNDING_BYTES, getsizeof=lambda batch: _OVERHEAD + 2 * batch.counts.nbytes),
+    key=lambda design, n: (weakref.ref(design), n),  # so that it keeps no design alive
+    lock=threading.Lock(),
+)
 def rounded(design: Design, n: int) -> Batch:
     """``design.round(n)`` as a batch. A larger ``n`` than any horizon allows is cut to that."""
-    with _lock:
-        known = _roundings.setdefault(design, LRUCache(32))
-        batch = known.get(n)
-    if batch is None:
-        batch = Batch.from_counts(design.round(min(n, MAX_RUNS)))
-        with _lock:
-            known[n] = batch
-    return batch
+    return Batch.from_counts(design.round(min(n, MAX_RUNS)))
 
 
 def clear() -> None:
     """Forget everything, as a benchmark must."""
-    with _lock:
-        _entries.clear()
+    _result_and_size.cache_clear()
+    rounded.cache_clear()
 
 
-def _fingerprint(array: np.ndarray) -> tuple[tuple[int, ...], bytes]:
-    return array.shape, hashlib.sha256(array.tobytes()).digest()
+def _key(function: Hashable, arrays: tuple[np.ndarray, ...], options: dict[str, Any]) -> Hashable:
+    contents = ((array.shape, hashlib.sha256(array.tobytes()).digest()) for array in arrays)
+    return function, *contents, *options.items()
+
+
+@cached(LRUCache(_RESULT_BYTES, getsizeof=itemgetter(1)), key=_key, lock=threading.Lock())
+def _result_and_size(
+    function: Callable[..., Any], arrays: tuple[np.ndarray, ...], options: dict[str, Any]
+) -> tuple[Any, int]:
+    result = function(*arrays, **options)
+    held = (
+        3 * sum(array.nbytes for array in arrays)
+        if isinstance(result, Design | Information)
+        else getattr(result, "nbytes", 8 * len(arrays[0]))
+    )
+    return result, min(_OVERHEAD + held, _RESULT_BYTES)

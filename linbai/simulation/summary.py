@@ -53,8 +53,7 @@ class Summary(text.Readable):
         ]
         shown["mean regret"] = rows.mean_regret
         shown["mean samples"] = rows.mean_samples
-        # A summary that an earlier release pickled has no tail.
-        if "max_samples" in rows and (rows.max_samples > rows.median_samples).any():
+        if (rows.max_samples > rows.median_samples).any():
             shown["median"], shown["longest"] = rows.median_samples, rows.max_samples
         shown["settled at"] = rows.mean_settled_at
         if (rows.stopped < 1).any():

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 from hypothesis import assume
 from hypothesis import strategies as st
 
@@ -20,9 +20,6 @@ from theory.instance import Instance
 
 TARGETS = ("arms", "subset", "any")
 _CLEAR_LEAD = 0.05  # of the largest gap; a smaller lead is a near tie
-
-# Claims that share a seed meet the same instances. One object for each lets them share solves.
-_interned: LRUCache = LRUCache(2000)
 
 
 @dataclass(frozen=True)
@@ -105,7 +102,13 @@ class Space:
 
 def forget_instances() -> None:
     """From now on, generate new objects, for which nothing has been remembered."""
-    _interned.clear()
+    _interned.cache_clear()
+
+
+@cached(LRUCache(2000), key=repr)
+def _interned(instance: Instance) -> Instance:
+    """One object for equal instances, so that claims which share a seed also share solves."""
+    return instance
 
 
 def _restricted(instance: Instance, columns: Ints, arms: Ints, targets: Ints) -> Instance:
@@ -188,4 +191,4 @@ def _instances(draw: st.DrawFn, space: Space) -> Instance:
         assume(space.misspecified is None or instance.intrinsic_dim is None)
     else:
         instance = Instance(arms + 0.0, theta + 0.0, **options)
-    return _interned.setdefault(repr(instance), instance)
+    return _interned(instance)
