@@ -101,7 +101,7 @@ class Analysis(text.Readable):
     @numerics()
     def effects(self) -> pd.DataFrame | None:
         """A row per ``factor`` and ``level``: its ``mean``, averaged equally over the other
-        factors, with a ``standard_error``. None for a live experiment, which keeps no formula.
+        factors, with a ``standard_error``. None for a live experiment whose journal has no terms.
         """
         return self._source.effects() if self._source.effects else None
 

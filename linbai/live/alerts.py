@@ -53,8 +53,8 @@ def failure_warning(state: State, arms: Ints, path: Path) -> str:
         "model alone."
     )
     return (
-        f"Runs keep failing at {named}.{risk * state.is_linear} If it cannot be run, exclude it "
-        f"(Experiment.exclude): {shlex.join(words)}"
+        f"Runs keep failing at {named}.{risk if state.is_linear else ''} If it cannot be run, "
+        f"exclude it (Experiment.exclude): {shlex.join(words)}"
     )
 
 
@@ -74,7 +74,7 @@ def noise_contradiction(state: State, remaining: Remaining) -> Contradiction | N
     overall = scatter_of(linear, data, totals=bool(problem.family))
     if overall.ratio > _TOO_NOISY and chance(overall.ratio, overall.df) < _LEVEL:
         return Contradiction(overall)
-    if state.header["trials_per_run"] or data._scatter is None:  # their sd is only an upper bound
+    if state.header.trials_per_run or data._scatter is None:  # their sd is only an upper bound
         return None
     if overall.df and overall.ratio < _TOO_QUIET and chance(overall.ratio, overall.df) > 1 - _LEVEL:
         return Contradiction(overall)
@@ -100,7 +100,7 @@ def noise_warning(state: State, remaining: Remaining, found: Contradiction) -> s
         f"The noise seen{where} contradicts the noise assumed: {seen}, on {found.scatter.df:,.0f} "
         "degrees of freedom."
     )
-    if state.header.get("learns_noise") and found.arm is None:
+    if state.rule.learns_noise and found.arm is None:
         effect = "This method learns the noise, so a wrong sd does not harm its confidence."
     elif ratio < 1:
         effect = "The results are safe, but it may take more runs than are needed."
@@ -119,11 +119,11 @@ def noise_warning(state: State, remaining: Remaining, found: Contradiction) -> s
 
 def unplanned_rate_warning(state: State) -> str | None:
     """Where a setting's rate is clearly noisier than any that its plan allowed for."""
-    if (model := rates_of(state.problem)) is None or "planned_sds" not in state.header:
+    if (model := rates_of(state.problem)) is None or state.header.planned_sds is None:
         return None
     pool = Pool(state.problem.n_arms, state.observations())
     rates = np.abs(pool.sums) / np.where(pool.counts > 0, pool.counts, 1)
-    seen, planned = model.variance(rates), np.square(state.header["planned_sds"]) / model.dispersion
+    seen, planned = model.variance(rates), np.square(state.header.planned_sds) / model.dispersion
     # Runs times variance is about the count of the rarer outcome, whose tail is Poisson's or less.
     worth = pool.counts / model.dispersion
     chances = np.where(
@@ -149,5 +149,5 @@ def unplanned_runs(state: State) -> str | None:
 def is_yes_no(state: State) -> bool:
     """Whether many results, taken as measurements, are all 0 or 1."""
     values = [value for value in state.results.values() if value is not None]
-    is_plain = not (state.problem.family or state.header["trials_per_run"])
+    is_plain = not (state.problem.family or state.header.trials_per_run)
     return is_plain and len(values) >= _MANY and set(values) == {0, 1}

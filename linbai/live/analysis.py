@@ -8,26 +8,26 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from designs import numerics
+from designs import Floats, numerics
 from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import Verdicts, verdicts, verdicts_from
+from linbai.formulas.terms import Terms
 from linbai.inference.anytime import AnytimeIntervals
 from linbai.inference.fit import Fit, standardise
 from linbai.inference.fixed_design import check_targets
 from linbai.inference.rows import within_blocks
 from linbai.live.alerts import noise_contradiction, noise_warning
-from linbai.live.header import algorithm_of, question_of
 from linbai.live.own_model import own_evidence
 from linbai.live.recommendation import fit_so_far
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
-from linbai.protocol import conduct_of
+from linbai.protocol import Observation
 from linbai.studies.command import as_argument
 from linbai.studies.noise_text import noise_assumed
 from linbai.studies.study import with_columns
 from linbai.support.checks import checked_confidence
 from linbai.support.text import number
-from theory.problem import Problem
+from theory.problem import Problem, altered
 from theory.questions import Best
 from theory.questions.base import Question
 from theory.questions.options import check_rate_units
@@ -40,14 +40,14 @@ def analysis_of(
     state: State, path: Path, question: Question, confidence: float | None = None
 ) -> Analysis:
     """See `Experiment.analyze`."""
-    remaining, header, own = remaining_of(state), state.header, question_of(state)
+    remaining, header, own = remaining_of(state), state.header, state.header.posed_question
     asked = question.posed(state.problem, state.sign)
     asked.check(state.problem)
     check_rate_units(state.problem, asked)
     problem, question = remaining.problem, remaining.question(asked)
     question.check(problem)
     if confidence is None:
-        confidence = max(header.get("confidence") or _USUAL_CONFIDENCE, 0.5)
+        confidence = max(header.confidence or _USUAL_CONFIDENCE, 0.5)
     confidence = checked_confidence(confidence)
     if not state.is_linear:
         return _by_own_model(state, path, asked, confidence)
@@ -58,10 +58,10 @@ def analysis_of(
         noise_contradiction(state, remaining),
     )
     # Shares are far from Gaussian, so their scatter says nothing that a bound could use.
-    by_residuals = not header["trials_per_run"]
+    by_residuals = not header.trials_per_run
     is_too_noisy = alert is not None and alert.scatter.ratio > 1
     doubted = by_residuals and (
-        is_too_noisy or (header.get("learns_noise") and problem.noise_df is None)
+        is_too_noisy or (state.rule.learns_noise and problem.noise_df is None)
     )
     intervals = AnytimeIntervals(
         problem, history, 1 - confidence, doubted=bool(doubted), by_residuals=by_residuals
@@ -71,7 +71,10 @@ def analysis_of(
     found = _for_all_targets(
         state, remaining, partial(verdicts, linear, question, fit, distances, state.sign)
     )
-    model = f"the model {header['formula']}" if header["formula"] else "the linear model"
+    model = f"the model {header.formula}" if header.formula else "the linear model"
+    effects = (
+        partial(_effects, header.terms, problem, history, state.sign) if header.terms else None
+    )
     is_own = type(own) is type(asked) and own.asks_the_same(asked)
     return Analysis(
         asked,
@@ -79,9 +82,9 @@ def analysis_of(
         "This holds however often you look, and whatever the true effects are, given "
         f"{model} and {_noise_text(problem, intervals.noise_bound)}.",
         *_next_step(state, path, settled=not found.shortlist.among, is_own=is_own),
-        (*header.get("warnings", ()), *([noise_warning(state, remaining, alert)] if alert else ())),
+        (*header.warnings, *([noise_warning(state, remaining, alert)] if alert else ())),
         _verdicts=found,
-        _source=_source(state, _residuals(state, remaining, linear, fit)),
+        _source=_source(state, _residuals(state, remaining, linear, fit), effects),
     )
 
 
@@ -103,9 +106,9 @@ def _by_own_model(state: State, path: Path, question: Question, confidence: floa
         "That probability is what Hierarchical's model believes, and no guarantee. The estimate "
         "for a setting that was not run is a prediction.",
         *_next_step(state, path, settled=not found.shortlist.among, is_own=True),
-        tuple(state.header.get("warnings", ())),
+        tuple(state.header.warnings),
         _verdicts=found,
-        _source=_source(state, residuals),
+        _source=_source(state, residuals, None),
         _credible=True,
     )
 
@@ -122,25 +125,36 @@ def _for_all_targets(
     return found.with_excluded(remaining.targets, whole.set_axis(names, axis=1))
 
 
-def _source(state: State, residuals: pd.DataFrame) -> Source:
+def _source(
+    state: State, residuals: pd.DataFrame, effects: Callable[[], pd.DataFrame] | None
+) -> Source:
     header = state.header
-    pilot = f", after a pilot of {header['pilot']['runs']:,} runs" if "pilot" in header else ""
+    pilot = f", after a pilot of {header.pilot['runs']:,} runs" if header.pilot else ""
     return Source(
-        f"Experiment {header['experiment']}: {len(residuals):,} results{pilot}.",
-        header["outcome"] + " rate" * bool(state.problem.family),
-        header["goal"],
+        f"Experiment {header.experiment}: {len(residuals):,} results{pilot}.",
+        f"{header.outcome} rate" if state.problem.family else header.outcome,
+        header.goal,
         residuals.copy,
+        effects,
+        tuple(header.settings),
     )
+
+
+def _effects(terms: Terms, problem: Problem, history: list[Observation], sign: int) -> pd.DataFrame:
+    def estimate(rows: Floats) -> tuple[Floats, Floats]:
+        linear, fit = fit_so_far(altered(problem, targets=rows), history)
+        mean, error, _ = fit.estimate(linear.targets)
+        return sign * mean, error
+
+    return terms.effects(estimate)
 
 
 def _target_table(state: State) -> pd.DataFrame:
     """Each target's factors, where it has such, and then its label."""
-    problem, settings = state.problem, pd.DataFrame(state.header["settings"])
-    if problem.has_separate_targets or list(settings) == [
-        "setting"
-    ]:  # which only repeats the labels
-        settings = pd.DataFrame(index=range(problem.n_targets))
-    return with_columns(settings, setting=problem.labels)
+    columns = state.header.target_settings or state.header.settings
+    factors = {} if list(columns) == ["setting"] else columns  # which only repeats the labels
+    settings = pd.DataFrame(factors, index=range(state.problem.n_targets))
+    return with_columns(settings, setting=state.problem.labels)
 
 
 def _noise_text(problem: Problem, bound: float) -> str:
@@ -183,8 +197,7 @@ def _next_step(state: State, path: Path, *, settled: bool, is_own: bool) -> tupl
     other = "" if is_own else "The experiment chooses its runs for its own question, not this one. "
     if not state.is_done:
         return f"{other}For the runs to make next:", shlex.join(words)
-    algorithm = algorithm_of(state, None)
-    if is_own and state.budget and algorithm and conduct_of(algorithm).budget_can_rise:
+    if is_own and state.budget and state.rule.built_in and state.rule.budget_can_rise:
         doubled = ["--budget", str(2 * state.budget)]
         return "To go on to twice the budget:", shlex.join([*words, *doubled])
     return "The experiment has ended. To settle the rest, start another on the contenders.", None

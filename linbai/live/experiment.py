@@ -17,21 +17,20 @@ from numpy.typing import ArrayLike
 from designs import as_count, check_solver, numerics
 from linbai.analysis.result import Analysis
 from linbai.live.analysis import analysis_of
-from linbai.live.header import algorithm_of, cost_doubts, doubts_about, new_header, question_of
+from linbai.live.header import Header
 from linbai.live.journal import Journal
 from linbai.live.limits import check_batch, check_budget
 from linbai.live.recommendation import current_recommendation
 from linbai.live.remaining import arms_named, check_exclusion, pilot_doubt, remaining_of
-from linbai.live.replay import Stepper
 from linbai.live.results import Entry, entries_of, new_results, results_record
 from linbai.live.runs import issue_record, observations_table, runs_table
 from linbai.live.sheets import is_blank_sheet, read_sheet
-from linbai.live.starting import check_reuse, live_algorithm
-from linbai.live.state import State, initial_state
+from linbai.live.starting import live_algorithm, new_header
+from linbai.live.state import State, Step
 from linbai.live.status import Status, status_of
+from linbai.live.stepper import Stepper, on_budget
 from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of
-from linbai.protocol.conduct import with_budget
 from linbai.protocol.driver import require_algorithm
 from linbai.studies.study import Study, unpack
 from linbai.support import storage
@@ -51,6 +50,9 @@ class Experiment:
     All state is in a journal, which every call locks, reads and flushes to disk. So several
     processes may share an experiment, and a call that is refused changes nothing. Use `create` or
     `open`. Outcomes are always in the user's own units and sign.
+
+    Saving results, `status`, `analyze` and `observations` work whatever becomes of the algorithm.
+    If its rule changes, the open batch is finished as issued, and the new rule takes over.
 
     Examples
     --------
@@ -90,34 +92,25 @@ class Experiment:
         is for new runs. A plan must then have been made with ``made=True``. Choose eps and the
         budget without looking at the pilot's means.
         """
-        problem, _, study = unpack(subject, argument="The second argument")
+        problem = unpack(subject, argument="The second argument")[0]
         plan = algorithm if isinstance(algorithm, Plan) else None
         if isinstance(algorithm, Plan):
             algorithm = live_algorithm(algorithm, problem, reuse_pilot=reuse_pilot)
         require_algorithm(algorithm)
-        if reuse_pilot:
-            check_reuse(study, algorithm)
-        doubts = doubts_about(subject, algorithm) + cost_doubts(study, plan)
+        seed, solver = as_seed(rng), check_solver(solver)
         header = new_header(
-            subject,
-            algorithm,
-            as_seed(rng),
-            check_solver(solver),
-            plan,
-            doubts,
-            reuse_pilot=reuse_pilot,
-        )
+            subject, algorithm, plan, seed=seed, solver=solver, reuse_pilot=reuse_pilot
+        ).saved()
         experiment = cls(path, algorithm)
         storage.refuse_existing(experiment.path)
-        state = initial_state(header)
-        first_step = Stepper().next_step(state, algorithm)  # a refusal leaves no file
+        state = State(Header.restored(header))  # exactly as every later reader has it
+        _, step = Stepper().decide(state, algorithm)  # a refusal leaves no file
         check_budget(state, algorithm)
-        if first_step["batch"]:
-            runs = sum(first_step["batch"]["counts"])
-            check_batch(state, runs, "Choose a larger eps, or another method.")
-        for doubt in doubts:
+        if step.batch:
+            check_batch(state, sum(step.batch["counts"]), "Choose a larger eps, or another method.")
+        for doubt in state.header.warnings:
             warnings.warn(doubt, StudyWarning, stacklevel=2)
-        experiment._journal.create(header, first_step)
+        experiment._journal.create(header, step.saved())
         return experiment
 
     @classmethod
@@ -125,14 +118,15 @@ class Experiment:
         """Resume from a journal. Give ``algorithm`` only if the experiment uses one of your own."""
         experiment = cls(path, algorithm)
         with experiment._locked() as state:
-            if algorithm is not None:
-                algorithm_of(state, algorithm)
             if experiment._journal.torn:
                 warnings.warn(
                     f"The last line of {path} is an unfinished write, and is ignored. If results "
                     "were being recorded, record them again.",
                     stacklevel=2,
                 )
+            if algorithm is not None:
+                state.rule.check(algorithm)
+                experiment._try_to_decide(state)
         return experiment
 
     def ask(self) -> pd.DataFrame:
@@ -219,17 +213,17 @@ class Experiment:
             if not new:
                 return 0
             check_exclusion(state, new)
-            self._catch_up(state)
+            self._try_to_decide(state)
             answer = current_recommendation(state).answer if state.is_done else None
             stands = answer is not None and np.isin(answer, remaining_of(state, new).targets).all()
             runs = [run for run in state.open_runs if state.run_arms[run - 1] in new]
             record = {"type": "exclude", "arms": new, "runs": runs, "stands": bool(stands)}
-            if not stands and (algorithm := algorithm_of(state, self._own)):
+            if not stands and (algorithm := state.rule.algorithm(self._own)):
                 self._rehearse(state, record, algorithm)
             if doubt := pilot_doubt(state, new):
                 warnings.warn(doubt, StudyWarning, stacklevel=2)
             self._journal.append(record)
-            self._catch_up(state)
+            self._try_to_decide(state)
             return len(runs)
 
     def write_sheet(self, path: str | PathLike[str]) -> pd.DataFrame:
@@ -240,7 +234,7 @@ class Experiment:
         """
         path = checked_table_path(path)
         with self._locked() as state:
-            finished = not state.is_waiting and self._upcoming(state)["batch"] is None
+            finished = self._is_done(state)
             if path.exists() and not finished and not is_blank_sheet(path, state):
                 raise ValueError(
                     f"{path} already exists and is not a blank run sheet of this batch. Choose "
@@ -285,25 +279,23 @@ class Experiment:
             if state.budget is None or not conduct_of(self._algorithm(state)).budget_can_rise:
                 raise ValueError(
                     "Only TrackBudget's budget can be raised, or that of a method that declares "
-                    f"budget_can_rise. This experiment uses {state.header['algorithm']['name']}."
+                    f"budget_can_rise. This experiment uses {state.rule.name}."
                 )
             if as_count("The new total budget", budget, least=state.budget) > state.budget:
-                check_budget(state, with_budget(self._algorithm(state), int(budget)))
+                check_budget(state, on_budget(self._algorithm(state), int(budget)))
                 self._journal.append({"type": "budget", "budget": int(budget)})
-                if not state.is_waiting:
-                    self._upcoming(state)
+                self._try_to_decide(state)
 
     @property
     def done(self) -> bool:
         """True once the last needed result is told."""
         with self._locked() as state:
-            return not state.is_waiting and self._upcoming(state)["batch"] is None
+            return self._is_done(state)
 
     @property
     def recommendation(self) -> int | None:
         """The index of the target recommended or, before the end, leading; None without data."""
         with self._locked() as state, numerics():
-            self._catch_up(state)
             answer = current_recommendation(state).answer
             return answer[0] if answer else None
 
@@ -313,10 +305,15 @@ class Experiment:
         with self._locked() as state:
             return state.problem
 
+    @property
+    def settings(self) -> pd.DataFrame:
+        """A row per arm, and a column per factor. Without a table, ``setting`` has the labels."""
+        with self._locked() as state:
+            return pd.DataFrame(state.header.settings).rename_axis("arm")
+
     def status(self) -> Status:
         """The leader, the contenders, the budget left, and why it stopped or what it waits for."""
         with self._locked() as state:
-            self._catch_up(state)
             return status_of(state, self._given_path)
 
     def analyze(
@@ -341,9 +338,9 @@ class Experiment:
             By default that of its algorithm or plan, or else 0.95.
         """
         with self._locked() as state:
-            self._catch_up(state)
             if question is None:
-                question = question_of(state) if eps is None else question_of(state).with_eps(eps)
+                own = state.header.posed_question
+                question = own if eps is None else own.with_eps(eps)
             return analysis_of(state, self._given_path, asked(question, eps), confidence)
 
     def observations(self) -> pd.DataFrame:
@@ -368,28 +365,56 @@ class Experiment:
             yield self._journal.load()
 
     def _algorithm(self, state: State) -> Algorithm:
-        algorithm = algorithm_of(state, self._own)
+        algorithm = state.rule.algorithm(self._own)
+        if self._own is not None:
+            state.rule.check(self._own)
         if algorithm is None:
             raise ValueError(
-                f"This experiment uses your own algorithm, {state.header['algorithm']['name']}. "
+                f"This experiment uses your own algorithm, {state.rule.name}. "
                 "To go on, pass it: Experiment.open(path, algorithm=...)."
             )
         return algorithm
 
-    def _upcoming(self, state: State) -> Record:
-        """The step after the results so far, decided once and saved."""
-        if state.upcoming is None:
-            save = self._journal.append if storage.can_write(self.path) else self._journal.note
-            save(self._stepper.next_step(state, self._algorithm(state)))
-        assert state.upcoming is not None
-        return state.upcoming
+    def _is_done(self, state: State) -> bool:
+        return not state.is_waiting and self._upcoming(state).batch is None
+
+    def _upcoming(self, state: State) -> Step:
+        """The step after the results so far, decided once and saved where that is allowed.
+
+        A batch that was decided but not issued is decided again if the rule has changed since.
+        """
+        if step := state.upcoming:
+            algorithm = state.rule.algorithm(self._own) if step.batch else None
+            if algorithm is None or state.rule.is_followed_by(algorithm):
+                return step
+        handover, step = self._stepper.decide(state, self._algorithm(state))
+        if storage.can_write(self.path):
+            for line in filter(None, [handover, step.saved()]):
+                self._journal.append(line)
+            if handover and handover["begins_again"] and state.issued:
+                warnings.warn(state.handovers[-1].describe(), StudyWarning, stacklevel=4)
+        return step
+
+    def _try_to_decide(self, state: State) -> None:
+        """So that the status is up to date. A failure must not pass for that of a saved change."""
+        if state.is_waiting or state.upcoming or not (self._own or state.rule.built_in):
+            return
+        try:
+            self._upcoming(state)
+        except Exception as error:
+            warnings.warn(
+                "Everything is saved, but the next step could not be decided. Asking for runs "
+                f"tries again. {type(error).__name__}: {error}",
+                StudyWarning,
+                stacklevel=4,
+            )
 
     def _rehearse(self, state: State, exclusion: Record, algorithm: Algorithm) -> None:
         """Raise now, with nothing written, if the algorithm could not go on after this."""
         trial = copy.deepcopy(state)
         trial.apply(exclusion)
         trial.results.update(dict.fromkeys(trial.open_runs))
-        Stepper().next_step(trial, algorithm)
+        Stepper().decide(trial, algorithm)
         if not conduct_of(algorithm).resumes_from_data and state.issued:
             warnings.warn(
                 f"{type(algorithm).__name__} cannot carry its state past an exclusion, so it "
@@ -399,20 +424,16 @@ class Experiment:
                 stacklevel=3,
             )
 
-    def _catch_up(self, state: State) -> None:
-        if not state.is_waiting and (self._own or state.header["algorithm"]["built_in"]):
-            self._upcoming(state)
-
     def _ask(self, state: State) -> pd.DataFrame:
-        if not state.is_waiting and (batch := self._upcoming(state)["batch"]):
+        if not state.is_waiting and (batch := self._upcoming(state).batch):
             check_batch(state, sum(batch["counts"]), "See the status for the leader so far.")
             self._journal.append(issue_record(state, batch))
         return runs_table(state, state.open_runs)
 
     def _sheet(self, state: State) -> pd.DataFrame:
         sheet = self._ask(state).reset_index()
-        sheet.insert(1, "experiment", state.header["experiment"])
-        sheet[state.header["outcome"]] = math.nan
+        sheet.insert(1, "experiment", state.header.experiment)
+        sheet[state.header.outcome] = math.nan
         return sheet
 
     def _record(self, entries: list[Entry], *, correct: bool) -> int:
@@ -420,5 +441,5 @@ class Experiment:
             fresh = new_results(entries, state, correct=correct)
             if fresh:
                 self._journal.append(results_record(fresh, state))
-                self._catch_up(state)
+                self._try_to_decide(state)
             return len(fresh)

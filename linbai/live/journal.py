@@ -8,11 +8,13 @@ import zlib
 from datetime import UTC, datetime
 from pathlib import Path
 
-from linbai.live.state import State, initial_state
+from linbai.live.header import Header
+from linbai.live.state import State
+from linbai.live.upgrade import upgrade
 from linbai.support import storage
 from linbai.support.storage import Record
 
-FORMAT, VERSION = "linbai journal", 1
+FORMAT, VERSION = "linbai journal", 2
 
 
 class Journal:
@@ -27,7 +29,7 @@ class Journal:
         self._check = ""
 
     def create(self, header: Record, first_step: Record) -> None:
-        """Write a new journal."""
+        """Write a new journal, from a header as it is saved."""
         first = _sealed({"format": FORMAT, "version": VERSION, **header}, "")
         storage.create(self.path, [first, _sealed(first_step, first["check"])])
 
@@ -50,11 +52,6 @@ class Journal:
         self.state.apply(sealed)
         self._mark, self._check, self.torn = storage.mark_of(self.path), sealed["check"], False
 
-    def note(self, record: Record) -> None:
-        """Take in a record that cannot be saved. The next `load` forgets it."""
-        self.state.apply(record)
-        self._mark = None
-
     def _took_in(self, appended: list[Record] | None) -> bool:
         """False at any doubt. Reading the whole file then finds the line at fault."""
         return appended is not None and not any(map(self._take, appended))
@@ -66,7 +63,7 @@ class Journal:
         self._check = record["check"]
         try:
             if is_header:
-                self.state = initial_state(record)
+                self.state = State(Header.restored(upgrade(record)))
             else:
                 self.state.apply(record)
         except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -25,7 +25,7 @@ _LABEL_WIDTH = 60  # which leaves the numbers room on the line
 def has_news(state: State) -> bool:
     """Whether the last batch issued has a result, or anything was excluded since."""
     told = any(state.results.get(run) is not None for run in state.latest_runs)
-    return told or bool(state.excluded and state.batches_before_exclusion == len(state.issued))
+    return told or bool(state.excluded and state.restarted_after == len(state.issued))
 
 
 def own_pick(state: State, proposed: Answer | None) -> Answer | None:
@@ -137,4 +137,4 @@ def _surface(state: State, remaining: Remaining, tally: Tally) -> Surface:
 def _stream(state: State) -> np.random.Generator:
     """That of the step decided from these results, so that the estimates are those it saw."""
     is_latest = state.upcoming is not None or not state.issued or has_news(state)
-    return np.random.default_rng([state.header["seed"], len(state.issued) - (not is_latest), 0])
+    return np.random.default_rng([state.header.seed, len(state.issued) - (not is_latest), 0])

@@ -13,16 +13,15 @@ from linbai.inference.noise import with_estimated_noise
 from linbai.inference.pool import Pool
 from linbai.inference.rates import local_problem
 from linbai.inference.rows import weighted_rows
-from linbai.live.header import question_of, shortlist_of
 from linbai.live.own_model import has_news, never_measured, own_pick
 from linbai.live.remaining import remaining_of
 from linbai.live.state import State
 from linbai.protocol import Observation, ties
 from linbai.protocol.messages import part_of
-from linbai.support.storage import Record
 from theory.problem import Problem
 from theory.questions import BeatsControl
 from theory.questions.base import Answer
+from theory.questions.distances import Shortlist
 
 _TIE_STREAM = 3  # after the algorithm's two and the order of runs
 
@@ -35,15 +34,6 @@ class Recommendation(NamedTuple):
     unranked: np.ndarray  # the targets that the results cannot place
     linear: Problem | None = None  # what remains, as `fit_so_far` gives it
     fit: Fit | None = None  # neither is there for a method that ignores the linear model
-
-    def saved(self) -> Record:
-        """Its keys in a step's record."""
-        answer = self.answer
-        return {
-            "recommendation": answer[0] if answer else None,
-            **({"answer": list(answer)} if answer is not None and len(answer) != 1 else {}),
-            **({} if self.is_algorithms else {"by_fit": True}),
-        }
 
 
 def fit_so_far(problem: Problem, history: list[Observation]) -> tuple[Problem, Fit]:
@@ -73,14 +63,19 @@ def recommend(state: State, proposed: Answer | None) -> Recommendation:
     """The algorithm's answer if the results can estimate all of it, and else the fit's own."""
     if not state.is_linear:
         return Recommendation(own_pick(state, proposed), True, never_measured(state))
-    remaining, shortlist = remaining_of(state), shortlist_of(state)
+    remaining, among = remaining_of(state), state.rule.built_in_setting("among")
     linear, fit = fit_so_far(remaining.problem, remaining.history(state))
-    problem, question, targets = linear, remaining.question(question_of(state)), remaining.targets
+    problem, question, targets = (
+        linear,
+        remaining.question(state.header.posed_question),
+        remaining.targets,
+    )
     found = partial(Recommendation, linear=linear, fit=fit)
     if not question.ways_to_err(problem.n_targets):  # exclusions have left no choice
         only = question.answer(np.zeros(problem.n_targets))
         return found(remaining.whole_answer(only), False, unranked=targets[:0])
-    if shortlist := shortlist and shortlist.within(targets):
+    include = tuple(state.rule.built_in_setting("include", ()))  # both are a screened plan's
+    if shortlist := Shortlist(tuple(among), include).within(targets) if among else None:
         problem, question = narrowed(problem, question, shortlist)
         targets = targets[list(shortlist.among)]
     means = comparable_means(fit, problem.targets, relative=question.relative)
@@ -90,7 +85,7 @@ def recommend(state: State, proposed: Answer | None) -> Recommendation:
         return found(None, False)
     if proposed is not None and np.isin(proposed, np.setdiff1d(remaining.targets, unranked)).all():
         return found(proposed, True)
-    rng = np.random.default_rng([state.header["seed"], len(state.results), _TIE_STREAM])
+    rng = np.random.default_rng([state.header.seed, len(state.results), _TIE_STREAM])
     answer = question.answer(means * problem.noise_unit, ties.ranking(means, rng))
     if not question.admits(answer):
         return found(None, False)
@@ -98,13 +93,13 @@ def recommend(state: State, proposed: Answer | None) -> Recommendation:
 
 
 def current_recommendation(state: State) -> Recommendation:
-    """That of the latest step, brought up to date with any results told since."""
-    step = state.upcoming or (state.issued[-1] if state.issued else {})
+    """That of the latest step, brought up to date with any results told since.
+
+    A finished experiment keeps its answer, even one that was the fit's.
+    """
+    step = state.upcoming or (state.issued[-1] if state.issued else None)
     is_stale = not (state.is_linear or state.upcoming) and has_news(state)
-    if (
-        is_stale
-        or step.get("by_fit")
-        or ("answer" not in step and step.get("recommendation") is None)
-    ):
+    if step is None or is_stale or (step.by_fit and not state.is_done):
         return recommend(state, None)
-    return recommend(state, tuple(step.get("answer", [step["recommendation"]])))
+    chosen = recommend(state, step.answer)
+    return chosen._replace(is_algorithms=chosen.is_algorithms and not step.by_fit)

@@ -11,7 +11,6 @@ import numpy as np
 
 from designs import Information, Ints
 from linbai.inference.rows import within_reach
-from linbai.live.header import question_of
 from linbai.live.state import State
 from linbai.protocol import Batch, Observation
 from linbai.protocol.messages import part_of
@@ -52,6 +51,10 @@ class Remaining:
                 "once it is excluded."
             )
         return posed.narrowed(Shortlist(tuple(self.targets.tolist())))
+
+    def has_choice(self, posed: Question) -> bool:
+        """Whether the question could still be answered wrongly."""
+        return self.question(posed).ways_to_err(self.problem.n_targets) > 0
 
     def observation(self, seen: Observation) -> Observation:
         """Without the results at excluded arms, which may be as faulty as their failures."""
@@ -142,7 +145,7 @@ def _labelled(labels: tuple[str, ...], text: str) -> int:
 
 def check_exclusion(state: State, arms: list[int]) -> None:
     """Refuse one that would leave the question without an answer."""
-    remaining, question = remaining_of(state, arms), question_of(state)
+    remaining, question = remaining_of(state, arms), state.header.posed_question
     problem, question = remaining.problem, remaining.question(question)
     if question.ways_to_err(problem.n_targets) < 0:
         raise ValueError(
@@ -161,7 +164,7 @@ def check_exclusion(state: State, arms: list[int]) -> None:
 
 def pilot_doubt(state: State, arms: list[int]) -> str | None:
     """A reused pilot is saved only as what it says of θ, so single runs cannot be taken out."""
-    pilot, remaining = state.header.get("pilot", {}), remaining_of(state, arms)
+    pilot, remaining = state.header.pilot or {}, remaining_of(state, arms)
     if not (pilot.get("reused") and "rows" in pilot):
         return None
     if remaining.lacks_a_noise_group:

@@ -144,7 +144,7 @@ def _checked(where: str, run: int, result: Result, state: State, *, trials_given
     if abs(value) > 1e100:
         raise ValueError(f"{where}: {value} is too large to be the result of run {run}.")
     if not family:
-        if (size := state.header["trials_per_run"]) and not 0 <= value <= 1:
+        if (size := state.header.trials_per_run) and not 0 <= value <= 1:
             raise ValueError(
                 f"{where}: {value:g} is not a share from 0 to 1. Give the successes divided by "
                 f"the trials ({size} per run)."

@@ -28,7 +28,7 @@ def moved_runs(
 
     Without ``correct``, such a row is refused.
     """
-    settings = state.header["settings"]
+    settings = state.header.sheet_settings
     levels = {name: set(values) for name, values in settings.items()}
     is_issued = (runs.between(1, len(state.run_arms)) & (runs % 1 == 0)).to_numpy()
     columns = {

@@ -25,10 +25,10 @@ def read_sheet(
 
     With ``correct``, a row may show another setting than the one issued.
     """
-    outcome = state.header["outcome"]
+    outcome = state.header.outcome
     if isinstance(source, pd.DataFrame) and source.index.name == "run" and "run" not in source:
         source = source.reset_index()
-    settings = list(state.header["settings"])
+    settings = list(state.header.sheet_settings)
     optional = settings + ["trials"] * bool(state.problem.family)
     table = read_table(source, ["run", outcome], optional, sheet=sheet, encoding=encoding)
     cells = table.column(outcome, one_per_row=True).astype(object)
@@ -73,7 +73,7 @@ def read_sheet(
 
 def _outcomes(table: Table, cells: pd.Series, state: State) -> pd.Series:
     trials, percentages = (
-        state.header["trials_per_run"],
+        state.header.trials_per_run,
         cells[cells.map(is_percentage).astype(bool)],
     )
     if state.problem.family:
@@ -81,7 +81,7 @@ def _outcomes(table: Table, cells: pd.Series, state: State) -> pd.Series:
             cause = f"{percentages.iloc[0]!r} is a percentage. Give the number of events."
             raise table.error(percentages.index[0], cells.name, cause)
         return results(table, cells, " Give the number of events, or write 'failed'.", counts=True)
-    if state.header.get("plain_shares") and not trials and len(percentages):
+    if state.header.plain_shares and not trials and len(percentages):
         raise table.error(
             percentages.index[0],
             cells.name,
@@ -101,10 +101,10 @@ def _outcomes(table: Table, cells: pd.Series, state: State) -> pd.Series:
 def is_blank_sheet(path: Path, state: State) -> bool:
     """Whether the file lists exactly the open runs of this experiment, with no result filled in."""
     try:
-        table = read_table(path, ["run", "experiment", state.header["outcome"]])
+        table = read_table(path, ["run", "experiment", state.header.outcome])
         return bool(
-            (table.column("experiment") == state.header["experiment"]).all()
-            and (table.column(state.header["outcome"]) == "").all()
+            (table.column("experiment") == state.header.experiment).all()
+            and (table.column(state.header.outcome) == "").all()
             and sorted(numbers(table, table.column("run"))) == state.open_runs
         )
     except ValueError:
@@ -115,10 +115,10 @@ def _check_origin(table: Table, state: State) -> None:
     """Where the sheet still has the column that ties it to an experiment, that must match."""
     if table.find("experiment") is not None:
         for row, name in table.column("experiment").items():
-            if str(name).casefold() not in ("", state.header["experiment"]):
+            if str(name).casefold() not in ("", state.header.experiment):
                 raise table.error(
                     row,
                     "experiment",
                     f"this row is from another experiment, {name}. This one is "
-                    f"{state.header['experiment']}.",
+                    f"{state.header.experiment}.",
                 )

@@ -1,17 +1,48 @@
-"""What a journal's records add up to."""
+"""What a journal's records add up to. It depends on them alone, and never on an algorithm."""
 
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from linbai.live.header import Header
+from linbai.live.rule import Handover, Rule
 from linbai.protocol import Observation
 from linbai.protocol.messages import EarlierRuns
 from linbai.support.storage import Record
-from theory.factors import Factors
-from theory.problem import Problem, altered
+from theory.problem import Problem
+from theory.questions.base import Answer
+
+
+class Step(NamedTuple):
+    """What the algorithm does next, and the experiment's answer at that point."""
+
+    batch: Record | None  # None to stop
+    decisions: list[Any]
+    answer: Answer | None
+    by_fit: bool  # the algorithm had no answer that the results could estimate
+
+    def saved(self) -> Record:
+        """Its line."""
+        answer = self.answer
+        return {
+            "type": "step",
+            "decisions": self.decisions,
+            "batch": self.batch,
+            "recommendation": answer[0] if answer else None,
+            **({"answer": list(answer)} if answer is not None and len(answer) != 1 else {}),
+            **({"by_fit": True} if self.by_fit else {}),
+        }
+
+    @classmethod
+    def restored(cls, line: Record) -> Self:
+        """Undo `saved`."""
+        answer = None if line["recommendation"] is None else (line["recommendation"],)
+        answer = tuple(line["answer"]) if "answer" in line else answer
+        return cls(line["batch"], line["decisions"], answer, line.get("by_fit", False))
 
 
 @dataclass
@@ -21,12 +52,10 @@ class State:
     With a family, a run is a row of many trials, and its result is their events.
     """
 
-    header: Record
-    problem: Problem
-    budget: int | None
-    budget_raised: bool = False
-    issued: list[Record] = field(default_factory=list)  # the step behind each batch
-    upcoming: Record | None = None  # the step decided from the results so far, if any
+    header: Header
+    raised_budget: int | None = None
+    issued: list[Step] = field(default_factory=list)  # the step behind each batch
+    upcoming: Step | None = None  # the step decided from the results so far, if any
     run_arms: list[int] = field(default_factory=list)
     run_blocks: list[int] = field(default_factory=list)  # numbered within the batch; −1 for none
     run_trials: list[int] = field(default_factory=list)  # as issued
@@ -36,7 +65,8 @@ class State:
     issued_arms: dict[int, int] = field(default_factory=dict)  # of runs that were made elsewhere
     withdrawn: set[int] = field(default_factory=set)
     excluded: list[int] = field(default_factory=list)
-    batches_before_exclusion: int = 0
+    handovers: list[Handover] = field(default_factory=list)
+    restarted_after: int = 0  # the batches issued before the last exclusion or handover
     block_numbers: list[int] = field(default_factory=list)  # from 1 across all batches; 0 for none
     n_blocks: int = 0
     changes: list[int] = field(default_factory=list)  # how many records have touched each batch
@@ -44,14 +74,29 @@ class State:
     _observed: dict[tuple[int, bool], tuple[int, Observation]] = field(default_factory=dict)
 
     @property
+    def problem(self) -> Problem:
+        """The whole problem, with any arms that are excluded."""
+        return self.header.problem
+
+    @property
+    def rule(self) -> Rule:
+        """The algorithm that made the latest step."""
+        return self.handovers[-1].after if self.handovers else self.header.algorithm
+
+    @property
+    def budget(self) -> int | None:
+        """The total, if there is one."""
+        return self.raised_budget or self.header.budget
+
+    @property
     def sign(self) -> int:
         """An outcome times this is a reward."""
-        return 1 if self.header["goal"] == "max" else -1
+        return self.header.sign
 
     @property
     def is_linear(self) -> bool:
         """False for a method that models the factors itself, and so ignores the linear model."""
-        return "factors" not in self.header
+        return self.header.factors is None
 
     @property
     def latest_runs(self) -> range:
@@ -71,7 +116,7 @@ class State:
     @property
     def is_done(self) -> bool:
         """Whether the algorithm has decided to stop."""
-        return self.upcoming is not None and self.upcoming["batch"] is None
+        return self.upcoming is not None and self.upcoming.batch is None
 
     def spent(self, batches: int | None = None) -> int:
         """The budget used by the first so many batches, or all. What was never made is not."""
@@ -106,7 +151,7 @@ class State:
         """`observations`, after a pilot that is reused. One that only screened the targets has no
         part in the choice among them, but an analysis may use it.
         """
-        pilot = self.header.get("pilot")
+        pilot = self.header.pilot
         if pilot is None or not (pilot["reused"] or for_analysis):
             return self.observations()
         rewards = self.sign * np.array(pilot["outcomes"])
@@ -122,7 +167,7 @@ class State:
         """Take in one record after the header."""
         match record["type"]:
             case "step":
-                self.upcoming = record
+                self.upcoming = Step.restored(record)
             case "issue":
                 if self.upcoming is None:
                     raise ValueError("a batch is issued before it is decided")
@@ -149,10 +194,15 @@ class State:
                 self._touch(record["runs"])
                 self.withdrawn.update(record["runs"])
                 self.results.update(dict.fromkeys(record["runs"]))
-                self.batches_before_exclusion = len(self.issued)
+                self.restarted_after = len(self.issued)
                 self.upcoming = self.upcoming if record["stands"] else None
             case "budget":
-                self.budget, self.budget_raised, self.upcoming = record["budget"], True, None
+                self.raised_budget, self.upcoming = record["budget"], None
+            case "handover":
+                self.restarted_after, self.upcoming = len(self.issued), None
+                facts = (record[key] for key in ("diverged", "begins_again", "linbai"))
+                after = Rule(**record["algorithm"])
+                self.handovers.append(Handover(self.rule, after, len(self.issued), *facts))
             case unknown:
                 raise ValueError(f"{unknown!r} is not a type of record")
 
@@ -197,12 +247,3 @@ class State:
             _scatter=None if self.problem.family else np.bincount(position, apart**2) * 1.0,
             _lost=lost if moved or not seen.all() else None,
         )
-
-
-def initial_state(header: Record) -> State:
-    """The state of a journal that has only its header."""
-    budget = header.get("budget", header["algorithm"]["settings"].get("budget"))
-    problem = Problem(**header["problem"])
-    if "factors" in header:
-        problem = altered(problem, _factors=Factors.restored(header["factors"]))
-    return State(header, problem, budget if isinstance(budget, int) else None)

@@ -24,7 +24,6 @@ from linbai.live.alerts import (
     unplanned_runs,
 )
 from linbai.live.analysis import analysis_of
-from linbai.live.header import claim_of, question_of
 from linbai.live.own_model import own_findings, own_standings
 from linbai.live.recommendation import Recommendation, current_recommendation
 from linbai.live.remaining import Remaining, remaining_of
@@ -51,9 +50,11 @@ class Status(text.Readable):
     experiment, algorithm : str
     done : bool
     reason : str
-        Why it stopped, or what it is waiting for.
+        Why it stopped or what it is waiting for, and what any change of its algorithm means.
     recommendation : int or None
         The leading target's index, and ``leader`` its label.
+    setting : dict or None
+        The same target, as each factor's level. Without a table, it is ``{"setting": leader}``.
     standings : DataFrame
         The leader and the runners-up, by least squares on all the results: ``estimate`` (in the
         user's sign), how far each is ``behind`` the leader, and a 95% interval from ``low`` to
@@ -100,6 +101,7 @@ class Status(text.Readable):
     excluded: tuple[int, ...] = ()
     failing: tuple[int, ...] = ()
     intervals: pd.DataFrame | None = None
+    setting: dict[str, Any] | None = None
     _alerts: tuple[str, ...] = field(default=(), kw_only=True)  # the warnings that results gave
     _findings: tuple[str, ...] = field(default=(), kw_only=True)  # paragraphs on the answer so far
     _next_step: str = field(default="", kw_only=True)
@@ -140,7 +142,7 @@ def status_of(state: State, path: Path) -> Status:
             f" The results cannot estimate {chosen.unranked.size:,} of the settings, such as "
             f"{labels[chosen.unranked[0]]}, so those are not ranked."
         )
-    question, failing = question_of(state), failing_arms(state)
+    question, failing = state.header.posed_question, failing_arms(state)
     if (
         isinstance(question, BeatsControl)
         and question.position in chosen.unranked
@@ -150,6 +152,7 @@ def status_of(state: State, path: Path) -> Status:
     if state.excluded:
         names = [state.problem.arm_labels[arm] for arm in state.excluded]
         reason += f" Excluded, and so no part of any answer: {listed(names, '; ', most=_SHOWN)}."
+    reason = " ".join([reason, *_handovers(state)])
     alerts = [failure_warning(state, failing, path)] if failing.size else []
     if contradiction := noise_contradiction(state, remaining):
         alerts.append(noise_warning(state, remaining, contradiction))
@@ -162,19 +165,20 @@ def status_of(state: State, path: Path) -> Status:
     standings = _standings(state, remaining, chosen)
     best_outcome, best_setting = _best_seen(state)
     return Status(
-        experiment=state.header["experiment"],
+        experiment=state.header.experiment,
         algorithm=_algorithm_text(state),
         done=done,
         reason=reason,
         recommendation=leader,
         leader=None if leader is None else labels[leader],
+        setting=None if leader is None else state.header.setting_of(leader),
         standings=standings,
         batches=len(state.issued),
         results=results,
         failed=failed,
         waiting=len(state.open_runs),
         budget_left=None if state.budget is None else state.budget - state.spent(),
-        warnings=(*state.header.get("warnings", ()), *alerts),
+        warnings=(*state.header.warnings, *alerts),
         selected=chosen.answer or (),
         contenders=tuple(analysis.contenders.tolist()) if analysis else None,
         confirmed=tuple(analysis.confirmed.tolist()) if analysis else None,
@@ -195,7 +199,7 @@ def _findings(
     if chosen.answer is None:
         return
     labels = [state.problem.labels[at] for at in chosen.answer]
-    if isinstance(question_of(state), Best):
+    if isinstance(state.header.posed_question, Best):
         yield f"{'Recommended' if state.is_done else 'Leader so far'}: {labels[0]}"
     else:
         opening = "Selected" if state.is_done else "Selected so far"
@@ -209,7 +213,7 @@ def _findings(
         yield text.paragraph(
             f"With over {_MOST_ANALYSED:,} settings, contenders are not shown here. For them, see "
             "Experiment.analyze ('linbai analyze JOURNAL')."
-            if question_of(state).is_analysable
+            if state.header.posed_question.is_analysable
             else "This question gives no intervals, so no contenders are shown."
         )
         return
@@ -219,10 +223,10 @@ def _findings(
         f"Each difference is from {analysis.question.describe_reference()}. The intervals hold "
         "however often you look."
     )
-    plan_stands = state.header["promise"] and not (
+    plan_stands = state.header.promise and not (
         unplanned_runs(state) or unplanned_rate_warning(state)
     )
-    if state.is_done and not analysis.settled and (claim_of(state) or plan_stands):
+    if state.is_done and not analysis.settled and (state.rule.claim or plan_stands):
         note += " So they ask for more evidence than the guarantee above, which stands."
     yield text.paragraph(note)
 
@@ -233,6 +237,8 @@ def _next_step(state: State, path: Path) -> str:
         return f"Next, once the run sheet is filled in: linbai record {journal} SHEET"
     if state.is_done:
         return f"For all the runs: linbai status {journal} --export runs.csv"
+    if state.upcoming is None and not state.rule.built_in:
+        return f"Next, in Python: lb.Experiment.open({str(path)!r}, algorithm=...).ask()"
     return f"Next, for the run sheet: linbai next {journal} -o {sheet}"
 
 
@@ -242,13 +248,13 @@ def _shown_intervals(analysis: Analysis) -> pd.DataFrame:
 
 
 def _has_choice(state: State) -> bool:
-    return question_of(state).ways_to_err(remaining_of(state).problem.n_targets) > 0
+    return remaining_of(state).has_choice(state.header.posed_question)
 
 
 def _best_seen(state: State) -> tuple[float | None, str | None]:
     if state.problem.family:
         return None, None
-    labels, pilot = state.problem.arm_labels, state.header.get("pilot")
+    labels, pilot = state.problem.arm_labels, state.header.pilot
     seen = [
         (value, labels[state.run_arms[run - 1]])
         for run, value in sorted(state.results.items())
@@ -259,14 +265,14 @@ def _best_seen(state: State) -> tuple[float | None, str | None]:
 
 
 def _algorithm_text(state: State) -> str:
-    saved = state.header["algorithm"]
-    settings = saved["settings"] | ({"budget": state.budget} if state.budget else {})
+    rule = state.rule
+    settings = rule.settings | ({"budget": state.budget} if state.budget else {})
     shown = [
-        f"{name}={codec.decode_setting(value) if saved['built_in'] else value}"
+        f"{name}={codec.decode_setting(value) if rule.built_in else value}"
         for name, value in settings.items()
         if (value or name in _OFF_BY_CHOICE) and not isinstance(value, list) and name != "boundary"
     ]
-    return f"{saved['name']}({', '.join(shown)})"
+    return f"{rule.name}({', '.join(shown)})"
 
 
 def _standings(state: State, remaining: Remaining, chosen: Recommendation) -> pd.DataFrame:
@@ -301,24 +307,23 @@ def _standings(state: State, remaining: Remaining, chosen: Recommendation) -> pd
 def _why_stopped(state: State, chosen: Recommendation) -> str:
     if not _has_choice(state):
         return "Stopped: the exclusions leave nothing to choose between."
-    claim = claim_of(state) if chosen.is_algorithms else None
+    claim = state.rule.claim if chosen.is_algorithms else None
     if claim:
-        subject = "leader" if isinstance(question_of(state), Best) else "selection"
+        subject = "leader" if isinstance(state.header.posed_question, Best) else "selection"
         return f"Stopped: the {subject} is shown to be {claim}"
-    saved, spent = state.header["algorithm"], state.spent()
-    settings = saved["settings"] if saved["built_in"] else {}
-    if settings.get("threshold", "proved") != "proved":
+    setting, spent = state.rule.built_in_setting, state.spent()
+    if setting("threshold", "proved") != "proved":
         return "Stopped: the evidence passed the method's threshold, which has no proof."
     cause = "the budget is spent" if state.budget == spent else "the method has made its last round"
-    if len(state.issued) < settings.get("looks", 1):
-        cause = f"the boundary was passed at look {len(state.issued)} of {settings['looks']}"
-    elif settings.get("batch_size") and state.budget != spent:
+    if len(state.issued) < setting("looks", 1):
+        cause = f"the boundary was passed at look {len(state.issued)} of {setting('looks')}"
+    elif setting("batch_size") and state.budget != spent:
         cause = "too little of the budget is left for a whole batch"
     reason = f"Stopped: {cause}."
-    if state.header["promise"] and chosen.answer is not None:
+    if state.header.promise and chosen.answer is not None:
         fault = unplanned_runs(state)
         void = f" {fault}, so this guarantee is weakened, and may not hold." if fault else ""
-        reason += f" The plan's guarantee: {state.header['promise']}{void}"
+        reason += f" The plan's guarantee: {state.header.promise}{void}"
     return reason
 
 
@@ -327,6 +332,22 @@ def _waiting_for(state: State) -> str:
         return (
             f"Running: batch {len(state.issued)} is waiting for {len(state.open_runs):,} results."
         )
-    trials = state.header["trials_per_run"] or 1
-    unit = f" Each run is {trials:,} trials, recorded as a share from 0 to 1." * (trials > 1)
-    return f"Running: the next batch is ready to be issued.{unit}"
+    if state.upcoming is None:
+        return "Running: every result so far is saved, and the next step is not yet decided."
+    reason = "Running: the next batch is ready to be issued."
+    if (trials := state.header.trials_per_run or 1) > 1:
+        reason += f" Each run is {trials:,} trials, recorded as a share from 0 to 1."
+    return reason
+
+
+def _handovers(state: State) -> Iterator[str]:
+    """Each change of rule, and what they mean for a promise."""
+    yield from (handover.describe() for handover in state.handovers)
+    ended = [handover.before for handover in state.handovers if handover.batches]
+    if ended and state.header.promise:
+        yield "The plan's runs were fixed in advance, so this takes nothing from its guarantee."
+    elif state.rule.claim and (count := sum(bool(rule.claim) for rule in ended) + 1) > 1:
+        yield (
+            "Its stopping test is valid by itself, but an earlier rule might have stopped wrongly "
+            f"too, so together they may have spent {count}δ, where δ is the risk that each allows."
+        )

@@ -17,7 +17,7 @@ def write_analysis(analysis: Analysis, path: str | PathLike[str]) -> None:
     """See `Analysis.report`."""
     source = source_of(analysis)
     effects = EffectsPicture(
-        note="A live experiment keeps no formula, so it has no effects to show."
+        note="This experiment's journal holds no formula's terms, so there are no effects to show."
     )
     if analysis.effects is not None:
         effects = effects_picture(analysis.effects, source.factors, source.outcome, source.goal)

@@ -97,7 +97,7 @@ def test_a_torn_line_is_announced(tmp_path):
         (lambda lines: [*lines[:2], "garbage", *lines[3:]], "line 3"),
         (lambda lines: [*lines, "garbage"], "not a complete record"),
         (
-            lambda lines: [lines[0].replace('"version": 1', '"version": 2'), *lines[1:]],
+            lambda lines: [lines[0].replace('"version": 2', '"version": 3'), *lines[1:]],
             "Upgrade linbai",
         ),
         (lambda lines: ["run,y"], "not a linbai journal"),

@@ -79,15 +79,6 @@ def test_a_users_algorithm_gets_its_designs_back_without_solving(start, monkeypa
     assert lb.Experiment.open(experiment.path, algorithm=TwoDesigns(30)).done
 
 
-def test_changed_code_is_reported_and_the_results_are_kept(start, monkeypatch):
-    experiment = start(TwoDesigns(30))
-    runs = experiment.ask()
-    monkeypatch.setattr(TwoDesigns, "run", lambda *_: (yield lb.Batch([0], 15)))
-    with pytest.raises(ValueError, match="does not repeat the decisions"):
-        experiment.tell(runs.index, outcomes(runs))
-    assert (experiment.observations().state == "done").all()
-
-
 def test_corrections_last_until_the_next_batch_is_issued(start):
     right, mistyped = start(), start(name="mistyped")
     runs, _ = right.ask(), mistyped.ask()

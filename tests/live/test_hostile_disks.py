@@ -43,14 +43,15 @@ def shared_folder():
 def test_a_read_only_journal_can_be_read(shared_folder):
     experiment = create(shared_folder / "trial.jsonl")
     experiment.tell((runs := experiment.ask()).index, outcomes(runs))
-    expected = str(experiment.status())
+    expected = experiment.status().intervals
     # Without its last line, the next step is still to be decided.
     experiment.path.write_text("".join(experiment.path.read_text().splitlines(keepends=True)[:-1]))
     experiment.path.chmod(0o444)
     shared_folder.chmod(0o555)
     with without_privileges():
         reader = lb.Experiment.open(experiment.path)
-        assert str(reader.status()) == expected
+        assert reader.status().intervals.equals(expected)
+        assert not reader.done
         with pytest.raises(PermissionError, match=r"trial\.jsonl"):
             reader.ask()
     experiment.path.chmod(0o644)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import linbai as lb
-from linbai.live import replay
+from linbai.live import stepper
 from linbai.support.storage import DamagedFileError
 
 PROBLEM = lb.Problem(np.eye(3))
@@ -35,7 +35,7 @@ ALGORITHMS = {
 
 @pytest.fixture(autouse=True)
 def _soon_long(monkeypatch):
-    monkeypatch.setattr(replay, "_LONG", 5)
+    monkeypatch.setattr(stepper, "_LONG", 5)
 
 
 def step(experiment, times=1):

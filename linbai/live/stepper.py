@@ -1,0 +1,188 @@
+"""Decide an experiment's next step. Nothing else in a live experiment runs its algorithm."""
+
+import copy
+from dataclasses import asdict, replace
+from typing import Any
+
+from designs import numerics
+from linbai.algorithms import BudgetTooSmallError
+from linbai.live.decisions import DivergedError, JournalContext, encode
+from linbai.live.recommendation import recommend
+from linbai.live.remaining import remaining_of
+from linbai.live.rule import Rule
+from linbai.live.state import State, Step
+from linbai.protocol import Algorithm, Batch, Observation, conduct_of
+from linbai.protocol.conduct import declaration, with_budget
+from linbai.protocol.driver import Driver
+from linbai.support.storage import Record
+from linbai.support.version import VERSION
+
+_LONG = 200  # batches, past which going through them all would be most of the cost of a step
+
+
+class Stepper:
+    """Gives an experiment's steps. It keeps the algorithm running from one to the next, so that a
+    step costs no more late in a journal than early.
+    """
+
+    def __init__(self) -> None:
+        self._run: _Run | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Stepper, ()  # a running generator cannot be copied, and need not be
+
+    @numerics()
+    def decide(self, state: State, algorithm: Algorithm) -> tuple[Record | None, Step]:
+        """What the algorithm does once every issued run has a result, after the line of any
+        handover that this needs. So an algorithm that raises leaves the journal as it was.
+        """
+        run, self._run, handover = self._run, None, None  # one that raises is of no more use
+        if not state.rule.is_followed_by(algorithm):
+            handover = _handover(state, algorithm, diverged=False)
+        if handover or run is None or not run.can_follow(state):
+            run = _Run(state, algorithm, takes_over=bool(handover))
+        try:
+            step = run.next_step()
+        except DivergedError:
+            handover = _handover(state, algorithm, diverged=True)
+            step = (run := _Run(state, algorithm, takes_over=True)).next_step()
+        self._run = run
+        return handover, step
+
+
+def _handover(state: State, algorithm: Algorithm, *, diverged: bool) -> Record:
+    rule = Rule.of(algorithm, state.problem, state.sign)
+    if diverged:
+        if any(last.diverged and last.linbai == VERSION for last in state.handovers[-1:]):
+            raise ValueError(
+                f"{rule.name} again does not repeat the decisions in the journal, so beginning "
+                "again might never end. It must take all its randomness from context.rng. If you "
+                "changed its code, raise its attribute revision. Every result is saved."
+            )
+        rule = replace(
+            rule, settings=state.rule.settings
+        )  # running may have changed its attributes
+    return {
+        "type": "handover",
+        "algorithm": asdict(rule),
+        "diverged": diverged,
+        "begins_again": not conduct_of(algorithm).resumes_from_data,
+        "linbai": VERSION,
+    }
+
+
+class _Run:
+    """An algorithm on what remains of the problem, and how far through the journal it has come."""
+
+    _driver: Driver
+    _context: JournalContext
+
+    def __init__(self, state: State, algorithm: Algorithm, *, takes_over: bool) -> None:
+        self._state, self._remaining = state, (remaining := remaining_of(state))
+        self._terms = len(state.excluded), state.budget, len(state.handovers) + takes_over
+        self._resumes = conduct_of(algorithm).resumes_from_data
+        # The first batch that is its own. One that cannot resume sees nothing of the others.
+        self._first = len(state.issued) if takes_over else state.restarted_after
+        self._budget = state.budget and state.budget - state.spent(
+            0 if self._resumes else self._first
+        )
+        if self._budget and self._budget != state.header.budget:
+            algorithm = on_budget(algorithm, self._budget)
+        if not remaining.is_whole:
+            own = declaration(algorithm, "_restricted", remaining.arms, remaining.targets)
+            algorithm = own or algorithm
+        self._algorithm = algorithm
+        self._steps: int | None = None  # the batches issued before its last step
+        self._changes: list[int] = []  # to the last of them
+        self._ranks_all = False  # whether the results so far place every target
+
+    def can_follow(self, state: State) -> bool:
+        """Whether the journal has only gone on from the last step given."""
+        return (
+            state is self._state
+            and self._terms == (len(state.excluded), state.budget, len(state.handovers))
+            and self._steps == len(state.issued) - 1
+            and state.changes[-2:-1] == self._changes
+        )
+
+    def next_step(self) -> Step:
+        state, remaining = self._state, self._remaining
+        batch, answer, decisions = None, None, list[Any]()
+        if remaining.has_choice(state.header.posed_question) and self._budget != 0:
+            try:
+                batch = self._resumed() if self._resumes else self._replayed()
+                answer, decisions = (
+                    self._context.answer,
+                    [] if self._resumes else self._context.made,
+                )
+            except BudgetTooSmallError:
+                if self._resumes or not self._first:
+                    raise
+        self._steps, self._changes = len(state.issued), state.changes[-1:]
+        answer, by_fit = remaining.whole_answer(answer), answer is None
+        # Either the answer needs no check, or in a long experiment it is fitted when it is wanted.
+        if not (self._ranks_all if answer is not None else batch and self._steps > _LONG):
+            chosen = recommend(state, answer)
+            answer, by_fit = chosen.answer, not chosen.is_algorithms
+            self._ranks_all = state.is_linear and chosen.is_algorithms and not chosen.unranked.size
+        return Step(encode(remaining.in_whole(batch)), decisions, answer, by_fit)
+
+    def _start(self) -> None:
+        conduct = conduct_of(self._algorithm)
+        self._context = JournalContext(self._state.header, conduct, self._remaining)
+        self._driver = Driver(self._algorithm, conduct, self._remaining.problem, self._context)
+
+    def _resumed(self) -> Batch | None:
+        """From the results alone or, in a long experiment, straight on as in a simulation."""
+        state, number, observation = self._state, len(self._state.issued), None
+        if (
+            self._steps
+            and number > _LONG
+            and state.issued_arms.keys().isdisjoint(state.latest_runs)
+        ):
+            observation = self._remaining.observation(state.observation(number - 1))
+        else:
+            self._start()
+            self._context.history = self._remaining.history(state)
+        self._context.spent = state.spent()
+        self._context.begin(number, None)
+        return self._driver.advance(observation)
+
+    def _replayed(self) -> Batch | None:
+        """Straight on if it is running, and else through all its batches again."""
+        number = len(self._state.issued)
+        if self._steps is not None:
+            observation: Observation | None = self._results_of(number - 1)
+        else:
+            try:
+                observation = self._retrace(serves=True)
+            except Exception:
+                # Changed code may trip over the old decisions. Making its own tells a fault in it,
+                # which raises again, from a new rule, which asks for other batches.
+                observation = self._retrace(serves=False)
+        self._context.begin(number, None)
+        return self._driver.advance(observation)
+
+    def _retrace(self, *, serves: bool) -> Observation | None:
+        """Take it through the batches that it issued, and return the results of the last."""
+        self._start()
+        observation = None
+        for number, step in enumerate(self._state.issued[self._first :], self._first):
+            self._context.begin(number, step.decisions if serves else None)
+            batch = self._remaining.in_whole(self._driver.advance(observation))
+            if self._context.unserved or encode(batch) != step.batch:
+                raise DivergedError
+            observation = self._results_of(number)
+        return observation
+
+    def _results_of(self, number: int) -> Observation:
+        self._context.spent += sum(self._state.issued[number].batch["counts"])  # type: ignore[index]
+        return self._remaining.observation(self._state.observation(number, as_issued=True))
+
+
+def on_budget(algorithm: Algorithm, budget: int) -> Algorithm:
+    """The algorithm with this budget. A plain class has no fields to build from, and is copied."""
+    if hasattr(algorithm, "__dataclass_fields__") or not hasattr(algorithm, "budget"):
+        return with_budget(algorithm, budget)
+    vars(twin := copy.copy(algorithm))["budget"] = budget
+    return twin
