@@ -20,6 +20,8 @@ from designs.linalg import largest, quick_inverse
 
 _MAX_STEPS = 60
 _MAX_PRODUCTS = 200  # in one step, each of which keeps two vectors
+_NEARLY_DONE = 1e-4  # a gap from which finishing is quicker than starting another method
+_OVERDRAFT = 3  # times the budget, which it may then spend as well
 _SPREAD = 0.04  # the most weight that a start spreads evenly, to be well inside the region
 _CUT = 0.1  # of complementarity in one step
 _LAG = 0.007  # complementarity stays above this share of the proven gap, or the iterates jam
@@ -76,8 +78,11 @@ def solve(
 ) -> tuple[Point, Point, int]:
     """The points with the best upper and lower bounds, and the products left of ``budget``."""
     primal = dual = start
-    steps = _steps(arms, directions, start)
-    while primal.upper > dual.lower * (1 + tol) and budget > 0 and (step := next(steps, None)):
+    steps, overdraft = _steps(arms, directions, start), _OVERDRAFT * budget
+    while (gap := primal.upper / dual.lower - 1) > tol:
+        left = budget + overdraft if gap < _NEARLY_DONE else budget
+        if left <= 0 or not (step := next(steps, None)):
+            break
         point, budget = step[0], budget - step[1]
         primal = point if point.upper < primal.upper else primal
         dual = point if point.lower > dual.lower else dual
@@ -134,7 +139,7 @@ class _Linearisation:
     def __init__(
         self, arms: Moments, directions: Moments, w: Floats, mu: Floats, unit: float
     ) -> None:
-        self._arms, self._directions, self._mu = arms, directions, mu
+        self._arms, self._directions, self._w, self._mu = arms, directions, w, mu
         self._inverse = inverse = quick_inverse(arms.total(w))
         self.f = np.maximum(directions.forms(inverse) / unit, _TINY)
         self._slope = 1 / self.f**2 / unit
@@ -164,8 +169,12 @@ class _Linearisation:
     def preconditioner(
         self, stiffness: Floats, barrier: Floats, outliers: Ints
     ) -> Callable[[Floats], Floats]:
-        """The inverse of the diagonal plus the outliers' part, by Woodbury's identity."""
-        scale = 1 / np.sqrt(barrier + 2 * np.abs(self._arms.forms(self._inverse) * self.scores))
+        """The inverse of a diagonal plus the outliers' part, by Woodbury's identity.
+
+        The diagonal is the Newton matrix's own at equal weights, and otherwise goes as 1/w. That
+        keeps the eigenvalues bunched when the weights differ by orders of magnitude.
+        """
+        scale = 1 / np.sqrt(barrier + 2 * len(self._inverse) / (len(self._w) * self._w))
         columns = self._arms.rows @ (self._inverse @ self._directions.rows[outliers].T)
         columns *= columns
         columns *= scale[:, None]
@@ -204,8 +213,9 @@ def _conjugate_gradients(
     solution, direction, image, size = np.zeros(n), np.zeros(n), np.zeros(1), 1.0
     mixed, mixed_image, error = solution, image, residual / allowed
     for count in range(len(residuals)):
+        # Correcting the search instead would let the residual's error grow until ``size`` < 0.
+        residual = residual - (searches[:count] @ residual.astype(np.float32)) @ residuals[:count]
         search = precondition(residual)
-        search -= (residuals[:count] @ search.astype(np.float32)) @ searches[:count]
         previous, size = size, float(residual @ search)
         direction = search + size / previous * direction
         product, gain = multiply(direction)

@@ -72,15 +72,14 @@ def test_a_false_certificate_is_never_returned(monkeypatch):
     assert design.value == pytest.approx(2 * (5 + 6 + 9), rel=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(12))
 def test_complexities_without_the_newton_matrix(seed):
-    arms = coded((3, 4, 6, 10), [(0, 1), (1, 2)], missing=10 * seed)
+    arms = coded((3, 4, 6, 10), [(0, 1), (1, 2)], missing=10 * (seed % 3))
     instance = lb.Instance(arms, np.random.default_rng(seed).normal(size=arms.shape[1]))
     leads = np.delete(arms[instance.best] - arms, instance.best, axis=0)
     for solve, gaps in [(lb.rho_star, np.delete(instance.gaps, instance.best)), (lb.iota_star, 1)]:
         design = solve(instance)
-        # With 20 of the 720 cells gone, it may run out of products and hand over to working sets.
-        assert design.solver == "newton (matrix-free)" or seed == 2
+        assert design.solver == "newton (matrix-free)"
         assert_proved(
             arms, design, (covariances(arms, leads, design.weights).diagonal() / gaps**2).max()
         )
