@@ -24,22 +24,14 @@ def splittings(path: Path, encoding: str | None) -> dict[str, Rows]:
     """A text file's rows under each separator."""
     check_bytes(path, path.stat().st_size)
     allowed = [encoding] if encoding else _USUAL_ENCODINGS
-    result = UnicodeDammit(content := path.read_bytes(), user_encodings=allowed)
-    decoded = result.unicode_markup if content else ""
-    if decoded is None or "\0" in decoded:
+    found = UnicodeDammit(path.read_bytes(), user_encodings=allowed)
+    decoded = found.unicode_markup or ""
+    if "\0" in decoded or (decoded and len(found.tried_encodings) > len(allowed)):
         raise ValueError(
-            f"{path} is not text that linbai can read. Save it as CSV (UTF-8) or .xlsx, or name "
-            "its encoding (--encoding)."
+            f"{path} is not text that can be read as {' or '.join(allowed)} without loss. Name its "
+            "encoding (such as --encoding cp932 for Japanese, or cp1251 for Cyrillic), or save it "
+            "as CSV (UTF-8) or .xlsx."
         )
-    if decoded and (
-        result.contains_replacement_characters or len(result.tried_encodings) > len(allowed)
-    ):
-        raise ValueError(
-            f"{path} cannot be decoded as {' or '.join(allowed)} without loss. Name its encoding "
-            "(such as --encoding cp932 for Japanese, or cp1251 for Cyrillic), or save it as CSV "
-            "(UTF-8)."
-        )
-
     cleaned = lru_cache(_REMEMBERED)(clean)
 
     def rows(separator: str) -> Rows:

@@ -50,6 +50,19 @@ def test_other_ways_of_saving(tmp_path, pilot, study, way):
     assert_same(read(tmp_path, SAVED_AS[way](pilot.to_csv(index=False))), study)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("label", ["é", "café", "Größe", "°C", "€", "ÅÄÖ", "çççb", "“a”"])
+def test_accents_in_a_file_too_short_to_guess_from(tmp_path, label, encoding):
+    study = read(tmp_path, f"v\n{label}\nz\n".encode(encoding), "~ v")
+    assert study.settings["v"].tolist() == [label, "z"]
+
+
+def test_a_byte_order_mark_overrules_the_encoding_named(tmp_path):
+    """The files that we write have one, and are read beside a table in any encoding."""
+    study = read(tmp_path, "v\n高\nz\n".encode("utf-8-sig"), "~ v", encoding="cp932")
+    assert study.settings["v"].tolist() == ["高", "z"]
+
+
 def test_a_workbook_with_a_title_and_other_sheets(tmp_path, pilot, study):
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         pd.DataFrame({"notes": ["none"]}).to_excel(book, sheet_name="About")
