@@ -1,123 +1,67 @@
-from . import algorithms, bounds, instances, plots, questions
-from .analysis.finished import analyze
-from .analysis.result import Analysis
-from .inference.fit import Fit, fit
-from .live.experiment import Experiment
-from .live.status import Status
-from .planning.planner import plan
-from .planning.profile import characteristic_time, complexity
-from .planning.result import Plan
-from .protocol.conduct import Conduct
-from .protocol.context import Context
-from .protocol.messages import Batch, Observation
-from .protocol.promise import Promise
-from .protocol.resampler import Resampler
-from .reproduction.experiments import reproduce
-from .reproduction.result import Reproduction
-from .simulation.contract import ContractError, check_algorithm
-from .simulation.simulate import simulate, sweep
-from .simulation.summary import Summary, summarize
-from .simulation.trace import Run, run
-from .studies.build import from_table
-from .studies.study import Study
-from .support.checks import StudyWarning
-from .support.core import (
-    Certificate,
-    CertificationError,
-    ChebyshevFit,
-    Design,
-    Hardness,
-    Instance,
-    NotEstimableError,
-    NumericalError,
-    Problem,
-    RankWarning,
-    TieError,
-    efficiency,
-    evaluate_design,
-    g_design,
-    gamma,
-    hardness,
-    iota_star,
-    iota_xy,
-    minimax_design,
-    misspecification,
-    optimal_design,
-    rho_star,
-    rho_tilde,
-    sufficient_dim,
-    xy_design,
+# The public names. `lazy_loader` reads this file, and "x as x" exports x to type checkers.
+from . import (
+    algorithms as algorithms,
+    bounds as bounds,
+    instances as instances,
+    plots as plots,
+    questions as questions,
 )
-from .support.storage import DamagedFileError
-from .verification.falsify import falsify
-from .verification.verify import CLAIMS, Finding, Verification, verify
+from .analysis.finished import analyze as analyze
+from .analysis.result import Analysis as Analysis
+from .inference.fit import Fit as Fit, fit as fit
+from .live.experiment import Experiment as Experiment
+from .live.status import Status as Status
+from .planning.planner import plan as plan
+from .planning.profile import characteristic_time as characteristic_time, complexity as complexity
+from .planning.result import Plan as Plan
+from .protocol.conduct import Conduct as Conduct
+from .protocol.context import Context as Context
+from .protocol.messages import Batch as Batch, Observation as Observation
+from .protocol.promise import Promise as Promise
+from .protocol.resampler import Resampler as Resampler
+from .reproduction.experiments import reproduce as reproduce
+from .reproduction.result import Reproduction as Reproduction
+from .simulation.contract import ContractError as ContractError, check_algorithm as check_algorithm
+from .simulation.simulate import simulate as simulate, sweep as sweep
+from .simulation.summary import Summary as Summary, summarize as summarize
+from .simulation.trace import Run as Run, run as run
+from .studies.build import from_table as from_table
+from .studies.study import Study as Study
+from .support.checks import StudyWarning as StudyWarning
+from .support.core import (
+    Certificate as Certificate,
+    CertificationError as CertificationError,
+    ChebyshevFit as ChebyshevFit,
+    Design as Design,
+    Hardness as Hardness,
+    Instance as Instance,
+    NotEstimableError as NotEstimableError,
+    NumericalError as NumericalError,
+    Problem as Problem,
+    RankWarning as RankWarning,
+    TieError as TieError,
+    efficiency as efficiency,
+    evaluate_design as evaluate_design,
+    g_design as g_design,
+    gamma as gamma,
+    hardness as hardness,
+    iota_star as iota_star,
+    iota_xy as iota_xy,
+    minimax_design as minimax_design,
+    misspecification as misspecification,
+    optimal_design as optimal_design,
+    rho_star as rho_star,
+    rho_tilde as rho_tilde,
+    sufficient_dim as sufficient_dim,
+    xy_design as xy_design,
+)
+from .support.storage import DamagedFileError as DamagedFileError
+from .verification.falsify import falsify as falsify
+from .verification.verify import (
+    CLAIMS as CLAIMS,
+    Finding as Finding,
+    Verification as Verification,
+    verify as verify,
+)
 
 __version__: str
-
-__all__ = [
-    "CLAIMS",
-    "Analysis",
-    "Batch",
-    "Certificate",
-    "CertificationError",
-    "ChebyshevFit",
-    "Conduct",
-    "Context",
-    "ContractError",
-    "DamagedFileError",
-    "Design",
-    "Experiment",
-    "Finding",
-    "Fit",
-    "Hardness",
-    "Instance",
-    "NotEstimableError",
-    "NumericalError",
-    "Observation",
-    "Plan",
-    "Problem",
-    "Promise",
-    "RankWarning",
-    "Reproduction",
-    "Resampler",
-    "Run",
-    "Status",
-    "Study",
-    "StudyWarning",
-    "Summary",
-    "TieError",
-    "Verification",
-    "algorithms",
-    "analyze",
-    "bounds",
-    "characteristic_time",
-    "check_algorithm",
-    "complexity",
-    "efficiency",
-    "evaluate_design",
-    "falsify",
-    "fit",
-    "from_table",
-    "g_design",
-    "gamma",
-    "hardness",
-    "instances",
-    "iota_star",
-    "iota_xy",
-    "minimax_design",
-    "misspecification",
-    "optimal_design",
-    "plan",
-    "plots",
-    "questions",
-    "reproduce",
-    "rho_star",
-    "rho_tilde",
-    "run",
-    "simulate",
-    "sufficient_dim",
-    "summarize",
-    "sweep",
-    "verify",
-    "xy_design",
-]

@@ -11,8 +11,7 @@ from scipy import stats
 
 import linbai as lb
 from linbai import algorithms as alg
-from theory import outcomes as outcome_models
-from theory import questions
+from theory import outcomes as outcome_models, questions
 
 INSTANCE = lb.Instance(np.eye(5), [10, 14, 12, 18, 16], noise_sd=2)
 CASES = pytest.mark.parametrize(

@@ -9,42 +9,30 @@ import typer
 from typer import Option
 
 import linbai as lb
-from linbai.cli.common import (
-    Control,
-    Details,
-    Eps,
-    Json,
-    Report,
-    Seed,
-    Threshold,
-    Top,
-    check_output,
-    parse_question,
-    show_json,
-    tell_user,
-)
+from linbai.cli import options as opt
+from linbai.cli.common import check_output, parse_question, show_json, tell_user
 from linbai.cli.subjects import takes_subject
 
 
 @partial(takes_subject, or_journal=True, shows_warnings=True)
 def analyze(
     subject: Any,
-    top: Top = None,
-    threshold: Threshold = None,
-    control: Control = None,
-    eps: Eps = None,
+    top: opt.Top = None,
+    threshold: opt.Threshold = None,
+    control: opt.Control = None,
+    eps: opt.Eps = None,
     confidence: Annotated[
         float | None,
         Option(help="That every statement is right; by default 0.95, or a journal's own."),
     ] = None,
-    report: Report = None,
+    report: opt.Report = None,
     output: Annotated[
         Path | None,
         Option("--output", "-o", help="Write a row per setting to this .csv or .xlsx file."),
     ] = None,
-    seed: Seed = 0,
-    details: Details = False,
-    as_json: Json = False,
+    seed: opt.Seed = 0,
+    details: opt.Details = False,
+    as_json: opt.Json = False,
 ) -> None:
     """What your data already show.
 

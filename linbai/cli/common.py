@@ -1,69 +1,13 @@
-"""Options and output that several commands share."""
+"""Parsing and printing that several commands share."""
 
 import ast
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
-from typer import Option
 
-Json = Annotated[bool, Option("--json", help="Print the result alone, as JSON.")]
-Details = Annotated[bool, Option("--details", help="Print all that the summary leaves out.")]
-Seed = Annotated[int, Option(help="The same seed gives the same result.")]
-Jobs = Annotated[int, Option(help="Processes to use; -1 for every core.")]
-Solver = Annotated[str, Option(help="auto, cvxpy or newton.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
-Eps = Annotated[
-    float | None, Option(help="How close to the best is close enough, in the outcome's units.")
-]
-Top = Annotated[int | None, Option(metavar="M", help="Ask for the best M, in place of the best.")]
-Threshold = Annotated[
-    float | None, Option(metavar="X", help="Ask for every setting that is better than this level.")
-]
-Control = Annotated[
-    str | None, Option(metavar="LABEL", help="Ask for every setting that beats this one.")
-]
-Screen = Annotated[
-    bool, Option("--screen", help="First drop the settings that the pilot rules out.")
-]
-ReusePilot = Annotated[
-    bool, Option("--reuse-pilot", help="Count the table's own runs as already made.")
-]
-Looks = Annotated[
-    int, Option(metavar="L", help="Make the plan's runs in L parts, and stop early if it is clear.")
-]
-BlockSize = Annotated[
-    int | None, Option(metavar="N", help="Share the plan's runs among blocks of N, such as plots.")
-]
-Costs = Annotated[
-    str | None,
-    Option(metavar="1,4,...", help="Each setting's cost, in order. For a column, see --cost."),
-]
-BatchSize = Annotated[
-    int | None, Option(metavar="N", help="Make every batch exactly N runs, such as a plate.")
-]
-BatchEffects = Annotated[
-    bool, Option("--batch-effects", help="Allow for a shift in the outcomes from batch to batch.")
-]
-LearnNoise = Annotated[
-    bool | None,
-    Option(
-        "--learn-noise/--no-learn-noise",
-        help="Keep TrackConfidence's confidence if the noise sd is wrong. The default is yes, "
-        "unless --noise-sd is given.",
-        show_default=False,
-    ),
-]
-Report = Annotated[Path | None, Option(help="Write a self-contained HTML page here.")]
-Sheet = Annotated[
-    str | None,
-    Option("--sheet", help="The sheet of an .xlsx file: its name, or its number from 1."),
-]
-Encoding = Annotated[
-    str | None, Option(help="Of text files, such as cp932. By default UTF-8, or else Windows-1252.")
-]
-ALGORITHM_HELP = "A name such as RAGE, or a call such as 'TrackBudget(500, select_model=True)'."
+from linbai.cli.options import ALGORITHM_HELP
 
 
 def show(*parts: object) -> None:

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from linbai.cli.common import Details, Eps, Json, ReusePilot, Solver, check_output, show, show_json
-from linbai.cli.planning import Output
+from linbai.cli import options as opt
+from linbai.cli.common import check_output, show, show_json
 from linbai.cli.subjects import takes_subject
 
 _RUNS_FILE = "a row per run, or per setting with a column 'runs'"
@@ -46,8 +46,6 @@ def design(
     caps: Annotated[
         list[str] | None,
         Option(
-            "--caps",
-            "--cap",
             metavar="RULE",
             help="The most on each setting, as in 10% or '1 run', or on each of some, as in "
             "'variety=A: 2 runs'. May be repeated.",
@@ -56,8 +54,6 @@ def design(
     constraints: Annotated[
         list[str] | None,
         Option(
-            "--constraints",
-            "--constraint",
             metavar="RULE",
             help="A limit on a total, as in 'variety=A <= 30%', 'dose=0 >= 4 runs' or 'oven=A == "
             "oven=B'. May be repeated.",
@@ -66,17 +62,17 @@ def design(
     made: Annotated[
         Path | None, Option(metavar="FILE", help=f"Runs already made: {_RUNS_FILE}.")
     ] = None,
-    reuse_pilot: ReusePilot = False,
+    reuse_pilot: opt.ReusePilot = False,
     score: Annotated[
         Path | None,
         Option(metavar="FILE", help=f"Rate your own design: {_RUNS_FILE} or 'share'."),
     ] = None,
-    eps: Eps = None,
+    eps: opt.Eps = None,
     tol: Annotated[float, Option(help="The relative accuracy to certify.")] = 1e-6,
-    solver: Solver = "auto",
-    output: Output = None,
-    details: Details = False,
-    as_json: Json = False,
+    solver: opt.Solver = "auto",
+    output: opt.Output = None,
+    details: opt.Details = False,
+    as_json: opt.Json = False,
 ) -> None:
     """The best way to share runs among the settings.
 

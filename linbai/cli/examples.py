@@ -29,10 +29,9 @@ EXAMPLES: dict[str, tuple[Callable[[], Any], float]] = {
 }
 
 
-def load_example(example: str) -> tuple[Any, float]:
+def load_example(name: str) -> tuple[Any, float]:
     """The subject, and its usual eps."""
-    aliases = {"section7": "model-selection", "appendix-f": "sphere"}
-    name = aliases.get(example, example.replace("_", "-"))
     if name not in EXAMPLES:
-        raise ValueError(f"There is no example {example!r}. They are: {', '.join(EXAMPLES)}.")
-    return EXAMPLES[name][0](), EXAMPLES[name][1]
+        raise ValueError(f"There is no example {name!r}. They are: {', '.join(EXAMPLES)}.")
+    make, eps = EXAMPLES[name]
+    return make(), eps

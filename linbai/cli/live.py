@@ -8,25 +8,8 @@ import typer
 from typer import Argument, Option
 
 import linbai as lb
+from linbai.cli import options as opt
 from linbai.cli.common import (
-    ALGORITHM_HELP,
-    BatchEffects,
-    BatchSize,
-    BlockSize,
-    Control,
-    Costs,
-    Details,
-    Encoding,
-    Eps,
-    Json,
-    LearnNoise,
-    Looks,
-    ReusePilot,
-    Screen,
-    Sheet,
-    Solver,
-    Threshold,
-    Top,
     check_output,
     parse_algorithm,
     parse_costs,
@@ -35,7 +18,7 @@ from linbai.cli.common import (
     show_json,
     tell_user,
 )
-from linbai.cli.planned import Guaranteed, check_flags, plan_to_run
+from linbai.cli.planned import check_flags, plan_to_run
 from linbai.cli.subjects import takes_subject, understood
 
 JournalPath = Annotated[
@@ -58,26 +41,26 @@ def start(
         float | None,
         Option(help="Stop on reaching this confidence. The method is then TrackConfidence."),
     ] = None,
-    eps: Eps = None,
-    top: Top = None,
-    threshold: Threshold = None,
-    control: Control = None,
-    reuse_pilot: ReusePilot = False,
-    guaranteed: Guaranteed = False,
-    screen: Screen = False,
-    looks: Looks = 1,
-    block_size: BlockSize = None,
-    costs: Costs = None,
-    batch_size: BatchSize = None,
-    batch_effects: BatchEffects = False,
-    learn_noise: LearnNoise = None,
-    algorithm: Annotated[str | None, Option(help=f"Another method. {ALGORITHM_HELP}")] = None,
-    solver: Solver = "auto",
+    eps: opt.Eps = None,
+    top: opt.Top = None,
+    threshold: opt.Threshold = None,
+    control: opt.Control = None,
+    reuse_pilot: opt.ReusePilot = False,
+    guaranteed: opt.Guaranteed = False,
+    screen: opt.Screen = False,
+    looks: opt.Looks = 1,
+    block_size: opt.BlockSize = None,
+    costs: opt.Costs = None,
+    batch_size: opt.BatchSize = None,
+    batch_effects: opt.BatchEffects = False,
+    learn_noise: opt.LearnNoise = None,
+    algorithm: Annotated[str | None, Option(help=f"Another method. {opt.ALGORITHM_HELP}")] = None,
+    solver: opt.Solver = "auto",
     seed: Annotated[
         int | None,
         Option(help="Fixes the order of runs. By default it is random, and saved in the journal."),
     ] = None,
-    as_json: Json = False,
+    as_json: opt.Json = False,
 ) -> None:
     """Begin an experiment. An existing journal is never overwritten."""
     from linbai.support.storage import refuse_existing
@@ -154,7 +137,7 @@ def next_batch(
     budget: Annotated[
         int | None, Option(help="First raise the total to this, for TrackBudget or Hierarchical.")
     ] = None,
-    as_json: Json = False,
+    as_json: opt.Json = False,
 ) -> None:
     """Get the runs to make next, in random order. Asking twice gives the same batch."""
     from linbai.support.text import csv
@@ -192,9 +175,9 @@ def record(
             "was made. This works until the next batch is issued.",
         ),
     ] = False,
-    sheet_name: Sheet = None,
-    encoding: Encoding = None,
-    as_json: Json = False,
+    sheet_name: opt.Sheet = None,
+    encoding: opt.Encoding = None,
+    as_json: opt.Json = False,
 ) -> None:
     """Save the results on a run sheet.
 
@@ -225,7 +208,7 @@ def exclude(
             "--arm", "--arms", help="A number from a run sheet's column 'arm'. May be repeated."
         ),
     ] = None,
-    as_json: Json = False,
+    as_json: opt.Json = False,
 ) -> None:
     """Give up settings that cannot be run.
 
@@ -244,8 +227,8 @@ def status(
     export: Annotated[
         Path | None, Option(help="Write every run and its result to this .csv or .xlsx file.")
     ] = None,
-    details: Details = False,
-    as_json: Json = False,
+    details: opt.Details = False,
+    as_json: opt.Json = False,
 ) -> None:
     """Where an experiment stands.
 

@@ -7,7 +7,8 @@ import typer
 from typer import Argument, Option
 
 import linbai as lb
-from linbai.cli.common import Jobs, Json, Scheduler, Seed, show, show_json, tell_user
+from linbai.cli import options as opt
+from linbai.cli.common import show, show_json, tell_user
 from linbai.cli.subjects import takes_subject, understood
 
 
@@ -16,19 +17,15 @@ def verify(
     subject: Any = None,
     claim: Annotated[
         list[str] | None,
-        Option(
-            "--claim",
-            "--claims",
-            help="Check only this claim. May be repeated, or list several with commas.",
-        ),
+        Option(help="Check only this claim. May be repeated, or list several with commas."),
     ] = None,
     examples: Annotated[int, Option(help="Generated examples for each claim.")] = 100,
     list_claims: Annotated[bool, Option("--list", help="List the claims, and check none.")] = False,
     details: Annotated[
         bool, Option("--details", help="Show every claim, and every counterexample.")
     ] = False,
-    seed: Seed = 0,
-    as_json: Json = False,
+    seed: opt.Seed = 0,
+    as_json: opt.Json = False,
 ) -> None:
     """Check the papers' claims, on generated instances or on your own.
 
@@ -76,10 +73,10 @@ def reproduce(
     details: Annotated[
         bool, Option("--details", help="Show each table, even when there are several.")
     ] = False,
-    seed: Seed = 0,
-    jobs: Jobs = -1,
-    scheduler: Scheduler = None,
-    as_json: Json = False,
+    seed: opt.Seed = 0,
+    jobs: opt.Jobs = -1,
+    scheduler: opt.Scheduler = None,
+    as_json: opt.Json = False,
 ) -> None:
     """Rerun the papers' experiments, and print our figures beside theirs."""
     from linbai.reproduction.experiments import EXPERIMENTS, checked_name

@@ -1,19 +1,8 @@
 """The option --plan, which runs a guaranteed plan in place of an algorithm."""
 
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Any
 
 import linbai as lb
-
-Guaranteed = Annotated[
-    bool,
-    Option(
-        "--plan",
-        "--guaranteed",
-        help="Run the guaranteed allocation that 'linbai plan' gives for these options.",
-    ),
-]
 
 
 def check_flags(

@@ -1,30 +1,14 @@
 """Commands for before an experiment: plan and complexity."""
 
 import warnings
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Option
 
 import linbai as lb
+from linbai.cli import options as opt
 from linbai.cli.common import (
-    ALGORITHM_HELP,
-    BlockSize,
-    Control,
-    Costs,
-    Details,
-    Eps,
-    Jobs,
-    Json,
-    Looks,
-    Report,
-    ReusePilot,
-    Screen,
-    Seed,
-    Solver,
-    Threshold,
-    Top,
     check_output,
     parse_algorithm,
     parse_costs,
@@ -35,16 +19,12 @@ from linbai.cli.common import (
 )
 from linbai.cli.subjects import takes_subject
 
-Output = Annotated[
-    Path | None, Option("--output", "-o", help="Write the allocation to this .csv or .xlsx file.")
-]
-
 
 @takes_subject
 def plan(
     subject: Any,
     usual_eps: float | None,
-    eps: Eps = None,
+    eps: opt.Eps = None,
     budget: Annotated[
         float | None,
         Option(
@@ -52,14 +32,14 @@ def plan(
         ),
     ] = None,
     confidence: Annotated[float, Option(help="The chance of ending within eps.")] = 0.95,
-    top: Top = None,
-    threshold: Threshold = None,
-    control: Control = None,
-    reuse_pilot: ReusePilot = False,
-    screen: Screen = False,
-    looks: Looks = 1,
-    block_size: BlockSize = None,
-    costs: Costs = None,
+    top: opt.Top = None,
+    threshold: opt.Threshold = None,
+    control: opt.Control = None,
+    reuse_pilot: opt.ReusePilot = False,
+    screen: opt.Screen = False,
+    looks: opt.Looks = 1,
+    block_size: opt.BlockSize = None,
+    costs: opt.Costs = None,
     estimates: Annotated[
         bool | None,
         Option(
@@ -70,14 +50,14 @@ def plan(
         ),
     ] = None,
     algorithm: Annotated[
-        list[str] | None, Option(help=f"Another method to estimate. {ALGORITHM_HELP}")
+        list[str] | None, Option(help=f"Another method to estimate. {opt.ALGORITHM_HELP}")
     ] = None,
-    report: Report = None,
-    output: Output = None,
-    seed: Seed = 0,
-    jobs: Jobs = 1,
-    details: Details = False,
-    as_json: Json = False,
+    report: opt.Report = None,
+    output: opt.Output = None,
+    seed: opt.Seed = 0,
+    jobs: opt.Jobs = 1,
+    details: opt.Details = False,
+    as_json: opt.Json = False,
     answers_first: bool = False,
 ) -> None:
     """How many runs you need.
@@ -102,7 +82,9 @@ def plan(
             answer = plan_text.guarantee(found, brief=not details)
             show("" if answers_first else heading(subject), answer)
         if answers_first:
-            tell_user(f"Guaranteed: {found.answer}\n" * as_json + "Checking the model...")
+            if as_json:
+                tell_user(f"Guaranteed: {found.answer}")
+            tell_user("Checking the model...")
             (tell_user if as_json else show)(heading(subject))
 
     with warnings.catch_warnings(record=True) as caught:  # they read better after the answer
@@ -130,13 +112,12 @@ def plan(
         warnings.showwarning(warning.message, warning.category, "", 0)
     if output:
         in_blocks = result.blocks is not None
-        write_table(
-            result.block_table() if in_blocks else result.allocation_table().reset_index(), output
-        )
+        runs = result.block_table() if in_blocks else result.allocation_table().reset_index()
+        write_table(runs, output)
     if as_json:
         show_json(result.to_dict())
     elif details:
-        for part in plan_text.the_rest(result):
+        for part in plan_text.the_rest(result):  # each as soon as it is ready
             show(part)
     elif estimates or extra:
         show(plan_text.estimates(result))
@@ -150,17 +131,17 @@ def plan(
 @takes_subject
 def complexity(
     subject: Any,
-    eps: Eps = None,
+    eps: opt.Eps = None,
     dim: Annotated[
         list[int] | None, Option(help="Only the model with this many columns. May be repeated.")
     ] = None,
-    top: Top = None,
-    threshold: Threshold = None,
-    control: Control = None,
+    top: opt.Top = None,
+    threshold: opt.Threshold = None,
+    control: opt.Control = None,
     tol: Annotated[float, Option(help="The relative accuracy to certify.")] = 1e-6,
-    solver: Solver = "auto",
-    details: Details = False,
-    as_json: Json = False,
+    solver: opt.Solver = "auto",
+    details: opt.Details = False,
+    as_json: opt.Json = False,
 ) -> None:
     """How hard the problem is.
 
@@ -174,9 +155,7 @@ def complexity(
         if dim:
             raise ValueError("--dim applies only to the search for the best.")
         time = lb.characteristic_time(subject, question, solver=solver, tol=tol)
-        facts = {
-            name: getattr(time, name) for name in ("value", "lower_bound", "weights", "solver")
-        }
+        facts = {key: getattr(time, key) for key in ("value", "lower_bound", "weights", "solver")}
         show_json(facts) if as_json else show(heading(subject), time_text(time, question))
         return
     profile = lb.complexity(subject, dims=dim, eps=eps, solver=solver, tol=tol, progress=True)

@@ -7,29 +7,9 @@ from typing import Annotated, Any
 from typer import Option
 
 import linbai as lb
-from linbai.cli.common import (
-    ALGORITHM_HELP,
-    BatchEffects,
-    BatchSize,
-    BlockSize,
-    Control,
-    Eps,
-    Jobs,
-    Json,
-    LearnNoise,
-    Looks,
-    Scheduler,
-    Seed,
-    Solver,
-    Threshold,
-    Top,
-    check_output,
-    parse_algorithm,
-    parse_question,
-    show,
-    show_json,
-)
-from linbai.cli.planned import Guaranteed, check_flags, plan_to_run
+from linbai.cli import options as opt
+from linbai.cli.common import check_output, parse_algorithm, parse_question, show, show_json
+from linbai.cli.planned import check_flags, plan_to_run
 from linbai.cli.subjects import takes_subject, understood
 
 
@@ -37,7 +17,7 @@ from linbai.cli.subjects import takes_subject, understood
 def simulate(
     subject: Any,
     algorithm: Annotated[
-        list[str] | None, Option("--algorithm", "-a", help=f"{ALGORITHM_HELP} May be repeated.")
+        list[str] | None, Option("--algorithm", "-a", help=f"{opt.ALGORITHM_HELP} May be repeated.")
     ] = None,
     budget: Annotated[
         list[int] | None, Option(help="A budget for methods that take one. Repeat it for a sweep.")
@@ -45,16 +25,16 @@ def simulate(
     confidence: Annotated[
         float | None, Option(help="For methods that take a delta; by default 0.95.")
     ] = None,
-    eps: Eps = None,
-    top: Top = None,
-    threshold: Threshold = None,
-    control: Control = None,
-    guaranteed: Guaranteed = False,
-    looks: Looks = 1,
-    block_size: BlockSize = None,
-    batch_size: BatchSize = None,
-    batch_effects: BatchEffects = False,
-    learn_noise: LearnNoise = None,
+    eps: opt.Eps = None,
+    top: opt.Top = None,
+    threshold: opt.Threshold = None,
+    control: opt.Control = None,
+    guaranteed: opt.Guaranteed = False,
+    looks: opt.Looks = 1,
+    block_size: opt.BlockSize = None,
+    batch_size: opt.BatchSize = None,
+    batch_effects: opt.BatchEffects = False,
+    learn_noise: opt.LearnNoise = None,
     trials: Annotated[int, Option(help="For each method and budget.")] = 100,
     horizon: Annotated[int | None, Option(help="End each trial at this many samples.")] = None,
     rewards: Annotated[
@@ -75,11 +55,11 @@ def simulate(
     checkpoint: Annotated[
         Path | None, Option(help="Save finished chunks here, and resume from them.")
     ] = None,
-    solver: Solver = "auto",
-    seed: Seed = 0,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
-    as_json: Json = False,
+    solver: opt.Solver = "auto",
+    seed: opt.Seed = 0,
+    jobs: opt.Jobs = 1,
+    scheduler: opt.Scheduler = None,
+    as_json: opt.Json = False,
 ) -> None:
     """Race algorithms on known or fitted means."""
     from linbai.reporting.summaries import SUMMARY_LEGEND
@@ -131,24 +111,15 @@ def simulate(
         progress=True,
     )
     summary = lb.summarize(results)
+    writers: Any = {".csv": summary.to_csv, ".tex": summary.to_latex, ".nc": results.to_netcdf}
     for path in output or []:
         with whole_or_nothing(path) as draft:
-            writers: Any = {
-                ".csv": summary.to_csv,
-                ".tex": summary.to_latex,
-                ".nc": results.to_netcdf,
-            }
             writers[path.suffix.lower()](draft)
     if plot:
         from linbai.reporting.figures import save_figure
 
-        save_figure(
-            [
-                partial(draw, results)
-                for draw in (lb.plots.error_against_budget, lb.plots.sample_complexity)
-            ],
-            plot,
-        )
+        panels = (lb.plots.error_against_budget, lb.plots.sample_complexity)
+        save_figure([partial(draw, results) for draw in panels], plot)
     if as_json:
         show_json({"table": summary.table, "confidence": summary.confidence})
     else:

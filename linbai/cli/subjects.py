@@ -10,7 +10,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import linbai as lb
-from linbai.cli.common import Encoding, Sheet, tell_user
+from linbai.cli import options as opt
+from linbai.cli.common import tell_user
 from linbai.cli.examples import EXAMPLES, load_example
 from linbai.cli.instance_file import load_instance
 
@@ -57,10 +58,8 @@ def load(
     covariates: Annotated[
         list[str] | None,
         Option(
-            "--covariates",
-            "--covariate",
             help="A number that was measured and not chosen, such as a starting weight. May be "
-            "repeated.",
+            "repeated."
         ),
     ] = None,
     out_of: Annotated[
@@ -92,8 +91,8 @@ def load(
             "ligand=XPhos|SPhos' or 'dose>5'. May be repeated.",
         ),
     ] = None,
-    sheet: Sheet = None,
-    encoding: Encoding = None,
+    sheet: opt.Sheet = None,
+    encoding: opt.Encoding = None,
     example: Annotated[
         str | None, Option(help=f"In place of a table: {', '.join(EXAMPLES)}.")
     ] = None,
@@ -135,9 +134,8 @@ def load(
             tell_user(f"Reading {table}, and fitting the model...")
         options["_checks_later"] = _answers_first
         return lb.from_table(table, formula, goal="max" if maximize else "min", **options), None
-    for name, value in (
-        options | {"formula": formula, "maximize": maximize or None, "minimize": minimize or None}
-    ).items():
+    options |= {"formula": formula, "maximize": maximize or None, "minimize": minimize or None}
+    for name, value in options.items():
         if value is not None:
             raise ValueError(f"--{name.replace('_', '-')} applies only to a TABLE.")
     if example is not None:

@@ -18,31 +18,3 @@ from theory.complexities import Hardness, TieError, hardness, iota_star, iota_xy
 from theory.instance import Instance
 from theory.misspecification import ChebyshevFit, gamma, misspecification, rho_tilde, sufficient_dim
 from theory.problem import Problem
-
-__all__ = [
-    "Certificate",
-    "CertificationError",
-    "ChebyshevFit",
-    "Design",
-    "Hardness",
-    "Instance",
-    "NotEstimableError",
-    "NumericalError",
-    "Problem",
-    "RankWarning",
-    "TieError",
-    "efficiency",
-    "evaluate_design",
-    "g_design",
-    "gamma",
-    "hardness",
-    "iota_star",
-    "iota_xy",
-    "minimax_design",
-    "misspecification",
-    "optimal_design",
-    "rho_star",
-    "rho_tilde",
-    "sufficient_dim",
-    "xy_design",
-]

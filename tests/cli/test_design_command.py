@@ -34,7 +34,7 @@ def test_the_text_gives_the_efficiency(design):
 
 
 def test_limits_in_the_users_labels(design):
-    limits = "--cap", "heat=0: 1 run", "--constraint", "oven=B <= 25%"
+    limits = "--caps", "heat=0: 1 run", "--constraints", "oven=B <= 25%"
     runs = design("--criterion", "D", "--runs", 12, *limits)["allocation"]
     assert (runs[1], runs[4], sum(runs[3:]), sum(runs)) == (1, 1, 3, 12)
 
@@ -62,11 +62,11 @@ def test_a_design_that_cannot_estimate_the_model_scores_zero(design):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--constraint", "oven=A <= 10%", "--constraint", "oven=B <= 10%"], "infeasible"),
+        (["--constraints", "oven=A <= 10%", "--constraints", "oven=B <= 10%"], "infeasible"),
         (["--costs", "oven=A: 0"], "must be a positive number"),
-        (["--cap", "heat=0: 0%"], "caps leave the model inestimable"),
-        (["--cap", "oven=C: 10%"], "none of the 6 settings"),
-        (["--cap", "2 runs"], "needs --runs"),
+        (["--caps", "heat=0: 0%"], "caps leave the model inestimable"),
+        (["--caps", "oven=C: 10%"], "none of the 6 settings"),
+        (["--caps", "2 runs"], "needs --runs"),
         (["--block-size", 3], "needs --runs"),
     ],
 )

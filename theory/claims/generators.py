@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 from cachetools import LRUCache, cached
-from hypothesis import assume
-from hypothesis import strategies as st
+from hypothesis import assume, strategies as st
 
 from designs.checks import Floats, Ints, as_count
 from theory.instance import Instance
