@@ -8,9 +8,9 @@ from . import (
 )
 from .analysis.finished import analyze as analyze
 from .analysis.result import Analysis as Analysis
-from .inference.fit import Fit as Fit, fit as fit
 from .live.experiment import Experiment as Experiment
 from .live.status import Status as Status
+from .models.fit import Fit as Fit, fit as fit
 from .planning.planner import plan as plan
 from .planning.profile import characteristic_time as characteristic_time, complexity as complexity
 from .planning.result import Plan as Plan

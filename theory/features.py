@@ -9,14 +9,14 @@ from cachetools import LRUCache, cached
 
 from designs.checks import Floats, Ints
 from designs.whitening import whiten
-from theory.problem import Problem, altered
-from theory.tangent import offset_row
+from theory.problem import Problem, split_offset
 
 
 class StandardFeatures(NamedTuple):
     """Arms whose mean of x xᵀ is I, the targets, and where each nested model ends.
 
-    The targets are kept less the first, ``origin``, so that close ones lose no digits.
+    The targets are kept less the first, ``origin``, so that close ones lose no digits. Any
+    offset is left out.
     """
 
     arms: Floats
@@ -46,10 +46,6 @@ def _remembered(problem: Problem) -> tuple[StandardFeatures, Problem]:
 
 
 def _orthogonalise(problem: Problem) -> StandardFeatures:
-    if problem._pinned:  # the offset needs an axis, though no arm may measure it apart
-        rows = np.vstack([problem.arms, offset_row(problem)])
-        found = _orthogonalise(altered(problem, arms=rows, rank=whiten(rows).rank, _pinned=False))
-        return found._replace(arms=found.arms[:-1])
     if problem.rank == 0:
         zeros = np.zeros((problem.n_targets, 1))
         ends = np.ones(1, dtype=np.int64)
@@ -60,22 +56,22 @@ def _orthogonalise(problem: Problem) -> StandardFeatures:
             ends,
             lambda rows: np.zeros((len(rows), 1)),
         )
-    whitening = whiten(problem.arms)
-    arms = whitening.apply(problem.arms)
-    targets = whitening.apply(problem.targets - problem.targets[0])
+    rows, choices = (split_offset(problem, own)[0] for own in (problem.arms, problem.targets))
+    whitening = whiten(rows)
+    arms, targets = whitening.apply(rows), whitening.apply(choices - choices[0])
 
     # Gram-Schmidt on the original columns, as seen in whitened coordinates.
-    axes, ranks = np.zeros((problem.rank, 0)), []
-    for column in (problem.arms / whitening.column_scale).T @ arms:
+    axes, ranks = np.zeros((whitening.rank, 0)), []
+    for column in (rows / whitening.column_scale).T @ arms:
         fresh = column - axes @ (column @ axes)
         fresh -= axes @ (fresh @ axes)
         size = np.linalg.norm(fresh)
-        if size > 1e-12 * np.linalg.norm(column) and axes.shape[1] < problem.rank:
+        if size > 1e-12 * np.linalg.norm(column) and axes.shape[1] < whitening.rank:
             axes = np.column_stack([axes, fresh / size])
         ranks.append(axes.shape[1])
     axes = np.linalg.qr(axes, mode="complete")[0] * np.sqrt(problem.n_arms)
-    ends = np.unique([ranks[d - 1] for d in problem.dims if ranks[d - 1]] + [problem.rank])
-    origin = whitening.apply(problem.targets[0]) @ axes
+    ends = np.unique([ranks[d - 1] for d in problem.dims[:-1] if ranks[d - 1]] + [whitening.rank])
+    origin = whitening.apply(choices[0]) @ axes
     return StandardFeatures(
         arms @ axes, targets @ axes, origin, ends, lambda rows: whitening.apply(rows) @ axes
     )

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from designs import numerics
 from designs.checks import MAX_SCALE, Floats, as_vector, read_only
 from designs.whitening import whiten
-from theory.noise import PerArm
-from theory.problem import Problem, altered, has_unknown_noise, rates_of
+from theory.noise import Known, Rates
+from theory.noise.base import Linearised, PerArm
+from theory.problem import Problem, with_factors
 from theory.tangent import tangent
 
 _TIE = 64 * np.finfo(float).eps  # means closer than this share of their size are tied
@@ -105,7 +106,7 @@ class Instance:
         vector = as_vector("theta", theta, problem.dim, "column of arms")
         with np.errstate(over="ignore", invalid="ignore"):
             both: list[Floats] = [problem.arms @ vector, problem.targets @ vector]
-        model = rates_of(problem)
+        model = problem.noise.family
         means, of_targets = (model.sign * model.rates(links) if model else links for links in both)
         self._set(problem, vector, means, of_targets, rounding)
 
@@ -165,11 +166,15 @@ class Instance:
     @cached_property
     def _linear(self) -> Problem:
         """The problem or, with a family, its tangent at the true rates."""
-        if (model := rates_of(self.problem)) is None:
+        if not isinstance(noise := self.problem.noise, Rates):
             return self.problem
-        rates = (model.rates(model.link(model.sign * m)) for m in (self.means, self.target_means))
+        family = noise.family
         with np.errstate(divide="ignore"):
-            return altered(tangent(self.problem, *rates), noise_df=None)
+            at_arms, at_targets = (
+                family.rates(family.link(noise.sign * means))
+                for means in (self.means, self.target_means)
+            )
+        return tangent(self.problem, Linearised(Known(noise.sds(at_arms)), (at_arms, at_targets)))
 
     @property
     def dim(self) -> int:
@@ -209,7 +214,7 @@ class Instance:
         any family's link.
         """
         points, means = self.points()
-        if self.theta is None and (model := rates_of(self.problem)):
+        if self.theta is None and (model := self.problem.noise.family):
             with np.errstate(divide="ignore"):
                 means = model.link(model.rates(model.link(model.sign * means)))
         # Only the later features' part is tested, so that a large intercept cannot hide it.
@@ -253,7 +258,7 @@ def fitted_instance(problem: Problem, theta: Floats, rounding: float) -> Instanc
 def with_factors_of(problem: Problem, instance: Instance) -> Instance:
     """An instance that was rebuilt from the problem's features, with its factors put back."""
     twin = copy.copy(instance)
-    vars(twin)["problem"] = altered(instance.problem, _factors=problem._factors)
+    vars(twin)["problem"] = with_factors(instance.problem, problem._factors)
     return twin
 
 
@@ -263,12 +268,12 @@ def linear_problem(instance: Instance) -> Problem:
 
 
 def _check_truth(problem: Problem, means: Floats) -> None:
-    if has_unknown_noise(problem):
+    if not problem.noise.is_stated:
         raise ValueError(
             "An Instance is the truth, so it needs a noise_sd. To hide that from TrackConfidence, "
             "give it learn_noise=True."
         )
-    if model := rates_of(problem):
+    if model := problem.noise.family:
         low, high = model.possible_means
         if (stray := ~((low <= model.sign * means) & (model.sign * means <= high))).any():
             raise ValueError(

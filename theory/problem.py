@@ -4,18 +4,29 @@ import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from designs import NotEstimableError, numerics
-from designs.checks import Floats, Ints, as_count, as_matrix, as_positive, read_only
+from designs.checks import Floats, Ints, as_count, as_matrix, read_only
 from designs.whitening import whiten
 from theory.factors import Factors, factors_in_columns
-from theory.noise import PerArm, checked_noise, groups_of, span_text
-from theory.outcomes import Gaussian, OutcomeModel
-from theory.outcomes.rates import FAMILIES, Rates, checked_family
+from theory.noise import Noise
+from theory.noise.arguments import noise_from
+from theory.noise.base import PerArm
+from theory.outcomes import OutcomeModel
+from theory.text import span
+
+AnyProblem = TypeVar("AnyProblem", bound="Problem")
+
+
+class CovarianceTerm(Protocol):
+    """Effects that some runs share. The kinds are in `linbai.models.terms`."""
+
+    def describe(self) -> str:
+        """A phrase for a guarantee's assumptions."""
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -51,6 +62,9 @@ class Problem:
         of freedom, if it is an estimate.
     sign : {1, -1}
         With a family, −1 if a lower rate is better. A reward is this times the events.
+    noise, covariance : optional
+        For extensions, as docs/architecture.md describes: a kind of noise, in place of the
+        arguments that describe one, and terms for the effects that runs share.
 
     Examples
     --------
@@ -61,19 +75,16 @@ class Problem:
 
     arms: Floats
     targets: Floats
-    noise_sd: PerArm | None
-    noise_df: PerArm | None
     dims: tuple[int, ...]
     labels: tuple[str, ...]
     arm_labels: tuple[str, ...]
     rank: int
-    family: str | None = None
-    dispersion: float = 1.0
-    sign: int = 1
-    _factors: Factors | None = None  # the settings behind the features, where a table gave them
-    # These two are set only on the working copies that `linbai.inference` makes.
-    _unit: float | None = None
-    _pinned: bool = False  # the last feature is an offset, whose coefficient is known to be 1
+    noise: Noise
+    covariance: tuple[CovarianceTerm, ...]
+    # The one number by which rewards are scaled: the largest sd, or 1 if there is none.
+    noise_unit: float
+    has_offset: bool  # the last feature's coefficient is known to be 1, as in a GLM's tangent
+    _factors: Factors | None  # the settings behind the features, where a table gave them
 
     @numerics()
     def __init__(
@@ -89,6 +100,8 @@ class Problem:
         family: str | None = None,
         dispersion: float = 1.0,
         sign: int = 1,
+        noise: Noise | None = None,
+        covariance: Iterable[CovarianceTerm] = (),
     ) -> None:
         matrix = as_matrix("arms", arms)
         dim = matrix.shape[1]
@@ -107,14 +120,12 @@ class Problem:
         else:
             arm_names = names
 
-        sd, df = checked_noise(noise_sd, noise_df, arm_names)
-        if family := checked_family(family):
-            _check_rates(sd, df, dispersion, sign)
-            sd = None
-        elif (dispersion, sign) != (1, 1):
-            raise ValueError("dispersion and sign apply only with a family.")
-        elif sd is None and df is not None:
-            raise ValueError("noise_df is for an estimate of the noise, so it needs a noise_sd.")
+        described = noise_from(arm_names, noise_sd, noise_df, family, dispersion, sign)
+        if noise is not None and (described.options() or not isinstance(noise, Noise)):
+            raise ValueError(
+                f"noise must be a kind of noise, given in place of noise_sd, noise_df and family, "
+                f"not {noise!r}. For a standard deviation, give noise_sd."
+            )
 
         whitening = whiten(matrix)
         outside = np.flatnonzero(whitening.outside(choices - choices[0]))
@@ -127,16 +138,15 @@ class Problem:
         vars(self).update(
             arms=matrix,
             targets=choices,
-            noise_sd=sd,
-            noise_df=df,
-            family=family,
-            dispersion=float(dispersion),
-            sign=int(sign),
             dims=tuple(sorted({*checked_dims(dims, dim), dim})),
             labels=names,
             arm_labels=arm_names,
             rank=whitening.rank,
+            covariance=tuple(covariance),
+            has_offset=False,
+            _factors=None,
         )
+        self._set_noise(noise or described)
 
     @property
     def dim(self) -> int:
@@ -159,24 +169,43 @@ class Problem:
         return self.targets is not self.arms
 
     @property
-    def outcome_model(self) -> OutcomeModel:
-        """How the experimenter takes a run's outcome to scatter around its mean."""
-        return rates_of(self) or Gaussian(1.0 if self.noise_sd is None else self.noise_sd)
+    def noise_sd(self) -> PerArm | None:
+        """One run's standard deviation; None if it is unknown, or follows from a family."""
+        return self.noise.sd
 
     @property
-    def noise_unit(self) -> float:
-        """The one number by which rewards are scaled: the largest sd, or 1 if there is none."""
-        sd = self.noise_sd
-        return self._unit or (float(sd.max()) if isinstance(sd, np.ndarray) else sd or 1.0)
+    def noise_df(self) -> PerArm | None:
+        """The degrees of freedom, if the noise is an estimate."""
+        return self.noise.df
+
+    @property
+    def family(self) -> str | None:
+        """The name of its family, if it has one."""
+        return type(family).__name__.lower() if (family := self.noise.family) else None
+
+    @property
+    def dispersion(self) -> float:
+        """The variance over its family's own."""
+        return family.dispersion if (family := self.noise.family) else 1.0
+
+    @property
+    def sign(self) -> int:
+        """−1 if it has a family, and a lower rate is better."""
+        return family.sign if (family := self.noise.family) else 1
+
+    @property
+    def outcome_model(self) -> OutcomeModel:
+        """How the experimenter takes a run's outcome to scatter around its mean."""
+        return self.noise.outcome_model
 
     @property
     def weighted_arms(self) -> Floats:
         """The arms, each scaled by `noise_unit` over its own sd. Designs on these allow for
         unequal noise. With equal noise they are the arms themselves.
         """
-        if not isinstance(self.noise_sd, np.ndarray):
+        if not isinstance(self.noise.sd, np.ndarray):
             return self.arms
-        return self.arms * (self.noise_unit / self.noise_sd)[:, None]
+        return self.arms * run_scales(self)[:, None]
 
     @cached_property
     def target_arms(self) -> Ints | None:
@@ -191,14 +220,12 @@ class Problem:
         """The same problem with this noise, taken as known, or with None as unknown."""
         if self.family:
             raise ValueError(f"With family={self.family!r}, the noise follows from the rates.")
-        sd = checked_noise(noise_sd, None, self.arm_labels)[0]
-        return altered(self, noise_sd=sd, noise_df=None, _unit=None)
+        return with_noise(self, noise_from(self.arm_labels, noise_sd))
 
     def among(self, targets: Iterable[int]) -> Self:
         """The same arms and noise, with only the targets at these indices."""
         kept = list(targets)
-        return altered(
-            self,
+        return self._with(
             targets=read_only(self.targets[kept]),
             labels=tuple(self.labels[at] for at in kept),
             _factors=self._factors and self._factors.restricted(slice(None), kept),
@@ -211,57 +238,76 @@ class Problem:
         arm_labels = _labels("", None, "arm", self.n_arms) if kind == "target" else self.labels
         given = {
             "targets": self.targets if self.has_separate_targets else None,
-            "noise_sd": None if np.all(self.noise_sd == 1) else self.noise_sd,
-            "noise_df": self.noise_df,
             "dims": list(self.dims) if len(self.dims) < self.dim else None,
             "labels": list(self.labels) if self.labels != labels else None,
             "arm_labels": list(self.arm_labels) if self.arm_labels != arm_labels else None,
-            "family": self.family,
-            "dispersion": self.dispersion if self.dispersion != 1 else None,
-            "sign": self.sign if self.sign != 1 else None,
+            "covariance": list(self.covariance) or None,
         }
-        unknown = {"noise_sd": None} if has_unknown_noise(self) else {}
-        return {name: value for name, value in given.items() if value is not None} | unknown
+        return {k: v for k, v in given.items() if v is not None} | self.noise.options()
 
     def __repr__(self) -> str:
         noise = f"{self.family} outcomes" if self.family else "unknown noise"
         if self.noise_sd is not None:
-            noise = f"noise sd {span_text(self.noise_sd)}"
+            noise = f"noise sd {span(self.noise_sd)}"
         return (
             f"<Problem: {self.n_arms} arms, {self.n_targets} targets, {self.dim} features, {noise}>"
         )
 
+    def _set_noise(self, noise: Noise, unit: float | None = None) -> None:
+        if np.ndim(noise.sd) and np.shape(noise.sd) != (self.n_arms,):  # type: ignore[arg-type]
+            raise ValueError(f"The noise needs one sd, or one for each of the {self.n_arms} arms.")
+        if self.covariance and (noise.follows_means or noise.groups is not None):
+            raise ValueError(
+                "A term of the covariance is sized against one noise sd, so it cannot go with a "
+                "family, or with sds that were estimated by group."
+            )
+        largest = 1.0 if noise.sd is None else float(np.max(noise.sd))
+        vars(self).update(noise=noise, noise_unit=unit or largest)
 
-AnyProblem = TypeVar("AnyProblem", bound=Problem)
+    def _with(self, **changes: Any) -> Self:
+        twin = copy.copy(self)
+        if changes.keys() & {"arms", "targets"}:
+            vars(twin).pop("target_arms", None)
+        vars(twin).update(changes)
+        return twin
 
 
-def altered(problem: AnyProblem, **changes: Any) -> AnyProblem:
-    """A copy with other values, which are not checked."""
+def with_noise(problem: AnyProblem, noise: Noise, unit: float | None = None) -> AnyProblem:
+    """The same problem with another noise. A ``unit`` is kept in place of its largest sd."""
     twin = copy.copy(problem)
-    if changes.keys() & {"arms", "targets"}:
-        vars(twin).pop("target_arms", None)
-    vars(twin).update(changes)
+    twin._set_noise(noise, unit)
     return twin
+
+
+def with_features(
+    problem: Problem, arms: Floats, targets: Floats, rank: int, *, has_offset: bool = False
+) -> Problem:
+    """The same settings in other features, which make one model of this rank."""
+    return problem._with(
+        arms=read_only(arms),
+        targets=read_only(targets if problem.has_separate_targets else arms),
+        dims=(arms.shape[1],),
+        rank=rank,
+        has_offset=has_offset,
+    )
+
+
+def with_factors(problem: Problem, factors: Factors | None) -> Problem:
+    """The same problem, knowing the levels behind its features."""
+    return problem._with(_factors=factors)
 
 
 def restricted(problem: Problem, arms: Ints, targets: Ints) -> Problem:
     """The problem with only these arms and targets, which may be a single one."""
     rows = read_only(problem.arms[arms])
-    sd, df = (
-        value[arms] if isinstance(value, np.ndarray) else value
-        for value in (problem.noise_sd, problem.noise_df)
-    )
-    return altered(
-        problem,
+    return problem._with(
         arms=rows,
         targets=read_only(problem.targets[targets]) if problem.has_separate_targets else rows,
-        noise_sd=sd,
-        noise_df=df,
+        noise=problem.noise.at(arms),
         labels=tuple(problem.labels[at] for at in targets),
         arm_labels=tuple(problem.arm_labels[at] for at in arms),
         rank=whiten(rows).rank,
         _factors=problem._factors and problem._factors.restricted(arms, targets),
-        _unit=problem.noise_unit if isinstance(sd, np.ndarray) else None,
     )
 
 
@@ -270,31 +316,17 @@ def factors_of(problem: Problem) -> Factors:
     return problem._factors or factors_in_columns(problem.arms, problem.targets)
 
 
-def rates_of(problem: Problem) -> Rates | None:
-    """Its family's outcome model, if it has one."""
-    return FAMILIES[problem.family](problem.dispersion, problem.sign) if problem.family else None
+def run_scales(problem: Problem, arms: Ints | slice = slice(None)) -> Floats:
+    """`noise_unit` over each arm's sd. Its square is what one run there is worth."""
+    sd = problem.noise.sd
+    if isinstance(sd, np.ndarray):
+        return problem.noise_unit / sd[arms]
+    return np.ones(problem.n_arms if isinstance(arms, slice) else len(arms))
 
 
-def has_unknown_noise(problem: Problem) -> bool:
-    """Whether nothing is known of the noise, not even a family."""
-    return problem.noise_sd is None and not problem.family
-
-
-def has_one_sd(problem: Problem) -> bool:
-    """Whether it has the noise that the papers assume."""
-    return isinstance(problem.noise_sd, float) and not isinstance(problem.noise_df, np.ndarray)
-
-
-def single_df(problem: Problem) -> float | None:
-    """The degrees of freedom, where there is just one estimate of the noise."""
-    return None if isinstance(problem.noise_df, np.ndarray) else problem.noise_df
-
-
-def noise_groups(problem: Problem) -> Ints | None:
-    """Each arm's group, where the groups' sds were estimated separately."""
-    if problem.noise_sd is None or not isinstance(problem.noise_df, np.ndarray):
-        return None
-    return groups_of(problem.noise_sd, problem.noise_df)
+def split_offset(problem: Problem, rows: Floats) -> tuple[Floats, PerArm]:
+    """The features whose coefficients are unknown, and the known part of each row's mean."""
+    return (rows[..., :-1], rows[..., -1]) if problem.has_offset else (rows, 0.0)
 
 
 def is_saturated(problem: Problem) -> bool:
@@ -302,16 +334,9 @@ def is_saturated(problem: Problem) -> bool:
     return problem.rank == problem.n_arms and problem.target_arms is not None
 
 
-def _check_rates(sd: PerArm | None, df: PerArm | None, dispersion: float, sign: int) -> None:
-    if not (sd is None or np.all(sd == 1)) or isinstance(df, np.ndarray):
-        raise ValueError(
-            "With a family, the noise follows from the rates, so leave noise_sd out. For more "
-            "noise than the family's own, give dispersion."
-        )
-    if as_positive("dispersion", dispersion) < 1 or sign not in (1, -1):
-        raise ValueError(
-            f"dispersion must be at least 1 and sign 1 or -1, not {dispersion!r} and {sign!r}."
-        )
+def assumed_noise(problem: Problem) -> str:
+    """What a guarantee takes the noise and any shared effects to be."""
+    return ", and ".join(part.describe() for part in (problem.noise, *problem.covariance))
 
 
 def checked_dims(dims: Iterable[int] | None, dim: int) -> list[int]:

@@ -3,21 +3,21 @@
 import numpy as np
 
 from designs import Design, Floats
-from linbai.algorithms.batching import design_space
-from linbai.inference.fit import Fit, comparable_means, fit_batch, tied_means
-from linbai.inference.pool import Pool
+from linbai.models.fit import Fit, comparable_means, fit_runs, tied_means
+from linbai.models.layout import Layout
+from linbai.models.runs import Runs
 from linbai.protocol import Context
 from theory.problem import Problem
 from theory.questions.base import Answer, Question
 
 
 def opening_design(
-    context: Context, problem: Problem, question: Question, tol: float, *, shifts: bool = False
+    context: Context, problem: Problem, question: Question, tol: float, layout: Layout
 ) -> Design:
     """The design for the least precise margin that any answer could have."""
     if question.compares_all_pairs:
-        return context.xy_design(*design_space(problem, problem.targets, shifts=shifts), tol=tol)
-    space = design_space(problem, question.estimands(problem.targets), shifts=shifts)
+        return context.xy_design(*layout.design_space(problem, problem.targets), tol=tol)
+    space = layout.design_space(problem, question.estimands(problem.targets))
     return context.minimax_design(*space, tol=tol)
 
 
@@ -38,7 +38,9 @@ def answer_at(context: Context, problem: Problem, question: Question, means: Flo
     return question.answer(means * problem.noise_unit, context.top(means, len(means)))
 
 
-def pooled_merits(problem: Problem, question: Question, pool: Pool) -> Floats:
+def pooled_merits(
+    problem: Problem, question: Question, runs: Runs, *, recurring: bool = False
+) -> Floats:
     """`merits` on all the data, for the tracking methods."""
-    fit = fit_batch(problem, pool.observation())
-    return merits(fit, problem.targets, failed=pool.may_have_gaps, relative=question.relative)
+    fit = fit_runs(problem, runs, recurring=recurring)
+    return merits(fit, problem.targets, failed=runs.may_have_gaps, relative=question.relative)

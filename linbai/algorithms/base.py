@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from designs import Ints, as_count, as_positive, as_probability, as_scale
+from linbai.models.base import Model
+from linbai.models.linear import LinearModel
 from linbai.protocol import Conduct, Promise
 from linbai.protocol.conduct import question_from_eps
 from linbai.support import codec
-from theory.problem import Problem, has_unknown_noise
+from theory.problem import Problem
 from theory.questions.base import Question
 from theory.questions.best import asked
 
@@ -29,8 +31,9 @@ class Settings:
     resumes_from_data: ClassVar[bool] = False
     reuses_pilot: ClassVar[bool] = False
     never_stops: ClassVar[bool] = False
+    _model: ClassVar[type[Model]] = LinearModel  # by which a live experiment reads its results
     _needs_noise_sd: ClassVar[bool] = False
-    _takes_family: ClassVar[bool] = False
+    _takes_any_noise: ClassVar[bool] = False
 
     def conduct(self) -> Conduct:
         """What it sets out to answer, and how it must be run."""
@@ -54,9 +57,11 @@ class Settings:
     def _check(self, problem: Problem) -> None:
         """The driver calls this first."""
         name, others = type(self).__name__, "Static, TrackBudget and TrackConfidence"
-        if problem.family and not self._takes_family:
+        if problem.family and not self._takes_any_noise:
             raise ValueError(f"{name} cannot fit family={problem.family!r}. {others} can.")
-        if self._needs_noise_sd and has_unknown_noise(problem):
+        if problem.covariance and not self._takes_any_noise:
+            raise ValueError(f"{name} assumes that runs share no effects. {others} do not.")
+        if self._needs_noise_sd and not problem.noise.is_stated:
             raise ValueError(
                 f"{name} needs to know the noise: give noise_sd (--noise-sd), or a pilot with "
                 f"outcomes. {others} can do without."
@@ -127,6 +132,11 @@ class FixedConfidence(Settings):
             eventually=self.never_stops,
             shown=shown and not self.never_stops,
         )
+
+
+def model_of(algorithm: object) -> type[Model]:
+    """The model that an algorithm decides by. A user's own has the linear one."""
+    return algorithm._model if isinstance(algorithm, Settings) else LinearModel
 
 
 def checked_eps(question: Question | None, eps: float) -> float:

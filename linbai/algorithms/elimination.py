@@ -11,8 +11,8 @@ import numpy as np
 from designs import Design, Floats, Ints
 from linbai.algorithms.answering import merits
 from linbai.algorithms.base import ROUND_TOL
-from linbai.inference.fit import covers, fit_batch
 from linbai.inference.intervals import beaten
+from linbai.models.fit import covers, fit_runs
 from linbai.protocol import Batch, Context, Observation
 from theory.problem import Problem
 
@@ -108,7 +108,7 @@ class Survivors:
         """
 
         def choose() -> tuple[Ints, Floats]:
-            fit = fit_batch(self.problem, observation, d, recurring=True)
+            fit = fit_runs(self.problem, observation, d=d, recurring=True)
             rows = np.ascontiguousarray(self.differences(d))
             if observation.failed and not covers(fit, rows).all():
                 return self.indices, self.estimates

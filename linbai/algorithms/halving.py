@@ -10,8 +10,8 @@ import numpy as np
 from designs import Ints, rank_of
 from linbai.algorithms.answering import merits
 from linbai.algorithms.base import FixedBudget
-from linbai.inference.fit import covers, fit_batch
-from linbai.inference.pool import Pool
+from linbai.models.fit import covers, fit_runs
+from linbai.models.runs import Runs
 from linbai.protocol import Batch, Context, Steps
 from theory.problem import Problem
 
@@ -32,17 +32,17 @@ class FittedHalving(FixedBudget):
         own_span: bool,
     ) -> Steps[None]:
         """In each phase: pull ``allocate(survivors)``, fit, and keep the best so many."""
-        survivors, pool = np.arange(problem.n_targets), Pool(problem.n_arms)
+        survivors, phases = np.arange(problem.n_targets), []
         for number, size in enumerate(kept, start=1):
             rows = problem.targets[survivors]
             dimension = rank_of(rows) if own_span else problem.rank
             context.note(round=number, dimension=dimension, survivors=survivors)
             observation = yield context.decide(partial(allocate, survivors))
-            pool.add(observation)
+            phases.append(observation)
             # This phase alone is fitted, unless failed runs left some survivor unknown.
-            fit = fit_batch(problem, observation, recurring=True)
+            fit = fit_runs(problem, observation, recurring=True)
             if observation.failed and not covers(fit, rows - rows[0]).all():
-                fit = fit_batch(problem, pool.observation())
+                fit = fit_runs(problem, Runs.of(*phases))
             estimates = merits(fit, rows, failed=observation.failed)
             survivors = np.sort(survivors[context.top(estimates, size)])
         context.recommend(int(survivors[0]))

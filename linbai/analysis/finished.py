@@ -5,27 +5,24 @@ from functools import partial
 
 import pandas as pd
 
-from designs import Floats, numerics
+from designs import numerics
 from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import verdicts
-from linbai.inference.fit import Fit
-from linbai.inference.fixed_design import check_targets
+from linbai.inference.fixed_design import fixed_distances, fixed_estimates
 from linbai.studies.command import as_option
-from linbai.studies.evidence import estimates_of, intervals_of, link_fit, weighs_blocks_equally
 from linbai.studies.study import (
     Study,
     averages_of,
-    counts_of,
     model_and_noise,
-    pilot_of,
+    model_of_table,
     posed,
     reading_of,
-    what_was_read,
+    runs_of,
+    summary,
 )
 from linbai.support.checks import checked_confidence, warn_of
 from linbai.support.seeds import Rng, as_seed
 from linbai.support.text import number
-from theory.problem import rates_of
 from theory.questions.base import Question
 from theory.questions.best import asked
 from theory.questions.options import as_options
@@ -87,10 +84,10 @@ def analyze(
         )
     problem, question = study.problem, posed(asked(question, eps), study)
     confidence, seed = checked_confidence(confidence), as_seed(0 if rng is None else rng)
-    check_targets(problem, question)
-    linear, fit = estimates_of(study)
-    distances = question.distances(*intervals_of(study, question, 1 - confidence, seed))
-    found = verdicts(linear, question, fit, distances, study.sign, study.target_settings)
+    model, runs = model_of_table(study, evenly=True), runs_of(study)
+    distances = fixed_distances(model, runs, question, 1 - confidence, seed)
+    estimates = fixed_estimates(model, runs)
+    found = verdicts(problem, question, estimates, distances, study.sign, study.target_settings)
 
     next_step, command = "No more runs are needed for this question.", None
     if found.shortlist.among:
@@ -105,19 +102,21 @@ def analyze(
         study.warnings,
         _verdicts=found,
         _source=Source(
-            what_was_read(study),
+            summary(study),
             study.outcome or "outcome",
             study.goal,
             partial(_residuals, study),
-            partial(_effects, study, fit),
+            partial(fitted_effects, study),
             tuple(study.settings),
         ),
     )
 
 
 def _assumptions(study: Study) -> str:
-    blocks = "the table's blocks" + " (weighted by their runs)" * (not weighs_blocks_equally(study))
-    adjusted = [blocks] * study.has_blocks + list(study.covariates)
+    adjusted = list(study.covariates)
+    if study.has_blocks:
+        is_even = model_of_table(study, evenly=True) is not model_of_table(study)
+        adjusted.insert(0, "the table's blocks" + ("" if is_even else " (weighted by their runs)"))
     at = f" Means are at the average of {' and '.join(adjusted)}." if adjusted else ""
     return (
         "This holds whatever the true effects are, given runs that were chosen in advance, "
@@ -131,8 +130,8 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
     if not question.eps:  # no budget is enough for that
         size, origin = study.problem.noise_unit / 2, "half the noise sd"
         if study.trials_per_run:
-            rows = counts.table if (counts := counts_of(study)) else pilot_of(study)
-            rate = (rows.outcomes @ rows.weights + 0.5) / (rows.weights.sum() + 1)
+            runs = runs_of(study)
+            rate = (study.sign * runs.sums.sum() + 0.5) / (runs.counts.sum() + 1)
             size = (rate if study.problem.family == "poisson" else min(rate, 1 - rate)) / 10
             origin = "a tenth of the rate of the rarer outcome"
         question = question.with_eps(float(f"{size:.1g}"))
@@ -141,7 +140,7 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
             f"place of {number(question.eps)}, which is about {origin}:"
         )
     if not (source := reading_of(study).command):
-        level = f", confidence={confidence}" * (confidence != 0.95)
+        level = "" if confidence == 0.95 else f", confidence={confidence}"
         return words, f"lb.plan(study, question=lb.questions.{question!r}{level}, screen=True)"
     options = as_options(question, study.problem.labels) | {"eps": str(question.eps)}
     options |= {"confidence": str(confidence)} if confidence != 0.95 else {}
@@ -149,30 +148,16 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
     return words, shlex.join(["linbai", "plan", *source, *flags, "--screen"])
 
 
-def _effects(study: Study, fit: Fit) -> pd.DataFrame:
-    model = rates_of(study.problem)
-    fit = link_fit(study, pilot_of(study)) if model else fit
-
-    def estimate(rows: Floats) -> tuple[Floats, Floats]:
-        mean, error, _ = fit.estimate(rows)
-        if model:
-            rates = model.rates(mean)
-            mean, error = model.sign * rates, error * model.variance(rates) * model.dispersion**0.5
-        return study.sign * mean, error
-
-    return averages_of(study).terms().effects(estimate)
-
-
 def fitted_effects(study: Study) -> pd.DataFrame:
     """`Analysis.effects`, without the cost of the intervals."""
-    return _effects(study, estimates_of(study)[1])
+    means = model_of_table(study, evenly=True).means_of(runs_of(study))
+    effects = averages_of(study).terms().effects(means)
+    return effects.assign(mean=study.sign * effects["mean"])
 
 
 def _residuals(study: Study) -> pd.DataFrame:
-    if counts := counts_of(study):
-        return pd.DataFrame(
-            {"fitted": counts.likeliest.fitted, "residual": counts.pearson_residuals()}
-        )
-    pilot = pilot_of(study)
-    residuals = pilot.without_blocks() - pilot.features @ pilot.fit().theta
-    return pd.DataFrame({"fitted": pilot.outcomes - residuals, "residual": residuals})
+    model, runs = model_of_table(study), runs_of(study)
+    if glm := model.regression(runs, 0).glm:
+        return pd.DataFrame({"fitted": glm.fitted, "residual": glm.pearson_residuals})
+    residuals = model.fit(runs).residuals(runs)
+    return study.sign * pd.DataFrame({"fitted": runs.means - residuals, "residual": residuals})

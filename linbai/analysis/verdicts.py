@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from designs import Floats, Ints
+from designs import Ints
 from linbai.analysis import wording
 from linbai.formulas.settings import setting_labels
-from linbai.inference.fit import Fit, comparable_means
+from linbai.models.base import Estimates
 from linbai.studies.study import with_columns
 from linbai.support import text
 from theory.problem import Problem
@@ -17,14 +17,6 @@ from theory.questions.base import Question
 from theory.questions.distances import Distances, Shortlist
 
 _LONG_LABEL = 42  # characters
-
-
-class Estimates(NamedTuple):
-    """Of each target's reward. ``comparable`` means may all be out by one constant."""
-
-    mean: Floats
-    standard_error: Floats
-    comparable: Floats
 
 
 class Verdicts(NamedTuple):
@@ -75,7 +67,9 @@ class Verdicts(NamedTuple):
         hidden = self.table.drop(index=shown.index).query("verdict != 'excluded'")
         count = int(hidden["contender"].sum())
         kinds = f"{count:,} of them contenders" if count else "all ruled out"
-        return text.table(shown) + f"\n... and {len(hidden):,} more, {kinds}" * (len(hidden) > 0)
+        return text.table(shown) + (
+            f"\n... and {len(hidden):,} more, {kinds}" if len(hidden) else ""
+        )
 
 
 def short_labels(rows: pd.DataFrame) -> pd.Series:
@@ -90,29 +84,15 @@ def short_labels(rows: pd.DataFrame) -> pd.Series:
 def verdicts(
     problem: Problem,
     question: Question,
-    fit: Fit,
+    estimates: Estimates,
     distances: Distances,
     sign: int,
     settings: pd.DataFrame | None = None,
 ) -> Verdicts:
     """For a posed question. ``settings`` are the targets' factors, where they have such."""
-    means = comparable_means(fit, problem.targets, relative=question.relative) * problem.noise_unit
-    own = fit.estimate(problem.targets)
-    estimates = Estimates(own.mean, own.standard_error, means)
-    return verdicts_from(problem, question, estimates, distances, sign, settings)
-
-
-def verdicts_from(
-    problem: Problem,
-    question: Question,
-    own: Estimates,
-    distances: Distances,
-    sign: int,
-    settings: pd.DataFrame | None,
-) -> Verdicts:
-    """The same, by any model's estimates."""
     contenders, confirmed = distances.contenders, distances.confirmed(question.eps)
-    shortlist, means = question.shortlist(distances), own.comparable
+    shortlist, (own, errors) = question.shortlist(distances), estimates.targets()
+    means = estimates.comparable(relative=question.relative)
     ahead = means - (question.reference(means) if np.isfinite(means).any() else np.nan)
     low, high = (-distances.high, -distances.low) if sign > 0 else (distances.low, distances.high)
     verdict = np.where(confirmed, "confirmed", np.where(contenders, "contender", "ruled out"))
@@ -121,8 +101,8 @@ def verdicts_from(
     table = with_columns(
         pd.DataFrame(index=range(problem.n_targets)) if settings is None else settings,
         setting=problem.labels,
-        estimate=sign * own.mean + 0.0,
-        standard_error=own.standard_error,
+        estimate=sign * own + 0.0,
+        standard_error=errors,
         difference=sign * ahead + 0.0,
         low=low + 0.0,
         high=high + 0.0,

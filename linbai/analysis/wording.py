@@ -30,7 +30,9 @@ def legend(question: Question, confidence: float) -> str:
     reference, eps = question.describe_reference(), number(question.eps)
     shown = f"to be at most {eps} behind {reference}" if question.eps else "to belong in it"
     is_best = not isinstance(question, Dividing) and getattr(question, "m", 1) == 1
-    narrowly = " One that is ruled out is beaten, though perhaps by next to nothing." * is_best
+    narrowly = (
+        " One that is ruled out is beaten, though perhaps by next to nothing." if is_best else ""
+    )
     return (
         f"Each difference is from {reference}. A contender may belong in the answer, and one that "
         f"is confirmed is shown {shown}.{narrowly} The intervals and verdicts are all right "
@@ -68,15 +70,15 @@ def _on_which_side(question: Dividing, rows: pd.DataFrame) -> str:
     side = question.describe_side("is" if sure == 1 else "are")
     if not possible:
         return f"none of the {total:,} settings {question.describe_side()}"
-    slack = f" or fall{'s' * (sure == 1)} short by at most {number(question.eps)}"
+    slack = f" or {'falls' if sure == 1 else 'fall'} short by at most {number(question.eps)}"
     if not sure:
         side = question.describe_side("be")
         return f"{possible:,} of the {total:,} settings may {side}, but none is confirmed"
     rest = f", {possible - sure:,} more may" if possible > sure else ""
     out = f", and {total - possible:,} {'is' if total - possible == 1 else 'are'} ruled out"
-    found = f"{sure:,} of the {total:,} settings {side}{slack * bool(question.eps)}"
-    names = f" ({_named(rows[rows['confirmed']])})" * (sure <= _MOST_NAMED)
-    return f"{found}{names}{rest}{out * (total > possible)}"
+    found = f"{sure:,} of the {total:,} settings {side}{slack if question.eps else ''}"
+    names = f" ({_named(rows[rows['confirmed']])})" if sure <= _MOST_NAMED else ""
+    return f"{found}{names}{rest}{out if total > possible else ''}"
 
 
 def _count(rows: pd.DataFrame) -> str:

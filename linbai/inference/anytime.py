@@ -10,15 +10,16 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from designs import Floats, Information, Ints, squared_norms
-from linbai.inference.fit import Fit, fit_batch, standardise
-from linbai.inference.leads import Contrasts, estimates, in_blocks
-from linbai.inference.noise import NOISE_SHARE, GroupBounds, Scatter, noise_bound, scatter_of
-from linbai.inference.pool import Pool
-from linbai.inference.rates import RANGE_SHARE, local_problem, with_cautious_dispersion
-from linbai.inference.rows import weighted_rows
+from linbai.models.fit import Fit, fit_regression, fit_runs, standardise
+from linbai.models.leads import Contrasts, estimates, in_blocks
+from linbai.models.linearising import linearised
+from linbai.models.regression import Regression, pooled
+from linbai.models.runs import Runs
+from linbai.models.scatter import scatter_by_estimate
 from linbai.protocol import Observation
 from theory.features import standard_features
-from theory.problem import Problem, altered, noise_groups, single_df
+from theory.noise.base import NOISE_SHARE, RANGE_SHARE
+from theory.problem import Problem, split_offset, with_noise
 from theory.questions.distances import Leads
 
 _POOLED_SHARE = 0.1  # of δ, on which the pooled bound depends only weakly
@@ -36,43 +37,35 @@ class AnytimeIntervals:
     ----------
     batches : sequence of Observation
         The last may be partly in.
-    doubted : bool
-        Trust nothing of the noise sd but its ratios between arms, and bound it by the residuals.
-    by_residuals : bool
-        Let the residuals sharpen the bound on a noise sd that is an estimate.
     """
 
-    def __init__(
-        self,
-        problem: Problem,
-        batches: Sequence[Observation],
-        delta: float,
-        *,
-        doubted: bool = False,
-        by_residuals: bool = True,
-    ) -> None:
-        pool = Pool(problem.n_arms, batches)
-        everything, ratio = pool.observation(), 1.0
-        if problem.family:
-            cautious = with_cautious_dispersion(problem, delta / problem.n_targets / 10)
-            problem, delta = local_problem(cautious, pool, delta), (1 - RANGE_SHARE) * delta
-        elif doubted or problem.noise_sd is None or problem.noise_df is not None:
-            seen = altered(problem, noise_df=None) if doubted else problem
-            ratio = _noise_ratio(seen, batches, NOISE_SHARE * delta, by_residuals=by_residuals)
+    def __init__(self, problem: Problem, batches: Sequence[Observation], delta: float) -> None:
+        parts, noise, ratio = list(map(Runs.of, batches)), problem.noise, 1.0
+        runs = Runs.of(*parts)
+        if noise.follows_means:
+            cautious = with_noise(problem, noise.cautious(delta / problem.n_targets / 10))
+            problem = linearised(cautious, runs, RANGE_SHARE * delta)
+            delta *= 1 - RANGE_SHARE
+        elif not noise.is_known:
+            none = np.zeros((2, len(noise.dfs)))
+            squares, df = sum((scatter_by_estimate(problem, part) for part in parts), none)
+            ratio = float(np.max(noise.bound(squares, df, NOISE_SHARE * delta)))
             delta *= 1 - NOISE_SHARE
         self._problem, self.noise_bound = problem, problem.noise_unit * ratio
         self._delta = (1 - _POOLED_SHARE) * delta
-        self.fit = fit_batch(problem, everything)
-        self._stretch = _ellipsoid(problem, self.fit, everything, _POOLED_SHARE * delta)
+        whole = Regression.of(problem, pooled(problem, runs)).independent()
+        self.fit = fit_regression(problem, whole)
+        self._stretch = _ellipsoid(problem, self.fit, whole, _POOLED_SHARE * delta)
         self._fits = [
-            fit_batch(problem, batch)
-            for batch in batches
-            if batch._earlier or (len(batch.indices) > 1 and batch.counts.any())
+            fit_runs(problem, part)
+            for part in parts
+            if part.earlier or (len(part.indices) > 1 and part.counts.any())
         ]
 
     def listed(self, rows: Floats) -> Bounds:
         """For rows that were named before the first run."""
-        scales = np.sqrt(squared_norms(standard_features(self._problem).convert(rows)))
+        unknown = split_offset(self._problem, rows)[0]
+        scales = np.sqrt(squared_norms(standard_features(self._problem).convert(unknown)))
         reach = np.sqrt(squared_norms(standardise(self.fit, rows)[0] @ self._stretch))
         by_batch = (estimates(fit, rows) for fit in self._fits)
         count = int(rows.any(axis=1).sum())
@@ -88,25 +81,25 @@ class AnytimeIntervals:
 
     def _leads(self, count: int, *, hopeful_only: bool) -> Iterator[Leads]:
         problem = self._problem
-        pooled, *batches = (Contrasts(fit, problem.targets) for fit in [self.fit, *self._fits])
-        standard, stretched = standard_features(problem).targets, pooled.points @ self._stretch
+        everything, *batches = (Contrasts(fit, problem.targets) for fit in [self.fit, *self._fits])
+        standard, stretched = standard_features(problem).targets, everything.points @ self._stretch
 
         def bounds(block: Ints) -> Bounds:
             reach, scales = (cdist(points[block], points) for points in (stretched, standard))
             by_batch = (batch.leads(block) for batch in batches)
-            return self._bounds(pooled.leads(block), reach, by_batch, scales, count)
+            return self._bounds(everything.leads(block), reach, by_batch, scales, count)
 
         wanted = np.arange(problem.n_targets)
         if hopeful_only:
-            wanted = wanted[bounds(np.array([pooled.means.argmax()]))[0][0] <= 0]
+            wanted = wanted[bounds(np.array([everything.means.argmax()]))[0][0] <= 0]
         for block in in_blocks(wanted, problem.n_targets):
             yield block, *bounds(block)
 
     def _bounds(
-        self, pooled: Bounds, reach: Floats, by_batch: Iterator[Bounds], scales: Floats, count: int
+        self, overall: Bounds, reach: Floats, by_batch: Iterator[Bounds], scales: Floats, count: int
     ) -> Bounds:
         """``scales`` are the standard errors for one run under equal replication."""
-        (centre, error), sd = pooled, self._problem.noise_unit
+        (centre, error), sd = overall, self._problem.noise_unit
         same = error == 0  # a target beside itself, which needs no data
         precision, total = np.zeros((2, *centre.shape))
         for means, errors in by_batch:
@@ -128,31 +121,17 @@ class AnytimeIntervals:
         )
 
 
-def _ellipsoid(problem: Problem, fit: Fit, data: Observation, delta: float) -> Floats:
+def _ellipsoid(problem: Problem, fit: Fit, whole: Regression, delta: float) -> Floats:
     """T such that every estimable row errs by at most the length of its point times T.
 
     This is the self-normalised bound on the noise alone, so it needs no bound on θ. Its mixing
     precision is that of one run under equal replication.
     """
-    mixing = Information.of(problem.arms, np.full(problem.n_arms, 1 / problem.n_arms))
-    rows, weights, _ = weighted_rows(altered(problem, _pinned=False), data)
-    gained = mixing.standardise(rows) * np.sqrt(weights)[:, None]
+    even = np.full(problem.n_arms, 1 / problem.n_arms)
+    mixing = Information.of(split_offset(problem, problem.arms)[0], even)
+    gained = mixing.standardise(whole.rows) * np.sqrt(whole.weights)[:, None]
     log_volume = np.linalg.slogdet(np.eye(mixing.rank) + gained.T @ gained)[1]
     arms = standardise(fit, problem.arms)[0]
     metric = np.eye(fit.rank) + arms.T @ arms / problem.n_arms
     values, vectors = np.linalg.eigh(metric)
     return vectors * np.sqrt(np.maximum(values, 1) * (2 * math.log(1 / delta) + log_volume))
-
-
-def _noise_ratio(
-    problem: Problem, batches: Sequence[Observation], delta: float, *, by_residuals: bool
-) -> float:
-    """The most that any arm's true sd can be, over the problem's own."""
-    runs = [batch for batch in batches if not batch._earlier and by_residuals]
-    if noise_groups(problem) is None:
-        scatter = Scatter.total(scatter_of(problem, run) for run in runs if run.counts.sum() > 1)
-        return noise_bound(single_df(problem) or 0, scatter, delta)
-    bounds = GroupBounds(problem, delta)
-    for run in runs:
-        bounds.add(run)
-    return float(bounds.ratios.max())

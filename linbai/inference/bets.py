@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logsumexp
 
 from designs import Floats
 
@@ -20,8 +21,7 @@ _NEWTON_STEPS = 3
 
 def log_mixture(exponents: Floats, prior: Floats) -> Floats:
     """The log of each row's average wealth, from each bet's own."""
-    top = exponents.max(axis=1)
-    return top + np.log(np.exp(exponents - top[:, None]) @ (prior / prior.sum()))
+    return logsumexp(exponents + np.log(prior / prior.sum()), axis=1)
 
 
 @dataclass(frozen=True, eq=False)

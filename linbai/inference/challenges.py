@@ -12,8 +12,8 @@ import numpy as np
 
 from designs import Floats, Ints, squared_norms
 from linbai.inference.bets import HALVINGS, Accounts, log_mixture
-from linbai.inference.fit import Fit
 from linbai.inference.stopping import MixtureRule, weighed
+from linbai.models.fit import Fit
 from theory.features import standard_features
 
 

@@ -5,7 +5,8 @@ noise sd over the true one. The method is in docs/analysis.md.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special, stats
@@ -22,6 +23,30 @@ _SAFETY = 4  # standard errors of the simulation, which are added to every tail 
 _BINS = 4096
 _SAME_POINT = 1e-12  # of the largest distance: what rounding leaves between two copies of one
 _BLOCK_ENTRIES = 100_000  # which stay in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class UnionCriticalValues:
+    """As `CriticalValues`, for errors with no known joint law: by Bonferroni's bound alone."""
+
+    points: Floats
+    critical: Callable[[float], float]  # for one error, at a tail probability
+
+    def bound(self, errors: int, delta: float) -> float:
+        """For any so many one-sided errors."""
+        return self.critical(delta / max(errors, 1))
+
+    def either_way(self, delta: float) -> float:
+        """For the largest error of any point, of either sign."""
+        return self.bound(2 * int(self.points.any(axis=1).sum()), delta)
+
+    def against(self, anchors: Ints, delta: float) -> Floats:
+        """For each anchor, the largest error of any point's lead over it."""
+        return np.full(len(anchors), self.bound(len(self.points) - 1, delta))
+
+    def all_pairs(self, delta: float) -> float:
+        """For the largest error of any point's lead over any other."""
+        return self.bound(len(self.points) * (len(self.points) - 1), delta)
 
 
 class CriticalValues:

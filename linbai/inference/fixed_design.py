@@ -1,18 +1,21 @@
 """Simultaneous intervals for runs that were all chosen before any outcome was seen."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
+from scipy import special
 
-from designs import Floats
-from linbai.inference.critical import CriticalValues
-from linbai.inference.fit import Fit, covers, standardise
-from linbai.inference.leads import Contrasts, estimates, in_blocks
-from linbai.inference.separate_noise import GroupCriticalValues, are_fitted_apart, group_dfs
+from designs import Floats, rank_of
+from linbai.inference.critical import CriticalValues, UnionCriticalValues
+from linbai.models.fit import covers, standardise
+from linbai.models.leads import Contrasts, estimates, in_blocks
+from linbai.models.linear import LinearEstimates, LinearModel
+from linbai.models.runs import Runs
 from linbai.protocol.memo import memoised
-from theory.problem import Problem, noise_groups, single_df
+from theory.problem import Problem
 from theory.questions.base import Question
-from theory.questions.distances import Leads
+from theory.questions.distances import Distances, Leads
 
 MAX_TARGETS = 50_000
 MAX_PAIRED_TARGETS = 10_000  # where every pair is compared, whatever the data
@@ -21,17 +24,33 @@ MAX_PAIRED_TARGETS = 10_000  # where every pair is compared, whatever the data
 FAR_SIDE_SHARE = 0.01
 
 
+def fixed_estimates(model: LinearModel, runs: Runs) -> LinearEstimates:
+    """Each target's reward from a table."""
+    return model.by_delta_method(runs) if model.problem.family else model.fit(runs)
+
+
+def fixed_distances(
+    model: LinearModel, runs: Runs, question: Question, delta: float, seed: int
+) -> Distances:
+    """What a table's simultaneous intervals say of a question."""
+    check_targets(model.problem, question)
+    if model.problem.family:
+        # Agresti and Coull's z²/2 events for a rate, of which each side of a difference gets half.
+        tail = delta / max(question.ways_to_err(model.problem.n_targets), 2)
+        added = special.ndtri(tail) ** 2 / (4 if question.relative else 2)
+        found = model.by_delta_method(runs, added)
+    else:
+        found = fixed_estimates(model, runs)
+    return question.distances(found.problem.targets, FixedIntervals(found, delta, seed))
+
+
 class FixedIntervals:
-    """Estimates, plus or minus a critical value times their standard errors.
+    """Estimates, plus or minus a critical value times their standard errors."""
 
-    ``groups_apart`` says that nothing but the model joins groups whose noise was estimated apart.
-    """
-
-    def __init__(
-        self, problem: Problem, fit: Fit, delta: float, seed: int, *, groups_apart: bool = False
-    ) -> None:
-        self._problem, self._fit, self._delta, self._seed = problem, fit, delta, seed
-        self._groups_apart = groups_apart
+    def __init__(self, found: LinearEstimates, delta: float, seed: int) -> None:
+        self._problem, self._fit, self._delta, self._seed = found.problem, found.fit, delta, seed
+        # Where the estimates do not depend on the weights, each error is no worse than one group's.
+        self._at_once = 1 if not found.nuisance and are_fitted_apart(found.problem) else None
 
     def listed(self, rows: Floats) -> tuple[Floats, Floats]:
         """Dunnett's two-sided intervals."""
@@ -66,19 +85,24 @@ class FixedIntervals:
         for block in in_blocks(hopeful, count):
             yield block, *self._bounds(*contrasts.leads(block), far, values[block, None])
 
-    def _critical(self, points: Floats) -> CriticalValues | GroupCriticalValues:
-        problem = self._problem
-        if noise_groups(problem) is None:
-            return memoised(CriticalValues, points, df=single_df(problem), seed=self._seed)
-        # Where the estimates do not depend on the weights, each error is no worse than one group's.
-        is_unweighted = self._groups_apart and are_fitted_apart(problem)
-        return GroupCriticalValues(points, group_dfs(problem), is_unweighted)
+    def _critical(self, points: Floats) -> CriticalValues | UnionCriticalValues:
+        noise = self._problem.noise
+        if noise.has_joint_law:
+            return memoised(CriticalValues, points, df=noise.single_df, seed=self._seed)
+        return UnionCriticalValues(points, partial(noise.critical, at_once=self._at_once))
 
     def _bounds(
         self, means: Floats, errors: Floats, below: float, above: float | Floats
     ) -> tuple[Floats, Floats]:
         sd = self._problem.noise_unit
         return (means - below * errors) * sd, (means + above * errors) * sd
+
+
+def are_fitted_apart(problem: Problem) -> bool:
+    """Whether the model lets no noise group's runs say anything of another group's means."""
+    if (groups := problem.noise.groups) is None:
+        return True
+    return sum(rank_of(problem.arms[groups == at]) for at in np.unique(groups)) == problem.rank
 
 
 def check_targets(problem: Problem, question: Question) -> None:

@@ -14,10 +14,10 @@ import numpy as np
 
 from designs import Floats, Ints, squared_norms
 from linbai.inference.bets import EVEN_PRIOR, HALVINGS, Accounts, log_mixture
-from linbai.inference.fit import Fit, covers, factors, standardise
-from linbai.inference.noise import Scatter
+from linbai.models.fit import Fit, covers, factors, standardise
+from linbai.models.scatter import Scatter
 from theory.features import standard_features
-from theory.problem import Problem
+from theory.problem import Problem, split_offset
 from theory.questions.base import Answer, Margins, Question
 
 _SUREST_BET = 1e50  # noise sds, so that its square fits in floating point
@@ -25,7 +25,7 @@ _SUREST_BET = 1e50  # noise sds, so that its square fits in floating point
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """The case for an answer. A margin is proved once its ``deficit`` is at most 0."""
+    """How far the data prove an answer. A margin is proved once its ``deficit`` is at most 0."""
 
     margins: Margins
     deficits: Floats
@@ -78,14 +78,17 @@ class MixtureRule(StoppingRule):
         scale = np.sqrt(squared_norms(question.margins(standard, answer).rows[among]))
         sizes, eps = scale[:, None] * 2.0**-HALVINGS, question.eps / problem.noise_unit
 
-        strength = np.where(rows.any(axis=1) | (offsets < 0), -np.inf, np.inf)
+        strength = np.where(needs_evidence(problem, rows, offsets), -np.inf, np.inf)
         exponents, precision = np.zeros_like(sizes), np.zeros(len(rows))
+        threshold = math.log(question.ways_to_err(problem.n_targets) / self.delta)
         for batch, fit in enumerate(fits):
             weight, lead = weighed(fit, rows, offsets / problem.noise_unit)
             precision += weight
             exponents += self.winnings(batch, weight, lead, sizes, eps)
-            strength = np.maximum(strength, log_mixture(exponents, self.prior))
-        threshold = math.log(question.ways_to_err(problem.n_targets) / self.delta)
+            # A mixture is at most its best bet, so before the last batch few need working out.
+            is_near = (exponents.max(axis=1) >= threshold) | (batch == len(fits) - 1)
+            if (near := is_near & (strength < threshold)).any():
+                strength[near] = log_mixture(exponents[near], self.prior)
         bets = np.maximum(sizes, eps / self.noise_ratio)
         accounts = Accounts(exponents, bets, self.prior, threshold)
         margins = Margins(rows, offsets)
@@ -158,6 +161,12 @@ class EllipsoidRule(StoppingRule):
         points, means = standardise(fit, margins.rows)
         reach = radius * np.sqrt(squared_norms(points))
         return Evidence(margins, reach - means - margins.offsets / problem.noise_unit)
+
+
+def needs_evidence(problem: Problem, rows: Floats, offsets: Floats) -> np.ndarray:
+    """Which margins are not true whatever θ is."""
+    unknown, known = split_offset(problem, rows)
+    return unknown.any(axis=1) | (offsets + known < 0)
 
 
 def weighed(fit: Fit, rows: Floats, offsets: Floats) -> tuple[Floats, Floats]:

@@ -38,13 +38,13 @@ def minimise_shortfall(
 
     ``advance`` is called after each step, of which there are at most `STEPS`.
     """
-    search = _Search(shortfall, costs, budget, rng)
+    search = _AllocationSearch(shortfall, costs, budget, rng)
     if shortfall.variances.rank > _HIGH_RANK:
         return search.smoothly(start, advance)
     return search.by_simulation(start, advance)
 
 
-class _Search:
+class _AllocationSearch:
     """Multiplicative steps, on arms that are scaled to cost the same."""
 
     def __init__(

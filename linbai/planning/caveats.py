@@ -10,7 +10,7 @@ from linbai.protocol import Batch, ties
 from linbai.studies.study import Study, model_and_noise, passes_its_tests_of_fit
 from linbai.support.progress import tracked
 from theory.instance import Instance
-from theory.problem import Problem
+from theory.problem import Problem, run_scales
 from theory.questions.base import Question
 
 MANY_ROWS = 20_000  # past which each trial of a replay is slow
@@ -48,8 +48,7 @@ def replay(
     problem, batch, rng = study.problem, Batch.from_counts(counts), np.random.default_rng([seed, 6])
     arms = problem.weighted_arms[batch.indices]
     information = Information.of(arms, batch.counts.astype(float))
-    roots = (problem.noise_unit / np.broadcast_to(problem.noise_sd, problem.n_arms))[batch.indices]  # type: ignore[arg-type]
-    scores = information.standardise(arms).T * roots
+    scores = information.standardise(arms).T * run_scales(problem, batch.indices)
     points = information.standardise(question.estimands(problem.targets))
     means, regrets = question.true_means(truth), np.zeros(trials)
     for trial in tracked(range(trials), "Replaying the plan", trials, progress and not is_small):
@@ -70,7 +69,7 @@ def assumptions(problem: Problem, study: Study | None, in_blocks: bool) -> str:
     )
     if in_blocks:
         blocks = ", and each block shifts all its outcomes alike"
-        blocks += " without taking any rate out of the range allowed for" * bool(problem.family)
+        blocks += " without taking any rate out of the range allowed for" if problem.family else ""
     if study and study.covariates:
         blocks += (
             f", and the new runs hold {' and '.join(study.covariates)} steady or are adjusted with "

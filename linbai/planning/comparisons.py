@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import norm
 
 from designs import MAX_RUNS, Floats
-from linbai.planning.arranged import Arrangement
+from linbai.models.layout import Layout
 from linbai.planning.guarantee import Guarantee
 from linbai.support.progress import tracked
 from linbai.support.text import amount
@@ -100,11 +100,11 @@ def power_analysis(problem: Problem, question: Question, delta: float) -> list[R
     return [("Per-arm power analysis", "classical", runs, promise)]
 
 
-def plain_row(arrangement: Arrangement, plain: Guarantee, made: int, costs: Floats | None) -> Row:
+def plain_row(layout: Layout, plain: Guarantee, made: int, costs: Floats | None) -> Row:
     """The same plan without its looks and blocks."""
-    parts = ["one look"] * (arrangement.looks > 1) + ["one block"] * bool(arrangement.block_size)
-    promise = "The same promise" + ", with no early stop" * (arrangement.looks > 1)
-    promise += ", if the runs need no blocks" * bool(arrangement.block_size)
+    parts = ["one look"] * (layout.looks > 1) + ["one block"] * bool(layout.size)
+    promise = "The same promise" + (", with no early stop" if layout.looks > 1 else "")
+    promise += ", if the runs need no blocks" if layout.size else ""
     promise += "." if costs is None else f". It costs {amount(float(plain.counts @ costs))}."
     return f"With {' and '.join(parts)}", "guarantee", float(plain.budget + made), promise
 

@@ -13,16 +13,14 @@ from scipy.special import logit
 
 from designs import Floats, numerics
 from linbai.algorithms import BudgetTooSmallError
-from linbai.inference.fit import factors
 from linbai.inference.intervals import binomial_interval
-from linbai.inference.separate_noise import group_dfs
+from linbai.models.fit import factors
 from linbai.protocol.conduct import at_budget
 from linbai.simulation.parallel import run_cells
 from linbai.simulation.trial import Trial, Truth
-from linbai.studies.study import Study, pilot_of
+from linbai.studies.study import Study, model_of_table, runs_of
 from linbai.support.progress import tracked
 from theory.instance import Instance
-from theory.problem import noise_groups, single_df
 from theory.questions import Best
 from theory.questions.base import Question
 from theory.search import smallest_integer
@@ -44,21 +42,17 @@ class PilotPosterior:
     @classmethod
     def of(cls, study: Study) -> "PilotPosterior":
         """Under a flat prior."""
-        return cls(study.require_instance(), factors(pilot_of(study).fit())[0])
+        fit = model_of_table(study).coefficients(runs_of(study))
+        return cls(study.require_instance(), factors(fit)[0])
 
     def __call__(self, rng: np.random.Generator) -> Instance:
-        problem = self.fitted.problem
-        if (groups := noise_groups(problem)) is not None:
-            dfs = group_dfs(problem)
-            ratios = np.sqrt(rng.chisquare(dfs) / dfs)[groups]
-            problem = problem.with_noise_sd(self.fitted.noise_sd / ratios)
-        elif (df := single_df(problem)) and not problem.family:
-            problem = problem.with_noise_sd(
-                self.fitted.noise_sd / math.sqrt(rng.chisquare(df) / df)
-            )
+        problem, noise = self.fitted.problem, self.fitted.problem.noise
         scale = math.sqrt(problem.dispersion) * problem.noise_unit
-        if groups is not None:  # the root is for the estimates' own ratios
-            scale = self.fitted.noise_unit / math.sqrt(np.mean(ratios**2))
+        if noise.sd is not None and noise.df is not None:
+            ratios = np.sqrt(rng.chisquare(noise.dfs) / noise.dfs)
+            ratios = ratios[0 if noise.groups is None else noise.groups]
+            problem = problem.with_noise_sd(noise.sd / ratios)
+            scale /= math.sqrt(np.mean(ratios**2))  # the root is for the estimates' own ratios
         error = scale * self.root @ rng.standard_normal(self.root.shape[1])
         return Instance.from_problem(problem, np.asarray(self.fitted.theta) + error)
 

@@ -1,22 +1,36 @@
 """The guaranteed budget for an eps, or the guaranteed eps for a budget.
 
-Every choice is made on estimates. `Search.checked` then bounds the one result on other draws.
+Every choice is made on estimates. `BudgetSearch.checked` then bounds the result on other draws.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import orthogonal_procrustes
 
-from designs import MAX_RUNS, Floats, Ints, NotEstimableError, minimax_design, xy_design
+from designs import (
+    MAX_RUNS,
+    Floats,
+    Ints,
+    NotEstimableError,
+    Variances,
+    minimax_design,
+    rank_of,
+    xy_design,
+)
+from linbai.models.layout import Layout
+from linbai.models.runs import Runs
 from linbai.planning.allocation import minimise_shortfall
 from linbai.planning.draws import MONTE_CARLO_RISK, Draws, risk_at
 from linbai.planning.errors import Errors
+from linbai.planning.problem import PlanningProblem
 from linbai.planning.rounding import cheapest_basis, runs_within, whole_runs
 from linbai.planning.shortfall import Shortfall
-from linbai.planning.stage import Stage
+from linbai.protocol import Batch
 from linbai.support.text import amount
+from theory.problem import with_features
 from theory.search import smallest_integer
 
 _PROPOSALS = 6  # by the 1/√n rule; if they have not settled it, rounding dominates, so bisect
@@ -47,27 +61,24 @@ class Guarantee:
         return int(self.counts.sum())
 
 
-class Search:
-    """Guarantees for one problem, question, confidence, set of runs already made and costs."""
+class BudgetSearch:
+    """Guarantees for one linear planning problem, as if it had one look and one block."""
 
-    def __init__(
-        self,
-        stage: Stage,
-        prior: Floats,
-        made: int,
-        seed: int,
-        costs: Floats | None,
-        *,
-        in_blocks: bool = False,
-    ) -> None:
-        self._problem, self._made, self._seed = stage.problem, made, seed
-        if len(prior) > stage.problem.dim:
-            prior = np.asarray(np.linalg.qr(prior, mode="r"))
-        self._prior, rng = prior, np.random.default_rng([seed, 0])
-        self.shortfall = Shortfall(stage, prior, rng, in_blocks=in_blocks)
+    def __init__(self, planning: PlanningProblem) -> None:
+        self._planning, self._made, self._seed = planning, planning.made.earlier, planning.seed
+        problem, costs = planning.problem, planning.costs
+        self._prior = prior = Layout().information(problem, planning.made)
+        if len(prior) > problem.dim:
+            self._prior = prior = np.asarray(np.linalg.qr(prior, mode="r"))
+        arms = np.pad(problem.arms, [(0, 0), (0, 1)], constant_values=1)
+        if planning.layout.shifts and (rank := rank_of(arms)) > problem.rank:  # the level is free
+            targets, prior = (np.pad(rows, [(0, 0), (0, 1)]) for rows in (problem.targets, prior))
+            problem = with_features(problem, arms, targets, rank)
+        self._problem, rng = problem, np.random.default_rng([self._seed, 0])
+        self.shortfall = Shortfall(replace(planning, problem=problem), prior, rng)
 
         self._cheapest = None if costs is None else float(costs.min())
-        self._costs = np.ones(stage.problem.n_arms) if costs is None else costs / costs.min()
+        self._costs = np.ones(problem.n_arms) if costs is None else costs / costs.min()
         self._costs_differ = bool(self._costs.max() > 1)
         self._step: float = _STEP_WITH_COSTS if self._costs_differ else 1  # of an allowance
         self._draws: Draws = self.shortfall.draws
@@ -160,8 +171,27 @@ class Search:
         return self._rounded[key]
 
     def _at(self, weights: Floats, allowance: float, risk: float | None = None) -> Guarantee:
-        errors = self.shortfall.errors((counts := self._runs(weights, allowance)).astype(float))
+        errors = self._errors(counts := self._runs(weights, allowance))
         return Guarantee(counts, self.shortfall.of_errors(errors, risk), weights, allowance, errors)
+
+    def _errors(self, counts: Ints, looks: int = 1, blocks: Ints | None = None) -> Errors | None:
+        """Those of the very fit that will be made, after these runs at each look."""
+        problem, shortfall = self._planning.problem, self.shortfall
+        independent = shortfall.errors(looks * counts.astype(float))
+        if not counts.any() or (blocks is None and not problem.covariance):
+            return independent
+        if blocks is None:
+            runs = Batch(
+                range(len(counts)), counts, blocks=0 if self._planning.layout.shifts else None
+            )
+        else:
+            runs = Batch(blocks.ravel(), 1, blocks=np.arange(blocks.size) // blocks.shape[1])
+        made = np.vstack(
+            [Layout(looks=looks).information(problem, Runs.planned(runs)), self._prior]
+        )
+        rows, pairs = shortfall.rows[:, : problem.dim], shortfall.pairs
+        points = Variances(problem.arms, rows, pairs=pairs, made=made).points(0.0 * counts)
+        return _aligned(Errors.of(points, pairs=pairs), independent)
 
     def _reaching(self, weights: Floats, goal: float, tried: Guarantee | None = None) -> Guarantee:
         """An estimate of the least that reaches the goal, from any allocation ``tried`` before."""
@@ -241,9 +271,18 @@ class Search:
         return NotEstimableError(
             f"budget={amount(budget, '')} is too small to compare all the targets: the model has "
             f"{rank} parameters, so budget={amount(least, '')} or more works."
-            + " With costs, the budget is what you can spend."
-            * bool(self._cheapest)
+            + (" With costs, the budget is what you can spend." if self._cheapest else "")
         )
+
+
+def _aligned(errors: Errors | None, plain: Errors | None) -> Errors | None:
+    """Turned to match those of the same runs with no shared effects. The same draws then serve
+    both, so that the cost of those effects is not blurred by simulation error.
+    """
+    if errors is None or plain is None or errors.points.shape[1] > plain.points.shape[1]:
+        return errors
+    points = np.pad(errors.points, [(0, 0), (0, plain.points.shape[1] - errors.points.shape[1])])
+    return replace(errors, points=points @ orthogonal_procrustes(points, plain.points)[0])
 
 
 def _runs_for(excess: float, runs: float) -> float:

@@ -15,10 +15,9 @@ from scipy.interpolate import CubicSpline
 from scipy.optimize import brentq
 
 from designs import Floats, squared_norms
-from linbai.inference.separate_noise import chance_below
 from linbai.planning.draws import EXCEEDANCES, MOST_DRAW_ENTRIES, Draws
-from linbai.planning.stage import Stage
-from theory.problem import single_df
+from linbai.planning.problem import PlanningProblem
+from theory.noise.estimation import chance_below
 from theory.questions import Best, Top
 from theory.questions.base import exceeded_by
 from theory.questions.dividing import Dividing
@@ -35,13 +34,18 @@ _LEAST_TAIL_DRAWS = 300  # with fewer, the simulation's safety margin costs more
 
 
 class Boundaries:
-    """For one stage and number of looks, on fixed draws."""
+    """For one planning problem, on fixed draws."""
 
-    def __init__(self, stage: Stage, looks: int, estimates: tuple[Floats, int], seed: int) -> None:
-        problem, question, delta, _ = stage
+    def __init__(self, planning: PlanningProblem) -> None:
+        problem, question, delta = planning.problem, planning.question, planning.delta
+        noise, looks, at_once = problem.noise, planning.layout.looks, planning.estimates_at_once
         self._delta, ways_to_err = delta, question.ways_to_err(problem.n_targets)
-        dfs, at_once = estimates
-        self._by_union = _for_one_margin(looks, delta / ways_to_err, tuple(dfs), at_once)
+        tail = delta / ways_to_err
+        if noise.is_normal:
+            self._by_union = _for_one_margin(looks, tail, tuple(noise.dfs), at_once)
+        else:  # the errors follow no Brownian motion, so each look gets its own share
+            early, last = EARLY_SHARE * tail / (looks - 1), (1 - EARLY_SHARE) * tail
+            self._by_union = noise.critical(early, at_once), noise.critical(last, at_once)
 
         self._is_best = isinstance(question, Best) or (
             isinstance(question, Top) and question.m == 1
@@ -55,9 +59,9 @@ class Boundaries:
             )
         )
         is_worthwhile = ways_to_err > 1 and count * delta >= _LEAST_TAIL_DRAWS
-        can_simulate = stage.can_simulate and (self._is_best or isinstance(question, Dividing))
+        can_simulate = noise.has_joint_law and (self._is_best or isinstance(question, Dividing))
         shape = looks, problem.rank, count * (can_simulate and is_worthwhile)
-        self.draws = Draws(np.random.default_rng([seed, 3]), shape, delta, single_df(problem))
+        self.draws = Draws(np.random.default_rng([planning.seed, 3]), shape, delta, noise.single_df)
 
     def __call__(self, points: Floats, risk: float | None) -> tuple[float, float]:
         """The boundary, and the eps guaranteed over the widest standard error at the last look.

@@ -11,24 +11,27 @@ from numpy.typing import ArrayLike
 
 from designs import MAX_RUNS, Floats, as_count, as_positive, numerics, read_only
 from linbai.algorithms import ODLinBAI, Static, TrackBudget
+from linbai.models.layout import Layout
 from linbai.planning import caveats
-from linbai.planning.arranged import Arrangement
 from linbai.planning.comparisons import as_frame, comparisons, is_large, plain_row, power_analysis
 from linbai.planning.estimates import SMALLEST_DELTA, Estimator, PilotPosterior
+from linbai.planning.linearising import Linearise
+from linbai.planning.problem import PlanningProblem
+from linbai.planning.reductions import Reduction, solve_through
 from linbai.planning.result import Plan
+from linbai.planning.reuse import Reuse
 from linbai.planning.rounding import whole_runs
-from linbai.planning.schedule import Schedule
-from linbai.planning.screening import screened, second_stage
+from linbai.planning.screening import Screen
 from linbai.planning.shortfall import Shortfall
-from linbai.planning.solution import Goal, Solution, runs_made_of, solve
-from linbai.planning.stage import Stage
+from linbai.planning.solution import Solution
 from linbai.protocol.conduct import answering, require_answer
 from linbai.studies.costs import checked_costs
 from linbai.studies.study import Study, posed, sign_of, unpack
 from linbai.support.checks import checked_confidence, warn_of
 from linbai.support.seeds import Rng, as_seed
 from theory.instance import Instance
-from theory.problem import Problem, has_unknown_noise
+from theory.noise import Rates
+from theory.problem import Problem
 from theory.questions import Best
 from theory.questions.base import Question
 from theory.questions.best import asked
@@ -109,7 +112,7 @@ def plan(
     44
     """
     problem, instance, study = unpack(subject)
-    if has_unknown_noise(problem):
+    if not problem.noise.is_stated:
         raise ValueError(
             "A plan needs the noise, and there are no outcomes to estimate it from. Give noise_sd "
             "(--noise-sd): the standard deviation of one run's outcome. TrackConfidence ('linbai "
@@ -121,108 +124,129 @@ def plan(
         prices = checked_costs("costs", costs, problem.arm_labels)
     eps, budget = _checked_goal(problem, question, eps, budget, prices)
     confidence, seed = checked_confidence(confidence), as_seed(rng)
-    question, arrangement = (
+    question, layout = (
         posed(question or Best(eps or 0), subject),
-        Arrangement(looks, block_size),
+        Layout.in_blocks(block_size, looks),
     )
     _check_targets(problem, question)
-    made_runs = runs_made_of(problem, study, made)
-    arrangement.check(problem, question, runs_made := made_runs.total)
+    layout.check(problem, question)
 
-    stage, screening = Stage(problem, question, 1 - confidence), None
+    reductions: list[Reduction] = []
+    if made is not False and made is not None:
+        reductions.append(Reuse(made, study))
     if screen:
-        screening = screened(_to_screen(study, runs_made), question, stage.delta, seed)
-        if screening.shortlist.among:
-            stage = second_stage(stage, screening.shortlist, arrangement.looks)
-    if screening and not screening.shortlist.among:
-        found = Solution.without_runs(stage)
-    else:
-        goal = Goal(eps, budget, prices, seed, progress)
-        found = solve(stage, subject, made_runs, arrangement, goal)
-    best, linear = found.best, found.stage.problem
-    eps = eps or best.shortfall * linear.noise_unit
-    question, total = question.with_eps(eps), best.budget + runs_made
-    promise = "Within eps for every θ, under the assumptions above."
-    rows, replayed = [("This plan", "guarantee", float(total), promise)], None
-    in_blocks = best.blocks is not None
-    guaranteed = Plan(
-        guaranteed_budget=best.budget,
-        eps=eps,
-        confidence=confidence,
-        allocation=read_only(best.counts),
-        runs_made=runs_made,
-        uniform_saving=found.saving,
-        comparisons=as_frame(rows),
-        replay=None,
-        assumptions=f"{caveats.assumptions(problem, study, in_blocks)} {found.assumption}".strip(),
-        warnings=(),
-        seed=seed,
-        subject=subject,
-        costs=prices,
-        _estimator=None,
-        _question=question,
-        _screening=screening,
-        _reuses_pilot=made is True,
-        _spend=budget,
-        _rate_sds=linear.noise_sd if problem.family else None,
-        _schedule=Schedule.of(best, arrangement.looks, problem, linear),
+        reductions.append(Screen(study))
+    if isinstance(problem.noise, Rates):
+        reductions.append(Linearise(problem.noise, instance, study))
+    planning = PlanningProblem(
+        problem, question, 1 - confidence, eps, budget, prices, layout, seed=seed, progress=progress
     )
+    found = _guaranteed(subject, confidence, planning, solve_through(reductions, planning))
     if _on_guarantee:
-        _on_guarantee(guaranteed)
+        _on_guarantee(found)
     elif progress and (
         is_large(problem) or (study and study.pilot_counts.sum() > caveats.MANY_ROWS)
     ):
-        sys.stderr.write(f"Guaranteed: {guaranteed.answer}\n")
+        sys.stderr.write(f"Guaranteed: {found.answer}\n")
 
-    # All that follows only accompanies the guarantee.
-    if arrangement != Arrangement():
-        rows += [plain_row(arrangement, found.plain, runs_made, prices)] * (budget is None)
-    elif problem.family:
-        rows += [] if screen else power_analysis(linear, question, 1 - confidence)
-    elif not screen:  # the others are for all the targets, and take the pilot for the truth
-        variance = best.errors.widest**2 * total if best.errors else 0.0
-        rows += comparisons(problem, instance, question, 1 - confidence, variance, progress)
-        if study and not runs_made:
-            replayed = caveats.replay(study, best.counts, question, seed, progress)
-
-    doubts = caveats.warnings_for(instance, study, question, replayed, confidence)
-    estimator, notes = None, []
+    found = _with_comparisons(found)
     if estimates and instance is not None:
-        if screen or block_size:
-            if algorithms or estimates != "auto":
-                kind = "screened plan" if screen else "plan in blocks"
-                notes.append(f"A {kind} has no estimates for other methods.")
-        elif estimates == "auto" and is_large(problem) and not algorithms:
-            notes.append(
+        found = _with_estimates(found, estimates != "auto" or bool(algorithms), algorithms, n_jobs)
+    warn_of(found.warnings)
+    return found
+
+
+def _guaranteed(
+    subject: Problem | Instance | Study,
+    confidence: float,
+    planning: PlanningProblem,
+    found: Solution,
+) -> Plan:
+    """The plan with its guarantee alone."""
+    best, made, study = found.best, found.solved.made.earlier, unpack(subject)[2]
+    promise = "Within eps for every θ, under the assumptions above."
+    assumptions = caveats.assumptions(planning.problem, study, in_blocks=best.blocks is not None)
+    return Plan(
+        guaranteed_budget=best.budget,
+        eps=planning.eps or best.shortfall * found.solved.problem.noise_unit,
+        confidence=confidence,
+        allocation=read_only(best.counts),
+        runs_made=made,
+        uniform_saving=found.saving,
+        comparisons=as_frame([("This plan", "guarantee", best.budget + made, promise)]),
+        replay=None,
+        assumptions=f"{assumptions} {found.assumption}".strip(),
+        warnings=(),
+        seed=planning.seed,
+        subject=subject,
+        costs=planning.costs,
+        _asked=planning,
+        _solution=found,
+    )
+
+
+def _with_comparisons(plan: Plan) -> Plan:
+    """With other answers, a replay on the table's rows, and the reasons for doubt."""
+    problem, instance, study = unpack(plan.subject)
+    planning, found = plan._asked, plan._solution
+    question, best, replayed = plan.question, found.best, None
+    rows = list(plan.comparisons.itertuples(index=False, name=None))
+    if planning.layout != Layout():
+        if planning.budget is None:
+            rows.append(plain_row(planning.layout, found.plain, plan.runs_made, plan.costs))
+    elif found.screening or problem.covariance:
+        pass  # the others are for all the targets, and for runs that are independent
+    elif problem.family:
+        rows += power_analysis(found.solved.problem, question, planning.delta)
+    else:
+        variance = best.errors.widest**2 * (best.budget + plan.runs_made) if best.errors else 0.0
+        rows += comparisons(
+            problem, instance, question, planning.delta, variance, planning.progress
+        )
+        if study and not plan.runs_made:
+            replayed = caveats.replay(study, best.counts, question, plan.seed, planning.progress)
+    doubts = caveats.warnings_for(instance, study, question, replayed, plan.confidence)
+    return replace(plan, comparisons=as_frame(rows), replay=replayed, warnings=tuple(doubts))
+
+
+def _with_estimates(
+    plan: Plan, are_wanted: bool, others: Mapping[str, Any] | None, n_jobs: int
+) -> Plan:
+    """With what will simulate them, or a note on why not. Slow ones must be ``wanted``."""
+    problem, instance, study = unpack(plan.subject)
+    planning, found = plan._asked, plan._solution
+    if found.screening or planning.layout.size:
+        kind = "screened plan" if found.screening else "plan in blocks"
+        note = f"A {kind} has no estimates for other methods."
+        return replace(plan, _notes=(note,)) if are_wanted else plan
+    if not are_wanted and (is_large(problem) or problem.family):
+        note = "With a family, estimates are slow. For them, give estimates=True (--estimates)."
+        if is_large(problem):
+            note = (
                 "This table is large, so estimates were skipped. For them, give estimates=True "
                 "(--estimates), and see 'linbai complexity'."
             )
-        elif estimates == "auto" and problem.family and not algorithms:
-            notes.append(
-                "With a family, estimates are slow. For them, give estimates=True (--estimates)."
-            )
-        elif 1 - confidence < SMALLEST_DELTA - 1e-12:
-            doubts.append(
-                f"There are no estimates: above {1 - SMALLEST_DELTA:.1%}, failures are too rare "
-                "to simulate."
-            )
-        else:
-            weights = None if runs_made else best.weights
-            methods = _methods(problem, linear, question, weights, algorithms)
-            truth, sign = PilotPosterior.of(study) if study else instance, sign_of(subject)
-            estimator = Estimator(
-                truth, methods, eps, confidence, total, seed, n_jobs, progress, question, sign
-            )
-    warn_of(doubts)
-
-    return replace(
-        guaranteed,
-        comparisons=as_frame(rows),
-        replay=replayed,
-        warnings=tuple(doubts),
-        _estimator=estimator,
-        _notes=tuple(notes),
+        return replace(plan, _notes=(note,))
+    if planning.delta < SMALLEST_DELTA - 1e-12:
+        doubt = (
+            f"There are no estimates: above {1 - SMALLEST_DELTA:.1%}, failures are too rare to "
+            "simulate."
+        )
+        return replace(plan, warnings=(*plan.warnings, doubt))
+    weights = None if plan.runs_made else found.best.weights
+    estimator = Estimator(
+        PilotPosterior.of(study) if study else instance,  # type: ignore[arg-type]
+        _methods(problem, found.solved.problem, plan.question, weights, others),
+        plan.eps,
+        plan.confidence,
+        plan.guaranteed_budget + plan.runs_made,
+        plan.seed,
+        n_jobs,
+        planning.progress,
+        plan.question,
+        sign_of(plan.subject),
     )
+    return replace(plan, _estimator=estimator)
 
 
 def _checked_goal(
@@ -276,17 +300,6 @@ def _check_targets(problem: Problem, question: Question) -> None:
         )
 
 
-def _to_screen(study: Study | None, runs_made: int) -> Study:
-    if study is None or study.fit is None:
-        raise ValueError("screen (--screen) needs a pilot: a table with outcomes.")
-    if runs_made:
-        raise ValueError(
-            "screen (--screen) cannot go with made (--reuse-pilot): runs that chose the "
-            "contenders would bias the choice among them. Give one of the two."
-        )
-    return study
-
-
 def _methods(
     problem: Problem,
     linear: Problem,
@@ -304,7 +317,8 @@ def _methods(
         "ODLinBAI": ODLinBAI,
         "TrackBudget": partial(TrackBudget, question=question),
     }
-    if problem.target_arms is None or problem.family or not isinstance(question, Best):
+    is_papers = isinstance(question, Best) and not (problem.family or problem.covariance)
+    if problem.target_arms is None or not is_papers:
         del methods["ODLinBAI"]
     return methods | dict(others or {})
 
@@ -316,5 +330,5 @@ def _static(
     if budget < problem.rank:
         return Static(budget, question=question)  # which refuses
     made, rng = problem.arms[:0], np.random.default_rng(0)
-    shortfall = Shortfall(Stage(problem, asked(question), 0.5), made, rng)
+    shortfall = Shortfall(PlanningProblem(problem, asked(question), 0.5), made, rng)
     return Static(budget, design=whole_runs(shortfall, weights, budget), question=question)

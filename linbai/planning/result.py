@@ -14,10 +14,10 @@ from linbai.algorithms import Static
 from linbai.planning.caveats import Replay
 from linbai.planning.comparisons import affordable_tol
 from linbai.planning.estimates import Estimator
+from linbai.planning.problem import PlanningProblem
 from linbai.planning.profile import complexity
-from linbai.planning.schedule import Schedule
-from linbai.planning.screening import Screening
-from linbai.studies.study import Study, arm_table, family_hint, sign_of, unpack
+from linbai.planning.solution import Solution
+from linbai.studies.study import Study, arm_table, sign_of, unpack
 from linbai.support import codec, text
 from theory.instance import Instance
 from theory.problem import Problem
@@ -66,19 +66,15 @@ class Plan(text.Readable):
     seed: int
     subject: Problem | Instance | Study
     costs: Floats | None = None
-    _estimator: Estimator | None = field(kw_only=True)
-    _question: Question = field(default=Best(), kw_only=True)
+    _asked: PlanningProblem = field(kw_only=True)
+    _solution: Solution = field(kw_only=True)
+    _estimator: Estimator | None = field(default=None, kw_only=True)
     _notes: tuple[str, ...] = field(default=(), kw_only=True)  # on what was skipped
-    _screening: Screening | None = field(default=None, kw_only=True)
-    _reuses_pilot: bool = field(default=False, kw_only=True)
-    _schedule: Schedule = field(default=Schedule(), kw_only=True)
-    _spend: float | None = field(default=None, kw_only=True)  # the budget, if that was given
-    _rate_sds: Any = field(default=None, kw_only=True)  # with a family, those that it allows for
 
     @property
     def question(self) -> Question:
         """What the plan answers, at its eps. `simulate` can score by it."""
-        return self._question.with_eps(self.eps)
+        return self._asked.question.with_eps(self.eps)
 
     @property
     def cost(self) -> float | None:
@@ -93,16 +89,16 @@ class Plan(text.Readable):
     @property
     def contenders(self) -> Ints | None:
         """The indices of the targets that screening kept; None for a plan without it."""
-        if self._screening is None:
+        if self._solution.screening is None:
             return None
-        among, include = self._screening.shortlist
+        among, include = self._solution.screening.shortlist
         control = self.question.position if isinstance(self.question, BeatsControl) else None
         return np.array(sorted({*among, *include} - {control}), dtype=np.int64)
 
     @property
     def looks(self) -> int:
         """The number of equal parts in which the runs are made."""
-        return self._schedule.looks
+        return self._solution.schedule.looks
 
     @property
     def boundaries(self) -> pd.DataFrame:
@@ -112,7 +108,7 @@ class Plan(text.Readable):
         least so many ``standard_errors`` once eps is added. ``lead`` is the margin, in the
         outcome's units and without eps, that is enough for the least precise comparison.
         """
-        return self._schedule.boundaries(self.guaranteed_budget, self.eps)
+        return self._solution.schedule.boundaries(self.guaranteed_budget, self.eps)
 
     @cached_property
     def expected_runs(self) -> float:
@@ -124,14 +120,14 @@ class Plan(text.Readable):
             return float(self.guaranteed_budget)
         problem, instance, _ = unpack(self.subject)
         truth = instance or Instance.from_problem(problem, np.zeros(problem.dim))
-        return self._schedule.expected_runs(
+        return self._solution.schedule.expected_runs(
             truth, self.algorithm, self.question, self.seed, sign_of(self.subject)
         )
 
     @property
     def blocks(self) -> Ints | None:
         """The arm of each run, over (block, place in it), in random order; None without blocks."""
-        return self._schedule.shuffled_blocks(self.seed)
+        return self._solution.schedule.shuffled_blocks(self.seed)
 
     def block_table(self) -> pd.DataFrame:
         """`blocks` as a row per run: its ``block`` and its ``order`` there, both from 1, and its
@@ -139,7 +135,9 @@ class Plan(text.Readable):
         one setting in a block.
         """
         in_totals = bool(unpack(self.subject)[0].family)
-        return self._schedule.block_table(arm_table(self.subject), self.seed, in_totals=in_totals)
+        return self._solution.schedule.block_table(
+            arm_table(self.subject), self.seed, in_totals=in_totals
+        )
 
     @cached_property
     def estimates(self) -> xr.Dataset | None:
@@ -185,8 +183,10 @@ class Plan(text.Readable):
                 "This plan needs no new runs, so there is nothing to run. For the answer, see "
                 "lb.analyze ('linbai analyze')."
             )
-        among, include = self._screening.shortlist if self._screening else (None, ())
-        schedule = self._schedule
+        among, include = (
+            self._solution.screening.shortlist if self._solution.screening else (None, ())
+        )
+        schedule = self._solution.schedule
         is_statics_own = isinstance(self.question, Best) and self.looks == 1
         question = None if is_statics_own else self.question
         return Static(
@@ -273,7 +273,7 @@ class Plan(text.Readable):
             "noise_df": problem.noise_df,
             "replay": self.replay and asdict(self.replay),
             "untested": study.untested if study else {},
-            "notes": [*self._notes, *filter(None, [family_hint(self.subject)])],
+            "notes": [*self._notes, *filter(None, [_wording().family_hint(self.subject)])],
             "question": codec.plain(self.question),
             "contenders": self.contenders,
             "family": problem.family,

@@ -13,7 +13,7 @@ from linbai.simulation.parallel import run_cells
 from linbai.simulation.trial import Trial
 from linbai.studies.study import with_columns
 from theory.instance import Instance
-from theory.problem import Problem, is_saturated
+from theory.problem import is_saturated
 from theory.questions.base import Question
 
 _MOST_TRIALS, _LEAST_TRIALS = 2000, 100
@@ -31,13 +31,12 @@ class Schedule:
     blocks: Ints | None = None  # the arms over (block, place), up to one look
 
     @classmethod
-    def of(cls, found: Guarantee, looks: int, given: Problem, solved: Problem) -> Self:
-        """``solved`` may have been given more noise than ``given``, which the runs will use."""
+    def of(cls, found: Guarantee, looks: int, noise_unit: float) -> Self:
+        """That of a guarantee with so many looks."""
         if found.boundary is None or found.errors is None:
             return cls(blocks=found.blocks)
-        raised = 1.0 if given.family else np.max(np.divide(solved.noise_sd, given.noise_sd))  # type: ignore[arg-type]
-        lead = found.boundary * found.errors.widest * solved.noise_unit
-        return cls(looks, found.boundary * float(raised), lead, found.blocks)
+        lead = found.boundary * found.errors.widest * noise_unit
+        return cls(looks, found.boundary, lead, found.blocks)
 
     def boundaries(self, budget: int, eps: float) -> pd.DataFrame:
         """See `Plan.boundaries`."""

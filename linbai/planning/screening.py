@@ -1,8 +1,8 @@
 """Drop what the pilot rules out, and plan for the rest. The proof is in docs/budgets.md."""
 
 import math
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -10,13 +10,13 @@ from scipy.optimize import brentq
 
 from designs import rank_of
 from linbai.algorithms.ours.static import narrowed
-from linbai.inference.fixed_design import check_targets
-from linbai.inference.separate_noise import group_dfs
-from linbai.planning.stage import Stage
-from linbai.studies.evidence import intervals_of
-from linbai.studies.study import Study
-from theory.problem import noise_groups, single_df
-from theory.questions.base import Answer, Question
+from linbai.inference.fixed_design import fixed_distances
+from linbai.planning.problem import PlanningProblem
+from linbai.planning.reductions import Reduction, Solver
+from linbai.planning.solution import Screening, Solution
+from linbai.studies.study import Study, model_of_table, runs_of
+from theory.noise import Bounded
+from theory.problem import with_noise
 from theory.questions.distances import Shortlist
 
 SCREENING_SHARE = 0.5  # of δ
@@ -26,37 +26,52 @@ _STEPS = 3000  # of the sum over the noise estimate's distribution, which errs o
 _ANCHORS = 9  # values of u₀ tried
 
 
-class Screening(NamedTuple):
-    """What the pilot leaves, and any answer that it already confirms to within eps."""
-
-    shortlist: Shortlist
-    confirmed: Answer | None
-
-
-def screened(study: Study, question: Question, delta: float, seed: int) -> Screening:
+@dataclass(frozen=True, eq=False)
+class Screen(Reduction):
     """The shortlist does not depend on eps, so that a budget can be solved for it."""
-    problem = study.problem
-    check_targets(problem, question)
-    distances = question.distances(*intervals_of(study, question, SCREENING_SHARE * delta, seed))
-    open_at_eps, answer = question.shortlist(distances)
-    return Screening(question.with_eps(0).shortlist(distances), None if open_at_eps else answer)
+
+    study: Study | None
+
+    def solve(self, planning: PlanningProblem, plainer: Solver) -> Solution:
+        screening = self._screening(planning)
+        if not screening.shortlist.among:
+            return replace(Solution.without_runs(planning), screening=screening)
+        rest = second_stage(planning, screening.shortlist)
+        found = plainer(rest)
+        if (schedule := found.schedule).boundary:  # the runs will be judged by the sd as it was
+            raised = rest.problem.noise_unit / planning.problem.noise_unit
+            schedule = replace(schedule, boundary=schedule.boundary * raised)
+        return replace(found, screening=screening, schedule=schedule)
+
+    def _screening(self, planning: PlanningProblem) -> Screening:
+        if self.study is None or self.study.fit is None:
+            raise ValueError("screen (--screen) needs a pilot: a table with outcomes.")
+        if planning.made.earlier:
+            raise ValueError(
+                "screen (--screen) cannot go with made (--reuse-pilot): runs that chose the "
+                "contenders would bias the choice among them. Give one of the two."
+            )
+        model, runs = model_of_table(self.study, evenly=True), runs_of(self.study)
+        question, delta = planning.question, SCREENING_SHARE * planning.delta
+        distances = fixed_distances(model, runs, question, delta, planning.seed)
+        open_at_eps, answer = question.shortlist(distances)
+        return Screening(question.with_eps(0).shortlist(distances), None if open_at_eps else answer)
 
 
-def second_stage(whole: Stage, shortlist: Shortlist, looks: int) -> Stage:
+def second_stage(whole: PlanningProblem, shortlist: Shortlist) -> PlanningProblem:
     """A plan for a known noise sd. An estimate is raised first, since it shaped the shortlist."""
-    problem, question, delta, _ = whole
-    delta, sds = delta * (1 - SCREENING_SHARE), np.asarray(problem.noise_sd)
-    if noise_groups(problem) is not None:
-        dfs = group_dfs(problem)
+    problem, noise, delta = whole.problem, whole.problem.noise, whole.delta * (1 - SCREENING_SHARE)
+    if noise.sd is not None and noise.groups is not None:
         # One factor for all, since the fit will weigh the runs by the estimates themselves.
-        ratios = np.sqrt(dfs / stats.chi2.ppf(_GROUPS_SHARE * delta / len(dfs), dfs))
-        problem = problem.with_noise_sd(sds * ratios.max())
-        return Stage(*narrowed(problem, question, shortlist), (1 - _GROUPS_SHARE) * delta, True)
-    if (df := single_df(problem)) and not problem.family:
-        rank = rank_of(question.estimands(problem.targets)) * looks
+        least = stats.chi2.ppf(_GROUPS_SHARE * delta / len(noise.dfs), noise.dfs) / noise.dfs
+        problem = with_noise(problem, Bounded(noise.sd / math.sqrt(least.min())))
+        delta *= 1 - _GROUPS_SHARE
+    elif noise.sd is not None and (df := noise.single_df):
+        rank = rank_of(whole.question.estimands(problem.targets)) * whole.layout.looks
         anchor, delta = noise_allowance(df, rank, delta)
-        problem = problem.with_noise_sd(sds / anchor)
-    return Stage(*narrowed(problem, question, shortlist), delta)
+        problem = problem.with_noise_sd(noise.sd / anchor)
+    problem, question = narrowed(problem, whole.question, shortlist)
+    return replace(whole, problem=problem, question=question, delta=delta)
 
 
 @lru_cache(maxsize=16)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from designs import CRITERIA, Floats, Ints, OptimalDesign, Task, certified, numerics, rated, task_of
+from linbai.models.layout import Layout
 from linbai.planning.limits import Limits
-from linbai.planning.solution import runs_made_of
 from linbai.studies.allocation import Allocation
-from linbai.studies.study import Study, arm_table, unpack, with_columns
+from linbai.studies.study import Study, arm_table, pilot_of, unpack, with_columns
 from theory.complexities import gap_directions, true_gaps
 from theory.instance import Instance, linear_problem, require_instance
 from theory.problem import Problem
@@ -173,7 +173,7 @@ def _task(subject: Subject, request: Request, costs: Floats | None, limits: Limi
     if request.reuse_pilot:
         if study is None:
             raise ValueError("--reuse-pilot needs a TABLE with outcomes. Here, give --made.")
-        made = runs_made_of(problem, study, True).information(linear)
+        made = Layout().information(linear, pilot_of(study))
     matrix, bounds, names = limits.constraints(request.constraints)
     return task_of(
         linear.weighted_arms,

@@ -8,15 +8,13 @@ the largest such rise, at the worst θ. For an estimated σ, ξ is divided by �
 import math
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 from scipy.optimize import brentq
 
 from designs import Floats, Variances, squared_norms
-from linbai.inference.separate_noise import critical_value
 from linbai.planning.draws import EXCEEDANCES, MOST_DRAW_ENTRIES, Draws
 from linbai.planning.errors import Errors
-from linbai.planning.stage import Stage
-from theory.problem import noise_groups, single_df
+from linbai.planning.problem import PlanningProblem
 from theory.questions.dividing import Dividing
 
 _MOST_ENTRIES = 2.5e8  # draws × targets
@@ -33,31 +31,24 @@ class Shortfall:
     ``made`` holds rows whose Gram matrix is the information from runs already made.
     """
 
-    def __init__(
-        self, stage: Stage, made: Floats, rng: np.random.Generator, *, in_blocks: bool = False
-    ) -> None:
-        problem, question, delta, _ = stage
+    def __init__(self, planning: PlanningProblem, made: Floats, rng: np.random.Generator) -> None:
+        problem, question, delta = planning.problem, planning.question, planning.delta
         # Every margin that an answer could have is among these directions.
         self.pairs = question.compares_all_pairs
         self.rows = problem.targets if self.pairs else question.estimands(problem.targets)
         self.variances = Variances(problem.weighted_arms, self.rows, pairs=self.pairs, made=made)
         self.delta, self._question = delta, question
-        self.estimates = stage.noise_estimates(joined=in_blocks or len(made) > 0)
-        ways_to_err, df = question.ways_to_err(problem.n_targets), single_df(problem)
+        ways_to_err, noise = question.ways_to_err(problem.n_targets), problem.noise
         # Bonferroni's bound needs no draws. It is exact for two targets, and serves for a tiny δ.
-        if noise_groups(problem) is None:
-            tail = delta / ways_to_err
-            self._bound = float(stats.t.isf(tail, df) if df else stats.norm.isf(tail))
-        else:
-            self._bound = critical_value(*self.estimates, delta / ways_to_err)
-
-        self._df, self._adds_tails = df, stage.can_simulate and isinstance(question, Dividing)
+        self._bound = noise.critical(delta / ways_to_err, planning.estimates_at_once)
+        self._df = noise.single_df
+        self._adds_tails = noise.has_joint_law and isinstance(question, Dividing)
 
         rank = max(self.variances.rank, 1)
         entries = min(_MOST_ENTRIES, _MOST_WORK / rank)
         count = int(min(EXCEEDANCES / delta, entries / problem.n_targets, MOST_DRAW_ENTRIES / rank))
-        count *= stage.can_simulate and ways_to_err > 1
-        self.draws = Draws(rng, (1, rank, count), delta, df)
+        count *= noise.has_joint_law and ways_to_err > 1
+        self.draws = Draws(rng, (1, rank, count), delta, self._df)
 
     def __call__(self, counts: Floats, risk: float | None = None) -> float:
         """q in units of the noise sd; inf if some margin cannot be estimated."""

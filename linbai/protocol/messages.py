@@ -1,8 +1,7 @@
 """An algorithm asks with a `Batch` and is answered with an `Observation`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -76,22 +75,6 @@ class Batch:
         return batch
 
 
-class EarlierRuns(NamedTuple):
-    """All that a pilot of so many ``runs`` says of θ, as a few rows that are each worth one run.
-
-    The rows need not be arms, but they lie in the arms' span.
-    """
-
-    rows: Floats
-    rewards: Floats
-    runs: int
-
-    def observation(self) -> "Observation":
-        """As the first entry of a history."""
-        none = np.zeros(0, dtype=np.int64)
-        return Observation(none, none, np.zeros(0), np.zeros(0), _earlier=self)
-
-
 @dataclass(frozen=True, eq=False)
 class Observation:
     """The results of a batch, in the reward's units, with larger better.
@@ -119,50 +102,12 @@ class Observation:
     sums_of_squares: Floats | None = None
     failed: int = 0
     blocks: Ints | None = field(default=None, kw_only=True, repr=False)  # −1 for an entry in none
-    _earlier: EarlierRuns | None = field(default=None, kw_only=True, repr=False)
-    # Each entry's sum of squares about its own average, where that is known without cancellation.
-    _scatter: Floats | None = field(default=None, kw_only=True, repr=False)
-    # Each entry's failed runs, where a live batch was not run as it was issued.
-    _lost: Ints | None = field(default=None, kw_only=True, repr=False)
 
     @property
     def means(self) -> Floats:
         """Each arm's average reward; −inf for an arm with no result, so that it never leads."""
         empty = np.full(len(self.sums), -np.inf)
         return np.divide(self.sums, self.counts, out=empty, where=self.counts > 0)
-
-
-def part_of(observation: Observation, kept: np.ndarray) -> Observation:
-    """Only these entries."""
-    names = ("indices", "counts", "sums", "sums_of_squares", "blocks", "_scatter", "_lost")
-    arrays = {name: getattr(observation, name) for name in names}
-    return replace(observation, **{name: a[kept] for name, a in arrays.items() if a is not None})
-
-
-def side_by_side(observations: Sequence[Observation]) -> Observation:
-    """Several batches as one, with every entry kept apart and every block its own."""
-    if len(observations) == 1:
-        return observations[0]
-
-    def joined(name: str) -> Any:
-        arrays = [getattr(part, name) for part in observations if len(part.indices)]
-        return None if any(array is None for array in arrays) else np.concatenate(arrays or [[]])
-
-    blocks, used = [np.zeros(0, dtype=np.int64)], 0
-    for part in observations:
-        own = np.full(len(part.indices), -1) if part.blocks is None else part.blocks
-        blocks.append(np.where(own < 0, -1, own + used))
-        used += int(own.max(initial=-1)) + 1
-    return Observation(
-        joined("indices").astype(np.int64),
-        joined("counts"),
-        joined("sums"),
-        joined("sums_of_squares"),
-        sum(part.failed for part in observations),
-        blocks=np.concatenate(blocks) if used else None,
-        _earlier=next((part._earlier for part in observations if part._earlier), None),
-        _scatter=joined("_scatter"),
-    )
 
 
 def _whole_numbers(name: str, values: ArrayLike) -> Ints:

@@ -5,7 +5,6 @@ import math
 from linbai.planning.sharing import MEANINGS, Sharing
 from linbai.studies.study import unpack
 from linbai.support import text
-from theory.problem import has_one_sd
 
 _BRIEF_ROWS, _FULL_ROWS = 10, 1000
 
@@ -29,7 +28,7 @@ def _optimum(sharing: Sharing) -> str:
     )
     if request.criterion == "rho":
         return opening
-    sd = "noise sd" if has_one_sd(unpack(sharing.subject)[0]) else "largest noise sd"
+    sd = "noise sd" if unpack(sharing.subject)[0].noise.has_one_sd else "largest noise sd"
     amount = "n runs" if sharing.costs is None else "n to spend"
     if request.made or request.reuse_pilot:
         amount = f"these {amount.replace('runs', 'new runs')}, and the runs already made"

@@ -9,10 +9,11 @@ import pandas as pd
 from linbai.planning.caveats import REPLAY_CAVEAT
 from linbai.planning.comparisons import is_large
 from linbai.planning.result import Plan
-from linbai.planning.screening import Screening
+from linbai.planning.solution import Screening
 from linbai.reporting.profile_text import profile_text
+from linbai.reporting.study_text import family_hint, run_name, trial_name
 from linbai.studies.command import as_option
-from linbai.studies.study import family_hint, reading_of, run_name, trial_name, unpack
+from linbai.studies.study import reading_of, unpack
 from linbai.support import text
 from theory.questions import BeatsControl, Best
 from theory.questions.base import Question
@@ -163,8 +164,8 @@ def looks_verdict(plan: Plan) -> str | None:
 def screening_verdict(plan: Plan) -> str | None:
     """What screening did or, where it could be used, that it is there."""
     problem, _, study = unpack(plan.subject)
-    if plan._screening:
-        return _screening_text(plan._screening, plan.question, problem.labels)
+    if plan._solution.screening:
+        return _screening_text(plan._solution.screening, plan.question, problem.labels)
     if study is None or study.fit is None or plan.runs_made:
         return None
     return (
@@ -285,7 +286,9 @@ def _start_words(plan: Plan) -> list[str]:
         return []
     options: dict[str, object] = dict(as_options(plan.question, problem.labels))
     options |= (
-        {"eps": plan.eps} if plan._spend is None else {"budget": text.amount(plan._spend, "")}
+        {"eps": plan.eps}
+        if plan._asked.budget is None
+        else {"budget": text.amount(plan._asked.budget, "")}
     )
     size = None if plan.blocks is None else plan.blocks.shape[1]
     unusual = {
@@ -298,6 +301,6 @@ def _start_words(plan: Plan) -> list[str]:
     flags = [word for name, value in options.items() for word in as_option(name, value)]
     if plan.contenders is not None:
         flags.append("--screen")
-    if plan._reuses_pilot:
+    if plan._solution.reuses_pilot:
         flags.append("--reuse-pilot")
     return ["linbai", "start", "trial.jsonl", *source, "--plan", *flags]

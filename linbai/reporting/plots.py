@@ -17,7 +17,6 @@ from linbai.reporting.axes import axes_or_new, finish, literal
 from linbai.simulation.summary import summarize
 from linbai.studies.study import unpack
 from linbai.support.text import number
-from theory.problem import has_one_sd
 from theory.questions import Best
 
 __all__ = [
@@ -184,7 +183,7 @@ def sensitivity(plan: Plan, *, ax: Axes | None = None) -> Axes:
     ]
     lines += ax.plot(plan.eps, total, "ko")
     names = [
-        number(factor * problem.noise_unit, 3) if has_one_sd(problem) else f"× {factor:g}"
+        number(factor * problem.noise_unit, 3) if problem.noise.has_one_sd else f"× {factor:g}"
         for factor in factors
     ]
     ax.set(xlabel="eps: the shortfall accepted", ylabel="Guaranteed runs in all")

@@ -14,7 +14,6 @@ from linbai.protocol import Batch
 from linbai.simulation.rewards import Rewards, reward_model, reward_source
 from linbai.simulation.trial import Outcome, Trial
 from theory.instance import Instance
-from theory.problem import has_one_sd
 
 Fingerprint = Any  # a dict as below or, in format 1, a hash
 
@@ -38,7 +37,7 @@ def fingerprint(cell: Trial) -> Fingerprint:
         parts += [array / size, np.log(size)]
     return {
         "shape": [len(instance.arms), len(instance.targets), list(instance.dims)],
-        "rewards": source,
+        "rewards": " + ".join([source, *map(repr, instance.problem.covariance)]),
         "sums": [total for part in parts for total in _weighted_sums(np.ravel(part))],
     }
 
@@ -72,7 +71,11 @@ def has_regret(cell: Trial, number: int, outcome: Outcome) -> bool:
 def _noise(instance: Instance) -> tuple[float, list[Floats], bool]:
     """Its unit, a list of the arms' sds unless they share one, and whether it was estimated."""
     problem = instance.problem
-    sds = [] if has_one_sd(problem) else [np.asarray(instance.noise_sd) * np.ones(problem.n_arms)]
+    sds = (
+        []
+        if problem.noise.has_one_sd
+        else [np.asarray(instance.noise_sd) * np.ones(problem.n_arms)]
+    )
     return instance.noise_unit, sds, problem.noise_df is not None
 
 

@@ -1,19 +1,22 @@
 """Where simulated rewards come from."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from designs import Floats, as_vector, call_users
+from linbai.models.regression import Regression
+from linbai.models.runs import Runs
 from linbai.protocol import Batch, Observation
 from linbai.protocol.resampler import Resampler
 from theory import outcomes
 from theory.instance import Instance
-from theory.noise import PerArm
+from theory.noise.base import PerArm
 from theory.outcomes import Gaussian, OutcomeModel
-from theory.problem import rates_of
+from theory.problem import Problem
 
 Sampler = Callable[[int, int, np.random.Generator], ArrayLike]
 Rewards = str | Sampler | Resampler
@@ -34,13 +37,16 @@ def reward_source(instance: Instance, rewards: Rewards) -> Source:
         return rewards.observe
     if callable(rewards):
         return lambda batch, rng, _: _sample(rewards, batch, rng)
-    return partial(_draw, *reward_model(instance, rewards))
+    independent = partial(_draw, *reward_model(instance, rewards))
+    if instance.problem.covariance:
+        return partial(_with_shared_effects, instance.problem, independent)
+    return independent
 
 
 def reward_model(instance: Instance, name: str) -> tuple[OutcomeModel, Floats]:
     """The outcome model that this name stands for on the instance, and the arms' means under it."""
     model = _model_named(name, instance.noise_sd)
-    if (own := rates_of(instance.problem)) and isinstance(model, Gaussian | type(own)):
+    if (own := instance.problem.noise.family) and isinstance(model, Gaussian | type(own)):
         return own, instance.means
     means = instance.means.clip(*model.possible_means)
     if (excess := np.abs(means - instance.means)).max() > _ROUNDING:
@@ -74,6 +80,24 @@ def _draw(
     sums = model.sample(pulled, batch.counts, rng)
     squares = None if scatter is None else model.sample_squares(pulled, batch.counts, sums, scatter)
     return Observation(batch.indices, batch.counts, sums, squares, blocks=batch.blocks)
+
+
+def _with_shared_effects(
+    problem: Problem,
+    independent: Source,
+    batch: Batch,
+    rng: np.random.Generator,
+    scatter: np.random.Generator | None,
+) -> Observation:
+    """Each random term of the covariance is drawn afresh for the batch. Free effects are 0."""
+    seen, shifts = independent(batch, rng, scatter), np.zeros(len(batch.indices))
+    for effects in Regression.of(problem, Runs.planned(batch)).without_free_effects().effects:
+        loadings = effects.matrix() * effects.ratio * problem.noise_unit
+        shifts += loadings @ rng.standard_normal(loadings.shape[1])
+    sums, squares = seen.sums + seen.counts * shifts, seen.sums_of_squares
+    if squares is not None:
+        squares = squares + shifts * (seen.sums + sums)
+    return replace(seen, sums=sums, sums_of_squares=squares)
 
 
 def _sample(sampler: Sampler, batch: Batch, rng: np.random.Generator) -> Observation:

@@ -22,21 +22,28 @@ from linbai.formulas.settings import (
     read_settings,
     setting_labels,
 )
+from linbai.models.fit import covers
+from linbai.models.linear import LinearModel
+from linbai.models.runs import Runs
+from linbai.models.statsmodels_results import statsmodels_results
+from linbai.models.terms import Term
 from linbai.studies import hints
 from linbai.studies.command import command_words
 from linbai.studies.costs import Cost, costs_line, costs_of_arms
-from linbai.studies.fitting import NoiseOptions, Rows, fitted_theta
 from linbai.studies.forbidden import Forbid, Forbidden
+from linbai.studies.noise_options import NoiseOptions, Settings
 from linbai.studies.nuisance import as_names, block_terms, possible_columns, read_nuisance
-from linbai.studies.pilot import Pilot, check_pilot_size
-from linbai.studies.study import Reading, Study
+from linbai.studies.study import NO_FITTED_MEANS, Reading, Study
 from linbai.studies.understood import understood
 from linbai.support.checks import warn_of
 from linbai.tables.cells import Table, is_unnamed
 from linbai.tables.extra_rows import refuse_extra_rows
 from linbai.tables.reader import Source, read_table
-from theory.instance import fitted_instance
-from theory.problem import Problem, altered
+from theory.instance import Instance, fitted_instance
+from theory.noise import Known, Noise
+from theory.problem import Problem, with_factors, with_noise
+
+MAX_PILOT_ENTRIES = 50_000_000  # runs × columns, as for any matrix
 
 _FIT_ROUNDING = 1e-14  # of the largest outcome: how far least squares may move a mean
 
@@ -60,6 +67,8 @@ def from_table(
     family: str | None = None,
     cost: Cost | None = None,
     forbid: Forbid | None = None,
+    noise: Noise | None = None,
+    covariance: Iterable[Term] = (),
     _checks_later: bool = False,
 ) -> Study:
     """Read a table of settings, with or without a pilot's outcomes.
@@ -114,6 +123,8 @@ def from_table(
         ["XPhos", "SPhos"]}`` or ``"base=P2Et, temperature>80"``. A rule needs all its parts to
         match. A function gets the settings' DataFrame, and marks those to rule out. The pilot's
         runs there still inform the fit.
+    noise, covariance : optional
+        For extensions, as in `Problem`.
 
     Returns
     -------
@@ -140,13 +151,14 @@ def from_table(
             table_of_levels(table),
             "factorial" if candidates is None else candidates,
         )
-    options = NoiseOptions.checked(noise_sd, noise_by, family)
+    sign = 1 if goal == "max" else -1
+    options = NoiseOptions.checked(noise_sd, noise_by, family, noise, sign)
     blocks, covariates = as_names("block", block), as_names("covariates", covariates)
     model = written = Formula(formula)
     outcome_columns = [*model.outcomes, *as_names("out_of", out_of)]
     sd_column = [options.sd] if isinstance(options.sd, str) else []
     needed = [*model.variables, *covariates, *sd_column]
-    needed += outcome_columns if model.has_dot or options.needs_outcomes else []
+    needed += outcome_columns if model.has_dot or not options.is_given else []
     cost_column = [cost] if isinstance(cost, str) else []
     optional = [*outcome_columns, *possible_columns(blocks), *cost_column]
     source = read_table(table, needed, optional, sheet=sheet, encoding=encoding)
@@ -181,77 +193,87 @@ def from_table(
         costs = costs_of_arms(
             cost, [*tables, (source, run_ids)], distinct, labels, (listed_ids, arm_ids)
         )
-    runs = distinct.iloc[run_ids[made] if made.any() else run_ids]
-    doubts += hints.beyond_the_pilot(model, runs, distinct)
-    features = _finite(model.features(distinct, runs), labels)
-    averages = Averages(model, distinct, runs, features, arm_ids, target_ids)
+    as_run = distinct.iloc[run_ids[made] if made.any() else run_ids]
+    doubts += hints.beyond_the_pilot(model, as_run, distinct)
+    features = _finite(model.features(distinct, as_run), labels)
+    averages = Averages(model, distinct, as_run, features, arm_ids, target_ids)
     with _adding(forbidden.blame()):
         target_settings, target_rows, lines = _targets(averages, factors)
     target_labels = setting_labels(target_settings) if factors else labels[target_ids]
 
-    pilot, block_doubts = None, list[str]()
+    def problem_on(ids: np.ndarray) -> Problem:
+        with _adding(forbidden.blame()):
+            return Problem(
+                features.matrix[ids],
+                targets=target_rows,
+                noise_sd=None,
+                dims=features.terms,
+                labels=target_labels,
+                arm_labels=labels[ids],
+                covariance=covariance,
+            )
+
+    # The model's arms are the study's, and then any other settings that were run.
+    model_ids, covariance = pd.unique(np.r_[arm_ids, run_ids[made]]), tuple(covariance)
+    runs, nuisance, trials, block_doubts = None, None, None, list[str]()
     if made.any():
         nuisance = read_nuisance(source, terms, covariates, made)
         set_aside = int(nuisance.blocks.nunique().sum()) + len(covariates)
-        check_pilot_size(len(runs), len(features.names) + set_aside)
-        rows, values = features.matrix[run_ids[made]], outcomes.values[made]
-        pilot = Pilot.of(runs, rows, values, np.ones(len(runs)), nuisance, model.interacting)
-        doubts += (block_doubts := list(hints.doubtful_blocks(nuisance, runs)))
+        _check_pilot_size(len(as_run), len(features.names) + set_aside)
+        trials = None if outcomes.trials is None else outcomes.trials[made]
+        run_arms = pd.Index(model_ids).get_indexer(run_ids[made])
+        runs = nuisance.added_to(options.runs(run_arms, outcomes.values[made], trials))
+        doubts += (block_doubts := list(hints.doubtful_blocks(nuisance, as_run)))
+    problem = problem_on(arm_ids)
+    fitted = LinearModel(
+        problem_on(model_ids) if len(model_ids) > len(arm_ids) else problem,
+        nuisance.terms() if nuisance else (),
+    )
     # A block that was misread is the likeliest cause.
     with _adding(*block_doubts, forbidden.blame() if options.by else ""):
-        trials = None if outcomes.trials is None or not pilot else outcomes.trials[made]
-        layout = Rows(source, distinct, run_ids, run_ids[made], arm_ids, listed_ids)
-        noise, pilot, counts = fitted = options.fitted(pilot, trials, layout, doubts)
-        optional_fit = options.sd is not None or bool(counts) or len(distinct) > len(set(run_ids))
-        wanted = np.r_[features.matrix[arm_ids], target_rows], np.r_[labels[arm_ids], target_labels]
-        theta = fitted_theta(pilot, *wanted, doubts, optional_fit) if pilot else None
-
-    sign = 1 if goal == "max" else -1
-    with _adding(forbidden.blame()):
-        problem = Problem(
-            features.matrix[arm_ids],
-            targets=target_rows,
-            noise_sd=noise.sd,
-            noise_df=noise.df,
-            dims=features.terms,
-            labels=target_labels,
-            arm_labels=labels[arm_ids],
-            family=options.family,
-            dispersion=fitted.dispersion,
-            sign=sign if options.family else 1,
+        settings = Settings(source, distinct, run_ids, arm_ids, listed_ids, model_ids)
+        noise = options.noise(fitted, runs, trials, settings, doubts)
+        problem = _with_its_noise(problem, noise.at(np.arange(len(arm_ids))))
+        problem = with_factors(
+            problem, factors_of_settings(distinct, model, arm_ids, target_ids, factors)
         )
+        whole = problem
+        if len(model_ids) > len(arm_ids):
+            whole = with_noise(fitted.problem, noise, problem.noise_unit)
+        fitted = replace(fitted, problem=whole)
+        is_optional = options.is_given or bool(options.family) or len(distinct) > len(set(run_ids))
+        instance = _fitted_truth(problem, fitted, runs, doubts, is_optional) if runs else None
+
+    results = None
+    if runs and nuisance:
+        rows = pd.DataFrame(features.matrix[run_ids[made]], columns=features.names)
+        columns = pd.concat([rows, nuisance.columns()], axis=1)
+        results = statsmodels_results(fitted, runs, columns, model.outcome or "outcome", sign)
     if forbidden.mask.any():
         ranks = rank_of(features.matrix[listed_ids]), problem.rank
         lines += (forbidden.line(listed_ids, run_ids[made], ranks),)
     if cost is not None and costs is not None:
         is_left_out = model.has_dot and any(name not in model.named for name in cost_column)
         lines += (costs_line(cost, costs, is_left_out),)
-    levels = factors_of_settings(distinct, model, arm_ids, target_ids, factors)
-    problem, instance = altered(problem, _factors=levels), None
-    if pilot and theta is not None:
-        # A family's own sign turns its rates into rewards.
-        rounding = 0.0 if counts else _FIT_ROUNDING * np.abs(pilot.outcomes).max()
-        instance = fitted_instance(problem, theta if counts or sign > 0 else -theta, rounding)
     denominator = out_of or model.trials
     study = Study(
         settings=distinct.iloc[arm_ids].reset_index(drop=True),
         target_settings=target_settings,
         problem=problem,
         instance=instance,
-        fit=fitted.named_fit(features.names, model.outcome or "outcome"),
+        fit=results,
         formula=formula,
         goal=goal,
         outcome=f"{model.outcome}/{denominator}" if denominator else model.outcome,
         terms=features.terms,
         trials_per_run=noise.trials_per_run,
-        dispersion=noise.dispersion,
+        dispersion=noise.seen_dispersion,
         costs=costs,
-        _pilot=pilot,
-        _counts=counts,
+        _runs=runs,
+        _model=fitted,
         _averages=averages,
-        _pilot_arms=pd.Index(arm_ids).get_indexer(run_ids[made]),
         _reading=Reading(
-            understood(source, own, outcomes, pilot, candidates=arms, targets=choices) + lines,
+            understood(source, own, outcomes, nuisance, candidates=arms, targets=choices) + lines,
             tuple(dict.fromkeys(doubts)),
             denominator,
             outcomes.plain_shares,
@@ -273,8 +295,8 @@ def from_table(
                 cost=cost,
                 forbid=list(forbidden.rules),
             )
-            * forbidden.is_text,
-            tuple(options.by),
+            if forbidden.is_text
+            else (),
             model.outcome,
             forbidden.rules,
         ),
@@ -291,6 +313,42 @@ def _adding(*causes: str) -> Iterator[None]:
     except ValueError as error:
         error.args = (" ".join([str(error), *filter(None, causes)]),)
         raise
+
+
+def _check_pilot_size(runs: int, columns: int) -> None:
+    """Refuse a pilot past the size limit, before its matrix is built."""
+    if runs * columns > MAX_PILOT_ENTRIES:
+        raise ValueError(
+            f"The pilot has {runs:,} runs and {columns:,} columns to fit, past the size limit of "
+            f"{MAX_PILOT_ENTRIES:,} entries. Use a smaller model or fewer blocks, or a sample of "
+            f"at most {MAX_PILOT_ENTRIES // columns:,} rows."
+        )
+
+
+def _with_its_noise(problem: Problem, noise: Noise) -> Problem:
+    """Sds that were given are checked, and become one number if they are all the same."""
+    return problem.with_noise_sd(noise.sd) if type(noise) is Known else with_noise(problem, noise)
+
+
+def _fitted_truth(
+    problem: Problem, model: LinearModel, runs: Runs, doubts: list[str], is_optional: bool
+) -> Instance | None:
+    """The fitted instance, if the runs determine the mean of every arm and target."""
+    fit = model.coefficients(runs)
+    if not (unknown := ~covers(fit, np.r_[problem.arms, problem.targets])).any():
+        rounding = 0.0 if problem.family else _FIT_ROUNDING * np.abs(runs.means).max()
+        return fitted_instance(problem, fit.theta, rounding)
+    cause = (
+        f"it cannot estimate the mean of {(problem.arm_labels + problem.labels)[unknown.argmax()]}"
+    )
+    if not is_optional:
+        raise ValueError(
+            f"The pilot is too small to fit: {cause}. Add runs, use a smaller formula"
+            f"{' or fewer blocks and covariates' if runs.has_nuisance else ''}, or give noise_sd "
+            "(--noise-sd) to plan without a fit."
+        )
+    doubts.append(f"{NO_FITTED_MEANS}, because {cause}.")
+    return None
 
 
 def _with_roles_checked(

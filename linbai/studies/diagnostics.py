@@ -5,19 +5,19 @@ among its tests. So where the model holds, all of them together warn at no more 
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from linbai.formulas.averages import Averages
 from linbai.formulas.settings import numeric_columns
-from linbai.studies.noise import Noise
+from linbai.models.linear import LinearModel
+from linbai.models.runs import Runs
 from linbai.studies.omissions import CONFOUNDED, TOO_LARGE, Cells, Coding, Gain
-from linbai.studies.pilot import Pilot
 from linbai.studies.unequal_noise import noisiest_group
-from linbai.support.text import listed
 from linbai.tables.cells import quoted
 
 FALSE_ALARMS = 0.05
@@ -37,39 +37,35 @@ class Diagnostics:
     untested: dict[str, str]
     fits: bool  # whether the lack-of-fit tests found nothing
 
-    def untested_text(self) -> str:
-        """A sentence for each reason."""
-        reasons: dict[str, list[str]] = {}
-        for name, reason in self.untested.items():
-            reasons.setdefault(reason, []).append(name)
-        return " ".join(
-            f"Not tested, as {reason}: {listed(names, most=_MOST_NAMED)}."
-            for reason, names in reasons.items()
-        )
 
-
-def diagnose(pilot: Pilot, noise: Noise) -> Diagnostics:
-    """Run every test that this pilot allows."""
-    cells, untested = Cells(pilot), dict[str, str]()
-    if cells.df <= 0:
+def diagnose(model: LinearModel, runs: Runs, averages: Averages, sign: int) -> Diagnostics:
+    """Run every test that these runs allow. ``averages`` has their settings and the formula."""
+    problem, settings, entries = model.problem, averages.runs, model.regression(runs)
+    if not problem.family:  # so that "high" means what it does to the user
+        entries = replace(entries, responses=sign * entries.responses)
+    noise, cells, untested = problem.noise, Cells(entries, runs, settings), dict[str, str]()
+    if cells.df <= 0 or problem.covariance:
         reason = "the model has a parameter for every run"
+        if problem.covariance:
+            reason = "these tests need runs that share no random effects"
         nothing = _table([], untested).assign(p_adjusted=0.0)
         return Diagnostics(nothing, (), {"the model and the noise": reason}, fits=True)
-    omissions = _table(_omissions(pilot, cells), untested)
-    blocks = _table(_block_interactions(cells) if pilot.nuisance else [], untested)
+    omissions = _table(_omissions(cells, averages.model.interacting), untested)
+    blocks = _table(_block_interactions(cells), untested)
     # The variance of a share follows its mean, and a plan assumes the largest.
-    noisiest = None if noise.trials_per_run else noisiest_group(pilot)
-    if noisiest is None and not noise.trials_per_run:
+    noisiest = None if noise.is_upper_bound else noisiest_group(entries, settings)
+    if noisiest is None and not noise.is_upper_bound:
         untested["unequal noise"] = "no group of runs has enough scatter to compare"
 
-    families = sum([len(omissions) > 0, len(blocks) > 0, bool(noisiest), bool(noise.dispersion)])
+    dispersion = noise.seen_dispersion
+    families = sum([len(omissions) > 0, len(blocks) > 0, bool(noisiest), bool(dispersion)])
     for tests in (omissions, blocks):
         tests["p_adjusted"] = np.minimum(tests.p_value * len(tests) * families, 1.0)
-    found = list(_lack_of_fit_warning(omissions, pilot.settings))
+    found = list(_lack_of_fit_warning(omissions, settings))
     fits = not found
     found += _block_warning(blocks, list(cells.blocks))
-    sd, df = float(np.max(noise.sd or 0)), float(np.min(noise.df or 0))
-    is_covered = noisiest and not df and sd >= noisiest.sd  # by the sd that was given
+    df = noise.single_df
+    is_covered = noisiest and noise.is_known and problem.noise_unit >= noisiest.sd
     if noisiest and noisiest.ratio > _NOTABLE and not is_covered:
         adjusted = noisiest.p_value * noisiest.n_groups * families
         if adjusted < FALSE_ALARMS:
@@ -80,17 +76,19 @@ def diagnose(pilot: Pilot, noise: Noise) -> Diagnostics:
                 "noise_by (--noise-by), or give a noise_sd (--noise-sd) that covers theirs, "
                 f"{noisiest.sd:.3g}."
             )
-    if noise.dispersion and df and noise.dispersion > _NOTABLE:
-        adjusted = stats.chi2.sf(noise.dispersion * df, df) * families
+    if dispersion and df and dispersion > _NOTABLE:
+        adjusted = stats.chi2.sf(dispersion * df, df) * families
         if adjusted < FALSE_ALARMS:
             found.append(
-                f"The outcomes are overdispersed: they vary {noise.dispersion:.3g} times as much "
+                f"The outcomes are overdispersed: they vary {dispersion:.3g} times as much "
                 "as independent events would. The guarantee allows for that."
             )
     return Diagnostics(omissions, tuple(found), untested, fits)
 
 
-def _omissions(pilot: Pilot, cells: Cells) -> Iterator[tuple[str, Gain | str]]:
+def _omissions(
+    cells: Cells, modelled: frozenset[frozenset[str]]
+) -> Iterator[tuple[str, Gain | str]]:
     """Each test, or why there is none. What the model already holds is passed over."""
     departure = cells.test_against_replicates()
     is_saturated = departure == CONFOUNDED  # the model has a free mean for every setting
@@ -112,7 +110,7 @@ def _omissions(pilot: Pilot, cells: Cells) -> Iterator[tuple[str, Gain | str]]:
         result = CONFOUNDED if is_saturated else TOO_LARGE
         if not (is_saturated or cells.exhausted):
             result = cells.test(coded[first].times(coded[second]))
-        is_modelled = frozenset((first, second)) in pilot.interacting
+        is_modelled = frozenset((first, second)) in modelled
         if not (is_modelled and result == CONFOUNDED):
             yield f"{first}:{second}", result
 

@@ -8,13 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from designs import Floats, Ints, as_vector, rank_of
+from designs import Floats, Ints, as_vector
 from linbai.formulas.settings import setting_labels
+from linbai.models.linear import LinearModel
+from linbai.models.runs import Runs
+from linbai.models.scatter import Scatter
 from linbai.studies.omissions import group_ids
-from linbai.studies.pilot import Pilot
 from linbai.tables.cells import Table
 from linbai.tables.numeric import numbers
-from theory.noise import checked_noise
+from theory.noise import Estimated
+from theory.noise.arguments import checked_sds
 
 
 def given_sds(
@@ -37,64 +40,52 @@ def given_sds(
     needed = np.r_[arm_ids, row_ids]
     if (lacking := np.isnan(sds[needed])).any():
         raise ValueError(f"noise_sd (--noise-sd) has no value for {labels[needed[lacking][0]]}.")
-    checked_noise(sds[arm_ids], None, [labels[at] for at in arm_ids])
+    checked_sds(sds[arm_ids], [labels[at] for at in arm_ids])
     return sds
 
 
-def estimated_sds(
-    pilot: Pilot | None, levels: pd.DataFrame, run_ids: Ints, arm_ids: Ints, doubts: list[str]
-) -> tuple[Floats, Floats]:
-    """The sd and its degrees of freedom for each distinct setting, whose groups are ``levels``.
+def estimated_by_group(
+    model: LinearModel, runs: Runs | None, levels: pd.DataFrame, n_arms: int, doubts: list[str]
+) -> Estimated:
+    """``levels`` has the group of each of the model's arms, of which only ``n_arms`` can be run.
 
     Each group is fitted by itself, so that the estimates are independent and each is exactly χ².
     """
-    if pilot is None:
+    if runs is None:
         raise ValueError("noise_by (--noise-by) needs a pilot with outcomes to estimate from.")
     groups, names = group_ids(levels), setting_labels(levels)
-    sds, dfs = np.full((2, len(levels)), np.nan)
     # Such a group's estimate would weigh in the fit, but its uncertainty in no guarantee.
-    if (apart := ~np.isin(groups[run_ids], groups[arm_ids])).any():
+    if (apart := ~np.isin(groups, groups[:n_arms])).any():
         raise ValueError(
-            f"The pilot has runs at {names[run_ids[apart][0]]}, a group of noise_by (--noise-by) "
-            "that no candidate is in. Leave those runs out, or add a candidate from that group."
+            f"The pilot has runs at {names[apart][0]}, a group of noise_by (--noise-by) that no "
+            "candidate is in. Leave those runs out, or add a candidate from that group."
         )
-    for group in np.unique(groups[arm_ids]):
-        members, name = groups == group, names[groups == group][0]
-        own = _runs(pilot, members[run_ids])
-        if _df(own) < 1 and _df(plain := replace(own, blocks=own.blocks[:, :0])) >= 1:
-            own = plain
+    entries, found = model.regression(runs), []
+    for group in range(groups.max() + 1):
+        own, name = entries.part(groups[runs.indices] == group), names[groups == group][0]
+        scatter = Scatter.between(model.problem, own)
+        if (
+            not scatter.df
+            and (scatter := Scatter.between(model.problem, replace(own, effects=()))).df
+        ):
             doubts.append(
                 "Some groups of noise_by have too few runs to fit the blocks and covariates by "
                 "themselves. Their noise sds include those effects, so a plan may be wasteful, and "
                 "the confidence of anything that uses the pilot's means is only approximate."
             )
-        if (df := _df(own)) < 1:
+        if not scatter.df:
             raise ValueError(
-                f"The pilot cannot estimate the noise at {name}: its {len(own.outcomes)} runs "
-                "there leave no residual. Repeat some of them, or give noise_by (--noise-by) "
-                "fewer groups."
+                f"The pilot cannot estimate the noise at {name}: its {len(own.rows)} runs there "
+                "leave no residual. Repeat some of them, or give noise_by (--noise-by) fewer "
+                "groups."
             )
-        if (sd := own.residual_sd()) <= 1e-12 * np.abs(pilot.outcomes).max():
+        if scatter.ratio <= 1e-12 * np.abs(runs.sums).max():
             raise ValueError(
                 f"The runs at {name} show no scatter at all, so their noise sd would be 0. Give "
                 "noise_by (--noise-by) fewer groups, or give noise_sd (--noise-sd)."
             )
-        while sd in sds:  # a problem takes equal estimates for one and the same
-            sd = math.nextafter(sd, math.inf)
-        sds[members], dfs[members] = sd, df
-    return sds, dfs
-
-
-def _runs(pilot: Pilot, kept: np.ndarray) -> Pilot:
-    return Pilot(
-        pilot.settings[kept],
-        pilot.features[kept],
-        pilot.outcomes[kept],
-        pilot.weights[kept],
-        pilot.blocks[kept],
-    )
-
-
-def _df(pilot: Pilot) -> int:
-    runs = len(pilot.outcomes)
-    return runs and runs - rank_of(np.hstack([pilot.features, pilot.blocks]))
+        found.append((scatter.ratio, float(scatter.df)))
+    sds, dfs = np.array(found)[groups].T
+    checked_sds(sds, list(names))
+    by = " and ".join(levels)
+    return Estimated(sds, dfs, groups, by) if groups.any() else Estimated(*found[0], by=by)

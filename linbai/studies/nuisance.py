@@ -8,7 +8,8 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from designs import check_size
+from linbai.models.runs import Runs
+from linbai.models.terms import Blocks, Covariate, Term
 from linbai.tables.cells import Table
 from linbai.tables.labels import labels
 from linbai.tables.numeric import numbers
@@ -24,18 +25,25 @@ class Nuisance:
     blocks: pd.DataFrame
     covariates: pd.DataFrame  # centred, so that fitted means are at their pilot averages
 
-    def indicators(self, *, evenly: bool = False) -> pd.DataFrame:
-        """A column for each block but the first of its kind, centred over the runs or, with
-        ``evenly``, over the blocks.
+    def terms(self) -> tuple[Term, ...]:
+        """Their free effects."""
+        varied = [str(name) for name, levels in self.blocks.items() if levels.nunique() > 1]
+        return (*map(Blocks, varied), *map(Covariate, self.covariates))
+
+    def added_to(self, runs: Runs) -> Runs:
+        """The runs, with their groups and covariates."""
+        groups = {str(name): pd.factorize(levels)[0] for name, levels in self.blocks.items()}
+        covariates = {str(name): values.to_numpy() for name, values in self.covariates.items()}
+        return replace(runs, groups=groups, covariates=covariates)
+
+    def columns(self) -> pd.DataFrame:
+        """The same effects by name: a centred indicator for each block but the first of its kind,
+        and then the covariates.
         """
-        if self.blocks.shape[1] == 0:
-            return self.blocks
-        check_size("The blocks", len(self.blocks), int(self.blocks.nunique().sum()))
+        if not self.blocks.shape[1]:
+            return self.covariates
         columns = pd.get_dummies(self.blocks, prefix_sep="=", drop_first=True).astype(float)
-        if not evenly:
-            return columns - columns.mean()
-        counts = np.array([len(kind.cat.categories) for _, kind in self.blocks.items()])
-        return columns - np.repeat(1 / counts, counts - 1)
+        return pd.concat([columns - columns.mean(), self.covariates], axis=1)
 
 
 def as_names(argument: str, names: str | Sequence[str] | None) -> list[str]:

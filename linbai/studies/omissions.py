@@ -7,7 +7,9 @@ import pandas as pd
 from scipy import sparse
 
 from designs import Floats, Ints, orthonormal_columns
-from linbai.studies.pilot import Pilot
+from linbai.models.covariance import group_means
+from linbai.models.regression import Regression
+from linbai.models.runs import Runs
 
 _NEW = 1e-9  # the share of a term's variance that the model must leave, for it to add a parameter
 _LARGEST_TERM = 2500  # columns; its test takes a few seconds
@@ -52,21 +54,21 @@ class Gain(NamedTuple):
 class Cells:
     """A pilot reduced to a row per setting and block, which loses nothing that F tests need."""
 
-    def __init__(self, pilot: Pilot) -> None:
-        blocks = pilot.nuisance.blocks if pilot.nuisance else pd.DataFrame(pilot.blocks)
-        self.setting_of_run = group_ids(pilot.settings)
+    def __init__(self, entries: Regression, runs: Runs, settings: pd.DataFrame) -> None:
+        blocks = pd.DataFrame(dict(runs.groups), range(len(settings))).astype("category")
+        self.setting_of_run = group_ids(settings)
         cell = group_ids(blocks.assign(**{"": self.setting_of_run}))
         first = np.unique(cell, return_index=True)[1]
-        self.settings, self.blocks = pilot.settings.iloc[first], blocks.iloc[first]
-        self._pilot, self._work = pilot, _WORK
+        self.settings, self.blocks = settings.iloc[first], blocks.iloc[first]
+        self._weights, self._work = entries.weights, _WORK
+        self._others = np.column_stack([entries.nuisance, entries.responses])
 
         # Only covariates and outcomes vary within a cell. A few rows stand for that variation.
-        n_varying = len(pilot.covariates)
-        fixed = pilot.blocks.shape[1] - n_varying
-        varying = np.column_stack([pilot.blocks[:, fixed:], pilot.outcomes])
-        means, within = split_by_group(varying, cell, pilot.weights)
-        self._root = np.sqrt(np.bincount(cell, pilot.weights))
-        between = np.hstack([pilot.features[first], pilot.blocks[first, :fixed], means])
+        n_varying = len(runs.covariates)
+        fixed, varying = np.split(self._others, [-n_varying - 1], axis=1)
+        means, within = split_by_group(varying, cell, entries.weights)
+        self._root = np.sqrt(np.bincount(cell, entries.weights))
+        between = np.hstack([entries.rows[first], fixed[first], means])
         triangle = np.linalg.qr(within, mode="r")
         rest = np.hstack([np.zeros((len(triangle), between.shape[1] - n_varying - 1)), triangle])
         rows = np.vstack([between * self._root[:, None], rest])
@@ -102,9 +104,7 @@ class Cells:
 
     def test_against_replicates(self) -> Gain | str:
         """The test of a free mean for every setting, whose indicators are never built."""
-        pilot = self._pilot
-        both = np.column_stack([pilot.blocks, pilot.outcomes])
-        within = split_by_group(both, self.setting_of_run, pilot.weights)[1]
+        within = split_by_group(self._others, self.setting_of_run, self._weights)[1]
         nuisance, outcomes, rank = within[:, :-1], within[:, -1], 0
         if nuisance.size:
             axes, sizes, _ = np.linalg.svd(nuisance, full_matrices=False)
@@ -129,6 +129,5 @@ def group_ids(frame: pd.DataFrame) -> Ints:
 
 def split_by_group(columns: Floats, groups: Ints, weights: Floats) -> tuple[Floats, Floats]:
     """Each group's weighted means, and each row's departure from them times √weight."""
-    members = sparse.csr_array((weights, (groups, np.arange(len(groups)))))
-    means = members @ columns / np.bincount(groups, weights)[:, None]
+    means = group_means(columns, groups, weights)
     return means, (columns - means[groups]) * np.sqrt(weights)[:, None]

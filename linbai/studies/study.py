@@ -9,17 +9,18 @@ import pandas as pd
 
 from designs import Floats, Ints, numerics
 from linbai.formulas.averages import Averages
+from linbai.models.base import Model
+from linbai.models.linear import LinearModel
+from linbai.models.runs import Runs
 from linbai.protocol.resampler import Resampler
-from linbai.studies.counts import Counts
 from linbai.studies.diagnostics import Diagnostics, diagnose
-from linbai.studies.noise import Noise
-from linbai.studies.noise_text import FAMILY_HINT, noise_assumed, noise_summary
-from linbai.studies.pilot import Pilot
-from linbai.support.text import Readable, number, paragraph
+from linbai.support.text import Readable
 from theory.instance import Instance, with_factors_of
-from theory.problem import Problem
+from theory.problem import Problem, assumed_noise
 from theory.questions.base import Question
 from theory.questions.options import check_rate_units
+
+NO_FITTED_MEANS = "The pilot gives no fitted means"
 
 
 class Reading(NamedTuple):
@@ -30,7 +31,6 @@ class Reading(NamedTuple):
     denominator: str | None = None  # the name of the trials, for proportions
     plain_shares: bool = False  # the outcomes lie from 0 to 1, and are not percentages
     command: tuple[str, ...] = ()  # the words of a command line that read it again, if any can
-    noise_by: tuple[str, ...] = ()
     numerator: str | None = None  # the name of the events, for rates
     forbidden: tuple[str, ...] = ()  # the rules, in words
 
@@ -74,12 +74,9 @@ class Study(Readable):
     trials_per_run: int | None
     dispersion: float | None
     costs: Floats | None = None
-    _pilot: Pilot | None = field(kw_only=True)
-    _pilot_arms: Ints = field(kw_only=True)  # each pilot run's arm, or -1
-    _counts: Counts | None = field(
-        default=None, kw_only=True
-    )  # which _pilot puts on a link's scale
-    _averages: Averages | None = field(default=None, kw_only=True)
+    _runs: Runs | None = field(kw_only=True)  # an entry for each row with an outcome
+    _model: LinearModel = field(kw_only=True)  # its arms are the problem's, then any others run
+    _averages: Averages = field(kw_only=True)
     _reading: Reading = field(default=Reading(), kw_only=True)
 
     @property
@@ -90,17 +87,18 @@ class Study(Readable):
     @property
     def pilot_counts(self) -> Ints:
         """The runs with an outcome that the table has on each arm."""
-        return np.bincount(self._pilot_arms[self._pilot_arms >= 0], minlength=self.problem.n_arms)
+        arms, count = (self._runs or Runs.of()).indices, self.problem.n_arms
+        return np.bincount(arms, minlength=count)[:count]
 
     @property
     def has_blocks(self) -> bool:
         """Whether block effects were removed from the noise."""
-        return self._pilot is not None and self._pilot.has_blocks
+        return self._runs is not None and self._runs.has_groups
 
     @property
     def covariates(self) -> tuple[str, ...]:
         """The numbers whose effects were removed from the noise."""
-        return tuple(self._pilot.covariates) if self._pilot else ()
+        return tuple(self._runs.covariates) if self._runs else ()
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -125,17 +123,20 @@ class Study(Readable):
         return self._diagnostics.lack_of_fit if self._diagnostics else None
 
     @cached_property
+    @numerics()
     def _diagnostics(self) -> Diagnostics | None:
-        problem = self.problem
-        df = None if problem.noise_df is None else float(np.min(problem.noise_df))
-        noise = Noise(problem.noise_unit, df, self.trials_per_run, self.dispersion)
-        with numerics():
-            return diagnose(self._pilot, noise) if self._pilot else None
+        return diagnose(self._model, self._runs, self._averages, self.sign) if self._runs else None
+
+    @cached_property
+    def _even_model(self) -> LinearModel:
+        return self._model.with_even_blocks(runs_of(self))
 
     @numerics()
     def pilot_information(self, *, new_block: bool = False) -> Floats:
         """Rows whose Gram matrix is what the pilot knows of θ, in units of the noise."""
-        return pilot_of(self).information_rows(new_block=new_block)[0]
+        model, runs = self._model, runs_of(self)
+        model = model.beside_new_runs(runs) if new_block else model
+        return model.regression(runs).information_rows()[:, :-1]
 
     def require_instance(self) -> Instance:
         """The fitted instance, or an error that says why there is none."""
@@ -156,57 +157,55 @@ class Study(Readable):
         problem, counts = self.problem, self.pilot_counts
         if problem.family:
             raise ValueError("A replay resamples single runs, so it cannot go with a family.")
-        if self._pilot is None or not counts.all() or problem.target_arms is None:
+        if self._runs is None or not counts.all() or problem.target_arms is None:
             lacking = problem.arm_labels[counts.argmin()] if not counts.all() else "a target"
             raise ValueError(
                 f"A replay needs an outcome for every setting, and {lacking} has none."
             )
-        rewards = pd.Series(self.sign * self._pilot.without_blocks()).groupby(self._pilot_arms)
-        outcomes = [group.to_numpy() for arm, group in rewards if arm >= 0]
+        rewards = pd.Series(self._model.without_nuisance(self._runs)).groupby(self._runs.indices)
+        outcomes = [group.to_numpy() for arm, group in rewards if arm < problem.n_arms]
         means = [rows.mean() for rows in outcomes]
         truth = Instance.from_means(problem.arms, means, **problem.options())
         return with_factors_of(problem, truth), Resampler(outcomes, noise_sd=noise_sd)
 
-    def _summary(self, *, with_best: bool) -> str:
-        problem = self.problem
-        targets = f" and {problem.n_targets:,} targets" if problem.has_separate_targets else ""
-        lines = [
-            f"{'Maximise' if self.goal == 'max' else 'Minimise'} {self.formula}",
-            *map(paragraph, self._reading.lines),
-            f"{problem.n_arms:,} settings{targets}, {problem.rank} parameters, "
-            f"{noise_summary(problem, self._reading.noise_by, self.dispersion)}",
-        ]
-        if with_best and self.instance is not None:
-            mean = self.sign * self.instance.target_means[self.instance.best]
-            best = problem.labels[self.instance.best] + ", in a tie" * (not self.instance.min_gap)
-            lines.append(f"Fitted best: {best} ({number(mean)})")
-        if hint := family_hint(self):
-            lines.append(paragraph(hint))
-        if self._diagnostics and self.untested:
-            lines.append(paragraph(self._diagnostics.untested_text()))
-        return "\n".join(lines)
-
     def __str__(self) -> str:
-        return self._summary(with_best=True)
+        return summary(self, with_best=True)
 
 
-def what_was_read(study: Study) -> str:
-    """Its summary, for a result that has its own word on what is best."""
-    return study._summary(with_best=False)
+def summary(study: Study, *, with_best: bool = False) -> str:
+    """What was read. A result that has its own word on what is best goes without the study's."""
+    from linbai.reporting.study_text import study_text
+
+    return study_text(study, with_best=with_best)
 
 
 def averages_of(study: Study) -> Averages:
-    """What gives the rows of its factors' marginal means."""
-    if study._averages is None:
-        raise ValueError("This study was saved without its formula's terms. Read the table again.")
+    """Its formula and its runs' settings, which give the rows of marginal means."""
     return study._averages
+
+
+def runs_of(study: Study) -> Runs:
+    """The runs that have an outcome, as rewards."""
+    if study._runs is None:
+        raise ValueError("This table has no outcomes, so it holds no runs already made.")
+    return study._runs
+
+
+def model_of_table(study: Study, *, evenly: bool = False) -> LinearModel:
+    """The model of those runs. ``evenly``, its means weigh the blocks equally if they can."""
+    return study._even_model if evenly else study._model
+
+
+def pilot_of(study: Study, kind: type[Model] = LinearModel) -> Runs:
+    """Its runs, as a new experiment by this kind of model can reuse them."""
+    model = study._model if kind is LinearModel else kind(study._model.problem)
+    return model.as_pilot(runs_of(study), study.problem.n_arms)
 
 
 def model_and_noise(problem: Problem, study: Study | None) -> str:
     """What every guarantee assumes, as a phrase."""
     model = f"the model {study.formula}" if study else "the linear model"
-    trials, dispersion = (study.trials_per_run, study.dispersion) if study else (None, None)
-    return f"{model} and {noise_assumed(problem, trials, dispersion)}"
+    return f"{model} and {assumed_noise(problem)}"
 
 
 def reading_of(study: Study) -> Reading:
@@ -222,18 +221,6 @@ def read_by(study: Study, *command: str) -> Study:
 def passes_its_tests_of_fit(study: Study) -> bool:
     """False if the pilot shows a term that the model leaves out."""
     return study._diagnostics is None or study._diagnostics.fits
-
-
-def counts_of(study: Study | None) -> Counts | None:
-    """The pilot's events and runs, if it has a family."""
-    return study._counts if study else None
-
-
-def pilot_of(study: Study) -> Pilot:
-    """The runs that have an outcome."""
-    if study._pilot is None:
-        raise ValueError("This table has no outcomes, so it holds no runs already made.")
-    return study._pilot
 
 
 def unpack(
@@ -264,26 +251,6 @@ def posed(question: Question, subject: Problem | Instance | Study) -> Question:
     question.check(problem)
     check_rate_units(problem, question)
     return question
-
-
-def family_hint(subject: Problem | Instance | Study) -> str:
-    """For yes/no outcomes that were read without a family; otherwise empty."""
-    problem, _, study = unpack(subject)
-    return FAMILY_HINT if study and study.trials_per_run and not problem.family else ""
-
-
-def trial_name(study: Study | None) -> str:
-    """The plural for what its outcomes are out of."""
-    name = (study._reading.denominator if study else None) or ""
-    return name if name.isalpha() and name.endswith("s") else "trials"
-
-
-def run_name(subject: Problem | Instance | Study) -> str:
-    """The plural for what a budget counts."""
-    problem, _, study = unpack(subject)
-    if problem.family == "poisson" and trial_name(study) == "trials":
-        return "units of exposure"
-    return trial_name(study) if problem.family else "runs"
 
 
 def arm_table(subject: Problem | Instance | Study, **columns: np.ndarray) -> pd.DataFrame:

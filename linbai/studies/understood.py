@@ -5,7 +5,7 @@ import pandas as pd
 
 from linbai.formulas.outcomes import Outcomes
 from linbai.formulas.settings import numeric_columns
-from linbai.studies.pilot import Pilot
+from linbai.studies.nuisance import Nuisance
 from linbai.support.text import WIDTH, listed
 from linbai.tables.cells import Table
 
@@ -14,7 +14,7 @@ def understood(
     table: Table,
     settings: pd.DataFrame,
     outcomes: Outcomes,
-    pilot: Pilot | None,
+    pilot: Nuisance | None,
     **others: pd.DataFrame,
 ) -> tuple[str, ...]:
     """The rows used and skipped; the labels, numbers and blocks; and any ``others`` tables."""
@@ -25,10 +25,10 @@ def understood(
     amounts = numeric_columns(settings)
     labels = _with_levels(settings.drop(columns=amounts))
     columns = f"Labels: {listed(labels)}. Numbers: {listed(amounts)}."
-    blocks = _with_levels(pilot.nuisance.blocks) if pilot and pilot.nuisance else []
+    blocks = _with_levels(pilot.blocks) if pilot else []
     rest = f"Blocks: {listed(blocks, ' crossed with ')}."
-    if pilot and pilot.covariates:
-        rest += f" Covariates: {listed(pilot.covariates)}."
+    if pilot and pilot.covariates.size:
+        rest += f" Covariates: {listed(list(pilot.covariates))}."
     seen = [settings]
     for kind, other in others.items():
         if not any(other is earlier for earlier in seen):
@@ -43,7 +43,7 @@ def rows_line(used: int, notes: int, reasons: dict[str, int], marks: list[str]) 
     """How many rows were used, and why the rest were not. Empty rows are not counted."""
     written = f", written as {listed(marks)}" if marks else ""
     parts = [f"{count:,} {reason}{written}" for reason, count in reasons.items() if count]
-    parts += [f"{notes:,} with a note or a repeated header"] * bool(notes)
+    parts += [f"{notes:,} with a note or a repeated header"] if notes else []
     why = f" ({'; '.join(parts)})" if parts else ""
     return f"Rows: {used:,} used, {notes + sum(reasons.values()):,} skipped{why}."
 

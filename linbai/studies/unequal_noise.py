@@ -9,8 +9,8 @@ from scipy import stats
 
 from designs import Floats, Ints, orthonormal_columns, squared_norms
 from linbai.formulas.settings import setting_labels
+from linbai.models.regression import Regression
 from linbai.studies.omissions import group_ids, split_by_group
-from linbai.studies.pilot import Pilot
 from linbai.tables.labels import as_label
 
 _MOST_LEVELS = 12  # of a number; with more, its runs are grouped into thirds
@@ -28,19 +28,19 @@ class Noisiest(NamedTuple):
     n_groups: int
 
 
-def noisiest_group(pilot: Pilot) -> Noisiest | None:
+def noisiest_group(entries: Regression, settings: pd.DataFrame) -> Noisiest | None:
     """Compare each setting, each level of each factor and each third of the fitted means.
 
     Under equal noise, a group's share of the residual sum of squares is taken as
     Beta(ν/2, (df − ν)/2), where ν = Σ(1 − leverage). That is exact if the group is fitted apart
     from the rest, and otherwise the share varies less. None if no group can be compared.
     """
-    setting = group_ids(pilot.settings)
-    squares, df, fitted = _residuals(pilot, setting)
+    setting = group_ids(settings)
+    squares, df, fitted = _residuals(entries, setting)
     found, n_groups = [], 0
-    if squares.sum() <= 1e-24 * pilot.outcomes @ pilot.outcomes:
+    if squares.sum() <= 1e-24 * entries.responses @ entries.responses:
         return None
-    for prefix, groups, names in _groupings(pilot.settings, setting, fitted):
+    for prefix, groups, names in _groupings(settings, setting, fitted):
         own_df, share = np.bincount(groups, df), np.bincount(groups, squares) / squares.sum()
         usable = np.flatnonzero((own_df >= _LEAST_DF) & (df.sum() - own_df >= _LEAST_DF))
         if usable.size:
@@ -63,17 +63,17 @@ def noisiest_group(pilot: Pilot) -> Noisiest | None:
     return Noisiest(group, sd, ratio, p_value, n_groups)
 
 
-def _residuals(pilot: Pilot, setting: Ints) -> tuple[Floats, Floats, Floats]:
+def _residuals(entries: Regression, setting: Ints) -> tuple[Floats, Floats, Floats]:
     """Each run's squared residual, its share of the degrees of freedom, and its fitted mean."""
-    root = np.sqrt(pilot.weights)
-    columns = np.hstack([pilot.features, pilot.blocks]) * root[:, None]
+    root = np.sqrt(entries.weights)
+    columns = np.hstack([entries.rows, entries.nuisance]) * root[:, None]
     basis = np.linalg.qr(orthonormal_columns(columns))[0]
-    fitted = basis @ (pilot.outcomes * root @ basis)
-    residuals, df = pilot.outcomes * root - fitted, 1 - squared_norms(basis)
+    fitted = basis @ (entries.responses * root @ basis)
+    residuals, df = entries.responses * root - fitted, 1 - squared_norms(basis)
     # Replicates, where there are enough, do not mistake a wrong model for noise.
-    if not pilot.blocks.size and len(setting) - setting.max() - 1 >= df.sum() / 2:
-        residuals = split_by_group(pilot.outcomes[:, None], setting, pilot.weights)[1][:, 0]
-        df = 1 - pilot.weights / np.bincount(setting, pilot.weights)[setting]
+    if not entries.effects and len(setting) - setting.max() - 1 >= df.sum() / 2:
+        residuals = split_by_group(entries.responses[:, None], setting, entries.weights)[1][:, 0]
+        df = 1 - entries.weights / np.bincount(setting, entries.weights)[setting]
     return residuals**2, df, fitted / root
 
 

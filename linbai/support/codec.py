@@ -11,6 +11,7 @@ import inspect
 import json
 import math
 from collections.abc import Collection
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,18 @@ def decode_setting(value: Any) -> Any:
     if value["question"] not in questions.__all__:
         raise MismatchError(f"there is no question {value['question']}")
     return getattr(questions, value["question"])(**value["settings"])
+
+
+def encode_kind(value: Any) -> Saved:
+    """A kind of noise or a term of the covariance, which is a dataclass, by its name and fields."""
+    return plain({"kind": type(value).__name__, "settings": _settings(value)})
+
+
+def decode_kind(saved: Saved, package: ModuleType) -> Any:
+    """Undo `encode_kind`, for a kind that the package exports."""
+    if saved["kind"] not in package.__all__:
+        raise MismatchError(f"{package.__name__} exports no {saved['kind']}")
+    return getattr(package, saved["kind"])(**saved["settings"])
 
 
 def _as_setting(value: Any) -> Any:

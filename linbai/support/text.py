@@ -11,16 +11,9 @@ import pandas as pd
 import xarray as xr
 from tabulate import tabulate
 
+from theory.text import number as number
+
 WIDTH = 100
-
-
-def number(value: float, digits: int = 4) -> str:
-    """A figure for reading: whole with separators when large, else to ``digits`` digits."""
-    if math.isnan(value):
-        return "-"
-    if 10 ** (digits - 1) <= abs(value) < 1e12:
-        return f"{value:,.0f}"
-    return f"{value:.{digits}g}"
 
 
 def amount(value: float, separator: str = ",") -> str:

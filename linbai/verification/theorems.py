@@ -15,7 +15,7 @@ from scipy.stats import chi2
 
 from designs import MAX_RUNS, Floats, Interval, evaluate_design
 from linbai import algorithms
-from linbai.inference.fit import Estimate, fit_batch
+from linbai.models.fit import Estimate, fit_runs
 from linbai.protocol import Batch, Context, Observation
 from linbai.simulation.rewards import reward_source
 from linbai.simulation.trial import Trial
@@ -53,7 +53,7 @@ def tail_bound(instance: Instance, lab: Lab) -> Parts:
     width = math.sqrt(2 * variance * math.log(1 / delta))
     source, rng = reward_source(instance, "gaussian"), np.random.default_rng(lab.seed)
     seen = [source(batch, rng, None) for _ in range(300 * lab.effort)]
-    fits = [fit_batch(instance.problem, each).estimate(direction) for each in seen]
+    fits = [fit_runs(instance.problem, each).estimate(direction) for each in seen]
     with suppress(TooCloseToCallError):
         _confirm_fit(instance, direction, variance, seen[0], fits[0])
     errors = (np.array([fit.mean[0] for fit in fits]) - instance.gaps[rival]) / instance.noise_unit

@@ -6,10 +6,10 @@ from scipy.stats import binomtest
 
 import linbai as lb
 from linbai.algorithms import TrackConfidence
-from linbai.algorithms.ours.case import StoppingTest
 from linbai.algorithms.ours.rounds import exploring_runs
+from linbai.algorithms.ours.stopping_test import StoppingTest
+from linbai.inference.batch_fits import batch_fits
 from linbai.inference.challenges import Challengers, Challenges
-from linbai.inference.ledger import open_ledger
 from linbai.inference.stopping import MixtureRule
 from linbai.questions import Best
 
@@ -27,8 +27,8 @@ def chance_of_so_many_losses(case_type, learns, delta=0.2, trials=150):
     """Of the best being ruled out as often as it is, were its true rate 0.2."""
     problem, rng, losses = lb.Problem(np.eye(ARMS)), np.random.default_rng(0), 0
     for _ in range(trials):
-        ledger = open_ledger(problem, Best(), delta, learns=learns)
-        case = case_type(ledger, Best(), 3, shifts=False)
+        batches = batch_fits(problem, Best(), delta, learns=learns)
+        case = case_type(batches, Best(), 3, shifts=False)
         for size in np.ceil(2 * 1.5 ** np.arange(20)).astype(int):
             case.add(batch(size, rng))
         losses += 0 not in case.lack((1,)).positions

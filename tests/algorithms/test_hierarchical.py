@@ -11,10 +11,11 @@ from scipy.stats import multivariate_normal, norm
 import linbai as lb
 from linbai.algorithms import Hierarchical
 from linbai.algorithms.ours.acquisition import balanced, most_improving
-from linbai.inference import surface as surfaces
-from linbai.inference.factor_kernel import FactorKernel
-from linbai.inference.surface import Surface
-from linbai.inference.tally import Tally
+from linbai.models import surface as surfaces
+from linbai.models.arm_means import ArmMeans
+from linbai.models.factor_kernel import FactorKernel
+from linbai.models.runs import Runs
+from linbai.models.surface import Surface
 from theory.problem import factors_of
 
 LEVELS = {"ligand": list("ABCDE"), "base": list("xyz"), "solvent": list("pq"), "heat": [4, 6, 8, 9]}
@@ -56,7 +57,9 @@ def surface_of(study):
         for arm, outcome in zip(ARMS, OUTCOMES, strict=True)
     ]
     problem = study.problem
-    return Surface.fitted(factors_of(problem), Tally.of(problem, runs), np.random.default_rng(0))
+    return Surface.fitted(
+        factors_of(problem), ArmMeans.of(problem, Runs.of(*runs)), np.random.default_rng(0)
+    )
 
 
 def direct_prior(levels, hyper, draw):
@@ -70,13 +73,13 @@ def direct_prior(levels, hyper, draw):
 
 def direct_posterior(surface, draw, arms=ARMS):
     """By conditioning on each run apart. Any runs past the outcomes only lower the covariance."""
-    prior, tally = direct_prior(surface.factors.arms, surface._hyper, draw), surface.tally
+    prior, seen = direct_prior(surface.factors.arms, surface._hyper, draw), surface.seen
 
     def gain(made):
         gram = prior[np.ix_(made, made)] + surface._hyper.noise[draw] * np.eye(len(made))
         return np.linalg.solve(gram, prior[made]).T
 
-    standard = (np.array(OUTCOMES) - tally.centre) / tally.unit
+    standard = (np.array(OUTCOMES) - seen.centre) / seen.unit
     return gain(ARMS) @ standard, prior - gain(arms) @ prior[arms]
 
 
@@ -101,12 +104,12 @@ def test_the_chains_reach_the_posterior_of_the_hyperparameters():
     study, rng = study_of(LABELS), np.random.default_rng(1)
     factors, arms = factors_of(study.problem), np.arange(0, 24, 2)
     outcomes = factors.arms[arms, 1] + 0.4 * rng.normal(size=12)
-    tally = Tally.of(study.problem, [lb.Observation(arms, np.ones(12, dtype=int), outcomes)])
+    seen = ArmMeans.of(study.problem, Runs(arms, np.ones(12, dtype=int), outcomes))
     kernel, prior = FactorKernel(factors), rng.normal(size=(3000, 7))
-    hyper = surfaces._hyperparameters(kernel, tally, prior)
+    hyper = surfaces._hyperparameters(kernel, seen, prior)
     weights = np.array(
         [
-            multivariate_normal.pdf(tally.means, cov=covariance + noise * np.eye(12))
+            multivariate_normal.pdf(seen.means, cov=covariance + noise * np.eye(12))
             for draw, noise in enumerate(hyper.noise)
             for covariance in [direct_prior(factors.arms[arms], hyper, draw)]
         ]
@@ -115,7 +118,7 @@ def test_the_chains_reach_the_posterior_of_the_hyperparameters():
     assert 1 / (weights @ weights) > 100  # or a few draws would make the whole reference
     expected, count = weights @ prior, 300
     errors = np.sqrt(weights**2 @ (prior - expected) ** 2 + 1 / count)
-    found = surfaces._sample(kernel, factors, tally, prior[:count], surfaces._STEPS, rng).mean(
+    found = surfaces._sample(kernel, factors, seen, prior[:count], surfaces._STEPS, rng).mean(
         axis=0
     )
     assert (np.abs(found - expected) < 4 * errors).all()

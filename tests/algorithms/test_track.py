@@ -5,8 +5,8 @@ from scipy.stats import binomtest, multivariate_normal
 
 import linbai as lb
 from linbai import algorithms as alg
-from linbai.inference import priors
-from linbai.inference.pool import Pool
+from linbai.models import priors
+from linbai.models.runs import Runs
 from theory.features import standard_features
 
 
@@ -60,8 +60,7 @@ def test_model_averaging_matches_the_marginal_likelihood():
     rewards = features.arms @ [1, 0.5, 0] + rng.normal(size=6)
     found = priors.model_average(
         problem,
-        Pool(6, [lb.Observation(np.arange(6), np.ones(6, int), rewards)]),
-        priors.falling_prior,
+        Runs(np.arange(6), np.ones(6, int), rewards),
     )
     evidence = [
         [

@@ -7,7 +7,7 @@ from worlds import error_rate, run_in_world
 
 import linbai as lb
 from linbai.algorithms import RAGE, TrackBudget, TrackConfidence
-from linbai.inference.ledger import open_ledger
+from linbai.inference.batch_fits import batch_fits
 from linbai.questions import BeatsControl, Best, Threshold, Top
 
 UNKNOWN = lb.Problem(np.eye(3), noise_sd=None)
@@ -39,12 +39,12 @@ def test_a_false_margin_is_seldom_proved_by_batches_with_one_degree_of_freedom()
     rng, proved, counts = np.random.default_rng(0), [], np.array([2, 1])
     problem, question = lb.Problem(np.eye(2), noise_sd=None), Best(1)
     for _ in range(150):
-        ledger = open_ledger(problem, question, 0.3, learns=True)
+        batches = batch_fits(problem, question, 0.3, learns=True)
         for _ in range(15):
             sums = rng.normal(counts * [0, 1.0001], counts**0.5)
             squares = sums**2 / counts + [rng.chisquare(1), 0]
-            ledger.add(lb.Observation(np.arange(2), counts, sums, squares))
-        proved.append(not ledger.rule().weigh(ledger.fits, (0,)).unresolved.size)
+            batches.add(lb.Observation(np.arange(2), counts, sums, squares))
+        proved.append(not batches.rule().weigh(batches.fits, (0,)).unresolved.size)
     assert 0.03 < np.mean(proved) <= 0.3
 
 

@@ -9,10 +9,10 @@ from worlds import error_rate
 
 import linbai as lb
 from linbai.algorithms import Static, TrackBudget, TrackConfidence
-from linbai.inference.separate_noise import critical_value
+from linbai.planning.problem import PlanningProblem
 from linbai.planning.screening import second_stage
-from linbai.planning.stage import Stage
 from linbai.questions import BeatsControl, Threshold
+from theory.noise.estimation import critical_value
 from theory.questions.distances import Shortlist
 
 QUIET = {"rng": 0, "estimates": False}
@@ -164,7 +164,7 @@ def test_a_group_of_the_pilot_must_have_a_candidate():
 
 def test_a_screened_plan_is_for_the_weights_that_its_fit_will_use():
     problem = lb.Problem([[1, 0], [1, 1], [1, 2]], noise_sd=[1, 0.2, 1.5], noise_df=[19, 2, 19])
-    whole = Stage(problem, lb.questions.Best(0.3), 0.1)
-    raised = second_stage(whole, Shortlist((0, 2)), 1).problem.noise_sd / problem.noise_sd
+    whole = PlanningProblem(problem, lb.questions.Best(0.3), 0.1)
+    raised = second_stage(whole, Shortlist((0, 2))).problem.noise_sd / problem.noise_sd
     # χ² on 2 degrees of freedom is exponential, and the bound has a third of a quarter of δ.
     assert raised == pytest.approx([(-np.log1p(-0.1 / 12)) ** -0.5] * 3)

@@ -5,9 +5,9 @@ import pytest
 import statsmodels.api as sm
 
 import linbai as lb
-from linbai.inference.fit import comparable_means
-from linbai.inference.pool import Pool
-from linbai.inference.priors import RunningRidge, ridge_fits
+from linbai.models.fit import comparable_means
+from linbai.models.priors import ridge_fits
+from linbai.models.running import RunningRidge
 
 
 def observed(arms, outcomes):
@@ -63,8 +63,7 @@ def test_both_ridges_match_the_closed_form():
     running = RunningRidge(arms)
     for pull in zip(arms, counts, sums, strict=True):
         running.add(*pull)
-    pool = Pool(6, [lb.Observation(np.arange(6), counts, sums)])
-    mean, error, _ = ridge_fits(arms, pool, 1.0, np.ones((1, 3)))[0].estimate(arms)
+    mean, error, _ = ridge_fits(arms, counts, sums, 1.0, np.ones((1, 3)))[0].estimate(arms)
     assert np.array([running.means, running.variances]) == pytest.approx(np.array(expected))
     assert np.array([mean, error**2]) == pytest.approx(np.array(expected))
 

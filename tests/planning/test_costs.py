@@ -124,13 +124,13 @@ def test_bad_costs_name_their_cause(costs, message):
 
 
 def test_the_checking_draws_see_one_set_of_weights_and_spend_no_more_than_the_risk(monkeypatch):
-    checks, evaluate = [], guarantee.Search._at
+    checks, evaluate = [], guarantee.BudgetSearch._at
 
     def watched(self, weights, allowance, risk=None):
         checks.append((weights.tobytes(), allowance, risk))
         return evaluate(self, weights, allowance, risk)
 
-    monkeypatch.setattr(guarantee.Search, "_at", watched)
+    monkeypatch.setattr(guarantee.BudgetSearch, "_at", watched)
     lb.plan(lb.Problem(np.eye(3)), eps=0.3, costs=[1, 2, 9], rng=0)
     checked = [one for one in checks if one[2] is not None]
     assert checks[-len(checked) :] == checked  # every choice came first

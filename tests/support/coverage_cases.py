@@ -8,8 +8,9 @@ import pandas as pd
 
 import linbai as lb
 from linbai.analysis.verdicts import verdicts
+from linbai.inference.fixed_design import fixed_distances, fixed_estimates
 from linbai.questions import BeatsControl, Best, Threshold, Top
-from linbai.studies.evidence import estimates_of, intervals_of
+from linbai.studies.study import model_of_table, runs_of
 
 QUESTIONS = {
     "best": Best(),
@@ -67,17 +68,18 @@ def misses(name, question, trials, delta=0.05, seed=0):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", lb.StudyWarning)
         study = lb.from_table(runs.assign(y=rng.normal(size=len(runs))), formula, **options)
-    problem, pilot = study.problem, study._pilot
-    columns, wrong = np.hstack([pilot.features, pilot.blocks]), 0
+    problem, model, made = study.problem, model_of_table(study, evenly=True), runs_of(study)
+    entries = model.regression(made)
+    columns, wrong = np.hstack([entries.rows, entries.nuisance]), 0
     # Nearly a tie, so that the answer is unique and no side of any interval is safe.
     truth = 10 + study.sign * 1e-9 * -np.arange(problem.n_targets)
     for _ in range(trials):
         y = means + rng.normal(size=len(runs))
         sd = np.sqrt(np.sum((y - columns @ np.linalg.lstsq(columns, y)[0]) ** 2) / problem.noise_df)
         known = lb.Problem(problem.arms, noise_sd=sd, noise_df=problem.noise_df)
-        drawn = replace(study, problem=known, _pilot=replace(pilot, outcomes=y))
+        drawn = replace(model, problem=known), replace(made, sums=study.sign * y)
         posed = question.posed(known, study.sign)
-        distances = posed.distances(*intervals_of(drawn, posed, delta, 0))
-        found = verdicts(known, posed, estimates_of(drawn).fit, distances, study.sign)
+        distances = fixed_distances(*drawn, posed, delta, 0)
+        found = verdicts(known, posed, fixed_estimates(*drawn), distances, study.sign)
         wrong += not is_right(found.table, question, truth, study.sign)
     return wrong

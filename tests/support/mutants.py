@@ -237,7 +237,7 @@ MUTANTS = {
         "lemma2 rage", edits(f"{SURVIVORS}.leader", "(self.estimates)", "(-self.estimates)")
     ),
     "the fit ignores the noise sd": Mutant(
-        "lemma1", edits("linbai.inference.fit:solve", "totals / noise_sd", "totals")
+        "lemma1", edits("linbai.models.fit:solve", "totals / noise_sd", "totals")
     ),
     # GEMS and RAGE
     "GEMS mostly errs": Mutant("lemma1 lemma2 lemma8 lemma9", subclass(run=mostly_errs)),
@@ -312,7 +312,7 @@ MUTANTS = {
     "standard errors are halved": Mutant(
         "tail_bound",
         returns(
-            "linbai.inference.fit:Fit.estimate",
+            "linbai.models.fit:Fit.estimate",
             lambda found: found._replace(standard_error=found.standard_error / 2),
         ),
     ),

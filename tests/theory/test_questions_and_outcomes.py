@@ -7,7 +7,6 @@ from scipy import stats
 import linbai as lb
 from linbai import algorithms as alg
 from linbai.questions import Best
-from theory.outcomes import Bernoulli, Gaussian
 
 
 def test_best_is_a_frozen_value():
@@ -56,11 +55,6 @@ def test_a_plan_for_a_budget_finds_the_questions_eps():
         lb.plan(lb.Problem(np.eye(2)), budget=100, question=Best(0.5))
     with pytest.raises(ValueError, match="eps must be above 0"):
         lb.plan(lb.Problem(np.eye(2)), question=Best())
-
-
-def test_what_a_run_is_worth():
-    assert Gaussian(2.0).precision(np.array([0, 9.0])).tolist() == [0.25, 0.25]
-    assert Bernoulli().precision(np.array([0.5, 0.1])) == pytest.approx([4, 1 / 0.09])
 
 
 @pytest.mark.parametrize(

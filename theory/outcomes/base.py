@@ -9,7 +9,7 @@ from designs import Floats, Ints
 
 
 class OutcomeModel(ABC):
-    """How runs are drawn around their mean, and what one is worth.
+    """How a simulation draws runs around their mean.
 
     Runs are drawn as sums, so that a batch costs the same at any size.
     """
@@ -38,7 +38,3 @@ class OutcomeModel(ABC):
     ) -> Floats | None:
         """The sums of those runs' squares, given their sums; None if they cannot be drawn."""
         return None
-
-    def precision(self, means: Floats, unit: float = 1.0) -> Floats:
-        """What one run at each mean is worth, counted in runs whose sd is ``unit``."""
-        return (unit / self.sd(means)) ** 2

@@ -14,7 +14,7 @@ _WIDEST_LINK = 30.0  # past it a rate is 0 or 1 for any experiment, and its vari
 
 
 @dataclass(frozen=True)
-class Rates(OutcomeModel):
+class Family(OutcomeModel):
     """A run is one trial or one unit of exposure, and a reward is ``sign`` times its events.
 
     The link is the canonical one, so `variance` is also the slope of the rate along it.
@@ -53,7 +53,7 @@ class Rates(OutcomeModel):
 
 
 @dataclass(frozen=True)
-class Binomial(Rates):
+class Binomial(Family):
     """Yes/no outcomes. Overdispersion is drawn as a beta-binomial total."""
 
     possible_means: ClassVar[tuple[float, float]] = (0.0, 1.0)
@@ -91,7 +91,7 @@ class Binomial(Rates):
 
 
 @dataclass(frozen=True)
-class Poisson(Rates):
+class Poisson(Family):
     """Counts. Overdispersion is drawn as a negative binomial total."""
 
     possible_means: ClassVar[tuple[float, float]] = (0.0, np.inf)

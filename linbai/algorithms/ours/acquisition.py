@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from designs import Floats, Ints
-from linbai.inference.surface import Surface
+from linbai.models.surface import Surface
 from linbai.protocol.ties import TIE_AFTER_UPDATES, first_highest
 
 _SHORTLIST = 500  # new arms weighed in full; a batch's picks lie near the top of the first ranking
@@ -42,7 +42,7 @@ def most_improving(
     Without noise that is the expected improvement. With it, a repeat can gain more than a new arm.
     ``assumed`` arms count as tried, and ``boldness`` multiplies each run's sd.
     """
-    levels, made = surface.factors.arms, surface.tally.arms
+    levels, made = surface.factors.arms, surface.seen.arms
     new = allowed[~np.isin(allowed, made)]
     if len(new) > _SHORTLIST:
         rough = surface.thinned(_SCREENING_DRAWS)
@@ -113,7 +113,7 @@ class _Lookahead:
         self.assumed = np.flatnonzero(np.isin(self.arms, assumed)).tolist()
         self._surface, self._rows = surface, surface.factors.arms[self.arms]
         self.means, self.variances = surface.moments(self._rows)
-        self.noise, self._used = surface.noise(self.arms), len(surface.tally.arms)
+        self.noise, self._used = surface.noise(self.arms), len(surface.seen.arms)
         room = [(0, 0), (0, len(self.assumed) + picks), (0, 0)]
         self._explained = np.pad(surface.explained(self._rows).mT, room)
 

@@ -9,12 +9,12 @@ import numpy as np
 from designs import Ints, as_count
 from linbai.algorithms.base import FixedBudget
 from linbai.algorithms.ours.acquisition import balanced, most_deciding, most_improving
-from linbai.inference.failures import REPEATED, failure_streaks
-from linbai.inference.surface import Surface
-from linbai.inference.tally import Tally
-from linbai.protocol import Batch, Conduct, Context, Observation, Steps
+from linbai.models.base import Model
+from linbai.models.factor_model import FactorEstimates, FactorModel
+from linbai.models.runs import REPEATED, Runs
+from linbai.protocol import Batch, Conduct, Context, Steps
 from theory.factors import Factors
-from theory.problem import Problem, factors_of
+from theory.problem import Problem
 
 # The fit's time grows as the cube of the settings run, and its memory with the factors.
 _MOST_SETTINGS, _MOST_FACTORS = 500, 100
@@ -57,6 +57,7 @@ class Hierarchical(FixedBudget):
 
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
+    _model: ClassVar[type[Model]] = FactorModel
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,37 +70,27 @@ class Hierarchical(FixedBudget):
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         self._require_budget(_LEAST_BUDGET, "two settings to compare, and a repeat for the noise")
-        factors, history = factors_of(problem), list(context.history)
-        self._check_size(factors, Tally.of(problem, history), self.budget - context.spent)
+        model, runs = FactorModel(problem), Runs.of(*context.history)
+        self._check_size(model.factors, runs, self.budget - context.spent)
         while True:
-            tally = Tally.of(problem, history)
-            surface = Surface.fitted(factors, tally, context.rng) if tally.unit else None
-            size = self._next_size(self.budget - context.spent)
-            if len(tally.arms) or not size:
-                merits = surface.merits() if surface else factors.measured(tally.arms)
-                context.recommend(context.argmax(merits))
+            found, size = model.fit(runs, context.rng), self._next_size(self.budget - context.spent)
+            if runs.counts.any() or not size:
+                context.recommend(context.argmax(found.merits(relative=True)))
             if not size:
                 return
-            history.append((yield self._batch(factors, tally, surface, history, size, context)))
+            runs = Runs.of(runs, (yield self._batch(found, runs, size, context)))
 
-    def _batch(
-        self,
-        factors: Factors,
-        tally: Tally,
-        surface: Surface | None,
-        history: list[Observation],
-        size: int,
-        context: Context,
-    ) -> Batch:
+    def _batch(self, found: FactorEstimates, runs: Runs, size: int, context: Context) -> Batch:
+        factors, seen, surface = found.factors, found.seen, found.surface
         left = self.budget - context.spent
-        allowed, failed = _open_arms(factors, tally, history, left)
+        allowed, failed = _open_arms(factors, runs, left)
         allowed = context.rng.permutation(allowed)
         n_levels = int((factors.arms.max(axis=0) + 1).sum())
-        if surface is None or tally.counts.sum() < min(self.budget // _OPENING_PARTS, n_levels):
+        if surface is None or seen.counts.sum() < min(self.budget // _OPENING_PARTS, n_levels):
             context.note(stage="balanced")
             shares = _shares(size, len(allowed))
             return Batch(
-                balanced(factors.arms, allowed, np.r_[tally.arms, failed], len(shares)), shares
+                balanced(factors.arms, allowed, np.r_[seen.arms, failed], len(shares)), shares
             )
 
         context.note(stage="model")
@@ -109,7 +100,7 @@ class Hierarchical(FixedBudget):
         # Only a repeat tells noise from interaction: one early, and one to confirm it at the end.
         is_last = not self._next_size(left - size)
         leader = factors.target_arms[[context.recommendation or 0]]
-        repeat = leader[: int(tally.repeats < 1 + is_last and leader[0] in allowed)]
+        repeat = leader[: int(seen.repeats < 1 + is_last and leader[0] in allowed)]
         if len(repeat) == len(shares):
             return Batch(repeat, shares)
         boldness = 1 + (_FIRST_BOLDNESS - 1) * (left - size) / self.budget
@@ -123,14 +114,15 @@ class Hierarchical(FixedBudget):
         small = min(_SMALL_BATCH, self.budget // _LEAST_BUDGET)
         return min(left, max(math.ceil(self.budget / _BATCHES), small))
 
-    def _check_size(self, factors: Factors, tally: Tally, left: int) -> None:
+    def _check_size(self, factors: Factors, runs: Runs, left: int) -> None:
         n_arms, n_factors = factors.arms.shape
         if n_factors > _MOST_FACTORS:
             raise ValueError(
                 f"There are {n_factors:,} factors, past Hierarchical's size limit of "
                 f"{_MOST_FACTORS}. Use fewer, or TrackBudget."
             )
-        if (settings := min(n_arms, len(tally.arms) + left)) > _MOST_SETTINGS:
+        tried = np.unique(runs.with_results().indices)
+        if (settings := min(n_arms, len(tried) + left)) > _MOST_SETTINGS:
             raise ValueError(
                 f"Hierarchical might run {settings:,} different settings, counting those already "
                 f"run, which is past its size limit of {_MOST_SETTINGS}. Use a smaller budget, or "
@@ -138,16 +130,15 @@ class Hierarchical(FixedBudget):
             )
 
 
-def _open_arms(
-    factors: Factors, tally: Tally, history: list[Observation], left: int
-) -> tuple[Ints, Ints]:
+def _open_arms(factors: Factors, runs: Runs, left: int) -> tuple[Ints, Ints]:
     """The arms worth running, and those given up, which count as tried so that the search moves on.
 
     One failure is enough to give up an arm with no result, if untried ones could fill the budget.
     """
     arms = np.arange(len(factors.arms))
     useful = arms if factors.target_arms is None else np.unique(factors.target_arms)
-    streaks, is_unknown = failure_streaks(len(arms), history)[useful], ~np.isin(useful, tally.arms)
+    streaks = runs.failure_streaks(len(arms))[useful]
+    is_unknown = ~np.isin(useful, runs.with_results().indices)
     has_spares = (is_unknown & (streaks == 0)).sum() >= left
     given_up = streaks >= np.where(is_unknown & has_spares, 1, REPEATED)
     given_up &= not given_up.all()

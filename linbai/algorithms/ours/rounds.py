@@ -6,51 +6,53 @@ from dataclasses import dataclass
 import numpy as np
 
 from designs import Design, Ints
-from linbai.algorithms.batching import Batching
-from linbai.algorithms.ours.case import StoppingTest
+from linbai.algorithms.ours.stopping_test import StoppingTest
+from linbai.models.layout import Layout
+from linbai.models.runs import Runs
 from linbai.protocol import Observation
-from linbai.protocol.messages import side_by_side
 
 LEAST_RUNS = 2  # per parameter, in any round
 
+_ROUND_GROWTH = 0.15  # of the batches so far; it keeps the number of decisions logarithmic
 # One run in so many follows the opening design, so that no setting can starve on an unlucky start.
 _EXPLORE_EVERY = 25
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 @dataclass
-class Schedule:
-    """Which batches make a round. With a batch size, no outcome affects that, so that a resumed
-    experiment groups its history as it was grouped when the runs were chosen.
+class Rounds:
+    """A round is the runs that are decided at once. With a batch size it is some whole batches, and
+    no outcome affects how many, so that a resumed experiment groups its history as it was chosen.
     """
 
-    batching: Batching
+    layout: Layout
     opening_runs: int
     rank: int
-    done: int = 0
+    done: int = 0  # batches
+    last_runs: int = 0  # in the last round
 
     def round_size(self, wanted: int) -> int:
         """The runs of the next round."""
-        return self._length() * self.batching.size if self.batching.size else wanted
+        return self._length() * self.layout.size if self.layout.size else wanted
 
-    def close_round(self, case: StoppingTest, batches: list[Observation]) -> None:
+    def close_round(self, test: StoppingTest, batches: list[Observation]) -> None:
         """Enter a round's results."""
-        case.add(side_by_side(batches))
-        self.done += len(batches)
+        test.add(runs := Runs.of(*batches))
+        self.done, self.last_runs = self.done + len(batches), runs.made
 
-    def resume(self, case: StoppingTest, history: list[Observation]) -> list[Observation]:
+    def resume(self, test: StoppingTest, history: list[Observation]) -> list[Observation]:
         """Enter the whole rounds, and return the batches of one that is under way."""
-        if history and history[0]._earlier:
-            case.add(history.pop(0))
+        if history and Runs.of(history[0]).earlier:
+            test.add(Runs.of(history.pop(0)))
         while len(history) >= self.done + (length := self._length()):
-            self.close_round(case, history[self.done : self.done + length])
+            self.close_round(test, history[self.done : self.done + length])
         return history[self.done :]
 
     def _length(self) -> int:
-        if not self.batching.size:
+        if not self.layout.size:
             return 1
         least = LEAST_RUNS * max(self.rank, 1) if self.done else self.opening_runs
-        return self.batching.round_length(self.done, least)
+        return max(self.layout.groups_for(least), math.floor(_ROUND_GROWTH * self.done))
 
 
 def exploring_runs(design: Design, made: int, pulls: int) -> Ints:

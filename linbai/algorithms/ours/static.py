@@ -9,22 +9,22 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from designs import Design, Information, Ints, apportion, as_count, as_positive, as_vector, pivots
-from linbai.algorithms.answering import answer_at, merits, opening_design
+from linbai.algorithms.answering import answer_at, opening_design, pooled_merits
 from linbai.algorithms.base import ROUND_TOL, FixedBudget
-from linbai.algorithms.batching import check_free_shifts
-from linbai.inference.fit import fit_batch
-from linbai.inference.leads import estimates
-from linbai.inference.pool import Pool
-from linbai.inference.rates import local_problem
+from linbai.models.fit import fit_runs
+from linbai.models.layout import Layout
+from linbai.models.leads import estimates
+from linbai.models.linearising import linearised
+from linbai.models.runs import Runs
 from linbai.protocol import Batch, Context, Steps
 from theory.features import standard_features
-from theory.problem import Problem, has_unknown_noise
+from theory.problem import Problem
 from theory.questions.base import Answer, Question
 from theory.questions.best import asked
 from theory.questions.distances import Shortlist
 
 _NAMED = ("uniform", "g", "xy")
-_RANGE_DELTA = 0.05  # sets how wide a range of rates the standard errors at a look allow for
+_RANGE_DELTA = 0.005  # sets how wide a range of rates the standard errors at a look allow for
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,7 +74,7 @@ class Static(FixedBudget):
     saved_settings: ClassVar[tuple[str, ...]] = ("budget", "design")
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
-    _takes_family: ClassVar[bool] = True
+    _takes_any_noise: ClassVar[bool] = True
     _is_restricted: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -123,38 +123,30 @@ class Static(FixedBudget):
         return self.question or super()._question()
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
-        question, pool = context.pose(self._question()), Pool(problem.n_arms, context.history)
+        question, runs = context.pose(self._question()), Runs.of(*context.history)
         shortlist = Shortlist(tuple(self.among), tuple(self.include)) if self.among else None
         if shortlist:
             problem, question = narrowed(problem, question, shortlist)
-        if self.boundary is not None and has_unknown_noise(problem):
+        if self.boundary is not None and not problem.noise.is_stated:
             raise ValueError("A boundary is in standard errors, so it needs noise_sd (--noise-sd).")
         part = None
         while True:
-            if pool.batches:
-                linear = local_problem(problem, pool)
-                fit = fit_batch(linear, pool.observation(), recurring=not problem.family)
-                means = merits(
-                    fit,
-                    linear.targets,
-                    failed=pool.may_have_gaps,
-                    relative=question.relative,
-                )
+            if runs.n_batches:
+                linear = linearised(problem, runs)
+                means = pooled_merits(linear, question, runs, recurring=linear is problem)
                 answer = answer_at(context, linear, question, means)
                 context.recommend(shortlist.answer(answer) if shortlist else answer)
-                if len(pool.batches) >= self.looks or self._is_clear(
-                    problem, question, pool, answer
-                ):
+                if runs.n_batches >= self.looks or self._is_clear(problem, question, runs, answer):
                     return
             context.note(dimension=problem.rank)
-            part = part or self._part(problem, question, context, pool)
-            pool.add((yield part))
+            part = part or self._part(problem, question, context, runs)
+            runs = Runs.of(runs, (yield part))
 
-    def _is_clear(self, problem: Problem, question: Question, pool: Pool, answer: Answer) -> bool:
+    def _is_clear(self, problem: Problem, question: Question, runs: Runs, answer: Answer) -> bool:
         if self.boundary is None:
             return False
-        linear = local_problem(problem, pool, _RANGE_DELTA)
-        fit = fit_batch(linear, pool.observation(), recurring=not problem.family)
+        linear = linearised(problem, runs, _RANGE_DELTA)
+        fit = fit_runs(linear, runs, recurring=linear is problem)
         rows, offsets = question.margins(linear.targets, answer)
         leads, errors = estimates(fit, rows)
         is_known = np.isfinite(errors).all()
@@ -162,18 +154,19 @@ class Static(FixedBudget):
             is_known and (leads + offsets / linear.noise_unit >= self.boundary * errors).all()
         )
 
-    def _part(self, problem: Problem, question: Question, context: Context, pool: Pool) -> Batch:
+    def _part(self, problem: Problem, question: Question, context: Context, made: Runs) -> Batch:
         runs = self.budget // self.looks
         if self.blocks is not None:
-            check_free_shifts(problem, question, "blocks")
+            Layout(shifts=True).check(problem, question)
             numbers = np.repeat(np.arange(len(self.blocks)), list(map(len, self.blocks)))
             return Batch(list(chain(*self.blocks)), 1, blocks=numbers)
         if isinstance(self.design, tuple):
-            return self._given(problem, question, pool, runs)
+            return self._given(problem, question, made, runs)
         self._require_budget(problem.rank * self.looks, f"the model has {problem.rank} parameters")
-        linear = local_problem(problem, Pool(problem.n_arms))
+        linear = linearised(problem, Runs.of())
         if self.design == "xy":
-            return context.round(opening_design(context, linear, question, ROUND_TOL), runs)
+            design = opening_design(context, linear, question, ROUND_TOL, Layout())
+            return context.round(design, runs)
         if self.design == "g" and isinstance(linear.noise_sd, np.ndarray):
             design = context.minimax_design(linear.weighted_arms, linear.arms, tol=ROUND_TOL)
             return context.round(design, runs)
@@ -181,12 +174,13 @@ class Static(FixedBudget):
             return context.round(context.g_design(problem.arms, tol=ROUND_TOL), runs)
         return Batch.from_counts(uniform_counts(problem, runs, context.rng))
 
-    def _given(self, problem: Problem, question: Question, pool: Pool, runs: int) -> Batch:
+    def _given(self, problem: Problem, question: Question, made: Runs, runs: int) -> Batch:
         shares = as_vector("design", self.design, problem.n_arms, "arm") / self.looks
         exact = shares.sum() == runs and (shares % 1 == 0).all()
         batch = Batch.from_counts(shares if exact else apportion(shares, runs))
-        seen = np.r_[batch.indices, pool.counts.nonzero()[0]]
-        rows = np.vstack([problem.arms[seen], *([pool.earlier.rows] if pool.earlier else [])])
+        rows = problem.arms[np.r_[batch.indices, made.with_results().indices]]
+        if made.summary is not None:
+            rows = np.vstack([rows, made.summary[:, :-1]])
         information = Information.of(rows, np.ones(len(rows)))
         if not (
             self._is_restricted or information.covers(question.estimands(problem.targets)).all()
@@ -216,7 +210,7 @@ class Static(FixedBudget):
         design = self.design if isinstance(self.design, str) else "<allocation>"
         question = f", question={self.question!r}" if self.question else ""
         among = f", among=<{len(self.among)} targets>" if self.among else ""
-        looks = f", looks={self.looks}" * (self.looks > 1)
+        looks = f", looks={self.looks}" if self.looks > 1 else ""
         looks += "" if self.boundary is None else f", boundary={self.boundary:.4g}"
         layout = f"blocks=<{len(self.blocks)} blocks>" if self.blocks else f"design={design!r}"
         return f"Static(budget={self.budget}, {layout}{question}{among}{looks})"

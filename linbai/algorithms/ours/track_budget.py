@@ -11,16 +11,15 @@ from scipy.linalg import block_diag
 from designs import Floats, Ints, as_count, as_positive, largest
 from linbai.algorithms.answering import answer_at, opening_design, pooled_merits
 from linbai.algorithms.base import FixedBudget, checked_eps
-from linbai.algorithms.batching import Batching, run_weights
 from linbai.algorithms.ours.greedy import place_runs
-from linbai.inference.noise import with_estimated_noise
-from linbai.inference.pool import Pool
-from linbai.inference.priors import flat_prior, model_average
-from linbai.inference.rates import local_problem
+from linbai.models.layout import Layout
+from linbai.models.linearising import linearised
+from linbai.models.priors import flat_prior, model_average
+from linbai.models.runs import Runs
 from linbai.protocol import Batch, Conduct, Context, Observation, Steps
 from theory.characteristic_time import check_margins
 from theory.features import standard_features
-from theory.problem import Problem, is_saturated
+from theory.problem import Problem, is_saturated, run_scales, split_offset
 from theory.questions import Best
 from theory.questions.base import Answer, Question
 from theory.schedules import ceil_log
@@ -95,14 +94,14 @@ class TrackBudget(FixedBudget):
     )
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
-    _takes_family: ClassVar[bool] = True
+    _takes_any_noise: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        batching = Batching(self.batch_size, self.batch_effects)
+        layout = self._layout
         self._set(
-            batch_size=batching.size,
-            batch_effects=batching.effects,
+            batch_size=layout.size,
+            batch_effects=layout.shifts,
             batches=as_count("batches", self.batches, most=100_000),
             eps=checked_eps(self.question, self.eps),
             validation=as_positive("validation", self.validation, or_zero=True),
@@ -115,12 +114,16 @@ class TrackBudget(FixedBudget):
             raise ValueError(
                 f"TrackBudget's validation cannot answer {self.question!r}, only Best."
             )
-        if self.validation and batching != Batching():
+        if self.validation and layout != Layout():
             raise ValueError(
                 "TrackBudget's validation has batches of its own sizes, and compares averages "
                 "across them, so it cannot go with batch_size or batch_effects."
             )
-        self._require_budget(batching.size or 1, "that is one batch")
+        self._require_budget(layout.size or 1, "that is one batch")
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout.in_batches(self.batch_size, self.batch_effects)
 
     def _question(self) -> Question:
         return self.question or Best(self.eps)
@@ -129,42 +132,39 @@ class TrackBudget(FixedBudget):
         return replace(super().conduct(), budget_can_rise=True)
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
-        batching, pool = (
-            Batching(self.batch_size, self.batch_effects),
-            Pool(problem.n_arms, context.history),
-        )
+        layout, runs = self._layout, Runs.of(*context.history)
         rank = max(problem.rank, 1) + self.batch_effects
         held_back = max(2, math.floor(self.budget * self.validation)) if self.validation else 0
         least = max(rank + 2, math.ceil(rank / (1 - self.validation))) if held_back else rank
         modelled = self.budget - held_back
-        if pool.earlier:  # which has done the first batch's job
+        if runs.earlier:  # which has done the first batch's job
             rank, least = 1, held_back + 1
-        if batching.size:
-            least = batching.batches_for(max(least - self.batch_effects, 1)) * batching.size
+        if layout.size:
+            least = layout.groups_for(max(least - self.batch_effects, 1)) * layout.size
         self._require_budget(least, f"the model has {max(problem.rank, 1)} parameters")
         check_margins(problem, self._question())
-        batching.check(problem, context.pose(self._question()))
+        layout.check(problem, context.pose(self._question()))
         if held_back:
             self._measured_targets(problem)
         if self.select_model and problem.family and not is_saturated(problem):
             raise ValueError("select_model is for linear means, so it cannot go with a family.")
 
-        if batching.size:
-            yield from self._in_whole_batches(problem, context, pool, batching, least)
+        if layout.size:
+            runs = yield from self._in_whole_batches(problem, context, runs, least)
         else:
-            yield from self._in_own_batches(problem, context, pool, rank, modelled)
+            runs = yield from self._in_own_batches(problem, context, runs, rank, modelled)
         if held_back:
-            yield from self._validate(problem, context, pool, modelled)
+            yield from self._validate(problem, context, runs, modelled)
         elif context.answer is None:
-            context.recommend(self._answer(problem, context, pool, final=True))
+            context.recommend(self._answer(problem, context, runs, final=True))
 
     def _in_own_batches(
-        self, problem: Problem, context: Context, pool: Pool, least: int, modelled: int
-    ) -> Steps[None]:
+        self, problem: Problem, context: Context, runs: Runs, least: int, modelled: int
+    ) -> Steps[Runs]:
         first = max(least, modelled / min(self.batches, _FIRST_SHARE))
         ends = np.linspace(first, modelled, self.batches)
         step = (modelled - first) / self.batches
-        answer, batching = None, Batching(effects=self.batch_effects)
+        answer, layout = None, self._layout
         for end in [*ends[:-1].round().astype(int).tolist(), modelled]:
             pulls = end - context.spent
             # After the budget is raised, the next point of the new schedule may be a sliver away.
@@ -174,63 +174,67 @@ class TrackBudget(FixedBudget):
             if self.batch_effects and pulls == 1 and end < modelled:  # it would compare nothing
                 continue
             if answer is None and context.history:  # resumed
-                answer = self._answer(problem, context, pool, final=False)
+                answer = self._answer(problem, context, runs, final=False)
             context.note(stage="model", dimension=problem.rank)
-            (batch,) = batching.split(problem, self._batch(problem, context, pool, pulls, answer))
-            pool.add((yield batch))
-            context.recommend(answer := self._answer(problem, context, pool, final=end >= modelled))
+            (batch,) = layout.split(problem, self._batch(problem, context, runs, pulls, answer))
+            runs = Runs.of(runs, (yield batch))
+            context.recommend(answer := self._answer(problem, context, runs, final=end >= modelled))
+        return runs
 
     def _in_whole_batches(
-        self, problem: Problem, context: Context, pool: Pool, batching: Batching, least: int
-    ) -> Steps[None]:
-        size = batching.size or 1
+        self, problem: Problem, context: Context, runs: Runs, least: int
+    ) -> Steps[Runs]:
+        layout, size = self._layout, self.batch_size or 1
         # Twice the parameters, where the budget allows, so that the first fit can guide the next.
         first = max(least, min(2 * least, self.budget // 2), self.budget // _FIRST_SHARE)
-        opening = 0 if pool.earlier else max(least // size, first // size)
+        opening = 0 if runs.earlier else max(least // size, first // size)
         while (left := (self.budget - context.spent) // size) > 0:
             context.note(stage="model", dimension=problem.rank)
-            if (done := len(pool.batches)) < opening:
-                runs = self._opening(problem, context, opening * size)
-                batches = islice(batching.split(problem, runs), done, done + left)
+            if (done := runs.n_batches) < opening:
+                wanted = self._opening(problem, context, opening * size)
+                batches = islice(layout.split(problem, wanted), done, done + left)
             else:
-                answer = context.answer or self._answer(problem, context, pool, final=False)
+                answer = context.answer or self._answer(problem, context, runs, final=False)
                 length = min(left, math.ceil(self.budget // size / _MOST_DECISIONS))
-                runs = self._batch(problem, context, pool, length * size, answer)
-                batches = islice(batching.split(problem, runs), length)
+                wanted = self._batch(problem, context, runs, length * size, answer)
+                batches = islice(layout.split(problem, wanted), length)
+            seen = []
             for batch in batches:
-                pool.add((yield batch))
+                seen.append((yield batch))
+            runs = Runs.of(runs, *seen)
             is_last = self.budget - context.spent < size
-            context.recommend(self._answer(problem, context, pool, final=is_last))
+            context.recommend(self._answer(problem, context, runs, final=is_last))
+        return runs
 
     def _opening(self, problem: Problem, context: Context, pulls: int) -> Batch:
-        linear, question = (
-            local_problem(problem, Pool(problem.n_arms)),
-            context.pose(self._question()),
-        )
-        design = opening_design(context, linear, question, _FIRST_TOL, shifts=self.batch_effects)
+        linear, question = linearised(problem, Runs.of()), context.pose(self._question())
+        design = opening_design(context, linear, question, _FIRST_TOL, self._layout)
         return context.round(design, pulls)
 
     def _batch(
-        self, problem: Problem, context: Context, pool: Pool, pulls: int, answer: Answer | None
+        self, problem: Problem, context: Context, runs: Runs, pulls: int, answer: Answer | None
     ) -> Batch:
         """Runs that sharpen the least certain margins of the answer so far."""
-        if not (context.spent or pool.earlier) and pulls >= problem.rank + self.batch_effects:
+        if not (context.spent or runs.earlier) and pulls >= problem.rank + self.batch_effects:
             return self._opening(problem, context, pulls)
-        problem, question = _working(problem, pool), context.pose(self._question())
+        problem, question = linearised(problem, runs), context.pose(self._question())
         features = standard_features(problem)
-        targets = features.rows(relative=question.relative)
+        # Any offsets ride in a last column, so that the margins combine them as they do the rest.
+        known = np.broadcast_to(split_offset(problem, problem.targets)[1], problem.n_targets)
+        targets = np.column_stack([features.rows(relative=question.relative), known])
 
         def doubts(mean: Floats, covariance: Floats, answer: Answer | None) -> Floats:
-            answer = answer or question.answer(targets @ mean * problem.noise_unit)
+            answer = answer or question.answer(targets @ np.r_[mean * problem.noise_unit, 1])
             rows, offsets = question.margins(targets, answer)
+            rows, offsets = rows[:, :-1], offsets + rows[:, -1]
             variances = np.einsum("ij,ij->i", rows @ covariance, rows)
             squared_gaps = (rows @ mean + offsets / problem.noise_unit) ** 2
             scaled = rows / np.sqrt(np.maximum(squared_gaps + variances, 1e-300))[:, None]
             return scaled[largest(variances / np.maximum(squared_gaps, 1e-200), _RIVALS)]
 
-        mean, covariance = full = flat_prior(problem, pool).moments()
+        mean, covariance = full = flat_prior(problem, runs).moments()
         if self.select_model:
-            mean, averaged = model_average(problem, pool).moments()
+            mean, averaged = model_average(problem, runs).moments()
             covariance = _FULL_MODEL_SHARE * covariance + (1 - _FULL_MODEL_SHARE) * averaged
         directions = doubts(mean, covariance, answer)
         if self.select_model:  # the full model's own leader and rivals
@@ -242,25 +246,24 @@ class TrackBudget(FixedBudget):
                 for a, c in [(arms, 1), (directions, 0)]
             )
             covariance = block_diag(covariance, _FREE_LEVEL * max(np.trace(covariance), 1))
-        if isinstance(problem.noise_sd, np.ndarray):
-            arms = arms * run_weights(problem)[:, None]
+        arms = arms * run_scales(problem)[:, None]
         return place_runs(arms, covariance, directions, pulls, context.rng, power=_SOFT_MAXIMUM)
 
-    def _answer(self, problem: Problem, context: Context, pool: Pool, *, final: bool) -> Answer:
-        problem = _working(problem, pool)
-        merits = self._merits(problem, context, pool, final=final)
+    def _answer(self, problem: Problem, context: Context, runs: Runs, *, final: bool) -> Answer:
+        problem = linearised(problem, runs)
+        merits = self._merits(problem, context, runs, final=final)
         return answer_at(context, problem, context.pose(self._question()), merits)
 
-    def _merits(self, problem: Problem, context: Context, pool: Pool, *, final: bool) -> Floats:
+    def _merits(self, problem: Problem, context: Context, runs: Runs, *, final: bool) -> Floats:
         """Each target's estimate or, at the end of model selection, its chance of being right."""
         question, features = context.pose(self._question()), standard_features(problem)
         if not self.select_model:
-            return pooled_merits(problem, question, pool)
-        posterior = model_average(problem, pool)
+            return pooled_merits(problem, question, runs)
+        posterior = model_average(problem, runs)
         # The prior has a mean even for a target whose runs all failed, but the data have none.
         unknown = np.zeros(problem.n_targets, dtype=bool)
-        if pool.may_have_gaps:
-            unknown = np.isinf(pooled_merits(problem, question, pool))
+        if runs.may_have_gaps:
+            unknown = np.isinf(pooled_merits(problem, question, runs))
         if not (final and isinstance(question, Best)):
             means = features.rows(relative=question.relative) @ posterior.moments()[0]
             return np.where(unknown, -np.inf, means)
@@ -276,20 +279,20 @@ class TrackBudget(FixedBudget):
         self,
         problem: Problem,
         context: Context,
-        pool: Pool,
+        runs: Runs,
         modelled: int,
     ) -> Steps[None]:
         """Sequential halving on the leaders' own averages, pooled over everything."""
-        target_arms, last = self._measured_targets(problem), pool.batches[-1]
+        target_arms = self._measured_targets(problem)
 
         def by_average(targets: Ints, count: int) -> Ints:
-            everything = Observation(np.arange(problem.n_arms), pool.counts, pool.sums)
+            everything = Observation(np.arange(problem.n_arms), *runs.totals(problem.n_arms))  # type: ignore[arg-type]
             return targets[context.top(everything.means[target_arms[targets]], count)]
 
-        last_began_at = context.spent - last.counts.sum() - last.failed
+        last = Runs.of(*context.history[-1:])
         leaders = np.flatnonzero(np.isin(target_arms, last.indices))
-        resumed_in_validation = last_began_at >= modelled and len(leaders) > 0
-        if resumed_in_validation:
+        is_resumed = runs.n_batches == Runs.of(*context.history).n_batches and len(leaders) > 0
+        if is_resumed and context.spent - last.made >= modelled:
             leaders = by_average(leaders, max(2, math.ceil(len(leaders) / 2)))
         else:
             # As many as leave each about two pulls in the first round.
@@ -297,18 +300,13 @@ class TrackBudget(FixedBudget):
                 k for k in range(1, 7) if k == 1 or 2 * k * 2**k <= self.budget - modelled
             )
             leaders = context.top(
-                self._merits(_working(problem, pool), context, pool, final=False), size
+                self._merits(linearised(problem, runs), context, runs, final=False), size
             )
         while (left := self.budget - context.spent) > 0:
             each = left // max(ceil_log(len(leaders)), 1) // len(leaders)
             context.note(stage="validation", survivors=leaders)
             total = each * len(leaders) if each and len(leaders) > 2 else left
             pulls = (total + np.arange(len(leaders))[::-1]) // len(leaders)
-            pool.add((yield Batch(target_arms[leaders], pulls)))
+            runs = Runs.of(runs, (yield Batch(target_arms[leaders], pulls)))
             leaders = by_average(leaders, max(2, math.ceil(len(leaders) / 2)))
         context.recommend(int(by_average(leaders, 1)[0]))
-
-
-def _working(problem: Problem, pool: Pool) -> Problem:
-    """The linear problem, with a noise sd, that the data so far suggest."""
-    return with_estimated_noise(local_problem(problem, pool), pool.batches)

@@ -14,14 +14,14 @@ import numpy as np
 from designs import Design
 from linbai.algorithms.answering import answer_at, opening_design
 from linbai.algorithms.base import FixedConfidence, checked_eps
-from linbai.algorithms.batching import Batching, design_space, runs_in
-from linbai.algorithms.ours.case import LEAST_GROWTH, StoppingTest
-from linbai.algorithms.ours.rounds import LEAST_RUNS, Schedule, exploring_runs
-from linbai.inference.failures import REPEATED, failure_streaks
-from linbai.inference.ledger import open_ledger
-from linbai.protocol import Batch, Context, Observation, Promise, Steps
+from linbai.algorithms.ours.rounds import LEAST_RUNS, Rounds, exploring_runs
+from linbai.algorithms.ours.stopping_test import LEAST_GROWTH, StoppingTest
+from linbai.inference.batch_fits import batch_fits
+from linbai.models.layout import Layout
+from linbai.models.runs import REPEATED, Runs
+from linbai.protocol import Batch, Context, Promise, Steps
 from theory.characteristic_time import check_margins
-from theory.problem import Problem, has_unknown_noise, noise_groups
+from theory.problem import Problem
 from theory.questions import Best, Top
 from theory.questions.base import Question
 
@@ -84,15 +84,15 @@ class TrackConfidence(FixedConfidence):
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
     _needs_noise_sd: ClassVar[bool] = False
-    _takes_family: ClassVar[bool] = True
+    _takes_any_noise: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        batching = Batching(self.batch_size, self.batch_effects)
+        layout = Layout.in_batches(self.batch_size, self.batch_effects)
         self._set(
             eps=checked_eps(self.question, self.eps),
-            batch_size=batching.size,
-            batch_effects=batching.effects,
+            batch_size=layout.size,
+            batch_effects=layout.shifts,
         )
         if self.learn_noise not in (None, True, False):
             raise ValueError(f"learn_noise must be True, False or None, not {self.learn_noise!r}.")
@@ -108,7 +108,7 @@ class TrackConfidence(FixedConfidence):
                 "(--learn-noise) out. To allow for overdispersion, start from a pilot with a row "
                 "for each day or batch."
             )
-        if has_unknown_noise(problem):
+        if not problem.noise.is_stated:
             if self.learn_noise is False:
                 raise ValueError(
                     "With learn_noise=False, TrackConfidence needs to know the noise: give "
@@ -116,67 +116,58 @@ class TrackConfidence(FixedConfidence):
                 )
             return True
         if self.learn_noise is None:
-            return problem.noise_df is not None
+            return not problem.noise.is_known
         return self.learn_noise
 
     def promise(self, problem: Problem) -> Promise:
         question = self._question().posed(problem)
-        model = "the model holds" + " but for a shift in each batch" * self.batch_effects
-        if problem.family:
-            noise = f"the {problem.family} counts are near enough to normal"
-        elif not self._learns(problem):
-            return self._promise(problem, question, model)
-        elif noise_groups(problem) is not None:
-            noise = "each group's noise is Gaussian, with the sd that it had in the pilot"
-        elif isinstance(problem.noise_sd, np.ndarray):
-            noise = "the noise is Gaussian, with sds in the given ratios"
-        else:
-            noise = "the noise is Gaussian, whatever its sd"
-        return Promise(question, self.delta, assumptions=(model, noise))
+        needs = [
+            "the model holds" + (" but for a shift in each batch" if self.batch_effects else "")
+        ]
+        needs += [f"there is {term.describe()}" for term in problem.covariance]
+        if problem.noise.follows_means or self._learns(problem):
+            return Promise(question, self.delta, assumptions=(*needs, problem.noise.condition()))
+        return self._promise(problem, question, *needs)
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         question = context.pose(self._question())
-        batching = Batching(self.batch_size, self.batch_effects)
+        layout = Layout.in_batches(self.batch_size, self.batch_effects)
         check_margins(problem, question)
-        batching.check(problem, question)
-        shifts = batching.effects
+        layout.check(problem, question)
         if isinstance(question, Top) and question.m == 1:
             question = Best(question.eps)
-        ledger = open_ledger(problem, question, self.delta, learns=self._learns(problem))
+        batches = batch_fits(problem, question, self.delta, learns=self._learns(problem))
         opening = cache(
-            partial(opening_design, context, ledger.problem, question, _DESIGN_TOL, shifts=shifts)
+            partial(opening_design, context, batches.problem, question, _DESIGN_TOL, layout)
         )
-        case = StoppingTest(ledger, question, shifts=shifts)
-        schedule = Schedule(batching, _opening_runs(problem, question, context), context._rank)
-        begun = schedule.resume(case, list(context.history))
+        test = StoppingTest(batches, question, shifts=layout.shifts)
+        rounds = Rounds(layout, _opening_runs(problem, question, context), context._rank)
+        begun = rounds.resume(test, list(context.history))
         while True:
-            linear, pool = ledger.problem, ledger.pool
+            linear, runs = batches.problem, batches.runs
             context.note(dimension=problem.rank)
-            if pool.counts.any() or pool.earlier:
-                context.recommend(answer := answer_at(context, linear, question, case.merits()))
-                if not (lack := case.lack(answer)).positions.size:
+            if runs.counts.any() or runs.earlier:
+                context.recommend(answer := answer_at(context, linear, question, test.merits()))
+                if not (lack := test.lack(answer)).positions.size:
                     return
                 if isinstance(question, Best):  # whose margin i is about target i
                     context.note(**context.notes, survivors=np.r_[answer, lack.positions])
-                space = design_space(linear, lack.directions, shifts=shifts)
-                design, made = (
-                    context.minimax_design(*space, tol=_DESIGN_TOL),
-                    runs_in(pool.batches),
-                )
-                pulls = _pulls_for(design, made + pool.earlier_runs, problem.rank)
-                if _leans_on_failures(design, pulls, pool.batches):
-                    pulls = max(min(pulls, runs_in(pool.batches[-1:])), LEAST_RUNS * problem.rank)
-                pulls = schedule.round_size(pulls)
-                counts = exploring_runs(opening(), made, pulls)
+                space = layout.design_space(linear, lack.directions)
+                design = context.minimax_design(*space, tol=_DESIGN_TOL)
+                pulls = _pulls_for(design, runs.made + runs.earlier, problem.rank)
+                if _leans_on_failures(design, pulls, runs):
+                    pulls = max(min(pulls, rounds.last_runs), LEAST_RUNS * problem.rank)
+                pulls = rounds.round_size(pulls)
+                counts = exploring_runs(opening(), runs.made, pulls)
                 aimed = context.round(design, pulls - int(counts.sum()))
                 counts[aimed.indices] += aimed.counts
-                runs = Batch.from_counts(counts)
+                wanted = Batch.from_counts(counts)
             else:
                 context.note(**context.notes, survivors=np.arange(problem.n_targets))
-                runs = context.round(opening(), schedule.round_size(schedule.opening_runs))
-            for batch in islice(batching.split(linear, runs), len(begun), None):
+                wanted = context.round(opening(), rounds.round_size(rounds.opening_runs))
+            for batch in islice(layout.split(linear, wanted), len(begun), None):
                 begun.append((yield batch))
-            schedule.close_round(case, begun)
+            rounds.close_round(test, begun)
             begun = []
 
 
@@ -192,7 +183,7 @@ def _pulls_for(design: Design, made: int, rank: int) -> int:
     return max(math.ceil(pulls), LEAST_RUNS * rank)
 
 
-def _leans_on_failures(design: Design, pulls: int, batches: list[Observation]) -> bool:
+def _leans_on_failures(design: Design, pulls: int, runs: Runs) -> bool:
     """Whether it wants a setting that keeps failing, which more runs are unlikely to cure."""
-    failing = failure_streaks(len(design.weights), batches) >= REPEATED
+    failing = runs.failure_streaks(len(design.weights)) >= REPEATED
     return bool(design.weights[failing].sum() * pulls >= 0.5)

@@ -8,7 +8,7 @@ import numpy as np
 
 from designs import Floats, as_scale
 from linbai.algorithms.base import FixedBudget
-from linbai.inference.priors import RunningRidge
+from linbai.models.running import RunningRidge
 from linbai.protocol import Batch, Context, Observation, Steps, ties
 from theory.features import standard_features
 from theory.problem import Problem

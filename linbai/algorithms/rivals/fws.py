@@ -8,7 +8,8 @@ from scipy.optimize import milp
 
 from designs import Floats, Ints
 from linbai.algorithms.rivals.glr import GLRMethod, Sampler, Worth, lowest_first
-from linbai.inference.glr import Claims, RunningFit
+from linbai.inference.glr import Claims
+from linbai.models.running import RunningFit
 from linbai.protocol import Batch, Context, ties
 from theory.questions.base import Answer
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from designs import Floats, Ints, as_scale, pivots, quick_inverse_root, squared_norms
 from linbai.algorithms.base import FixedConfidence, checked_eps
-from linbai.inference.glr import Claims, GLRRule, RunningFit, Threshold
+from linbai.inference.glr import Claims, GLRRule, Threshold
+from linbai.models.running import RunningFit
 from linbai.protocol import Batch, Context, Promise, Steps, ties
 from theory.characteristic_time import check_margins
 from theory.features import standard_features

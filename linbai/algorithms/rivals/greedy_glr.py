@@ -7,7 +7,8 @@ import numpy as np
 
 from designs import Floats, squared_norms
 from linbai.algorithms.rivals.glr import GLRMethod, Sampler
-from linbai.inference.glr import Claims, RunningFit, proved_levels
+from linbai.inference.glr import Claims, proved_levels
+from linbai.models.running import RunningFit
 from linbai.protocol import Batch, Context, ties
 from theory.questions.base import Answer
 

@@ -8,7 +8,8 @@ import numpy as np
 from designs import Floats, pivots
 from linbai.algorithms.base import ROUND_TOL
 from linbai.algorithms.rivals.glr import GLRMethod, Sampler, Tracker
-from linbai.inference.glr import Claims, RunningFit
+from linbai.inference.glr import Claims
+from linbai.models.running import RunningFit
 from linbai.protocol import Batch, Context, ties
 from theory.questions.base import Answer
 

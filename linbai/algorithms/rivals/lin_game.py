@@ -8,7 +8,8 @@ import numpy as np
 
 from designs import Floats, squared_norms
 from linbai.algorithms.rivals.glr import GLRMethod, Sampler, Tracker, Worth
-from linbai.inference.glr import Claims, RunningFit
+from linbai.inference.glr import Claims
+from linbai.models.running import RunningFit
 from linbai.protocol import Batch, Context, ties
 from theory.questions.base import Answer
 

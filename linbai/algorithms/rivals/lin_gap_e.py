@@ -7,10 +7,10 @@ import numpy as np
 
 from designs import as_scale, squared_norms
 from linbai.algorithms.base import FixedConfidence
-from linbai.inference.fit import standardise
-from linbai.inference.pool import Pool
-from linbai.inference.priors import ridge_fits
 from linbai.inference.stopping import EllipsoidRule
+from linbai.models.fit import standardise
+from linbai.models.priors import ridge_fits
+from linbai.models.runs import Runs
 from linbai.protocol import Batch, Context, Promise, Steps, ties
 from linbai.support.text import number
 from theory.problem import Problem
@@ -81,22 +81,24 @@ class LinGapE(FixedConfidence):
         return self._promise(problem, self._question(), "the model holds", bound)
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
-        pool, ridge = Pool(problem.n_arms, context.history), np.full((1, problem.dim), self.ridge)
+        ridge = np.full((1, problem.dim), self.ridge)
         rule = EllipsoidRule(
             problem, self._question(), self.delta, self.ridge, self._bound(problem)
         )
         context.note(dimension=problem.dim)
-        opening = context.history[0] if context.history else None
+        history = list(context.history)
         if not context.spent:
-            pool.add(opening := (yield Batch(np.arange(problem.n_arms), 1)))
+            history.append((yield Batch(np.arange(problem.n_arms), 1)))
+        counts, sums = Runs.of(*history).totals(problem.n_arms)
         order, arm_order = context.rng.permutation(problem.n_targets), None
         # Among tied averages the ridge favours the arm pulled most. So where outcomes are seen to
         # tie, and only there, it matters which of two equally useful arms is pulled first.
-        tied = opening is not None and np.sum(opening.means == opening.means.max()) > 1
-        if tied:
+        if history and np.sum((opening := history[0].means) == opening.max(initial=-np.inf)) > 1:
             arm_order = context.rng.permutation(problem.n_arms)
         while True:
-            (fit,) = ridge_fits(problem.arms, pool, problem.noise_unit, ridge)
+            pulled = counts.nonzero()[0]
+            rows = problem.arms.take(pulled, axis=0)
+            (fit,) = ridge_fits(rows, counts[pulled], sums[pulled], problem.noise_unit, ridge)
             targets, means = standardise(fit, problem.targets)
             arms = standardise(fit, problem.arms)[0] if problem.has_separate_targets else targets
             leader = ties.first_highest(means, ties.TIE, order[::-1])
@@ -110,7 +112,9 @@ class LinGapE(FixedConfidence):
             pulls = max(1, int(self.growth * context.spent))
             gains = (arms @ direction) ** 2 / (1 + pulls * squared_norms(arms))
             arm = ties.first_highest(gains, ties.TIE_AFTER_UPDATES, arm_order)
-            pool.add((yield Batch.single(arm, pulls)))
+            seen = yield Batch.single(arm, pulls)
+            counts[seen.indices] += seen.counts
+            sums[seen.indices] += seen.sums
 
     def _bound(self, problem: Problem) -> float:
         """S, in units of the noise."""

@@ -9,9 +9,9 @@ import numpy as np
 
 from designs import Floats, quick_inverse_root
 from linbai.algorithms.base import ROUND_TOL, FixedBudget
-from linbai.inference.fit import fit_batch
-from linbai.inference.glr import scaled_arms
-from linbai.inference.pool import Pool
+from linbai.models.fit import fit_runs
+from linbai.models.running import scaled_arms
+from linbai.models.runs import Runs
 from linbai.protocol import Batch, Context, Observation, Steps
 from theory.features import standard_features
 from theory.problem import Problem
@@ -72,12 +72,12 @@ class P1RAGE(FixedBudget):
         )
         even = context.g_design(arms, tol=ROUND_TOL).weights
         weights, pulls, made = even, 1, 0
-        pool, total = Pool(problem.n_arms), np.zeros(arms.shape[1])
+        epochs_seen, total = list[Observation](), np.zeros(arms.shape[1])
         context.note(dimension=problem.rank)
         while True:
             batch = context.decide(partial(_draw, context, weights, pulls))
-            pool.add(seen := (yield batch))
-            rewards = (seen.sums + _filled_in(problem, pool, batch, seen)) / sds[seen.indices]
+            epochs_seen.append(seen := (yield batch))
+            rewards = (seen.sums + _filled_in(problem, epochs_seen, batch)) / sds[seen.indices]
             root = quick_inverse_root(arms, weights)
             total += root @ (rewards @ arms[seen.indices] @ root)
             means = targets @ total / (made := made + pulls)
@@ -100,10 +100,10 @@ def _mixture(context: Context, arms: Floats, targets: Floats, means: Floats) -> 
     return np.mean([design.weights for design in designs], axis=0)
 
 
-def _filled_in(problem: Problem, pool: Pool, batch: Batch, seen: Observation) -> Floats | float:
+def _filled_in(problem: Problem, epochs: list[Observation], batch: Batch) -> Floats | float:
     """What each arm's failed runs would have summed to. Left at 0, they would bias θ̂."""
-    if not seen.failed or not pool.counts.any():
+    if not (seen := epochs[-1]).failed or not (runs := Runs.of(*epochs)).counts.any():
         return 0.0
-    predicted = fit_batch(problem, pool.observation()).estimate(problem.arms[seen.indices]).mean
-    average = pool.sums.sum() / pool.counts.sum()
+    predicted = fit_runs(problem, runs).estimate(problem.arms[seen.indices]).mean
+    average = runs.sums.sum() / runs.counts.sum()
     return (batch.counts - seen.counts) * np.where(np.isnan(predicted), average, predicted)

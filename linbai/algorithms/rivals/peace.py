@@ -12,8 +12,8 @@ from scipy.special import softmax
 from designs import Design, Floats, Ints, adopt_design, quick_inverse_root, squared_norms
 from linbai.algorithms.answering import merits
 from linbai.algorithms.base import ROUND_TOL, FixedBudget
-from linbai.inference.fit import fit_batch
-from linbai.inference.pool import Pool
+from linbai.models.fit import fit_runs
+from linbai.models.runs import Runs
 from linbai.protocol import Batch, Context, Steps
 from linbai.protocol.memo import memoised
 from theory.features import standard_features
@@ -66,18 +66,16 @@ class Peace(FixedBudget):
             raise ValueError(f"criterion must be 'gamma' or 'iota', not {self.criterion!r}.")
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
-        survivors, pool = np.arange(problem.n_targets), Pool(problem.n_arms)
+        survivors, runs = np.arange(problem.n_targets), Runs.of()
         width = context.decide(lambda: self._width(problem, context, survivors))
         rounds, rank = math.ceil(math.log2(max(width, 4))), max(problem.rank, 1)
         self._require_budget(rounds * rank, f"each of {rounds} rounds fits {rank} parameters")
         for number in range(1, rounds + 1):
             context.note(round=number, dimension=problem.rank, survivors=survivors)
             pulls = self.budget // rounds
-            pool.add(
-                (yield context.decide(partial(self._batch, problem, context, survivors, pulls)))
-            )
-            fit = fit_batch(problem, pool.observation())
-            estimates = merits(fit, problem.targets[survivors], failed=pool.failed)
+            batch = context.decide(partial(self._batch, problem, context, survivors, pulls))
+            fit = fit_runs(problem, runs := Runs.of(runs, (yield batch)))
+            estimates = merits(fit, problem.targets[survivors], failed=runs.failed)
             ranked = survivors[context.top(estimates, len(survivors))]
             context.recommend(int(ranked[0]))
             if number < rounds:

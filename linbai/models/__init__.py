@@ -1,0 +1,1 @@
+"""Runs in, a fit out. All fitting is done here."""

@@ -1,0 +1,70 @@
+"""What a model must say."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from designs import Floats, Ints
+from linbai.models.runs import Runs
+from theory.problem import Problem
+from theory.questions.base import Question
+
+
+class Estimates(ABC):
+    """What a model makes of some runs. All is in the reward's units, with NaN for the unknown.
+
+    Attributes
+    ----------
+    df : float
+        That of Student's t for the standard errors; inf where they are taken as exact.
+    """
+
+    df: float
+
+    @abstractmethod
+    def targets(self) -> tuple[Floats, Floats]:
+        """Each target's mean and its standard error."""
+
+    @abstractmethod
+    def comparable(self, *, relative: bool) -> Floats:
+        """The means to compare. With ``relative``, they may all be out by one constant."""
+
+    def merits(self, *, relative: bool) -> Floats:
+        """The same, for the targets that may be picked."""
+        return self.comparable(relative=relative)
+
+    @abstractmethod
+    def leads(self, leader: int, rivals: Ints) -> tuple[Floats, Floats]:
+        """One target's lead over some others, and its standard error."""
+
+    @abstractmethod
+    def residuals(self, runs: Runs) -> Floats:
+        """For each entry with a result, its average less its fitted mean and any shared effects."""
+
+
+@dataclass(frozen=True, eq=False)
+class Model(ABC):
+    """How the targets' means follow from runs. An algorithm names the one that it decides by."""
+
+    problem: Problem
+
+    name: ClassVar[str]  # as a journal has it
+
+    @abstractmethod
+    def fit(self, runs: Runs, rng: np.random.Generator) -> Estimates:
+        """The estimates from these runs."""
+
+    @abstractmethod
+    def lost_with(self, arms: list[int]) -> NDArray[np.bool_]:
+        """Which of its separate targets cannot be had once these arms cannot be run."""
+
+    @abstractmethod
+    def unplaceable(self, question: Question) -> NDArray[np.bool_]:
+        """Which targets no runs at all could place, as this question needs."""
+
+    @abstractmethod
+    def as_pilot(self, runs: Runs, n_arms: int) -> Runs:
+        """What a new experiment on the first ``n_arms`` can keep of these runs."""

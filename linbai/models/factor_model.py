@@ -1,0 +1,100 @@
+"""The model with no formula: a Gaussian process on the levels of the factors."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from designs import Floats, Ints
+from linbai.models.arm_means import ArmMeans
+from linbai.models.base import Estimates, Model
+from linbai.models.runs import Runs
+from linbai.models.surface import Surface
+from theory.factors import Factors
+from theory.problem import factors_of
+from theory.questions.base import Question
+
+
+@dataclass(frozen=True, eq=False)
+class FactorEstimates(Estimates):
+    """Posterior means and sds. There is no ``surface`` until two settings' results differ."""
+
+    factors: Factors
+    seen: ArmMeans
+    surface: Surface | None
+    df: float = math.inf
+
+    def draws(self) -> tuple[Floats, Floats]:
+        """Over (draw of the hyperparameters, target): the mean and the sd."""
+        if self.surface is None:
+            count = len(self.factors.targets)
+            return np.full((1, count), np.nan), np.full((1, count), np.nan)
+        means, variances = self.surface.moments(self.factors.targets)
+        return self.seen.centre + self.seen.unit * means, self.seen.unit * np.sqrt(variances)
+
+    def targets(self) -> tuple[Floats, Floats]:
+        means, sds = self.draws()
+        return means.mean(axis=0), np.sqrt((sds**2).mean(axis=0) + means.var(axis=0))
+
+    def comparable(self, *, relative: bool) -> Floats:
+        return self.targets()[0]
+
+    def merits(self, *, relative: bool) -> Floats:
+        """A target that could have been run and has no result is not picked on the model alone."""
+        shown, seen = self.factors.measured(self.seen.arms), self.seen
+        merits = np.where(shown, seen.centre, np.nan)
+        if self.surface:
+            merits[shown] += seen.unit * self._means(self.factors.targets[shown])
+        return merits
+
+    def leads(self, leader: int, rivals: Ints) -> tuple[Floats, Floats]:
+        if self.surface is None:
+            return np.where(rivals == leader, 0, np.nan), np.where(rivals == leader, 0, np.inf)
+        leads, variances = self.surface.leads(self.factors.targets[np.r_[leader, rivals]])
+        errors = np.sqrt(variances.mean(axis=0) + leads.var(axis=0))
+        return self.seen.unit * leads.mean(axis=0)[1:], self.seen.unit * errors[1:]
+
+    def residuals(self, runs: Runs) -> Floats:
+        runs = runs.with_results()
+        arms, which = np.unique(runs.indices, return_inverse=True)
+        fitted = self._means(self.factors.arms[arms])[which] if self.surface else 0.0
+        return runs.means - self.seen.centre - self.seen.unit * fitted
+
+    def _means(self, rows: Ints) -> Floats:
+        assert self.surface is not None
+        return self.surface.moments(rows)[0].mean(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class FactorModel(Model):
+    """It ignores the problem's features, except to find the factors where no table gave them."""
+
+    name: ClassVar[str] = "factors"
+
+    @cached_property
+    def factors(self) -> Factors:
+        """The levels of each arm and target."""
+        return factors_of(self.problem)
+
+    def fit(self, runs: Runs, rng: np.random.Generator) -> FactorEstimates:
+        factors, seen = self.factors, ArmMeans.of(self.problem, runs)
+        surface = Surface.fitted(factors, seen, rng) if seen.unit else None
+        return FactorEstimates(factors, seen, surface)
+
+    def lost_with(self, arms: list[int]) -> NDArray[np.bool_]:
+        return self.factors.lost_with(arms)
+
+    def unplaceable(self, question: Question) -> NDArray[np.bool_]:
+        return np.zeros(self.problem.n_targets, dtype=bool)
+
+    def as_pilot(self, runs: Runs, n_arms: int) -> Runs:
+        """The runs as they are."""
+        if runs.has_nuisance or runs.indices.max() >= n_arms:
+            raise ValueError(
+                "Hierarchical can reuse a pilot only if it has no blocks or covariates, and all "
+                "its settings are among the candidates."
+            )
+        return Runs.pilot(len(runs.indices), runs.indices, [1] * len(runs.indices), runs.means)

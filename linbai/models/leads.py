@@ -1,0 +1,44 @@
+"""What one fit says of each target's lead over the others, a few targets at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from designs import Floats, Ints, squared_norms
+from linbai.models.fit import Fit, comparable_groups, covers, standardise, tied_means
+
+_BLOCK_ENTRIES = 500_000
+
+
+class Contrasts:
+    """Estimates and standard errors in units of the noise; 0 and inf where the fit has none."""
+
+    def __init__(self, fit: Fit, targets: Floats) -> None:
+        # Each distinct row once, so that two copies of a target are exactly level.
+        rows, which = np.unique(targets - targets[0], axis=0, return_inverse=True)
+        self.points = standardise(fit, rows)[0][which]
+        self.means = tied_means(fit, rows)[which]
+        self._groups = comparable_groups(fit, rows)[which]
+
+    def leads(self, block: Ints, others: Ints | slice = slice(None)) -> tuple[Floats, Floats]:
+        """Entry [a, j] is for the lead of target ``block[a]`` over target ``others[j]``."""
+        leads = self.means[block, None] - self.means[others]
+        errors = cdist(self.points[block], self.points[others])
+        if self._groups.any():
+            unknown = self._groups[block, None] != self._groups[others]
+            leads[unknown], errors[unknown] = 0, np.inf
+        return leads, errors
+
+
+def estimates(fit: Fit, rows: Floats) -> tuple[Floats, Floats]:
+    """The same for each y·θ."""
+    points, means = standardise(fit, rows)
+    known = covers(fit, rows)
+    return np.where(known, means, 0), np.where(known, np.sqrt(squared_norms(points)), np.inf)
+
+
+def in_blocks(targets: Ints, width: int) -> Iterator[Ints]:
+    """These targets, so few at a time that their leads over ``width`` others take little memory."""
+    step = max(1, _BLOCK_ENTRIES // width)
+    return (targets[at : at + step] for at in range(0, len(targets), step))

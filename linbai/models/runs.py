@@ -1,0 +1,201 @@
+"""The runs in hand, whether they come from a table, a pilot, a simulation or a journal."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from designs import Floats, Ints
+from linbai.protocol import Batch, Observation
+
+PILOT = -1  # in place of the number of a batch
+REPEATED = (
+    3  # failures with no result since; one run in five failing by chance seldom gives so many
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Runs(Observation):
+    """Any number of batches. An entry is a row of a table, or an arm's runs in one batch and block.
+
+    With a family, ``counts`` are trials or exposure. Blocks are numbered within their batch.
+
+    Attributes
+    ----------
+    scatter : ndarray or None
+        Each entry's sum of squares about its own average, where the raw values gave it.
+    lost : ndarray or None
+        Each entry's failed runs; None if every batch was run as it was issued.
+    groups, covariates : mapping
+        By the name of a table's column: the number of each entry's level, and its centred value.
+    batches : ndarray or None
+        Each entry's batch, from 0, or `PILOT`. None where they are all one batch.
+    n_batches : int
+        Without any pilot.
+    earlier : int
+        The runs of a reused pilot, which are among the entries or else in the ``summary``.
+    summary : ndarray or None
+        All that a pilot says of θ, as a few rows that are each worth one run. The rows need not be
+        arms, and the last column is their rewards.
+    """
+
+    _: KW_ONLY
+    scatter: Floats | None = None
+    lost: Ints | None = None
+    groups: Mapping[str, Ints] = field(default_factory=dict)
+    covariates: Mapping[str, Floats] = field(default_factory=dict)
+    batches: Ints | None = None
+    n_batches: int = 1
+    earlier: int = 0
+    summary: Floats | None = None
+
+    @classmethod
+    def of(cls, *parts: Observation) -> "Runs":
+        """These batches in order, with every entry kept apart."""
+        whole = [part if isinstance(part, Runs) else _as_runs(part) for part in parts]
+        return whole[0] if len(whole) == 1 else _joined(whole)
+
+    @classmethod
+    def planned(cls, batch: Batch) -> Self:
+        """Runs with no outcomes yet, which is enough to tell how precise they will be."""
+        return cls(batch.indices, batch.counts, 0.0 * batch.counts, blocks=batch.blocks)
+
+    @classmethod
+    def pilot(
+        cls,
+        earlier: int,
+        arms: Iterable[int] = (),
+        counts: Any = (),
+        sums: Any = (),
+        *,
+        summary: Floats | None = None,
+    ) -> Self:
+        """So many runs that were made before the first batch: as entries, or as a ``summary``."""
+        indices = np.fromiter(arms, np.int64)
+        return cls(
+            indices,
+            np.array(counts) if len(indices) else indices,
+            np.array(sums, dtype=float),
+            batches=np.full(len(indices), PILOT),
+            n_batches=0,
+            earlier=earlier,
+            summary=summary,
+        )
+
+    @property
+    def batch_numbers(self) -> Ints:
+        """`batches`, for one batch too."""
+        return np.zeros(len(self.indices), np.int64) if self.batches is None else self.batches
+
+    @property
+    def made(self) -> int:
+        """The runs after any pilot, whether or not they gave a result."""
+        return math.ceil(self.counts[self.batch_numbers != PILOT].sum()) + self.failed
+
+    @property
+    def may_have_gaps(self) -> bool:
+        """Whether they are anything but designs that were run in full."""
+        return bool(self.failed or self.earlier) or not (self.blocks is self.lost is None)
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether some grouping has two levels or more."""
+        return any(levels.any() for levels in self.groups.values())
+
+    @property
+    def has_nuisance(self) -> bool:
+        """Whether they have such a grouping, or a covariate."""
+        return self.has_groups or bool(self.covariates)
+
+    def part(self, kept: np.ndarray) -> Self:
+        """Only these entries, and any summary."""
+        changes: dict[str, Any] = {
+            name: value[kept]
+            for name, value in vars(self).items()
+            if isinstance(value, np.ndarray) and name != "summary"
+        }
+        groups = {name: levels[kept] for name, levels in self.groups.items()}
+        covariates = {name: values[kept] for name, values in self.covariates.items()}
+        return replace(self, groups=groups, covariates=covariates, **changes)
+
+    def with_results(self) -> Self:
+        """Without the entries whose runs all failed."""
+        return self if self.counts.all() else self.part(self.counts > 0)
+
+    def totals(self, n_arms: int) -> tuple[Floats, Floats]:
+        """Each arm's count and sum, taking no account of blocks."""
+        counts, sums = (np.bincount(self.indices, own, n_arms) for own in (self.counts, self.sums))
+        return counts.astype(float), sums.astype(float)
+
+    def by_arm(self, n_arms: int) -> "Runs":
+        """An entry for each arm with a result, which loses nothing if the runs are independent."""
+        counts, sums = self.totals(n_arms)
+        arms = counts.nonzero()[0]
+        return Runs(arms, counts[arms], sums[arms], summary=self.summary)  # type: ignore[arg-type]
+
+    def apart_by_batch(self, labels: Ints) -> Ints:
+        """The labels, renumbered so that no two batches share one. A label of −1 stays."""
+        if self.batches is None:
+            return labels
+        return np.where(labels < 0, -1, labels + (labels.max(initial=0) + 1) * (self.batches + 1))
+
+    def within_entries(self) -> tuple[Floats, Floats]:
+        """Each entry's sum of squares about its average, and the degrees of freedom of that.
+
+        Both are 0 where the source of the rewards gave no squares.
+        """
+        found = np.full(len(self.counts), np.nan) if self.scatter is None else self.scatter
+        if (squares := self.sums_of_squares) is not None:
+            about_mean = np.maximum(squares - self.sums**2 / np.maximum(self.counts, 1), 0)
+            cancelled = 4 * np.finfo(float).eps * squares  # in taking out the mean
+            found = np.where(np.isnan(found), about_mean + cancelled, found)
+        dfs = np.where(np.isnan(found), 0.0, np.maximum(self.counts - 1, 0))
+        return np.where(dfs > 0, found, 0.0), dfs
+
+    def failure_streaks(self, n_arms: int) -> Ints:
+        """For each arm, its failed runs since the last batch in which it gave a result."""
+        if self.lost is None:
+            return np.zeros(n_arms, dtype=np.int64)
+        numbers, seen, last = self.batch_numbers, self.counts > 0, np.full(n_arms, PILOT)
+        np.maximum.at(last, self.indices[seen], numbers[seen])
+        since = self.lost * (numbers > last[self.indices])
+        return np.bincount(self.indices, since, n_arms).astype(np.int64)
+
+
+def _as_runs(seen: Observation) -> Runs:
+    return Runs(
+        seen.indices, seen.counts, seen.sums, seen.sums_of_squares, seen.failed, blocks=seen.blocks
+    )
+
+
+def _joined(parts: list[Runs]) -> Runs:
+    """A table's groups and covariates are left out, as they belong to that table alone."""
+    sizes = [len(part.indices) for part in parts]
+
+    def column(name: str, missing: float = 0) -> Any:
+        arrays = (getattr(part, name) for part in parts)
+        pairs = zip(arrays, sizes, strict=True)
+        filled = [np.full(size, missing) if own is None else own for own, size in pairs]
+        return np.concatenate([np.zeros(0, dtype=np.int64), *filled])
+
+    def optional(name: str, missing: float) -> Any:
+        is_given = any(getattr(part, name) is not None for part in parts)
+        return column(name, missing) if is_given else None
+
+    numbers, starts = column("batches"), np.cumsum([0, *(part.n_batches for part in parts)])
+    return Runs(
+        column("indices"),
+        column("counts"),
+        column("sums").astype(float),
+        optional("sums_of_squares", np.nan),
+        sum(part.failed for part in parts),
+        blocks=optional("blocks", -1),
+        scatter=optional("scatter", np.nan),
+        lost=optional("lost", 0),
+        batches=np.where(numbers == PILOT, PILOT, numbers + np.repeat(starts[:-1], sizes)),
+        n_batches=int(starts[-1]),
+        earlier=sum(part.earlier for part in parts),
+        summary=next((part.summary for part in parts if part.summary is not None), None),
+    )

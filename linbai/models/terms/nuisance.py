@@ -1,0 +1,62 @@
+"""Free effects, which are fitted and then set aside."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from designs import Floats, Ints
+from linbai.models.runs import Runs
+from linbai.models.terms.base import Term, indicators
+
+
+@dataclass(frozen=True)
+class Shifts(Term):
+    """Each block of a batch has a level of its own. Runs that come in blocks always have this."""
+
+    def loadings(self, runs: Runs, features: Floats) -> Ints:
+        return np.full(len(features), -1) if runs.blocks is None else runs.blocks
+
+    def describe(self) -> str:
+        return "each block shifts all its outcomes alike"
+
+
+@dataclass(frozen=True)
+class Blocks(Term):
+    """A table's blocks of one kind. Their effects average 0 over the runs or, ``evenly``, over the
+    blocks, so that fitted means are at the average block.
+    """
+
+    name: str
+    evenly: bool = False
+
+    def loadings(self, runs: Runs, features: Floats) -> Floats:
+        columns = indicators(runs.groups[self.name])
+        return (columns - (1 / columns.shape[1] if self.evenly else columns.mean(axis=0)))[:, 1:]
+
+    def describe(self) -> str:
+        return f"each {self.name} shifts all its outcomes alike"
+
+
+@dataclass(frozen=True)
+class Covariate(Term):
+    """A slope on a number that was measured and not chosen."""
+
+    name: str
+
+    def loadings(self, runs: Runs, features: Floats) -> Floats:
+        values = runs.covariates[self.name]
+        return values[:, None] / (np.abs(values).max(initial=0) or 1)
+
+    def describe(self) -> str:
+        return f"a slope on {self.name}"
+
+
+@dataclass(frozen=True)
+class Level(Term):
+    """One shift of a whole batch, such as a pilot that was run under other conditions."""
+
+    def loadings(self, runs: Runs, features: Floats) -> Floats:
+        return np.ones((len(features), 1))
+
+    def describe(self) -> str:
+        return "each batch shifts all its outcomes alike"

@@ -1,0 +1,116 @@
+"""Plan for rates on a linear problem. The method is in docs/rates.md."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from designs import Floats, Variances
+from linbai.models.fit import Fit, factors
+from linbai.models.glm import HALF_EVENT
+from linbai.models.linearising import fitted_rates
+from linbai.planning.errors import Errors
+from linbai.planning.problem import PlanningProblem
+from linbai.planning.reductions import Reduction, Solver
+from linbai.planning.solution import Solution
+from linbai.studies.study import Study, model_of_table, runs_of
+from linbai.support.text import number, percent
+from theory.instance import Instance
+from theory.noise import Bounded, Rates
+from theory.noise.base import RANGE_SHARE, Linearised
+from theory.problem import Problem, is_saturated
+from theory.tangent import tangent
+
+_MOST_SCENARIOS = 200
+_SCENARIO_ENTRIES = 2e7  # scenarios × pairs of targets
+
+Both = tuple[Floats, Floats]  # rates at the arms, and at the targets
+
+
+@dataclass(frozen=True, eq=False)
+class Linearise(Reduction):
+    """Take the rates at their noisiest plausible values: from the pilot's range, or else as they
+    are given, or else the worst that there can be.
+    """
+
+    noise: Rates
+    instance: Instance | None
+    study: Study | None
+
+    def solve(self, planning: PlanningProblem, plainer: Solver) -> Solution:
+        problem, pilot, risk = planning.problem, None, 0.0
+        if self.study and self.study.fit is not None:
+            model, risk = model_of_table(self.study, evenly=True), RANGE_SHARE * planning.delta
+            pilot = model.coefficients(runs_of(self.study), HALF_EVENT)
+        rates, assumption = self._noisiest(problem, pilot, risk)
+        planning = replace(planning, delta=planning.delta - risk)
+        found = plainer(replace(planning, problem=self._tangent(problem, rates)))
+        runs = found.best.counts + planning.made.totals(problem.n_arms)[0]
+        if pilot and runs.any() and not is_saturated(problem):
+            excess = self._excess(planning, pilot, rates, runs)
+            if excess > 1:
+                found = plainer(replace(planning, problem=self._tangent(problem, rates, excess)))
+        return replace(found, assumption=assumption)
+
+    def _noisiest(self, problem: Problem, pilot: Fit | None, risk: float) -> tuple[Both, str]:
+        """The rates, and a sentence on where they came from."""
+        noise, both = self.noise, (problem.arms, problem.targets)
+        if pilot:
+            tail = risk / (problem.n_arms + problem.n_targets * (problem.target_arms is None))
+            arms, targets = (noise.noisiest(*fitted_rates(problem, pilot, x), tail) for x in both)
+            return (arms, targets), (
+                f"It allows for {self._range_text(arms)}, the noisiest that the pilot leaves "
+                f"plausible, and spends {percent(risk)} of the risk on that."
+            )
+        if self.instance is not None and self.instance.theta is not None:
+            arms, targets = (noise.family.rates(rows @ self.instance.theta) for rows in both)
+            return (
+                arms,
+                targets,
+            ), f"It takes the noise of the rates given: {self._range_text(arms)}."
+        if noise.name == "binomial" and is_saturated(problem):
+            arms, targets = (np.full(len(rows), 0.5) for rows in both)
+            return (arms, targets), "With no pilot, it allows for the worst-case rate of 50%."
+        raise ValueError(
+            f"The noise of {noise.name} outcomes depends on their rates, so this plan needs a "
+            "pilot or rough totals. TrackConfidence ('linbai start --confidence') needs neither."
+        )
+
+    def _tangent(self, problem: Problem, rates: Both, excess: float = 1.0) -> Problem:
+        bounded = Bounded(self.noise.sds(rates[0]) * excess**0.5, self.noise.df)
+        return tangent(problem, Linearised(bounded, rates))
+
+    def _excess(self, planning: PlanningProblem, pilot: Fit, noisiest: Both, runs: Floats) -> float:
+        """The most by which other plausible rates raise the largest variance of these runs.
+
+        Where settings share parameters, one whose rate is low tells less of the others.
+        """
+        problem, question, family = planning.problem, planning.question, self.noise.family
+
+        def largest_variance(rates: Both) -> float:
+            linear, pairs = self._tangent(problem, rates), question.compares_all_pairs
+            rows = linear.targets if pairs else question.estimands(linear.targets)
+            variances = Variances(linear.weighted_arms, rows, pairs=pairs, made=linear.arms[:0])
+            errors = Errors.of(variances.points(runs), pairs=pairs)
+            return np.inf if errors is None else (errors.widest * linear.noise_unit) ** 2
+
+        def within_range(rows: Floats, theta: Floats, most: Floats) -> Floats:
+            own = family.rates(rows @ theta)
+            return np.where(family.variance(own) < family.variance(most), own, most)
+
+        count = int(np.clip(_SCENARIO_ENTRIES / problem.n_targets**2, 8, _MOST_SCENARIOS))
+        root, rng = factors(pilot)[0], np.random.default_rng([planning.seed, 4])
+        errors = root @ rng.standard_normal((root.shape[1], count)) * family.dispersion**0.5
+        scenarios = (
+            (
+                within_range(problem.arms, own, noisiest[0]),
+                within_range(problem.targets, own, noisiest[1]),
+            )
+            for own in pilot.theta + errors.T
+        )
+        return max(map(largest_variance, scenarios)) / largest_variance(noisiest)
+
+    def _range_text(self, rates: Floats) -> str:
+        rate = float(rates[self.noise.family.variance(rates).argmax()])
+        if self.noise.name != "binomial":
+            return f"rates up to {number(rate, 3)}"
+        return f"rates {'down' if rate > 0.5 else 'up'} to {100 * rate:.3g}%"

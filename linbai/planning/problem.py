@@ -1,0 +1,46 @@
+"""What a plan must achieve, in the form that its reductions hand on."""
+
+from dataclasses import dataclass, field
+
+from designs import Floats
+from linbai.inference.fixed_design import are_fitted_apart
+from linbai.models.layout import Layout
+from linbai.models.runs import Runs
+from theory.problem import Problem
+from theory.questions.base import Question
+
+
+@dataclass(frozen=True, eq=False)
+class PlanningProblem:
+    """Find new runs that answer a question, except with probability ``delta``.
+
+    Attributes
+    ----------
+    eps, budget : float or None
+        The shortfall to reach, or else what may be spent: runs or, with costs, money.
+    made : Runs
+        Those in hand, which the final fit will include.
+    """
+
+    problem: Problem
+    question: Question
+    delta: float
+    eps: float | None = None
+    budget: float | None = None
+    costs: Floats | None = None
+    layout: Layout = field(default_factory=Layout)
+    made: Runs = field(default_factory=Runs.of)
+    seed: int = 0
+    progress: bool = False
+
+    @property
+    def estimates_at_once(self) -> int:
+        """How many of the noise's estimates one margin's error can involve.
+
+        Blocks or earlier runs may join groups that the model keeps apart.
+        """
+        problem, count = self.problem, max(len(self.problem.noise.dfs), 1)
+        are_joined = self.layout.shifts or self.made.earlier or problem.target_arms is None
+        if are_joined or not are_fitted_apart(problem):
+            return count
+        return min(count, 1 + self.question.relative)

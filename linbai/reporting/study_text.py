@@ -1,0 +1,62 @@
+"""A study in words, and the names of what it counts."""
+
+from linbai.studies.study import Study, reading_of, unpack
+from linbai.support.text import listed, number, paragraph
+from theory.instance import Instance
+from theory.noise import Proportions
+from theory.problem import Problem
+
+_MOST_NAMED = 6
+
+
+def study_text(study: Study, *, with_best: bool) -> str:
+    """What was read, the size of the model, and the checks that could not be run."""
+    problem, instance = study.problem, study.instance
+    targets = f" and {problem.n_targets:,} targets" if problem.has_separate_targets else ""
+    lines = [
+        f"{'Maximise' if study.goal == 'max' else 'Minimise'} {study.formula}",
+        *map(paragraph, reading_of(study).lines),
+        f"{problem.n_arms:,} settings{targets}, {problem.rank} parameters, "
+        f"{problem.noise.summary()}",
+    ]
+    if with_best and instance is not None:
+        mean = number(study.sign * instance.target_means[instance.best])
+        tie = "" if instance.min_gap else ", in a tie"
+        lines.append(f"Fitted best: {problem.labels[instance.best]}{tie} ({mean})")
+    lines += map(paragraph, filter(None, [family_hint(study), _untested(study.untested)]))
+    return "\n".join(lines)
+
+
+def family_hint(subject: Problem | Instance | Study) -> str:
+    """For yes/no outcomes that were read without a family; otherwise empty."""
+    if not isinstance(unpack(subject)[0].noise, Proportions):
+        return ""
+    return (
+        "Hint: this takes the worst-case rate of 50%. With family='binomial' (--family binomial), "
+        "the noise follows the rates, which needs far fewer trials where they are low or high."
+    )
+
+
+def trial_name(study: Study | None) -> str:
+    """The plural for what its outcomes are out of."""
+    name = (reading_of(study).denominator if study else None) or ""
+    return name if name.isalpha() and name.endswith("s") else "trials"
+
+
+def run_name(subject: Problem | Instance | Study) -> str:
+    """The plural for what a budget counts."""
+    problem, _, study = unpack(subject)
+    if problem.family == "poisson" and trial_name(study) == "trials":
+        return "units of exposure"
+    return trial_name(study) if problem.family else "runs"
+
+
+def _untested(untested: dict[str, str]) -> str:
+    """A sentence for each reason."""
+    reasons: dict[str, list[str]] = {}
+    for name, reason in untested.items():
+        reasons.setdefault(reason, []).append(name)
+    return " ".join(
+        f"Not tested, as {reason}: {listed(names, most=_MOST_NAMED)}."
+        for reason, names in reasons.items()
+    )
