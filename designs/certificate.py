@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from designs.checks import Floats, Ints
-from designs.linalg import squared_norms
+from designs.linalg import weighted_forms
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +57,6 @@ class Bracket:
 
 def dual_bound(arms: Floats, directions: Floats, iterate: Iterate) -> tuple[float, Floats]:
     """The lower bound of `Certificate`, and each arm's score Σ_j μ_j (x_i·u_j)²."""
-    weighted = iterate.vectors * np.sqrt(iterate.multipliers)[:, None]
-    if len(weighted) > weighted.shape[1]:
-        weighted = np.asarray(np.linalg.qr(weighted, mode="r"))
-    scores = squared_norms(arms @ weighted.T)
+    scores = weighted_forms(arms, iterate.vectors, iterate.multipliers)
     gain = iterate.multipliers @ np.einsum("ij,ij->i", directions, iterate.vectors)
     return float(gain**2 / scores.max()), scores

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from designs.checks import Floats, Ints
+from designs.checks import MAX_PAIRED_TARGETS, Floats, Ints
 from designs.linalg import largest, squared_norms
 
 _ALL_AT_ONCE = 300  # points; beyond it, pairs are scanned in blocks
@@ -41,6 +41,16 @@ class Pairs:
     """
 
     rows: Floats
+
+    @classmethod
+    def of(cls, targets: Floats) -> "Pairs":
+        """The pairs of these targets, if there are neither too few nor too many."""
+        if not 2 <= len(targets) <= MAX_PAIRED_TARGETS:
+            raise ValueError(
+                f"XY compares all pairs, so it needs from two targets to the size limit of "
+                f"{MAX_PAIRED_TARGETS:,}, not {len(targets):,}. With more, use G (g_design)."
+            )
+        return cls(targets - targets[0])
 
     def __len__(self) -> int:
         return len(self.rows) * (len(self.rows) - 1) // 2

@@ -5,10 +5,56 @@ from scipy.linalg import lapack
 
 from designs.checks import Floats, Ints
 
+_NEGLIGIBLE = 1e-12  # singular value, relative to the largest
+
 
 def squared_norms(rows: Floats) -> Floats:
     """The squared Euclidean norm of each row."""
     return np.einsum("ij,ij->i", rows, rows)
+
+
+def quadratic_forms(rows: Floats, matrix: Floats) -> Floats:
+    """xᵀ·matrix·x for each row x."""
+    return np.einsum("ij,ij->i", rows @ matrix, rows)
+
+
+def squared_gram(rows: Floats) -> Floats:
+    """(x·y)² for each pair of rows."""
+    gram = rows @ rows.T
+    gram *= gram
+    return gram
+
+
+def square_root(matrix: Floats) -> Floats:
+    """F with F·Fᵀ the nearest positive semidefinite matrix."""
+    spectrum, axes = np.linalg.eigh((matrix + matrix.T) / 2)
+    return axes * np.sqrt(np.maximum(spectrum, 0))
+
+
+def damped_cholesky(matrix: Floats) -> Floats:
+    """The lower triangle of the factor. If rounding made it indefinite, its diagonal is raised."""
+    for damping in (1e-14, 1e-12, 1e-10, 1e-8, 1e-5, 1.0):
+        factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False)
+        if not failed:
+            return factor
+        diagonal = np.abs(matrix.diagonal())
+        np.fill_diagonal(matrix, diagonal + damping * (diagonal + 1e-6 * diagonal.max()))
+    raise np.linalg.LinAlgError("the Newton system is not positive definite")
+
+
+def factorised(rows: Floats) -> tuple[Floats, Floats]:
+    """U with orthonormal columns and B of full row rank, with ``rows = U @ B``."""
+    left, singular, right = np.linalg.svd(rows, full_matrices=False)
+    kept = singular > _NEGLIGIBLE * singular[0]
+    return left[:, kept], singular[kept, None] * right[kept]
+
+
+def weighted_forms(rows: Floats, vectors: Floats, multipliers: Floats) -> Floats:
+    """Σ_j μ_j (x·u_j)² for each row x, with vectors u and multipliers μ."""
+    weighted = vectors * np.sqrt(multipliers)[:, None]
+    if len(weighted) > weighted.shape[1]:
+        weighted = np.asarray(np.linalg.qr(weighted, mode="r"))
+    return squared_norms(rows @ weighted.T)
 
 
 def inverse_root(arms: Floats, weights: Floats) -> Floats:

@@ -5,14 +5,15 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from designs.certificate import Certificate
-from designs.checks import Floats, Ints, as_count, as_positive, read_only
-from designs.design import NO_DIRECTION, Design, solver_name
+from designs.checks import Floats, Ints, as_count, read_only
+from designs.design import NO_DIRECTION, Design
 from designs.engines.region_rounds import Solution, by_its_own_slope, solutions
 from designs.errors import CertificationError
 from designs.guard import numerics
@@ -20,11 +21,16 @@ from designs.options import as_runs, task_of
 from designs.rounding.constrained import round_in_region
 from designs.rounding.interchange import blocked_value, split_into_blocks
 from designs.rounding.whole_runs import reduce_support
-from designs.solve import CVXPY_REACH, check_solver, g_design, minimax_design, xy_design
+from designs.solve import (
+    ROUNDING_ALLOWANCE,
+    check_accuracy,
+    first_proved,
+    g_design,
+    minimax_design,
+    xy_design,
+)
 from designs.task import Task
 
-_ROUNDING_ALLOWANCE = 1e-13
-_LEAST_TOL = 1e-11
 _DUST = (1e-4, 1e-6, 1e-8)  # of the largest share: each is cleared if the certificate survives
 
 
@@ -256,42 +262,24 @@ def rated(task: Task, blocks: Floats, solver: str, tol: float) -> tuple[OptimalD
 @numerics()
 def certified(task: Task, solver: str, tol: float) -> OptimalDesign:
     """The first design that any engine proves to ``tol``."""
-    check_solver(solver)
-    if not _LEAST_TOL <= as_positive("tol", tol) < 1:
-        raise ValueError(
-            f"tol is a relative accuracy and must be from {_LEAST_TOL:g} to below 1, not {tol}."
-        )
-    program, narrowest = task.criterion.program, math.inf
-    within_reach = program.rank <= CVXPY_REACH[0] and task.n_arms <= CVXPY_REACH[1]
-    engines = [solver] if solver != "auto" else ["cvxpy"] * within_reach + ["newton"]
+    check_accuracy(solver, tol)
+    program = task.criterion.program
     own: dict[str, Any] = {"_program": program, "_task": task, "_asked": (solver, tol)}
     if program.length == 0:
         none, rows = np.zeros(0), task.rows[:0]
         proof = PricedCertificate(rows, none, rows, np.zeros(len(task.region.limits)), 0.0)
         weights = read_only(task.region.interior.shares / task.region.costs)
         return OptimalDesign(weights, 0.0, 0.0, program.rank, NO_DIRECTION, proof, **own)
-    if _is_plain(task) and task.name in ("G", "XY"):
+    if task.is_plain and task.name in ("G", "XY"):
         return OptimalDesign(*_by_minimax(task, solver, tol), **own)
-    wanted = tol - 3 * _ROUNDING_ALLOWANCE
-    for engine in engines:
-        for method, solution in _solutions(task, engine, tol):
-            if solution.gap <= wanted:
-                name = solver_name(engine, method)
-                return OptimalDesign(*_restored(task, _swept(task, solution, wanted), name), **own)
-            narrowest = min(narrowest, solution.gap)
-    advice = " or solver='newton'" if solver == "cvxpy" else ""
-    raise CertificationError(
-        f"The design could be certified only to {narrowest:.1e}, not to tol={tol:g}. "
-        f"Try a larger tol{advice}."
-    )
+    propose = partial(_solutions, task, tol)
+    solution, name = first_proved(propose, solver, tol, program.rank, task.n_arms)
+    swept = _swept(task, solution, tol - 3 * ROUNDING_ALLOWANCE)
+    return OptimalDesign(*_restored(task, swept, name), **own)
 
 
-def _is_plain(task: Task) -> bool:
-    return task.region.is_simplex and not task.made.any()
-
-
-def _solutions(task: Task, engine: str, tol: float) -> Iterator[tuple[str, Solution]]:
-    if task.name == "D" and engine == "newton" and _is_plain(task):
+def _solutions(task: Task, tol: float, engine: str) -> Iterator[tuple[str, Solution]]:
+    if task.name == "D" and engine == "newton" and task.is_plain:
         # Kiefer and Wolfowitz: this is the G-optimal design, whose gap is the square of ours.
         with suppress(CertificationError):
             shares = g_design(task.points, solver=engine, tol=min(1.99 * tol, 0.9)).weights
@@ -349,7 +337,7 @@ def _restored(task: Task, solution: Solution, solver: str) -> tuple[Any, ...]:
         read_only(prices),
         float(proof.prices.level - prices @ region.limits),
     )
-    value = solution.upper * program.length**2 * (1 + _ROUNDING_ALLOWANCE)
-    lower = min(proof.lower, solution.upper) * program.length**2 * (1 - _ROUNDING_ALLOWANCE)
+    value = solution.upper * program.length**2 * (1 + ROUNDING_ALLOWANCE)
+    lower = min(proof.lower, solution.upper) * program.length**2 * (1 - ROUNDING_ALLOWANCE)
     weights = read_only(np.minimum(solution.shares / region.costs, region.weight_caps))
     return weights, float(value), float(lower), program.rank, solver, certificate

@@ -44,10 +44,8 @@ def task_of(
     )
     if _depth(made) == 2:
         elsewhere = as_matrix("made", made, columns=dim)  # type: ignore[arg-type]
-        rows, runs = (
-            np.vstack([matrix, elsewhere]),
-            np.r_[np.zeros(n_arms), np.ones(len(elsewhere))],
-        )
+        rows = np.vstack([matrix, elsewhere])
+        runs = np.r_[np.zeros(n_arms), np.ones(len(elsewhere))]
     else:
         rows, runs = matrix, np.zeros(n_arms) if made is None else as_runs("made", made, n_arms)
         if runs.max() > MAX_RUNS:

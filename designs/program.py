@@ -59,11 +59,8 @@ def precondition(arms: Floats, directions: Directions) -> Program:
     outside = np.flatnonzero(whitening.outside(directions.rows))
     if outside.size:
         row = outside[0]
-        name = (
-            f"targets[{row}] - targets[0]"
-            if isinstance(directions, Pairs)
-            else f"directions[{row}]"
-        )
+        is_pair = isinstance(directions, Pairs)
+        name = f"targets[{row}] - targets[0]" if is_pair else f"directions[{row}]"
         raise NotEstimableError(
             f"{name} = {np.array2string(directions.rows[row], threshold=12)} lies outside the span "
             f"of the arms (rank {whitening.rank}), so no design can estimate it. "

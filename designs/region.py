@@ -180,12 +180,13 @@ class Region:
         is_priced = found.ineqlin.marginals < -1e-9
         guilty = [self.names[row] for row in np.flatnonzero(is_priced).tolist()]
         guilty = list(dict.fromkeys(guilty or self.names))
-        listed = " and ".join(guilty[:_MOST_NAMED]) + " and others" * (len(guilty) > _MOST_NAMED)
+        listed = " and ".join(guilty[:_MOST_NAMED] + (["others"] if guilty[_MOST_NAMED:] else []))
         weights = "weights whose cost is 1" if self.is_priced else "weights that sum to 1"
+        within = " within the caps" if needs_caps else ""
+        what, remedy = (f"{listed} together", "one of them") if len(guilty) > 1 else (listed, "it")
         return (
-            f"The constraints are infeasible: no {weights}{' within the caps' * needs_caps} meet "
-            f"{listed}{' together' * (len(guilty) > 1)}. Loosen or remove "
-            f"{'one of them' if len(guilty) > 1 else 'it'}."
+            f"The constraints are infeasible: no {weights}{within} meet {what}. Loosen or remove "
+            f"{remedy}."
         )
 
 

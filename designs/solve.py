@@ -1,25 +1,31 @@
 """Certified optimal designs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from designs.certificate import Bracket, Certificate
-from designs.checks import MAX_PAIRED_TARGETS, Floats, as_matrix, as_positive, as_vector, read_only
+from designs.checks import Floats, as_matrix, as_positive, as_vector, read_only
 from designs.design import CLOSED_FORM, NO_DIRECTION, Design, solver_name
 from designs.directions import Directions, Listed, Pairs
 from designs.engines import factorial, g_optimal, working_set
-from designs.engines.table import Table
+from designs.engines.factorial_program import FactorialProgram
+from designs.engines.region_rounds import Solution
 from designs.errors import CertificationError, NotEstimableError
 from designs.guard import numerics
 from designs.program import Program, precondition
 
-SOLVERS = ("auto", "cvxpy", "newton")
-CVXPY_REACH = (15, 1000)  # the largest rank and number of arms that "auto" sends to CVXPY
+_SOLVERS = ("auto", "cvxpy", "newton")
+_CVXPY_REACH = (15, 1000)  # the largest rank and number of arms that "auto" sends to CVXPY
 THRESHOLD_TOLERANCE = 1e-5  # wider than the solver's, so that an exact tie is decided one way
-_ROUNDING_ALLOWANCE = 1e-13
+ROUNDING_ALLOWANCE = 1e-13  # by which each end of a bracket is widened
+_LEAST_TOL = 1e-11
+
+Proposal = TypeVar("Proposal", Bracket, Solution)
 
 
 def minimax_design(
@@ -129,7 +135,7 @@ def xy_at_most(arms: ArrayLike, targets: ArrayLike, limit: float, *, solver: str
     if program.length == 0:
         return limit >= 0
     limit *= (1 + THRESHOLD_TOLERANCE) / program.length**2
-    for engine in _engines(solver, program):
+    for engine in _engines(check_solver(solver), program.rank, len(matrix)):
         for _, bracket in working_set.brackets(program, engine, 1e-6):
             if bracket.upper <= limit or bracket.lower > limit or bracket.gap <= 1e-6:
                 return bool(bracket.lower <= limit)
@@ -193,9 +199,39 @@ def adopt_design(
 
 def check_solver(solver: str) -> str:
     """Return ``solver`` if it names one."""
-    if solver not in SOLVERS:
-        raise ValueError(f"solver must be one of {', '.join(map(repr, SOLVERS))}, not {solver!r}.")
+    if solver not in _SOLVERS:
+        raise ValueError(f"solver must be one of {', '.join(map(repr, _SOLVERS))}, not {solver!r}.")
     return solver
+
+
+def check_accuracy(solver: str, tol: float) -> None:
+    """Refuse an unknown solver, or a tolerance that cannot be proved."""
+    check_solver(solver)
+    if not _LEAST_TOL <= as_positive("tol", tol) < 1:
+        raise ValueError(
+            f"tol is a relative accuracy and must be from {_LEAST_TOL:g} to below 1, not {tol}."
+        )
+
+
+def first_proved(
+    propose: Callable[[str], Iterator[tuple[str, Proposal]]],
+    solver: str,
+    tol: float,
+    rank: int,
+    n_arms: int,
+) -> tuple[Proposal, str]:
+    """The first of ``propose(engine)`` that is proved to ``tol``, and its `Design.solver`."""
+    narrowest = np.inf
+    for engine in _engines(solver, rank, n_arms):
+        for method, proposal in propose(engine):
+            if proposal.gap <= tol - 3 * ROUNDING_ALLOWANCE:
+                return proposal, solver_name(engine, method)
+            narrowest = min(narrowest, proposal.gap)
+    advice = " or solver='newton'" if solver == "cvxpy" else ""
+    raise CertificationError(
+        f"The design could be certified only to {narrowest:.1e}, not to tol={tol:g}. "
+        f"Try a larger tol{advice}."
+    )
 
 
 def _listed(arms: Floats, directions: ArrayLike) -> Listed:
@@ -204,25 +240,18 @@ def _listed(arms: Floats, directions: ArrayLike) -> Listed:
 
 def _pairs(arms: Floats, targets: ArrayLike | None) -> Pairs:
     points = arms if targets is None else as_matrix("targets", targets, columns=arms.shape[1])
-    if len(points) < 2:
-        raise ValueError(f"An XY design needs at least two targets to compare, not {len(points)}.")
-    if len(points) > MAX_PAIRED_TARGETS:
-        raise ValueError(
-            f"There are {len(points):,} targets, past the size limit of {MAX_PAIRED_TARGETS:,} "
-            "for comparing all pairs. Use fewer targets, or g_design."
-        )
-    return Pairs(points - points[0])
+    return Pairs.of(points)
 
 
 def _no_proof(arms: Floats) -> Certificate:
     return Certificate(arms[:0], np.zeros(0), arms[:0])
 
 
-def _engines(solver: str, program: Program) -> list[str]:
+def _engines(solver: str, rank: int, n_arms: int) -> list[str]:
     """The engines to try in turn. Only "auto" may hand over from one to the other."""
-    if check_solver(solver) != "auto":
+    if solver != "auto":
         return [solver]
-    within_reach = program.rank <= CVXPY_REACH[0] and len(program.arms) <= CVXPY_REACH[1]
+    within_reach = rank <= _CVXPY_REACH[0] and n_arms <= _CVXPY_REACH[1]
     return ["cvxpy", "newton"] if within_reach else ["newton"]
 
 
@@ -230,32 +259,19 @@ def _engines(solver: str, program: Program) -> list[str]:
 def _solve(
     arms: Floats, directions: Directions, solver: str, tol: float, near: Design | None = None
 ) -> Design:
-    if not 1e-11 <= as_positive("tol", tol) < 1:
-        raise ValueError(
-            f"tol is a relative accuracy and must be from 1e-11 to below 1, not {tol}."
-        )
+    check_accuracy(solver, tol)
     program = precondition(arms, directions)
-    engines = _engines(solver, program)
     if program.length == 0:
         uniform = read_only(np.full(len(arms), 1 / len(arms)))
         proof = _no_proof(arms)
         return Design(uniform, 0.0, 0.0, program.rank, NO_DIRECTION, proof, _program=program)
-
-    narrowest = np.inf
-    for engine in engines:
-        for method, bracket in _brackets(Table(program, arms, directions), engine, tol, near):
-            if bracket.gap <= tol - 3 * _ROUNDING_ALLOWANCE:
-                return _restore(program, directions, bracket, solver_name(engine, method))
-            narrowest = min(narrowest, bracket.gap)
-    advice = " or solver='newton'" if solver == "cvxpy" else ""
-    raise CertificationError(
-        f"The design could be certified only to {narrowest:.1e}, not to tol={tol:g}. "
-        f"Try a larger tol{advice}."
-    )
+    propose = partial(_brackets, FactorialProgram(program, arms, directions), tol, near)
+    bracket, name = first_proved(propose, solver, tol, program.rank, len(arms))
+    return _restore(program, directions, bracket, name)
 
 
 def _brackets(
-    table: Table, engine: str, tol: float, near: Design | None
+    table: FactorialProgram, tol: float, near: Design | None, engine: str
 ) -> Iterator[tuple[str, Bracket]]:
     program, g_optimal_design = table.program, table.directions.rows is table.arms
     if g_optimal_design and len(program.arms) == program.rank:
@@ -278,7 +294,7 @@ def _restore(program: Program, directions: Directions, bracket: Bracket, solver:
         read_only(bracket.multipliers),
         read_only(program.whitening.restore(bracket.vectors)),
     )
-    value = float(bracket.upper * scale) * (1 + _ROUNDING_ALLOWANCE)
-    lower = float(min(bracket.lower, bracket.upper) * scale) * (1 - _ROUNDING_ALLOWANCE)
+    value = float(bracket.upper * scale) * (1 + ROUNDING_ALLOWANCE)
+    lower = float(min(bracket.lower, bracket.upper) * scale) * (1 - ROUNDING_ALLOWANCE)
     weights = read_only(bracket.weights)
     return Design(weights, value, lower, program.rank, solver, proof, _program=program)

@@ -33,13 +33,18 @@ class Task:
 
     @property
     def name(self) -> str:
-        """The criterion's."""
+        """The criterion's name."""
         return type(self.criterion).__name__
 
     @property
     def n_arms(self) -> int:
         """How many of the rows can be run."""
         return len(self.region.costs)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has no caps, constraints or runs already made."""
+        return self.region.is_simplex and not self.made.any()
 
     @cached_property
     def points(self) -> Floats:

@@ -8,9 +8,9 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from designs.checks import Floats
+from designs.linalg import quadratic_forms, square_root
 
 
 class Dual(NamedTuple):
@@ -122,32 +122,3 @@ class Cone(ABC):
             self._scaling.T @ step.primal @ self._scaling,
             self._unscaling @ step.dual @ self._unscaling.T,
         )
-
-
-def quadratic_forms(rows: Floats, matrix: Floats) -> Floats:
-    """xᵀ·matrix·x for each row x."""
-    return np.einsum("ij,ij->i", rows @ matrix, rows)
-
-
-def squared_gram(rows: Floats) -> Floats:
-    """(x·y)² for each pair of rows."""
-    gram = rows @ rows.T
-    gram *= gram
-    return gram
-
-
-def square_root(matrix: Floats) -> Floats:
-    """F with F·Fᵀ the nearest positive semidefinite matrix."""
-    spectrum, axes = np.linalg.eigh((matrix + matrix.T) / 2)
-    return axes * np.sqrt(np.maximum(spectrum, 0))
-
-
-def damped_cholesky(matrix: Floats) -> Floats:
-    """The lower factor, after raising the diagonal in place if rounding made it indefinite."""
-    for damping in (1e-14, 1e-12, 1e-10, 1e-8, 1e-5, 1.0):
-        factor, failed = lapack.dpotrf(matrix.T, lower=True)
-        if not failed:
-            return factor
-        diagonal = np.abs(matrix.diagonal())
-        np.fill_diagonal(matrix, diagonal + damping * (diagonal + 1e-6 * diagonal.max()))
-    raise np.linalg.LinAlgError("the Newton system is not positive definite")

@@ -4,16 +4,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from designs.checks import Floats
-from designs.cones.base import Aim, Cone, damped_cholesky, quadratic_forms, squared_gram
-
-_NEGLIGIBLE = 1e-12  # singular value, relative to the largest
-
-
-def factorised(rows: Floats) -> tuple[Floats, Floats]:
-    """U with orthonormal columns and B of full row rank, with ``rows = U @ B``."""
-    left, singular, right = np.linalg.svd(rows, full_matrices=False)
-    kept = singular > _NEGLIGIBLE * singular[0]
-    return left[:, kept], singular[kept, None] * right[kept]
+from designs.cones.base import Aim, Cone
+from designs.linalg import damped_cholesky, factorised, quadratic_forms, squared_gram
 
 
 class Bordered(Cone):

@@ -3,7 +3,8 @@
 import numpy as np
 
 from designs.checks import Floats
-from designs.cones.base import Aim, Cone, Step, squared_gram
+from designs.cones.base import Aim, Cone, Step
+from designs.linalg import squared_gram
 
 
 class Determinant(Cone):

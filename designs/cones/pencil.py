@@ -3,7 +3,8 @@
 import numpy as np
 
 from designs.checks import Floats
-from designs.cones.base import Aim, Cone, quadratic_forms, squared_gram
+from designs.cones.base import Aim, Cone
+from designs.linalg import quadratic_forms, squared_gram
 
 
 class Pencil(Cone):

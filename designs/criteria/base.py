@@ -17,7 +17,7 @@ import numpy as np
 from designs.checks import Floats, Ints
 from designs.cones.base import Cone, Dual
 from designs.directions import Directions
-from designs.linalg import squared_norms
+from designs.linalg import squared_norms, weighted_forms
 from designs.program import Program
 
 
@@ -45,10 +45,7 @@ class Witness(NamedTuple):
 
     def scores(self, arms: Floats) -> Floats:
         """xᵀNx for each arm."""
-        weighted = self.vectors * np.sqrt(self.multipliers)[:, None]
-        if len(weighted) > weighted.shape[1]:
-            weighted = np.asarray(np.linalg.qr(weighted, mode="r"))
-        return squared_norms(arms @ weighted.T)
+        return weighted_forms(arms, self.vectors, self.multipliers)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 
 from designs.checks import Floats, Ints
-from designs.cones.base import Cone, Dual, square_root
-from designs.cones.bordered import Bordered, factorised
+from designs.cones.base import Cone, Dual
+from designs.cones.bordered import Bordered
 from designs.criteria.base import Criterion, Expression, Witness, paired, soft_maximum
 from designs.directions import Listed
-from designs.linalg import squared_norms
+from designs.linalg import factorised, square_root, squared_norms
 from designs.program import precondition
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from designs.checks import Floats, Ints
 from designs.cones.base import Cone, Dual
-from designs.cones.bordered import Bordered, factorised
+from designs.cones.bordered import Bordered
 from designs.criteria.base import Criterion, Expression, Witness, paired
 from designs.directions import Listed
-from designs.linalg import squared_norms
+from designs.linalg import factorised, squared_norms
 from designs.program import precondition
 
 

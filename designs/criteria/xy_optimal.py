@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from designs.checks import MAX_PAIRED_TARGETS, Floats
+from designs.checks import Floats
 from designs.criteria.g_optimal import G
 from designs.directions import Pairs
 from designs.program import precondition
@@ -15,10 +15,5 @@ class XY(G):
 
     @classmethod
     def posed(cls, arms: Floats, targets: Floats) -> Self:
-        if not 2 <= len(targets) <= MAX_PAIRED_TARGETS:
-            raise ValueError(
-                f"XY compares all pairs, so it needs from two targets to the size limit of "
-                f"{MAX_PAIRED_TARGETS:,}, not {len(targets):,}."
-            )
-        pairs = Pairs(targets - targets[0])
+        pairs = Pairs.of(targets)
         return cls(precondition(arms, pairs), pairs)

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from designs.certificate import Iterate
 from designs.checks import Floats
-from designs.linalg import inverse_root, squared_norms
+from designs.criteria.base import paired
+from designs.linalg import factorised, inverse_root, square_root, squared_norms
 
 _LARGEST_CLARABEL_BLOCK = 36  # its cost grows as the sixth power of the semidefinite block
 
@@ -55,9 +56,7 @@ def _semidefinite(
     Taking B from the SVD of the directions keeps Q bounded when the optimal A is singular.
     """
     n, rank = arms.shape
-    left, singular, right = np.linalg.svd(directions, full_matrices=False)
-    kept = singular > 1e-12 * singular[0]
-    left, loadings = left[:, kept], right[kept].T * singular[kept]
+    left, loadings = factorised(directions)
     size = rank + left.shape[1]
 
     # The block matrix is written as one linear map of λ and Q's upper triangle, which CVXPY
@@ -71,7 +70,7 @@ def _semidefinite(
         (np.ones(len(places)), (places, np.r_[entries, entries])), shape=(size**2, len(row))
     )
     constant = np.zeros((size, size))
-    constant[:rank, rank:], constant[rank:, :rank] = loadings, loadings.T
+    constant[:rank, rank:], constant[rank:, :rank] = loadings.T, loadings
 
     weights, triangle, worst = cp.Variable(n, nonneg=True), cp.Variable(len(row)), cp.Variable()
     flat = of_weights.reshape(-1, n) @ weights + of_triangle @ triangle + constant.ravel()
@@ -79,13 +78,9 @@ def _semidefinite(
     variances = (2 * left[:, row] * left[:, column]) @ triangle <= worst
     _run(cp.Problem(cp.Minimize(worst), [schur, variances, cp.sum(weights) == 1]), options)
 
-    # With N Nᵀ the top-left dual block, the best vectors come from the polar factor of √μ Y N.
-    multipliers = _on_simplex(variances.dual_value)
-    spectrum, axes = np.linalg.eigh(np.asarray(schur.dual_value)[:rank, :rank])
-    dual_root = axes * np.sqrt(np.maximum(spectrum, 0))
-    scale = np.sqrt(multipliers)[:, None]
-    outer, _, inner = np.linalg.svd(scale * directions @ dual_root, full_matrices=False)
-    return np.asarray(weights.value), multipliers, outer @ inner @ dual_root.T / scale
+    dual_root = square_root(np.asarray(schur.dual_value)[:rank, :rank])
+    witness = paired(directions, np.atleast_1d(variances.dual_value), dual_root)
+    return np.asarray(weights.value), witness.multipliers, witness.vectors
 
 
 def _second_order(

@@ -13,9 +13,9 @@ from designs.checks import Floats, Ints
 from designs.design import Design
 from designs.directions import Pairs
 from designs.engines import matrix_free, tied_pairs, working_set
+from designs.engines.factorial_program import FactorialProgram
 from designs.engines.matrix_free import Point, cold_start, point_at
 from designs.engines.repeats import distinct_rows, with_repeats
-from designs.engines.table import Table
 from designs.linalg import inverse_root, squared_norms
 from designs.program import Program
 
@@ -28,7 +28,9 @@ _NEGLIGIBLE = 1e-24  # squared length of a direction too short ever to be the wo
 _MARGIN = 0.9  # of the tolerance; the rest is for the change of coordinates
 
 
-def brackets(table: Table, tol: float, near: Design | None = None) -> Iterator[tuple[str, Bracket]]:
+def brackets(
+    table: FactorialProgram, tol: float, near: Design | None = None
+) -> Iterator[tuple[str, Bracket]]:
     """Brackets on the optimum. ``near`` solves the same program with further columns."""
     if len(table.arms) < _FEWEST_ARMS or not table.has_levels:
         yield from working_set.brackets(table.program, "newton", tol)
@@ -43,7 +45,7 @@ def brackets(table: Table, tol: float, near: Design | None = None) -> Iterator[t
 
 
 def _distinct_brackets(
-    table: Table, tol: float, hint: tuple[Floats, Certificate] | None
+    table: FactorialProgram, tol: float, hint: tuple[Floats, Certificate] | None
 ) -> Iterator[tuple[str, Bracket]]:
     many = len(table.arms) >= _FEWEST_FOR_PRODUCTS and table.is_flat
     if isinstance(table.directions, Pairs):
@@ -55,7 +57,9 @@ def _distinct_brackets(
     yield from working_set.brackets(table.program, "newton", tol)
 
 
-def _listed_bracket(table: Table, tol: float, hint: tuple[Floats, Certificate] | None) -> Bracket:
+def _listed_bracket(
+    table: FactorialProgram, tol: float, hint: tuple[Floats, Certificate] | None
+) -> Bracket:
     program = table.program
     ids = np.flatnonzero(squared_norms(program.directions.rows) > _NEGLIGIBLE)
     arms, directions = table.arm_moments, table.direction_moments(ids)
@@ -71,7 +75,7 @@ def _listed_bracket(table: Table, tol: float, hint: tuple[Floats, Certificate] |
     return _certify(program, primal.weights, float(upper), ids, dual)
 
 
-def _budget(table: Table) -> int:
+def _budget(table: FactorialProgram) -> int:
     return min(_MOST_PRODUCTS[0] * len(table.arms), _MOST_PRODUCTS[1])
 
 
@@ -81,7 +85,7 @@ def _multipliers_of(rows: Floats, proof: Certificate) -> Floats:
     return np.bincount(kinds[len(rows) :], proof.weights, len(rows))[: len(rows)] + 1e-30
 
 
-def _pair_brackets(table: Table, tol: float) -> Iterator[tuple[str, Bracket]]:
+def _pair_brackets(table: FactorialProgram, tol: float) -> Iterator[tuple[str, Bracket]]:
     """Solve for every arm and some pairs, then add the pairs that fare worse."""
     program, arms = table.program, table.arm_moments
     count, budget = len(program.directions.rows), _budget(table)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from designs.checks import Floats, Ints
-from designs.linalg import squared_norms
+from designs.linalg import damped_cholesky, squared_gram, squared_norms
 
 Solver = Callable[[Floats], Floats]
 
@@ -40,7 +40,8 @@ class MomentBasis:
     def solver(self, curvature: Floats, barrier: Floats) -> Solver:
         """Factorise the system, given H₀. Overwrites ``curvature``."""
         if self.mix is None:
-            factor = _cholesky(curvature, barrier)
+            np.fill_diagonal(curvature, curvature.diagonal() + barrier)
+            factor = damped_cholesky(curvature)
             return lambda right: lapack.dpotrs(factor, right, lower=True)[0]
 
         # With barrier^(-1/2)·T = QR, the scaled matrix is Q·diag(I + R H₀ Rᵀ, I)·Qᵀ. Woodbury's
@@ -48,7 +49,7 @@ class MomentBasis:
         size, scale = len(curvature), 1 / np.sqrt(barrier)[:, None]
         reflectors, blocks, _ = lapack.dgeqrt(min(64, size), self.mix * scale, overwrite_a=True)
         triangle = np.triu(reflectors[:size])
-        inner = _cholesky(triangle @ curvature @ triangle.T, 1.0)
+        inner = damped_cholesky(triangle @ curvature @ triangle.T + np.eye(size))
 
         def solve(right: Floats) -> Floats:
             rotated = lapack.dgemqrt(reflectors, blocks, right[:, None] * scale, trans="T")[0]
@@ -68,8 +69,7 @@ def moment_basis(arms: Floats) -> MomentBasis:
         return EVERY_ARM
     size = np.maximum(squared_norms(arms), 1e-100)
     unit = arms / np.sqrt(size)[:, None]
-    gram = unit @ unit.T
-    gram *= gram
+    gram = squared_gram(unit)
     factor, order, rank, _ = lapack.dpstrf(gram.T, tol=1e-12, lower=True, overwrite_a=True)
     if rank > 0.45 * n:
         return EVERY_ARM
@@ -81,15 +81,3 @@ def moment_basis(arms: Floats) -> MomentBasis:
     ).T
     mix *= size[:, None] / size[order[:rank]]
     return MomentBasis(order[:rank], mix)
-
-
-def _cholesky(matrix: Floats, addition: Floats | float) -> Floats:
-    """The lower factor of matrix + diag(addition), damped if rounding made it indefinite."""
-    diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
-    diagonal += addition
-    for damping in (1e-15, 1e-13, 1e-11, 1e-9, 1e-6, 1e-3, 1.0):
-        factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False)
-        if not failed:
-            return factor
-        diagonal += damping * (np.abs(diagonal) + 1e-6 * diagonal.max())
-    raise np.linalg.LinAlgError("the Newton system is not positive definite")

@@ -6,8 +6,9 @@ import cvxpy as cp
 import numpy as np
 
 from designs.checks import Floats
-from designs.cones.base import Dual, square_root
-from designs.engines.piece import Piece
+from designs.cones.base import Dual
+from designs.engines.subproblem import Subproblem
+from designs.linalg import square_root
 
 # Clarabel stalls now and then, and seldom under two of these.
 _SETTINGS: tuple[dict[str, float], ...] = (
@@ -17,21 +18,22 @@ _SETTINGS: tuple[dict[str, float], ...] = (
 )
 
 
-def solve(piece: Piece, tol: float, attempt: int) -> tuple[Floats, Dual] | None:
+def solve(part: Subproblem, tol: float, attempt: int) -> tuple[Floats, Dual] | None:
     """Shares and a dual point, whatever the solver's status; None if it gave none."""
-    (n, rank), equal, capped = piece.arms.shape, piece.equalities, piece.capped
+    (n, rank), equal, capped = part.arms.shape, part.equalities, part.capped
     relative = cp.Variable(n, nonneg=True)
-    unit = piece.start / piece.start.max()
+    unit = part.start / part.start.max()
     shares = cp.multiply(unit, relative)
-    products = (piece.arms.T[:, None] * piece.arms.T).reshape(-1, n)
-    information = cp.reshape(products @ shares, (rank, rank), order="F") + piece.base.T @ piece.base
-    objective, holder, variances = piece.criterion.expression(information, piece.rows)
-    constraints = [holder, piece.matrix[:equal] @ shares == piece.limits[:equal]]
-    constraints += [variances] * (variances is not None)
+    products = (part.arms.T[:, None] * part.arms.T).reshape(-1, n)
+    information = cp.reshape(products @ shares, (rank, rank), order="F") + part.base.T @ part.base
+    objective, holder, variances = part.criterion.expression(information, part.rows)
+    constraints = [holder, part.matrix[:equal] @ shares == part.limits[:equal]]
+    if variances is not None:
+        constraints.append(variances)
     if len(capped):
-        constraints.append(relative[capped] <= (piece.caps / unit)[capped])
-    if len(piece.limits) > equal:
-        constraints.append(piece.matrix[equal:] @ shares <= piece.limits[equal:])
+        constraints.append(relative[capped] <= (part.caps / unit)[capped])
+    if len(part.limits) > equal:
+        constraints.append(part.matrix[equal:] @ shares <= part.limits[equal:])
 
     accuracy = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], max(tol / 500, 1e-13))
     settings = accuracy | _SETTINGS[attempt % len(_SETTINGS)]

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from designs.checks import Floats
-from designs.cones.base import Cone, Dual, Step, damped_cholesky
-from designs.engines.piece import Piece
-from designs.linalg import quick_inverse_root, squared_norms
+from designs.cones.base import Cone, Dual, Step
+from designs.engines.subproblem import Subproblem
+from designs.linalg import damped_cholesky, quick_inverse_root, squared_norms
 from designs.region import SLACK, fill
 
 _MAX_STEPS = 100
@@ -24,15 +24,17 @@ _LEAST_LEAD = 0.02  # complementarity stays above this share of the proven gap, 
 
 
 class _Change(NamedTuple):
+    """A Newton step in each of the unknowns."""
+
     primal: Floats
     dual: Floats
     prices: Floats
     cone: Step
 
 
-def solve(piece: Piece, tol: float, attempt: int) -> tuple[Floats, Dual]:
+def solve(part: Subproblem, tol: float, attempt: int) -> tuple[Floats, Dual]:
     """The best shares and the best dual point met on the way to a relative gap of ``tol``."""
-    path = _Path(piece, _TO_BOUNDARY[attempt % len(_TO_BOUNDARY)])
+    path = _CentralPath(part, _TO_BOUNDARY[attempt % len(_TO_BOUNDARY)])
     shares, dual = path.shares, path.cone.dual_point()
     upper, lower, narrowest, idle = np.inf, 0.0, np.inf, 0
     with suppress(np.linalg.LinAlgError):  # the end of what double precision can do
@@ -52,18 +54,21 @@ def solve(piece: Piece, tol: float, attempt: int) -> tuple[Floats, Dual]:
     return shares, dual
 
 
-class _Path:
-    """``primal`` holds the shares, their room under the caps, and the inequalities' slacks."""
+class _CentralPath:
+    """The iterate, which `advance` moves towards the optimum.
 
-    def __init__(self, piece: Piece, to_boundary: float) -> None:
-        self.piece, self._to_boundary = piece, to_boundary
-        self._n, self._capped, equal = len(piece.arms), piece.capped, piece.equalities
+    ``primal`` holds the shares, their room under the caps, and the inequalities' slacks.
+    """
+
+    def __init__(self, part: Subproblem, to_boundary: float) -> None:
+        self.part, self._to_boundary = part, to_boundary
+        self._n, self._capped, equal = len(part.arms), part.capped, part.equalities
         self._slacks = slice(self._n + len(self._capped), None)
-        target = 1 / min(self._n, len(piece.rows) + piece.arms.shape[1])
-        self.cone: Cone = piece.criterion.cone(piece.arms, piece.rows, target)
-        slacks = np.abs(piece.limits - piece.matrix @ piece.start)[equal:]
-        slacks += 0.1 * np.abs(piece.matrix[equal:]) @ piece.start + 1e-12
-        self.primal = np.r_[piece.start, (piece.caps - piece.start)[self._capped], slacks]
+        target = 1 / min(self._n, len(part.rows) + part.arms.shape[1])
+        self.cone: Cone = part.criterion.cone(part.arms, part.rows, target)
+        slacks = np.abs(part.limits - part.matrix @ part.start)[equal:]
+        slacks += 0.1 * np.abs(part.matrix[equal:]) @ part.start + 1e-12
+        self.primal = np.r_[part.start, (part.caps - part.start)[self._capped], slacks]
         self.dual = target / self.primal
         self.prices = np.r_[np.zeros(equal), self.dual[self._slacks]]
 
@@ -72,22 +77,22 @@ class _Path:
         return self.primal[: self._n]
 
     def residual(self) -> Floats:
-        residual = self.piece.limits - self.piece.matrix @ self.shares
-        residual[self.piece.equalities :] -= self.primal[self._slacks]
+        residual = self.part.limits - self.part.matrix @ self.shares
+        residual[self.part.equalities :] -= self.primal[self._slacks]
         return residual
 
     def value(self) -> float:
-        piece = self.piece
-        runs = np.r_[self.shares, np.ones(len(piece.base))]
-        root = quick_inverse_root(np.vstack([piece.arms, piece.base]), runs)
-        return piece.criterion.measure(piece.rows @ root)
+        part = self.part
+        runs = np.r_[self.shares, np.ones(len(part.base))]
+        root = quick_inverse_root(np.vstack([part.arms, part.base]), runs)
+        return part.criterion.measure(part.rows @ root)
 
     def bound(self, point: Dual) -> float:
-        piece, prices = self.piece, self.prices[1:]
-        net = squared_norms(piece.arms @ point.root) - prices @ piece.matrix[1:]
-        most = net @ fill(net, piece.caps, piece.limits[0])[0] + prices @ piece.limits[1:]
-        most += squared_norms(piece.base @ point.root).sum()
-        return piece.criterion.lower_bound(piece.rows, point).gain / most
+        part, prices = self.part, self.prices[1:]
+        net = squared_norms(part.arms @ point.root) - prices @ part.matrix[1:]
+        most = net @ fill(net, part.caps, part.limits[0])[0] + prices @ part.limits[1:]
+        most += squared_norms(part.base @ point.root).sum()
+        return part.criterion.lower_bound(part.rows, point).gain / most
 
     def advance(self, proven_gap: float) -> None:
         """Predict, correct and step."""
@@ -116,7 +121,7 @@ class _Path:
     def _linearised(self) -> Callable[[float, _Change | None], _Change]:
         """Newton's change for each target of the products, from one factorisation."""
         n, capped, slacks, cone = self._n, self._capped, self._slacks, self.cone
-        matrix, equal = self.piece.matrix, self.piece.equalities
+        matrix, equal = self.part.matrix, self.part.equalities
         ratio = self.dual / self.primal
         barrier, give = ratio[:n].copy(), np.r_[np.zeros(equal), 1 / ratio[slacks]]
         barrier[capped] += ratio[n : slacks.start]

@@ -1,7 +1,7 @@
-"""Solve a task through small pieces, freeing the arms and adding the directions that it lacks.
+"""Solve a task through small subproblems, adding the arms and directions that each lacks.
 
-An arm outside the piece is held at zero or at its cap. A trace of the region's interior point is
-mixed in, so that every piece is strictly feasible and has an invertible M.
+An arm left out is held at zero or at its cap. A trace of the region's interior point is
+mixed in, so that every subproblem is strictly feasible and has an invertible M.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,14 +15,14 @@ from designs.cones.base import Dual
 from designs.criteria.base import Witness
 from designs.design import CLOSED_FORM
 from designs.engines import region_newton
-from designs.engines.piece import Piece
+from designs.engines.subproblem import Subproblem
 from designs.linalg import largest, pivots, squared_norms
 from designs.region import SLACK, Mask, Prices
 from designs.task import Task
 
 _MAX_ROUNDS = 80
 _ROUNDS_THAT_DROP = 12  # afterwards the sets only grow, which rules out cycles
-_ATTEMPTS = 4  # at a piece that lacks nothing
+_ATTEMPTS = 4  # at a subproblem that lacks nothing
 _TIES = 1e9  # a power that weighs only the terms which tie for a maximum
 _ALL_AT_ONCE = {"newton": 400, "cvxpy": 150}  # arms or directions
 
@@ -91,8 +91,8 @@ def solutions(task: Task, engine: str, tol: float) -> Iterator[tuple[str, Soluti
         accuracy = tol / 4 if is_whole or gap < 300 * tol else min(gap / 100, 0.01)
         trace = accuracy / 4
         fixed = np.where(free, 0, (1 - trace) * region.caps * full + trace * centre)
-        piece, axes = _piece(task, free, fixed, ids, shares)
-        found = solve(piece, accuracy, attempt)
+        subproblem, axes = _subproblem(task, free, fixed, ids, shares)
+        found = solve(subproblem, accuracy, attempt)
         if found is not None:
             fixed[free] = np.maximum(found[0], trace * centre[free])
             settled = region.settled(fixed)
@@ -118,7 +118,7 @@ def solutions(task: Task, engine: str, tol: float) -> Iterator[tuple[str, Soluti
                 return
 
 
-def _engine(name: str) -> tuple[Callable[[Piece, float, int], tuple[Floats, Dual] | None], str]:
+def _engine(name: str) -> tuple[Callable[..., tuple[Floats, Dual] | None], str]:
     if name == "newton":
         return region_newton.solve, ""
     from designs.engines import region_conic  # CVXPY takes a second to import
@@ -140,13 +140,13 @@ def _first_sets(task: Task, proof: Proof, movable: Mask, size: int) -> tuple[Mas
 def _next_arms(
     task: Task, latest: Solution, free: Mask, full: Mask, step: int, may_drop: bool, tol: float
 ) -> tuple[Mask, Mask, bool]:
-    """The next free and full arms, and whether the piece lacked any."""
+    """The next free and full arms, and whether the subproblem lacked any."""
     region, shares = task.region, latest.shares
     profits = latest.proof.prices.profits / latest.proof.scale
     movable = (region.interior.shares > 0) & ~region.interior.full
     regret = np.where(full, -profits, profits)
     is_lacking = movable & ~free & (regret > tol / 8)
-    # The proof's level is that of the best arm, in or out. The piece's own lies below it.
+    # The proof's level is that of the best arm, in or out. The subproblem's own lies below it.
     inside = np.minimum(shares, region.caps - shares) * free
     level = profits @ inside / inside.sum() if inside.any() else 0.0
     profits = profits - level
@@ -175,7 +175,7 @@ def _made_feasible(task: Task, free: Mask, full: Mask) -> tuple[Mask, Mask]:
 def _next_directions(
     task: Task, latest: Solution, root: Floats, step: int, may_drop: bool, tol: float
 ) -> tuple[Ints, bool]:
-    """The next directions, and whether the piece lacked any."""
+    """The next directions, and whether the subproblem lacked any."""
     criterion, ids = task.criterion, latest.proof.ids
     new = np.setdiff1d(criterion.watched(root, 3 * (step + len(ids))), ids)
     if not new.size:
@@ -197,10 +197,10 @@ def _spread(priority: Floats, count: int) -> Ints:
     return positive[largest(noisy, count)]
 
 
-def _piece(
+def _subproblem(
     task: Task, free: Mask, fixed: Floats, ids: Ints, shares: Floats
-) -> tuple[Piece, Floats]:
-    """The piece in coordinates where M = I at its start, and the axes of those coordinates."""
+) -> tuple[Subproblem, Floats]:
+    """The subproblem in coordinates where M = I at its start, and those coordinates' axes."""
     region, total = task.region, 1 - fixed.sum()
     caps, centre = region.caps[free], region.interior.shares[free]
     start = total * (shares[free] / shares[free].sum() + centre / centre.sum()) / 2
@@ -215,9 +215,9 @@ def _piece(
     matrix = np.vstack([np.ones(len(caps)), region.rows[:, free]])
     limits, tight = np.r_[total, -region.rows @ fixed], region.interior.tight
     equal = np.r_[0, 1 + np.flatnonzero(tight)[_independent(matrix[1:][tight])]]
-    # A row that is constant on the piece holds whatever the shares are.
+    # A row that is constant on the subproblem holds whatever the shares are.
     kept = np.r_[equal, 1 + np.flatnonzero(~tight & (np.ptp(matrix[1:], axis=1) > SLACK))]
-    piece = Piece(
+    subproblem = Subproblem(
         task.criterion,
         task.points[free] @ axes,
         np.asarray(np.linalg.qr(base, mode="r")) if len(base) else base,
@@ -228,7 +228,7 @@ def _piece(
         len(equal),
         start,
     )
-    return piece, axes
+    return subproblem, axes
 
 
 def _independent(rows: Floats) -> Ints:

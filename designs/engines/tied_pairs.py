@@ -13,10 +13,10 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 
 from designs.certificate import Bracket, Iterate, dual_bound
 from designs.checks import Floats, Ints
+from designs.engines.factorial_program import FactorialProgram
 from designs.engines.levelling import level_variances
 from designs.engines.moments import Moments
 from designs.engines.repeats import distinct_rows
-from designs.engines.table import Table
 from designs.linalg import inverse_root, quick_inverse, squared_norms
 
 _LEVEL = 1e-11  # how nearly the variances of the arms are made equal
@@ -28,7 +28,7 @@ _MOST_PATTERNS = 2000  # in all the blocks of columns
 _BLOCK_ROUNDING = 1e-11  # relative; columns as given are used only up to a condition of 1e4
 
 
-def brackets(table: Table, tol: float) -> Iterator[tuple[str, Bracket]]:
+def brackets(table: FactorialProgram, tol: float) -> Iterator[tuple[str, Bracket]]:
     """Brackets at the weights that level the arms' variances, if there are any such."""
     program = table.program
     weights, excess = level_variances(table.arm_moments, _LEVEL)
@@ -55,7 +55,7 @@ def brackets(table: Table, tol: float) -> Iterator[tuple[str, Bracket]]:
             return
 
 
-def bound_by_blocks(table: Table, weights: Floats, root: Floats) -> float | None:
+def bound_by_blocks(table: FactorialProgram, weights: Floats, root: Floats) -> float | None:
     """An upper bound on every pair's variance, without a pass over the pairs.
 
     Split the columns into blocks, so that a pair's whitened difference is Σ δ_f. Its squared length

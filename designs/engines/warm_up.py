@@ -4,7 +4,7 @@ import numpy as np
 
 from designs.certificate import Iterate
 from designs.checks import Floats
-from designs.linalg import quick_inverse_root, squared_norms
+from designs.linalg import quadratic_forms, quick_inverse_root, squared_norms
 
 
 def warm_up(arms: Floats, directions: Floats, steps: int) -> Iterate:
@@ -20,7 +20,7 @@ def warm_up(arms: Floats, directions: Floats, steps: int) -> Iterate:
         if step == steps:
             break
         moment = root @ ((white.T * multipliers) @ white) @ root.T
-        scores = np.einsum("ij,ij->i", arms @ moment, arms)
+        scores = quadratic_forms(arms, moment)
         weights = weights * np.sqrt(np.abs(scores))
         weights = weights / weights.sum() + 1e-9 / len(arms)
     return Iterate(weights / weights.sum(), multipliers, white @ root.T)

@@ -17,10 +17,10 @@ from designs.rounding.moves import (
     IMPROVEMENT,
     RIDGE,
     Effort,
-    View,
     best_change,
     cost_of_a_look,
     powers_of,
+    watched_errors,
 )
 from designs.rounding.whole_runs import round_design
 from designs.task import Task
@@ -42,9 +42,8 @@ def round_in_region(task: Task, weights: Floats, value: float, budget: float) ->
     runs = allowance.nearest(wanted, np.zeros(task.n_arms))
     if runs is None:
         raise allowance.refusal()
-    if (achieved := task.value(runs)) * budget <= (
-        1 + _CLOSE_ENOUGH
-    ) * value and achieved < math.inf:
+    achieved = task.value(runs)
+    if achieved < math.inf and achieved * budget <= (1 + _CLOSE_ENOUGH) * value:
         return runs.astype(np.int64)
     starts, basis = [runs], _cheapest_basis(task, allowance, weights)
     if not task.criterion.takes_targets and task.region.costs @ basis > budget * (1 + 1e-12):
@@ -52,13 +51,12 @@ def round_in_region(task: Task, weights: Floats, value: float, budget: float) ->
     if achieved == math.inf and (spanning := allowance.nearest(wanted, basis)) is not None:
         starts.append(spanning)
     program = task.criterion.program
-    is_plain = task.region.is_simplex and not (task.region.is_priced or task.made.any())
-    if is_plain and budget >= program.rank:  # this start keeps the promise of `Design.round`
-        minimax = program.value(weights)
+    if task.is_plain and not task.region.is_priced and budget >= program.rank:
+        minimax = program.value(weights)  # this start keeps the promise of `Design.round`
         starts.append(round_design(program, weights, minimax, int(budget)).astype(float))
     runs = min(starts, key=task.value)
     if budget:
-        found = _Search(task, allowance, wanted, runs).best(value / budget)
+        found = _ExchangeSearch(task, allowance, wanted, runs).best(value / budget)
         runs = min([runs, found], key=task.value)
     if task.value(runs) == math.inf:
         raise NotEstimableError(_why_too_few(task, allowance, basis))
@@ -97,8 +95,8 @@ def _why_too_few(task: Task, allowance: Allowance, basis: Floats) -> str:
     )
 
 
-class _Search:
-    """Over a pool of arms. The last is a blank, which stands for money left unspent."""
+class _ExchangeSearch:
+    """Moves runs among a pool of arms. The last is a blank, for money left unspent."""
 
     def __init__(self, task: Task, allowance: Allowance, wanted: Floats, start: Floats) -> None:
         self._criterion, self._n_arms = task.criterion, task.n_arms
@@ -108,7 +106,7 @@ class _Search:
         shares = 0.99 * wanted * costs / allowance.budget + 0.01 * task.region.interior.shares
         ideal = task.root(shares) / math.sqrt(allowance.budget)  # in whose axes M should be I
 
-        slope = self._criterion.emphasis(View.of(self._criterion, ideal).errors, 4).root
+        slope = self._criterion.emphasis(watched_errors(self._criterion, ideal), 4).root
         merit = squared_norms(arms @ ideal @ slope) / costs * (allowance.most > 0)
         promising = largest(merit * self._rng.uniform(0.8, 1, len(merit)), _POOL)
         pool = np.union1d(promising, np.union1d(np.flatnonzero(start), largest(wanted, _POOL // 3)))
@@ -144,37 +142,37 @@ class _Search:
                 best, idle = found, 0
         return np.bincount(self._pool, best[1][:-1], self._n_arms).astype(float)
 
-    def _view(self, runs: Floats) -> tuple[View, Floats]:
-        """The view of these runs, and the pool in its coordinates."""
+    def _whitened(self, runs: Floats) -> tuple[Floats, Floats]:
+        """The watched directions and the pool, in coordinates where these runs have M = I."""
         used = np.flatnonzero(runs)
         rows = np.vstack([self._points[used], self._fixed])
         root = quick_inverse_root(rows, np.concatenate([runs[used], np.ones(len(self._fixed))]))
-        return View.of(self._criterion, self._ideal @ root), self._points @ root
+        return watched_errors(self._criterion, self._ideal @ root), self._points @ root
 
     def _descended(self, runs: Floats) -> tuple[float, Floats]:
         """The best value and runs on the way down. The runs must be allowed."""
         best = math.inf, runs
-        view, white = self._view(runs)
+        errors, white = self._whitened(runs)
         for power in powers_of(self._criterion):
             met = set()  # near a singular design, rounding error can lead the moves in a circle
             while (key := hash(runs.tobytes())) not in met:
                 met.add(key)
-                if (value := self._criterion.measure(view.errors)) < best[0]:
+                if (value := self._criterion.measure(errors)) < best[0]:
                     best = value, runs
                 # The first descent may overdraw, since it does most of the good.
                 if self._effort.left < -2 * _EFFORT:
                     return best
-                sources, excess, ranks = self._survey(runs, view, white, power)
+                sources, excess, ranks = self._survey(runs, errors, white, power)
                 ranks[excess > 0] = math.inf
-                move = self._chosen(view, white, sources, ranks, power)
+                move = self._chosen(errors, white, sources, ranks, power)
                 if move is None or move[2] > 1 - IMPROVEMENT:
                     break
                 runs = self._moved(runs, *move[:2], in_bulk=True)
-                view, white = self._view(runs)
+                errors, white = self._whitened(runs)
         return best
 
     def _survey(
-        self, runs: Floats, view: View, white: Floats, power: float
+        self, runs: Floats, errors: Floats, white: Floats, power: float
     ) -> tuple[Ints, Floats, Floats]:
         """Sources; and over (source, sink), how far a move breaks the rows, and its rank."""
         sources = np.flatnonzero(runs)
@@ -182,7 +180,7 @@ class _Search:
             sources = self._rng.choice(sources, _SOURCES, replace=False)
         if self._is_priced:
             sources = np.append(sources, len(runs) - 1)
-        ranks = self._criterion.screen(view.errors, white, white[sources], power)
+        ranks = self._criterion.screen(errors, white, white[sources], power)
         ranks[:, runs >= self._most] = math.inf
         ranks[np.arange(len(sources)), sources] = math.inf
         excess, rows = np.zeros(ranks.shape), 0
@@ -194,12 +192,12 @@ class _Search:
         self._effort.spend(
             ranks.size * (rank + 20 + 10 * rows)
             + white.size * rank
-            + cost_of_a_look(self._criterion, view, _SHORTLIST)
+            + cost_of_a_look(self._criterion, errors, _SHORTLIST)
         )
         return sources, excess, ranks
 
     def _chosen(
-        self, view: View, white: Floats, sources: Ints, ranks: Floats, power: float
+        self, errors: Floats, white: Floats, sources: Ints, ranks: Floats, power: float
     ) -> tuple[int, int, float] | None:
         """The best move's source and sink, and its ratio; None if every move is ruled out."""
         flat = ranks.ravel()
@@ -210,7 +208,9 @@ class _Search:
         if not listed.size:
             return None
         rows, sinks = np.divmod(listed, ranks.shape[1])
-        best, ratio = best_change(self._criterion, view, white[sinks], white[sources[rows]], power)
+        best, ratio = best_change(
+            self._criterion, errors, white[sinks], white[sources[rows]], power
+        )
         return int(sources[rows[best]]), int(sinks[best]), ratio
 
     def _moved(self, runs: Floats, source: int, sink: int, *, in_bulk: bool = False) -> Floats:
@@ -243,14 +243,13 @@ class _Search:
         for _ in range(4 * moves + 8):
             if not (broken := np.maximum(self._matrix @ runs - self._limits, 0).sum()):
                 return runs
-            view, white = self._view(runs)
-            sources, excess, ranks = self._survey(runs, view, white, power)
-            ranks[np.isin(sources, arrivals) | (excess >= broken * (1 - 1e-6)).all(axis=1)] = (
-                math.inf
-            )
+            errors, white = self._whitened(runs)
+            sources, excess, ranks = self._survey(runs, errors, white, power)
+            mends_nothing = (excess >= broken * (1 - 1e-6)).all(axis=1)
+            ranks[np.isin(sources, arrivals) | mends_nothing] = math.inf
             excess[ranks == math.inf] = math.inf
             ranks[excess > (excess.min() + broken) / 2 * (excess.min() > 0)] = math.inf
-            if (move := self._chosen(view, white, sources, ranks, power)) is None:
+            if (move := self._chosen(errors, white, sources, ranks, power)) is None:
                 return None
             runs = self._moved(runs, *move[:2])
         return None

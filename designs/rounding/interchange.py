@@ -17,10 +17,10 @@ from designs.rounding.moves import (
     IMPROVEMENT,
     RIDGE,
     Effort,
-    View,
     best_change,
     cost_of_a_look,
     powers_of,
+    watched_errors,
 )
 
 _EFFORT = 4e9  # operations, or about two seconds
@@ -56,7 +56,7 @@ def split_into_blocks(criterion: Criterion, runs: Ints, size: int, made: Floats)
         whole = runs - np.bincount(last, minlength=len(runs))
         listed = np.r_[arrange_in_blocks(arms[: len(runs)], whole, size).ravel(), last]
         if total <= _MOST_SEARCHED:
-            owner = _Search(criterion, listed, owner, made).best()
+            owner = _SwapSearch(criterion, listed, owner, made).best()
     counts = np.zeros((n_blocks, len(runs)), dtype=np.int64)
     np.add.at(counts, (owner, listed), 1)
     if n_blocks > 1 and blocked_value(criterion, counts, made) == math.inf:
@@ -81,8 +81,8 @@ def blocked_value(criterion: Criterion, counts: Floats | Ints, made: Floats) -> 
     return criterion.at_root(kept) * program.length**2
 
 
-class _Search:
-    """Over each run's block, in coordinates where the information without blocks is I."""
+class _SwapSearch:
+    """Swaps runs between blocks, in coordinates where the information without blocks is I."""
 
     def __init__(self, criterion: Criterion, listed: Ints, owner: Ints, made: Floats) -> None:
         program = criterion.program
@@ -125,14 +125,15 @@ class _Search:
                 means = members @ self._points / self._sizes[:, None]
                 left = (1 + RIDGE) * np.eye(rank) - (means.T * self._sizes) @ means
                 root = np.linalg.inv(np.linalg.cholesky(left)).T
-                view = View.of(criterion, self._ideal @ root)
-                if (value := criterion.measure(view.errors)) < best[0]:
+                errors = watched_errors(criterion, self._ideal @ root)
+                if (value := criterion.measure(errors)) < best[0]:
                     best = value, owner
                 self._effort.spend(
-                    len(owner) ** 2 * (4 * rank + 100) + cost_of_a_look(criterion, view, _SHORTLIST)
+                    len(owner) ** 2 * (4 * rank + 100)
+                    + cost_of_a_look(criterion, errors, _SHORTLIST)
                 )
                 pair = self._best_swap(
-                    view, self._points @ root, (means @ root)[owner], owner, power
+                    errors, self._points @ root, (means @ root)[owner], owner, power
                 )
                 if pair is None or self._effort.left < -_EFFORT:
                     break
@@ -141,7 +142,7 @@ class _Search:
         return best
 
     def _best_swap(
-        self, view: View, points: Floats, means: Floats, owner: Ints, power: float
+        self, errors: Floats, points: Floats, means: Floats, owner: Ints, power: float
     ) -> list[int] | None:
         """Swapping runs i and j changes M by −(deᵀ + edᵀ), for d = xⱼ − xᵢ and e as below."""
         half = np.add.outer(*[0.5 / self._sizes[owner]] * 2)
@@ -155,7 +156,7 @@ class _Search:
         d = points[second] - points[first]
         e = means[first] - means[second] + half[first, second, None] * d
         added, removed = (d - e) / math.sqrt(2), (d + e) / math.sqrt(2)
-        best, ratio = best_change(self._criterion, view, added, removed, power)
+        best, ratio = best_change(self._criterion, errors, added, removed, power)
         return [first[best], second[best]] if ratio < 1 - IMPROVEMENT else None
 
 

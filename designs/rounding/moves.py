@@ -1,7 +1,6 @@
 """What one run added and one removed do to a criterion, for the searches over whole runs."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,16 +15,9 @@ _SOFT_POWERS = (4.0, 16.0, 128.0)  # a hard maximum stalls, since one move seldo
 _CALL_OVERHEAD = 4e5  # operations that take as long as the Python around one move
 
 
-class View(NamedTuple):
-    """A design, in coordinates where its information is I."""
-
-    root: Floats
-    errors: Floats
-
-    @classmethod
-    def of(cls, criterion: Criterion, root: Floats) -> "View":
-        """Where M⁻¹ = root·rootᵀ."""
-        return cls(root, criterion.rows(criterion.watched(root, _WATCHED)) @ root)
+def watched_errors(criterion: Criterion, root: Floats) -> Floats:
+    """The directions that matter where M⁻¹ = root·rootᵀ, in coordinates where M = I."""
+    return criterion.rows(criterion.watched(root, _WATCHED)) @ root
 
 
 class Effort:
@@ -45,7 +37,7 @@ def powers_of(criterion: Criterion) -> tuple[float, ...]:
 
 
 def best_change(
-    criterion: Criterion, view: View, added: Floats, removed: Floats, power: float
+    criterion: Criterion, errors: Floats, added: Floats, removed: Floats, power: float
 ) -> tuple[int, float]:
     """Which pair of rows does most good as M + aaᵀ − rrᵀ, and the soft value's ratio after it."""
     # A last pair of zeros gives the value as it stands.
@@ -54,15 +46,15 @@ def best_change(
     overlap = np.einsum("ij,ij->i", gained, removed)
     left = 1 - squared_norms(removed) + overlap**2
     lost = (removed - gained * overlap[:, None]) / np.sqrt(np.maximum(left, 1e-30))[:, None]
-    values = criterion.after(view.errors, gained, lost, power)
+    values = criterion.after(errors, gained, lost, power)
     ratios = np.where(left[:-1] > 1e-12, values[:-1] / values[-1], math.inf)
     best = int(np.argmax(ratios <= ratios.min() + 1e-12))  # rounding must not settle a tie
     return best, float(ratios[best])
 
 
-def cost_of_a_look(criterion: Criterion, view: View, pairs: int) -> float:
-    """About how many operations a `View` and `best_change` on this many pairs take."""
-    directions, rank = view.errors.shape
+def cost_of_a_look(criterion: Criterion, errors: Floats, pairs: int) -> float:
+    """About how many operations `watched_errors` and `best_change` on this many pairs take."""
+    directions, rank = errors.shape
     if criterion.is_smooth:
         return 8.0 * rank**3
     scan = len(criterion.program.directions) * (rank + 30)

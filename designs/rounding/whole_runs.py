@@ -40,11 +40,8 @@ def round_design(program: Program, weights: Floats, value: float, n: int) -> Int
 
     achieved = program.value(counts.astype(float))
     coarse = n < _RUNS_PER_ARM_TO_APPORTION * np.count_nonzero(weights)
-    if (
-        coarse
-        and achieved > (1 + _GOOD_ENOUGH) * value / n
-        and (root := program.root(weights)) is not None
-    ):
+    is_poor = achieved > (1 + _GOOD_ENOUGH) * value / n
+    if coarse and is_poor and (root := program.root(weights)) is not None:
         matched = match_information(program.arms, weights, n, root)
         if (better := program.value(matched.astype(float))) < achieved:
             counts, achieved = matched, better

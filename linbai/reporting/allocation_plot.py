@@ -22,6 +22,8 @@ _LABEL = 40  # characters
 
 
 class _Grid(NamedTuple):
+    """The factors along each side of a grid of settings."""
+
     down: list[str]
     across: list[str]
 
@@ -110,11 +112,10 @@ def _bars(settings: pd.DataFrame, runs: np.ndarray, most: int) -> pd.DataFrame:
     parts, most = [], max(min(most, _MOST_BARS // settings.shape[1]), 2)
     for position, name in enumerate(settings.columns[: _MOST_BARS // 2]):
         places, labels = _places(settings[[name]])
+        prefix = "" if name == "setting" else f"{literal(name, 20)}: "
         part = pd.DataFrame(
             {
-                "label": labels
-                if name == "setting"
-                else [f"{literal(name, 20)}: {at}" for at in labels],
+                "label": [prefix + label for label in labels],
                 "runs": np.bincount(places, runs),
                 "equal": np.bincount(places) * runs.mean(),
                 "factor": position,

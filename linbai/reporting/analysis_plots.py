@@ -63,14 +63,14 @@ def intervals(analysis: Analysis, *, ax: Axes | None = None, most: int = 30) -> 
     ax.set_ylabel(literal(labels.name, _LONG_LABEL) if labels.name != "setting" else "")
     ax.xaxis.set_major_locator(MaxNLocator(6))
     ax.set_ylim(len(rows) - 0.4, -0.6)
-    shown = f"\n{len(rows):,} of {len(analysis.table):,} settings" * (len(analysis.table) > most)
+    count = len(analysis.table)
+    shown = f"\n{len(rows):,} of {count:,} settings" if count > most else ""
     better = "higher" if source.goal == "max" else "lower"
     ax.set_xlabel(
         f"Difference in {literal(source.outcome, 30)} ({better} is better), "
         f"{percent(analysis.confidence)} intervals{shown}"
     )
-    finish(ax, lines, names, log="")
-    return ax
+    return finish(ax, lines, names, log="")
 
 
 def effects(analysis: Analysis, factor: str, *, ax: Axes | None = None) -> Axes:
@@ -112,7 +112,7 @@ def draw_effects(
     else:
         count = len(rows)
         rows = rows.sort_values("mean", ascending=goal == "min").head(_MOST_LEVELS)
-        title += f": the best {len(rows)} of {count:,}" * (count > len(rows))
+        title += f": the best {len(rows)} of {count:,}" if count > len(rows) else ""
         ax.errorbar(rows["mean"], range(len(rows)), xerr=reach[rows.index], fmt="o", markersize=4)
         ax.set_yticks(range(len(rows)), [literal(at, 34) for at in rows["level"]], fontsize=8)
         ax.set_ylim(len(rows) - 0.5, -0.5)

@@ -20,7 +20,7 @@ def sharing_text(sharing: Sharing, *, brief: bool) -> str:
 def _optimum(sharing: Sharing) -> str:
     design, request = sharing.design, sharing.request
     name = "rho" if request.criterion == "rho" else design.criterion
-    allowed = "allowed " * bool(request.caps or request.constraints)
+    allowed = "allowed " if request.caps or request.constraints else ""
     opening = (
         f"The {name} design minimises {MEANINGS[request.criterion]}. Its value is "
         f"{design.value:.8g}, and no {allowed}design has less than {design.lower_bound:.8g} "
@@ -41,16 +41,15 @@ def _rating(sharing: Sharing) -> str:
         return ""
     runs = "shares" if counts is None else f"{counts.sum():,} runs"
     subject = f"{'Your' if sharing.request.score else 'These'} {runs}"
-    subject += "" if blocks is None else f" in {len(blocks):,} block{'s' * (len(blocks) > 1)}"
+    if blocks is not None:
+        subject += f" in {len(blocks):,} blocks" if len(blocks) > 1 else " in 1 block"
     subject += "" if sharing.cost is None else f" cost {sharing.cost:,.10g} and"
     if not efficiency:
         return f"{subject} have an efficiency of 0: they cannot estimate all that it needs."
     shown = math.floor(1000 * efficiency + 0.01) / 10  # rounded down, but for the solver's 1e-6
-    limit = "fractions of runs" + " and has no blocks" * (blocks is not None)
-    return (
-        f"{subject} have an efficiency of at least {shown:g}% against that bound"
-        f"{f', which allows {limit}' * (counts is not None)}."
-    )
+    limit = "fractions of runs" if blocks is None else "fractions of runs and has no blocks"
+    bound = "that bound" if counts is None else f"that bound, which allows {limit}"
+    return f"{subject} have an efficiency of at least {shown:g}% against {bound}."
 
 
 def _settings(sharing: Sharing, most: int) -> str:
@@ -65,5 +64,5 @@ def _settings(sharing: Sharing, most: int) -> str:
     elif sharing.blocks is not None:
         used = sharing.block_table()
     where = "--details or --output" if most < _FULL_ROWS else "--output"
-    more = f"\n... and {len(used) - most:,} more rows; see {where}" * (len(used) > most)
+    more = f"\n... and {len(used) - most:,} more rows; see {where}" if len(used) > most else ""
     return text.table(used.head(most)) + more

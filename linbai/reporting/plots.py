@@ -5,10 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.ticker import (
-    MaxNLocator,
-    PercentFormatter,
-)
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from linbai.planning.result import Plan
 from linbai.reporting.allocation_plot import allocation
@@ -48,21 +45,14 @@ def error_against_budget(results: xr.Dataset, *, ax: Axes | None = None) -> Axes
         Where to draw; by default, in a new figure. It is returned.
     """
     ax, lines = axes_or_new(ax), []
-    _require_one_instance(results)
+    if "instance" in results.dims:
+        raise ValueError("This plot shows one instance. Select it by results.sel(instance=...).")
     for at, label in enumerate(results.algorithm.values):
         own = results.sel(algorithm=label)
         if "budget" in own.dims:
             rows = summarize(own.sortby("budget")).table
-            lines.append(
-                _band(
-                    ax,
-                    at,
-                    rows.budget,
-                    1 - rows.success,
-                    1 - rows.success_high,
-                    1 - rows.success_low,
-                )
-            )
+            low, high = 1 - rows.success_high, 1 - rows.success_low
+            lines.append(_band(ax, at, rows.budget, 1 - rows.success, low, high))
         else:
             settled = np.sort(own.settled_at.dropna("trial").values).clip(1)
             samples = np.r_[1, settled, max(float(own.samples.max()), 1)]
@@ -106,16 +96,8 @@ def sample_complexity(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     for at, label in enumerate(labels):
         rows = summarize(results.sel(algorithm=label)).table
         mean, margin = rows.mean_settled_at, 1.96 * rows.settled_at_se
-        lines.append(
-            _band(
-                ax,
-                at,
-                np.arange(len(rows)),
-                mean,
-                np.maximum(mean - margin, mean / 10),
-                mean + margin,
-            )
-        )
+        low = np.maximum(mean - margin, mean / 10)
+        lines.append(_band(ax, at, np.arange(len(rows)), mean, low, mean + margin))
     ax.set_xticks(range(results.sizes["instance"]), map(literal, results.instance.values))
     ax.set_ylabel("Mean samples until settled")
     return finish(ax, lines, labels, log="y")
@@ -140,11 +122,8 @@ def success_against_budget(plan: Plan, *, ax: Axes | None = None) -> Axes:
         lines.append(
             _band(ax, at, curve.tried, curve.success, curve.success_low, curve.success_high)
         )
-    lines.append(
-        ax.axvline(
-            plan.guaranteed_budget + plan.runs_made, color="black", linestyle="--", linewidth=1
-        )
-    )
+    total = plan.guaranteed_budget + plan.runs_made
+    lines.append(ax.axvline(total, color="black", linestyle="--", linewidth=1))
     goal = "best" if isinstance(plan.question, Best) else "exact answer"
     lines.append(ax.axhline(plan.confidence, color="grey", linestyle=":"))
     ax.set(
@@ -153,12 +132,8 @@ def success_against_budget(plan: Plan, *, ax: Axes | None = None) -> Axes:
         ylim=(None, 1.005),
     )
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    return finish(
-        ax,
-        lines,
-        [*plan.estimates.algorithm.values, "guaranteed budget", "confidence asked for"],
-        log="x",
-    )
+    labels = [*plan.estimates.algorithm.values, "guaranteed budget", "confidence asked for"]
+    return finish(ax, lines, labels, log="x")
 
 
 def sensitivity(plan: Plan, *, ax: Axes | None = None) -> Axes:
@@ -173,26 +148,17 @@ def sensitivity(plan: Plan, *, ax: Axes | None = None) -> Axes:
     ax, problem = axes_or_new(ax), unpack(plan.subject)[0]
     total = plan.guaranteed_budget + plan.runs_made
     eps, factors = plan.eps * np.geomspace(1 / 3, 3, 50), (1.5, 1.0, 0.75)
-    lines = [
-        ax.plot(
-            eps,
-            np.maximum(total * (factor * plan.eps / eps) ** 2, problem.rank),
-            linestyle="-" if factor == 1 else "--",
-        )[0]
-        for factor in factors
-    ]
+    lines = []
+    for factor in factors:
+        runs = np.maximum(total * (factor * plan.eps / eps) ** 2, problem.rank)
+        lines += ax.plot(eps, runs, linestyle="-" if factor == 1 else "--")
     lines += ax.plot(plan.eps, total, "ko")
     names = [
         number(factor * problem.noise_unit, 3) if problem.noise.has_one_sd else f"× {factor:g}"
         for factor in factors
     ]
     ax.set(xlabel="eps: the shortfall accepted", ylabel="Guaranteed runs in all")
-    return finish(
-        ax,
-        lines,
-        [*(f"noise sd {name}" for name in names), "this plan"],
-        log="xy",
-    )
+    return finish(ax, lines, [*(f"noise sd {name}" for name in names), "this plan"], log="xy")
 
 
 def complexity_profile(profile: xr.Dataset, *, ax: Axes | None = None) -> Axes:
@@ -224,13 +190,8 @@ def complexity_profile(profile: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         lines += ax.plot([], [], "o", color="grey", markerfacecolor="white")
         labels.append("model cannot single out the best")
     if "term" in profile.coords:
-        ax.set_xticks(
-            x,
-            [
-                literal(f"+ {term}\nd = {d}")
-                for term, d in zip(profile.term.values, profile.d.values, strict=True)
-            ],
-        )
+        models = zip(profile.term.values, profile.d.values, strict=True)
+        ax.set_xticks(x, [literal(f"+ {term}\nd = {d}") for term, d in models])
     else:
         ax.set_xlabel("Features in the model, d")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -241,10 +202,3 @@ def complexity_profile(profile: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 def _band(ax: Axes, at: int, x: Any, y: Any, low: Any, high: Any) -> Any:
     ax.fill_between(x, low, high, color=f"C{at}", alpha=0.15, linewidth=0)
     return ax.plot(x, y, marker=_MARKERS[at % len(_MARKERS)], markersize=4, color=f"C{at}")[0]
-
-
-def _require_one_instance(results: xr.Dataset) -> None:
-    if "instance" in results.dims:
-        raise ValueError(
-            "This plot shows one instance. Select it first: results.sel(instance=...)."
-        )

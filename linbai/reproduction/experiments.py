@@ -16,7 +16,14 @@ from linbai.reporting import plots
 from linbai.reporting.figures import Panel, titled
 from linbai.reproduction.result import Reproduction
 from linbai.reproduction.runner import Runner, engines_of
-from linbai.reproduction.tables import against_paper, agreement, by_budget, most_successful
+from linbai.reproduction.tables import (
+    against_paper,
+    agreement,
+    by_budget,
+    error_rate,
+    most_successful,
+    success_rate,
+)
 from linbai.support.checks import StudyWarning
 from linbai.support.seeds import Rng
 from linbai.support.text import number
@@ -170,20 +177,12 @@ def _lecture(run: Runner) -> Reproduction:
     }
     names = ("ODLinBAI", "BayesGap", "Peace", "LinearExploration", "GSE")
     results = run(
-        cases,
-        {name: getattr(methods, name) for name in names},
-        budgets=[400, 1000, 3000],
+        cases, {name: getattr(methods, name) for name in names}, budgets=[400, 1000, 3000]
     )
     return Reproduction(
         "lecture",
         "The lecture's comparison, measured: error rate by budget, with 95% intervals.",
-        by_budget(
-            results,
-            lambda row: (
-                f"{100 * (1 - row.success):.0f}% "
-                f"({100 * (1 - row.success_high):.0f}-{100 * (1 - row.success_low):.0f})"
-            ),
-        ),
+        by_budget(results, error_rate),
         "The lecture ranks these methods by the exponents of their bounds and prints no error "
         "rates. BayesGap needs no design. Peace's has a Monte Carlo objective, which neither "
         "engine takes, so it is uncertified whatever the solver.",
@@ -206,12 +205,7 @@ def _misspecified(run: Runner) -> Reproduction:
         "misspecified",
         f"A curve that no polynomial fits exactly: the share of trials within 2ε = {2 * eps} of "
         "the best.",
-        by_budget(
-            results,
-            lambda row: (
-                f"{row.success:.0%} ({100 * row.success_low:.0f}-{100 * row.success_high:.0f})"
-            ),
-        ),
+        by_budget(results, success_rate),
         "The paper has no such experiment. At degree 5, γ(D) is below ε, and Theorems 5 and 6 "
         "apply. At degree 1 they do not. For Algorithm 7 the budget is the horizon.",
         results,
@@ -222,10 +216,8 @@ def _misspecified(run: Runner) -> Reproduction:
 
 def _doubling(run: Runner) -> Reproduction:
     full = instances.model_selection(9, 0.01)
-    profile, cases = (
-        complexity(full, solver=run.solver),
-        {"d = 9": Instance(full.arms[:, :9], np.eye(9)[8]), "d = 10": full},
-    )
+    profile = complexity(full, solver=run.solver)
+    cases = {"d = 9": Instance(full.arms[:, :9], np.eye(9)[8]), "d = 10": full}
     results = run(cases, {"RAGE": _RIVALS["RAGE"]}, horizon=10**10)
     shown = profile.sel(d=[1, 2, 4, 8, 9, 10])
     table = pd.DataFrame(
@@ -266,8 +258,8 @@ def _per_instance(plot: Panel, results: xr.Dataset) -> list[Panel]:
     ]
 
 
-class Experiment(NamedTuple):
-    """How to run one, and the settings that it has unless the caller gives others."""
+class _Recipe(NamedTuple):
+    """How to run an experiment, and the settings that it has by default."""
 
     run: Callable[[Runner], Reproduction]
     trials: int
@@ -276,10 +268,10 @@ class Experiment(NamedTuple):
 
 # Two have ranks of up to 100 and 200, far beyond the reach of CVXPY.
 EXPERIMENTS = {
-    "section7": Experiment(_section7, 100),
-    "appendix-f": Experiment(_appendix_f, 100, "newton"),
-    "lecture": Experiment(_lecture, 100),
-    "misspecified": Experiment(_misspecified, 50),
-    "doubling": Experiment(_doubling, 100),
-    "large": Experiment(_large, 10, "newton"),
+    "section7": _Recipe(_section7, 100),
+    "appendix-f": _Recipe(_appendix_f, 100, "newton"),
+    "lecture": _Recipe(_lecture, 100),
+    "misspecified": _Recipe(_misspecified, 50),
+    "doubling": _Recipe(_doubling, 100),
+    "large": _Recipe(_large, 10, "newton"),
 }

@@ -42,7 +42,7 @@ class Runner:
         for budget in settings.get("budgets", [None]):
             sized, limit = at_budget(racer, budget, horizon) if budget else (racer, horizon)
             trial = Trial(truth, sized, seed, limit, solver=self.solver)
-            trial.run(0, open_context=partial(_Listing, used))
+            trial.run(0, open_context=partial(_ListingContext, used))
         return engines_of(used)
 
 
@@ -51,7 +51,7 @@ def engines_of(designs: Iterable[Design]) -> str:
     return ", ".join(sorted({design.solver.partition(" (")[0] for design in designs})) or "none"
 
 
-class _Listing(Context):
+class _ListingContext(Context):
     """Lists each design that an algorithm pulls. All but OD-LinBAI's go through ``round``."""
 
     def __init__(self, used: list[Design], *arguments: Any, **options: Any) -> None:

@@ -18,10 +18,7 @@ _LEVEL = 0.05
 
 def summary_with_engines(results: xr.Dataset) -> pd.DataFrame:
     """`summarize`'s table, with the engines that ran."""
-    rows = summarize(results).table
-    if "engine" not in results.coords:  # pickled by an earlier release
-        return rows
-    return rows.merge(results.engine.to_series().reset_index(), "left")
+    return summarize(results).table.merge(results.engine.to_series().reset_index(), "left")
 
 
 def against_paper(results: xr.Dataset, printed: Printed) -> pd.DataFrame:
@@ -52,6 +49,17 @@ def by_budget(results: xr.Dataset, cell: Callable[[Any], str]) -> pd.DataFrame:
         .reset_index()
     )
     return table[[*table.columns.drop("engine"), "engine"]]
+
+
+def success_rate(row: Any) -> str:
+    """A row of a summary as its share of right answers, with the interval."""
+    return f"{row.success:.0%} ({100 * row.success_low:.0f}-{100 * row.success_high:.0f})"
+
+
+def error_rate(row: Any) -> str:
+    """The same for wrong answers."""
+    low, high = 100 * (1 - row.success_high), 100 * (1 - row.success_low)
+    return f"{1 - row.success:.0%} ({low:.0f}-{high:.0f})"
 
 
 def agreement(results: xr.Dataset, printed: Printed) -> str:

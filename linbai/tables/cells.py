@@ -116,7 +116,8 @@ def key(header: Any) -> str:
 def spellings(header: Any) -> set[str]:
     """The keys that name a header: its own, and R's, for which "Dose (mg)" is Dose..mg."""
     own = key(header)
-    return {own, "x" * (not own[0].isalpha()) + re.sub(r"[^\w.]", ".", own)} if own else set()
+    dotted = re.sub(r"[^\w.]", ".", own)
+    return {own, dotted if own[0].isalpha() else f"x{dotted}"} if own else set()
 
 
 def is_unnamed(header: Any) -> bool:

@@ -53,11 +53,8 @@ def refuse_extra_rows(table: Table, settings: Sequence[str], outcomes: Sequence[
                 )
 
     others = np.abs(values[:-1][~np.isnan(values[:-1])])
-    if (
-        len(others) > 3
-        and values[-1] > 3 * others.max()
-        and _summarises(values[:-1], values[-1], total=True)
-    ):
+    stands_out = len(others) > 3 and values[-1] > 3 * others.max()
+    if stands_out and _summarises(values[:-1], values[-1], total=True):
         raise table.error(
             cells.index[-1],
             outcomes[0],
@@ -93,12 +90,8 @@ def _refuse_units(table: Table, outcomes: Sequence[str]) -> None:
 def _refuse_trailing_note(table: Table, cells: pd.DataFrame, in_settings: list[int | None]) -> None:
     """A lone phrase under a blank line, in a column of settings."""
     filled = np.flatnonzero(cells.iloc[-1] != "")
-    if (
-        table.separator is None
-        or len(cells) < 3
-        or len(filled) != 1
-        or filled[0] not in in_settings
-    ):
+    is_lone_setting = len(filled) == 1 and filled[0] in in_settings
+    if table.separator is None or len(cells) < 3 or not is_lone_setting:
         return
     column = cells.iloc[:, filled[0]].astype(str)
     words = column.str.split().str.len()

@@ -85,12 +85,11 @@ def _with_blank_level(table: Table, levels: pd.Series, blank: np.ndarray) -> pd.
     if blank.any():
         # What merged cells become in CSV: each label heads a run of blanks.
         heads_runs = not blank[0] and (blank[1:] | blank[:-1]).all() and blank[-1]
+        merged = " If a blank means the label above it, as with merged cells, fill them in."
         table.doubts.append(
             f"{table.name}: column {levels.name!r} is blank in {blank.sum():,} of {len(blank):,} "
             f"rows (first in row {levels.index[blank.argmax()]}). They count as a level of their "
-            f"own, {BLANK_LEVEL}."
-            + " If a blank means the label above it, as with merged cells, fill them in."
-            * bool(heads_runs)
+            f"own, {BLANK_LEVEL}.{merged if heads_runs else ''}"
         )
         if BLANK_LEVEL not in levels.cat.categories:
             levels = levels.cat.add_categories(BLANK_LEVEL)
@@ -123,11 +122,7 @@ def _check_case_twins(table: Table, levels: pd.Series, confirmed: bool) -> None:
 def _refuse_numeric_twins(table: Table, cells: pd.Series, values: pd.Series) -> None:
     """50 and 50.0 are one level, but 1.1 and 1.10 may be two."""
     first: dict[float, Any] = {}
-    for row, (cell, value) in (
-        pd.DataFrame({"cell": cells.to_numpy(), "value": values.to_numpy()}, cells.index)
-        .drop_duplicates()
-        .iterrows()
-    ):
+    for row, cell, value in zip(cells.index, cells, values, strict=True):
         earlier = first.setdefault(value, cell)
         if earlier != cell and isinstance(cell, str) and (value % 1 or "e" in cell.lower()):
             raise table.error(

@@ -48,7 +48,8 @@ def numbers(table: Table, cells: pd.Series, hint: str = "", *, counts: bool = Fa
         text, own = bare[cell], mark or "."
         other = "," if own == "." else "."
         if not marks[cell]:
-            return f"{cell!r} is not a {'finite ' * bool(_NOT_FINITE.fullmatch(cell))}number.{hint}"
+            wanted = "finite number" if _NOT_FINITE.fullmatch(cell) else "number"
+            return f"{cell!r} is not a {wanted}.{hint}"
         if _is_ambiguous(text) and (mark is None or other in text):
             return (
                 f"{cell!r} is ambiguous: its mark could be decimal or could group thousands"
@@ -109,16 +110,13 @@ def without_rounding_twins(values: pd.Series) -> pd.Series:
 
 def readings(cell: Any) -> list[tuple[float, float]]:
     """Each number that a cell could show, with the size of its last digit."""
-    text, found = (
-        (cell if isinstance(cell, str) else str(cell).removesuffix(".0")).removesuffix("%").strip(),
-        [],
-    )
+    text = cell if isinstance(cell, str) else str(cell).removesuffix(".0")
+    text, found = text.removesuffix("%").strip(), []
     for mark in _marks(text):
         digits = _plain(text, mark)
         mantissa, _, exponent = digits.lower().partition("e")
-        found.append(
-            (float(digits), float(f"1e{int(exponent[:9] or 0) - len(mantissa.partition('.')[2])}"))
-        )
+        place = int(exponent[:9] or 0) - len(mantissa.partition(".")[2])
+        found.append((float(digits), float(f"1e{place}")))
     return found
 
 

@@ -1,8 +1,8 @@
 """Find a table in a file: its separator or sheet, its header and its rows."""
 
 import codecs
-import statistics
 import zipfile
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
@@ -130,7 +130,7 @@ def _under_header(
         header = ["", *header]
     _check_size(name, len(rows), len(header))
     width, body, flags, repeats = len(header), {}, dict[tuple[int, bool], Any](), 0
-    usual = statistics.mode([width, *(len(row) for row in rows if row)])
+    usual = Counter([width, *(len(row) for row in rows if row)]).most_common(1)[0][0]
     for number, row in enumerate(rows, start=header_row + 1):
         if separator and (cause := delimited.misalignment(row, width, usual, separator)):
             raise ValueError(f"{name}, row {number}: {cause}")

@@ -31,9 +31,8 @@ def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
     book = openpyxl.Workbook()
-    for number, row in enumerate(
-        [frame.columns, *frame.astype(object).itertuples(index=False)], start=1
-    ):
+    rows = [frame.columns, *frame.astype(object).itertuples(index=False)]
+    for number, row in enumerate(rows, start=1):
         for column, value in enumerate(row, start=1):
             cell = book.active.cell(number, column)
             if isinstance(value, str):

@@ -95,8 +95,8 @@ def falsify(
         name: max(size, getattr(space, name)) for name, size in _CLASSIC_SIZES.items()
     }
     first = classics(replace(space, **sizes | restrictions))
-    tally = search(check, space.instances(), count, seed, first=first.values(), steer=True)
-    origin = next((name for name, one in first.items() if one is tally.counterexample), None)
-    prune(tally, check, space)
-    found = Finding.of(tally, seed)
+    record = search(check, space.instances(), count, seed, first=first.values(), steer=True)
+    origin = next((name for name, one in first.items() if one is record.counterexample), None)
+    prune(record, check, space)
+    found = Finding.of(record, seed)
     return replace(found, detail=f"{found.detail} (found from {origin})") if origin else found

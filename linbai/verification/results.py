@@ -1,5 +1,6 @@
 """What `verify` and `falsify` return, and how it reads."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 from linbai.support import text
 from theory.claims.claim import DEPARTURE
 from theory.claims.evidence import Verdict
-from theory.claims.search import Tally
+from theory.claims.search import SearchRecord
 
 NOT_A_PROOF = "'holds' means that no counterexample turned up; it is not a proof."
 
@@ -60,21 +61,12 @@ class Finding(text.Readable):
     seed: int
 
     @classmethod
-    def of(cls, tally: Tally, seed: int) -> "Finding":
+    def of(cls, record: SearchRecord, seed: int) -> "Finding":
         """From a finished search."""
-        counts = {
-            verdict.value: tally.counts[verdict] for verdict in Verdict if tally.counts[verdict]
-        }
-        detail = tally.details.get(tally.verdict, "No example could be generated.")
-        return cls(
-            tally.verdict,
-            counts,
-            tally.tightest_ratio,
-            tally.tightest,
-            tally.counterexample,
-            detail,
-            seed,
-        )
+        counts = {kind.value: record.counts[kind] for kind in Verdict if record.counts[kind]}
+        detail = record.details.get(record.verdict, "No example could be generated.")
+        examples = record.tightest, record.counterexample
+        return cls(record.verdict, counts, record.tightest_ratio, *examples, detail, seed)
 
     @property
     def applicable(self) -> int:
@@ -86,11 +78,8 @@ class Finding(text.Readable):
             return f"{self.verdict}: {self.detail}\n{self.counterexample!r}"
         if self.verdict != Verdict.HOLDS:
             return f"{self.verdict}: {self.detail}"
-        ratio = (
-            ""
-            if self.tightest_ratio is None
-            else f" The tightest ratio was {self.tightest_ratio:.4g}."
-        )
+        tightest = self.tightest_ratio
+        ratio = "" if tightest is None else f" The tightest ratio was {tightest:.4g}."
         tried = sum(self.counts.values())
         return f"holds on {self.counts['holds']} of {tried} examples.{ratio} {NOT_A_PROOF}"
 
@@ -159,49 +148,14 @@ class Verification(text.Readable):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON. A counterexample is the Python that rebuilds it."""
-        findings = {
-            name: {
-                key: getattr(found, key)
-                for key in ("verdict", "applicable", "counts", "tightest_ratio", "detail")
-            }
-            | {
-                "counterexample": None
-                if found.counterexample is None
-                else repr(found.counterexample)
-            }
-            for name, found in self.findings.items()
-        }
-        return text.jsonable(
-            {
-                "verdicts": self.verdicts,
-                "ok": self.ok,
-                "failures": self.failures,
-                "warnings": self.warnings,
-                "expected": self.expected,
-                "findings": findings,
-                "seed": self.seed,
-            }
-        )
+        findings = {name: _plain(found) for name, found in self.findings.items()}
+        names = ("verdicts", "ok", "failures", "warnings", "expected")
+        own = {name: getattr(self, name) for name in names}
+        return text.jsonable(own | {"findings": findings, "seed": self.seed})
 
     def table(self) -> pd.DataFrame:
         """A row per claim: its verdict, how many examples counted, and its tightest ratio."""
-        return pd.DataFrame(
-            {
-                "claim": name,
-                "verdict": found.verdict
-                + " (known)" * (found.verdict == self.expected[name] == Verdict.VIOLATED),
-                "met hypotheses": f"{found.applicable} of {sum(found.counts.values())}",
-                "tightest ratio": float("nan")
-                if found.tightest_ratio is None
-                else found.tightest_ratio,
-                "of those": ", ".join(
-                    f"{count} {kind}"
-                    for kind, count in found.counts.items()
-                    if kind not in (found.verdict, Verdict.NOT_APPLICABLE)
-                ),
-            }
-            for name, found in self.findings.items()
-        )
+        return pd.DataFrame(map(self._row, self.findings))
 
     def details(self) -> str:
         """The long report: the table, and each claim that did not simply hold, with its example."""
@@ -226,10 +180,7 @@ class Verification(text.Readable):
         step = f"--claim {failures[0]} --details" if failures else "--details"
         parts = [
             self._answer(),
-            *(
-                self._in_brief(name)
-                for name in shown or [*self.findings][: len(self.findings) == 1]
-            ),
+            *map(self._in_brief, self.findings if len(self.findings) == 1 else shown),
             "\n".join(warned),
             text.table(self.table()) if is_short else "",
             text.paragraph(
@@ -238,6 +189,19 @@ class Verification(text.Readable):
             ),
         ]
         return "\n\n".join(filter(None, parts))
+
+    def _row(self, name: str) -> dict[str, Any]:
+        found = self.findings[name]
+        is_known = found.verdict == self.expected[name] == Verdict.VIOLATED
+        shown = (found.verdict, Verdict.NOT_APPLICABLE)
+        others = (f"{count} {kind}" for kind, count in found.counts.items() if kind not in shown)
+        return {
+            "claim": name,
+            "verdict": f"{found.verdict} (known)" if is_known else found.verdict.value,
+            "met hypotheses": f"{found.applicable} of {sum(found.counts.values())}",
+            "tightest ratio": math.nan if found.tightest_ratio is None else found.tightest_ratio,
+            "of those": ", ".join(others),
+        }
 
     def _answer(self) -> str:
         failures = self.failures
@@ -256,7 +220,9 @@ class Verification(text.Readable):
 
     def _in_brief(self, name: str) -> str:
         found = self.findings[name]
-        detail = found.detail[:_LONGEST_DETAIL] + " ..." * (len(found.detail) > _LONGEST_DETAIL)
+        detail = found.detail
+        if len(detail) > _LONGEST_DETAIL:
+            detail = f"{detail[:_LONGEST_DETAIL]} ..."
         if name in self.unrefuted:
             detail = (
                 f"it is false as printed, but its counterexample no longer shows that. {detail}"
@@ -271,3 +237,9 @@ class Verification(text.Readable):
             for name, found in self.findings.items()
             if found.verdict == verdict and expected in (None, self.expected[name])
         ]
+
+
+def _plain(found: Finding) -> dict[str, Any]:
+    names = ("verdict", "applicable", "counts", "tightest_ratio", "detail")
+    example = None if found.counterexample is None else repr(found.counterexample)
+    return {name: getattr(found, name) for name in names} | {"counterexample": example}

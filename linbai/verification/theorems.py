@@ -27,7 +27,7 @@ from theory.characteristic_time import characteristic_design, error_divergence
 from theory.claims.checks import other_questions
 from theory.claims.claim import confirm, require
 from theory.claims.evidence import Inequality
-from theory.claims.reference import Model, TooCloseToCallError
+from theory.claims.reference import ReferenceModel, TooCloseToCallError
 from theory.complexities import rho_star, rounding_samples
 from theory.instance import Instance
 from theory.misspecification import gamma, sufficient_dim
@@ -70,7 +70,7 @@ def tail_bound(instance: Instance, lab: Lab) -> Parts:
 def _confirm_fit(
     instance: Instance, direction: Floats, variance: float, seen: Observation, fit: Estimate
 ) -> None:
-    own = Model.of(instance.arms, direction).estimator(seen.counts.astype(float))
+    own = ReferenceModel.of(instance.arms, direction).estimator(seen.counts.astype(float))
     assert own is not None  # every arm was pulled
     errors = math.sqrt(variance), fit.standard_error[0] / instance.noise_unit
     confirm(
@@ -95,11 +95,8 @@ def lemma1(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts
         return instance.gaps[notes.get("output", [outcome.recommended])].max()
 
     gaps = lab.trials("runs", _TRIALS, instance, gems, measure=worst_survivor)
-    yield Inequality(
-        lab.chance(not Best(eps).accepts(gap) for gap in gaps),
-        _DELTA,
-        f"n = {rounds}, B = {budget:.6g}",
-    )
+    misses = lab.chance(not Best(eps).accepts(gap) for gap in gaps)
+    yield Inequality(misses, _DELTA, f"n = {rounds}, B = {budget:.6g}")
 
 
 def lemma2(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts:
@@ -196,11 +193,8 @@ def theorem2(instance: Instance, lab: Lab) -> Parts:
     lab.audit(known, lambda auditor: auditor.phased("Static"))
     if budget >= known.problem.rank:  # with fewer runs there may be no fit at all
         oracle = algorithms.Static(budget, design=rho_star(known))
-        yield Inequality(
-            delta,
-            lab.chance(not run.correct for run in lab.trials("runs", 250, known, oracle)),
-            f"N = {budget}",
-        )
+        errors = lab.chance(not run.correct for run in lab.trials("runs", 250, known, oracle))
+        yield Inequality(delta, errors, f"N = {budget}")
 
 
 def theorem3(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts:
@@ -209,10 +203,8 @@ def theorem3(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Par
         algorithm: Any = algorithms.RobustGEMS(_DELTA, eps=eps)
         samples = bounds.robust_gems_samples(instance, _DELTA, eps=eps)
     else:
-        algorithm, samples = (
-            algorithms.AdaptiveGEMS(_DELTA),
-            bounds.adaptive_gems_samples(instance, _DELTA),
-        )
+        algorithm = algorithms.AdaptiveGEMS(_DELTA)
+        samples = bounds.adaptive_gems_samples(instance, _DELTA)
     require(samples < 1e13, "a bound below 1e13 samples")
     last = bounds.sufficient_loop(instance, eps=eps, base=algorithm.base)
     proof = _hypotheses(instance, eps)
@@ -295,11 +287,8 @@ def _at_budget(instance: Instance, lab: Lab, bound: Any, algorithm: Any, tolerat
     budget = bounds.smallest_budget(bound, _DELTA)
     if budget < math.inf:
         runs = lab.trials("runs", _TRIALS, instance, algorithm(budget))
-        yield Inequality(
-            lab.chance(not Best(tolerated).accepts(run.regret) for run in runs),
-            max(bound(budget), 1e-300),
-            f"budget = {budget:.3g}",
-        )
+        misses = lab.chance(not Best(tolerated).accepts(run.regret) for run in runs)
+        yield Inequality(misses, max(bound(budget), 1e-300), f"budget = {budget:.3g}")
 
 
 def _hypotheses(instance: Instance, eps: float) -> Hypotheses:

@@ -75,12 +75,10 @@ def verify(
     {'h2_le_h1': 'holds', 'eq21_as_printed': 'violated'}
     """
     chosen = named_claims(claims)
-    if instance is not None:
-        instance = (
-            instance.require_instance()
-            if isinstance(instance, Study)
-            else require_instance(instance)
-        )
+    if isinstance(instance, Study):
+        instance = instance.require_instance()
+    elif instance is not None:
+        require_instance(instance)
     examples, seed = as_count("examples", examples, most=1_000_000), as_seed(rng)
 
     # What was remembered from before a function was patched would hide the patch. Results are
@@ -91,7 +89,7 @@ def verify(
     for claim in tracked(chosen, "Checking claims", len(chosen), progress):
         own = instance is not None and claim.takes_instance
         first = [instance] if own else [copy.copy(example) for example in claim.known]
-        tally = search(
+        record = search(
             partial(claim.check, seed=seed),
             None if own else claim.examples,
             claim.example_count(examples),
@@ -99,11 +97,11 @@ def verify(
             first=first,
             shrink=not isinstance(claim, SimulatedClaim),
         )
-        if not isinstance(claim, SimulatedClaim) and tally.counterexample not in first:
-            prune(tally, claim.check, Space())
-        if not own and claim.expected == Verdict.VIOLATED and tally.counterexample is None:
+        if not isinstance(claim, SimulatedClaim) and record.counterexample not in first:
+            prune(record, claim.check, Space())
+        if not own and claim.expected == Verdict.VIOLATED and record.counterexample is None:
             unrefuted.append(claim.id)
-        findings[claim.id] = Finding.of(tally, seed)
+        findings[claim.id] = Finding.of(record, seed)
     return Verification(
         findings,
         {claim.id: claim.expected for claim in chosen},

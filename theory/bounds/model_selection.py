@@ -432,10 +432,8 @@ def _doubling_samples(
     instance: Instance, delta: float, eps: float, base: int, zeta: float, tol: float
 ) -> float:
     loops = sufficient_loop(instance, eps=eps, base=base, zeta=zeta, tol=tol)
-    delta, resolution = (
-        as_probability("delta", delta),
-        (eps or instance.min_gap) / instance.noise_unit,
-    )
+    delta = as_probability("delta", delta)
+    resolution = (eps or instance.min_gap) / instance.noise_unit
     total = 0.0
     for loop in range(1, loops + 1):
         loop_delta = delta / ((4 if eps else 2) * loop**3)

@@ -62,11 +62,7 @@ def change_of_measure(instance: Instance, swaps: Iterable[Swap] | None = None) -
     divergences = (shifts[reach != 0] / reach[reach != 0, None] @ arms.T) ** 2 / 2
     upper = found.sum() / (divergences[: len(normals)] @ found).min()
     size = divergences.max(axis=1)
-    mixture = (
-        np.maximum(
-            -linprog(np.ones(n), -divergences / size[:, None], -1 / size).ineqlin.marginals, 0
-        )
-        / size
-    )
+    prices = -linprog(np.ones(n), -divergences / size[:, None], -1 / size).ineqlin.marginals
+    mixture = np.maximum(prices, 0) / size
     lower = mixture.sum() / (mixture @ divergences).max()
     return Interval(float(min(lower, upper)), float(upper)) * unit**2

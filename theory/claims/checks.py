@@ -46,12 +46,8 @@ def prop1(instance: Instance) -> Parts:
 
 def prop2(case: Numbers) -> Parts:
     instance, d = instances.proposition2(**case), case["intrinsic_dim"]
-    yield Inequality(
-        rho_star(instance, d) + case["gamma"],
-        rho_star(instance),
-        "ρ*_d + γ < ρ*_{d+1}",
-        strict=True,
-    )
+    raised = rho_star(instance, d) + case["gamma"]
+    yield Inequality(raised, rho_star(instance), "ρ*_d + γ < ρ*_{d+1}", strict=True)
     yield Inequality(iota_star(instance), 2 * iota_star(instance, d), "ι*_{d+1} ≤ 2ι*_d")
 
 
@@ -88,12 +84,9 @@ def iota_sandwich(instance: Instance) -> Parts:
 def prop3(instance: Instance) -> Parts:
     require(len(instance.dims) > 1, "two nested models")
     for d, larger in pairwise(instance.dims):
-        definitions.confirm_chebyshev(misspecification(instance, d), instance, d)
-        yield Inequality(
-            misspecification(instance, larger),
-            misspecification(instance, d),
-            f"γ̃({larger}) ≤ γ̃({d})",
-        )
+        fit = misspecification(instance, d)
+        definitions.confirm_chebyshev(fit, instance, d)
+        yield Inequality(misspecification(instance, larger), fit, f"γ̃({larger}) ≤ γ̃({d})")
 
 
 def prop4(instance: Instance) -> Parts:
@@ -144,13 +137,9 @@ def lemma4(instance: Instance) -> Parts:
 
 
 def lemma4_any_gaps(instance: Instance) -> Parts:
-    eps = min(
-        float(np.median(instance.gaps[instance.gaps > 0])) if instance.gaps.any() else 1,
-        instance.noise_unit,
-    )
-    yield from _rounds_against_rho(
-        instance, eps, math.floor(math.log2(4 * instance.noise_unit / eps))
-    )
+    gaps, sd = instance.gaps, instance.noise_unit
+    eps = min(float(np.median(gaps[gaps > 0])) if gaps.any() else 1, sd)
+    yield from _rounds_against_rho(instance, eps, math.floor(math.log2(4 * sd / eps)))
 
 
 def lemma5(instance: Instance) -> Parts:
@@ -329,11 +318,8 @@ def _last_rounds(instance: Instance, last: int) -> list[int]:
 def _rounds_against_rho(instance: Instance, eps: float, last: int) -> Parts:
     for d in {instance.dim, instance.dims[(len(instance.dims) - 1) // 2]}:
         for k in _last_rounds(instance, last):
-            yield Inequality(
-                4.0**k * _xy(instance, d, k),
-                64 * _rho(instance, d, eps),
-                f"d = {d}, k = {k}, ε = {eps:.6g}",
-            )
+            place = f"d = {d}, k = {k}, ε = {eps:.6g}"
+            yield Inequality(4.0**k * _xy(instance, d, k), 64 * _rho(instance, d, eps), place)
 
 
 def _infinite_product(delta: float, terms: int = 1_000_000) -> Interval:

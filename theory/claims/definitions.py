@@ -12,7 +12,7 @@ from scipy.optimize import linprog
 
 from designs import Design, Floats, Ints
 from theory.claims.claim import confirm
-from theory.claims.reference import Model, TooCloseToCallError
+from theory.claims.reference import ReferenceModel, TooCloseToCallError
 from theory.complexities import Hardness
 from theory.instance import Instance
 from theory.misspecification import ChebyshevFit
@@ -28,7 +28,9 @@ def confirm_against_best(
     rivals = np.arange(len(gaps)) != instance.best
     leads = instance.targets[instance.best, :d] - instance.targets[rivals, :d]
     with suppress(TooCloseToCallError):
-        model = Model.of(instance.arms[:, :d], leads * instance.noise_unit / gaps[rivals, None])
+        model = ReferenceModel.of(
+            instance.arms[:, :d], leads * instance.noise_unit / gaps[rivals, None]
+        )
         own = model.estimator(design.weights)
         _agree(f"{name} at d = {d}", design.value, own.worst_row() if own else math.inf)
 
@@ -37,7 +39,7 @@ def confirm_pairs(design: Design, arms: Floats, targets: Floats) -> None:
     """The value must be what the weights achieve on the worst pair."""
     if len(targets) <= _MOST_PAIRED:
         with suppress(TooCloseToCallError):
-            own = Model.of(arms, targets - targets[0]).estimator(design.weights)
+            own = ReferenceModel.of(arms, targets - targets[0]).estimator(design.weights)
             _agree("the XY value", design.value, own.worst_pair() if own else math.inf)
 
 
@@ -56,7 +58,7 @@ def confirm_chebyshev(fit: ChebyshevFit, instance: Instance, d: int) -> None:
     rounding = 1e-9 * float((np.abs(points[:, :d]) @ np.abs(fit.theta) + np.abs(means)).max())
     _agree(f"γ̃({d})", fit.value, np.abs(means - points[:, :d] @ fit.theta).max(), rounding)
     with suppress(TooCloseToCallError):
-        basis = Model.of(points[:, :d], points[:, :d]).arms
+        basis = ReferenceModel.of(points[:, :d], points[:, :d]).arms
         residual, ones = means - basis @ (basis.T @ means), np.ones((len(means), 1))
         if (scale := np.abs(residual).max()) > rounding:
             least = linprog(

@@ -70,12 +70,9 @@ class Space:
                 columns, arms, targets = (
                     kept[kept != index] if at == axis else kept for at, kept in enumerate(whole)
                 )
-                with suppress(
-                    ValueError
-                ):  # too few are left, or the arms no longer span the targets
-                    candidate = _restricted(
-                        instance, columns, arms, targets if problem.has_separate_targets else arms
-                    )
+                targets = targets if problem.has_separate_targets else arms
+                with suppress(ValueError):  # too few are left, or the arms don't span the targets
+                    candidate = _restricted(instance, columns, arms, targets)
                     if self._allows(candidate):
                         yield candidate
 
@@ -134,10 +131,8 @@ def _instances(draw: st.DrawFn, space: Space) -> Instance:
     def sometimes() -> bool:
         return draw(st.integers(0, 3)) == 3
 
-    dim, n_arms = (
-        draw(st.integers(space.min_dim, space.max_dim)),
-        draw(st.integers(space.min_arms, space.max_arms)),
-    )
+    dim = draw(st.integers(space.min_dim, space.max_dim))
+    n_arms = draw(st.integers(space.min_arms, space.max_arms))
     # Hypothesis favours zeros, so they stand for something useful: the standard basis.
     arms, theta = np.eye(n_arms, dim) + grid(n_arms, dim), np.eye(dim)[0] + grid(dim) / 2
     if sometimes():
@@ -165,27 +160,23 @@ def _instances(draw: st.DrawFn, space: Space) -> Instance:
         means += (grid(len(points)) + np.arange(len(points)) % 2 / 4) * 4.0 ** -draw(
             st.sampled_from([4, 3, 5, 2, 1])
         )
-    arm_means, target_means = means[which[:n_arms]], means[which[n_arms:]]
-    gaps = target_means.max() - target_means
+    gaps = means[which[n_arms:]].max() - means[which[n_arms:]]
     assume(np.sort(gaps)[1] > (1e-7 if space.extreme else _CLEAR_LEAD * gaps.max()))
 
     noise_sd = 1.0
     if space.small_gaps or not sometimes():
         shrink = 2.0 ** min(0, math.floor(math.log2(2 / gaps.max())))
-        theta, arm_means, target_means = theta * shrink, arm_means * shrink, target_means * shrink
+        theta, means = theta * shrink, means * shrink
     if not space.unit_noise and sometimes():
         noise_sd = draw(st.sampled_from([2.0, 0.125, 64.0]))
-        theta, arm_means, target_means = (
-            theta * noise_sd,
-            arm_means * noise_sd,
-            target_means * noise_sd,
-        )
+        theta, means = theta * noise_sd, means * noise_sd
     if space.extreme and sometimes():
         scale = 10.0 ** (3 * grid(dim).round())
         arms, targets, theta = arms * scale, targets * scale, theta / scale
 
     options: dict[str, Any] = {"targets": targets + 0.0, "noise_sd": noise_sd}
     if misspecified:
+        arm_means, target_means = np.split(means[which], [n_arms])
         instance = Instance.from_means(arms + 0.0, arm_means, target_means=target_means, **options)
         assume(space.misspecified is None or instance.intrinsic_dim is None)
     else:

@@ -54,7 +54,7 @@ class Estimator:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class ReferenceModel:
     """Arms and the rows to be estimated, in an orthonormal basis of the arms' span."""
 
     arms: Floats

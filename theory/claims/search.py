@@ -22,7 +22,7 @@ _DECISIVE = (Verdict.VIOLATED, Verdict.ERROR)
 
 
 @dataclass
-class Tally:
+class SearchRecord:
     """What the examples showed. Those met while shrinking are not counted."""
 
     counts: Counter[Verdict] = field(default_factory=Counter)
@@ -60,62 +60,63 @@ def search(
     first: Iterable[Any] = (),
     steer: bool = False,
     shrink: bool = True,
-) -> Tally:
+) -> SearchRecord:
     """Check ``first`` and then ``count`` generated examples, stopping at a violation or error.
 
     With ``steer``, Hypothesis climbs towards examples with a high ratio.
     """
-    tally, seen = Tally(), dict[str, Evidence]()
+    record, seen = SearchRecord(), dict[str, Evidence]()
     for example in first:
-        tally.add(example, check(example))
-        if tally.verdict in _DECISIVE:
-            return tally
+        record.add(example, check(example))
+        if record.verdict in _DECISIVE:
+            return record
     if strategy is None:
-        return tally
+        return record
     allowance = math.inf
 
     def fails(example: Any) -> bool:
         nonlocal allowance
-        key, found = repr(example), tally.verdict in _DECISIVE
+        key, found = repr(example), record.verdict in _DECISIVE
         if key not in seen:
             if len(seen) >= allowance:
                 return False
             seen[key] = check(example)
             if not found:
-                tally.add(example, seen[key])
+                record.add(example, seen[key])
         evidence = seen[key]
         if steer and not found and evidence.ratio is not None and math.isfinite(evidence.ratio):
             hypothesis.target(evidence.ratio)
-        if evidence.verdict != tally.verdict or evidence.verdict not in _DECISIVE:
+        if evidence.verdict != record.verdict or evidence.verdict not in _DECISIVE:
             return False
-        allowance = min(allowance, len(seen) + _SHRINK_CHECKS * shrink)
+        allowance = min(allowance, len(seen) + (_SHRINK_CHECKS if shrink else 0))
         # Hypothesis ends by replaying its smallest example, so that is the one kept.
-        tally.counterexample, tally.details[evidence.verdict] = example, evidence.detail
+        record.counterexample, record.details[evidence.verdict] = example, evidence.detail
         return True
 
+    phases = {Phase.generate: True, Phase.target: steer, Phase.shrink: shrink}
     settings = hypothesis.settings(
         max_examples=count,
         database=None,
         deadline=None,
         derandomize=False,
-        phases=[Phase.generate, *[Phase.target] * steer, *[Phase.shrink] * shrink],
+        phases=[phase for phase, is_wanted in phases.items() if is_wanted],
         suppress_health_check=list(HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,
     )
     with _no_files_left(), suppress(NoSuchExample, Unsatisfiable, Flaky):
         hypothesis.find(strategy, fails, settings=settings, random=random.Random(seed))
-    return tally
+    return record
 
 
-def prune(tally: Tally, check: Callable[[Any], Evidence], space: Space) -> None:
+def prune(record: SearchRecord, check: Callable[[Any], Evidence], space: Space) -> None:
     """Drop columns, arms and targets from a generated counterexample while it still fails.
 
     Hypothesis simplifies the numbers well, but seldom the shape, on which later draws depend.
     """
-    while isinstance(tally.counterexample, Instance):
-        for candidate in space.smaller(tally.counterexample):
-            if (evidence := check(candidate)).verdict == tally.verdict:
-                tally.counterexample, tally.details[tally.verdict] = candidate, evidence.detail
+    while isinstance(record.counterexample, Instance):
+        for candidate in space.smaller(record.counterexample):
+            if (evidence := check(candidate)).verdict == record.verdict:
+                record.counterexample, record.details[record.verdict] = candidate, evidence.detail
                 break
         else:
             return

@@ -49,6 +49,8 @@ class Standing(NamedTuple):
 
 
 class _Round(NamedTuple):
+    """Round k, in the first d features, with its batch and what that can estimate."""
+
     k: int
     d: int
     counts: Ints

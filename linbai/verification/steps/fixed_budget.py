@@ -14,7 +14,7 @@ from linbai.verification.steps.geometry import (
     leaders,
 )
 from linbai.verification.steps.recording import Recording
-from theory.claims.reference import Estimator, Model, TooCloseToCallError
+from theory.claims.reference import Estimator, ReferenceModel, TooCloseToCallError
 
 # Checks a phase's counts. Returns its least squares, or None if plain averages rank the survivors.
 Phase = Callable[[Ints, Ints], Estimator | None]
@@ -26,7 +26,7 @@ _ROUNDING = 1e-9
 def od_linbai(run: Recording, geometry: Geometry, budget: int) -> None:
     """Its proof rests on each survivor's variance being at most (their span's dimension)/m."""
     problem = geometry.problem
-    d = max(Model.of(problem.targets, problem.targets).rank, 1)
+    d = max(ReferenceModel.of(problem.targets, problem.targets).rank, 1)
     kept = [math.ceil(d / 2**phase) for phase in range(1, max(math.ceil(math.log2(d)), 1) + 1)]
     m = (budget - min(problem.n_targets, d * (d + 1) // 2) - sum(kept[:-1])) / len(kept)
 
@@ -129,8 +129,8 @@ def _among_survivors(run: Recording, survivors: Ints, counts: Ints) -> tuple[Est
     """For a phase that pulls the survivors only: its least squares, and their span's dimension."""
     run.expect(not np.delete(counts, _arms_of(run, survivors)).any(), "it pulls an arm that is out")
     rows = run.instance.targets[survivors]
-    estimator = estimator_for(run, Model.of(run.instance.arms, rows), counts)
-    return estimator, Model.of(rows, rows).rank
+    estimator = estimator_for(run, ReferenceModel.of(run.instance.arms, rows), counts)
+    return estimator, ReferenceModel.of(rows, rows).rank
 
 
 def _expect_total(run: Recording, counts: Ints, due: int) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from designs import Floats, Interval, Ints, xy_design
 from linbai.verification.steps.recording import Recording
 from theory.claims.claim import confirm
-from theory.claims.reference import Estimator, Model, TooCloseToCallError
+from theory.claims.reference import Estimator, ReferenceModel, TooCloseToCallError
 from theory.problem import Problem
 
 DESIGN_SLACK = 1.0105  # the algorithms document that a round's design is solved to 1%
@@ -39,11 +39,11 @@ class Geometry:
         """Whether no feature tells the survivors apart."""
         return not self.differences(survivors, self.problem.dim).any()
 
-    def model(self, survivors: Ints, d: int) -> Model:
+    def model(self, survivors: Ints, d: int) -> ReferenceModel:
         """Those differences, among all the arms."""
         if len(survivors) > _MOST_TARGETS:
             raise TooCloseToCallError(f"There are more than {_MOST_TARGETS:,} targets.")
-        return Model.of(self.problem.arms[:, :d], self.differences(survivors, d))
+        return ReferenceModel.of(self.problem.arms[:, :d], self.differences(survivors, d))
 
     def iota(self, survivors: Ints, d: int, tol: float = _ROUGH) -> Interval:
         """The solver proposes weights and a certificate, and both ends are recomputed from them."""
@@ -76,7 +76,7 @@ class Geometry:
         return dims[affordable - 1] if affordable else None
 
 
-def estimator_for(run: Recording, model: Model, counts: Ints) -> Estimator:
+def estimator_for(run: Recording, model: ReferenceModel, counts: Ints) -> Estimator:
     """Least squares on a batch, which must make it possible."""
     estimator = model.estimator(counts.astype(float))
     run.expect(estimator, "its pulls cannot estimate the differences that it must compare")

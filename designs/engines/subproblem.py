@@ -9,7 +9,7 @@ from designs.criteria.base import Criterion
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class Subproblem:
     """Minimise the criterion of ``rows`` at M = baseᵀbase + Σ vᵢxᵢxᵢᵀ, over 0 ≤ v ≤ caps.
 
     ``matrix @ v`` equals ``limits`` in its first ``equalities`` rows, which are independent, and is

@@ -18,14 +18,14 @@ _FEW_LEVELS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class FactorialProgram:
     """A preconditioned program beside its arms and directions as given."""
 
     program: Program
     arms: Floats
     directions: Directions
 
-    def restricted(self, arms: Ints, rows: Ints) -> "Table":
+    def restricted(self, arms: Ints, rows: Ints) -> "FactorialProgram":
         """With only these arms, and these rows of the directions or targets."""
         program, kind = self.program, type(self.directions)
         if len(arms) < len(self.arms):
@@ -33,7 +33,7 @@ class Table:
         elif len(rows) == len(self.directions.rows):
             return self
         program = replace(program, directions=kind(program.directions.rows[rows]))
-        return Table(program, self.arms[arms], kind(self.directions.rows[rows]))
+        return FactorialProgram(program, self.arms[arms], kind(self.directions.rows[rows]))
 
     @cached_property
     def has_levels(self) -> bool:
