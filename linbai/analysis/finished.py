@@ -3,9 +3,11 @@
 import shlex
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from designs import numerics
+from linbai.analysis.fitted import effects_of, residuals_of
 from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import verdicts
 from linbai.inference.fixed_design import fixed_distances, fixed_estimates
@@ -93,6 +95,7 @@ def analyze(
     if found.shortlist.among:
         next_step, command = _how_to_settle(study, question, confidence)
     warn_of(study.warnings)
+    generator = np.random.default_rng(seed)
     return Analysis(
         question,
         confidence,
@@ -105,7 +108,9 @@ def analyze(
             summary(study),
             study.outcome or "outcome",
             study.goal,
-            partial(_residuals, study),
+            partial(
+                residuals_of, model_of_table(study), runs, study.sign, np.random.default_rng(seed)
+            ),
             partial(fitted_effects, study),
             tuple(study.settings),
         ),
@@ -150,14 +155,5 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
 
 def fitted_effects(study: Study) -> pd.DataFrame:
     """`Analysis.effects`, without the cost of the intervals."""
-    means = model_of_table(study, evenly=True).means_of(runs_of(study))
-    effects = averages_of(study).terms().effects(means)
-    return effects.assign(mean=study.sign * effects["mean"])
-
-
-def _residuals(study: Study) -> pd.DataFrame:
-    model, runs = model_of_table(study), runs_of(study)
-    if glm := model.regression(runs, 0).glm:
-        return pd.DataFrame({"fitted": glm.fitted, "residual": glm.pearson_residuals})
-    residuals = model.fit(runs).residuals(runs)
-    return study.sign * pd.DataFrame({"fitted": runs.means - residuals, "residual": residuals})
+    model = model_of_table(study, evenly=True)
+    return effects_of(averages_of(study).terms(), model, runs_of(study), study.sign)

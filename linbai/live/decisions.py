@@ -37,7 +37,7 @@ class JournalContext(Context):
         self.begin(0, None)
 
     def pose(self, question: Question) -> Question:
-        return self._remaining.question(question.posed(self._remaining.whole, self._sign))
+        return self._remaining.question(question.posed(self._remaining.state.problem, self._sign))
 
     def begin(self, number: int, recorded: list[Any] | None) -> None:
         """Start a step. Each has its own random streams, so a skipped decision shifts nothing."""

@@ -1,19 +1,50 @@
 """A journal's first record: the problem, the algorithm and how runs are shown to people."""
 
+import math
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from linbai.formulas.terms import Terms
 from linbai.live.rule import Rule
+from linbai.models import terms as term_kinds
+from linbai.models.base import Model
+from linbai.models.factor_model import FactorModel
+from linbai.models.linear import LinearModel
+from linbai.models.runs import Runs
 from linbai.support import codec
 from linbai.support.storage import Record
 from linbai.support.text import jsonable
+from theory import noise as noise_kinds
 from theory.factors import Factors
-from theory.problem import Problem, altered
+from theory.problem import Problem, with_factors
 from theory.questions.base import Question
 
 Columns = dict[str, list[Any]]
+
+_MODELS = {kind.name: kind for kind in (LinearModel, FactorModel)}
+
+
+class Pilot(NamedTuple):
+    """Runs from before the experiment. Their ``outcomes`` belong to ``rows`` or else ``arms``."""
+
+    reused: bool  # if not, it only screened the targets
+    runs: int
+    outcomes: list[float]
+    rows: list[list[float]] | None = None
+    arms: list[int] | None = None
+    trials: list[float] | None = None
+    best_outcome: float = math.nan  # with a family, neither of these is used
+    best_setting: str = ""
+
+    def as_runs(self, sign: int) -> Runs:
+        """With rewards in place of the outcomes."""
+        rewards = sign * np.array(self.outcomes, dtype=float)
+        if self.rows is None:
+            return Runs.pilot(self.runs, self.arms or (), self.trials, rewards)
+        return Runs.pilot(self.runs, summary=np.column_stack([self.rows, rewards]))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,14 +56,13 @@ class Header:
     seed: int
     solver: str
     problem: Problem
-    factors: Record | None
+    model: type[Model]
     settings: Columns
     target_settings: Columns | None
     formula: str | None
     terms: Terms | None
     goal: str
     outcome: str
-    trials_per_run: int | None
     plain_shares: bool
     algorithm: Rule
     question: Record
@@ -40,7 +70,7 @@ class Header:
     confidence: float | None
     promise: str | None
     warnings: list[str]
-    pilot: Record | None
+    pilot: Pilot | None
     planned_sds: list[float] | None
     costs: list[float] | None
     forbidden: list[str]
@@ -49,6 +79,11 @@ class Header:
     def sign(self) -> int:
         """An outcome times this is a reward."""
         return 1 if self.goal == "max" else -1
+
+    @property
+    def in_totals(self) -> bool:
+        """Whether a run is a row of many trials, whose result is their events."""
+        return self.problem.family is not None
 
     @cached_property
     def posed_question(self) -> Question:
@@ -73,7 +108,9 @@ class Header:
         return jsonable(
             {item.name: getattr(self, item.name) for item in fields(self)}
             | {
-                "problem": {"arms": self.problem.arms, **self.problem.options()},
+                "problem": saved_problem(self.problem),
+                "model": self.model.name,
+                "pilot": self.pilot and self.pilot._asdict(),
                 "terms": self.terms and self.terms.saved(),
                 "algorithm": asdict(self.algorithm),
             }
@@ -82,15 +119,37 @@ class Header:
     @classmethod
     def restored(cls, saved: Record) -> Self:
         """Undo `saved`."""
-        problem = Problem(**saved["problem"])
-        if saved["factors"]:
-            problem = altered(problem, _factors=Factors.restored(saved["factors"]))
         typed: Record = {
-            "problem": problem,
+            "problem": _restored_problem(**saved["problem"]),
+            "model": _MODELS[saved["model"]],
+            "pilot": saved["pilot"] and Pilot(**saved["pilot"]),
             "terms": saved["terms"] and Terms.restored(saved["terms"]),
             "algorithm": Rule(**saved["algorithm"]),
         }
         return cls(**{item.name: saved[item.name] for item in fields(cls)} | typed)
+
+
+def saved_problem(problem: Problem) -> Record:
+    """Its features and labels, with its noise and each term of its covariance named by kind."""
+    arguments = problem.options().items()
+    return {
+        "arms": problem.arms,
+        **{name: value for name, value in arguments if name not in problem.noise.options()},
+        "noise": codec.encode_kind(problem.noise),
+        "covariance": list(map(codec.encode_kind, problem.covariance)),
+        "factors": problem._factors and problem._factors.saved(),
+    }
+
+
+def _restored_problem(
+    noise: Record, covariance: list[Record], factors: Record | None, **arguments: Any
+) -> Problem:
+    problem = Problem(
+        **arguments,
+        noise=codec.decode_kind(noise, noise_kinds),
+        covariance=[codec.decode_kind(term, term_kinds) for term in covariance],
+    )
+    return with_factors(problem, Factors.restored(factors) if factors else None)
 
 
 def reserved_columns(family: str | None) -> list[str]:

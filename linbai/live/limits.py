@@ -3,6 +3,7 @@
 import numpy as np
 
 from designs import numerics
+from linbai.live.remaining import remaining_of
 from linbai.live.state import State
 from linbai.protocol import Algorithm, Batch, Context, Observation, conduct_of
 from linbai.protocol.driver import Driver
@@ -14,7 +15,7 @@ _MOST_REHEARSED = 5000  # batches
 
 def check_batch(state: State, runs: int, remedy: str) -> None:
     """Refuse a batch past the size limit. A family's trials take no rows, and so have none."""
-    if runs > MAX_BATCH and not state.problem.family:
+    if runs > MAX_BATCH and not state.header.in_totals:
         raise ValueError(
             f"A batch would have {runs:,} runs, past the size limit of {MAX_BATCH:,} for a live "
             f"experiment. {remedy}"
@@ -24,15 +25,15 @@ def check_batch(state: State, runs: int, remedy: str) -> None:
 @numerics()
 def check_budget(state: State, algorithm: Algorithm) -> None:
     """Rehearse a large budget on pure noise, since its batches follow a schedule."""
-    conduct, problem, spent = conduct_of(algorithm), state.problem, state.spent()
-    if conduct.budget is None or conduct.budget - spent <= MAX_BATCH or problem.family:
+    conduct, spent = conduct_of(algorithm), state.spent()
+    if conduct.budget is None or conduct.budget - spent <= MAX_BATCH or state.header.in_totals:
         return
     if getattr(algorithm, "batch_size", None):  # every batch is like the first
         return
-    rng = np.random.default_rng(0)
+    rng, problem = np.random.default_rng(0), (remaining := remaining_of(state)).problem
     context = Context(problem, rng, limit=conduct.budget, solver="newton", _sign=state.sign)
     if conduct.resumes_from_data:
-        context.history, context.spent = state.history(), spent
+        context.history, context.spent = [*remaining.pilot(), *remaining.batches()], spent
     driver, observation = Driver(algorithm, conduct, problem, context), None
     for _ in range(_MOST_REHEARSED):
         batch: Batch | None = driver.advance(observation)

@@ -10,12 +10,14 @@ from numbers import Integral
 import numpy as np
 
 from designs import Information, Ints
-from linbai.inference.rows import within_reach
+from linbai.live.results import as_cells
 from linbai.live.state import State
-from linbai.protocol import Batch, Observation
-from linbai.protocol.messages import part_of
+from linbai.models.base import Model
+from linbai.models.linear import within_reach
+from linbai.models.runs import Runs
+from linbai.protocol import Batch
 from theory.labels import find_label
-from theory.problem import Problem, factors_of, noise_groups, restricted
+from theory.problem import Problem, restricted
 from theory.questions import BeatsControl
 from theory.questions.base import Answer, Question
 from theory.questions.distances import Shortlist
@@ -25,21 +27,31 @@ from theory.questions.distances import Shortlist
 class Remaining:
     """``arms`` and ``targets`` are the indices, in the whole problem, of those in ``problem``."""
 
-    whole: Problem
+    state: State
     problem: Problem
     arms: Ints
     targets: Ints
 
     @property
+    def model(self) -> Model:
+        """The experiment's model, of this problem."""
+        return self.state.header.model(self.problem)
+
+    @property
     def is_whole(self) -> bool:
         """Whether nothing is excluded."""
-        return self.problem is self.whole
+        return self.problem is self.state.problem
 
     @property
     def lacks_a_noise_group(self) -> bool:
         """Whether some group with an estimated sd of its own has no arm left."""
-        groups = noise_groups(self.whole)
-        return groups is not None and not np.isin(groups, groups[self.arms]).all()
+        return len(self.problem.noise.dfs) < len(self.state.problem.noise.dfs)
+
+    @property
+    def has_choice(self) -> bool:
+        """Whether the experiment's question could still be answered wrongly."""
+        own = self.question(self.state.header.posed_question)
+        return own.ways_to_err(self.problem.n_targets) > 0
 
     def question(self, posed: Question) -> Question:
         """A question about the whole, as it applies here."""
@@ -47,37 +59,41 @@ class Remaining:
             return posed
         if isinstance(posed, BeatsControl) and posed.position not in self.targets:
             raise ValueError(
-                f"Nothing can be compared with the control, {self.whole.labels[posed.position]}, "
-                "once it is excluded."
+                "Nothing can be compared with the control, "
+                f"{self.state.problem.labels[posed.position]}, once it is excluded."
             )
         return posed.narrowed(Shortlist(tuple(self.targets.tolist())))
 
-    def has_choice(self, posed: Question) -> bool:
-        """Whether the question could still be answered wrongly."""
-        return self.question(posed).ways_to_err(self.problem.n_targets) > 0
-
-    def observation(self, seen: Observation) -> Observation:
+    def observation(self, seen: Runs) -> Runs:
         """Without the results at excluded arms, which may be as faulty as their failures."""
         if self.is_whole:
             return seen
-        kept = np.isin(seen.indices, self.arms)
-        part, earlier = part_of(seen, kept), seen._earlier
+        part = seen.part(kept := np.isin(seen.indices, self.arms))
         return replace(
             part,
             indices=np.searchsorted(self.arms, part.indices),
-            failed=seen.failed + int(seen.counts[~kept].sum()) * (not earlier),
-            _lost=np.zeros(kept.sum(), dtype=np.int64) if part._lost is None else part._lost,
-            _earlier=within_reach(earlier, self.problem.arms)
-            if earlier and len(earlier.rows)
-            else earlier,
+            failed=seen.failed + (0 if seen.earlier else int(seen.counts[~kept].sum())),
+            lost=0 * part.indices if part.lost is None else part.lost,
+            summary=None if seen.summary is None else within_reach(seen.summary, self.problem.arms),
         )
 
-    def history(self, state: State, *, for_analysis: bool = False) -> list[Observation]:
-        """`State.history`, likewise."""
-        history = state.history(for_analysis=for_analysis)
-        if self.lacks_a_noise_group:  # the pilot's runs there were weighed by an sd with no bound
-            history = state.observations()
-        return list(map(self.observation, history))
+    def pilot(self, *, for_analysis: bool = False) -> list[Runs]:
+        """Any that is reused. One that only screened the targets has no part in the choice among
+        them, but an analysis may use it.
+        """
+        pilot = self.state.header.pilot
+        # The pilot's runs in a noise group that is gone were weighed by an sd with no bound.
+        if pilot is None or self.lacks_a_noise_group or not (pilot.reused or for_analysis):
+            return []
+        return [self.observation(pilot.as_runs(self.state.sign))]
+
+    def batches(self) -> list[Runs]:
+        """The results of each batch issued."""
+        return list(map(self.observation, self.state.observations()))
+
+    def runs(self) -> Runs:
+        """All that the answer may rest on."""
+        return Runs.of(*self.pilot(), *self.batches())
 
     def in_whole(self, batch: Batch | None) -> Batch | None:
         """The batch, by the whole problem's arms."""
@@ -95,23 +111,20 @@ def remaining_of(state: State, also: Iterable[int] = ()) -> Remaining:
     whole, out = state.problem, [*state.excluded, *also]
     arms, targets = np.setdiff1d(np.arange(whole.n_arms), out), np.arange(whole.n_targets)
     if not out:
-        return Remaining(whole, whole, arms, targets)
-    if not whole.has_separate_targets:
-        targets = arms
-    elif not state.is_linear:
-        targets = targets[~factors_of(whole).lost_with(out)]
+        return Remaining(state, whole, arms, targets)
+    if whole.has_separate_targets:
+        targets = targets[~state.header.model(whole).lost_with(out)]
     else:
-        left, gone = ({(row + 0.0).tobytes() for row in whole.arms[at]} for at in (arms, out))
-        targets = targets[[(row + 0.0).tobytes() not in gone - left for row in whole.targets]]
+        targets = arms
     if not (len(arms) and len(targets)):
         raise ValueError("That would exclude every setting, and leave nothing to choose.")
-    return Remaining(whole, restricted(whole, arms, targets), arms, targets)
+    return Remaining(state, restricted(whole, arms, targets), arms, targets)
 
 
 def arms_named(state: State, given: object) -> list[int]:
     """The arms that some indices or labels name."""
     problem, arms = state.problem, []
-    for one in np.ravel(np.array(list(given) if isinstance(given, set) else given, dtype=object)):
+    for one in as_cells(given):
         if isinstance(one, str):
             arms.append(_labelled(problem.arm_labels, one))
         elif (
@@ -151,12 +164,9 @@ def check_exclusion(state: State, arms: list[int]) -> None:
         raise ValueError(
             f"That would leave {problem.n_targets} settings, too few for {question!r}."
         )
-    if not state.is_linear:
-        return
-    measured = Information.of(problem.arms, np.ones(problem.n_arms))
-    if not (known := measured.covers(question.estimands(problem.targets))).all():
+    if (unknown := remaining.model.unplaceable(question)).any():
         raise ValueError(
-            f"Without that setting, no run could place {problem.labels[known.argmin()]}, whose "
+            f"Without that setting, no run could place {problem.labels[unknown.argmax()]}, whose "
             "mean rests on it in this model. Start another experiment with other targets or fewer "
             "terms."
         )
@@ -164,8 +174,8 @@ def check_exclusion(state: State, arms: list[int]) -> None:
 
 def pilot_doubt(state: State, arms: list[int]) -> str | None:
     """A reused pilot is saved only as what it says of θ, so single runs cannot be taken out."""
-    pilot, remaining = state.header.pilot or {}, remaining_of(state, arms)
-    if not (pilot.get("reused") and "rows" in pilot):
+    pilot, remaining = state.header.pilot, remaining_of(state, arms)
+    if not (pilot and pilot.reused and pilot.rows):
         return None
     if remaining.lacks_a_noise_group:
         return (

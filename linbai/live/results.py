@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from designs import MAX_RUNS
 from linbai.live.state import State
 from linbai.support.storage import Record
 from linbai.tables.numeric import is_number
@@ -42,17 +41,7 @@ def entries_of(
         and set(rewards.index) == set(run_ids)
     ):
         rewards = rewards.loc[run_ids]  # it is indexed by run id, perhaps in another order
-    ids, values = (
-        np.ravel(
-            np.array(
-                list(given)
-                if isinstance(given, Iterable) and not isinstance(given, str)
-                else given,
-                dtype=object,
-            )
-        )
-        for given in (run_ids, rewards)
-    )
+    ids, values = as_cells(run_ids), as_cells(rewards)
     if len(ids) != len(values):
         raise ValueError(
             f"There are {len(ids)} run ids but {len(values)} {noun}; give one for each."
@@ -73,6 +62,12 @@ def entries_of(
     return entries
 
 
+def as_cells(given: Any) -> np.ndarray:
+    """One value or any collection of them, as a flat array of the objects themselves."""
+    is_many = isinstance(given, Iterable) and not isinstance(given, str)
+    return np.ravel(np.array(list(given) if is_many else given, dtype=object))
+
+
 class Result(NamedTuple):
     """All that a journal holds of a finished run."""
 
@@ -85,7 +80,7 @@ def new_results(entries: list[Entry], state: State, *, correct: bool) -> dict[in
     """The results that the journal lacks, after checking every entry."""
 
     def shown(result: Result) -> str:
-        if result.value is None or not state.problem.family:
+        if result.value is None or not state.header.in_totals:
             return "failed" if result.value is None else repr(result.value)
         return f"{result.value:.15g} in {result.trials:.15g}"
 
@@ -128,7 +123,7 @@ def results_record(fresh: dict[int, Result], state: State) -> Record:
     """The journal's line for them."""
     values, trials, arms = map(list, zip(*fresh.values(), strict=True))
     record = {"type": "results", "runs": list(fresh), "values": values}
-    if state.problem.family:
+    if state.header.in_totals:
         record["trials"] = trials
     if arms != [state.run_arms[run - 1] for run in fresh]:
         record |= {"type": "moved", "arms": arms}
@@ -136,28 +131,13 @@ def results_record(fresh: dict[int, Result], state: State) -> Record:
 
 
 def _checked(where: str, run: int, result: Result, state: State, *, trials_given: bool) -> Result:
-    (value, trials, _), family = result, state.problem.family
-    if trials_given and not family:
+    (value, trials, _), in_totals = result, state.header.in_totals
+    if trials_given and not in_totals:
         raise ValueError(f"{where}: trials apply only to an experiment with a family.")
-    if value is None or (family and value == trials == 0):  # nobody came
+    if value is None or (in_totals and value == trials == 0):  # nobody came
         return result._replace(value=None, trials=state.trials_of(run))
     if abs(value) > 1e100:
         raise ValueError(f"{where}: {value} is too large to be the result of run {run}.")
-    if not family:
-        if (size := state.header.trials_per_run) and not 0 <= value <= 1:
-            raise ValueError(
-                f"{where}: {value:g} is not a share from 0 to 1. Give the successes divided by "
-                f"the trials ({size} per run)."
-            )
-    elif value < 0 or value % 1:
-        raise ValueError(
-            f"{where}: {value:g} is not a count. Give the number of events in run {run}, not a "
-            "rate."
-        )
-    elif not 0 < trials <= MAX_RUNS or (family == "binomial" and trials % 1):
-        raise ValueError(f"{where}: run {run} cannot have had {trials:g} trials.")
-    elif family == "binomial" and value > trials:
-        raise ValueError(
-            f"{where}: run {run} has more successes ({value:,.0f}) than trials ({trials:,.0f})."
-        )
+    if objection := state.problem.noise.objection(value, trials):
+        raise ValueError(f"{where}, run {run}: {objection}")
     return result

@@ -7,7 +7,7 @@ from linbai.algorithms.catalogue import built_in
 from linbai.protocol import Algorithm, conduct_of, promise_of
 from linbai.support import codec
 from linbai.support.storage import Record
-from theory.problem import Problem, noise_groups
+from theory.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Rule:
         claim = None
         if (promise := promise_of(algorithm, problem)) and promise.shown:
             claim = replace(promise, question=promise.question.posed(problem, sign)).claim
-        has_one_scale = not problem.family and noise_groups(problem) is None
+        has_one_scale = problem.noise.has_joint_law and not problem.noise.follows_means
         return cls(
             **codec.encode(algorithm),
             built_in=type(algorithm) in built_in().values(),

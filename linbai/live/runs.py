@@ -19,14 +19,14 @@ def issue_record(state: State, batch: Record) -> Record:
     rng = np.random.default_rng([state.header.seed, len(state.issued), _ORDER_STREAM])
     entries = np.arange(len(batch["indices"]))
     entries = rng.permutation(
-        entries if state.problem.family else np.repeat(entries, batch["counts"])
+        entries if state.header.in_totals else np.repeat(entries, batch["counts"])
     )
     columns = {"arms": batch["indices"]}
     if "blocks" in batch:
         places = rng.permutation(max(batch["blocks"]) + 1)[batch["blocks"]]
         entries = entries[np.argsort(places[entries], kind="stable")]
         columns["blocks"] = batch["blocks"]
-    if state.problem.family:
+    if state.header.in_totals:
         columns["trials"] = batch["counts"]
     return {"type": "issue"} | {
         name: np.array(values)[entries].tolist() for name, values in columns.items()
@@ -43,7 +43,7 @@ def runs_table(state: State, runs: Iterable[int]) -> pd.DataFrame:
         taken = {name.casefold() for name in [*frame, state.header.outcome]}
         numbers = np.array([state.block_numbers[run - 1] for run in index], dtype=int)
         frame.insert(0, "block of runs" if "block" in taken else "block", numbers)
-    if state.problem.family:
+    if state.header.in_totals:
         trials = np.array([state.trials_of(run) for run in index], dtype=float)
         frame["trials"] = trials if (trials % 1).any() else trials.astype(np.int64)
     return frame

@@ -29,7 +29,7 @@ def read_sheet(
     if isinstance(source, pd.DataFrame) and source.index.name == "run" and "run" not in source:
         source = source.reset_index()
     settings = list(state.header.sheet_settings)
-    optional = settings + ["trials"] * bool(state.problem.family)
+    optional = [*settings, "trials"] if state.header.in_totals else settings
     table = read_table(source, ["run", outcome], optional, sheet=sheet, encoding=encoding)
     cells = table.column(outcome, one_per_row=True).astype(object)
     failed = cells.map(lambda cell: str(cell).casefold() in FAILED).astype(bool)
@@ -37,7 +37,7 @@ def read_sheet(
     runs = numbers(table, table.column("run"), " This column holds the run ids that linbai wrote.")
     _check_origin(table, state)
     moved, trials = moved_runs(table, runs, state, correct=correct), {}
-    if state.problem.family and table.find("trials") is not None:
+    if state.header.in_totals and table.find("trials") is not None:
         hint = " This column holds each row's trials or exposure."
         column, is_whole = table.column("trials").astype(object), state.problem.family == "binomial"
         trials = numbers(table, column, hint, counts=is_whole).dropna().to_dict()
@@ -53,7 +53,7 @@ def read_sheet(
             raise table.error(row, outcome, "this run's setting was changed, but it has no result.")
     if not entries:
         raise ValueError(f"{table.name} holds no results: fill in its column {outcome!r}.")
-    if state.problem.family and (assumed := values.notna() & ~values.index.isin(trials)).any():
+    if state.header.in_totals and (assumed := values.notna() & ~values.index.isin(trials)).any():
         warnings.warn(
             f"{table.name} gives no trials for {assumed.sum():,} of its rows, from row "
             f"{assumed.idxmax()}, so they are taken as issued. If other numbers were made, put "
@@ -72,11 +72,9 @@ def read_sheet(
 
 
 def _outcomes(table: Table, cells: pd.Series, state: State) -> pd.Series:
-    trials, percentages = (
-        state.header.trials_per_run,
-        cells[cells.map(is_percentage).astype(bool)],
-    )
-    if state.problem.family:
+    noise, percentages = state.problem.noise, cells[cells.map(is_percentage).astype(bool)]
+    trials = noise.trials_per_run
+    if state.header.in_totals:
         if len(percentages):
             cause = f"{percentages.iloc[0]!r} is a percentage. Give the number of events."
             raise table.error(percentages.index[0], cells.name, cause)
@@ -92,8 +90,7 @@ def _outcomes(table: Table, cells: pd.Series, state: State) -> pd.Series:
         table,
         cells,
         " Give a number, write 'failed', or leave it blank until the result is in.",
-        yes_no=trials == 1
-        or not (trials or state.problem.noise_df is not None),  # else they are measurements
+        yes_no=trials == 1 if trials else noise.df is None,  # a pilot's were measurements
         shares=bool(trials),
     )
 

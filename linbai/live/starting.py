@@ -1,35 +1,35 @@
 """How an experiment begins: what its header holds, and what stands in its way."""
 
-import math
 import secrets
 
 import numpy as np
 import pandas as pd
 
-from linbai.algorithms import Hierarchical, Static
+from linbai.algorithms import Static
+from linbai.algorithms.base import model_of
 from linbai.formulas.levels import level_list_doubts
-from linbai.formulas.settings import plain_values, setting_labels
-from linbai.live.header import Columns, Header, reserved_columns
+from linbai.formulas.settings import plain_values
+from linbai.live.header import Columns, Header, Pilot, reserved_columns
 from linbai.live.rule import Rule
+from linbai.models.base import Model
 from linbai.planning.caveats import level_doubts
 from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of, promise_of
-from linbai.studies.evidence import earlier_arms, earlier_counts, earlier_runs
-from linbai.studies.fitting import NO_FITTED_MEANS
 from linbai.studies.study import (
+    NO_FITTED_MEANS,
     Reading,
     Study,
     averages_of,
-    counts_of,
+    model_of_table,
     pilot_of,
     posed,
     reading_of,
+    runs_of,
     unpack,
 )
 from linbai.support import codec
-from linbai.support.storage import Record
 from linbai.support.version import VERSION
-from theory.problem import Problem, factors_of
+from theory.problem import Problem
 from theory.questions.options import check_rate_units
 
 _EVENTS = {"binomial": "successes", "poisson": "events"}
@@ -59,7 +59,8 @@ def new_header(
     if promise:
         posed(promise.question, subject)
     is_screened = plan is not None and plan.contenders is not None and not problem.family
-    is_linear = not isinstance(algorithm, Hierarchical)
+    model, keeps_pilot = model_of(algorithm), reuse_pilot or is_screened
+    planned = plan._solution.solved.problem.noise_sd if plan and problem.family else None
     costs = plan.costs if plan else study.costs if study else None
     targets = _columns(study.target_settings if study else None, problem.labels)
     return Header(
@@ -68,15 +69,14 @@ def new_header(
         experiment=f"exp-{secrets.token_hex(4)}",
         seed=seed,
         solver=solver,
-        problem=problem if is_linear or not study else _without_features(problem),
-        factors=None if is_linear else factors_of(problem).saved(),
+        problem=problem,
+        model=model,
         settings=_columns(study.settings if study else None, problem.arm_labels),
         target_settings=targets if problem.has_separate_targets else None,
         formula=study.formula if study else None,
-        terms=averages_of(study).terms() if study and is_linear else None,
+        terms=averages_of(study).terms() if study else None,
         goal="max" if sign > 0 else "min",
         outcome=outcome,
-        trials_per_run=study.trials_per_run if study else None,
         plain_shares=reading.plain_shares,
         algorithm=Rule.of(algorithm, problem, sign),
         question=codec.plain(conduct.question),
@@ -84,10 +84,8 @@ def new_header(
         confidence=1 - promise.delta if promise else plan.confidence if plan else None,
         promise=f"{plan.answer} {plan.assumptions}" if plan else None,
         warnings=doubts,
-        pilot=_pilot(study, reuse_pilot, is_linear)
-        if study and (reuse_pilot or is_screened)
-        else None,
-        planned_sds=None if plan is None or plan._rate_sds is None else list(plan._rate_sds),
+        pilot=_pilot(study, model, reused=reuse_pilot) if study and keeps_pilot else None,
+        planned_sds=None if planned is None else np.broadcast_to(planned, problem.n_arms).tolist(),
         costs=None if costs is None else list(costs),
         forbidden=list(reading.forbidden),
     )
@@ -96,12 +94,13 @@ def new_header(
 def live_algorithm(plan: Plan, problem: Problem, *, reuse_pilot: bool) -> Static:
     """What runs the plan on this problem, once its guarantee is found to apply there."""
     planned = unpack(plan.subject)[0]
-    for name in ("arms", "targets", "noise_sd", "noise_df", "family", "dispersion", "sign"):
+    noise = ("noise_sd", "noise_df", "family", "dispersion", "sign", "covariance")
+    for name in ("arms", "targets", *noise):
         if not np.array_equal(getattr(planned, name), getattr(problem, name)):
             raise ValueError(
                 f"This plan was made for other {name}, so its guarantee does not apply."
             )
-    if reuse_pilot and not plan._reuses_pilot:
+    if reuse_pilot and not plan._solution.reuses_pilot:
         raise ValueError(
             "This plan's guarantee is for its own runs alone. To reuse the pilot, plan with "
             "made=True, and without screen."
@@ -133,10 +132,11 @@ def _columns(settings: pd.DataFrame | None, labels: tuple[str, ...]) -> Columns:
 
 def _doubts(problem: Problem, study: Study | None, algorithm: Algorithm) -> list[str]:
     """The study's warnings, and those for running it live by this algorithm."""
-    if isinstance(algorithm, Hierarchical):  # which has no use for the formula's fit or its tests
+    if not model_of(algorithm).has_formula:
         if study is None:
             return []
-        read = [*reading_of(study).doubts, *level_list_doubts(study.settings, algorithm.budget)]
+        budget = conduct_of(algorithm).budget
+        read = [*reading_of(study).doubts, *level_list_doubts(study.settings, budget or 0)]
         return [doubt for doubt in read if not doubt.startswith(NO_FITTED_MEANS)]
     promise = promise_of(algorithm, problem)
     doubts = [*(study.warnings if study else ()), *(promise.doubts(problem) if promise else ())]
@@ -161,39 +161,15 @@ def _cost_doubts(study: Study | None, plan: Plan | None) -> list[str]:
     ]
 
 
-def _without_features(problem: Problem) -> Problem:
-    """A row's number stands in for a formula's features, which would be most of a large journal."""
-    options = {key: value for key, value in problem.options().items() if key != "dims"}
-    if "targets" in options:
-        options["targets"] = -np.arange(1, problem.n_targets + 1)[:, None]
-    return Problem(np.arange(1, problem.n_arms + 1)[:, None], **options)
-
-
-def _pilot(study: Study, reused: bool, is_linear: bool) -> Record:
-    if counts_of(study):
-        trials, events = earlier_counts(study)
-        return {
-            "reused": reused,
-            "runs": math.ceil(trials.sum()),
-            "trials": trials,
-            "outcomes": events,
-        }
-    pilot = pilot_of(study)
-    if is_linear:
-        rows, rewards, runs = earlier_runs(study)
-        evidence = {"runs": runs, "rows": rows, "outcomes": study.sign * rewards}
+def _pilot(study: Study, model: type[Model], *, reused: bool) -> Pilot:
+    """What the model keeps of a study's runs, and the best of them."""
+    kept, runs, sign = pilot_of(study, model), runs_of(study), study.sign
+    if kept.summary is None:
+        pilot = Pilot(reused, kept.earlier, (sign * kept.sums).tolist())
+        pilot = pilot._replace(arms=kept.indices.tolist(), trials=kept.counts.tolist())
     else:
-        arms = earlier_arms(study)
-        evidence = {
-            "runs": len(arms),
-            "arms": arms,
-            "trials": [1] * len(arms),
-            "outcomes": pilot.outcomes,
-        }
-    best = int(np.argmax(study.sign * pilot.outcomes))
-    return {
-        "reused": reused,
-        **evidence,
-        "best_outcome": pilot.outcomes[best],
-        "best_setting": setting_labels(pilot.settings.iloc[[best]])[0],
-    }
+        rows, rewards = kept.summary[:, :-1], kept.summary[:, -1]
+        pilot = Pilot(reused, kept.earlier, (sign * rewards).tolist(), rows.tolist())
+    best = int(runs.means.argmax())
+    label = model_of_table(study).problem.arm_labels[runs.indices[best]]
+    return pilot._replace(best_outcome=sign * runs.means[best], best_setting=label)

@@ -10,8 +10,7 @@ import numpy as np
 
 from linbai.live.header import Header
 from linbai.live.rule import Handover, Rule
-from linbai.protocol import Observation
-from linbai.protocol.messages import EarlierRuns
+from linbai.models.runs import Runs
 from linbai.support.storage import Record
 from theory.problem import Problem
 from theory.questions.base import Answer
@@ -71,7 +70,7 @@ class State:
     n_blocks: int = 0
     changes: list[int] = field(default_factory=list)  # how many records have touched each batch
     _spent_before: list[int] = field(default_factory=list)  # each batch
-    _observed: dict[tuple[int, bool], tuple[int, Observation]] = field(default_factory=dict)
+    _observed: dict[tuple[int, bool], tuple[int, Runs]] = field(default_factory=dict)
 
     @property
     def problem(self) -> Problem:
@@ -92,11 +91,6 @@ class State:
     def sign(self) -> int:
         """An outcome times this is a reward."""
         return self.header.sign
-
-    @property
-    def is_linear(self) -> bool:
-        """False for a method that models the factors itself, and so ignores the linear model."""
-        return self.header.factors is None
 
     @property
     def latest_runs(self) -> range:
@@ -132,36 +126,41 @@ class State:
         """Those recorded for a run, or else those issued."""
         return self.trials.get(run, self.run_trials[run - 1])
 
-    def observation(self, batch: int, *, as_issued: bool = False) -> Observation:
-        """A batch's results so far. With ``as_issued``, a run made elsewhere counts as failed, so
-        that it has just the entries of the batch.
+    def each_run(self, batch: int, *, as_issued: bool = False) -> Runs:
+        """A batch's results so far, with an entry for every run in order. With ``as_issued``, a run
+        made elsewhere counts as failed, so that it has just the arms of the batch.
         """
+        start, stop, *_ = *self.batch_starts[batch : batch + 2], len(self.run_arms)
+        runs, arms = range(start + 1, stop + 1), np.array(self.run_arms[start:stop])
+        values = np.array([self.results.get(run) for run in runs], dtype=float)
+        moved = [run for run in runs if run in self.issued_arms]
+        for run in moved if as_issued else ():
+            arms[run - start - 1], values[run - start - 1] = self.issued_arms[run], np.nan
+        seen, rewards = ~np.isnan(values), self.sign * np.nan_to_num(values)
+        missing = ~seen & np.array([run not in self.withdrawn for run in runs])
+        lost = missing & np.array([self.results.get(run, 0) is None for run in runs])
+        counts = seen * np.array([self.trials_of(run) for run in runs])
+        return Runs(
+            arms,
+            counts if (counts % 1).any() else counts.astype(np.int64),
+            rewards,
+            None if self.header.in_totals else rewards**2,
+            int(np.array(self.run_trials[start:stop])[missing].sum()),
+            blocks=np.array(self.run_blocks[start:stop]) if self.run_blocks[start] >= 0 else None,
+            lost=lost.astype(np.int64) if moved or not seen.all() else None,
+        )
+
+    def observation(self, batch: int, *, as_issued: bool = False) -> Runs:
+        """`each_run`, as an algorithm is sent it."""
         known = self._observed.get((batch, as_issued))
         if known is None or known[0] != self.changes[batch]:
-            start, stop, *_ = *self.batch_starts[batch : batch + 2], len(self.run_arms)
-            known = self.changes[batch], self._observation(start, stop, as_issued)
-            self._observed[batch, as_issued] = known
+            merged = self.each_run(batch, as_issued=as_issued).merged(self.problem.n_arms)
+            known = self._observed[batch, as_issued] = self.changes[batch], merged
         return known[1]
 
-    def observations(self) -> list[Observation]:
+    def observations(self) -> list[Runs]:
         """Those of every batch."""
         return list(map(self.observation, range(len(self.issued))))
-
-    def history(self, *, for_analysis: bool = False) -> list[Observation]:
-        """`observations`, after a pilot that is reused. One that only screened the targets has no
-        part in the choice among them, but an analysis may use it.
-        """
-        pilot = self.header.pilot
-        if pilot is None or not (pilot["reused"] or for_analysis):
-            return self.observations()
-        rewards = self.sign * np.array(pilot["outcomes"])
-        if "trials" not in pilot:
-            first = EarlierRuns(np.array(pilot["rows"]), rewards, pilot["runs"]).observation()
-        else:
-            no_rows = EarlierRuns(self.problem.arms[:0], rewards[:0], pilot["runs"])
-            arms = np.array(pilot.get("arms", range(self.problem.n_arms)))
-            first = Observation(arms, np.array(pilot["trials"]), rewards, _earlier=no_rows)
-        return [first, *self.observations()]
 
     def apply(self, record: Record) -> None:
         """Take in one record after the header."""
@@ -215,35 +214,3 @@ class State:
         for before, block in pairwise([-1, *blocks]):
             self.n_blocks += block >= 0 and block != before
             self.block_numbers.append(self.n_blocks * (block >= 0))
-
-    def _observation(self, start: int, stop: int, as_issued: bool) -> Observation:
-        """Sums go in run order, however the results arrived."""
-        runs, arms = range(start + 1, stop + 1), np.array(self.run_arms[start:stop])
-        values = np.array([self.results.get(run) for run in runs], dtype=float)
-        moved = [run for run in runs if run in self.issued_arms]
-        for run in moved if as_issued else ():
-            arms[run - start - 1], values[run - start - 1] = self.issued_arms[run], np.nan
-        blocks = np.array(self.run_blocks[start:stop])
-        cells, position = np.unique((blocks + 1) * self.problem.n_arms + arms, return_inverse=True)
-
-        seen, rewards = ~np.isnan(values), self.sign * np.nan_to_num(values)
-        counts = np.bincount(position[seen], minlength=len(cells))
-        sums, squares = (np.bincount(position, rewards**power).astype(float) for power in (1, 2))
-        apart = (rewards - (sums / np.maximum(counts, 1))[position]) * seen
-        missing = ~seen & np.array([run not in self.withdrawn for run in runs])
-        has_failed = np.array([self.results.get(run, 0) is None for run in runs])
-        lost = np.bincount(position[missing & has_failed], minlength=len(cells))
-        failed = int(np.array(self.run_trials[start:stop])[missing].sum())
-        if self.problem.family:
-            sizes = np.bincount(position, seen * [self.trials_of(run) for run in runs])
-            counts = sizes if (sizes % 1).any() else sizes.astype(np.int64)
-        return Observation(
-            cells % self.problem.n_arms,
-            counts,
-            sums,
-            None if self.problem.family else squares,
-            failed,
-            blocks=cells // self.problem.n_arms - 1 if blocks[0] >= 0 else None,
-            _scatter=None if self.problem.family else np.bincount(position, apart**2) * 1.0,
-            _lost=lost if moved or not seen.all() else None,
-        )

@@ -12,31 +12,28 @@ from scipy import stats
 
 from designs import numerics
 from linbai.analysis.result import Analysis, verdicts_of
-from linbai.inference.noise import scatter_of
 from linbai.live.alerts import (
     YES_NO_HINT,
     failing_arms,
     failure_warning,
     is_yes_no,
-    noise_contradiction,
     noise_warning,
     unplanned_rate_warning,
     unplanned_runs,
 )
 from linbai.live.analysis import analysis_of
-from linbai.live.own_model import own_findings, own_standings
-from linbai.live.recommendation import Recommendation, current_recommendation
+from linbai.live.recommendation import Recommendation, current_recommendation, fitting_stream
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
-from linbai.protocol.messages import side_by_side
+from linbai.models.runs import Runs
 from linbai.studies.command import as_argument
 from linbai.support import codec, text
 from linbai.support.text import listed
-from theory.problem import has_unknown_noise
 from theory.questions import BeatsControl, Best
 
 _SHOWN = 6
 _MOST_NAMED = 20
+_LABEL_WIDTH = 60  # which leaves the numbers room on the line
 _OFF_BY_CHOICE = ("learn_noise", "optimism")  # settings whose default is not False
 _MOST_ANALYSED = 5000  # targets
 
@@ -154,15 +151,16 @@ def status_of(state: State, path: Path) -> Status:
         reason += f" Excluded, and so no part of any answer: {listed(names, '; ', most=_SHOWN)}."
     reason = " ".join([reason, *_handovers(state)])
     alerts = [failure_warning(state, failing, path)] if failing.size else []
-    if contradiction := noise_contradiction(state, remaining):
-        alerts.append(noise_warning(state, remaining, contradiction))
+    if contradiction := remaining.model.noise_contradiction(Runs.of(*remaining.batches())):
+        alerts.append(noise_warning(remaining, contradiction))
     if too_noisy := unplanned_rate_warning(state):
         alerts.append(too_noisy)
-    if has_unknown_noise(state.problem) and is_yes_no(state):
+    if is_yes_no(state):
         alerts.append(YES_NO_HINT)
-    is_analysed = len(labels) <= _MOST_ANALYSED and question.is_analysable and _has_choice(state)
-    analysis = analysis_of(state, path, question) if is_analysed and state.is_linear else None
-    standings = _standings(state, remaining, chosen)
+    is_analysed = len(labels) <= _MOST_ANALYSED and question.is_analysable and remaining.has_choice
+    is_guaranteed = remaining.model.is_guaranteed
+    analysis = analysis_of(state, path, question) if is_analysed and is_guaranteed else None
+    standings = _standings(remaining, leader)
     best_outcome, best_setting = _best_seen(state)
     return Status(
         experiment=state.header.experiment,
@@ -204,10 +202,10 @@ def _findings(
     else:
         opening = "Selected" if state.is_done else "Selected so far"
         yield text.paragraph(f"{opening}: {listed(labels, '; ', most=_MOST_NAMED)}")
-    if not _has_choice(state):
+    if not remaining_of(state).has_choice:
         return
-    if not state.is_linear:
-        yield from own_findings(standings)
+    if not state.header.model.is_guaranteed:
+        yield from _beliefs(state.rule.name, standings)
         return
     if analysis is None:
         yield text.paragraph(
@@ -247,12 +245,21 @@ def _shown_intervals(analysis: Analysis) -> pd.DataFrame:
     return verdicts_of(analysis).telling(_SHOWN)[columns].reset_index()
 
 
-def _has_choice(state: State) -> bool:
-    return remaining_of(state).has_choice(state.header.posed_question)
+def _beliefs(method: str, standings: pd.DataFrame) -> Iterator[str]:
+    note = "No two settings' results differ, so the choice among those that were run is by lot."
+    if len(standings) > 1:
+        yield text.table(standings.drop(columns="target"), wrap=_LABEL_WIDTH)
+        note = (
+            "These are its model's estimates. From low to high is a 95% credible interval for how "
+            "far each is behind the leader."
+        )
+    yield text.paragraph(
+        f"{method} has no guarantee, and a setting that was not run may be better. {note}"
+    )
 
 
 def _best_seen(state: State) -> tuple[float | None, str | None]:
-    if state.problem.family:
+    if state.header.in_totals:
         return None, None
     labels, pilot = state.problem.arm_labels, state.header.pilot
     seen = [
@@ -260,7 +267,7 @@ def _best_seen(state: State) -> tuple[float | None, str | None]:
         for run, value in sorted(state.results.items())
         if value is not None and state.run_arms[run - 1] not in state.excluded
     ]
-    seen += [(pilot["best_outcome"], pilot["best_setting"])] if pilot else []
+    seen += [(pilot.best_outcome, pilot.best_setting)] if pilot else []
     return max(seen, key=lambda run: state.sign * run[0]) if seen else (None, None)
 
 
@@ -275,37 +282,26 @@ def _algorithm_text(state: State) -> str:
     return f"{rule.name}({', '.join(shown)})"
 
 
-def _standings(state: State, remaining: Remaining, chosen: Recommendation) -> pd.DataFrame:
+def _standings(remaining: Remaining, leader: int | None) -> pd.DataFrame:
+    """The leader, and the best of those that can be compared with it."""
     columns = ["target", "setting", "estimate", "behind", "low", "high"]
-    if not chosen.answer:
+    if leader is None:
         return pd.DataFrame(columns=columns)
-    if chosen.linear is None or chosen.fit is None:
-        return own_standings(state, chosen.answer[0], _SHOWN).reindex(columns=columns)
-    problem, fit, leader = (
-        chosen.linear,
-        chosen.fit,
-        int(np.searchsorted(remaining.targets, chosen.answer[0])),
-    )
-    behind, error, comparable = fit.estimate(problem.targets[leader] - problem.targets)
-    df = np.inf if state.problem.noise_df is None else np.min(state.problem.noise_df)
-    if has_unknown_noise(state.problem):
-        df = state.issued and scatter_of(problem, side_by_side(remaining.history(state))).df
-    quantile = stats.t.ppf(0.975, df or np.nan)
-    values = [
-        remaining.targets,
-        problem.labels,
-        state.sign * fit.estimate(problem.targets).mean,
-        behind,
-        behind - quantile * error,
-        behind + quantile * error,
-    ]
-    rivals = [at for at in np.argsort(behind, kind="stable") if at != leader and comparable[at]]
+    state, first = remaining.state, int(np.searchsorted(remaining.targets, leader))
+    estimates = remaining.model.fit(remaining.runs(), fitting_stream(state))
+    order = np.argsort(-(merits := estimates.merits(relative=True)), kind="stable")
+    shown = np.r_[first, order[(order != first) & ~np.isnan(merits[order])]][:_SHOWN]
+    behind, errors = estimates.leads(first, shown)
+    reach = stats.t.ppf(0.975, estimates.df or np.nan) * errors
+    labels = [remaining.problem.labels[at] for at in shown]
+    means = state.sign * estimates.merits(relative=False)[shown]
+    values = [remaining.targets[shown], labels, means, behind, behind - reach, behind + reach]
     table = pd.DataFrame(dict(zip(columns, values, strict=True)))
-    return table.iloc[[leader, *rivals[: _SHOWN - 1]]].reset_index(drop=True)
+    return table[~np.isnan(behind)].reset_index(drop=True)
 
 
 def _why_stopped(state: State, chosen: Recommendation) -> str:
-    if not _has_choice(state):
+    if not remaining_of(state).has_choice:
         return "Stopped: the exclusions leave nothing to choose between."
     claim = state.rule.claim if chosen.is_algorithms else None
     if claim:
@@ -335,7 +331,7 @@ def _waiting_for(state: State) -> str:
     if state.upcoming is None:
         return "Running: every result so far is saved, and the next step is not yet decided."
     reason = "Running: the next batch is ready to be issued."
-    if (trials := state.header.trials_per_run or 1) > 1:
+    if (trials := state.problem.noise.trials_per_run or 1) > 1:
         reason += f" Each run is {trials:,} trials, recorded as a share from 0 to 1."
     return reason
 

@@ -59,9 +59,7 @@ def _handover(state: State, algorithm: Algorithm, *, diverged: bool) -> Record:
                 "again might never end. It must take all its randomness from context.rng. If you "
                 "changed its code, raise its attribute revision. Every result is saved."
             )
-        rule = replace(
-            rule, settings=state.rule.settings
-        )  # running may have changed its attributes
+        rule = replace(rule, settings=state.rule.settings)  # which running may have changed
     return {
         "type": "handover",
         "algorithm": asdict(rule),
@@ -83,9 +81,8 @@ class _Run:
         self._resumes = conduct_of(algorithm).resumes_from_data
         # The first batch that is its own. One that cannot resume sees nothing of the others.
         self._first = len(state.issued) if takes_over else state.restarted_after
-        self._budget = state.budget and state.budget - state.spent(
-            0 if self._resumes else self._first
-        )
+        spent = 0 if self._resumes else state.spent(self._first)
+        self._budget = state.budget and state.budget - spent
         if self._budget and self._budget != state.header.budget:
             algorithm = on_budget(algorithm, self._budget)
         if not remaining.is_whole:
@@ -108,13 +105,11 @@ class _Run:
     def next_step(self) -> Step:
         state, remaining = self._state, self._remaining
         batch, answer, decisions = None, None, list[Any]()
-        if remaining.has_choice(state.header.posed_question) and self._budget != 0:
+        if remaining.has_choice and self._budget != 0:
             try:
                 batch = self._resumed() if self._resumes else self._replayed()
-                answer, decisions = (
-                    self._context.answer,
-                    [] if self._resumes else self._context.made,
-                )
+                answer = self._context.answer
+                decisions = [] if self._resumes else self._context.made
             except BudgetTooSmallError:
                 if self._resumes or not self._first:
                     raise
@@ -124,7 +119,7 @@ class _Run:
         if not (self._ranks_all if answer is not None else batch and self._steps > _LONG):
             chosen = recommend(state, answer)
             answer, by_fit = chosen.answer, not chosen.is_algorithms
-            self._ranks_all = state.is_linear and chosen.is_algorithms and not chosen.unranked.size
+            self._ranks_all = chosen.is_algorithms and not chosen.unranked.size
         return Step(encode(remaining.in_whole(batch)), decisions, answer, by_fit)
 
     def _start(self) -> None:
@@ -143,7 +138,7 @@ class _Run:
             observation = self._remaining.observation(state.observation(number - 1))
         else:
             self._start()
-            self._context.history = self._remaining.history(state)
+            self._context.history = [*self._remaining.pilot(), *self._remaining.batches()]
         self._context.spent = state.spent()
         self._context.begin(number, None)
         return self._driver.advance(observation)

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
-from linbai.live.header import reserved_columns
+from linbai.live.header import reserved_columns, saved_problem
 from linbai.live.rule import Rule
 from linbai.support.storage import Record
-from theory.problem import Problem
+from linbai.support.text import jsonable
+from theory.noise import Proportions
+from theory.problem import Problem, with_noise
 
 # What a header of format 1 means by leaving a key out.
 _ABSENT: Record = {
@@ -13,7 +15,7 @@ _ABSENT: Record = {
     "plain_shares": False,
     "warnings": [],
     "forbidden": [],
-    **dict.fromkeys(["confidence", "terms", "factors", "pilot", "planned_sds", "costs"]),
+    **dict.fromkeys(["confidence", "terms", "planned_sds", "costs"]),
 }
 
 
@@ -21,26 +23,39 @@ def upgrade(header: Record) -> Record:
     """The header in the newest format, with every key present."""
     if header["version"] > 1:
         return header
-    problem, budget = header["problem"], header["algorithm"]["settings"].get("budget")
-    budget = header.get("budget", budget)
-    taken = {*reserved_columns(problem.get("family")), header["outcome"].casefold()}
+    problem, pilot = _problem(header), header.get("pilot")
+    budget = header.get("budget", header["algorithm"]["settings"].get("budget"))
+    taken = {*reserved_columns(problem.family), header["outcome"].casefold()}
     renamed = {f"{name} (setting)" for name in taken}
-    labels = Problem(**problem).labels if "targets" in problem else None
+    has_targets = problem.has_separate_targets
+    if pilot and "trials" in pilot:
+        pilot = {"arms": list(range(problem.n_arms))} | pilot
     return {
         **_ABSENT,
         **header,
         "version": 2,
-        "algorithm": vars(_rule(header)),
+        "problem": jsonable(saved_problem(problem)) | {"factors": header.get("factors")},
+        "model": "factors" if header.get("factors") else "linear",
+        "pilot": pilot,
+        "algorithm": vars(_rule(header, problem)),
         "budget": budget if isinstance(budget, int) else None,
         "settings": {
             name.removesuffix(" (setting)") if name.casefold() in renamed else name: values
             for name, values in header["settings"].items()
         },
-        "target_settings": labels and {"setting": list(labels)},
+        "target_settings": {"setting": list(problem.labels)} if has_targets else None,
     }
 
 
-def _rule(header: Record) -> Rule:
+def _problem(header: Record) -> Problem:
+    """Shares were saved as measurements, with their trials beside the problem."""
+    problem, trials = Problem(**header["problem"]), header["trials_per_run"]
+    if problem.family or not trials:
+        return problem
+    return with_noise(problem, Proportions(problem.noise_unit, trials, problem.noise.single_df))
+
+
+def _rule(header: Record, problem: Problem) -> Rule:
     saved = header["algorithm"]
     rule = Rule(
         **saved,
@@ -54,4 +69,4 @@ def _rule(header: Record) -> Rule:
     known_noise = {"learn_noise": False} if rule.name == "TrackConfidence" else {}
     algorithm = replace(rule, settings=rule.settings | known_noise).algorithm(None)
     assert algorithm is not None
-    return replace(rule, claim=Rule.of(algorithm, Problem(**header["problem"]), 1).claim)
+    return replace(rule, claim=Rule.of(algorithm, problem, 1).claim)

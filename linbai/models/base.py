@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from designs import Floats, Ints
+from linbai.models.noise_check import Contradiction
 from linbai.models.runs import Runs
 from theory.problem import Problem
 from theory.questions.base import Question
@@ -36,13 +37,13 @@ class Estimates(ABC):
         """The same, for the targets that may be picked."""
         return self.comparable(relative=relative)
 
+    def unplaced(self, *, relative: bool) -> NDArray[np.bool_]:
+        """The targets that these runs should have placed, and cannot."""
+        return np.isnan(self.merits(relative=relative))
+
     @abstractmethod
     def leads(self, leader: int, rivals: Ints) -> tuple[Floats, Floats]:
         """One target's lead over some others, and its standard error."""
-
-    @abstractmethod
-    def residuals(self, runs: Runs) -> Floats:
-        """For each entry with a result, its average less its fitted mean and any shared effects."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +53,25 @@ class Model(ABC):
     problem: Problem
 
     name: ClassVar[str]  # as a journal has it
+    has_formula: ClassVar[bool] = True  # so that a study's tests of its formula bear on it
+    # Its intervals hold whatever the truth is. If not, they are what its prior leads it to believe.
+    is_guaranteed: ClassVar[bool] = True
+    # Its methods recommend by `Estimates.merits` alone, so their pick can be renewed without them.
+    picks_by_merit: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, runs: Runs, rng: np.random.Generator) -> Estimates:
         """The estimates from these runs."""
+
+    @abstractmethod
+    def residuals(self, runs: Runs, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """For entries that all have a result: their fitted means with any shared effects, and what
+        is left of their averages. With a family, that is Pearson's residual.
+        """
+
+    def noise_contradiction(self, runs: Runs) -> Contradiction | None:
+        """What these runs say against the noise, for a model that takes it as it is stated."""
+        return None
 
     @abstractmethod
     def lost_with(self, arms: list[int]) -> NDArray[np.bool_]:

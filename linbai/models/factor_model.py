@@ -20,12 +20,18 @@ from theory.questions.base import Question
 
 @dataclass(frozen=True, eq=False)
 class FactorEstimates(Estimates):
-    """Posterior means and sds. There is no ``surface`` until two settings' results differ."""
+    """Posterior means and sds. ``failed`` marks the arms whose latest runs gave no result."""
 
     factors: Factors
     seen: ArmMeans
-    surface: Surface | None
+    failed: NDArray[np.bool_]
+    rng: np.random.Generator
     df: float = math.inf
+
+    @cached_property
+    def surface(self) -> Surface | None:
+        """The posterior, drawn on first use. There is none until two settings' results differ."""
+        return Surface.fitted(self.factors, self.seen, self.rng) if self.seen.unit else None
 
     def draws(self) -> tuple[Floats, Floats]:
         """Over (draw of the hyperparameters, target): the mean and the sd."""
@@ -44,11 +50,16 @@ class FactorEstimates(Estimates):
 
     def merits(self, *, relative: bool) -> Floats:
         """A target that could have been run and has no result is not picked on the model alone."""
-        shown, seen = self.factors.measured(self.seen.arms), self.seen
-        merits = np.where(shown, seen.centre, np.nan)
-        if self.surface:
-            merits[shown] += seen.unit * self._means(self.factors.targets[shown])
+        shown = self.factors.measured(self.seen.arms)
+        merits = np.full(len(shown), np.nan)
+        merits[shown] = self.means(self.factors.targets[shown])
         return merits
+
+    def unplaced(self, *, relative: bool) -> NDArray[np.bool_]:
+        """Those whose runs have all failed."""
+        if (arms := self.factors.target_arms) is None:
+            return np.zeros(len(self.factors.targets), dtype=bool)
+        return self.failed[arms] & ~np.isin(arms, self.seen.arms)
 
     def leads(self, leader: int, rivals: Ints) -> tuple[Floats, Floats]:
         if self.surface is None:
@@ -57,15 +68,11 @@ class FactorEstimates(Estimates):
         errors = np.sqrt(variances.mean(axis=0) + leads.var(axis=0))
         return self.seen.unit * leads.mean(axis=0)[1:], self.seen.unit * errors[1:]
 
-    def residuals(self, runs: Runs) -> Floats:
-        runs = runs.with_results()
-        arms, which = np.unique(runs.indices, return_inverse=True)
-        fitted = self._means(self.factors.arms[arms])[which] if self.surface else 0.0
-        return runs.means - self.seen.centre - self.seen.unit * fitted
-
-    def _means(self, rows: Ints) -> Floats:
-        assert self.surface is not None
-        return self.surface.moments(rows)[0].mean(axis=0)
+    def means(self, rows: Ints) -> Floats:
+        """At any rows of levels."""
+        if self.surface is None:
+            return np.full(len(rows), self.seen.centre)
+        return self.seen.centre + self.seen.unit * self.surface.moments(rows)[0].mean(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +80,9 @@ class FactorModel(Model):
     """It ignores the problem's features, except to find the factors where no table gave them."""
 
     name: ClassVar[str] = "factors"
+    has_formula: ClassVar[bool] = False
+    is_guaranteed: ClassVar[bool] = False
+    picks_by_merit: ClassVar[bool] = True
 
     @cached_property
     def factors(self) -> Factors:
@@ -80,9 +90,13 @@ class FactorModel(Model):
         return factors_of(self.problem)
 
     def fit(self, runs: Runs, rng: np.random.Generator) -> FactorEstimates:
-        factors, seen = self.factors, ArmMeans.of(self.problem, runs)
-        surface = Surface.fitted(factors, seen, rng) if seen.unit else None
-        return FactorEstimates(factors, seen, surface)
+        failed = runs.failure_streaks(self.problem.n_arms) > 0
+        return FactorEstimates(self.factors, ArmMeans.of(self.problem, runs), failed, rng)
+
+    def residuals(self, runs: Runs, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        arms, which = np.unique(runs.indices, return_inverse=True)
+        fitted = self.fit(runs, rng).means(self.factors.arms[arms])[which]
+        return fitted, runs.means - fitted
 
     def lost_with(self, arms: list[int]) -> NDArray[np.bool_]:
         return self.factors.lost_with(arms)

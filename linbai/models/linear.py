@@ -21,6 +21,7 @@ from linbai.models.fit import (
     residuals,
 )
 from linbai.models.linearising import fitted_rates, linearised
+from linbai.models.noise_check import Contradiction, contradiction
 from linbai.models.regression import Regression, pooled
 from linbai.models.runs import Runs
 from linbai.models.scatter import scatter_of
@@ -51,10 +52,6 @@ class LinearEstimates(Estimates):
 
     def leads(self, leader: int, rivals: Ints) -> tuple[Floats, Floats]:
         return self.fit.estimate(self.problem.targets[leader] - self.problem.targets[rivals])[:2]
-
-    def residuals(self, runs: Runs) -> Floats:
-        entries = Regression.of(self.problem, replace(runs, summary=None), self.nuisance)
-        return residuals(self.fit, entries.independent())
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +139,17 @@ class LinearModel(Model):
         if runs.has_nuisance and self._has_level(runs):
             return replace(self, nuisance=(*self.nuisance, Level()))
         return self
+
+    def residuals(self, runs: Runs, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        entries = self.regression(runs, 0)
+        if glm := entries.glm:
+            return glm.family.sign * glm.fitted, glm.family.sign * glm.pearson_residuals
+        whole = entries.independent()
+        left = residuals(fit_regression(self.problem, whole), whole)[: len(runs.sums)]
+        return runs.means - left, left
+
+    def noise_contradiction(self, runs: Runs) -> Contradiction | None:
+        return contradiction(self.problem, runs)
 
     def lost_with(self, arms: list[int]) -> NDArray[np.bool_]:
         problem = self.problem

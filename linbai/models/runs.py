@@ -11,9 +11,8 @@ from designs import Floats, Ints
 from linbai.protocol import Batch, Observation
 
 PILOT = -1  # in place of the number of a batch
-REPEATED = (
-    3  # failures with no result since; one run in five failing by chance seldom gives so many
-)
+# Failures with no result since. One run in five failing by chance seldom gives so many.
+REPEATED = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,6 +133,27 @@ class Runs(Observation):
         counts, sums = self.totals(n_arms)
         arms = counts.nonzero()[0]
         return Runs(arms, counts[arms], sums[arms], summary=self.summary)  # type: ignore[arg-type]
+
+    def merged(self, n_arms: int) -> "Runs":
+        """From single runs of one batch: an entry for each arm in each block, with its scatter."""
+        blocks = -1 if self.blocks is None else self.blocks
+        cells, position = np.unique((blocks + 1) * n_arms + self.indices, return_inverse=True)
+
+        def total(values: np.ndarray) -> Any:
+            return np.bincount(position, values).astype(values.dtype)
+
+        counts, sums, squares = total(self.counts), total(self.sums), self.sums_of_squares
+        apart = self.sums - self.counts * (sums / np.maximum(counts, 1))[position]
+        return replace(
+            self,
+            indices=cells % n_arms,
+            counts=counts,
+            sums=sums,
+            sums_of_squares=None if squares is None else total(squares),
+            blocks=None if self.blocks is None else cells // n_arms - 1,
+            scatter=None if squares is None else total(apart**2),
+            lost=None if self.lost is None else total(self.lost),
+        )
 
     def apart_by_batch(self, labels: Ints) -> Ints:
         """The labels, renumbered so that no two batches share one. A label of −1 stays."""

@@ -156,6 +156,10 @@ class Noise(ABC):
         """For `linearise`, which takes all but the means as known: raised to cover this tail."""
         return self
 
+    def objection(self, outcome: float, trials: float) -> str | None:
+        """Why no run could have this result, if none could, with the remedy."""
+        return None
+
     def options(self) -> dict[str, Any]:
         """The arguments that give a `Problem` this noise."""
         return {"noise": self}

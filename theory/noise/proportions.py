@@ -32,5 +32,13 @@ class Proportions(Noise):
         """Shares are far from Gaussian, so their scatter says nothing that a bound could use."""
         return super().bound(0 * squares, 0 * df, delta)
 
+    def objection(self, outcome: float, trials: float) -> str | None:
+        if 0 <= outcome <= 1:
+            return None
+        return (
+            f"{outcome:g} is not a share from 0 to 1. Give the successes divided by the trials "
+            f"({self.trials_per_run} per run)."
+        )
+
     def options(self) -> dict[str, Any]:
         return {"noise_sd": self.sd} | ({"noise_df": self.df} if self.df else {})

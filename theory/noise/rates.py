@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from designs import Floats
+from designs import MAX_RUNS, Floats
 from theory.noise.base import RANGE_SHARE, Evidence, Linearised, Noise
 from theory.noise.bounded import Bounded
 from theory.noise.known import Known
@@ -77,6 +77,16 @@ class Rates(Noise):
     @property
     def outcome_model(self) -> Family:
         return self.family
+
+    def objection(self, outcome: float, trials: float) -> str | None:
+        is_binomial = self.name == "binomial"
+        if outcome < 0 or outcome % 1:
+            return f"{outcome:g} is not a count. Give the number of events, not a rate."
+        if not 0 < trials <= MAX_RUNS or (is_binomial and trials % 1):
+            return f"it cannot have had {trials:g} trials."
+        if is_binomial and outcome > trials:
+            return f"it has more successes ({outcome:,.0f}) than trials ({trials:,.0f})."
+        return None
 
     def options(self) -> dict[str, Any]:
         given = {"noise_df": self.df, "dispersion": self.dispersion, "sign": self.sign}
