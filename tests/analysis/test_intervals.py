@@ -8,6 +8,7 @@ from scipy import stats
 
 import linbai as lb
 from linbai.questions import BeatsControl, Best, Threshold, Top
+from theory.noise import Estimated, Known
 
 pytestmark = pytest.mark.filterwarnings("ignore::linbai.StudyWarning")
 
@@ -20,9 +21,8 @@ def balanced(means, df):
     """A study whose differences have a standard error of 1, on so many degrees of freedom."""
     count = len(means)
     table = pd.DataFrame({"a": [f"t{at}" for at in range(count)], "y": means})
-    study = lb.from_table(table, "y ~ a", goal="max", noise_sd=0.5**0.5)
-    vars(study.problem)["noise_df"] = df
-    return study
+    noise = Estimated(0.5**0.5, df) if df else Known(0.5**0.5)
+    return lb.from_table(table, "y ~ a", goal="max", noise=noise)
 
 
 @pytest.mark.parametrize("df", ONE_SIDED)
