@@ -110,7 +110,7 @@ class Noise(ABC):
     @property
     def dfs(self) -> Floats:
         """The degrees of freedom of each independent estimate; none if the size is known."""
-        return np.array([] if self.df is None else [self.df])
+        return np.array([] if self.df is None else [self.df], dtype=float)
 
     @property
     def single_df(self) -> float | None:
