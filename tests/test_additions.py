@@ -1,17 +1,19 @@
-"""A new question, outcome model or algorithm is one file and its export."""
+"""A new noise, covariance term, question, outcome model or algorithm is one file and its export."""
 
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
-from additions import Above, Counts, Even, Leaders
+from additions import Above, Counts, Even, Leaders, Ranged, SetUp
 from lineup import outcomes
 from scipy import stats
 
 import linbai as lb
 from linbai import algorithms as alg
-from theory import outcomes as outcome_models, questions
+from linbai.models import terms
+from theory import noise, outcomes as outcome_models, questions
 
 INSTANCE = lb.Instance(np.eye(5), [10, 14, 12, 18, 16], noise_sd=2)
 CASES = pytest.mark.parametrize(
@@ -27,6 +29,8 @@ def _exports(monkeypatch):
         (questions, [Leaders, Above]),
         (outcome_models, [Counts]),
         (alg, [Even]),
+        (noise, [Ranged]),
+        (terms, [SetUp]),
     ]:
         monkeypatch.setattr(package, "__all__", package.__all__ + [kind.__name__ for kind in kinds])
         for kind in kinds:
@@ -125,3 +129,100 @@ def test_an_algorithm_reaches_the_command_line_and_the_journal(cli, tmp_path):
     experiment.tell((runs := experiment.ask()).index, runs.arm)
     status = json.loads(cli("status", "trial.jsonl", "--json").out)
     assert (status["done"], status["results"], status["recommendation"]) == (True, 15, 4)
+
+
+SCORES = pd.DataFrame({"recipe": list("AAAABBBBBBBBB"), "score": [1, 2, 3, 2] + [8, 9, 7] * 3})
+
+
+def scores(**additions):
+    return lb.from_table(SCORES, "score ~ recipe", goal="max", **additions)
+
+
+def run_live(path, study, algorithm):
+    """Reopened at every step, so that the journal alone carries what was added."""
+    lb.Experiment.create(path, study, algorithm, rng=0)
+    while len(runs := lb.Experiment.open(path).ask()):
+        lb.Experiment.open(path).tell(runs.index, 2 + 6 * runs.arm + np.sin(runs.index))
+    return lb.Experiment.open(path)
+
+
+def test_a_noise_goes_through_an_analysis():
+    analysis = lb.analyze(scores(noise=Ranged(10)), question=questions.Threshold(5))
+    # Hoeffding: a mean of n outcomes errs by t, either way, with chance at most 2·exp(−2nt²/10²).
+    reach = 10 * np.sqrt(np.log(2 * 2 / 0.05) / (2 * np.array([4, 9])))
+    np.testing.assert_allclose(analysis.table.high, np.array([2, 8]) - 5 + reach)
+    assert "independent outcomes from 0 to 10" in analysis.assumptions
+
+
+def test_a_noise_goes_through_a_plan():
+    plan = lb.plan(scores(noise=Ranged(10)), eps=1, estimates=False)
+    each = 10**2 * np.log(1 / 0.05)  # from exp(−n·eps²/10²), for a difference of two means
+    assert 2 * each <= plan.guaranteed_budget <= 2 * np.ceil(each)
+    assert "independent outcomes from 0 to 10" in plan.assumptions
+
+
+@pytest.mark.parametrize(
+    "method", [alg.Static(200), alg.TrackBudget(200), alg.TrackConfidence(0.05)]
+)
+def test_a_noise_goes_through_a_live_run(tmp_path, method):
+    experiment = run_live(tmp_path / "trial.jsonl", scores(noise=Ranged(10)), method)
+    analysis, counts = experiment.analyze(), experiment.observations().arm.value_counts()
+    assert experiment.problem.noise == Ranged(10)
+    assert (experiment.status().setting, experiment.status().warnings) == ({"recipe": "B"}, ())
+    np.testing.assert_allclose(analysis.table.standard_error, 5 / np.sqrt(counts.sort_index()))
+    assert "independent outcomes from 0 to 10" in analysis.assumptions
+    assert "Gaussian" not in str(experiment.status())
+    with pytest.raises(ValueError, match="run 1: 11 is out of range"):
+        experiment.correct([1], [11])
+
+
+def test_a_term_goes_through_an_analysis():
+    analysis = lb.analyze(scores(noise_sd=2, covariance=[SetUp(0.5)]))
+    errors = 2 * np.sqrt(0.5**2 + 1 / np.array([4, 9]))
+    np.testing.assert_allclose(analysis.table.estimate, [2, 8])
+    np.testing.assert_allclose(analysis.table.standard_error, errors)
+    assert "a set-up error of 0.5 times that sd" in analysis.assumptions
+
+
+def test_a_term_goes_through_a_plan_whose_guarantee_needs_it():
+    def planned(*covariance):
+        problem = lb.Problem(np.eye(2), covariance=covariance)
+        return lb.plan(problem, eps=0.4, confidence=0.9, rng=0)
+
+    plan, truth = planned(SetUp(0.2)), lb.Instance(np.eye(2), [0, 0.401], covariance=[SetUp(0.2)])
+    each = 1 / ((0.4 / stats.norm.isf(0.1)) ** 2 / 2 - 0.2**2)
+    assert 2 * each <= plan.guaranteed_budget <= 2 * np.ceil(each)
+    assert "a set-up error of 0.2 times that sd" in plan.assumptions
+
+    def fails_too_often(plan):
+        results = lb.simulate(truth, {"it": plan.algorithm}, trials=1500, rng=0)
+        failures = int((~results.correct).sum())
+        return stats.binomtest(failures, 1500, 0.1, alternative="greater").pvalue < 0.01
+
+    assert fails_too_often(planned())
+    assert not fails_too_often(plan)
+    with pytest.raises(ValueError, match="set-up error"):  # which no number of runs averages out
+        planned(SetUp(0.3))
+
+
+@pytest.mark.parametrize("method", [alg.Static(60), alg.TrackBudget(60), alg.TrackConfidence(0.05)])
+def test_a_term_goes_through_a_live_run(tmp_path, method):
+    study = scores(noise_sd=2, covariance=[SetUp(0.5)])
+    experiment = run_live(tmp_path / "trial.jsonl", study, method)
+    cells = experiment.observations().groupby(["arm", "batch"]).score.agg(["mean", "size"])
+    precisions = 1 / (2**2 * (0.5**2 + 1 / cells["size"]))
+    total = precisions.groupby("arm").sum()
+    analysis = experiment.analyze()
+    assert experiment.problem.covariance == (SetUp(0.5),)
+    assert experiment.status().setting == {"recipe": "B"}
+    np.testing.assert_allclose(analysis.table.standard_error, total**-0.5)
+    means = (precisions * cells["mean"]).groupby("arm").sum() / total
+    np.testing.assert_allclose(analysis.table.estimate, means)
+    assert "a set-up error of 0.5 times that sd" in analysis.assumptions
+
+
+def test_a_journal_names_a_kind_that_this_release_lacks(tmp_path, monkeypatch):
+    path = run_live(tmp_path / "trial.jsonl", scores(noise=Ranged(10)), alg.Static(4)).path
+    monkeypatch.undo()
+    with pytest.raises(ValueError, match="exports no Ranged"):
+        lb.Experiment.open(path)

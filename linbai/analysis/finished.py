@@ -108,9 +108,7 @@ def analyze(
             summary(study),
             study.outcome or "outcome",
             study.goal,
-            partial(
-                residuals_of, model_of_table(study), runs, study.sign, np.random.default_rng(seed)
-            ),
+            partial(residuals_of, model_of_table(study), runs, study.sign, generator),
             partial(fitted_effects, study),
             tuple(study.settings),
         ),

@@ -16,6 +16,7 @@ import linbai as lb
 from linbai import algorithms as alg
 from linbai.analysis.verdicts import verdicts
 from linbai.inference.anytime import AnytimeIntervals
+from linbai.models.linear import LinearEstimates
 from linbai.questions import BeatsControl, Best, Threshold, Top
 
 pytestmark = pytest.mark.filterwarnings("ignore::linbai.StudyWarning")
@@ -195,7 +196,9 @@ def test_coverage_at_every_look_of_a_greedy_design(question):
             batches.append(lb.Observation(np.arange(3), counts, sums, squares))
             intervals = AnytimeIntervals(problem, batches, 0.3)
             distances = question.distances(problem.targets, intervals)
-            table = verdicts(problem, question, intervals.fit, distances, 1).table
+            table = verdicts(
+                problem, question, LinearEstimates(problem, intervals.fit), distances, 1
+            ).table
             right &= is_right(table, question, truth)
             means, errors, _ = lb.fit(lb.Problem(np.eye(3)), batches).estimate(np.eye(3))
             plain &= (np.abs(means) <= stats.norm.isf(0.3 / 6) * errors).all()

@@ -17,6 +17,8 @@ import linbai as lb
 JOURNALS = sorted(Path(__file__).parent.glob("*/journals/*.jsonl"))
 # These never stop, or would take thousands of batches to.
 ENDLESS = ("*/AdaptiveGEMS*", "*/RobustGEMS.*", "*/tied-Builder.*", "022a841/*/LinGapE.*")
+# Their intervals were wider, since a GLM's known offset was counted as one more parameter.
+WITH_AN_OFFSET = ("pilot-family", "poisson", "poisson-min")
 
 
 @pytest.fixture(params=JOURNALS, ids=lambda path: f"{path.parents[1].name}-{path.stem}")
@@ -38,6 +40,9 @@ def test_a_journal_opens_whole_without_its_algorithm(saved, tmp_path):
     now, then = reading(experiment), read_then(saved)
     assert_same_runs(pd.DataFrame(now["observations"]), pd.DataFrame(then["observations"]))
     assert now["status"] == then["status"]
+    if saved.stem in WITH_AN_OFFSET:
+        assert (np.subtract(now["analysis"]["low"], then["analysis"].pop("low")) > -1e-8).all()
+        assert (np.subtract(now["analysis"]["high"], then["analysis"].pop("high")) < 1e-8).all()
     for name, values in then.get("analysis", {}).items():
         np.testing.assert_allclose(now["analysis"][name], values, 1e-5, 1e-8, err_msg=name)
     assert experiment.path.read_bytes().startswith(saved.read_bytes())

@@ -1,4 +1,4 @@
-"""Questions, an outcome model and an algorithm, each written as its one new file would be."""
+"""One of each thing that can be added, written as its one new file would be."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -7,6 +7,8 @@ import numpy as np
 
 import linbai as lb
 from linbai.algorithms.base import FixedBudget
+from linbai.models.terms import Term
+from theory.noise import Noise
 from theory.outcomes import OutcomeModel
 from theory.questions.base import Margins, Question
 
@@ -71,6 +73,42 @@ class Counts(OutcomeModel):
 
     def sample(self, means, counts, rng):
         return rng.poisson(means * counts).astype(float)
+
+
+@dataclass(frozen=True)
+class Ranged(Noise):
+    """Any noise that keeps an outcome from 0 to ``width``, by Hoeffding's inequality."""
+
+    width: float
+
+    is_normal: ClassVar[bool] = False
+    is_upper_bound: ClassVar[bool] = True
+
+    @property
+    def sd(self):
+        return self.width / 2
+
+    def describe(self):
+        return f"independent outcomes from 0 to {self.width:g}"
+
+    def critical(self, tail, at_once=None):
+        return np.sqrt(2 * np.log(1 / tail))
+
+    def objection(self, outcome, trials):
+        return None if 0 <= outcome <= self.width else f"{outcome:g} is out of range."
+
+
+@dataclass(frozen=True)
+class SetUp(Term):
+    """A setting is set up once in each batch, with an error that all its runs there share."""
+
+    ratio: float
+
+    def loadings(self, runs, features):
+        return runs.indices
+
+    def describe(self):
+        return f"a set-up error of {self.ratio:g} times that sd"
 
 
 @dataclass(frozen=True)
