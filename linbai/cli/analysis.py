@@ -10,17 +10,14 @@ from typer import Option
 
 import linbai as lb
 from linbai.cli import options as opt
-from linbai.cli.common import check_output, parse_question, show_json, tell_user
+from linbai.cli.common import check_output, show_json, tell_user
 from linbai.cli.subjects import takes_subject
 
 
 @partial(takes_subject, or_journal=True, shows_warnings=True)
 def analyze(
     subject: Any,
-    top: opt.Top = None,
-    threshold: opt.Threshold = None,
-    control: opt.Control = None,
-    eps: opt.Eps = None,
+    asked: opt.Asked,
     confidence: Annotated[
         float | None,
         Option(help="That every statement is right; by default 0.95, or a journal's own."),
@@ -44,14 +41,13 @@ def analyze(
 
     check_output(report, ".html", ".htm")
     check_output(output, ".csv", ".xlsx")
-    question = parse_question(top, threshold, control, eps)
     if isinstance(subject, lb.Experiment):
-        result = subject.analyze(question=question, eps=eps, confidence=confidence)
+        result = subject.analyze(confidence=confidence, **asked.arguments())
     else:
         level = 0.95 if confidence is None else confidence
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", lb.StudyWarning)  # the result holds them
-            result = lb.analyze(subject, question=question, eps=eps, confidence=level, rng=seed)
+            result = lb.analyze(subject, confidence=level, rng=seed, **asked.arguments())
     if output:
         write_table(verdicts_of(result).numbered(), output)
     if report:

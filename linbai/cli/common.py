@@ -1,13 +1,10 @@
 """Parsing and printing that several commands share."""
 
-import ast
 import json
 from pathlib import Path
 from typing import Any
 
 import typer
-
-from linbai.cli.options import ALGORITHM_HELP
 
 
 def show(*parts: object) -> None:
@@ -40,15 +37,6 @@ def check_output(path: Path | None, *suffixes: str) -> None:
         raise ValueError(f"{path} already exists. Choose another name, or delete it first.")
 
 
-def parse_question(
-    top: int | None, threshold: float | None, control: str | None, eps: float | None
-) -> Any:
-    """The question that the options ask; None for the best."""
-    from theory.questions.options import from_options
-
-    return from_options(eps, top=top, threshold=threshold, control=control)
-
-
 def parse_costs(text: str | None) -> float | list[float] | None:
     """One number, or several with commas between."""
     try:
@@ -59,18 +47,3 @@ def parse_costs(text: str | None) -> float | list[float] | None:
             "the table, give --cost."
         ) from None
     return costs[0] if len(costs) == 1 else costs or None
-
-
-def parse_algorithm(text: str, **shared: Any) -> Any:
-    """Build an algorithm from its name or call. Settings left out come from the other options."""
-    from linbai.algorithms import catalogue
-
-    name, _, arguments = text.partition("(")
-    kind = catalogue.named(name.strip())
-    try:
-        call: Any = ast.parse(f"f({arguments or ')'}", mode="eval").body
-        positional = [ast.literal_eval(argument) for argument in call.args]
-        settings = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
-    except (SyntaxError, ValueError, AttributeError, TypeError, RecursionError, MemoryError):
-        raise ValueError(f"The algorithm {text!r} cannot be read. {ALGORITHM_HELP}") from None
-    return catalogue.build(kind, positional, settings, **shared)

@@ -7,7 +7,7 @@ from typer import Option
 
 from linbai.cli import options as opt
 from linbai.cli.common import check_output, show, show_json
-from linbai.cli.subjects import takes_subject
+from linbai.cli.subjects import Source, takes_subject
 
 _RUNS_FILE = "a row per run, or per setting with a column 'runs'"
 
@@ -15,7 +15,7 @@ _RUNS_FILE = "a row per run, or per setting with a column 'runs'"
 @takes_subject
 def design(
     subject: Any,
-    text_encoding: str | None,
+    source: Source,
     criterion: Annotated[
         str,
         Option(
@@ -93,9 +93,9 @@ def design(
         costs=costs or (),
         caps=caps or (),
         constraints=constraints or (),
-        made=None if made is None else read_allocation(subject, made, text_encoding),
+        made=None if made is None else read_allocation(subject, made, source.encoding),
         reuse_pilot=reuse_pilot,
-        score=None if score is None else read_allocation(subject, score, text_encoding),
+        score=None if score is None else read_allocation(subject, score, source.encoding),
         solver=solver,
         tol=tol,
     )

@@ -29,9 +29,8 @@ EXAMPLES: dict[str, tuple[Callable[[], Any], float]] = {
 }
 
 
-def load_example(name: str) -> tuple[Any, float]:
-    """The subject, and its usual eps."""
+def load_example(name: str) -> Any:
+    """The subject of this name."""
     if name not in EXAMPLES:
         raise ValueError(f"There is no example {name!r}. They are: {', '.join(EXAMPLES)}.")
-    make, eps = EXAMPLES[name]
-    return make(), eps
+    return EXAMPLES[name][0]()

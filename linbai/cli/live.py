@@ -9,16 +9,8 @@ from typer import Argument, Option
 
 import linbai as lb
 from linbai.cli import options as opt
-from linbai.cli.common import (
-    check_output,
-    parse_algorithm,
-    parse_costs,
-    parse_question,
-    show,
-    show_json,
-    tell_user,
-)
-from linbai.cli.planned import check_flags, plan_to_run
+from linbai.cli.common import check_output, parse_costs, show, show_json, tell_user
+from linbai.cli.methods import Method, parse_algorithm
 from linbai.cli.subjects import takes_subject, understood
 
 JournalPath = Annotated[
@@ -30,6 +22,8 @@ JournalPath = Annotated[
 def start(
     journal: JournalPath,
     subject: Any,
+    asked: opt.Asked,
+    method: Method,
     budget: Annotated[
         float | None,
         Option(
@@ -41,19 +35,9 @@ def start(
         float | None,
         Option(help="Stop on reaching this confidence. The method is then TrackConfidence."),
     ] = None,
-    eps: opt.Eps = None,
-    top: opt.Top = None,
-    threshold: opt.Threshold = None,
-    control: opt.Control = None,
     reuse_pilot: opt.ReusePilot = False,
-    guaranteed: opt.Guaranteed = False,
     screen: opt.Screen = False,
-    looks: opt.Looks = 1,
-    block_size: opt.BlockSize = None,
     costs: opt.Costs = None,
-    batch_size: opt.BatchSize = None,
-    batch_effects: opt.BatchEffects = False,
-    learn_noise: opt.LearnNoise = None,
     algorithm: Annotated[str | None, Option(help=f"Another method. {opt.ALGORITHM_HELP}")] = None,
     solver: opt.Solver = "auto",
     seed: Annotated[
@@ -66,62 +50,39 @@ def start(
     from linbai.support.storage import refuse_existing
 
     refuse_existing(journal)
-    question = parse_question(top, threshold, control, eps)
-    if screen and not guaranteed:
-        raise ValueError("--screen needs --plan. The other methods can take --reuse-pilot.")
-    if costs and not guaranteed:
-        raise ValueError("--costs needs --plan. The other methods count runs.")
-    flags = {
-        "batch_size": batch_size,
-        "batch_effects": batch_effects or None,
-        "learn_noise": learn_noise,
-    }
-    check_flags(guaranteed, looks, block_size, flags)
-    if guaranteed:
+    goal = asked.arguments() | {"budget": budget}
+    if method.guaranteed:
         if algorithm:
             raise ValueError("Give --plan or --algorithm, not both.")
-        method = plan_to_run(
-            subject,
-            confidence,
-            seed,
-            eps=eps,
-            budget=budget,
-            question=question,
-            made=reuse_pilot,
-            screen=screen,
-            looks=looks,
-            block_size=block_size,
-            costs=parse_costs(costs),
-        )
-    elif (
-        not algorithm
-        and (budget is None) == (confidence is None)
-        and (budget is not None or eps is None)
-    ):
-        raise ValueError(
-            "Give either --budget, or --confidence with --eps. To run a guaranteed plan, add "
-            "--plan."
-        )
+        goal |= {"made": reuse_pilot, "screen": screen, "costs": parse_costs(costs)}
+        chosen = method.plan(subject, confidence, seed, **goal)
+    elif screen:
+        raise ValueError("--screen needs --plan. The other methods can take --reuse-pilot.")
+    elif costs:
+        raise ValueError("--costs needs --plan. The other methods count runs.")
     else:
-        name = algorithm or ("TrackBudget" if budget is not None else "TrackConfidence")
-        method = parse_algorithm(
-            name,
-            budget=budget,
-            confidence=confidence,
-            eps=eps,
-            question=question,
-            all_needed=True,
-            **flags,
-        )
+        name = algorithm or _usual_algorithm(budget, confidence, asked.eps)
+        goal |= method.settings
+        chosen = parse_algorithm(name, confidence=confidence, all_needed=True, **goal)
     with warnings.catch_warnings(record=True) as caught:  # they read better after the study
         experiment = lb.Experiment.create(
-            journal, subject, method, rng=seed, solver=solver, reuse_pilot=reuse_pilot
+            journal, subject, chosen, rng=seed, solver=solver, reuse_pilot=reuse_pilot
         )
     if not as_json:
         show(understood(subject))
     for warning in caught:
         warnings.showwarning(warning.message, warning.category, "", 0)
     _show_status(experiment, as_json)
+
+
+def _usual_algorithm(budget: float | None, confidence: float | None, eps: float | None) -> str:
+    if budget is None and (confidence is not None or eps is not None):
+        return "TrackConfidence"
+    if budget is not None and confidence is None:
+        return "TrackBudget"
+    raise ValueError(
+        "Give either --budget, or --confidence with --eps. To run a guaranteed plan, add --plan."
+    )
 
 
 def next_batch(

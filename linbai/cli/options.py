@@ -1,7 +1,8 @@
 """The options that several commands share."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -13,17 +14,6 @@ Solver = Annotated[str, Option(help="auto, cvxpy or newton.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 Eps = Annotated[
     float | None, Option(help="How close to the best is close enough, in the outcome's units.")
-]
-Top = Annotated[int | None, Option(metavar="M", help="Ask for the best M, in place of the best.")]
-Threshold = Annotated[
-    float | None, Option(metavar="X", help="Ask for every setting that is better than this level.")
-]
-Control = Annotated[
-    str | None, Option(metavar="LABEL", help="Ask for every setting that beats this one.")
-]
-Guaranteed = Annotated[
-    bool,
-    Option("--plan", help="Run the allocation that 'linbai plan' guarantees for these options."),
 ]
 Screen = Annotated[
     bool, Option("--screen", help="First drop the settings that the pilot rules out.")
@@ -41,21 +31,6 @@ Costs = Annotated[
     str | None,
     Option(metavar="1,4,...", help="Each setting's cost, in order. For a column, see --cost."),
 ]
-BatchSize = Annotated[
-    int | None, Option(metavar="N", help="Make every batch exactly N runs, such as a plate.")
-]
-BatchEffects = Annotated[
-    bool, Option("--batch-effects", help="Allow for a shift in the outcomes from batch to batch.")
-]
-LearnNoise = Annotated[
-    bool | None,
-    Option(
-        "--learn-noise/--no-learn-noise",
-        help="Keep TrackConfidence's confidence if the noise sd is wrong. The default is yes, "
-        "unless --noise-sd is given.",
-        show_default=False,
-    ),
-]
 Report = Annotated[Path | None, Option(help="Write a self-contained HTML page here.")]
 Output = Annotated[
     Path | None, Option("--output", "-o", help="Write the allocation to this .csv or .xlsx file.")
@@ -68,3 +43,26 @@ Encoding = Annotated[
     str | None, Option(help="Of text files, such as cp932. By default UTF-8, or else Windows-1252.")
 ]
 ALGORITHM_HELP = "A name such as RAGE, or a call such as 'TrackBudget(500, select_model=True)'."
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The flags that ask a question."""
+
+    eps: Eps = None
+    top: Annotated[
+        int | None, Option(metavar="M", help="Ask for the best M, in place of the best.")
+    ] = None
+    threshold: Annotated[
+        float | None,
+        Option(metavar="X", help="Ask for every setting that is better than this level."),
+    ] = None
+    control: Annotated[
+        str | None, Option(metavar="LABEL", help="Ask for every setting that beats this one.")
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """The library's ``eps`` and ``question``, which is None for the best."""
+        from theory.questions.options import from_options
+
+        return {"eps": self.eps, "question": from_options(**vars(self))}

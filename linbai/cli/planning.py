@@ -1,6 +1,8 @@
 """Commands for before an experiment: plan and complexity."""
 
 import warnings
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -8,23 +10,17 @@ from typer import Option
 
 import linbai as lb
 from linbai.cli import options as opt
-from linbai.cli.common import (
-    check_output,
-    parse_algorithm,
-    parse_costs,
-    parse_question,
-    show,
-    show_json,
-    tell_user,
-)
-from linbai.cli.subjects import takes_subject
+from linbai.cli.common import check_output, parse_costs, show, show_json, tell_user
+from linbai.cli.examples import EXAMPLES
+from linbai.cli.methods import parse_algorithm
+from linbai.cli.subjects import Source, takes_subject
 
 
-@takes_subject
+@partial(takes_subject, answers_first=True)
 def plan(
     subject: Any,
-    usual_eps: float | None,
-    eps: opt.Eps = None,
+    source: Source,
+    asked: opt.Asked,
     budget: Annotated[
         float | None,
         Option(
@@ -32,9 +28,6 @@ def plan(
         ),
     ] = None,
     confidence: Annotated[float, Option(help="The chance of ending within eps.")] = 0.95,
-    top: opt.Top = None,
-    threshold: opt.Threshold = None,
-    control: opt.Control = None,
     reuse_pilot: opt.ReusePilot = False,
     screen: opt.Screen = False,
     looks: opt.Looks = 1,
@@ -58,7 +51,6 @@ def plan(
     jobs: opt.Jobs = 1,
     details: opt.Details = False,
     as_json: opt.Json = False,
-    answers_first: bool = False,
 ) -> None:
     """How many runs you need.
 
@@ -70,10 +62,12 @@ def plan(
 
     check_output(report, ".html", ".htm")
     check_output(output, ".csv", ".xlsx")
-    eps = usual_eps if eps is None and budget is None else eps
-    question = parse_question(top, threshold, control, eps)
+    if asked.eps is None and budget is None and source.example:
+        _, usual_eps = EXAMPLES[source.example]
+        asked = replace(asked, eps=usual_eps)
+    goal, answers_first = asked.arguments(), source.is_slow
     extra = {
-        name: parse_algorithm(name, budget=10**6, confidence=confidence, eps=eps, question=question)
+        name: parse_algorithm(name, budget=10**6, confidence=confidence, **goal)
         for name in algorithm or []
     }
 
@@ -90,11 +84,9 @@ def plan(
     with warnings.catch_warnings(record=True) as caught:  # they read better after the answer
         result = lb.plan(
             subject,
-            eps=eps,
             budget=budget,
             confidence=confidence,
             rng=seed,
-            question=question,
             made=reuse_pilot,
             screen=screen,
             looks=looks,
@@ -105,6 +97,7 @@ def plan(
             n_jobs=jobs,
             progress=True,
             _on_guarantee=None if as_json and not answers_first else show_guarantee,
+            **goal,
         )
     if not (as_json or details):
         show(plan_text.remarks(result))
@@ -131,13 +124,10 @@ def plan(
 @takes_subject
 def complexity(
     subject: Any,
-    eps: opt.Eps = None,
+    asked: opt.Asked,
     dim: Annotated[
         list[int] | None, Option(help="Only the model with this many columns. May be repeated.")
     ] = None,
-    top: opt.Top = None,
-    threshold: opt.Threshold = None,
-    control: opt.Control = None,
     tol: Annotated[float, Option(help="The relative accuracy to certify.")] = 1e-6,
     solver: opt.Solver = "auto",
     details: opt.Details = False,
@@ -150,18 +140,17 @@ def complexity(
     """
     from linbai.reporting.profile_text import profile_summary, profile_text
     from linbai.reporting.summaries import heading, time_text
+    from linbai.support.text import jsonable
 
-    if question := parse_question(top, threshold, control, eps):
+    if question := asked.arguments()["question"]:
         if dim:
             raise ValueError("--dim applies only to the search for the best.")
         time = lb.characteristic_time(subject, question, solver=solver, tol=tol)
         facts = {key: getattr(time, key) for key in ("value", "lower_bound", "weights", "solver")}
         show_json(facts) if as_json else show(heading(subject), time_text(time, question))
         return
-    profile = lb.complexity(subject, dims=dim, eps=eps, solver=solver, tol=tol, progress=True)
+    profile = lb.complexity(subject, dims=dim, eps=asked.eps, solver=solver, tol=tol, progress=True)
     if as_json:
-        from linbai.support.text import jsonable
-
         show_json(jsonable(profile) | profile.attrs)
     else:
         show(heading(subject), profile_text(profile) if details else profile_summary(profile))

@@ -8,14 +8,16 @@ from typer import Option
 
 import linbai as lb
 from linbai.cli import options as opt
-from linbai.cli.common import check_output, parse_algorithm, parse_question, show, show_json
-from linbai.cli.planned import check_flags, plan_to_run
+from linbai.cli.common import check_output, show, show_json
+from linbai.cli.methods import Method, parse_algorithm
 from linbai.cli.subjects import takes_subject, understood
 
 
 @takes_subject
 def simulate(
     subject: Any,
+    asked: opt.Asked,
+    method: Method,
     algorithm: Annotated[
         list[str] | None, Option("--algorithm", "-a", help=f"{opt.ALGORITHM_HELP} May be repeated.")
     ] = None,
@@ -25,16 +27,6 @@ def simulate(
     confidence: Annotated[
         float | None, Option(help="For methods that take a delta; by default 0.95.")
     ] = None,
-    eps: opt.Eps = None,
-    top: opt.Top = None,
-    threshold: opt.Threshold = None,
-    control: opt.Control = None,
-    guaranteed: opt.Guaranteed = False,
-    looks: opt.Looks = 1,
-    block_size: opt.BlockSize = None,
-    batch_size: opt.BatchSize = None,
-    batch_effects: opt.BatchEffects = False,
-    learn_noise: opt.LearnNoise = None,
     trials: Annotated[int, Option(help="For each method and budget.")] = 100,
     horizon: Annotated[int | None, Option(help="End each trial at this many samples.")] = None,
     rewards: Annotated[
@@ -68,32 +60,18 @@ def simulate(
     check_output(plot, ".png", ".svg", ".pdf")
     for path in output or []:
         check_output(path, ".csv", ".tex", ".nc")
-    question = parse_question(top, threshold, control, eps)
-    flags = {
-        "batch_size": batch_size,
-        "batch_effects": batch_effects or None,
-        "learn_noise": learn_noise,
-    }
-    check_flags(guaranteed, looks, block_size, flags)
-    if guaranteed and len(budget or ()) > 1:
+    goal: dict[str, Any] = asked.arguments() | {"budget": budget[0] if budget else None}
+    question, racers = goal["question"], {}
+    if method.guaranteed and len(budget or ()) > 1:
         raise ValueError("A plan has one budget, so --plan cannot go with a sweep of budgets.")
-    usual = ["Static", "TrackBudget"] if budget else ["RAGE", "TrackConfidence"]
-    is_plain = budget or not (question or getattr(subject, "problem", subject).family)
-    names = algorithm or (usual if is_plain and set(flags.values()) == {None} else usual[1:])
-    racers = {
-        name: parse_algorithm(
-            name,
-            budget=budget[0] if budget else None,
-            confidence=confidence,
-            eps=eps,
-            question=question,
-            **flags,
-        )
-        for name in (algorithm or () if guaranteed else names)
-    }
-    if guaranteed:
-        goal = {"eps": eps, "budget": budget[0] if budget else None, "question": question}
-        plan = plan_to_run(subject, confidence, seed, looks=looks, block_size=block_size, **goal)
+    if not (algorithm or method.guaranteed):
+        usual = ["Static", "TrackBudget"] if budget else ["RAGE", "TrackConfidence"]
+        is_plain = budget or not (question or getattr(subject, "problem", subject).family)
+        algorithm = usual if is_plain and not method.settings else usual[1:]
+    for name in algorithm or ():
+        racers[name] = parse_algorithm(name, confidence=confidence, **goal, **method.settings)
+    if method.guaranteed:
+        plan = method.plan(subject, confidence, seed, **goal)
         racers, question = {"plan": plan.algorithm} | racers, plan.question
     results = lb.sweep(
         subject,
@@ -105,7 +83,7 @@ def simulate(
         n_jobs=jobs,
         solver=solver,
         rewards=rewards,
-        question=question or (None if eps is None else lb.questions.Best(eps)),
+        question=question or (None if asked.eps is None else lb.questions.Best(asked.eps)),
         scheduler=scheduler,
         checkpoint=checkpoint,
         progress=True,

@@ -4,6 +4,8 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,74 +17,76 @@ from linbai.cli.common import tell_user
 from linbai.cli.examples import EXAMPLES, load_example
 from linbai.cli.instance_file import load_instance
 
-_SUPPLIED = ("usual_eps", "text_encoding", "answers_first")  # arguments that are no flags
 _MOST_LEVELS = 10  # a factor may have this many, however short the table
 _SLOW_BYTES = 1_000_000  # a file that takes a second or more
 
 
-def load(
+@dataclass(frozen=True)
+class Source:
+    """The flags that name a subject."""
+
     table: Annotated[
         Path | None,
         Argument(
             metavar="[TABLE]",
             help="A CSV, text or .xlsx file of settings, with or without outcomes.",
         ),
-    ] = None,
+    ] = None
     formula: Annotated[
         str | None, Option(help='The model, such as "yield ~ variety + C(nitrogen)".')
-    ] = None,
-    maximize: Annotated[bool, Option("--maximize", help="Larger outcomes are better.")] = False,
-    minimize: Annotated[bool, Option("--minimize", help="Smaller outcomes are better.")] = False,
+    ] = None
+    maximize: Annotated[bool, Option("--maximize", help="Larger outcomes are better.")] = False
+    minimize: Annotated[bool, Option("--minimize", help="Smaller outcomes are better.")] = False
     noise_sd: Annotated[
         str | None,
         Option(
             metavar="SD",
             help="One run's standard deviation, if known, or the column that has each setting's.",
         ),
-    ] = None,
+    ] = None
     noise_by: Annotated[
         list[str] | None,
         Option(help="Estimate a noise sd for each level of this factor. May be repeated."),
-    ] = None,
+    ] = None
     family: Annotated[
         str | None,
         Option(help="binomial for yes/no outcomes, or poisson for counts. Then eps is a rate."),
-    ] = None,
+    ] = None
     block: Annotated[
         list[str] | None,
         Option(
             help="A nuisance column of the pilot, such as the replicate. Repeat it for crossed "
             "blocks, and write rep:blk for nested ones."
         ),
-    ] = None,
+    ] = None
     covariates: Annotated[
         list[str] | None,
         Option(
             help="A number that was measured and not chosen, such as a starting weight. May be "
             "repeated."
         ),
-    ] = None,
+    ] = None
     out_of: Annotated[
         str | None,
         Option(help="The column of trials, or of exposure, when the outcome is a count."),
-    ] = None,
+    ] = None
     candidates: Annotated[
         str | None, Option(help="A second table of the settings that can be run, or 'factorial'.")
-    ] = None,
+    ] = None
     targets: Annotated[
         str | None, Option(help="A table of the settings to choose among, or 'factorial'.")
-    ] = None,
+    ] = None
     by: Annotated[
         list[str] | None,
         Option(
             help="Choose among this factor's levels, averaged over the other factors. May be "
             "repeated."
         ),
-    ] = None,
+    ] = None
     cost: Annotated[
         str | None,
         Option(metavar="COLUMN", help="The column that has what one run of each setting costs."),
-    ] = None,
+    ] = None
     forbid: Annotated[
         list[str] | None,
         Option(
@@ -90,68 +94,62 @@ def load(
             help="A combination that can be neither run nor chosen, such as 'base=P2Et, "
             "ligand=XPhos|SPhos' or 'dose>5'. May be repeated.",
         ),
-    ] = None,
-    sheet: opt.Sheet = None,
-    encoding: opt.Encoding = None,
-    example: Annotated[
-        str | None, Option(help=f"In place of a table: {', '.join(EXAMPLES)}.")
-    ] = None,
+    ] = None
+    sheet: opt.Sheet = None
+    encoding: opt.Encoding = None
+    example: Annotated[str | None, Option(help=f"In place of a table: {', '.join(EXAMPLES)}.")] = (
+        None
+    )
     instance: Annotated[
         Path | None,
         Option(
             help="In place of a table: a JSON object with the arguments of lb.Instance, "
             "Instance.from_means or Problem."
         ),
-    ] = None,
-    _answers_first: bool = False,
-) -> tuple[Any, float | None]:
-    """The study, instance or problem that the options name, or None; and an example's usual eps."""
-    if sum(source is not None for source in (table, example, instance)) > 1:
-        raise ValueError("Give only one of TABLE, --example and --instance.")
-    options: dict[str, Any] = {
-        "noise_sd": _number_or_name(noise_sd),
-        "noise_by": noise_by,
-        "family": family,
-        "block": block,
-        "covariates": covariates,
-        "sheet": sheet,
-        "encoding": encoding,
-        "out_of": out_of,
-        "candidates": candidates,
-        "targets": targets,
-        "by": by,
-        "cost": cost,
-        "forbid": forbid,
-    }
-    if table is not None:
-        if formula is None:
+    ] = None
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether the table takes a while to read and to check."""
+        table = self.table
+        return table is not None and table.is_file() and table.stat().st_size > _SLOW_BYTES
+
+    def load(self, *, checks_later: bool) -> Any:
+        """The study, instance or problem; None if no flag names one."""
+        options = dict(vars(self))
+        table, example, instance = map(options.pop, ("table", "example", "instance"))
+        if sum(source is not None for source in (table, example, instance)) > 1:
+            raise ValueError("Give only one of TABLE, --example and --instance.")
+        if table is None:
+            _refuse_given(options, "applies only to a TABLE")
+            if example is not None:
+                return load_example(example)
+            return None if instance is None else load_instance(instance)
+        if self.formula is None:
             raise ValueError(
                 'A table needs --formula, such as --formula "yield ~ variety + C(nitrogen)".'
             )
-        if maximize == minimize:
+        if options.pop("maximize") == options.pop("minimize"):
             raise ValueError("Give the goal: exactly one of --maximize and --minimize.")
-        if _is_slow(table):
+        if self.is_slow:
             tell_user(f"Reading {table}, and fitting the model...")
-        options["_checks_later"] = _answers_first
-        return lb.from_table(table, formula, goal="max" if maximize else "min", **options), None
-    options |= {"formula": formula, "maximize": maximize or None, "minimize": minimize or None}
-    for name, value in options.items():
-        if value is not None:
-            raise ValueError(f"--{name.replace('_', '-')} applies only to a TABLE.")
-    if example is not None:
-        return load_example(example)
-    return (None if instance is None else load_instance(instance)), None
+        with suppress(ValueError, TypeError):  # if it is no number, it is a column or not given
+            options["noise_sd"] = float(options["noise_sd"])
+        goal = "max" if self.maximize else "min"
+        return lb.from_table(table, goal=goal, _checks_later=checks_later, **options)
+
+    def journal(self) -> "lb.Experiment | None":
+        """The live experiment that TABLE names, if it does."""
+        if self.table is None or self.table.suffix.lower() != ".jsonl":
+            return None
+        _refuse_given(vars(self) | {"table": None}, "does not apply to a journal")
+        return lb.Experiment.open(self.table)
 
 
-def _is_slow(table: Path | None) -> bool:
-    return table is not None and table.is_file() and table.stat().st_size > _SLOW_BYTES
-
-
-def _number_or_name(text: str | None) -> float | str | None:
-    try:
-        return None if text is None else float(text)
-    except ValueError:
-        return text
+def _refuse_given(flags: dict[str, Any], cause: str) -> None:
+    for name, value in flags.items():
+        if value not in (None, False):
+            raise ValueError(f"--{name.replace('_', '-')} {cause}.")
 
 
 def understood(subject: Any) -> str:
@@ -178,68 +176,59 @@ def _refuse_measurements(settings: Any) -> None:
         )
 
 
-def _journal(table: Path | None, **others: Any) -> "lb.Experiment | None":
-    """The live experiment that TABLE names, if it does."""
-    if table is None or table.suffix.lower() != ".jsonl":
-        return None
-    for name, value in others.items():
-        if value not in (None, False):
-            raise ValueError(f"--{name.replace('_', '-')} does not apply to a journal.")
-    return lb.Experiment.open(table)
-
-
 def takes_subject(
-    command: Callable[..., None], *, or_journal: bool = False, shows_warnings: bool = False
+    command: Callable[..., None],
+    *,
+    or_journal: bool = False,
+    shows_warnings: bool = False,
+    answers_first: bool = False,
 ) -> Callable[..., None]:
-    """Give a command the options of `load`, and pass it the result as ``subject``.
+    """Give a command the flags of `Source`, and pass it what they name as ``subject``.
 
-    A command whose ``subject`` has a default may be run without one, and one that has
-    ``usual_eps`` gets the example's. With ``or_journal`` the subject may be an `Experiment`. With
-    ``shows_warnings``, the command's text holds the study's warnings, so they are not repeated.
-    One that has ``answers_first`` is told when a table is so large that the checks on its model
-    are left until after the answer. It must then say what was understood itself.
+    Any argument whose type is a dataclass likewise stands for a flag for each field. A command
+    whose ``subject`` has a default may be run without one.
+
+    With ``or_journal`` the subject may be an `Experiment`. With ``shows_warnings``, the command's
+    text holds the study's warnings, so they are not repeated. With ``answers_first``, the checks on
+    a slow table are left until after the answer, and the command must say what was understood.
     """
-    own, shared = inspect.signature(command).parameters, dict(inspect.signature(load).parameters)
-    del shared["_answers_first"]
-    listed: list[inspect.Parameter] = []
-    for name, parameter in own.items():
-        listed += shared.values() if name == "subject" else [] if name in _SUPPLIED else [parameter]
+    own = inspect.signature(command).parameters
+    kinds = {name: parameter.annotation for name, parameter in own.items()} | {"subject": Source}
+    groups: dict[str, Any] = {name: kind for name, kind in kinds.items() if is_dataclass(kind)}
+    flags: dict[str, inspect.Parameter] = {}
+    for name in own:
+        flags |= inspect.signature(groups[name]).parameters if name in groups else {name: own[name]}
 
     @functools.wraps(command)
-    def run(**options: Any) -> None:
+    def run(**given: Any) -> None:
+        for name, kind in groups.items():
+            given[name] = kind(**{field.name: given[field.name] for field in fields(kind)})
+        source, needs_model = given["subject"], not _is_hierarchical(given.get("algorithm"))
+        if is_implied := not needs_model and source.table and source.formula is None:
+            source = replace(source, formula="~ .")
+        is_hurried = answers_first and source.is_slow
         # The table's warnings read better after what was understood, and after the answer.
         with warnings.catch_warnings(record=True) as caught:
-            given = {name: options.pop(name) for name in shared}
-            experiment = _journal(**given) if or_journal else None
-            needs_model = not _is_hierarchical(options.get("algorithm"))
-            if is_implied := not needs_model and given["table"] and given["formula"] is None:
-                given["formula"] = "~ ."
-            if is_hurried := "answers_first" in own and _is_slow(given["table"]):
-                options["answers_first"] = given["_answers_first"] = True
-            subject, usual_eps = (experiment, None) if experiment else load(**given)
-        if is_implied and isinstance(subject, lb.Study):
+            subject = (or_journal and source.journal()) or source.load(checks_later=is_hurried)
+        if is_implied:
             _refuse_measurements(subject.settings)
-        if options.get("as_json") and not is_hurried and understood(subject):
+        if given["as_json"] and not is_hurried and understood(subject):
             tell_user(understood(subject))
         if subject is None and own["subject"].default is not None:
             raise ValueError(
                 "Give a TABLE with --formula and --maximize or --minimize, or try --example "
                 "stackloss."
             )
-        if "usual_eps" in own:
-            options["usual_eps"] = usual_eps
-        if "text_encoding" in own:
-            options["text_encoding"] = given["encoding"]
         try:
-            command(subject=subject, **options)
+            command(**{name: given[name] for name in own} | {"subject": subject})
             # An experiment gives again those that matter to its method.
-            if not needs_model or (shows_warnings and not options["as_json"]):
+            if not needs_model or (shows_warnings and not given["as_json"]):
                 caught = [one for one in caught if one.category is not lb.StudyWarning]
         finally:
             for warning in caught:
                 warnings.showwarning(warning.message, warning.category, "", 0)
 
-    parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in listed]
+    parameters = [flag.replace(kind=inspect.Parameter.KEYWORD_ONLY) for flag in flags.values()]
     vars(run)["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
