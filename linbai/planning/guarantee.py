@@ -30,7 +30,7 @@ from linbai.planning.rounding import cheapest_basis, runs_within, whole_runs
 from linbai.planning.shortfall import Shortfall
 from linbai.protocol import Batch
 from linbai.support.text import amount
-from theory.problem import with_features
+from theory.problem import assumed_noise, with_features
 from theory.search import smallest_integer
 
 _PROPOSALS = 6  # by the 1/√n rule; if they have not settled it, rounding dominates, so bisect
@@ -250,7 +250,10 @@ class BudgetSearch:
             propose=propose,
         )
         if steps is None:
-            raise ValueError(f"That eps needs more than {MAX_RUNS:.0e} runs. Choose a larger one.")
+            raise ValueError(
+                f"That eps needs more than {MAX_RUNS:.0e} runs, given "
+                f"{assumed_noise(self._problem)}. Choose a larger one."
+            )
         return found[steps]
 
     def _in_hand(self, weights: Floats) -> float:
