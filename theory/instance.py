@@ -123,8 +123,7 @@ class Instance:
         if not largest <= min(MAX_SCALE, _MOST_NOISE_UNITS * problem.noise_unit):
             raise ValueError(
                 f"The means reach {largest:g} beside a noise_sd of {problem.noise_unit:g}, past "
-                "the "
-                f"size limit of {MAX_SCALE:g}, or {_MOST_NOISE_UNITS:g} times the noise. Check "
+                f"the size limit of {MAX_SCALE:g}, or {_MOST_NOISE_UNITS:g} times the noise. Check "
                 "them, or use a larger unit."
             )
         size = np.abs(of_targets) if theta is None else np.abs(problem.targets) @ np.abs(theta)
