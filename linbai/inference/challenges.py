@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from designs import Floats, Ints, squared_norms
-from linbai.inference.bets import HALVINGS, Accounts, log_mixture
+from designs import Floats, Ints
+from linbai.inference.bets import HALVINGS, Accounts, bet_sizes, has_reached
 from linbai.inference.stopping import MixtureRule, weighed
 from linbai.models.fit import Fit
 from theory.features import standard_features
@@ -45,17 +45,16 @@ class Challenges:
                 continue
             rivals = np.where(left == pair.leader, pair.runner_up, pair.leader)
             weight, lead = weighed(fits[batch], targets[rivals] - targets[left], 0.0 * left)
-            self._exponents[left] += rule.winnings(
-                batch, weight, lead, _bets(rule, rivals, left), 0
-            )
-            self.left = left[log_mixture(self._exponents[left], rule.prior) < -math.log(rule.delta)]
+            bets = _bets(rule, rivals, left)
+            self._exponents[left] += rule.winnings(batch, weight, lead, bets, 0)
+            self.left = left[~has_reached(self._exponents[left], -math.log(rule.delta))]
 
     def accounts(self, rule: MixtureRule, leader: int, targets: Ints) -> Accounts:
-        """Those of some targets, which the leader is to challenge next."""
+        """The accounts of some targets, which the leader is to challenge next."""
         bets = _bets(rule, leader, targets)
-        return Accounts(self._exponents[targets], bets, rule.prior, -math.log(rule.delta))
+        return Accounts(self._exponents[targets], bets, -math.log(rule.delta))
 
 
 def _bets(rule: MixtureRule, rivals: Ints | int, targets: Ints) -> Floats:
     standard = standard_features(rule.problem).targets
-    return np.sqrt(squared_norms(standard[rivals] - standard[targets]))[:, None] * 2.0**-HALVINGS
+    return bet_sizes(standard[rivals] - standard[targets])

@@ -49,19 +49,18 @@ class Posterior:
         """``count`` draws of θ, one per row."""
         rank = self.scores.shape[1]
         scales, last = np.divmod(rng.choice(self.chances.size, count, p=self.chances.ravel()), rank)
-        draws = (self.scores[scales] + rng.normal(size=(count, rank))) * (
-            np.arange(rank) <= last[:, None]
-        )
+        draws = self.scores[scales] + rng.normal(size=(count, rank))
+        draws[np.arange(rank) > last[:, None]] = 0
         for scale in np.unique(scales):
             draws[scales == scale] = draws[scales == scale] @ self.roots[scale].T
         return draws
 
 
-def flat_prior(problem: Problem, runs: Runs) -> Posterior:
-    """The full model, in standard features, under a prior too wide to matter beside any data."""
+def flat_prior(problem: Problem, runs: Runs) -> tuple[Floats, Floats]:
+    """θ's mean and covariance in standard features, under a prior too wide to matter."""
     rank = standard_features(problem).arms.shape[1]
-    roots, scores = _factorise(problem, runs, np.full((1, rank), _FLAT))
-    return Posterior(roots, scores, np.eye(1, rank, rank - 1))
+    (root,), (scores,) = _factorise(problem, runs, np.full((1, rank), _FLAT))
+    return root @ scores, root @ root.T
 
 
 def falling_prior(models: int) -> Floats:

@@ -54,6 +54,7 @@ class Runs(Observation):
     def of(cls, *parts: Observation) -> "Runs":
         """These batches in order, with every entry kept apart."""
         whole = [part if isinstance(part, Runs) else _as_runs(part) for part in parts]
+        whole = [part for part in whole if part is not _NONE] or [_NONE]
         return whole[0] if len(whole) == 1 else _joined(whole)
 
     @classmethod
@@ -184,6 +185,9 @@ class Runs(Observation):
         return np.bincount(self.indices, since, n_arms).astype(np.int64)
 
 
+_NONE = Runs.pilot(0)
+
+
 def _as_runs(seen: Observation) -> Runs:
     return Runs(
         seen.indices, seen.counts, seen.sums, seen.sums_of_squares, seen.failed, blocks=seen.blocks
@@ -192,30 +196,32 @@ def _as_runs(seen: Observation) -> Runs:
 
 def _joined(parts: list[Runs]) -> Runs:
     """A table's groups and covariates are left out, as they belong to that table alone."""
-    sizes = [len(part.indices) for part in parts]
 
     def column(name: str, missing: float = 0) -> Any:
-        arrays = (getattr(part, name) for part in parts)
-        pairs = zip(arrays, sizes, strict=True)
-        filled = [np.full(size, missing) if own is None else own for own, size in pairs]
-        return np.concatenate([np.zeros(0, dtype=np.int64), *filled])
+        arrays = [getattr(part, name) for part in parts]
+        if all(own is None for own in arrays):
+            return None
+        pairs = zip(arrays, parts, strict=True)
+        return np.concatenate(
+            [np.full(len(part.indices), missing) if own is None else own for own, part in pairs]
+        )
 
-    def optional(name: str, missing: float) -> Any:
-        is_given = any(getattr(part, name) is not None for part in parts)
-        return column(name, missing) if is_given else None
-
-    numbers, starts = column("batches"), np.cumsum([0, *(part.n_batches for part in parts)])
+    numbers, n_batches = [], 0
+    for part in parts:
+        own = part.batch_numbers
+        numbers.append(own + n_batches * (own != PILOT) if n_batches else own)
+        n_batches += part.n_batches
     return Runs(
         column("indices"),
         column("counts"),
         column("sums").astype(float),
-        optional("sums_of_squares", np.nan),
+        column("sums_of_squares", np.nan),
         sum(part.failed for part in parts),
-        blocks=optional("blocks", -1),
-        scatter=optional("scatter", np.nan),
-        lost=optional("lost", 0),
-        batches=np.where(numbers == PILOT, PILOT, numbers + np.repeat(starts[:-1], sizes)),
-        n_batches=int(starts[-1]),
+        blocks=column("blocks", -1),
+        scatter=column("scatter", np.nan),
+        lost=column("lost"),
+        batches=np.concatenate(numbers),
+        n_batches=n_batches,
         earlier=sum(part.earlier for part in parts),
         summary=next((part.summary for part in parts if part.summary is not None), None),
     )

@@ -67,7 +67,8 @@ class Promise:
         *others, last = [*self.assumptions, *noise] or [""]
         conditions = f"{', '.join(others)} and {last}" if others else last
         answer = self.question.describe(number(self.question.eps))
-        answer += " from some point on," * self.eventually
+        if self.eventually:
+            answer += " from some point on,"
         level = f"{percent(1 - self.delta)} confidence"
         if not self.proved:
             even_if = f", even if {conditions}" if conditions else ""

@@ -28,7 +28,7 @@ def chance_of_so_many_losses(case_type, learns, delta=0.2, trials=150):
     problem, rng, losses = lb.Problem(np.eye(ARMS)), np.random.default_rng(0), 0
     for _ in range(trials):
         batches = batch_fits(problem, Best(), delta, learns=learns)
-        case = case_type(batches, Best(), 3, shifts=False)
+        case = case_type(batches, Best(), shifts=False)
         for size in np.ceil(2 * 1.5 ** np.arange(20)).astype(int):
             case.add(batch(size, rng))
         losses += 0 not in case.lack((1,)).positions
@@ -61,7 +61,7 @@ def test_wealth_adds_up_over_changing_challengers_by_hand():
     ]
     # Target 0 trails by 0.5 and then 1 noise sd, each with precision 4, on a scale of √6.
     halvings = np.arange(-2, 25, 0.5)
-    bets, prior = 6**0.5 * 2**-halvings, np.where(halvings <= 12, 10, 1)
+    bets, prior = 6**0.5 * 2**-halvings, 1 / (1 + ((halvings - 4) / 3) ** 2)
     wealth = np.average(np.exp(bets * 4 * 1.5 - bets**2 * 4), weights=prior)
     for delta, is_left in [(0.999 / wealth, True), (1.001 / wealth, False)]:
         challenges = Challenges(3)

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from scipy.stats import binomtest
 
 import linbai as lb
@@ -18,7 +17,7 @@ def false_proofs(rule_delta, trials=150):
             lb.fit(problem, lb.Observation([0, 1, 2], *batch))
             for batch in zip(sizes, sums, strict=True)
         ]
-        count += any(0 not in rule.weigh(fits, (rival,)).unresolved for rival in (1, 2))
+        count += any(0 not in rule.weigh(fits, (rival,))[0] for rival in (1, 2))
     return binomtest(count, trials, 0.2, alternative="greater").pvalue
 
 
@@ -30,9 +29,10 @@ def test_a_false_margin_is_proved_no_more_often_than_delta():
 def test_the_evidence_for_one_batch_by_hand():
     problem = lb.Problem(np.eye(2), noise_sd=2)
     fit = lb.fit(problem, lb.Observation([0, 1], [8, 8], [24.0, 0.0]))
-    evidence = MixtureRule(problem, Best(1.0), 0.1).weigh([fit], (0,))
     # In units of the noise: a lead of 1.5 and an eps of 0.5, with precision 4 and scale 2.
     halvings = np.arange(-2, 25, 0.5)
     bets = np.maximum(2 * 2**-halvings, 0.5)
-    mixture = np.average(np.exp(bets * 8 - bets**2 * 2), weights=np.where(halvings <= 12, 10, 1))
-    assert evidence.deficits == pytest.approx([-np.inf, np.log(10 / mixture)])
+    prior = 1 / (1 + ((halvings - 4) / 3) ** 2)
+    wealth = np.average(np.exp(bets * 8 - bets**2 * 2), weights=prior)
+    for delta, unproved in [((1 - 1e-9) / wealth, [1]), ((1 + 1e-9) / wealth, [])]:
+        assert MixtureRule(problem, Best(1.0), delta).weigh([fit], (0,))[0].tolist() == unproved

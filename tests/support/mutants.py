@@ -291,7 +291,7 @@ MUTANTS = {
         edits(
             "linbai.algorithms.halving:FittedHalving._phases",
             "observation, recurring",
-            "pool.observation(), recurring",
+            "Runs.of(*phases), recurring",
         ),
     ),
     "GSE minimises": Mutant("halving_rules", rewards_times(-1, "GSE")),

@@ -8,7 +8,6 @@ import numpy as np
 from designs import Floats, Ints, squared_norms
 from linbai.algorithms.answering import pooled_merits
 from linbai.inference.batch_fits import BatchFits
-from linbai.inference.bets import PRACTICAL_PRIOR
 from linbai.inference.challenges import Challengers, Challenges
 from linbai.inference.stopping import needs_evidence
 from linbai.models.priors import flat_prior
@@ -63,7 +62,7 @@ class StoppingTest:
     def lack(self, answer: Answer) -> Lack:
         """What is still needed to show this answer; nothing, if it is time to stop."""
         linear, fits, question = self.batches.problem, self.batches.fits, self._question
-        rule, share = replace(self.batches.rule(), prior=PRACTICAL_PRIOR), self._share()
+        rule, share = self.batches.rule(), self._share()
         rows, offsets = question.margins(linear.targets, answer)
         is_open = needs_evidence(linear, rows, offsets)
         left = np.flatnonzero(is_open)
@@ -73,8 +72,7 @@ class StoppingTest:
             left = self._challenges.left[is_open[self._challenges.left]]
         kept = np.arange(len(left))
         if share < 1:
-            evidence = replace(rule, delta=(1 - share) * rule.delta).weigh(fits, answer, left)
-            kept = evidence.unresolved
+            kept, margins = replace(rule, delta=(1 - share) * rule.delta).weigh(fits, answer, left)
 
         gaps, precision = self._estimates(answer, left)
         gaps += split_offset(linear, rows[left])[1] / linear.noise_unit
@@ -82,13 +80,11 @@ class StoppingTest:
         hope, most = 1 / np.sqrt(precision), precision / _AIM
         lacking = most
         if share:
-            accounts = self._challenges.accounts(challenging, answer[0], left)
-            lacking = accounts.precision_lacking(
-                np.maximum(gaps, 0) / rule.noise_ratio + hope, most
-            )
+            rivals = self._challenges.accounts(challenging, answer[0], left)
+            lacking = rivals.precision_lacking(np.maximum(gaps, 0) / rule.noise_ratio + hope, most)
         if share < 1:
             leads = np.maximum(gaps + offsets[left] / linear.noise_unit, 0) / rule.noise_ratio
-            lacking = np.minimum(lacking, evidence.accounts.precision_lacking(leads + hope, most))
+            lacking = np.minimum(lacking, margins.precision_lacking(leads + hope, most))
         wanted = np.clip(_AIM * lacking, LEAST_GROWTH * precision, precision)[kept]
         if self._shifts:  # or the rounding error of a shift could tip a tied design
             mantissas, exponents = np.frexp(wanted)
@@ -106,7 +102,7 @@ class StoppingTest:
         linear, question = self.batches.problem, self._question
         standard = standard_features(linear).rows(relative=question.relative)
         rows = question.margins(standard, answer).rows[among]
-        theta, covariance = flat_prior(linear, self.batches.runs).moments()
+        theta, covariance = flat_prior(linear, self.batches.runs)
         # A margin that the data cannot estimate counts as having had one pull.
         variances = np.minimum(np.einsum("ij,ij->i", rows @ covariance, rows), squared_norms(rows))
         return rows @ theta, 1 / np.maximum(variances, 1e-200)

@@ -232,7 +232,7 @@ class TrackBudget(FixedBudget):
             scaled = rows / np.sqrt(np.maximum(squared_gaps + variances, 1e-300))[:, None]
             return scaled[largest(variances / np.maximum(squared_gaps, 1e-200), _RIVALS)]
 
-        mean, covariance = full = flat_prior(problem, runs).moments()
+        mean, covariance = full = flat_prior(problem, runs)
         if self.select_model:
             mean, averaged = model_average(problem, runs).moments()
             covariance = _FULL_MODEL_SHARE * covariance + (1 - _FULL_MODEL_SHARE) * averaged

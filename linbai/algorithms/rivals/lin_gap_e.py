@@ -1,5 +1,6 @@
 """LinGapE (Xu, Honda and Sugiyama 2018), by the rules of its authors' code."""
 
+import math
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
@@ -7,8 +8,7 @@ import numpy as np
 
 from designs import as_scale, squared_norms
 from linbai.algorithms.base import FixedConfidence
-from linbai.inference.stopping import EllipsoidRule
-from linbai.models.fit import standardise
+from linbai.models.fit import factors, standardise
 from linbai.models.priors import ridge_fits
 from linbai.models.runs import Runs
 from linbai.protocol import Batch, Context, Promise, Steps, ties
@@ -82,9 +82,8 @@ class LinGapE(FixedConfidence):
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         ridge = np.full((1, problem.dim), self.ridge)
-        rule = EllipsoidRule(
-            problem, self._question(), self.delta, self.ridge, self._bound(problem)
-        )
+        union = math.log(problem.n_targets**2 / self.delta) - problem.dim / 2 * math.log(self.ridge)
+        bias = math.sqrt(self.ridge) * self._bound(problem)
         context.note(dimension=problem.dim)
         history = list(context.history)
         if not context.spent:
@@ -104,11 +103,13 @@ class LinGapE(FixedConfidence):
             leader = ties.first_highest(means, ties.TIE, order[::-1])
             context.recommend(leader)
 
-            evidence = rule.weigh([fit], (leader,))
-            if not evidence.unresolved.size:
+            log_volume = -np.log(np.abs(factors(fit)[0].diagonal())).sum()  # of a triangular root
+            radius = math.sqrt(2 * (union + log_volume)) + bias
+            points, leads = standardise(fit, problem.targets[leader] - problem.targets)
+            doubts = radius * np.sqrt(squared_norms(points)) - leads
+            if doubts.max() <= self.eps / problem.noise_unit:
                 return
-            rival = order[evidence.deficits[order].argmax()]
-            direction = standardise(fit, evidence.margins.rows[rival])[0]
+            direction = points[order[doubts[order].argmax()]]
             pulls = max(1, int(self.growth * context.spent))
             gains = (arms @ direction) ** 2 / (1 + pulls * squared_norms(arms))
             arm = ties.first_highest(gains, ties.TIE_AFTER_UPDATES, arm_order)
