@@ -1,18 +1,44 @@
 """A fit's effects and residuals, as tables in the outcome's sign."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from linbai.formulas.terms import Terms
 from linbai.models.base import Model
+from linbai.models.factor_model import FactorEstimates
 from linbai.models.linear import LinearModel
 from linbai.models.runs import PILOT, Runs
 
 
 def effects_of(terms: Terms, model: LinearModel, runs: Runs, sign: int) -> pd.DataFrame:
     """See `Analysis.effects`."""
-    effects = terms.effects(model.means_of(runs))
-    return effects.assign(mean=sign * effects["mean"])
+    estimate = model.means_of(runs)
+    rows = [
+        (factor, *row)
+        for factor, marginal in terms.marginals.items()
+        for row in zip(marginal.levels, *estimate(terms.marginal_rows(factor)), strict=True)
+    ]
+    return _effects_table(rows, sign)
+
+
+def posterior_effects(
+    estimates: FactorEstimates, settings: pd.DataFrame, sign: int
+) -> pd.DataFrame:
+    """The same without a formula. ``settings`` has a row for each arm and a column per factor."""
+    rows = [
+        (factor, *row)
+        for factor, (arms, means, sds) in zip(settings, estimates.marginals(), strict=True)
+        for row in zip(settings[factor].iloc[arms], means, sds, strict=True)
+    ]
+    return _effects_table(rows, sign)
+
+
+def _effects_table(rows: list[tuple[Any, ...]], sign: int) -> pd.DataFrame:
+    kinds = {"factor": str, "level": object, "mean": float, "standard_error": float}
+    table = pd.DataFrame(rows, columns=list(kinds), dtype=object).astype(kinds)
+    return table.assign(mean=sign * table["mean"])
 
 
 def residuals_of(model: Model, runs: Runs, sign: int, rng: np.random.Generator) -> pd.DataFrame:

@@ -1,11 +1,9 @@
 """A formula's terms as plain data, which can be saved and used without evaluating anything."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from designs import Floats
 
@@ -54,18 +52,6 @@ class Terms:
         rows = np.tile(np.array(shared, dtype=float), (len(levels), 1))
         rows[:, [factor in term.factors for term in self.terms for _ in term.columns]] = own
         return rows
-
-    def effects(self, estimate: Callable[[Floats], tuple[Floats, Floats]]) -> pd.DataFrame:
-        """`Analysis.effects`. ``estimate`` gives the means of rows and their standard errors."""
-        table = [
-            (factor, *row)
-            for factor, marginal in self.marginals.items()
-            for row in zip(marginal.levels, *estimate(self.marginal_rows(factor)), strict=True)
-        ]
-        names = ["factor", "level", "mean", "standard_error"]
-        return pd.DataFrame(table, columns=names, dtype=object).astype(
-            {"factor": str, "mean": float, "standard_error": float}
-        )
 
     def saved(self) -> dict[str, Any]:
         """As JSON values."""

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from designs import numerics
-from linbai.analysis.fitted import effects_of, residuals_of
+from linbai.analysis.fitted import effects_of, posterior_effects, residuals_of
 from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import Verdicts, verdicts
 from linbai.inference.anytime import AnytimeIntervals
@@ -128,12 +128,17 @@ def _by_posterior(
             "formula, export the runs (status --export, or Experiment.observations) and analyze "
             "that table."
         )
+    header, effects = remaining.state.header, None
     estimates = model.fit(remaining.runs(), fitting_stream(remaining.state))
+    if header.terms:
+        settings = pd.DataFrame(header.settings)[header.terms.factors].iloc[remaining.arms]
+        effects = partial(posterior_effects, estimates, settings, header.sign)
     return _Evidence(
         estimates,
         posterior_distances(estimates, delta),
         "That probability is what Hierarchical's model believes, and no guarantee. The estimate "
         "for a setting that was not run is a prediction.",
+        effects=effects,
     )
 
 

@@ -1,6 +1,7 @@
 """The model with no formula: a Gaussian process on the levels of the factors."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -13,7 +14,7 @@ from linbai.models.arm_means import ArmMeans
 from linbai.models.base import Estimates, Model
 from linbai.models.runs import Runs
 from linbai.models.surface import Surface
-from theory.factors import Factors
+from theory.factors import AVERAGED, Factors
 from theory.problem import factors_of
 from theory.questions.base import Question
 
@@ -35,15 +36,18 @@ class FactorEstimates(Estimates):
 
     def draws(self) -> tuple[Floats, Floats]:
         """Over (draw of the hyperparameters, target): the mean and the sd."""
-        if self.surface is None:
-            count = len(self.factors.targets)
-            return np.full((1, count), np.nan), np.full((1, count), np.nan)
-        means, variances = self.surface.moments(self.factors.targets)
-        return self.seen.centre + self.seen.unit * means, self.seen.unit * np.sqrt(variances)
+        return self._draws(self.surface, self.factors.targets)
 
     def targets(self) -> tuple[Floats, Floats]:
-        means, sds = self.draws()
-        return means.mean(axis=0), np.sqrt((sds**2).mean(axis=0) + means.var(axis=0))
+        return _mixed(*self.draws())
+
+    def marginals(self) -> Iterator[tuple[Ints, Floats, Floats]]:
+        """For each factor: an arm at each level, and the level's mean and sd over the others."""
+        surface, arms = self.surface and self.surface.over_all_levels(), self.factors.arms
+        for factor, column in enumerate(arms.T):
+            levels, first = np.unique(column, return_index=True)
+            rows = np.where(np.arange(arms.shape[1]) == factor, levels[:, None], AVERAGED)
+            yield first, *_mixed(*self._draws(surface, rows))
 
     def comparable(self, *, relative: bool) -> Floats:
         return self.targets()[0]
@@ -73,6 +77,17 @@ class FactorEstimates(Estimates):
         if self.surface is None:
             return np.full(len(rows), self.seen.centre)
         return self.seen.centre + self.seen.unit * self.surface.moments(rows)[0].mean(axis=0)
+
+    def _draws(self, surface: Surface | None, rows: Ints) -> tuple[Floats, Floats]:
+        if surface is None:
+            return np.full((1, len(rows)), np.nan), np.full((1, len(rows)), np.nan)
+        means, variances = surface.moments(rows)
+        return self.seen.centre + self.seen.unit * means, self.seen.unit * np.sqrt(variances)
+
+
+def _mixed(means: Floats, sds: Floats) -> tuple[Floats, Floats]:
+    """The mean and the sd of an equal mixture of the draws."""
+    return means.mean(axis=0), np.sqrt((sds**2).mean(axis=0) + means.var(axis=0))
 
 
 @dataclass(frozen=True, eq=False)

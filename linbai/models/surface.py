@@ -1,5 +1,6 @@
 """A Gaussian process over factors, averaged over draws of its hyperparameters."""
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -68,6 +69,11 @@ class Surface:
         seen = self.seen.as_scores(float(np.sqrt(np.median(self._hyper.noise))))
         draws = _sample(self._kernel, self.factors, seen, self._draws, _STEPS_AFTER_A_FIT, rng)
         return Surface(self._kernel, self.factors, seen, draws)
+
+    def over_all_levels(self) -> "Surface":
+        """The same posterior, in which any factor may be averaged over its arms' levels."""
+        factors = replace(self.factors, over=tuple(map(np.unique, self.factors.arms.T)))
+        return Surface(FactorKernel(factors), factors, self.seen, self._draws)
 
     def thinned(self, count: int) -> "Surface":
         """With only so many of the draws."""

@@ -68,6 +68,24 @@ def test_effects_with_a_family_are_rates_at_the_average_link(tmp_path):
     assert effects["rye"] == pytest.approx(1 / (1 + np.exp(-link("rye", 70 / 3))), rel=1e-3)
 
 
+@pytest.mark.parametrize("goal", ["max", "min"])
+def test_hierarchical_keeps_the_features_and_averages_its_own_predictions(tmp_path, goal):
+    study = lb.from_table(LEVELS, "~ batch + flour", goal=goal)
+    experiment = lb.Experiment.create(tmp_path / "a.jsonl", study, alg.Hierarchical(12), rng=0)
+    experiment.analyze().report(tmp_path / "before.html")
+    while len(runs := experiment.ask()):
+        experiment.tell(runs.index, bake(runs))
+    experiment = lb.Experiment.open(experiment.path)
+    np.testing.assert_array_equal(experiment.problem.arms, study.problem.arms)
+    analysis = experiment.analyze()
+    for factor in LEVELS:
+        found = analysis.effects.query("factor == @factor").set_index("level")["mean"]
+        expected = analysis.table.groupby(factor).estimate.mean()
+        assert found.to_dict() == pytest.approx(expected.to_dict())
+    analysis.report(tmp_path / "report.html")
+    assert "no effects" not in (tmp_path / "report.html").read_text("utf-8")
+
+
 def test_settings_and_the_pick_keep_the_users_names(tmp_path):
     experiment = baked(tmp_path / "a.jsonl")
     assert experiment.status().setting == {"flour": "rye", "batch": 40}
