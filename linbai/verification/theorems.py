@@ -1,4 +1,7 @@
-"""The checks of the probabilistic claims: the steps of each proof, and then its conclusion."""
+"""The claims that are checked by simulation, in our own words.
+
+Each stands above its check, which follows the steps of the proof and then tests its conclusion.
+"""
 
 import math
 from collections.abc import Iterator
@@ -19,14 +22,15 @@ from linbai.models.fit import Estimate, fit_runs
 from linbai.protocol import Batch, Context, Observation
 from linbai.simulation.rewards import reward_source
 from linbai.simulation.trial import Trial
-from linbai.verification.simulated import RISK_TO_REFUTE, Lab
+from linbai.verification.simulated import RISK_TO_REFUTE, Lab, SimulatedClaim
 from linbai.verification.steps.audits import Auditor
 from linbai.verification.steps.elimination import Hypotheses
-from theory import bounds
+from theory import bounds, instances
 from theory.characteristic_time import characteristic_design, error_divergence
 from theory.claims.checks import other_questions
-from theory.claims.claim import confirm, require
+from theory.claims.claim import Catalogue, confirm, require
 from theory.claims.evidence import Inequality
+from theory.claims.generators import Space
 from theory.claims.reference import ReferenceModel, TooCloseToCallError
 from theory.complexities import rho_star, rounding_samples
 from theory.instance import Instance
@@ -42,6 +46,34 @@ _LOOKS_AT_A_TIE = 10
 _QUICK = "newton"  # for TrackConfidence, whose every batch needs a new design
 
 
+def _space(**options: Any) -> Any:
+    return Space(min_dim=2, max_dim=3, min_arms=3, max_arms=5, extreme=False, **options).instances()
+
+
+_LINEAR = "Linear means and a unique best target."
+_SMOOTH = Instance.from_means([[1.0, 0], [0, 1.0], [0.7, 0.7], [0.2, 0.1]], [1, 0.3, 0.912, 0.229])
+_EXACT = Instance([[1.0, 0, 0], [0, 1.0, 0], [0.8, 0, 1], [0, 0.5, 0.5]], [1, 0.4, 0])
+# Section 7's instance, where the lemmas' B cannot afford every feature, in another unit.
+_SECTION_7 = Instance(instances.model_selection(3, 0.05).arms, [0, 0, 8, 0], noise_sd=8)
+# Enough arms and features for several phases of halving, and for optimal designs to matter.
+_CROWDED = instances.sphere(11, 5, intrinsic_dim=2, rng=0)
+SIMULATED = Catalogue()
+_simulated = partial(SIMULATED.stating, kind=SimulatedClaim)
+_linear = partial(_simulated, examples=_space(misspecified=False), known=(_EXACT,))
+_selecting = partial(_linear, known=(_EXACT, _SECTION_7))
+_measured = partial(
+    _simulated, examples=_space(misspecified=False, targets="arms"), known=(_EXACT, _CROWDED)
+)
+_nearly_linear = partial(
+    _simulated, examples=_space(misspecified=True, targets="subset"), known=(_SMOOTH,)
+)
+
+
+@_linear(
+    "Tan's lecture",
+    "Least squares overestimates b·θ by √(2·log(1/δ)) standard errors with probability at most δ.",
+    "Linear means, and arms fixed in advance.",
+)
 def tail_bound(instance: Instance, lab: Lab) -> Parts:
     _true_dim(instance)
     distinct = (instance.targets != instance.targets[instance.best]).any(axis=1)
@@ -80,6 +112,11 @@ def _confirm_fit(
     )
 
 
+@_selecting(
+    "Lemma 1",
+    "With probability 1 − δ, every survivor of GEMS-c is within 2^(1−n) of the best.",
+    f"{_LINEAR} B ≥ max(64ρ*, 4ι(Y), r_d) at d*.",
+)
 def lemma1(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts:
     eps = _resolution(instance, 1) if misspecified else 0.0
     proof, rounds = _hypotheses(instance, eps), _rounds(instance, eps)
@@ -99,6 +136,20 @@ def lemma1(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts
     yield Inequality(misses, _DELTA, f"n = {rounds}, B = {budget:.6g}")
 
 
+@_nearly_linear(
+    "Lemma 8",
+    "With probability 1 − δ, GEMS-m ends within ε of the best after log2(2/ε) rounds.",
+    "d*(ε) exists, and B ≥ max(64ρ*(ε), 4ι(Y), r_d) there.",
+)
+def lemma8(instance: Instance, lab: Lab) -> Parts:
+    return lemma1(instance, lab, misspecified=True)
+
+
+@_selecting(
+    "Lemma 2",
+    "GEMS-b misses by 2^(1−n) or more with probability at most n·|Z|²·exp(−T/(640nρ*)).",
+    f"{_LINEAR} 64ρ* ≤ B ≤ 128ρ* and T/n ≥ r_d + 1 at d*.",
+)
 def lemma2(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts:
     eps = _resolution(instance, 1) if misspecified else 0.0
     least, rounds = bounds.least_selection_budget(instance, eps=eps), _rounds(instance, eps)
@@ -115,6 +166,22 @@ def lemma2(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts
     )
 
 
+@_nearly_linear(
+    "Lemma 9",
+    "GEMS-b misses by more than ε with probability at most n·|Z|²·exp(−T/(2560nρ*(ε))).",
+    "d*(ε) exists, with Lemma 2's conditions there, and n ≥ log2(2/ε).",
+)
+def lemma9(instance: Instance, lab: Lab) -> Parts:
+    return lemma2(instance, lab, misspecified=True)
+
+
+@_linear(
+    "Lemma 3",
+    "The expected divergence of a run between two instances is at least the binary "
+    "divergence between an event's two probabilities.",
+    _LINEAR,
+    share=0.02,
+)
 def lemma3(instance: Instance, lab: Lab) -> Parts:
     _true_dim(instance)
     require(instance.min_gap > 0, "a unique best target")
@@ -153,6 +220,13 @@ def lemma3(instance: Instance, lab: Lab) -> Parts:
     yield Inequality(Interval(near, far), lab.chance(coin for _, coin in here))
 
 
+@_linear(
+    "Theorem 1",
+    "A method with error δ for every θ averages at least ρ*·log(1/(2.4δ)) samples. The check "
+    "runs TrackConfidence, told d*.",
+    f"{_LINEAR} δ ≤ 0.15.",
+    share=0.01,
+)
 def theorem1(instance: Instance, lab: Lab) -> Parts:
     delta = 0.05
     floor, known = bounds.adaptive_samples_lower(instance, delta), _in_true_model(instance)
@@ -160,7 +234,14 @@ def theorem1(instance: Instance, lab: Lab) -> Parts:
     yield from _no_fewer_samples(lab, runs, floor, floor, math.log(1 / (2.4 * delta)) / 2, delta)
 
 
-def samples_for_any_question(instance: Instance, lab: Lab) -> Parts:
+@_linear(
+    "Theorem 1, for any question",
+    "A method with error δ for every θ averages at least T*·kl(δ, 1 − δ) samples. The check "
+    "runs TrackConfidence, told d*, for the top few, a threshold and a control.",
+    "Linear means and a unique answer.",
+    share=0.01,
+)
+def characteristic_time_bound(instance: Instance, lab: Lab) -> Parts:
     delta, known = 0.05, _in_true_model(instance)
     divergence = error_divergence(delta)
     for question in other_questions(known):
@@ -187,6 +268,12 @@ def _no_fewer_samples(
     yield Inequality(floor, Interval(mean_at_least, math.inf), "mean samples")
 
 
+@_linear(
+    "Theorem 2",
+    "With ½ρ*·log(1/δ) samples fixed in advance, least squares errs with probability at "
+    "least δ. The check uses the ρ* design itself.",
+    f"{_LINEAR} δ ≤ 0.015.",
+)
 def theorem2(instance: Instance, lab: Lab) -> Parts:
     delta, known = 0.015, _in_true_model(instance)
     budget = math.floor(bounds.static_samples_lower(instance, delta))
@@ -197,6 +284,12 @@ def theorem2(instance: Instance, lab: Lab) -> Parts:
         yield Inequality(delta, errors, f"N = {budget}")
 
 
+@_selecting(
+    "Theorem 3",
+    "With probability 1 − δ, Algorithm 2 recommends the best from loop ℓ* on, which ends "
+    "within bounds.adaptive_gems_samples. The check follows it one loop further.",
+    _LINEAR,
+)
 def theorem3(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts:
     eps = _resolution(instance, 2) if misspecified else 0.0
     if misspecified:
@@ -232,6 +325,24 @@ def theorem3(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Par
     yield Inequality(lab.chance(failures), _DELTA, f"ℓ* = {last}, N = {samples:.3g}")
 
 
+@_nearly_linear(
+    "Theorem 5",
+    "With probability 1 − δ, Algorithm 7 recommends within 2ε from loop ℓ* on, which ends "
+    "within bounds.robust_gems_samples. The check follows it one loop further.",
+    "d*(ε) exists, and every target is an arm.",
+    share=0.02,
+)
+def theorem5(instance: Instance, lab: Lab) -> Parts:
+    return theorem3(instance, lab, misspecified=True)
+
+
+@_measured(
+    "Theorem 4",
+    "Algorithm 4's error falls exponentially in the budget, as bounds.select_validate_error "
+    "states.",
+    f"{_LINEAR} Every target is an arm.",
+    share=0.01,
+)
 def theorem4(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts:
     eps = _resolution(instance, 2) if misspecified else 0.0
     bound = partial(bounds.select_validate_error, instance, eps=eps)
@@ -240,6 +351,21 @@ def theorem4(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Par
     yield from _at_budget(instance, lab, bound, algorithms.SelectValidate, 2 * eps)
 
 
+@_nearly_linear(
+    "Theorem 6",
+    "The chance that Algorithm 4 misses by more than 2ε falls exponentially in the budget.",
+    "d*(ε) exists, and every target is an arm.",
+    share=0.01,
+)
+def theorem6(instance: Instance, lab: Lab) -> Parts:
+    return theorem4(instance, lab, misspecified=True)
+
+
+@_measured(
+    "Yang and Tan",
+    "OD-LinBAI errs with probability at most (4K/d + 3·log2 d)·exp(−m/(32·H2,lin)).",
+    f"{_LINEAR} The targets are the arms.",
+)
 def od_linbai(instance: Instance, lab: Lab) -> Parts:
     require(instance.min_gap > 0, "a unique best target")
     bound = partial(bounds.od_linbai_error, instance)
@@ -248,6 +374,13 @@ def od_linbai(instance: Instance, lab: Lab) -> Parts:
     yield from _at_budget(instance, lab, bound, algorithms.ODLinBAI, 0.0)
 
 
+@_measured(
+    "The lecture's rivals",
+    "GSE, LinearExploration and Sequential Halving pull and keep what their rules say. Their "
+    "error bounds have no stated constants, so those are not checked.",
+    "Every target is an arm.",
+    share=0.02,
+)
 def halving_rules(instance: Instance, lab: Lab) -> Parts:
     require(instance.problem.target_arms is not None, "every target to be an arm")
     require(instance.problem.rank > 0, "an arm with some feature")
@@ -256,6 +389,11 @@ def halving_rules(instance: Instance, lab: Lab) -> Parts:
     return iter(())
 
 
+@_selecting(
+    "Fiez et al., as in Section 7",
+    "RAGE stops with a wrong answer with probability at most δ.",
+    _LINEAR,
+)
 def rage(instance: Instance, lab: Lab) -> Parts:
     require(instance.min_gap > 0, "a unique best target")
     proof = Hypotheses(_true_dim(instance), least=0)
@@ -264,6 +402,13 @@ def rage(instance: Instance, lab: Lab) -> Parts:
     yield Inequality(lab.chance(run.stopped and not run.correct for run in runs), _DELTA)
 
 
+@_linear(
+    "TrackConfidence's guarantee",
+    "TrackConfidence errs with probability at most δ. The check ties the two leading targets, "
+    "when it may stop with probability at most 2δ.",
+    "Two targets with different features.",
+    share=0.01,
+)
 def track_confidence(instance: Instance, lab: Lab) -> Parts:
     """A tie is the limit of instances on which either answer is wrong, so it is the hardest."""
     rivals = np.flatnonzero((instance.targets != instance.targets[instance.best]).any(axis=1))

@@ -10,19 +10,19 @@ from linbai.protocol import memo
 from linbai.studies.study import Study
 from linbai.support.progress import tracked
 from linbai.support.seeds import Rng, as_seed
-from linbai.verification.catalogue import SIMULATED
 from linbai.verification.results import Finding, Verification
 from linbai.verification.simulated import SimulatedClaim
-from theory.claims.catalogue import DETERMINISTIC, FALSE_AS_PRINTED
+from linbai.verification.theorems import SIMULATED
+from theory.claims.checks import EXACT
 from theory.claims.claim import Claim
+from theory.claims.equivalence import EQUIVALENCES
 from theory.claims.evidence import Verdict
 from theory.claims.generators import Space, forget_instances
 from theory.claims.search import prune, search
 from theory.instance import Instance, require_instance
 
-CLAIMS = MappingProxyType(
-    {claim.id: claim for claim in (*DETERMINISTIC, *SIMULATED, *FALSE_AS_PRINTED)}
-)
+_STATED = sorted([*EXACT, *EQUIVALENCES, *SIMULATED], key=lambda one: one.expected != Verdict.HOLDS)
+CLAIMS = MappingProxyType({claim.id: claim for claim in _STATED})
 
 
 @numerics()

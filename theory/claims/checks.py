@@ -1,13 +1,17 @@
-"""The inequalities that each deterministic claim makes about one example."""
+"""The claims that exact programs can check, in our own words. ζ is 1 unless stated.
+
+Each stands above its check, which yields the inequalities that it makes about one example.
+"""
 
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
+from hypothesis import strategies as st
 
 from designs import Design, NotEstimableError, evaluate_design, minimax_design
 from designs.interval import Interval
@@ -16,8 +20,9 @@ from theory import bounds, instances
 from theory.characteristic_time import alternatives, characteristic_design
 from theory.claims import definitions
 from theory.claims.change_of_measure import change_of_measure
-from theory.claims.claim import confirm, require
+from theory.claims.claim import Catalogue, confirm, require
 from theory.claims.evidence import TOLERANCE, Inequality, equal
+from theory.claims.generators import Space
 from theory.complexities import (
     TieError,
     hardness,
@@ -36,14 +41,38 @@ Parts = Iterator[Inequality]
 Numbers = dict[str, Any]
 
 _DELTA = 0.05
+_SECTION_7 = st.fixed_dictionaries(
+    {"intrinsic_dim": st.integers(2, 8), "gap": st.sampled_from([0.5, 0.25, 0.1, 1e-3, 1e-5])}
+)
+_DELTAS = st.fixed_dictionaries({"delta": st.integers(1, 99).map(lambda n: n / 100)})
+_EPSILONS = st.fixed_dictionaries({"eps": st.integers(1, 99).map(lambda n: n / 100)})
+_POWERS = st.integers(-8, 40).map(lambda n: 10 ** (n / 4))
+# Where γ̃ is large, as in most generated examples, the claims about γ say next to nothing.
+_NEARLY_LINEAR = (instances.misspecified(9, 6),)
+
+EXACT = Catalogue()
+_on_instances = partial(EXACT.stating, examples=Space().instances())
+_on_numbers = partial(EXACT.stating, takes_instance=False)
 
 
+@_on_instances(
+    "Proposition 1", "ρ*_d never falls as d grows, from d = 1 on.", "A unique best target."
+)
 def prop1(instance: Instance) -> Parts:
     require(len(instance.dims) > 1, "two nested models")
     for d, larger in pairwise(instance.dims):
         yield Inequality(_rho(instance, d), _rho(instance, larger), f"ρ*_{d} ≤ ρ*_{larger}")
 
 
+@_on_numbers(
+    "Proposition 2",
+    "For any γ, one more feature can add more than γ to ρ* while ι* at most doubles. The "
+    "check builds that instance, or footnote 9's variant.",
+    "d* ≥ 2.",
+    examples=st.fixed_dictionaries(
+        {"gamma": _POWERS, "intrinsic_dim": st.integers(2, 11), "spanning_arm": st.booleans()}
+    ),
+)
 def prop2(case: Numbers) -> Parts:
     instance, d = instances.proposition2(**case), case["intrinsic_dim"]
     raised = rho_star(instance, d) + case["gamma"]
@@ -51,6 +80,13 @@ def prop2(case: Numbers) -> Parts:
     yield Inequality(iota_star(instance), 2 * iota_star(instance, d), "ι*_{d+1} ≤ 2ι*_d")
 
 
+@_on_numbers(
+    "Proof of Proposition 2",
+    "On its instance, ι*_d ≥ d − 1, ρ*_d ≤ 2d and ρ*_{d+1} ≥ 1/(4ε²), and the XY value in d "
+    "+ 1 dimensions is at most 3(d + 1) and at most 4 times that in d.",
+    "d* ≥ 2 and ε ≤ ½.",
+    examples=_SECTION_7,
+)
 def prop2_steps(case: Numbers) -> Parts:
     instance, d = instances.model_selection(**case), case["intrinsic_dim"]
     yield Inequality(d - 1, iota_star(instance, d), "d − 1 ≤ ι*_d")
@@ -61,18 +97,33 @@ def prop2_steps(case: Numbers) -> Parts:
     yield Inequality(pairs, 4 * iota_xy(instance, d), "ι(Y) at most quadruples")
 
 
-def prop2_uniform_step(case: Numbers) -> Parts:
+@_on_numbers(
+    "Proof of Proposition 2",
+    "On its instance, the uniform design has ι ≤ 5(d* + 1)/3.",
+    "ε ≤ ½.",
+    examples=_SECTION_7,
+    refuted_by={"intrinsic_dim": 9, "gap": 0.1},
+)
+def prop2_uniform_step_as_printed(case: Numbers) -> Parts:
     instance, d = instances.model_selection(**case), case["intrinsic_dim"]
     directions = instance.arms[instance.best] - instance.arms
     uniform = evaluate_design(instance.arms, directions, np.full(d + 1, 1 / (d + 1)))
     yield Inequality(uniform, 5 * (d + 1) / 3, "ι(uniform) ≤ 5(d + 1)/3")
 
 
-def prop2_xy_step(case: Numbers) -> Parts:
+@_on_numbers(
+    "Proof of Proposition 2",
+    "On its instance, ι(Y(ψ X)) ≤ ι* in d* dimensions.",
+    "ε ≤ ½.",
+    examples=_SECTION_7,
+    refuted_by={"intrinsic_dim": 9, "gap": 0.1},
+)
+def prop2_xy_step_as_printed(case: Numbers) -> Parts:
     instance, d = instances.model_selection(**case), case["intrinsic_dim"]
     yield Inequality(iota_xy(instance, d), iota_star(instance, d), "ι(Y) ≤ ι*")
 
 
+@_on_instances("Proof of Proposition 2, corrected", "ι* ≤ ι(Y) ≤ 4ι*.")
 def iota_sandwich(instance: Instance) -> Parts:
     star, pairs = iota_star(instance), _xy(instance, instance.dim, 1)
     ones = np.full(instance.problem.n_targets, instance.noise_unit)
@@ -81,6 +132,7 @@ def iota_sandwich(instance: Instance) -> Parts:
     yield Inequality(pairs, 4 * star, "ι(Y) ≤ 4ι*")
 
 
+@_on_instances("Proposition 3", "The misspecification γ̃(d) never rises as d grows.")
 def prop3(instance: Instance) -> Parts:
     require(len(instance.dims) > 1, "two nested models")
     for d, larger in pairwise(instance.dims):
@@ -89,6 +141,11 @@ def prop3(instance: Instance) -> Parts:
         yield Inequality(misspecification(instance, larger), fit, f"γ̃({larger}) ≤ γ̃({d})")
 
 
+@_on_instances(
+    "Proposition 4",
+    "ρ*_d(ε) ≤ 9ρ̃*_d(ε), and a fit within half the smallest gap keeps the best target first.",
+    "ε ≥ γ̃(d).",
+)
 def prop4(instance: Instance) -> Parts:
     for d in _inexact_dims(instance):
         fit = misspecification(instance, d)
@@ -103,17 +160,31 @@ def prop4(instance: Instance) -> Parts:
             yield Inequality(0, lead, f"the fit keeps the best at d = {d}", strict=True)
 
 
+@_on_instances(
+    "Proposition 5", "γ(d) ≤ (16 + 16√(2d))·γ̃(d).", "Every target is an arm.", known=_NEARLY_LINEAR
+)
 def prop5(instance: Instance) -> Parts:
     _require_targets_among_arms(instance)
-    yield from prop5_any_targets(instance)
+    yield from prop5_as_printed(instance)
 
 
-def prop5_any_targets(instance: Instance) -> Parts:
+@_on_instances(
+    "Proposition 5",
+    "γ(d) ≤ (16 + 16√(2d))·γ̃(d), whatever the targets.",
+    refuted_by=Instance.from_means([[0.01]], [0.01], targets=[[1], [0]], target_means=[1, 0.001]),
+)
+def prop5_as_printed(instance: Instance) -> Parts:
     for d in _inexact_dims(instance):
         bound = Interval.of(misspecification(instance, d)) * (16 + 16 * math.sqrt(2 * d))
         yield Inequality(_gamma(instance, d), bound, f"d = {d}")
 
 
+@_on_instances(
+    "Proposition 6",
+    "(2 + √(2ι(Y(ψ_d S_k))))·γ̃(d) ≤ 2⁻ᵏ/2 for every k up to ⌈log2(2/ε)⌉.",
+    "γ(d) ≤ ε.",
+    known=_NEARLY_LINEAR,
+)
 def prop6(instance: Instance) -> Parts:
     for d in _inexact_dims(instance):
         level = Interval.of(misspecification(instance, d)) / instance.noise_unit
@@ -131,17 +202,32 @@ def _inflation(instance: Instance, d: int, k: int) -> Interval:
     return Interval(2 + math.sqrt(2 * iota.lower_bound), 2 + math.sqrt(2 * iota.value))
 
 
+@_on_instances(
+    "Lemma 4",
+    "4ᵏ·ι(Y(ψ_d S_k)) ≤ 64ρ*_d(ε) for every k up to ⌊log2(4/ε)⌋.",
+    "Every gap is at most 2σ.",
+)
 def lemma4(instance: Instance) -> Parts:
     _require_small_gaps(instance)
-    yield from lemma4_any_gaps(instance)
+    yield from lemma4_large_gaps(instance)
 
 
-def lemma4_any_gaps(instance: Instance) -> Parts:
+@_on_instances(
+    "Lemma 4, without the paper's bound on gaps",
+    "Lemma 4 holds when some gap exceeds 2σ.",
+    refuted_by=Instance([[1.0], [0.8], [0.0]], [5]),
+)
+def lemma4_large_gaps(instance: Instance) -> Parts:
     gaps, sd = instance.gaps, instance.noise_unit
     eps = min(float(np.median(gaps[gaps > 0])) if gaps.any() else 1, sd)
     yield from _rounds_against_rho(instance, eps, math.floor(math.log2(4 * sd / eps)))
 
 
+@_on_instances(
+    "Lemma 5",
+    "4ᵏ·ι(Y(ψ_d S_k)) ≤ 64ρ*_d for every k up to ⌈log2(4/Δ_min)⌉.",
+    "Every gap is at most 2σ, and the best is unique.",
+)
 def lemma5(instance: Instance) -> Parts:
     _require_small_gaps(instance)
     require(instance.min_gap > 0, "a unique best target")
@@ -150,6 +236,12 @@ def lemma5(instance: Instance) -> Parts:
     )
 
 
+@_on_instances(
+    "Lemma 6",
+    "ρ* ≥ c2/(c1·Δ_min²), where c1 is the largest squared norm of an arm and c2 the least "
+    "squared distance from the best target to another.",
+    "Every target is an arm, and the best is unique.",
+)
 def lemma6(instance: Instance) -> Parts:
     _require_targets_among_arms(instance)
     rho, others = _rho(instance, instance.dim), np.delete(instance.targets, instance.best, axis=0)
@@ -158,6 +250,14 @@ def lemma6(instance: Instance) -> Parts:
     yield Inequality(nearest / longest * (instance.noise_unit / instance.min_gap) ** 2, rho)
 
 
+@_on_numbers(
+    "Lemma 7",
+    "T ≥ 4a·log 2a gives T ≥ a·log2 T, and T > 16a·(log 16a)² gives T > a·(log2 T)².",
+    "a > 0 for the first and a > 1 for the second.",
+    examples=st.fixed_dictionaries(
+        {"a": _POWERS, "excess": st.sampled_from([1.000001, 1.5, 10.0, 1e6])}
+    ),
+)
 def lemma7(case: Numbers) -> Parts:
     a, excess = case["a"], case["excess"]
     budget = max(4 * a * math.log(2 * a), 1e-3) * excess
@@ -167,6 +267,11 @@ def lemma7(case: Numbers) -> Parts:
         yield Inequality(a * math.log2(budget) ** 2, budget, "a·(log2 T)² < T", strict=True)
 
 
+@_on_instances(
+    "Eq. 3",
+    "Rounding a design to N ≥ (d² + d + 2)/ζ runs inflates the largest variance by at most 1 + ζ.",
+    "ζ ≤ 1, and a support of at most d(d + 1)/2 + 1 arms.",
+)
 def eq3(instance: Instance) -> Parts:
     require(instance.problem.n_targets <= 1000, "at most 1,000 targets, whose pairs it lists")
     design = _xy(instance, instance.dim, 1)
@@ -185,6 +290,11 @@ def eq3(instance: Instance) -> Parts:
         definitions.confirm_runs("Design.round", design.round(n), n)
 
 
+@_on_instances(
+    "Kiefer and Wolfowitz (1960)",
+    "The G-optimal value is the rank of the arms, and so ι(Y) ≤ 4·rank.",
+    "For the second part, every target is an arm.",
+)
 def kiefer_wolfowitz(instance: Instance) -> Parts:
     # The general program, since g_design's own path relies on this theorem.
     rank = instance.problem.rank
@@ -193,6 +303,11 @@ def kiefer_wolfowitz(instance: Instance) -> Parts:
         yield Inequality(_xy(instance, instance.dim, 1), 4 * rank, "ι(Y) ≤ 4·rank")
 
 
+@_on_instances(
+    "Eq. 16, corrected",
+    "The change-of-measure program has the value 2ρ*·log(1/(2.4δ)).",
+    "Linear means and a unique best target.",
+)
 def eq16(instance: Instance, factor: float = 2) -> Parts:
     require(instance.intrinsic_dim is not None, "linear means")
     require(
@@ -205,6 +320,22 @@ def eq16(instance: Instance, factor: float = 2) -> Parts:
     )
 
 
+@_on_instances(
+    "Eq. 16",
+    "The change-of-measure program has the value ρ*·log(1/(2.4δ)).",
+    "Linear means and a unique best target.",
+    refuted_by=instances.standard_basis([1, 0]),
+)
+def eq16_as_printed(instance: Instance) -> Parts:
+    return eq16(instance, factor=1)
+
+
+@_on_instances(
+    "Eq. 16, for any question",
+    "For each question, the change-of-measure program has the value T*·kl(δ, 1 − δ). For the "
+    "best, T* = 2ρ*.",
+    "Linear means and a unique answer.",
+)
 def characteristic_time(instance: Instance) -> Parts:
     """The swaps are listed from each question's definition, and not from its margins."""
     require(instance.is_linear(instance.dim), "linear means")
@@ -239,15 +370,25 @@ def _time(instance: Instance, question: Question) -> Design:
     return characteristic_design(instance, question, "auto", 1e-6)
 
 
+@_on_numbers("Eq. 21, corrected", "Π(1 − δ/k²) = sin(π√δ)/(π√δ).", "0 < δ < 1.", examples=_DELTAS)
 def eq21(case: Numbers) -> Parts:
     root = math.pi * math.sqrt(case["delta"])
     yield from equal(_infinite_product(case["delta"]), math.sin(root) / root)
 
 
+@_on_numbers(
+    "Eq. 21", "Π(1 − δ/k²) ≥ 1 − δ.", "0 < δ < 1.", examples=_DELTAS, refuted_by={"delta": 0.05}
+)
 def eq21_as_printed(case: Numbers) -> Parts:
     yield Inequality(1 - case["delta"], _infinite_product(case["delta"]), "1 − δ ≤ Π(1 − δ/k²)")
 
 
+@_on_numbers(
+    "Appendix E.2.2, corrected",
+    "f(k) = 4·2^(−min(k, ⌈log2(4/ε)⌉)) never rises, and ends at ε or below.",
+    "0 < ε < 1.",
+    examples=_EPSILONS,
+)
 def f_k(case: Numbers, *, printed: bool = False) -> Parts:
     eps, last = case["eps"], math.ceil(math.log2(4 / case["eps"]))
 
@@ -258,6 +399,18 @@ def f_k(case: Numbers, *, printed: bool = False) -> Parts:
     yield Inequality(f(last + 1), eps, f"f({last + 1}) ≤ ε")
 
 
+@_on_numbers(
+    "Appendix E.2.2",
+    "f(k) never rises, with 4·ε^(−⌈log2(4/ε)⌉) as its last value.",
+    "0 < ε < 1.",
+    examples=_EPSILONS,
+    refuted_by={"eps": 0.5},
+)
+def f_k_as_printed(case: Numbers) -> Parts:
+    return f_k(case, printed=True)
+
+
+@_on_instances("Tan's lecture", "H2,lin ≤ H1,lin, and likewise H2 ≤ H1.", "A unique best target.")
 def h2_le_h1(instance: Instance) -> Parts:
     require(instance.min_gap > 0, "a unique best target")
     sums = hardness(instance)
@@ -266,12 +419,19 @@ def h2_le_h1(instance: Instance) -> Parts:
     yield Inequality(sums.h2, sums.h1, "H2 ≤ H1")
 
 
+@_on_instances("Tan's lecture", "H1,lin ≤ log(2d)·H2,lin.", "A unique best target, and d ≥ 2.")
 def h1_le_log_h2(instance: Instance) -> Parts:
     d = _leading_count(instance)
     require(d >= 2, "rank 2 or more")
     yield Inequality(hardness(instance).h1_lin, math.log(2 * d) * hardness(instance).h2_lin)
 
 
+@_on_instances(
+    "Tan's lecture",
+    "H2,lin ≤ H1,lin, with H1,lin defined as the sum of the squared gaps.",
+    "A unique best target.",
+    refuted_by=instances.standard_basis([1, 0.5]),
+)
 def h1_lin_as_printed(instance: Instance) -> Parts:
     gaps = np.maximum(np.sort(instance.gaps), instance.min_gap)[: _leading_count(instance)]
     yield Inequality(
@@ -279,6 +439,12 @@ def h1_lin_as_printed(instance: Instance) -> Parts:
     )
 
 
+@_on_instances(
+    "Tan's lecture",
+    "Constants aside, OD-LinBAI's error exponent is at least those of Peace, "
+    "LinearExploration and GSE.",
+    "A unique best target, and d ≥ 2.",
+)
 def exponent_order(instance: Instance) -> Parts:
     require(instance.min_gap > 0, "a unique best target")
     scales = bounds.error_exponents(instance)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from hypothesis.strategies import SearchStrategy
 
@@ -12,6 +12,8 @@ from theory.bounds.hypotheses import NotApplicableError, require_papers_noise
 from theory.claims.evidence import Evidence, Inequality, Verdict, all_of
 from theory.complexities import TieError
 from theory.instance import Instance
+
+Check = TypeVar("Check", bound=Callable[..., Iterable[Inequality]])
 
 DEPARTURE = "The code departs from the mathematics:"
 
@@ -82,6 +84,33 @@ class Claim:
 
     def __repr__(self) -> str:
         return f"<Claim {self.id} ({self.source}): {self.statement}>"
+
+
+class Catalogue(list[Claim]):
+    """Claims, in the order in which they were stated."""
+
+    def stating(
+        self,
+        source: str,
+        statement: str,
+        hypotheses: str = "None.",
+        *,
+        kind: type[Claim] = Claim,
+        refuted_by: Any = None,
+        **fields: Any,
+    ) -> Callable[[Check], Check]:
+        """A decorator that adds the claim which a function checks, under that function's name.
+
+        A statement that is false as printed gives an example that it is ``refuted_by``.
+        """
+        if refuted_by is not None:
+            fields |= {"expected": Verdict.VIOLATED, "known": (refuted_by,)}
+
+        def add(parts: Check) -> Check:
+            self.append(kind(parts.__name__, source, statement, hypotheses, parts, **fields))
+            return parts
+
+        return add
 
 
 def confirm(condition: bool, fault: str) -> None:

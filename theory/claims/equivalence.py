@@ -7,14 +7,16 @@ Where the criterion has no one slope, some N among its slopes makes them agree.
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.optimize import linprog
 
 from designs import Floats, optimal_design, pivots
-from theory.claims.claim import require
+from theory.claims.claim import Claim, require
 from theory.claims.evidence import Inequality, equal
+from theory.claims.generators import Space
 from theory.instance import Instance
 
 _MOST_TARGETS = 300  # whose pairs are listed
@@ -105,3 +107,25 @@ def _polar(criterion: str, directions: Floats, root: Floats, worst: Floats, mu: 
     if criterion == "D":
         return len(singular) * math.exp(2 * np.log(singular).mean())
     return float(np.sum(singular**2) if criterion == "E" else singular.sum() ** 2)
+
+
+_SENSITIVITIES = {
+    "D": "xᵀM⁻¹x is p",
+    "A": "xᵀM⁻²x is tr M⁻¹",
+    "I": "xᵀM⁻¹LM⁻¹x is tr LM⁻¹, where L is the mean of zzᵀ",
+    "E": "xᵀNx is the least eigenvalue of M, for some N ⪰ 0 of trace 1",
+    "G": "Σμ(xᵀM⁻z)² is its value, for some weights μ on the targets",
+    "XY": "Σμ(xᵀM⁻y)² is its value, for some weights μ on the differences",
+}
+EQUIVALENCES = [
+    Claim(
+        f"equivalence_{name.lower()}",
+        "The general equivalence theorem",
+        f"A design is {name}-optimal exactly when the largest {sensitivity}. For any other design, "
+        "the ratio of the two bounds its efficiency.",
+        "Under costs, caps and constraints, the largest is over the allowed weights.",
+        partial(equivalence, criterion=name),
+        Space().instances(),
+    )
+    for name, sensitivity in _SENSITIVITIES.items()
+]
