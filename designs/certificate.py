@@ -39,15 +39,12 @@ class Iterate:
 
 
 @dataclass(frozen=True, eq=False)
-class Bracket:
+class Bracket(Iterate):
     """A design and a dual point for a whole preconditioned program, with what they prove."""
 
-    weights: Floats
     upper: float
     lower: float
     direction_ids: Ints
-    multipliers: Floats
-    vectors: Floats
 
     @property
     def gap(self) -> float:

@@ -46,6 +46,14 @@ def as_vector(name: str, values: ArrayLike, length: int, per: str) -> Floats:
     return _finite_copy(name, vector)
 
 
+def as_runs(name: str, values: ArrayLike, n_arms: int) -> Floats:
+    """A number from 0 up for each arm."""
+    runs = as_vector(name, values, n_arms, "arm")
+    if runs.min() < 0:
+        raise ValueError(f"{name}[{runs.argmin()}] is {runs.min():g}; none may be negative.")
+    return runs
+
+
 def check_size(name: str, rows: int, columns: int) -> None:
     """Refuse a matrix past the size limits, before anything is spent on it."""
     if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_ENTRIES:

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designs.certificate import Certificate
-from designs.checks import Floats, Ints, as_count, read_only
+from designs.checks import Floats, Ints, as_count, as_runs, read_only
 from designs.design import NO_DIRECTION, Design
 from designs.engines.region_rounds import Solution, by_its_own_slope, solutions
 from designs.errors import CertificationError
 from designs.guard import numerics
-from designs.options import as_runs, task_of
+from designs.options import task_of
 from designs.rounding.constrained import round_in_region
 from designs.rounding.interchange import blocked_value, split_into_blocks
 from designs.rounding.whole_runs import reduce_support

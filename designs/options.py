@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designs.checks import MAX_RUNS, Floats, as_matrix, as_vector
+from designs.checks import MAX_RUNS, Floats, as_matrix, as_runs, as_vector
 from designs.criteria import criterion_named
 from designs.region import Region
 from designs.task import Task, posed_task
@@ -51,14 +51,6 @@ def task_of(
         if runs.max() > MAX_RUNS:
             raise ValueError(f"made[{runs.argmax()}] is past the size limit of {MAX_RUNS:,} runs.")
     return posed_task(kind, rows, points, runs, region, labels)
-
-
-def as_runs(name: str, values: ArrayLike, n_arms: int) -> Floats:
-    """A number from 0 up for each arm."""
-    runs = as_vector(name, values, n_arms, "arm")
-    if runs.min() < 0:
-        raise ValueError(f"{name}[{runs.argmin()}] is {runs.min():g}; none may be negative.")
-    return runs
 
 
 def _costs(costs: ArrayLike | None, n_arms: int) -> Floats:

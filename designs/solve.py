@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designs.certificate import Bracket, Certificate
-from designs.checks import Floats, as_matrix, as_positive, as_vector, read_only
+from designs.checks import Floats, as_matrix, as_positive, as_runs, read_only
 from designs.design import CLOSED_FORM, NO_DIRECTION, Design, solver_name
 from designs.directions import Directions, Listed, Pairs
 from designs.engines import factorial, g_optimal, working_set
@@ -174,10 +174,7 @@ def evaluate_design(arms: ArrayLike, directions: ArrayLike, weights: ArrayLike) 
     inf
     """
     matrix = as_matrix("arms", arms)
-    listed = _listed(matrix, directions)
-    shares = as_vector("weights", weights, len(matrix), "arm")
-    if shares.min() < 0:
-        raise ValueError(f"weights[{shares.argmin()}] is {shares.min()}; none may be negative.")
+    listed, shares = _listed(matrix, directions), as_runs("weights", weights, len(matrix))
     try:
         return precondition(matrix, listed).value(shares)
     except NotEstimableError:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from designs import Design, xy_design
-from designs.checks import Floats, as_count, as_positive
+from designs import Design, Floats, as_count, as_positive, xy_design
 from designs.solve import nested_design
 from theory.instance import Instance, linear_problem, require_instance
 from theory.problem import Problem

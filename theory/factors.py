@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from designs.checks import Floats, Ints
+from designs import Floats, Ints
 
 AVERAGED = -1  # in place of a level: the target is an equal average over that factor's levels
 

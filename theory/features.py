@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache, cached
 
-from designs.checks import Floats, Ints
+from designs import Floats, Ints
 from designs.whitening import whiten
 from theory.problem import Problem, split_offset
 
@@ -48,14 +48,8 @@ def _remembered(problem: Problem) -> tuple[StandardFeatures, Problem]:
 def _orthogonalise(problem: Problem) -> StandardFeatures:
     if problem.rank == 0:
         zeros = np.zeros((problem.n_targets, 1))
-        ends = np.ones(1, dtype=np.int64)
-        return StandardFeatures(
-            np.ones((problem.n_arms, 1)),
-            zeros,
-            zeros[0],
-            ends,
-            lambda rows: np.zeros((len(rows), 1)),
-        )
+        ones, ends = np.ones((problem.n_arms, 1)), np.ones(1, dtype=np.int64)
+        return StandardFeatures(ones, zeros, zeros[0], ends, lambda rows: np.zeros((len(rows), 1)))
     rows, choices = (split_offset(problem, own)[0] for own in (problem.arms, problem.targets))
     whitening = whiten(rows)
     arms, targets = whitening.apply(rows), whitening.apply(choices - choices[0])

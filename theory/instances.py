@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designs.checks import MAX_COLUMNS, as_count, as_positive, as_vector, check_size
+from designs import MAX_COLUMNS, as_count, as_positive, as_vector, check_size
 from theory.instance import Instance
 
 __all__ = [

@@ -36,10 +36,10 @@ def find_label(labels: tuple[str, ...], given: str, role: str) -> int:
         if len(found) == 1:
             return found[0]
         if found:
+            hint = _BY_HINT if role == "control" else ""
             raise ValueError(
                 f"The {role} {given!r} fits {len(found):,} {kinds}, such as "
-                f"{_listed([labels[index] for index in found])}. Name one in full"
-                f"{_BY_HINT * (role == 'control')}."
+                f"{_listed([labels[index] for index in found])}. Name one in full{hint}."
             )
     near = _near_matches(labels[:_MOST_COMPARED], wanted)
     offer = f"The nearest are {_listed(near)}" if near else f"They are named like {_listed(labels)}"

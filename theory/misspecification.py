@@ -7,8 +7,7 @@ from itertools import count
 import numpy as np
 from scipy.optimize import linprog
 
-from designs import CertificationError, Design, numerics, xy_at_most
-from designs.checks import Floats, as_positive, read_only
+from designs import CertificationError, Design, Floats, as_positive, numerics, read_only, xy_at_most
 from designs.whitening import whiten
 from theory.complexities import TieError, checked_dim, design_for_gaps, near_best
 from theory.instance import Instance, require_instance, require_linear_means

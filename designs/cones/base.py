@@ -118,7 +118,5 @@ class Cone(ABC):
         return Dual(square_root(self.dual[-self._rank :, -self._rank :]), self.multipliers)
 
     def _scaled(self, step: Step) -> tuple[Floats, Floats]:
-        return (
-            self._scaling.T @ step.primal @ self._scaling,
-            self._unscaling @ step.dual @ self._unscaling.T,
-        )
+        scaling, unscaling = self._scaling, self._unscaling
+        return scaling.T @ step.primal @ scaling, unscaling @ step.dual @ unscaling.T

@@ -16,9 +16,9 @@ import numpy as np
 
 from designs.checks import Floats, Ints
 from designs.cones.base import Cone, Dual
-from designs.directions import Directions
+from designs.directions import Directions, Listed
 from designs.linalg import squared_norms, weighted_forms
-from designs.program import Program
+from designs.program import Program, precondition
 
 
 class Expression(NamedTuple):
@@ -60,9 +60,9 @@ class Criterion(ABC):
     is_smooth: ClassVar[bool] = True  # if not, exchanges lower a soft version of it
 
     @classmethod
-    @abstractmethod
     def posed(cls, arms: Floats, targets: Floats) -> Self:
-        """On the span of these arms."""
+        """On the span of these arms. By default, the directions are the targets."""
+        return cls(precondition(arms, Listed(targets)), Listed(targets))
 
     @abstractmethod
     def measure(self, errors: Floats) -> float:
@@ -94,12 +94,8 @@ class Criterion(ABC):
         By Woodbury's identity, they are the changes in the sum of variances that has our slope.
         """
         root = self.emphasis(errors, power).root
-        grows, stays, overlap = (
-            1 + squared_norms(sinks),
-            1 - squared_norms(sources),
-            sources @ sinks.T,
-        )
-        gained, lost = sinks @ root, sources @ root
+        grows, stays = 1 + squared_norms(sinks), 1 - squared_norms(sources)
+        gained, lost, overlap = sinks @ root, sources @ root, sources @ sinks.T
         change = np.outer(squared_norms(lost), grows) - np.outer(stays, squared_norms(gained))
         change -= 2 * overlap * (lost @ gained.T)
         return change / np.maximum(np.outer(stays, grows) + overlap**2, 1e-300)

@@ -1,6 +1,6 @@
 """G: the largest variance of a target."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -8,9 +8,7 @@ from designs.checks import Floats, Ints
 from designs.cones.base import Cone, Dual
 from designs.cones.bordered import Bordered
 from designs.criteria.base import Criterion, Expression, Witness, paired, soft_maximum
-from designs.directions import Listed
 from designs.linalg import factorised, square_root, squared_norms
-from designs.program import precondition
 
 
 class G(Criterion):
@@ -18,10 +16,6 @@ class G(Criterion):
 
     meaning = "the largest variance of a setting's estimate"
     is_smooth = False
-
-    @classmethod
-    def posed(cls, arms: Floats, targets: Floats) -> Self:
-        return cls(precondition(arms, Listed(targets)), Listed(targets))
 
     def measure(self, errors: Floats) -> float:
         return float(squared_norms(errors).max())

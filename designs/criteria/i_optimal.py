@@ -1,7 +1,7 @@
 """I: the mean variance over the targets."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -9,19 +9,13 @@ from designs.checks import Floats, Ints
 from designs.cones.base import Cone, Dual
 from designs.cones.bordered import Bordered
 from designs.criteria.base import Criterion, Expression, Witness, paired
-from designs.directions import Listed
 from designs.linalg import factorised, squared_norms
-from designs.program import precondition
 
 
 class I(Criterion):  # noqa: E742
     """The mean depends on the targets only through YᵀY, so at most p rows stand for them all."""
 
     meaning = "the mean variance of the targets' estimates"
-
-    @classmethod
-    def posed(cls, arms: Floats, targets: Floats) -> Self:
-        return cls(precondition(arms, Listed(targets)), Listed(targets))
 
     def measure(self, errors: Floats) -> float:
         return float(squared_norms(errors).mean())

@@ -40,17 +40,17 @@ def attempts(
 
     for form, solver in forms:
         try:
-            weights, multipliers, vectors = form(arms, directions, _options(solver, tol))
+            found = form(arms, directions, _options(solver, tol))
         except cp.SolverError:
             continue
         # Tiny weights matter and a solver may return them as zero or below.
-        weights = np.maximum(weights, 0) / np.maximum(weights, 0).sum() + tol / 20 / n
-        yield solver.lower(), Iterate(weights / weights.sum(), multipliers, vectors @ root.T)
+        weights = np.maximum(found.weights, 0)
+        weights = weights / weights.sum() + tol / 20 / n
+        weights /= weights.sum()
+        yield solver.lower(), Iterate(weights, found.multipliers, found.vectors @ root.T)
 
 
-def _semidefinite(
-    arms: Floats, directions: Floats, options: dict[str, Any]
-) -> tuple[Floats, Floats, Floats]:
+def _semidefinite(arms: Floats, directions: Floats, options: dict[str, Any]) -> Iterate:
     """With Y = U Bᵀ: minimise t subject to [[A(λ), B], [Bᵀ, Q]] ⪰ 0 and u_jᵀ Q u_j ≤ t.
 
     Taking B from the SVD of the directions keeps Q bounded when the optimal A is singular.
@@ -76,16 +76,14 @@ def _semidefinite(
     flat = of_weights.reshape(-1, n) @ weights + of_triangle @ triangle + constant.ravel()
     schur = cp.PSD(cp.reshape(flat, (size, size), order="F"))
     variances = (2 * left[:, row] * left[:, column]) @ triangle <= worst
-    _run(cp.Problem(cp.Minimize(worst), [schur, variances, cp.sum(weights) == 1]), options)
+    _minimise(worst, [schur, variances, cp.sum(weights) == 1], options)
 
     dual_root = square_root(np.asarray(schur.dual_value)[:rank, :rank])
     witness = paired(directions, np.atleast_1d(variances.dual_value), dual_root)
-    return np.asarray(weights.value), witness.multipliers, witness.vectors
+    return Iterate(np.asarray(weights.value), witness.multipliers, witness.vectors)
 
 
-def _second_order(
-    arms: Floats, directions: Floats, options: dict[str, Any]
-) -> tuple[Floats, Floats, Floats]:
+def _second_order(arms: Floats, directions: Floats, options: dict[str, Any]) -> Iterate:
     """Minimise t subject to XᵀH = Yᵀ and Σ_i H_ij²/λ_i ≤ t: each y_j as a mix of the arms."""
     n, m = len(arms), len(directions)
     weights, worst = cp.Variable(n), cp.Variable()
@@ -94,17 +92,13 @@ def _second_order(
     unbiased = arms.T @ mix == directions.T
     variances = cp.sum(cost, axis=0) <= worst
     cones = _rotated_cones(cp.vec(mix, order="F"), cp.vec(cost, order="F"), repeated)
-    _run(
-        cp.Problem(cp.Minimize(worst), [unbiased, variances, cones, cp.sum(weights) == 1]), options
-    )
+    _minimise(worst, [unbiased, variances, cones, cp.sum(weights) == 1], options)
     multipliers = _on_simplex(variances.dual_value)
     vectors = -np.asarray(unbiased.dual_value).T / multipliers[:, None]
-    return np.asarray(weights.value), multipliers, vectors
+    return Iterate(np.asarray(weights.value), multipliers, vectors)
 
 
-def _independent_arms(
-    arms: Floats, directions: Floats, options: dict[str, Any]
-) -> tuple[Floats, Floats, Floats]:
+def _independent_arms(arms: Floats, directions: Floats, options: dict[str, Any]) -> Iterate:
     """The second-order form when H is fixed: minimise t subject to Σ_i H_ij²/λ_i ≤ t."""
     inverse = np.linalg.inv(arms)
     mix = directions @ inverse
@@ -113,10 +107,10 @@ def _independent_arms(
     relative, reciprocal, worst = cp.Variable(len(arms)), cp.Variable(len(arms)), cp.Variable()
     variances = (mix**2 / size) @ reciprocal <= worst
     cones = _rotated_cones(np.ones(len(arms)), relative, reciprocal)
-    _run(cp.Problem(cp.Minimize(worst), [variances, cones, size @ relative == 1]), options)
+    _minimise(worst, [variances, cones, size @ relative == 1], options)
     multipliers = _on_simplex(variances.dual_value)
     best_response = np.sqrt(multipliers @ mix**2) + 1e-300
-    return size * relative.value, multipliers, (mix / best_response) @ inverse.T
+    return Iterate(size * relative.value, multipliers, (mix / best_response) @ inverse.T)
 
 
 def _rotated_cones(top: Any, first: cp.Expression, second: cp.Expression) -> cp.Constraint:
@@ -137,8 +131,9 @@ def _options(solver: str, tol: float) -> dict[str, Any]:
     return {"solver": solver, "max_threads": 1, **tolerances}
 
 
-def _run(problem: cp.Problem, options: dict[str, Any]) -> None:
+def _minimise(worst: cp.Variable, constraints: list[Any], options: dict[str, Any]) -> None:
     """Solve afresh. The status is not trusted either way: the certificate decides."""
+    problem = cp.Problem(cp.Minimize(worst), constraints)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
         problem.solve(warm_start=False, **options)

@@ -104,9 +104,8 @@ def _pair_brackets(table: FactorialProgram, tol: float) -> Iterator[tuple[str, B
             return
         gap = min(gap, bracket.gap)
         own = squared_norms(program.directions.take(ids) @ root)
-        kept = (own > own.max() * (1 - min(3 * gap + 0.01, 0.3))) | (
-            dual.multipliers > 0.1 / len(ids)
-        )
+        margin = 1 - min(3 * gap + 0.01, 0.3)
+        kept = (own > margin * own.max()) | (dual.multipliers > 0.1 / len(ids))
         fresh = np.setdiff1d(worst[variances > own.max() * (1 - min(gap, 0.1))], ids[kept])
         multipliers = np.r_[dual.multipliers[kept], np.full(len(fresh), gap / len(ids))]
         ids = np.r_[ids[kept], fresh]
@@ -120,4 +119,4 @@ def _certify(program: Program, weights: Floats, upper: float, ids: Ints, dual: P
     white = directions @ root
     iterate = Iterate(weights, dual.multipliers, white @ root.T / squared_norms(white)[:, None])
     lower = dual_bound(program.arms, directions, iterate)[0]
-    return Bracket(weights, upper, lower, ids, iterate.multipliers, iterate.vectors)
+    return Bracket(weights, iterate.multipliers, iterate.vectors, upper, lower, ids)

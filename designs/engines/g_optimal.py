@@ -53,9 +53,8 @@ def brackets(program: Program, tol: float) -> Iterator[tuple[str, Bracket]]:
         new_arms = new_arms[largest(variances[new_arms], max(step, len(arm_set)) // 2)]
         if round_number < _ROUNDS_THAT_DROP:
             # An arm that the design needs for its rank has a share of the variance near 1.
-            arm_set = arm_set[
-                (found * len(found) > 0.02) | (variances[arm_set] > rank * (1 - gap / 2))
-            ]
+            is_needed = variances[arm_set] > rank * (1 - gap / 2)
+            arm_set = arm_set[is_needed | (found * len(found) > 0.02)]
         arm_set = np.union1d(arm_set, new_arms)
 
 
@@ -69,7 +68,7 @@ def kiefer_wolfowitz_bracket(program: Program, weights: Floats) -> tuple[Bracket
     upper = variances.max() / program.length**2
     lower = program.rank**2 / variances.max() / program.length**2
     vectors = white[support] @ root.T
-    return Bracket(weights, upper, lower, support, weights[support], vectors), variances
+    return Bracket(weights, weights[support], vectors, upper, lower, support), variances
 
 
 def _level(arms: Floats, tol: float) -> Floats | None:

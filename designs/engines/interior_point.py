@@ -24,9 +24,8 @@ def predict_and_correct(
         ahead = (primal + primal_reach * d_primal) @ (dual + dual_reach * d_dual)
         reached = float(ahead) / len(primal)
         trust = min(1.0, 4 * min(primal_reach, dual_reach))  # a blocked predictor says little
-        pull: Floats = (
-            mean * min(max((reached / mean) ** 3, floor), 1) - trust * d_primal * d_dual
-        ) / primal
+        target = mean * min(max((reached / mean) ** 3, floor), 1)
+        pull: Floats = (target - trust * d_primal * d_dual) / primal
     else:
         pull = mean * floor / primal
     d_primal = newton(pull)

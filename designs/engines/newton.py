@@ -87,11 +87,8 @@ def _solve(
         vectors = vectors + step * (aim - vectors)
         primal, dual = primal + step * d_primal, dual + step * d_dual
 
-    return Iterate(
-        best_weights / best_weights.sum(),
-        best_multipliers / best_multipliers.sum(),
-        best_vectors @ axes.T,
-    )
+    multipliers = best_multipliers / best_multipliers.sum()
+    return Iterate(best_weights / best_weights.sum(), multipliers, best_vectors @ axes.T)
 
 
 def _reduced_step(

@@ -50,7 +50,7 @@ def brackets(table: FactorialProgram, tol: float) -> Iterator[tuple[str, Bracket
         directions = program.directions.take(ids)
         iterate = Iterate(weights, multipliers, directions @ (root @ root.T))
         lower = dual_bound(program.arms, directions, iterate)[0]
-        yield "tied pairs", Bracket(weights, upper, lower, ids, multipliers, iterate.vectors)
+        yield "tied pairs", Bracket(weights, multipliers, iterate.vectors, upper, lower, ids)
         if len(ids) < ratio * equations / 2:
             return
 

@@ -50,11 +50,10 @@ def brackets(program: Program, engine: str, tol: float) -> Iterator[tuple[str, B
     best = survey.bracket
     yield "warm-up", best
 
-    arm_set, ids = (
-        _tight_sets(program, survey)
-        if engine == "cvxpy"
-        else _generous_sets(program, survey, large)
-    )
+    if engine == "cvxpy":
+        arm_set, ids = _tight_sets(program, survey)
+    else:
+        arm_set, ids = _generous_sets(program, survey, large)
     if keep_every_arm or len(arm_set) == len(arms):
         arm_set, keep_every_arm = np.arange(len(arms)), True
     complete = len(arm_set) == len(arms) and (
@@ -78,9 +77,8 @@ def brackets(program: Program, engine: str, tol: float) -> Iterator[tuple[str, B
         if complete and accuracy <= tol / 2:
             return
         new_arms = _spread(scores - 1 - tol / 8, max(arm_step, len(arm_set) // 4))
-        new_ids = new_ids[
-            _spread(variances - 1 + min(gap, 0.1), max(direction_step, len(ids) // 2))
-        ]
+        excess = variances - 1 + min(gap, 0.1)
+        new_ids = new_ids[_spread(excess, max(direction_step, len(ids) // 2))]
 
         if round_number < _ROUNDS_THAT_DROP:
             margin = 1 - min(max(3 * gap, 0.03), 0.3)
@@ -177,13 +175,12 @@ def _survey(program: Program, arm_set: Ints, ids: Ints, iterate: Iterate, count:
     weights = np.zeros(len(program.arms))
     weights[arm_set] = iterate.weights
     upper = float(variances.max())
-    bracket = Bracket(weights, upper, lower, ids, iterate.multipliers, iterate.vectors)
+    bracket = Bracket(weights, iterate.multipliers, iterate.vectors, upper, lower, ids)
     real = variances > 1e-12 * upper  # a pair of equal targets shows rounding error as variance
     return _Survey(bracket, scores, worst_ids[real], variances[real])
 
 
 def _narrowest(old: Bracket, new: Bracket) -> Bracket:
     design = new if new.upper <= old.upper else old
-    return replace(
-        new if new.lower >= old.lower else old, weights=design.weights, upper=design.upper
-    )
+    proof = new if new.lower >= old.lower else old
+    return replace(proof, weights=design.weights, upper=design.upper)

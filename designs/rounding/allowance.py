@@ -37,10 +37,7 @@ class Allowance:
         matrix = np.vstack([region.costs, region.matrix])
         size = np.abs(matrix).max(axis=1).clip(1e-300)
         limits = budget * np.r_[1, region.limits] / size
-        limits += (
-            np.minimum(_TYPED * np.maximum(np.abs(limits), most.max()), 1e-3)
-            * np.r_[0, np.ones(len(region.limits))]
-        )
+        limits[1:] += np.minimum(_TYPED * np.maximum(np.abs(limits[1:]), most.max()), 1e-3)
         limits[0] *= 1 + 1e-15 * region.is_priced
         return cls(region, budget, most, matrix / size[:, None], limits)
 

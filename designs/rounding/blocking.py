@@ -3,6 +3,7 @@
 import numpy as np
 
 from designs.checks import Floats, Ints
+from designs.linalg import quadratic_forms
 from designs.whitening import whiten
 
 _BASE_RUNS = 600  # a larger design repeats a base of about this size
@@ -69,9 +70,8 @@ def _exchanged(arms: Floats, blocks: Ints) -> Ints:
         change = points[others] - points[run]
         apart = sums[owner[run]] - sums[owner[others]] + change
         solved = change @ inverse
-        ratio = (1 - np.einsum("ij,ij->i", solved, apart) / size) ** 2 - np.einsum(
-            "ij,ij->i", solved, change
-        ) * np.einsum("ij,ij->i", apart @ inverse, apart) / size**2
+        ratio = (1 - np.vecdot(solved, apart) / size) ** 2
+        ratio -= np.vecdot(solved, change) * quadratic_forms(apart, inverse) / size**2
         idle += 1
         if ratio.max(initial=0) > 1 + 1e-9:
             best = int(np.argmax(ratio >= ratio.max() - 1e-12))  # rounding must not settle a tie

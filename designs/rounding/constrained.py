@@ -13,15 +13,7 @@ from designs.checks import Floats, Ints
 from designs.errors import NotEstimableError
 from designs.linalg import largest, quick_inverse_root, squared_norms
 from designs.rounding.allowance import Allowance
-from designs.rounding.moves import (
-    IMPROVEMENT,
-    RIDGE,
-    Effort,
-    best_change,
-    cost_of_a_look,
-    powers_of,
-    watched_errors,
-)
+from designs.rounding.moves import IMPROVEMENT, RIDGE, SHORTLIST, Found, LocalSearch
 from designs.rounding.whole_runs import round_design
 from designs.task import Task
 from designs.whitening import leaves_span, span_of
@@ -31,7 +23,6 @@ _EFFORT_ON_A_MAXIMUM = 3e9  # whose steps are slower, and whose later kicks gain
 _CLOSE_ENOUGH = 1e-3  # a loss to rounding that is not worth a search
 _POOL = 3_000  # arms that a run may move to, beside those in use
 _SOURCES = 200  # arms that a run may leave in one step
-_SHORTLIST = 40  # moves whose soft maximum is worked out
 _IDLE_KICKS = 3  # times the square of the arms in use, after which the search gives up
 _WANDER = 10.0  # a kick is kept if it adds no more than about this many times the loss per arm
 
@@ -95,24 +86,23 @@ def _why_too_few(task: Task, allowance: Allowance, basis: Floats) -> str:
     )
 
 
-class _ExchangeSearch:
+class _ExchangeSearch(LocalSearch):
     """Moves runs among a pool of arms. The last is a blank, for money left unspent."""
 
     def __init__(self, task: Task, allowance: Allowance, wanted: Floats, start: Floats) -> None:
-        self._criterion, self._n_arms = task.criterion, task.n_arms
-        self._rng = np.random.default_rng(0)
-        self._effort = Effort(_EFFORT if self._criterion.is_smooth else _EFFORT_ON_A_MAXIMUM)
+        effort = _EFFORT if task.criterion.is_smooth else _EFFORT_ON_A_MAXIMUM
+        super().__init__(task.criterion, effort)
         arms, costs = task.criterion.program.arms[: task.n_arms], task.region.costs
         shares = 0.99 * wanted * costs / allowance.budget + 0.01 * task.region.interior.shares
         ideal = task.root(shares) / math.sqrt(allowance.budget)  # in whose axes M should be I
 
-        slope = self._criterion.emphasis(watched_errors(self._criterion, ideal), 4).root
+        slope = self._criterion.emphasis(self._watched_errors(ideal), 4).root
         merit = squared_norms(arms @ ideal @ slope) / costs * (allowance.most > 0)
         promising = largest(merit * self._rng.uniform(0.8, 1, len(merit)), _POOL)
         pool = np.union1d(promising, np.union1d(np.flatnonzero(start), largest(wanted, _POOL // 3)))
         self._pool = pool = pool[allowance.most[pool] > 0]
 
-        self._ideal = ideal
+        self._ideal, self._n_arms = ideal, task.n_arms
         self._points = np.vstack([arms[pool] @ ideal, np.zeros(len(ideal))])
         made = task.base @ ideal * math.sqrt(task.budget)
         self._fixed = np.vstack([made, math.sqrt(RIDGE) * np.eye(len(ideal))])
@@ -124,43 +114,31 @@ class _ExchangeSearch:
     def best(self, bound: float) -> Floats:
         """The best runs met on each arm. The search ends early near ``bound``."""
         bound /= self._criterion.program.length**2
-        best = current = self._descended(self._start)
-        idle, in_use = 0, np.count_nonzero(best[1])
-        while (
-            self._effort.left > 0
-            and idle < _IDLE_KICKS * in_use**2
-            and best[0] > (1 + _CLOSE_ENOUGH) * bound
-        ):
-            idle += 1
-            if (kicked := self._kicked(current[1])) is None:
-                continue
-            found = self._descended(kicked)
-            tolerated = _WANDER * (1 - bound / best[0]) / in_use * self._rng.exponential()
-            if found[0] < current[0] * (1 + tolerated):
-                current = found
-            if found[0] < best[0] * (1 - IMPROVEMENT):
-                best, idle = found, 0
-        return np.bincount(self._pool, best[1][:-1], self._n_arms).astype(float)
+        first = self._descended(self._start)
+        in_use = int(np.count_nonzero(first[1]))
+        patience, wander = _IDLE_KICKS * in_use**2, _WANDER / (in_use or 1)
+        runs = self._improved(first, bound, _CLOSE_ENOUGH, patience, wander)
+        return np.bincount(self._pool, runs[:-1], self._n_arms).astype(float)
 
     def _whitened(self, runs: Floats) -> tuple[Floats, Floats]:
         """The watched directions and the pool, in coordinates where these runs have M = I."""
         used = np.flatnonzero(runs)
         rows = np.vstack([self._points[used], self._fixed])
         root = quick_inverse_root(rows, np.concatenate([runs[used], np.ones(len(self._fixed))]))
-        return watched_errors(self._criterion, self._ideal @ root), self._points @ root
+        return self._watched_errors(self._ideal @ root), self._points @ root
 
-    def _descended(self, runs: Floats) -> tuple[float, Floats]:
+    def _descended(self, runs: Floats) -> Found:
         """The best value and runs on the way down. The runs must be allowed."""
         best = math.inf, runs
         errors, white = self._whitened(runs)
-        for power in powers_of(self._criterion):
+        for power in self._powers:
             met = set()  # near a singular design, rounding error can lead the moves in a circle
             while (key := hash(runs.tobytes())) not in met:
                 met.add(key)
                 if (value := self._criterion.measure(errors)) < best[0]:
                     best = value, runs
                 # The first descent may overdraw, since it does most of the good.
-                if self._effort.left < -2 * _EFFORT:
+                if self._effort < -2 * _EFFORT:
                     return best
                 sources, excess, ranks = self._survey(runs, errors, white, power)
                 ranks[excess > 0] = math.inf
@@ -189,28 +167,21 @@ class _ExchangeSearch:
                 excess += np.maximum(row - (row[sources] + room)[:, None], 0)
                 rows += 1
         rank = white.shape[1]
-        self._effort.spend(
-            ranks.size * (rank + 20 + 10 * rows)
-            + white.size * rank
-            + cost_of_a_look(self._criterion, errors, _SHORTLIST)
-        )
+        screening = ranks.size * (rank + 20 + 10 * rows) + white.size * rank
+        self._spend(screening + self._cost_of_a_look(errors))
         return sources, excess, ranks
 
     def _chosen(
         self, errors: Floats, white: Floats, sources: Ints, ranks: Floats, power: float
     ) -> tuple[int, int, float] | None:
         """The best move's source and sink, and its ratio; None if every move is ruled out."""
-        flat = ranks.ravel()
-        listed = (
-            np.array([flat.argmin()]) if self._criterion.is_smooth else largest(-flat, _SHORTLIST)
-        )
+        flat, is_smooth = ranks.ravel(), self._criterion.is_smooth
+        listed = np.array([flat.argmin()]) if is_smooth else largest(-flat, SHORTLIST)
         listed = np.sort(listed[flat[listed] < math.inf])
         if not listed.size:
             return None
         rows, sinks = np.divmod(listed, ranks.shape[1])
-        best, ratio = best_change(
-            self._criterion, errors, white[sinks], white[sources[rows]], power
-        )
+        best, ratio = self._best_change(errors, white[sinks], white[sources[rows]], power)
         return int(sources[rows[best]]), int(sinks[best]), ratio
 
     def _moved(self, runs: Floats, source: int, sink: int, *, in_bulk: bool = False) -> Floats:
@@ -229,7 +200,7 @@ class _ExchangeSearch:
     def _kicked(self, runs: Floats) -> Floats | None:
         """Allowed runs a few moves away, or None if the rows could not be mended."""
         arrivals, moves = [], int(self._rng.integers(1, 4))
-        self._effort.spend(0)
+        self._spend(0)
         for _ in range(moves):
             sources, sinks = np.flatnonzero(runs), np.flatnonzero(runs[:-1] < self._most[:-1])
             if not (sources.size and sinks.size):
@@ -239,7 +210,7 @@ class _ExchangeSearch:
                 sink = len(runs) - 1
             runs = self._moved(runs, int(self._rng.choice(sources)), sink)
             arrivals.append(sink)
-        power = powers_of(self._criterion)[0]
+        power = self._powers[0]
         for _ in range(4 * moves + 8):
             if not (broken := np.maximum(self._matrix @ runs - self._limits, 0).sum()):
                 return runs

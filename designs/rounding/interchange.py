@@ -13,20 +13,11 @@ from designs.criteria import Criterion
 from designs.errors import NotEstimableError
 from designs.linalg import largest, squared_norms
 from designs.rounding.blocking import arrange_in_blocks
-from designs.rounding.moves import (
-    IMPROVEMENT,
-    RIDGE,
-    Effort,
-    best_change,
-    cost_of_a_look,
-    powers_of,
-    watched_errors,
-)
+from designs.rounding.moves import IMPROVEMENT, RIDGE, SHORTLIST, Found, LocalSearch
 
 _EFFORT = 4e9  # operations, or about two seconds
 _CLOSE_ENOUGH = 1e-4  # a loss to the blocks that is not worth a search
 _MOST_SEARCHED = 500  # runs; a larger design keeps the arrangement that it is first given
-_SHORTLIST = 40  # swaps, best for the determinant, that are tried on another criterion
 _IDLE_KICKS = 10  # per run, after which the search gives up
 _WANDER = 3.0  # a kick is kept if it adds no more than about this many times the loss per run
 _LOST = 1e-9  # a direction with less than this share of its information left is confounded
@@ -81,43 +72,33 @@ def blocked_value(criterion: Criterion, counts: Floats | Ints, made: Floats) -> 
     return criterion.at_root(kept) * program.length**2
 
 
-class _SwapSearch:
+class _SwapSearch(LocalSearch):
     """Swaps runs between blocks, in coordinates where the information without blocks is I."""
 
     def __init__(self, criterion: Criterion, listed: Ints, owner: Ints, made: Floats) -> None:
+        super().__init__(criterion, _EFFORT)
         program = criterion.program
         ideal = program.root(np.bincount(listed, minlength=len(made)) + made)
         assert ideal is not None
-        self._criterion, self._ideal, self._start = criterion, ideal, owner
+        self._ideal, self._start = ideal, owner
         self._points = program.arms[listed] @ ideal
         self._points -= self._points.mean(axis=0)
         self._sizes, self._differ = np.bincount(owner), listed[:, None] < listed
-        self._rng, self._effort = np.random.default_rng(0), Effort(_EFFORT)
 
     def best(self) -> Ints:
         """The best assignment met."""
         bound, n_runs = self._criterion.at_root(self._ideal), len(self._start)
-        best = current = self._descended(self._start)
-        idle = 0
-        while (
-            self._effort.left > 0
-            and idle < _IDLE_KICKS * n_runs
-            and best[0] > (1 + _CLOSE_ENOUGH) * bound
-        ):
-            kicked, idle = current[1].copy(), idle + 1
-            moved = self._rng.permutation(n_runs)[: self._rng.integers(3, 8)]
-            kicked[moved] = kicked[np.roll(moved, 1)]
-            found = self._descended(kicked)
-            tolerated = _WANDER * (1 - bound / best[0]) / n_runs * self._rng.exponential()
-            if found[0] < current[0] * (1 + tolerated):
-                current = found
-            if found[0] < best[0] * (1 - IMPROVEMENT):
-                best, idle = found, 0
-        return best[1]
+        first = self._descended(self._start)
+        return self._improved(first, bound, _CLOSE_ENOUGH, _IDLE_KICKS * n_runs, _WANDER / n_runs)
 
-    def _descended(self, owner: Ints) -> tuple[float, Ints]:
+    def _kicked(self, owner: Ints) -> Ints:
+        kicked, moved = owner.copy(), self._rng.permutation(len(owner))[: self._rng.integers(3, 8)]
+        kicked[moved] = kicked[np.roll(moved, 1)]
+        return kicked
+
+    def _descended(self, owner: Ints) -> Found:
         best, criterion, rank = (math.inf, owner), self._criterion, self._points.shape[1]
-        for power in powers_of(criterion):
+        for power in self._powers:
             met = set()  # near a singular design, rounding error can lead the swaps in a circle
             while (key := owner.tobytes()) not in met:
                 met.add(key)
@@ -125,17 +106,13 @@ class _SwapSearch:
                 means = members @ self._points / self._sizes[:, None]
                 left = (1 + RIDGE) * np.eye(rank) - (means.T * self._sizes) @ means
                 root = np.linalg.inv(np.linalg.cholesky(left)).T
-                errors = watched_errors(criterion, self._ideal @ root)
+                errors = self._watched_errors(self._ideal @ root)
                 if (value := criterion.measure(errors)) < best[0]:
                     best = value, owner
-                self._effort.spend(
-                    len(owner) ** 2 * (4 * rank + 100)
-                    + cost_of_a_look(criterion, errors, _SHORTLIST)
-                )
-                pair = self._best_swap(
-                    errors, self._points @ root, (means @ root)[owner], owner, power
-                )
-                if pair is None or self._effort.left < -_EFFORT:
+                self._spend(len(owner) ** 2 * (4 * rank + 100) + self._cost_of_a_look(errors))
+                points, centres = self._points @ root, (means @ root)[owner]
+                pair = self._best_swap(errors, points, centres, owner, power)
+                if pair is None or self._effort < -_EFFORT:
                     break
                 owner = owner.copy()
                 owner[pair] = owner[pair[::-1]]
@@ -149,14 +126,14 @@ class _SwapSearch:
         dd, dm, mm = _apart(points, points), -_apart(points, means), _apart(means, means)
         ratios = (1 - dm - half * dd) ** 2 - dd * (mm + 2 * half * dm + half**2 * dd)
         ratios[~self._differ | (owner[:, None] == owner)] = 0
-        listed = np.sort(largest(ratios.ravel(), _SHORTLIST))
+        listed = np.sort(largest(ratios.ravel(), SHORTLIST))
         first, second = np.divmod(listed[ratios.ravel()[listed] > 0], len(owner))
         if not first.size:
             return None
         d = points[second] - points[first]
         e = means[first] - means[second] + half[first, second, None] * d
         added, removed = (d - e) / math.sqrt(2), (d + e) / math.sqrt(2)
-        best, ratio = best_change(self._criterion, errors, added, removed, power)
+        best, ratio = self._best_change(errors, added, removed, power)
         return [first[best], second[best]] if ratio < 1 - IMPROVEMENT else None
 
 

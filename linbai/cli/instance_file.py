@@ -9,13 +9,10 @@ import linbai as lb
 
 def load_instance(path: Path) -> Any:
     """An instance or a problem, from a JSON object of its arguments."""
-    from linbai.tables.cells import check_bytes
+    from linbai.tables.cells import file_bytes
 
-    if not path.is_file():
-        raise ValueError(f"There is no file {path}.")
-    check_bytes(path, path.stat().st_size)
     try:
-        arguments = json.loads(path.read_bytes())
+        arguments = json.loads(file_bytes(path))
         if "theta" in arguments:
             return lb.Instance(**arguments)
         return (lb.Instance.from_means if "means" in arguments else lb.Problem)(**arguments)

@@ -25,6 +25,8 @@ from linbai.formulas.parser import Names, Parser, is_code, split_sides
 from linbai.formulas.transforms import FUNCTIONS, LABELLING
 
 _LONGEST = 100_000  # characters
+_UNPARSED = (FormulaicError, SyntaxError, RecursionError, AttributeError, TypeError)
+_LABELLING_CALL = rf"({'|'.join(LABELLING)})\("
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,22 +63,16 @@ class Formula:
             raise ValueError(f"formula must be text such as 'y ~ a + b', not {text!r:.200}.")
         self.text, self._names, self._others = text, Names(), list(others)
         self._parser = Parser(self._names)
-        with self._explained(
-            FormulaicError, SyntaxError, RecursionError, AttributeError, TypeError
-        ):
+        with self._explained(*_UNPARSED):
             left, right = split_sides(text)
             self._read_left(left)
             self.has_dot = any(token.token == "." for token in tokenize(right))
             # Until the table is read, one stand-in lets a dot be parsed.
-            dot = [
-                self._names.alias(name) for name in (self._others or [""] if self.has_dot else [])
-            ]
+            dot = list(map(self._names.alias, self._others or [""])) if self.has_dot else []
             context = {"__formulaic_variables_available__": dot}
             self._terms: Any = formulaic.Formula(right, _parser=self._parser, _context=context)
-        if isinstance(self._terms, formulaic.SimpleFormula):
-            self._factors = list(dict.fromkeys(f for term in self._terms for f in term.factors))
-        else:
-            self._factors = []
+        terms = self._terms if isinstance(self._terms, formulaic.SimpleFormula) else ()
+        self._factors = list(dict.fromkeys(factor for term in terms for factor in term.factors))
         named = self._columns_of(self._factors)
         self.named = [name for name in self._names.columns if name]  # even those subtracted
         self.variables = [name for name in named if name]
@@ -86,9 +82,8 @@ class Formula:
                 "hold the settings on the right and the outcome on the left only."
             )
         check_size("The model", 1, len(self._terms))
-        unlabelled = re.sub(
-            rf"\b({'|'.join(LABELLING)})\(column\d+_(?=[,)])", "", " ".join(map(str, self._factors))
-        )
+        code = " ".join(map(str, self._factors))
+        unlabelled = re.sub(rf"\b{_LABELLING_CALL}column\d+_(?=[,)])", "", code)
         self.categorical = set(self.variables) - set(self._names.named_in(unlabelled))
 
     def __reduce__(self) -> tuple[type, tuple[str, list[str]]]:
@@ -110,10 +105,7 @@ class Formula:
         data, state = self._with_aliases(settings), dict[str, Any]()
         widths = {factor: self._least_width(factor, data) for factor in self._factors}
         for factor in filter(is_code, self._factors):
-            if (
-                not factor.expr.startswith(tuple(f"{name}(" for name in LABELLING))
-                or "learnt(" in factor.expr
-            ):
+            if not re.match(_LABELLING_CALL, factor.expr) or "learnt(" in factor.expr:
                 alone = self._evaluate([Term([factor])], self._with_aliases(pilot), {})
                 state |= alone.model_spec.transform_state
                 widths[factor] = alone.shape[1] - (not self._is_numeric(factor.expr, alone))
@@ -186,11 +178,9 @@ class Formula:
     def _least_width(self, factor: Factor, data: pd.DataFrame) -> int:
         """Its columns, counted before they are built: a column of ids would make thousands."""
         columns = [data[self._names.alias(name)] for name in self._columns_of([factor])]
-        labelling = re.fullmatch(rf"({'|'.join(LABELLING)})\(column\d+_(,.*)?\)", factor.expr)
-        is_labels = labelling or (
-            not is_code(factor) and columns and columns[0].dtype == "category"
-        )
-        return columns[0].nunique() - 1 if is_labels else 1
+        labelling = re.fullmatch(rf"{_LABELLING_CALL}column\d+_(,.*)?\)", factor.expr)
+        is_category = not is_code(factor) and columns and columns[0].dtype == "category"
+        return columns[0].nunique() - 1 if labelling or is_category else 1
 
     def _columns_of(self, factors: Iterable[Factor]) -> list[str]:
         return self._names.named_in(" ".join(factor.expr for factor in factors))

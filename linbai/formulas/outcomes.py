@@ -41,12 +41,10 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
     hint = " Correct it, or leave the cell blank for a run not made."
     counted = set(model.outcomes if family or model.trials else ())
     counted |= {out_of} if out_of and family != "poisson" else set()
-    columns = pd.DataFrame(
-        {
-            name: results(table, _failed_as_missing(cells), hint, counts=name in counted).to_numpy()
-            for name, cells in raw.items()
-        }
-    )
+    columns = pd.DataFrame()
+    for name, cells in raw.items():
+        read = results(table, _failed_as_missing(cells), hint, counts=name in counted)
+        columns[name] = read.to_numpy()
     made = columns[model.outcomes].notna().all(axis=1).to_numpy()
     unread = (raw[name][columns[name].isna().to_numpy()].unique() for name in model.outcomes)
     marks = sorted({str(cell) for cells in unread for cell in cells} - {""})
@@ -54,10 +52,8 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
     values, trials = model.outcome_values(columns[model.outcomes])
     values = np.where(made, values, np.nan)
     if (broken := made & ~(np.abs(values) < 1e100)).any():
-        row = table.cells.index[broken.argmax()]
-        raise table.error(
-            row, model.outcomes[0], f"{model.outcome} is not finite, or is too large."
-        )
+        cause = f"{model.outcome} is not finite, or is too large."
+        raise table.error(table.cells.index[broken.argmax()], model.outcomes[0], cause)
     if out_of:
         trials = columns[out_of].to_numpy()
     if family:
@@ -82,23 +78,18 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
     if (broken := made & ~possible).any():
         at = broken.argmax()
         is_count = values[at] >= 0 and not (family and values[at] % 1)
-        raise table.error(
-            table.cells.index[at],
-            (is_count and out_of) or model.outcomes[0],
-            f"{values[at]:g} in an exposure of {trials[at]:g} is not a count of events."
-            if family == "poisson"
-            else f"{values[at]:g} out of {trials[at]:g} is not a count of successes"
-            f"{': there are more successes than trials' * bool(values[at] > trials[at])}.",
-        )
+        cause = f"{values[at]:g} out of {trials[at]:g} is not a count of successes"
+        if family == "poisson":
+            cause = f"{values[at]:g} in an exposure of {trials[at]:g} is not a count of events"
+        elif values[at] > trials[at]:
+            cause += ": there are more successes than trials"
+        column = (is_count and out_of) or model.outcomes[0]
+        raise table.error(table.cells.index[at], column, f"{cause}.")
     return Outcomes(values / np.where(made, trials, 1), trials, marks)
 
 
 def _runs_of_family(
-    table: Table,
-    model: Formula,
-    family: str,
-    values: Floats,
-    trials: Floats | None,
+    table: Table, model: Formula, family: str, values: Floats, trials: Floats | None
 ) -> Floats:
     """Each row's trials or exposure, which is 1 unless the table says otherwise."""
     if family == "poisson" and model.trials:
@@ -120,6 +111,5 @@ def _runs_of_family(
 
 def _failed_as_missing(cells: pd.Series) -> pd.Series:
     """A pilot made of run sheets has their word for a run without a result."""
-    return cells.mask(
-        cells.isin([cell for cell in cells.unique() if str(cell).casefold() == FAILED[0]]), ""
-    )
+    failed = [cell for cell in cells.unique() if str(cell).casefold() == FAILED[0]]
+    return cells.mask(cells.isin(failed), "")

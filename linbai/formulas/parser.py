@@ -69,28 +69,18 @@ class Names:
 
     def _translate(self, word: re.Match[str]) -> str:
         name, before = word["name"], word.string[: word.start()].rstrip()
-        if name is None:
-            column = word["quoted"] or word["patsy"]
-            return (
-                self.alias(column)
-                if column
-                else "**"
-                if word[0] == "^"
-                else ""
-                if word[0].endswith("::")
-                else word[0]
-            )
+        if column := word["quoted"] or word["patsy"]:
+            return self.alias(column)
+        if name is None:  # a power, an R package or a string
+            return "**" if word[0] == "^" else "" if word[0].endswith("::") else word[0]
         if _NOT_COLUMNS.fullmatch(name) or (_CONTRASTS.fullmatch(name) and before.endswith(",")):
             return word[0]
         if word["call"]:
             owner, _, method = name.rpartition(".")
             if owner and method in SUMMARIES:
                 return f"{self.alias(owner)}.{method}{word['call']}"
-            return (
-                name.replace(".", "_") + word["call"]
-                if name.replace(".", "_") in FUNCTIONS
-                else word[0]
-            )
+            spelt = name.replace(".", "_")
+            return spelt + word["call"] if spelt in FUNCTIONS else word[0]
         is_option = before.endswith("=") and before[-2:] not in ("==", "<=", ">=", "!=")
         if name in ("TRUE", "FALSE") or (name in ("T", "F") and is_option):
             return str(name[0] == "T")

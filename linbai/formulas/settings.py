@@ -107,7 +107,7 @@ def setting_labels(settings: pd.DataFrame, *, named: bool = True) -> np.ndarray:
             return str(value)
         return f"{value:.0f}" if value.is_integer() and abs(value) < 2**53 else f"{value:.12g}"
 
-    starts = [f"{name}=" * named for name in settings]
+    starts = [f"{name}=" if named else "" for name in settings]
     columns = []
     for start, (_, column) in zip(starts, settings.items(), strict=True):
         codes, levels = pd.factorize(column, use_na_sentinel=False)
@@ -152,12 +152,9 @@ def _amounts(table: Table, name: str) -> pd.Series:
     values = cells.astype(float) if is_plain else numbers(table, cells.astype(object), hint)
     if values.isna().any():
         is_short = values.isna().is_monotonic_increasing and values.dropna().is_unique
-        raise table.error(
-            values.index[values.isna().argmax()],
-            name,
-            "a numeric setting is blank. Fill it in or delete the row."
-            + f" {LEVELS_HINT}" * is_short,
-        )
+        cause = "a numeric setting is blank. Fill it in or delete the row."
+        row = values.index[values.isna().argmax()]
+        raise table.error(row, name, f"{cause} {LEVELS_HINT}" if is_short else cause)
     return without_rounding_twins(values + 0.0)  # -0.0 is the same setting as 0.0
 
 

@@ -104,9 +104,7 @@ def _bounded(name: str) -> Callable[..., Any]:
 
 def _factor(x: Any, levels: Any = None, ordered: bool = False) -> Any:
     """The order of the levels changes no fitted mean."""
-    if levels is not None and (
-        lost := {_text(value) for value in _plain(x)} - set(map(_text, levels))
-    ):
+    if levels is not None and (lost := set(map(_text, _plain(x))) - set(map(_text, levels))):
         raise ValueError(f"levels leaves out {min(lost)}")
     return transforms.C(_plain(x))
 

@@ -46,8 +46,7 @@ class Table:
         """The position of a column, whatever its letter case or spacing, or as R would name it."""
         exact, by_key, by_spelling = self._positions
         for found in (exact.get(column), by_key.get(key(column)), by_spelling.get(key(column))):
-            found = found or []
-            if len(found) > 1:
+            if found and len(found) > 1:
                 raise ValueError(
                     f"{self.name} has {len(found)} columns named {column!r} (columns "
                     f"{' and '.join(str(at + 1) for at in found)}). Rename all but one or, if the "
@@ -62,9 +61,8 @@ class Table:
         """Where each header is: as it stands, by its key, and by each of its spellings."""
         found: tuple[dict[str, list[int]], ...] = ({}, {}, {})
         for at, header in enumerate(map(str, self.cells.columns)):
-            for places, names in zip(
-                found, ([header], [key(header)], spellings(header)), strict=True
-            ):
+            forms = [header], [key(header)], spellings(header)
+            for places, names in zip(found, forms, strict=True):
                 for name in names:
                     places.setdefault(name, []).append(at)
         return found
@@ -144,6 +142,14 @@ def unknown_columns(name: str, missing: Sequence[str], headers: Iterable[Any]) -
         example = next((h for h in awkward if any(key(m) in key(h) for m in missing)), awkward[0])
         message += f" In a formula, put a name with spaces or units in backticks: `{example[:60]}`."
     return ValueError(message)
+
+
+def file_bytes(path: Path) -> bytes:
+    """The content of a file that exists, and is within the size limit."""
+    if not path.is_file():
+        raise ValueError(f"There is no file {path}.")
+    check_bytes(path, path.stat().st_size)
+    return path.read_bytes()
 
 
 def check_bytes(path: Path, size: int) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from bs4.dammit import UnicodeDammit
 
-from linbai.tables.cells import Rows, check_bytes, clean
+from linbai.tables.cells import Rows, clean
 
 _REMEMBERED = 10_000  # cells; labels repeat, and then share one string
 _SEPARATORS = ",;\t| "
@@ -20,11 +20,10 @@ _USUAL_ENCODINGS = ["utf-8", "cp1252"]
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # a loss is reported as an error
 
 
-def splittings(path: Path, encoding: str | None) -> dict[str, Rows]:
+def splittings(path: Path, content: bytes, encoding: str | None) -> dict[str, Rows]:
     """A text file's rows under each separator."""
-    check_bytes(path, path.stat().st_size)
     allowed = [encoding] if encoding else _USUAL_ENCODINGS
-    found = UnicodeDammit(path.read_bytes(), user_encodings=allowed)
+    found = UnicodeDammit(content, user_encodings=allowed)
     decoded = found.unicode_markup or ""
     if "\0" in decoded or (decoded and len(found.tried_encodings) > len(allowed)):
         raise ValueError(

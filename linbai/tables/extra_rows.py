@@ -76,9 +76,8 @@ def _refuse_units(table: Table, outcomes: Sequence[str]) -> None:
         if len(rest) > 1 and rest.map(looks_numeric).mean() > 0.8:
             worded.append((name, first))
     # One word among the settings may be a level, such as "control".
-    if len(worded) > 1 or any(
-        name in outcomes or _UNIT.search(str(first)) for name, first in worded
-    ):
+    has_unit = any(name in outcomes or _UNIT.search(str(first)) for name, first in worded)
+    if has_unit or len(worded) > 1:
         raise table.error(
             rows.index[0],
             worded[0][0],
@@ -106,10 +105,8 @@ def _refuse_trailing_note(table: Table, cells: pd.DataFrame, in_settings: list[i
 
 def _is_odd_one_out(column: pd.Series, label: str) -> bool:
     """Whether the label is used once, though others repeat or it ends the table as a total."""
-    counts = column.value_counts()
-    return counts[label] == 1 and (
-        counts.max() > 1 or (column.iloc[-1] == label and "total" in label.lower())
-    )
+    counts, ends_it = column.value_counts(), column.iloc[-1] == label and "total" in label.lower()
+    return counts[label] == 1 and (counts.max() > 1 or ends_it)
 
 
 def _summarises(above: Floats, value: float, *, total: bool) -> bool:

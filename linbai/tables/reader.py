@@ -15,7 +15,16 @@ import pandas as pd
 
 from designs import MAX_ROWS
 from linbai.tables import delimited, workbook
-from linbai.tables.cells import Flagged, Rows, Table, clean, key, spellings, unknown_columns
+from linbai.tables.cells import (
+    Flagged,
+    Rows,
+    Table,
+    clean,
+    file_bytes,
+    key,
+    spellings,
+    unknown_columns,
+)
 
 Source: TypeAlias = pd.DataFrame | str | PathLike[str]
 
@@ -69,18 +78,17 @@ def _read_file(
     sheet: str | int | None,
     encoding: str | None,
 ) -> Table:
-    if not path.is_file():
-        raise ValueError(f"There is no file {path}.")
-    with path.open("rb") as file:
-        is_workbook = file.read(4) == b"PK\x03\x04" or zipfile.is_zipfile(file)
+    content = file_bytes(path)
+    is_workbook = content.startswith(b"PK\x03\x04") or zipfile.is_zipfile(path)
     if is_workbook:
-        readings = _chosen(path, workbook.sheets(path), sheet)
+        readings = _chosen(path, workbook.sheets(path, content), sheet)
     else:
         _refuse_sheet(f"{path} is text", sheet)
-        readings = delimited.splittings(path, encoding)
+        readings = delimited.splittings(path, content, encoding)
+    del content  # it may be 100 MB
 
     wanted, desired = {key(name) for name in columns}, {key(name) for name in optional}
-    matches, nearest = [], (0, 0, [""])
+    matches, nearest = {}, (0, 0, [""])
     for label, rows in readings.items():
         top = list(islice(rows, _HEADER_WITHIN))
         widths = [len({key(cell) for cell in row} - {""}) for row in top]
@@ -88,12 +96,14 @@ def _read_file(
             keys = set().union(*map(spellings, row))
             # With no column to look for, the header is the first of the fullest rows.
             if wanted <= keys and (wanted or widths[at] == max(widths)):
-                matches.append((len(desired & keys), widths[at], label, top, at))
+                # Spaces separate only where nothing else does, and a title may name every column.
+                is_sound = label != " " and (bool(wanted) or widths[at] > 1)
+                merit = is_sound, len(desired & keys), widths[at], label != ","
+                matches[label] = merit, top, at
                 break
             if label != " " or len(wanted & keys) > 1:
-                nearest = max(
-                    nearest, (len(wanted & keys), widths[at], row), key=lambda near: near[:2]
-                )
+                candidate = len(wanted & keys), widths[at], row
+                nearest = max(nearest, candidate, key=lambda near: near[:2])
     if not matches and not is_workbook and path.suffix.lower() == ".xlsx":
         raise workbook.unreadable(path)
     if not matches:
@@ -103,19 +113,11 @@ def _read_file(
     if is_workbook and len(matches) > 1:
         raise ValueError(
             f"{path} has these columns on several sheets "
-            f"({', '.join(match[2] for match in matches)}). Choose one with sheet= (--sheet) or, "
+            f"({', '.join(matches)}). Choose one with sheet= (--sheet) or, "
             "for candidates and targets, save it as a file of its own."
         )
-    # Spaces separate only where nothing else does, and a title may happen to name every column.
-    *_, label, top, at = max(
-        matches,
-        key=lambda match: (
-            match[2] != " " and (bool(wanted) or match[1] > 1),
-            match[0],
-            match[1],
-            match[2] != ",",
-        ),
-    )
+    label = max(matches, key=lambda label: matches[label][0])
+    _, top, at = matches[label]
     body = [*top[at + 1 :], *islice(readings[label], MAX_ROWS + 1)]
     return _under_header(str(path), top[at], at + 1, body, "" if is_workbook else label)
 

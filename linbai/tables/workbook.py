@@ -19,12 +19,10 @@ _LITERAL = re.compile(r'"[^"]*"|\\.')
 _UNSEEN = re.compile(r"[_*].|\[[^]]*]")
 
 
-def sheets(path: Path) -> dict[str, Rows]:
+def sheets(path: Path, content: bytes) -> dict[str, Rows]:
     """Each sheet's rows."""
     import openpyxl
 
-    check_bytes(path, path.stat().st_size)
-    content = path.read_bytes()
     with _unreadable_on_failure(path):
         archive = zipfile.ZipFile(io.BytesIO(content))
     check_bytes(path, sum(member.file_size for member in archive.infolist()))
@@ -41,12 +39,9 @@ def sheets(path: Path) -> dict[str, Rows]:
         with _unreadable_on_failure(path):
             for sheet in versions:
                 sheet.reset_dimensions()  # some programs write a wrong size, which would drop rows
+            pairs = (zip(*pair, strict=True) for pair in zip(*versions, strict=True))
             shown = (
-                [
-                    _as_shown(value, formula, placeholders)
-                    for value, formula in zip(*pair, strict=True)
-                ]
-                for pair in zip(*(sheet.iter_rows() for sheet in versions), strict=True)
+                [_as_shown(value, typed, placeholders) for value, typed in row] for row in pairs
             )
             yield from _unmerged(shown, archive.read(versions[0]._worksheet_path))
 

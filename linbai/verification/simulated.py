@@ -117,13 +117,13 @@ class SimulatedClaim(Claim):
 
     def _weigh(self, example: Any, lab: Lab) -> Evidence:
         try:
-            evidence = all_of(part.judge() for part in self.parts(example, lab))
+            evidence = all_of(self.parts(example, lab))
         except ProtocolError as error:
             raise DepartureError(str(error)) from error
         if evidence.verdict in (Verdict.HOLDS, Verdict.VACUOUS):
             return evidence
         lab.risk, lab.follows_steps = RISK_TO_REFUTE, False
-        strict = all_of(part.judge() for part in self.parts(example, lab))
+        strict = all_of(self.parts(example, lab))
         if strict.verdict == Verdict.VIOLATED:
             return strict
         return replace(evidence, verdict=Verdict.INCONCLUSIVE)

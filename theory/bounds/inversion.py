@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from designs.checks import as_probability
+from designs import as_probability
 from theory.search import smallest_integer
 
 

@@ -5,8 +5,7 @@ from functools import lru_cache
 
 from scipy.special import ndtr
 
-from designs import Design, xy_at_most
-from designs.checks import as_count, as_positive, as_probability
+from designs import Design, as_count, as_positive, as_probability, xy_at_most
 from theory.bounds.hypotheses import NotApplicableError, require, require_papers_noise
 from theory.complexities import iota_xy, rho_star, rounding_samples
 from theory.instance import Instance, require_instance

@@ -2,7 +2,7 @@
 
 import math
 
-from designs.checks import as_count, as_positive
+from designs import as_count, as_positive
 from theory.bounds.hypotheses import require, require_papers_noise
 from theory.complexities import hardness
 from theory.instance import Instance, require_instance

@@ -11,8 +11,7 @@ import numpy as np
 from scipy.linalg import orth
 from scipy.optimize import linprog
 
-from designs import CertificationError, Floats
-from designs.interval import Interval
+from designs import CertificationError, Floats, Interval
 from theory.instance import Instance
 
 Swap = tuple[Floats, float]  # a row y, and how far y·θ must fall to change the answer

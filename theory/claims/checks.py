@@ -13,9 +13,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from designs import Design, NotEstimableError, evaluate_design, minimax_design
-from designs.interval import Interval
-from designs.rounding.whole_runs import apportion
+from designs import Design, Interval, NotEstimableError, apportion, evaluate_design, minimax_design
 from theory import bounds, instances
 from theory.characteristic_time import alternatives, characteristic_design
 from theory.claims import definitions

@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 
 from hypothesis.strategies import SearchStrategy
 
-from designs import CertificationError
-from designs.interval import Interval
+from designs import CertificationError, Interval
 from theory.bounds.hypotheses import NotApplicableError, require_papers_noise
 from theory.claims.evidence import Evidence, Inequality, Verdict, all_of
 from theory.complexities import TieError
@@ -80,7 +79,7 @@ class Claim:
         return asked
 
     def _evidence(self, example: Any, seed: int) -> Evidence:
-        return all_of(part.judge() for part in self.parts(example))
+        return all_of(self.parts(example))
 
     def __repr__(self) -> str:
         return f"<Claim {self.id} ({self.source}): {self.statement}>"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
-from designs.interval import Interval
+from designs import Interval
 
 TOLERANCE = 1e-5  # ten times the solver's, so that two brackets on one number agree within it
 
@@ -58,9 +58,8 @@ class Inequality:
             verdict = Verdict.HOLDS
         else:
             verdict = Verdict.INCONCLUSIVE
-        return Evidence(
-            verdict, smaller.centre / larger.centre if larger.centre > 0 else None, detail
-        )
+        ratio = smaller.centre / larger.centre if larger.centre > 0 else None
+        return Evidence(verdict, ratio, detail)
 
 
 def equal(left: Any, right: Any, name: str = "") -> list[Inequality]:
@@ -68,20 +67,12 @@ def equal(left: Any, right: Any, name: str = "") -> list[Inequality]:
     return [Inequality(left, right, name), Inequality(right, left, name)]
 
 
-def all_of(parts: Iterable[Evidence]) -> Evidence:
+def all_of(parts: Iterable[Inequality]) -> Evidence:
     """A statement with several parts holds only if none fails or is in doubt."""
-    found = list(parts)
+    found = [part.judge() for part in parts]
     if not found:
         return Evidence(Verdict.VACUOUS, None, "it says nothing about this instance")
-    order = [
-        Verdict.VIOLATED,
-        Verdict.ERROR,
-        Verdict.INCONCLUSIVE,
-        Verdict.HOLDS,
-        Verdict.VACUOUS,
-        Verdict.NOT_APPLICABLE,
-    ]
+    order = [Verdict.VIOLATED, Verdict.INCONCLUSIVE, Verdict.HOLDS, Verdict.VACUOUS]
     worst = min(found, key=lambda part: (order.index(part.verdict), -(part.ratio or 0)))
-    return replace(
-        worst, ratio=max((part.ratio for part in found if part.ratio is not None), default=None)
-    )
+    ratios = [part.ratio for part in found if part.ratio is not None]
+    return replace(worst, ratio=max(ratios, default=None))

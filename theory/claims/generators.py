@@ -14,7 +14,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 from hypothesis import assume, strategies as st
 
-from designs.checks import Floats, Ints, as_count
+from designs import Floats, Ints, as_count
 from theory.instance import Instance
 
 TARGETS = ("arms", "subset", "any")
