@@ -21,14 +21,13 @@ def opening_design(
     return context.minimax_design(*space, tol=tol)
 
 
-def merits(fit: Fit, targets: Floats, *, failed: int = 0, relative: bool = True) -> Floats:
-    """What to rank targets by: their estimates, and −inf where ``failed`` runs left none.
+def merits(fit: Fit, targets: Floats, *, has_gaps: bool = False, relative: bool = True) -> Floats:
+    """What to rank targets by: their estimates, and −inf where gaps in the data leave none.
 
     With ``relative`` they are up to a shared constant. They are in units of the noise.
     """
-    rows = targets - targets[0] if relative else targets
-    if not failed:  # a design that was run in full estimates all that it was made for
-        return tied_means(fit, rows)
+    if not has_gaps:  # a design that was run in full estimates all that it was made for
+        return tied_means(fit, targets - targets[0] if relative else targets)
     means = comparable_means(fit, targets, relative=relative)
     return np.where(np.isnan(means), -np.inf, means)
 
@@ -43,4 +42,4 @@ def pooled_merits(
 ) -> Floats:
     """`merits` on all the data, for the tracking methods."""
     fit = fit_runs(problem, runs, recurring=recurring)
-    return merits(fit, problem.targets, failed=runs.may_have_gaps, relative=question.relative)
+    return merits(fit, problem.targets, has_gaps=runs.may_have_gaps, relative=question.relative)

@@ -1,6 +1,8 @@
 """The settings and refusals that the algorithms share."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import MISSING, dataclass, field, fields
+from functools import partial
 from typing import Any, ClassVar
 
 from designs import Ints, as_count, as_positive, as_probability, as_scale
@@ -20,6 +22,25 @@ class BudgetTooSmallError(ValueError):
     """The algorithm cannot run on this problem with so few pulls."""
 
 
+def checked(check: Callable[..., Any], default: Any = MISSING, **limits: Any) -> Any:
+    """A setting that becomes ``check(name, value, **limits)``, unless it is its default."""
+    return field(default=default, metadata={"check": partial(check, **limits)})
+
+
+def one_of(name: str, value: Any, *, choices: tuple[Any, ...]) -> Any:
+    """The check for a setting with a few possible values."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def as_zeta(name: str, value: float) -> float:
+    """ζ, the loss allowed to rounding. Eq. 3 holds for efficient apportionment up to 1."""
+    if as_scale(name, value) > 1:
+        raise ValueError(f"{name} must be above 0 and at most 1, not {value}.")
+    return float(value)
+
+
 @dataclass(frozen=True)
 class Settings:
     """An algorithm is its frozen settings and a ``run`` method."""
@@ -30,10 +51,17 @@ class Settings:
     saved_settings: ClassVar[tuple[str, ...]] = ()
     resumes_from_data: ClassVar[bool] = False
     reuses_pilot: ClassVar[bool] = False
+    budget_can_rise: ClassVar[bool] = False
     never_stops: ClassVar[bool] = False
     _model: ClassVar[type[Model]] = LinearModel  # by which a live experiment reads its results
     _needs_noise_sd: ClassVar[bool] = False
     _takes_any_noise: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value, check = getattr(self, setting.name), setting.metadata.get("check")
+            if check and value is not setting.default:
+                vars(self)[setting.name] = check(setting.name, value)
 
     def conduct(self) -> Conduct:
         """What it sets out to answer, and how it must be run."""
@@ -42,6 +70,7 @@ class Settings:
             budget=getattr(self, "budget", None),  # which a user's subclass may add to any method
             never_stops=self.never_stops,
             resumes_from_data=self.resumes_from_data,
+            budget_can_rise=self.budget_can_rise,
             reuses_pilot=self.reuses_pilot,
         )
 
@@ -57,8 +86,9 @@ class Settings:
     def _check(self, problem: Problem) -> None:
         """The driver calls this first."""
         name, others = type(self).__name__, "Static, TrackBudget and TrackConfidence"
-        if problem.family and not self._takes_any_noise:
-            raise ValueError(f"{name} cannot fit family={problem.family!r}. {others} can.")
+        if problem.noise.follows_means and not self._takes_any_noise:
+            kind = f"family={problem.family!r}" if problem.family else problem.noise.describe()
+            raise ValueError(f"{name} cannot fit {kind}. {others} can.")
         if problem.covariance and not self._takes_any_noise:
             raise ValueError(f"{name} assumes that runs share no effects. {others} do not.")
         if self._needs_noise_sd and not problem.noise.is_stated:
@@ -68,7 +98,8 @@ class Settings:
             )
 
     def _question(self) -> Question:
-        return question_from_eps(self)
+        given = getattr(self, "question", None)
+        return given if isinstance(given, Question) else question_from_eps(self)
 
     def _set(self, **checked: Any) -> None:
         vars(self).update(checked)
@@ -94,6 +125,7 @@ class FixedBudget(Settings):
 
     def __post_init__(self) -> None:
         self._set(budget=as_count("budget", self.budget))
+        super().__post_init__()
 
     def _require_budget(self, least: int, reason: str) -> None:
         if self.budget < least:
@@ -119,6 +151,7 @@ class FixedConfidence(Settings):
                 f"delta is the probability of an error, so {self.delta} looks like a confidence. "
                 f"Did you mean delta={1 - self.delta:.6g}?"
             )
+        super().__post_init__()
 
     def _promise(
         self, problem: Problem, question: Question, *needs: str, shown: bool = True
@@ -142,10 +175,3 @@ def model_of(algorithm: object) -> type[Model]:
 def checked_eps(question: Question | None, eps: float) -> float:
     """The tolerance of a method that takes both arguments. An ``eps`` of 0 was not given."""
     return asked(question, as_positive("eps", eps, or_zero=True) or None).eps
-
-
-def checked_zeta(zeta: float) -> float:
-    """ζ, the loss allowed to rounding. Eq. 3 holds for efficient apportionment up to 1."""
-    if as_scale("zeta", zeta) > 1:
-        raise ValueError(f"zeta must be above 0 and at most 1, not {zeta}.")
-    return float(zeta)

@@ -43,7 +43,7 @@ class FittedHalving(FixedBudget):
             fit = fit_runs(problem, observation, recurring=True)
             if observation.failed and not covers(fit, rows - rows[0]).all():
                 fit = fit_runs(problem, Runs.of(*phases))
-            estimates = merits(fit, rows, failed=observation.failed)
+            estimates = merits(fit, rows, has_gaps=observation.failed > 0)
             survivors = np.sort(survivors[context.top(estimates, size)])
         context.recommend(int(survivors[0]))
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from cachetools import cachedmethod
 from scipy import special, stats
 from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
@@ -75,6 +76,7 @@ class CriticalValues:
             return float(min(stats.t.isf(tail, self._df), scheffe))
         return float(min(stats.norm.isf(tail), stats.chi.isf(delta, rank)))
 
+    @cachedmethod(lambda self: self._known, key=lambda _, delta: ("either way", delta))
     def either_way(self, delta: float) -> float:
         """For the largest error of any point, of either sign."""
         lengths = np.sqrt(squared_norms(self._points))
@@ -82,10 +84,8 @@ class CriticalValues:
         bound = self.bound(2 * len(unit), delta)
         if not self._can_simulate(self._draws, delta):
             return bound
-        if (key := ("either way", delta)) not in self._known:
-            largest = [np.abs(unit @ block).max(axis=0) for block in self._directions(self._draws)]
-            self._known[key] = self._quantile(np.concatenate(largest), delta, bound)
-        return self._known[key]
+        largest = [np.abs(unit @ block).max(axis=0) for block in self._directions(self._draws)]
+        return self._quantile(np.concatenate(largest), delta, bound)
 
     def against(self, anchors: Ints, delta: float) -> Floats:
         """For each anchor, the largest error of any point's lead over it.
@@ -96,12 +96,14 @@ class CriticalValues:
         values = np.full(len(anchors), bound)
         if self._can_simulate(self._draws, delta):
             first = anchors[: int(_ALL_ENTRIES / self._draws / len(self._points))]
+            # The new anchors are simulated together, since the draws cost more than one anchor.
             if new := [at for at in first.tolist() if (at, delta) not in self._known]:
                 for at, largest in zip(new, self._largest_leads(new, self._draws), strict=True):
                     self._known[at, delta] = self._quantile(largest, delta, bound)
             values[: len(first)] = [self._known[at, delta] for at in first.tolist()]
         return values
 
+    @cachedmethod(lambda self: self._known, key=lambda _, delta: ("all pairs", delta))
     def all_pairs(self, delta: float) -> float:
         """For the largest error of any point's lead over any other."""
         count = len(self._points)
@@ -109,10 +111,8 @@ class CriticalValues:
         draws = min(self._draws, int(_ALL_ENTRIES / count**2))
         if not self._can_simulate(draws, delta):
             return bound
-        if (key := ("all pairs", delta)) not in self._known:
-            largest = self._largest_leads(list(range(count)), draws).max(axis=0)
-            self._known[key] = self._quantile(largest, delta, bound)
-        return self._known[key]
+        largest = self._largest_leads(list(range(count)), draws).max(axis=0)
+        return self._quantile(largest, delta, bound)
 
     def _can_simulate(self, draws: int, delta: float) -> bool:
         """Two points need no simulation, since the closed bounds are then exact."""

@@ -4,15 +4,12 @@ Everything is in standard features and in units of the noise. The proof is in do
 """
 
 import math
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from designs import Floats, squared_norms
 from linbai.models.running import RunningFit
-
-Threshold = Literal["usual", "log-t", "proved"]
 
 # The proved threshold's mixing precisions, in runs under equal replication. The best is about a
 # fifth of the information on a claim, so these serve from a few pulls to tens of millions. A finer
@@ -33,32 +30,23 @@ class Claims(NamedTuple):
         return cls(rows, np.maximum(rows @ fit.theta + offsets, 0), squared_norms(rows @ fit.root))
 
 
-@dataclass(frozen=True)
-class GLRRule:
-    """Stop when every claim has g²/(2‖y‖²) above a threshold β.
+def all_pass(fit: RunningFit, claims: Claims, delta: float, threshold: str) -> bool:
+    """Whether every claim has g²/(2‖y‖²) above a threshold β, so that it is time to stop.
 
     "usual" is β = log((1 + log t)/δ) and "log-t" is β = log((1 + t)/δ). **Neither has a proof.**
     "proved" keeps δ however the arms were chosen, for sub-Gaussian noise and any θ.
     """
-
-    delta: float
-    threshold: Threshold
-
-    def stops(self, fit: RunningFit, claims: Claims) -> bool:
-        """Whether every claim has passed."""
-        if not len(claims.rows):
-            return True
-        ratios = claims.leads**2 / (2 * claims.variances)
-        weakest = int(ratios.argmin())
-        if self.threshold != "proved":
-            time = math.log(fit.pulls) if self.threshold == "usual" else fit.pulls
-            return bool(ratios[weakest] > math.log1p(time) - math.log(self.delta))
-        # The first two tests follow from the third, and nearly always spare its cost.
-        return bool(
-            ratios[weakest] > _union(self.delta)
-            and ratios[weakest] > proved_levels(fit.root, claims.rows[[weakest]], self.delta)[0]
-            and (ratios > proved_levels(fit.root, claims.rows, self.delta)).all()
-        )
+    ratios = claims.leads**2 / (2 * claims.variances)
+    weakest = int(ratios.argmin())
+    if threshold != "proved":
+        time = math.log(fit.pulls) if threshold == "usual" else fit.pulls
+        return bool(ratios[weakest] > math.log1p(time) - math.log(delta))
+    # The first two tests follow from the third, and nearly always spare its cost.
+    return bool(
+        ratios[weakest] > _union(delta)
+        and ratios[weakest] > proved_levels(fit.root, claims.rows[[weakest]], delta)[0]
+        and (ratios > proved_levels(fit.root, claims.rows, delta)).all()
+    )
 
 
 def proved_levels(root: Floats, rows: Floats, delta: float) -> Floats:

@@ -40,12 +40,8 @@ class ArmMeans:
     def of(cls, problem: Problem, runs: Runs) -> Self:
         """An sd that is only an estimate is set aside: it holds its formula's lack of fit too."""
         runs, relative = runs.with_results(), 1 / run_scales(problem)
-        pulled, sizes, sums, (within, dfs) = (
-            runs.indices,
-            runs.counts,
-            runs.sums,
-            runs.within_entries(),
-        )
+        pulled, sizes, sums = runs.indices, runs.counts, runs.sums
+        within, dfs = runs.within_entries()
         arms, which = np.unique(pulled, return_inverse=True)
         counts = np.bincount(which, sizes).astype(float)
         means = np.bincount(which, sums) / counts

@@ -4,15 +4,3 @@ from linbai.protocol.conduct import Conduct, conduct_of
 from linbai.protocol.context import Algorithm, Context, Steps
 from linbai.protocol.messages import Batch, Observation
 from linbai.protocol.promise import Promise, promise_of
-
-__all__ = [
-    "Algorithm",
-    "Batch",
-    "Conduct",
-    "Context",
-    "Observation",
-    "Promise",
-    "Steps",
-    "conduct_of",
-    "promise_of",
-]

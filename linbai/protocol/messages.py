@@ -115,8 +115,4 @@ def _whole_numbers(name: str, values: ArrayLike) -> Ints:
     whole = array.dtype.kind in "iu" or (array.dtype.kind == "f" and (array % 1 == 0).all())
     if array.ndim != 1 or not whole or (array < 0).any():
         raise ValueError(f"A Batch's {name} must be whole numbers from 0 up, not {values!r}.")
-    return (
-        np.minimum(array, 2.0**62).astype(np.int64)
-        if array.dtype.kind == "f"
-        else array.astype(np.int64)
-    )
+    return (np.minimum(array, 2.0**62) if array.dtype.kind == "f" else array).astype(np.int64)

@@ -24,7 +24,7 @@ _NEGLIGIBLE = 1e-13  # of a column's largest entry: what is left where terms can
 def fingerprint(cell: Trial) -> Fingerprint:
     """A few weighted sums of the cell's numbers, which move only as far as those numbers do."""
     instance = cell.instance(0)
-    unit, unequal_sds, _ = _noise(instance)
+    unit, unequal_sds = instance.noise_unit, _unequal_sds(instance)
     if isinstance(cell.rewards, str):  # not by a draw, which can jump when its mean's digits move
         model, means = reward_model(instance, cell.rewards)
         source, rewards = type(model).__name__, model.sd(means)
@@ -55,7 +55,7 @@ def is_same(saved: Fingerprint, now: Fingerprint, cell: Trial) -> bool:
 
 def is_fitted(cell: Trial) -> bool:
     """Whether the instance is a study's, or has an estimated noise sd."""
-    return cell.sign is not None or _noise(cell.instance(0))[2]
+    return cell.sign is not None or cell.instance(0).problem.noise_df is not None
 
 
 def has_regret(cell: Trial, number: int, outcome: Outcome) -> bool:
@@ -68,15 +68,11 @@ def has_regret(cell: Trial, number: int, outcome: Outcome) -> bool:
     return bool(abs(regret - outcome.regret) <= _TOLERANCE * instance.gaps.max())
 
 
-def _noise(instance: Instance) -> tuple[float, list[Floats], bool]:
-    """Its unit, a list of the arms' sds unless they share one, and whether it was estimated."""
-    problem = instance.problem
-    sds = (
-        []
-        if problem.noise.has_one_sd
-        else [np.asarray(instance.noise_sd) * np.ones(problem.n_arms)]
-    )
-    return instance.noise_unit, sds, problem.noise_df is not None
+def _unequal_sds(instance: Instance) -> list[Floats]:
+    """The arms' sds as one more array to describe, unless they share one."""
+    if instance.problem.noise.has_one_sd:
+        return []
+    return [np.full(instance.problem.n_arms, instance.noise_sd)]
 
 
 def _drawn_sums(instance: Instance, rewards: Rewards) -> Floats:
@@ -93,7 +89,7 @@ def _weighted_sums(values: Floats) -> list[float]:
 def _digests(cell: Trial) -> set[str]:
     """The hashes by which format 1 knew a cell. Its oldest files hash the noise sd in full."""
     instance = cell.instance(0)
-    unit, unequal_sds, _ = _noise(instance)
+    unit, unequal_sds = instance.noise_unit, _unequal_sds(instance)
     sums = _drawn_sums(instance, cell.rewards)
     arrays = [instance.arms, instance.targets, instance.gaps, sums, *unequal_sds]
     cleared = [np.where(np.abs(a) <= _NEGLIGIBLE * np.abs(a).max(axis=0), 0.0, a) for a in arrays]

@@ -25,7 +25,10 @@ def run_cells(
     progress: bool = False,
 ) -> list[list[Outcome]]:
     """Each cell's outcomes in trial order. They depend on the cell alone, not on where it ran."""
-    checked_jobs(n_jobs)
+    if type(n_jobs) is not int or n_jobs == 0:
+        raise ValueError(
+            f"n_jobs must be a number of processes, or -1 for every core, not {n_jobs!r}."
+        )
     size = min(_LARGEST_CHUNK, math.ceil(trials / 10))
     firsts = range(0, trials, size)
     with ExitStack() as stack:
@@ -55,15 +58,6 @@ def run_cells(
         [outcome for first in firsts for outcome in done[index, first]]
         for index in range(len(cells))
     ]
-
-
-def checked_jobs(n_jobs: int) -> int:
-    """A number of processes."""
-    if type(n_jobs) is not int or n_jobs == 0:
-        raise ValueError(
-            f"n_jobs must be a number of processes, or -1 for every core, not {n_jobs!r}."
-        )
-    return n_jobs
 
 
 @numerics()

@@ -102,9 +102,8 @@ def _with_shared_effects(
 
 def _sample(sampler: Sampler, batch: Batch, rng: np.random.Generator) -> Observation:
     sums, squares = np.zeros((2, len(batch.indices)))
-    for position, (arm, count) in enumerate(
-        zip(batch.indices.tolist(), batch.counts.tolist(), strict=True)
-    ):
+    entries = zip(batch.indices.tolist(), batch.counts.tolist(), strict=True)
+    for position, (arm, count) in enumerate(entries):
         for start in range(0, count, _AT_ONCE):
             size = min(_AT_ONCE, count - start)
             given = call_users(sampler, arm, size, rng)

@@ -16,7 +16,7 @@ from linbai.protocol import Algorithm
 from linbai.protocol.conduct import at_budget
 from linbai.simulation.checkpoint import open_checkpoint, saved_seed
 from linbai.simulation.dataset import MAX_SELECTED, as_dataset
-from linbai.simulation.parallel import checked_jobs, run_cells
+from linbai.simulation.parallel import run_cells
 from linbai.simulation.rewards import Rewards
 from linbai.simulation.trial import Trial, Truth
 from linbai.studies.study import Study, sign_of
@@ -149,7 +149,6 @@ def sweep(
             f"{{'RAGE': lb.algorithms.RAGE(0.05)}}, not {algorithms!r}."
         )
     trials = as_count("trials", trials, most=MAX_TRIALS)
-    n_jobs = checked_jobs(n_jobs)
     horizon = None if horizon is None else as_count("horizon", horizon)
     path = None if checkpoint is None else Path(checkpoint)
     seed = as_seed(saved_seed(path) if path and rng is None else rng)

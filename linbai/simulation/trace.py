@@ -104,26 +104,24 @@ def run(
         if batch is None:
             final.update(context.notes)
             return
-        counts[batch.indices] += batch.counts
+        np.add.at(counts, batch.indices, batch.counts)  # an arm is listed once for each block
         if len(rows) < _MOST_ROWS:
-            row = {"batch": len(rows) + 1, **context.notes}
-            if np.ndim(row.get("survivors", 0)):
-                row |= {"survivors": len(row["survivors"]), "survivor_indices": row["survivors"]}
-            rows.append(
-                row
-                | {
-                    "pulls": batch.total,
-                    "samples": context.spent + batch.total,
-                    "recommended": context.recommendation,
-                    "allocation": dict(
-                        zip(batch.indices.tolist(), batch.counts.tolist(), strict=True)
-                    ),
-                }
-            )
+            rows.append({"batch": len(rows) + 1} | _trace_row(context, batch))
 
     outcome = setup.run(trial, watch)
-    trace = pd.DataFrame(
-        rows, columns=None if rows else ["batch", "pulls", "samples"]
-    ).convert_dtypes()
+    trace = pd.DataFrame(rows, columns=None if rows else ["batch", "pulls", "samples"])
     survivors = final.get("output") if outcome.stopped else None
-    return Run(*outcome[:6], counts, survivors, trace, outcome.answer)
+    return Run(*outcome[:6], counts, survivors, trace.convert_dtypes(), outcome.answer)
+
+
+def _trace_row(context: Context, batch: Batch) -> dict[str, Any]:
+    row = dict(context.notes)
+    if np.ndim(row.get("survivors", 0)):
+        row |= {"survivors": len(row["survivors"]), "survivor_indices": row["survivors"]}
+    merged = batch if batch.blocks is None else Batch(batch.indices, batch.counts)
+    return row | {
+        "pulls": batch.total,
+        "samples": context.spent + batch.total,
+        "recommended": context.recommendation,
+        "allocation": dict(zip(merged.indices.tolist(), merged.counts.tolist(), strict=True)),
+    }

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,25 +95,16 @@ class Trial:
         problem, source = instance.problem, reward_source(instance, self.rewards)
         noise, scatter = self._stream(number, _SUMS), self._stream(number, _SCATTER)
         limit = min(self.conduct.most_pulls, self.horizon or math.inf)
-        context = open_context(
-            problem,
-            self._stream(number, _ALGORITHM),
-            limit=limit,
-            solver=self.solver,
-            _sign=self.sign,
-        )
+        rng = self._stream(number, _ALGORITHM)
+        context = open_context(problem, rng, limit=limit, solver=self.solver, _sign=self.sign)
         question = context.pose(self.scored_by)
         question.check(problem)
         truth = question.true_means(instance)
         is_right = cache(lambda answer: question.accepts(question.loss(answer, truth)))
 
         start, settled_at, settled_time = time.process_time(), math.nan, math.nan
-        driver, observation, batches = (
-            Driver(self.algorithm, self.conduct, problem, context),
-            None,
-            0,
-        )
-        while True:
+        driver, observation = Driver(self.algorithm, self.conduct, problem, context), None
+        for batches in count(1):
             batch = driver.advance(observation)
             if context.answer is None or not is_right(context.answer):
                 settled_at = math.nan
@@ -126,7 +118,6 @@ class Trial:
                 break
             observation = source(batch, noise, scatter)
             context.spent += batch.total
-            batches += 1
             if batches > _MOST_UNLIMITED_BATCHES and limit == math.inf:
                 raise ValueError(
                     f"{type(self.algorithm).__name__} has not stopped after {batches - 1:,} "

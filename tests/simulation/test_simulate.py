@@ -178,3 +178,10 @@ def test_selected_marks_the_picks_in_instances_of_any_size(tmp_path):
 def test_an_answer_of_the_wrong_size_is_refused():
     with pytest.raises(ValueError, match=r"recommended \(0, 1\), which is no answer to Best"):
         lb.run(TWO, Script(((0, 1),)))
+
+
+def test_a_trace_counts_an_arm_in_every_block():
+    method = lb.algorithms.Static(6, blocks=[[0, 1], [0, 2], [0, 1]])
+    result = lb.run(lb.instances.standard_basis([0, 2, 0]), method, rng=0)
+    assert result.counts.tolist() == [3, 2, 1]
+    assert result.trace.allocation[0] == {0: 3, 1: 2, 2: 1}

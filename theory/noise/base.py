@@ -160,6 +160,10 @@ class Noise(ABC):
         """Why no run could have this result, if none could, with the remedy."""
         return None
 
+    def opening_runs(self, eps: float) -> float:
+        """The runs for each parameter with which a sequential test should begin."""
+        return 4
+
     def options(self) -> dict[str, Any]:
         """The arguments that give a `Problem` this noise."""
         return {"noise": self}

@@ -70,6 +70,11 @@ class Rates(Noise):
         ratio = self.critical(tail) / -special.ndtri(tail)
         return replace(self, dispersion=self.dispersion * ratio**2, df=None)
 
+    def opening_runs(self, eps: float) -> float:
+        """A yes/no outcome says little, and with under 3/eps runs not even a rate of 0 is known."""
+        usual = 100 if self.name == "binomial" else super().opening_runs(eps)
+        return max(usual, 3 / eps) if eps else usual
+
     @property
     def family(self) -> Family:
         return FAMILIES[self.name](self.dispersion, self.sign)

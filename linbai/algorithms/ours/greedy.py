@@ -21,9 +21,8 @@ def place_runs(
     solved = arms @ covariance
     cross, own = solved @ directions.T, np.einsum("ij,ij->i", solved, arms)
     variances = np.einsum("ij,ij->i", directions @ covariance, directions)
-    groups = np.diff(
-        np.linspace(0, pulls, min(pulls, max(24, 2 * arms.shape[1])) + 1).round()
-    ).astype(np.int64)
+    ends = np.linspace(0, pulls, min(pulls, max(24, 2 * arms.shape[1])) + 1)
+    groups = np.diff(ends.round()).astype(np.int64)
 
     def gains(group: int) -> Floats:
         urgency = np.abs(variances / max(variances.max(), 1e-300)) ** (power - 1)
@@ -35,16 +34,11 @@ def place_runs(
         candidates = np.r_[
             largest(gains(groups[0]), _CANDIDATE_ARMS // 2), candidates[: _CANDIDATE_ARMS // 2]
         ]
-    arms, solved, cross, own = (
-        arms[candidates],
-        solved[candidates],
-        cross[candidates],
-        own[candidates],
-    )
+    arms, solved = arms[candidates], solved[candidates]
+    cross, own = cross[candidates], own[candidates]
     chosen = []
     for group in groups:
-        gain = gains(group)
-        arm = ties.first_highest(gain, ties.TIE_AFTER_UPDATES)
+        arm = ties.first_highest(gains(group), ties.TIE_AFTER_UPDATES)
         overlap = solved @ arms[arm]
         step = 1 / (1 / group + abs(own[arm]))
         variances -= step * cross[arm] ** 2

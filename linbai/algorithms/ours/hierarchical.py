@@ -1,18 +1,18 @@
 """Hierarchical: a cold start, with more parameters than runs."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from designs import Ints, as_count
-from linbai.algorithms.base import FixedBudget
+from linbai.algorithms.base import FixedBudget, checked
 from linbai.algorithms.ours.acquisition import balanced, most_deciding, most_improving
 from linbai.models.base import Model
 from linbai.models.factor_model import FactorEstimates, FactorModel
 from linbai.models.runs import REPEATED, Runs
-from linbai.protocol import Batch, Conduct, Context, Steps
+from linbai.protocol import Batch, Context, Steps
 from theory.factors import Factors
 from theory.problem import Problem
 
@@ -53,20 +53,16 @@ class Hierarchical(FixedBudget):
     1
     """
 
-    batch_size: int | None = None
+    batch_size: int | None = checked(as_count, None)
 
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
+    budget_can_rise: ClassVar[bool] = True
     _model: ClassVar[type[Model]] = FactorModel
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.batch_size is not None:
-            self._set(batch_size=as_count("batch_size", self.batch_size))
         self._require_budget(self.batch_size or 1, "that is one batch")
-
-    def conduct(self) -> Conduct:
-        return replace(super().conduct(), budget_can_rise=True)
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         self._require_budget(_LEAST_BUDGET, "two settings to compare, and a repeat for the noise")
@@ -89,9 +85,8 @@ class Hierarchical(FixedBudget):
         if surface is None or seen.counts.sum() < min(self.budget // _OPENING_PARTS, n_levels):
             context.note(stage="balanced")
             shares = _shares(size, len(allowed))
-            return Batch(
-                balanced(factors.arms, allowed, np.r_[seen.arms, failed], len(shares)), shares
-            )
+            tried = np.r_[seen.arms, failed]
+            return Batch(balanced(factors.arms, allowed, tried, len(shares)), shares)
 
         context.note(stage="model")
         shares = _shares(size, _PICKS_PER_ARM * len(allowed))

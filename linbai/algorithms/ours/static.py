@@ -10,7 +10,7 @@ import numpy as np
 
 from designs import Design, Information, Ints, apportion, as_count, as_positive, as_vector, pivots
 from linbai.algorithms.answering import answer_at, opening_design, pooled_merits
-from linbai.algorithms.base import ROUND_TOL, FixedBudget
+from linbai.algorithms.base import ROUND_TOL, FixedBudget, checked
 from linbai.models.fit import fit_runs
 from linbai.models.layout import Layout
 from linbai.models.leads import estimates
@@ -25,6 +25,12 @@ from theory.questions.distances import Shortlist
 
 _NAMED = ("uniform", "g", "xy")
 _RANGE_DELTA = 0.005  # sets how wide a range of rates the standard errors at a look allow for
+
+
+def _indices(name: str, targets: Sequence[int]) -> tuple[int, ...]:
+    return tuple(
+        as_count(f"each index in {name}", at, least=0) for at in np.ravel(targets).tolist()
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,10 +70,10 @@ class Static(FixedBudget):
     _: KW_ONLY
     design: Any = "xy"
     question: Question | None = None
-    among: Sequence[int] | None = None
-    include: Sequence[int] = ()
-    looks: int = 1
-    boundary: float | None = None
+    among: Sequence[int] | None = checked(_indices, None)
+    include: Sequence[int] = checked(_indices, ())
+    looks: int = checked(as_count, 1)
+    boundary: float | None = checked(as_positive, None, or_zero=True)
     blocks: Sequence[Sequence[int]] | None = None
 
     revision: ClassVar[int] = 2
@@ -80,10 +86,6 @@ class Static(FixedBudget):
     def __post_init__(self) -> None:
         super().__post_init__()
         asked(self.question)
-        self._set(
-            among=None if self.among is None else _indices("among", self.among),
-            include=_indices("include", self.include),
-        )
         listed = [*(self.among or ()), *self.include]
         if len(set(listed)) < len(listed) or (not self.among and (listed or self.among == ())):
             raise ValueError(
@@ -104,13 +106,10 @@ class Static(FixedBudget):
         self._set(design=tuple(shares.tolist()))
 
     def _check_parts(self) -> None:
-        self._set(looks=as_count("looks", self.looks))
         if self.looks > self.budget:
             raise ValueError(f"There are more looks ({self.looks:,}) than runs ({self.budget:,}).")
         if self.budget % self.looks:
             raise ValueError(f"A budget of {self.budget:,} is not {self.looks:,} equal parts.")
-        if self.boundary is not None:
-            self._set(boundary=as_positive("boundary", self.boundary, or_zero=True))
         if self.blocks is not None:
             self._set(blocks=tuple(_indices("blocks", block) for block in self.blocks))
             if (runs := sum(map(len, self.blocks))) * self.looks != self.budget:
@@ -118,9 +117,6 @@ class Static(FixedBudget):
                     f"blocks holds {runs:,} runs, but a part of the budget is "
                     f"{self.budget // self.looks:,}."
                 )
-
-    def _question(self) -> Question:
-        return self.question or super()._question()
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         question, runs = context.pose(self._question()), Runs.of(*context.history)
@@ -149,10 +145,8 @@ class Static(FixedBudget):
         fit = fit_runs(linear, runs, recurring=linear is problem)
         rows, offsets = question.margins(linear.targets, answer)
         leads, errors = estimates(fit, rows)
-        is_known = np.isfinite(errors).all()
-        return bool(
-            is_known and (leads + offsets / linear.noise_unit >= self.boundary * errors).all()
-        )
+        margins = leads + offsets / linear.noise_unit
+        return bool(np.isfinite(errors).all() and (margins >= self.boundary * errors).all())
 
     def _part(self, problem: Problem, question: Question, context: Context, made: Runs) -> Batch:
         runs = self.budget // self.looks
@@ -181,10 +175,8 @@ class Static(FixedBudget):
         rows = problem.arms[np.r_[batch.indices, made.with_results().indices]]
         if made.summary is not None:
             rows = np.vstack([rows, made.summary[:, :-1]])
-        information = Information.of(rows, np.ones(len(rows)))
-        if not (
-            self._is_restricted or information.covers(question.estimands(problem.targets)).all()
-        ):
+        known = Information.of(rows, np.ones(len(rows))).covers(question.estimands(problem.targets))
+        if not (self._is_restricted or known.all()):
             raise ValueError(
                 f"This allocation of {runs} runs cannot compare all the targets. "
                 "Give more arms a share, or use design='xy'."
@@ -226,12 +218,6 @@ def narrowed(
             f"{problem.n_targets - 1}."
         )
     return problem.among(shortlist.among), question.narrowed(shortlist)
-
-
-def _indices(name: str, targets: Sequence[int]) -> tuple[int, ...]:
-    return tuple(
-        as_count(f"each index in {name}", at, least=0) for at in np.ravel(targets).tolist()
-    )
 
 
 def uniform_counts(problem: Problem, budget: int, rng: np.random.Generator) -> Ints:

@@ -1,7 +1,7 @@
 """TrackBudget: our method for a fixed budget."""
 
 import math
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from itertools import islice
 from typing import ClassVar
 
@@ -10,13 +10,13 @@ from scipy.linalg import block_diag
 
 from designs import Floats, Ints, as_count, as_positive, largest
 from linbai.algorithms.answering import answer_at, opening_design, pooled_merits
-from linbai.algorithms.base import FixedBudget, checked_eps
+from linbai.algorithms.base import FixedBudget, checked, checked_eps
 from linbai.algorithms.ours.greedy import place_runs
 from linbai.models.layout import Layout
 from linbai.models.linearising import linearised
 from linbai.models.priors import flat_prior, model_average
 from linbai.models.runs import Runs
-from linbai.protocol import Batch, Conduct, Context, Observation, Steps
+from linbai.protocol import Batch, Context, Steps
 from theory.characteristic_time import check_margins
 from theory.features import standard_features
 from theory.problem import Problem, is_saturated, run_scales, split_offset
@@ -76,10 +76,10 @@ class TrackBudget(FixedBudget):
     """
 
     _: KW_ONLY
-    batches: int = 6
+    batches: int = checked(as_count, 6, most=100_000)
     select_model: bool = False
     eps: float = 0.0
-    validation: float = 0.0
+    validation: float = checked(as_positive, 0.0, or_zero=True)
     question: Question | None = None
     batch_size: int | None = None
     batch_effects: bool = False
@@ -94,18 +94,14 @@ class TrackBudget(FixedBudget):
     )
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
+    budget_can_rise: ClassVar[bool] = True
     _takes_any_noise: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         layout = self._layout
-        self._set(
-            batch_size=layout.size,
-            batch_effects=layout.shifts,
-            batches=as_count("batches", self.batches, most=100_000),
-            eps=checked_eps(self.question, self.eps),
-            validation=as_positive("validation", self.validation, or_zero=True),
-        )
+        self._set(batch_size=layout.size, batch_effects=layout.shifts)
+        self._set(eps=checked_eps(self.question, self.eps))
         if self.validation >= 1:
             raise ValueError(
                 f"validation is a share of the budget, below 1, not {self.validation}."
@@ -124,12 +120,6 @@ class TrackBudget(FixedBudget):
     @property
     def _layout(self) -> Layout:
         return Layout.in_batches(self.batch_size, self.batch_effects)
-
-    def _question(self) -> Question:
-        return self.question or Best(self.eps)
-
-    def conduct(self) -> Conduct:
-        return replace(super().conduct(), budget_can_rise=True)
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         layout, runs = self._layout, Runs.of(*context.history)
@@ -241,10 +231,8 @@ class TrackBudget(FixedBudget):
             directions = np.vstack([directions, doubts(full[0], covariance, None)])
         arms = features.arms
         if self.batch_effects:  # the batch's own level is one more unknown
-            arms, directions = (
-                np.pad(a, [(0, 0), (0, 1)], constant_values=c)
-                for a, c in [(arms, 1), (directions, 0)]
-            )
+            arms = np.pad(arms, [(0, 0), (0, 1)], constant_values=1)
+            directions = np.pad(directions, [(0, 0), (0, 1)])
             covariance = block_diag(covariance, _FREE_LEVEL * max(np.trace(covariance), 1))
         arms = arms * run_scales(problem)[:, None]
         return place_runs(arms, covariance, directions, pulls, context.rng, power=_SOFT_MAXIMUM)
@@ -270,24 +258,20 @@ class TrackBudget(FixedBudget):
         wins = np.zeros(problem.n_targets)
         for draws in np.split(posterior.draw(_DRAWS, context.rng), 10):
             means = np.where(unknown, -np.inf, draws @ features.targets.T)
-            wins += (
-                means >= means.max(axis=1, keepdims=True) - self.eps / problem.noise_unit - 1e-12
-            ).sum(axis=0)
+            enough = means.max(axis=1, keepdims=True) - self.eps / problem.noise_unit - 1e-12
+            wins += (means >= enough).sum(axis=0)
         return wins
 
     def _validate(
-        self,
-        problem: Problem,
-        context: Context,
-        runs: Runs,
-        modelled: int,
+        self, problem: Problem, context: Context, runs: Runs, modelled: int
     ) -> Steps[None]:
         """Sequential halving on the leaders' own averages, pooled over everything."""
         target_arms = self._measured_targets(problem)
 
         def by_average(targets: Ints, count: int) -> Ints:
-            everything = Observation(np.arange(problem.n_arms), *runs.totals(problem.n_arms))  # type: ignore[arg-type]
-            return targets[context.top(everything.means[target_arms[targets]], count)]
+            counts, sums = (own[target_arms[targets]] for own in runs.totals(problem.n_arms))
+            means = np.divide(sums, counts, out=np.full(len(sums), -np.inf), where=counts > 0)
+            return targets[context.top(means, count)]
 
         last = Runs.of(*context.history[-1:])
         leaders = np.flatnonzero(np.isin(target_arms, last.indices))
@@ -296,12 +280,9 @@ class TrackBudget(FixedBudget):
             leaders = by_average(leaders, max(2, math.ceil(len(leaders) / 2)))
         else:
             # As many as leave each about two pulls in the first round.
-            size = 2 ** max(
-                k for k in range(1, 7) if k == 1 or 2 * k * 2**k <= self.budget - modelled
-            )
-            leaders = context.top(
-                self._merits(linearised(problem, runs), context, runs, final=False), size
-            )
+            sizes = (2**k for k in range(1, 7) if 2 * k * 2**k <= self.budget - modelled)
+            merits = self._merits(linearised(problem, runs), context, runs, final=False)
+            leaders = context.top(merits, max(sizes, default=2))
         while (left := self.budget - context.spent) > 0:
             each = left // max(ceil_log(len(leaders)), 1) // len(leaders)
             context.note(stage="validation", survivors=leaders)

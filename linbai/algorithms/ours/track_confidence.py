@@ -13,7 +13,7 @@ import numpy as np
 
 from designs import Design
 from linbai.algorithms.answering import answer_at, opening_design
-from linbai.algorithms.base import FixedConfidence, checked_eps
+from linbai.algorithms.base import FixedConfidence, checked, checked_eps, one_of
 from linbai.algorithms.ours.rounds import LEAST_RUNS, Rounds, exploring_runs
 from linbai.algorithms.ours.stopping_test import LEAST_GROWTH, StoppingTest
 from linbai.inference.batch_fits import batch_fits
@@ -26,9 +26,6 @@ from theory.questions import Best, Top
 from theory.questions.base import Question
 
 _DESIGN_TOL = 0.05
-_OPENING_RUNS = 4  # per parameter
-_OPENING_TRIALS = 100  # per parameter, for yes/no outcomes, each of which says little
-_RULE_OF_THREE = 3  # with fewer runs than this over eps, not even a rate of 0 is known to eps
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,7 +74,7 @@ class TrackConfidence(FixedConfidence):
     question: Question | None = None
     batch_size: int | None = None
     batch_effects: bool = False
-    learn_noise: bool | None = None
+    learn_noise: bool | None = checked(one_of, None, choices=(True, False, None))
 
     revision: ClassVar[int] = 3
     saved_settings: ClassVar[tuple[str, ...]] = ("delta", "eps")
@@ -89,41 +86,31 @@ class TrackConfidence(FixedConfidence):
     def __post_init__(self) -> None:
         super().__post_init__()
         layout = Layout.in_batches(self.batch_size, self.batch_effects)
-        self._set(
-            eps=checked_eps(self.question, self.eps),
-            batch_size=layout.size,
-            batch_effects=layout.shifts,
-        )
-        if self.learn_noise not in (None, True, False):
-            raise ValueError(f"learn_noise must be True, False or None, not {self.learn_noise!r}.")
-
-    def _question(self) -> Question:
-        return self.question or Best(self.eps)
+        self._set(batch_size=layout.size, batch_effects=layout.shifts)
+        self._set(eps=checked_eps(self.question, self.eps))
 
     def _learns(self, problem: Problem) -> bool:
-        if problem.family and self.learn_noise:
+        noise = problem.noise
+        if self.learn_noise and problem.family:
             raise ValueError(
                 f"With family={problem.family!r}, the noise follows from the rates, which are "
                 "always learnt, and from a dispersion, which is not. Leave learn_noise "
                 "(--learn-noise) out. To allow for overdispersion, start from a pilot with a row "
                 "for each day or batch."
             )
-        if not problem.noise.is_stated:
-            if self.learn_noise is False:
-                raise ValueError(
-                    "With learn_noise=False, TrackConfidence needs to know the noise: give "
-                    "noise_sd (--noise-sd)."
-                )
-            return True
-        if self.learn_noise is None:
-            return not problem.noise.is_known
-        return self.learn_noise
+        if self.learn_noise and noise.is_known and not noise.has_joint_law:
+            raise ValueError(f"learn_noise cannot go with {noise.describe()}. Leave it out.")
+        if self.learn_noise is False and not noise.is_stated:
+            raise ValueError(
+                "With learn_noise=False, TrackConfidence needs to know the noise: give "
+                "noise_sd (--noise-sd)."
+            )
+        return not noise.is_known if self.learn_noise is None else self.learn_noise
 
     def promise(self, problem: Problem) -> Promise:
         question = self._question().posed(problem)
-        needs = [
-            "the model holds" + (" but for a shift in each batch" if self.batch_effects else "")
-        ]
+        shifts = " but for a shift in each batch" if self.batch_effects else ""
+        needs = [f"the model holds{shifts}"]
         needs += [f"there is {term.describe()}" for term in problem.covariance]
         if problem.noise.follows_means or self._learns(problem):
             return Promise(question, self.delta, assumptions=(*needs, problem.noise.condition()))
@@ -141,7 +128,8 @@ class TrackConfidence(FixedConfidence):
             partial(opening_design, context, batches.problem, question, _DESIGN_TOL, layout)
         )
         test = StoppingTest(batches, question, shifts=layout.shifts)
-        rounds = Rounds(layout, _opening_runs(problem, question, context), context._rank)
+        first = math.ceil(problem.noise.opening_runs(question.eps) * max(context._rank, 1))
+        rounds = Rounds(layout, first, context._rank)
         begun = rounds.resume(test, list(context.history))
         while True:
             linear, runs = batches.problem, batches.runs
@@ -169,13 +157,6 @@ class TrackConfidence(FixedConfidence):
                 begun.append((yield batch))
             rounds.close_round(test, begun)
             begun = []
-
-
-def _opening_runs(problem: Problem, question: Question, context: Context) -> int:
-    each: float = _OPENING_TRIALS if problem.family == "binomial" else _OPENING_RUNS
-    if problem.family and question.eps:
-        each = max(each, _RULE_OF_THREE / question.eps)
-    return math.ceil(each * max(context._rank, 1))
 
 
 def _pulls_for(design: Design, made: int, rank: int) -> int:

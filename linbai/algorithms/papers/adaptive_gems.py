@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from designs import MAX_RUNS, as_count, as_scale
-from linbai.algorithms.base import FixedConfidence, checked_zeta
+from linbai.algorithms.base import FixedConfidence, as_zeta, checked
 from linbai.algorithms.elimination import Survivors
 from linbai.algorithms.papers.gems import GEMSc, GEMSm
 from linbai.algorithms.papers.select_validate import validate
@@ -53,17 +53,13 @@ class AdaptiveGEMS(FixedConfidence):
     """
 
     _: KW_ONLY
-    base: int = 4
+    base: int = checked(as_count, 4, least=2, most=16)
     misspecified: bool = False
-    zeta: float = 1.0
+    zeta: float = checked(as_zeta, 1.0)
 
     revision: ClassVar[int] = 2
     saved_settings: ClassVar[tuple[str, ...]] = ("delta", "base", "misspecified", "zeta")
     never_stops: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(base=as_count("base", self.base, least=2, most=16), zeta=checked_zeta(self.zeta))
 
     def promise(self, problem: Problem) -> Promise:
         model = "a nested model is good enough for the smallest gap"
@@ -136,21 +132,13 @@ class RobustGEMS(FixedConfidence):
     """
 
     _: KW_ONLY
-    eps: float
-    base: int = 2
-    zeta: float = 1.0
+    eps: float = checked(as_scale)
+    base: int = checked(as_count, 2, least=2, most=16)
+    zeta: float = checked(as_zeta, 1.0)
 
     revision: ClassVar[int] = 2
     saved_settings: ClassVar[tuple[str, ...]] = ("delta", "eps", "base", "zeta")
     never_stops: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(
-            eps=as_scale("eps", self.eps),
-            base=as_count("base", self.base, least=2, most=16),
-            zeta=checked_zeta(self.zeta),
-        )
 
     def promise(self, problem: Problem) -> Promise:
         return self._promise(
@@ -158,10 +146,7 @@ class RobustGEMS(FixedConfidence):
         )
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
-        target_arms, everyone = (
-            self._measured_targets(problem),
-            Survivors.everyone(problem),
-        )
+        target_arms, everyone = self._measured_targets(problem), Survivors.everyone(problem)
         context.recommend(everyone.leader(context))
         if everyone.are_one():
             return

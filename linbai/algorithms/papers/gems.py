@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import ClassVar
 
-from designs import MAX_RUNS, as_count, as_positive
-from linbai.algorithms.base import FixedBudget, FixedConfidence, checked_zeta
+from designs import as_count, as_positive
+from linbai.algorithms.base import FixedBudget, FixedConfidence, as_zeta, checked
 from linbai.algorithms.elimination import Survivors
 from linbai.protocol import Batch, Context, Promise, Steps
 from theory.complexities import rounding_samples
@@ -54,17 +54,13 @@ class GEMSc(FixedConfidence):
     """
 
     _: KW_ONLY
-    rounds: int
-    selection_budget: float
-    zeta: float = 1.0
+    rounds: int = checked(as_count)
+    selection_budget: float = checked(as_positive)
+    zeta: float = checked(as_zeta, 1.0)
 
     revision: ClassVar[int] = 2
     saved_settings: ClassVar[tuple[str, ...]] = ("delta", "rounds", "selection_budget", "zeta")
     _robust: ClassVar[bool] = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(**_checked(self.rounds, self.selection_budget, self.zeta))
 
     def promise(self, problem: Problem) -> Promise:
         return self._promise(
@@ -94,9 +90,8 @@ class GEMSc(FixedConfidence):
             context.note(
                 **notes, stage=_stage(self), round=k, dimension=d, survivors=survivors.indices
             )
-            observation = yield context.decide(
-                partial(self._batch, context, survivors, d, k, union)
-            )
+            batch = partial(self._batch, context, survivors, d, k, union)
+            observation = yield context.decide(batch)
             if self._robust:
                 survivors = survivors.eliminate(context, d, observation, margin=2.0**-k)
             else:
@@ -180,17 +175,13 @@ class GEMSb(FixedBudget):
     """
 
     _: KW_ONLY
-    rounds: int
-    selection_budget: float
-    zeta: float = 1.0
+    rounds: int = checked(as_count)
+    selection_budget: float = checked(as_positive)
+    zeta: float = checked(as_zeta, 1.0)
 
     revision: ClassVar[int] = 2
     saved_settings: ClassVar[tuple[str, ...]] = ("budget", "rounds", "selection_budget", "zeta")
     _needs_noise_sd: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(**_checked(self.rounds, self.selection_budget, self.zeta))
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         per_round = math.ceil(rounding_samples(problem.dims[0], self.zeta))
@@ -200,10 +191,7 @@ class GEMSb(FixedBudget):
 
     def eliminate(self, problem: Problem, context: Context) -> Steps[Survivors]:
         """The algorithm as a subroutine. With too small a budget it takes no samples."""
-        survivors, per_round = (
-            Survivors.everyone(problem),
-            self.budget // self.rounds,
-        )
+        survivors, per_round = Survivors.everyone(problem), self.budget // self.rounds
         dims = [d for d in problem.dims if rounding_samples(d, self.zeta) <= per_round]
         for k in range(1, self.rounds + 1):
             if survivors.are_one():
@@ -215,14 +203,6 @@ class GEMSb(FixedBudget):
             observation = yield survivors.batch(context, d, per_round)
             survivors = survivors.eliminate(context, d, observation, margin=2.0**-k)
         return survivors
-
-
-def _checked(rounds: int, selection_budget: float, zeta: float) -> dict[str, float]:
-    return {
-        "rounds": as_count("rounds", rounds, most=MAX_RUNS),
-        "selection_budget": as_positive("selection_budget", selection_budget),
-        "zeta": checked_zeta(zeta),
-    }
 
 
 def _stage(gems: GEMSc | GEMSb) -> str:

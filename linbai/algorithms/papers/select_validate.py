@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from designs import Ints
-from linbai.algorithms.base import FixedBudget, checked_zeta
+from linbai.algorithms.base import FixedBudget, as_zeta, checked
 from linbai.algorithms.papers.gems import GEMSb
 from linbai.protocol import Batch, Context, Steps
 from theory.problem import Problem
@@ -46,15 +46,11 @@ class SelectValidate(FixedBudget):
     """
 
     _: KW_ONLY
-    zeta: float = 1.0
+    zeta: float = checked(as_zeta, 1.0)
 
     revision: ClassVar[int] = 2
     saved_settings: ClassVar[tuple[str, ...]] = ("budget", "zeta")
     _needs_noise_sd: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(zeta=checked_zeta(self.zeta))
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         target_arms = self._measured_targets(problem)

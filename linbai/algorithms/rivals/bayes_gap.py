@@ -7,12 +7,11 @@ from typing import ClassVar
 import numpy as np
 
 from designs import Floats, as_scale
-from linbai.algorithms.base import FixedBudget
+from linbai.algorithms.base import FixedBudget, checked
 from linbai.models.running import RunningRidge
-from linbai.protocol import Batch, Context, Observation, Steps, ties
+from linbai.protocol import Batch, Context, Steps, ties
 from theory.features import standard_features
 from theory.problem import Problem
-from theory.questions import Best
 
 
 @dataclass(frozen=True)
@@ -55,25 +54,14 @@ class BayesGap(FixedBudget):
     """
 
     _: KW_ONLY
-    eps: float = 0.0
-    hardness: float | None = None
-    prior_sd: float | None = None
-    growth: float = 0.002
+    eps: float = checked(as_scale, 0.0, or_zero=True)
+    hardness: float | None = checked(as_scale, None)
+    prior_sd: float | None = checked(as_scale, None)
+    growth: float = checked(as_scale, 0.002, or_zero=True)
 
     saved_settings: ClassVar[tuple[str, ...]] = ("budget", "eps", "hardness", "prior_sd", "growth")
     resumes_from_data: ClassVar[bool] = True
     _needs_noise_sd: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(eps=as_scale("eps", self.eps, or_zero=True))
-        self._set(growth=as_scale("growth", self.growth, or_zero=True))
-        for name in ("hardness", "prior_sd"):
-            if getattr(self, name) is not None:
-                self._set(**{name: as_scale(name, getattr(self, name))})
-
-    def _question(self) -> Best:
-        return Best(self.eps)
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         target_arms, n_targets = self._measured_targets(problem), problem.n_targets
@@ -97,7 +85,6 @@ class BayesGap(FixedBudget):
                 least_bound = bounds[leader]
                 context.recommend(leader)
 
-            observation: Observation
             if earlier:
                 observation = earlier.pop()
             elif context.spent < self.budget:

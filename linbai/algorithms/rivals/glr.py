@@ -3,22 +3,20 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import lru_cache
-from typing import ClassVar, Literal, get_args
+from typing import ClassVar
 
 import numpy as np
 
 from designs import Floats, Ints, as_scale, pivots, quick_inverse_root, squared_norms
-from linbai.algorithms.base import FixedConfidence, checked_eps
-from linbai.inference.glr import Claims, GLRRule, Threshold
+from linbai.algorithms.base import FixedConfidence, checked, checked_eps, one_of
+from linbai.inference.glr import Claims, all_pass
 from linbai.models.running import RunningFit
 from linbai.protocol import Batch, Context, Promise, Steps, ties
 from theory.characteristic_time import check_margins
 from theory.features import standard_features
 from theory.problem import Problem
-from theory.questions import Best
 from theory.questions.base import Answer, Question
 
-Opening = Literal["every-arm", "basis"]
 # From the answer so far (in order of index), its claims and a number of pulls, to the next batch.
 Sampler = Callable[[Answer, Claims, int], Batch]
 
@@ -57,27 +55,16 @@ class GLRMethod(FixedConfidence):
     _: KW_ONLY
     eps: float = 0.0
     question: Question | None = None
-    threshold: Threshold = "usual"
-    growth: float = 0.005
-    opening: Opening = "every-arm"
+    threshold: str = checked(one_of, "usual", choices=("usual", "log-t", "proved"))
+    growth: float = checked(as_scale, 0.005, or_zero=True)
+    opening: str = checked(one_of, "every-arm", choices=("every-arm", "basis"))
 
     saved_settings: ClassVar[tuple[str, ...]] = ("delta", "eps", "threshold", "growth")
     resumes_from_data: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(
-            eps=checked_eps(self.question, self.eps),
-            growth=as_scale("growth", self.growth, or_zero=True),
-        )
-        for name, choices in (("threshold", get_args(Threshold)), ("opening", get_args(Opening))):
-            if (given := getattr(self, name)) not in choices:
-                raise ValueError(
-                    f"{name} must be one of {', '.join(map(repr, choices))}, not {given!r}."
-                )
-
-    def _question(self) -> Question:
-        return self.question or Best(self.eps)
+        self._set(eps=checked_eps(self.question, self.eps))
 
     def promise(self, problem: Problem) -> Promise:
         promise = self._promise(problem, self._question().posed(problem))
@@ -86,7 +73,7 @@ class GLRMethod(FixedConfidence):
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         question = context.pose(self._question())
         check_margins(problem, question)
-        fit, rule = RunningFit(problem), GLRRule(self.delta, self.threshold)
+        fit = RunningFit(problem)
         targets = standard_features(problem).rows(relative=question.relative)
         nudges = ties.nudges(problem.n_targets, context.rng)
         margins = _margins_of(problem, question, context.rng)
@@ -105,7 +92,9 @@ class GLRMethod(FixedConfidence):
             context.recommend(ranked)
             answer = tuple(sorted(ranked))
             claims = Claims.at(fit, *margins(answer))
-            if not (earlier and len(claims.rows)) and rule.stops(fit, claims):
+            if not len(claims.rows):
+                return
+            if not earlier and all_pass(fit, claims, self.delta, self.threshold):
                 return
             # On resuming, the sampler is taken through the history too, to rebuild its state.
             batch = sampler(answer, claims, max(1, int(self.growth * fit.pulls)))

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from designs import Floats, squared_norms
+from linbai.algorithms.base import checked, one_of
 from linbai.algorithms.rivals.glr import GLRMethod, Sampler, Tracker, Worth
 from linbai.inference.glr import Claims
 from linbai.models.running import RunningFit
@@ -53,12 +54,7 @@ class LinGame(GLRMethod):
     """
 
     _: KW_ONLY
-    optimism: bool = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.optimism not in (True, False):
-            raise ValueError(f"optimism must be True or False, not {self.optimism!r}.")
+    optimism: bool = checked(one_of, True, choices=(True, False))
 
     def _sampler(self, fit: RunningFit, context: Context) -> Sampler:
         learners: dict[Answer, _AdaHedge] = defaultdict(lambda: _AdaHedge(len(fit.arms)))

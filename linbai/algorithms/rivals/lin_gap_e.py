@@ -7,14 +7,13 @@ from typing import ClassVar
 import numpy as np
 
 from designs import as_scale, squared_norms
-from linbai.algorithms.base import FixedConfidence
+from linbai.algorithms.base import FixedConfidence, checked
 from linbai.models.fit import factors, standardise
 from linbai.models.priors import ridge_fits
 from linbai.models.runs import Runs
 from linbai.protocol import Batch, Context, Promise, Steps, ties
 from linbai.support.text import number
 from theory.problem import Problem
-from theory.questions import Best
 
 _USUAL_THETA_BOUND = 10  # noise units
 
@@ -54,27 +53,14 @@ class LinGapE(FixedConfidence):
     """
 
     _: KW_ONLY
-    eps: float = 0.0
-    ridge: float = 1.0
-    theta_bound: float | None = None
-    growth: float = 0.01
+    eps: float = checked(as_scale, 0.0, or_zero=True)
+    ridge: float = checked(as_scale, 1.0)
+    theta_bound: float | None = checked(as_scale, None)
+    growth: float = checked(as_scale, 0.01, or_zero=True)
 
     revision: ClassVar[int] = 2
     saved_settings: ClassVar[tuple[str, ...]] = ("delta", "eps", "ridge", "theta_bound", "growth")
     resumes_from_data: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(
-            eps=as_scale("eps", self.eps, or_zero=True),
-            ridge=as_scale("ridge", self.ridge),
-            growth=as_scale("growth", self.growth, or_zero=True),
-        )
-        if self.theta_bound is not None:
-            self._set(theta_bound=as_scale("theta_bound", self.theta_bound))
-
-    def _question(self) -> Best:
-        return Best(self.eps)
 
     def promise(self, problem: Problem) -> Promise:
         bound = f"the norm of θ is at most {number(self._bound(problem) * problem.noise_unit)}"

@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from designs import Design, Floats, Ints, adopt_design, quick_inverse_root, squared_norms
 from linbai.algorithms.answering import merits
-from linbai.algorithms.base import ROUND_TOL, FixedBudget
+from linbai.algorithms.base import ROUND_TOL, FixedBudget, checked, one_of
 from linbai.models.fit import fit_runs
 from linbai.models.runs import Runs
 from linbai.protocol import Batch, Context, Steps
@@ -55,15 +55,10 @@ class Peace(FixedBudget):
     """
 
     _: KW_ONLY
-    criterion: str = "gamma"
+    criterion: str = checked(one_of, "gamma", choices=("gamma", "iota"))
 
     revision: ClassVar[int] = 2
     saved_settings: ClassVar[tuple[str, ...]] = ("budget", "criterion")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.criterion not in ("gamma", "iota"):
-            raise ValueError(f"criterion must be 'gamma' or 'iota', not {self.criterion!r}.")
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         survivors, runs = np.arange(problem.n_targets), Runs.of()
@@ -75,7 +70,7 @@ class Peace(FixedBudget):
             pulls = self.budget // rounds
             batch = context.decide(partial(self._batch, problem, context, survivors, pulls))
             fit = fit_runs(problem, runs := Runs.of(runs, (yield batch)))
-            estimates = merits(fit, problem.targets[survivors], failed=runs.failed)
+            estimates = merits(fit, problem.targets[survivors], has_gaps=runs.failed > 0)
             ranked = survivors[context.top(estimates, len(survivors))]
             context.recommend(int(ranked[0]))
             if number < rounds:

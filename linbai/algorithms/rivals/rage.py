@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from linbai.algorithms.base import FixedConfidence, checked_zeta
+from linbai.algorithms.base import FixedConfidence, as_zeta, checked, one_of
 from linbai.algorithms.elimination import Survivors
 from linbai.protocol import Batch, Conduct, Context, Promise, Steps
 from theory.problem import Problem
@@ -51,17 +51,11 @@ class RAGE(FixedConfidence):
     """
 
     _: KW_ONLY
-    zeta: float = 1.0
-    finish_round: bool = False
+    zeta: float = checked(as_zeta, 1.0)
+    finish_round: bool = checked(one_of, False, choices=(True, False))
 
     revision: ClassVar[int] = 2
     saved_settings: ClassVar[tuple[str, ...]] = ("delta", "zeta")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(zeta=checked_zeta(self.zeta))
-        if self.finish_round not in (True, False):
-            raise ValueError(f"finish_round must be True or False, not {self.finish_round!r}.")
 
     def conduct(self) -> Conduct:
         return replace(super().conduct(), overruns_horizon=bool(self.finish_round))
