@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from designs import Information, Ints
+from designs import Ints
 from linbai.inference.intervals import binomial_interval
+from linbai.models.fit import fit_runs, standardise
+from linbai.models.runs import Runs
 from linbai.protocol import Batch, ties
 from linbai.studies.study import Study, model_and_noise, passes_its_tests_of_fit
 from linbai.support.progress import tracked
@@ -46,10 +48,9 @@ def replay(
     trials = 1 if study.pilot_counts.max() == 1 else 1000 if is_small else 100
     # Every trial has the same runs, so one matrix takes their totals to the estimates.
     problem, batch, rng = study.problem, Batch.from_counts(counts), np.random.default_rng([seed, 6])
-    arms = problem.weighted_arms[batch.indices]
-    information = Information.of(arms, batch.counts.astype(float))
-    scores = information.standardise(arms).T * run_scales(problem, batch.indices)
-    points = information.standardise(question.estimands(problem.targets))
+    fit, weights = fit_runs(problem, Runs.planned(batch)), run_scales(problem, batch.indices) ** 2
+    scores = standardise(fit, problem.arms[batch.indices])[0].T * weights
+    points = standardise(fit, question.estimands(problem.targets))[0]
     means, regrets = question.true_means(truth), np.zeros(trials)
     for trial in tracked(range(trials), "Replaying the plan", trials, progress and not is_small):
         estimates = points @ (scores @ rows.observe(batch, rng).sums)

@@ -23,9 +23,9 @@ class Draws:
     """Over (look, direction, draw): each look's error, in its own estimated standard errors."""
 
     def __init__(
-        self, rng: np.random.Generator, shape: tuple[int, int, int], delta: float, df: float | None
+        self, seed: list[int], shape: tuple[int, int, int], delta: float, df: float | None
     ) -> None:
-        looks, rank, count = shape
+        rng, (looks, rank, count) = np.random.default_rng(seed), shape
         self._checking = _paths(rng, shape, df)
         self.choosing = _paths(rng, (looks, rank, count // _CHECKS_PER_CHOICE), df)
         self._delta = delta

@@ -1,8 +1,7 @@
-"""The budget at which an algorithm reaches a confidence, estimated by simulation."""
+"""Estimates by simulation: the budget that reaches a confidence, and what looks save."""
 
 import json
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,22 +11,26 @@ import xarray as xr
 from scipy.special import logit
 
 from designs import Floats, numerics
-from linbai.algorithms import BudgetTooSmallError
+from linbai.algorithms import BudgetTooSmallError, Static
 from linbai.inference.intervals import binomial_interval
-from linbai.models.fit import factors
+from linbai.models.fit import factors, fit_runs
+from linbai.protocol import Observation
 from linbai.protocol.conduct import at_budget
 from linbai.simulation.parallel import run_cells
 from linbai.simulation.trial import Trial, Truth
 from linbai.studies.study import Study, model_of_table, runs_of
 from linbai.support.progress import tracked
 from theory.instance import Instance
-from theory.questions import Best
+from theory.problem import Problem, is_saturated
 from theory.questions.base import Question
 from theory.search import smallest_integer
 
 SMALLEST_DELTA = 0.005  # beyond it, failures are too rare to simulate in reasonable time
 _CEILING = 128  # times the guaranteed budget; the search gives up there
 _SOLVER = "newton"
+_MOST_TRIALS, _LEAST_TRIALS = 2000, 100  # for a plan with looks
+_LOOKS_SIMULATED = 8000  # about two seconds, and a standard error of about 1%
+_SMALL_PROBLEM = 2000  # rows × features, past which a look costs more
 
 Curve = dict[int, tuple[int, int]]  # budget: (successes, trials)
 
@@ -63,14 +66,13 @@ class Estimator:
 
     truth: Truth
     algorithms: Mapping[str, Any]
-    eps: float
+    question: Question
     confidence: float
     guaranteed: int
     seed: int
     n_jobs: int
     progress: bool
-    question: Question = Best()  # noqa: RUF009  (frozen); asked at ``eps``
-    sign: int | None = None
+    sign: int | None
 
     @numerics()
     def __call__(self) -> xr.Dataset:
@@ -93,7 +95,15 @@ class Estimator:
             "success_high": high,
             "trials": trials,
         }
-        averaged = isinstance(self.truth, PilotPosterior)
+        truth = "They take the given means as true."
+        if isinstance(self.truth, PilotPosterior):
+            truth = "They average over the pilot's uncertainty in the means and the noise."
+        note = (
+            "Estimates by simulation, not guarantees, with 95% intervals for the simulation's own "
+            f"error. {truth} Designs inside the trials use the Newton engine."
+        )
+        settings = {"eps": self.question.eps, "confidence": self.confidence, "seed": self.seed}
+        settings_text = json.dumps(settings | {"solver": _SOLVER})
         return xr.Dataset(
             {
                 name: ("algorithm", found[:, at])
@@ -101,31 +111,12 @@ class Estimator:
             }
             | {name: (("algorithm", "point"), values) for name, values in over_curve.items()},
             coords={"algorithm": labels},
-            attrs={
-                "kind": "estimate",
-                "note": "Estimates by simulation, not guarantees, with 95% intervals for the "
-                "simulation's own error. "
-                + (
-                    "They average over the pilot's uncertainty in the means and the noise. "
-                    if averaged
-                    else "They take the given means as true. "
-                )
-                + "Designs inside the trials use the Newton engine.",
-                "settings": json.dumps(
-                    {
-                        "eps": self.eps,
-                        "confidence": self.confidence,
-                        "seed": self.seed,
-                        "solver": _SOLVER,
-                    }
-                ),
-            },
+            attrs={"kind": "estimate", "note": note, "settings": settings_text},
         )
 
     def _curve(self, algorithm: Any) -> Curve:
         """Bracket the crossing on a ladder of doublings, then spend most of the trials near it."""
         delta, curve = 1 - self.confidence, Curve()
-        question = self.question.with_eps(self.eps)
         few = math.ceil(max(100, 6 / delta))
 
         def failure_rate(budget: int, trials: int) -> float | None:
@@ -133,28 +124,14 @@ class Estimator:
             successes, before = curve.get(budget, (0, 0))
             sized, horizon = at_budget(algorithm, budget, None)
             seed = int(np.random.SeedSequence([self.seed, budget, before]).generate_state(1)[0])
+            asked: dict[str, Any] = {"question": self.question, "sign": self.sign}
             try:
-                (outcomes,) = run_cells(
-                    [
-                        Trial(
-                            self.truth,
-                            sized,
-                            seed,
-                            horizon,
-                            solver=_SOLVER,
-                            question=question,
-                            sign=self.sign,
-                        )
-                    ],
-                    trials,
-                    n_jobs=self.n_jobs,
-                )
+                cell = Trial(self.truth, sized, seed, horizon, solver=_SOLVER, **asked)
+                (outcomes,) = run_cells([cell], trials, n_jobs=self.n_jobs)
             except BudgetTooSmallError:
                 return None
-            curve[budget] = (
-                successes + sum(outcome.correct for outcome in outcomes),
-                before + trials,
-            )
+            successes += sum(outcome.correct for outcome in outcomes)
+            curve[budget] = successes, before + trials
             return 1 - curve[budget][0] / curve[budget][1]
 
         def is_ample(budget: int) -> bool:
@@ -186,11 +163,20 @@ class Estimator:
         return curve
 
 
+def average_runs(truth: Instance, method: Static, seed: int, sign: int | None) -> float:
+    """What a method with looks spends."""
+    problem = truth.problem
+    rows = problem.n_arms if method.blocks is None else method.budget
+    trials = _LOOKS_SIMULATED / method.looks / max(1, rows * truth.dim / _SMALL_PROBLEM)
+    if problem.family and not is_saturated(problem):  # each look fits a GLM
+        trials = _LEAST_TRIALS
+    cell = Trial(truth, method, seed, sign=sign)
+    (outcomes,) = run_cells([cell], int(np.clip(trials, _LEAST_TRIALS, _MOST_TRIALS)))
+    return float(np.mean([outcome.samples for outcome in outcomes]))
+
+
 def _crossing(curve: Curve, confidence: float) -> tuple[float, float, float]:
     """Where a logistic curve in log budget, and its 95% band, cross the confidence."""
-    from statsmodels.genmod import families
-    from statsmodels.genmod.generalized_linear_model import GLM
-
     if not curve:
         return math.inf, math.inf, math.inf
     budgets = np.array(sorted(curve), dtype=float)
@@ -199,27 +185,20 @@ def _crossing(curve: Curve, confidence: float) -> tuple[float, float, float]:
 
     def first(reached: np.ndarray, grid: Floats) -> float:
         """The budget from which on ``reached`` holds."""
-        failing = np.flatnonzero(~reached)
-        return (
-            float(math.ceil(grid[0]))
-            if not failing.size
-            else math.inf
-            if failing[-1] == len(grid) - 1
-            else float(math.ceil(grid[failing[-1] + 1]))
-        )
+        start = np.flatnonzero(~reached).max(initial=-1) + 1
+        return float(math.ceil(grid[start])) if start < len(grid) else math.inf
 
     rough = first(successes / trials >= confidence, budgets)
     near = (budgets >= rough / 4.1) & (budgets <= rough * 2.1)
     if near.sum() >= 3 and np.count_nonzero(successes[near] < trials[near]) >= 2:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # separation, which the slope's check below catches
-            design = np.vander(np.log(budgets[near]), 2)
-            fit = GLM(np.c_[successes, trials - successes][near], design, families.Binomial()).fit()
-        if fit.params[0] > 2 * fit.bse[0]:
+        logistic = Problem(np.vander(np.log(budgets[near]), 2), family="binomial")
+        seen = Observation(np.arange(near.sum()), trials[near].astype(np.int64), successes[near])
+        fit = fit_runs(logistic, seen, added=0)
+        slope, slope_error, _ = fit.estimate([1, 0])
+        if slope > 2 * slope_error:  # which it is not where the curve is a step
             grid = np.geomspace(budgets[0], budgets[-1] * 4, 2000)
-            along = np.vander(np.log(grid), 2)
-            centre = along @ fit.params - logit(confidence)
-            margin = 1.96 * np.sqrt(np.einsum("ij,jk,ik->i", along, fit.cov_params(), along))
+            logits, errors, _ = fit.estimate(np.vander(np.log(grid), 2))
+            centre, margin = logits - logit(confidence), 1.96 * errors
             return (
                 first(centre >= 0, grid),
                 first(centre + margin >= 0, grid),

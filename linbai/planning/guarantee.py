@@ -5,32 +5,19 @@ Every choice is made on estimates. `BudgetSearch.checked` then bounds the result
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import orthogonal_procrustes
 
-from designs import (
-    MAX_RUNS,
-    Floats,
-    Ints,
-    NotEstimableError,
-    Variances,
-    minimax_design,
-    rank_of,
-    xy_design,
-)
-from linbai.models.layout import Layout
-from linbai.models.runs import Runs
+from designs import MAX_RUNS, Floats, Ints, NotEstimableError, minimax_design, xy_design
 from linbai.planning.allocation import minimise_shortfall
-from linbai.planning.draws import MONTE_CARLO_RISK, Draws, risk_at
+from linbai.planning.draws import MONTE_CARLO_RISK, risk_at
 from linbai.planning.errors import Errors
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.rounding import cheapest_basis, runs_within, whole_runs
 from linbai.planning.shortfall import Shortfall
-from linbai.protocol import Batch
 from linbai.support.text import amount
-from theory.problem import assumed_noise, with_features
+from theory.problem import assumed_noise
 from theory.search import smallest_integer
 
 _PROPOSALS = 6  # by the 1/√n rule; if they have not settled it, rounding dominates, so bisect
@@ -64,24 +51,15 @@ class Guarantee:
 class BudgetSearch:
     """Guarantees for one linear planning problem, as if it had one look and one block."""
 
-    def __init__(self, planning: PlanningProblem) -> None:
-        self._planning, self._made, self._seed = planning, planning.made.earlier, planning.seed
+    def __init__(self, planning: PlanningProblem, shortfall: Shortfall) -> None:
         problem, costs = planning.problem, planning.costs
-        self._prior = prior = Layout().information(problem, planning.made)
-        if len(prior) > problem.dim:
-            self._prior = prior = np.asarray(np.linalg.qr(prior, mode="r"))
-        arms = np.pad(problem.arms, [(0, 0), (0, 1)], constant_values=1)
-        if planning.layout.shifts and (rank := rank_of(arms)) > problem.rank:  # the level is free
-            targets, prior = (np.pad(rows, [(0, 0), (0, 1)]) for rows in (problem.targets, prior))
-            problem = with_features(problem, arms, targets, rank)
-        self._problem, rng = problem, np.random.default_rng([self._seed, 0])
-        self.shortfall = Shortfall(replace(planning, problem=problem), prior, rng)
-
+        self._problem, self._made, self._seed = problem, planning.made.earlier, planning.seed
+        self.shortfall, self._rank = shortfall, shortfall.variances.rank
         self._cheapest = None if costs is None else float(costs.min())
         self._costs = np.ones(problem.n_arms) if costs is None else costs / costs.min()
         self._costs_differ = bool(self._costs.max() > 1)
         self._step: float = _STEP_WITH_COSTS if self._costs_differ else 1  # of an allowance
-        self._draws: Draws = self.shortfall.draws
+        self._draws = shortfall.draws
         self._rounded: dict[tuple[bytes, float], Ints] = {}
 
     def spent(self, found: Guarantee) -> float:
@@ -147,11 +125,11 @@ class BudgetSearch:
         problem, costs, rng = self._problem, self._costs, np.random.default_rng([self._seed, 1])
         found, start = [], np.sqrt(costs) / np.sqrt(costs).sum()
         if (
-            problem.rank <= _HIGHEST_CERTIFIED_RANK
+            self._rank <= _HIGHEST_CERTIFIED_RANK
             and max(problem.n_targets, problem.n_arms / 10) <= _MOST_CERTIFIED
         ):
             solve = xy_design if self.shortfall.pairs else minimax_design
-            arms = problem.weighted_arms / np.sqrt(costs)[:, None]
+            arms = self.shortfall.arms / np.sqrt(costs)[:, None]
             found.append(solve(arms, self.shortfall.rows, tol=1e-3).weights)
             start = 0.2 * start + 0.8 * found[0]
         scale = allowance if self._made else 1
@@ -171,37 +149,19 @@ class BudgetSearch:
         return self._rounded[key]
 
     def _at(self, weights: Floats, allowance: float, risk: float | None = None) -> Guarantee:
-        errors = self._errors(counts := self._runs(weights, allowance))
+        errors = self.shortfall.exact_errors(counts := self._runs(weights, allowance))
         return Guarantee(counts, self.shortfall.of_errors(errors, risk), weights, allowance, errors)
-
-    def _errors(self, counts: Ints, looks: int = 1, blocks: Ints | None = None) -> Errors | None:
-        """Those of the very fit that will be made, after these runs at each look."""
-        problem, shortfall = self._planning.problem, self.shortfall
-        independent = shortfall.errors(looks * counts.astype(float))
-        if not counts.any() or (blocks is None and not problem.covariance):
-            return independent
-        if blocks is None:
-            runs = Batch(
-                range(len(counts)), counts, blocks=0 if self._planning.layout.shifts else None
-            )
-        else:
-            runs = Batch(blocks.ravel(), 1, blocks=np.arange(blocks.size) // blocks.shape[1])
-        made = np.vstack(
-            [Layout(looks=looks).information(problem, Runs.planned(runs)), self._prior]
-        )
-        rows, pairs = shortfall.rows[:, : problem.dim], shortfall.pairs
-        points = Variances(problem.arms, rows, pairs=pairs, made=made).points(0.0 * counts)
-        return _aligned(Errors.of(points, pairs=pairs), independent)
 
     def _reaching(self, weights: Floats, goal: float, tried: Guarantee | None = None) -> Guarantee:
         """An estimate of the least that reaches the goal, from any allocation ``tried`` before."""
         step = self._step
         if tried:
             guess = round(tried.allowance / step)
-            return self._least(weights, goal, step, guess, {guess: tried}, lambda _: None)
-        runs = 0 if self._made else max(1, _runs_for(self.shortfall(weights) / goal, 1))
-        guess = math.ceil(runs * (weights @ self._costs) / step - 1e-6)
-        return self._least(weights, goal, step, guess, {}, lambda _: None)
+        else:
+            runs = 0 if self._made else max(1, _runs_for(self.shortfall(weights) / goal, 1))
+            guess = math.ceil(runs * (weights @ self._costs) / step - 1e-6)
+        found = {guess: tried} if tried else {}
+        return self._least(weights, goal, step, guess, found, lambda _: None)
 
     def _least(
         self,
@@ -267,25 +227,15 @@ class BudgetSearch:
         return max(1, int(steps * max(_FINEST, coarseness * self._draws.budget_error / 7)))
 
     def _too_small(self, budget: float) -> NotEstimableError:
-        least: float = (rank := self._problem.rank)
+        least: float = self._rank
         if self._cheapest:
             basis = cheapest_basis(self.shortfall.variances.coordinates[0], self._costs)
             least = float(basis @ self._costs) * self._cheapest
         return NotEstimableError(
             f"budget={amount(budget, '')} is too small to compare all the targets: the model has "
-            f"{rank} parameters, so budget={amount(least, '')} or more works."
+            f"{self._rank} parameters, so budget={amount(least, '')} or more works."
             + (" With costs, the budget is what you can spend." if self._cheapest else "")
         )
-
-
-def _aligned(errors: Errors | None, plain: Errors | None) -> Errors | None:
-    """Turned to match those of the same runs with no shared effects. The same draws then serve
-    both, so that the cost of those effects is not blurred by simulation error.
-    """
-    if errors is None or plain is None or errors.points.shape[1] > plain.points.shape[1]:
-        return errors
-    points = np.pad(errors.points, [(0, 0), (0, plain.points.shape[1] - errors.points.shape[1])])
-    return replace(errors, points=points @ orthogonal_procrustes(points, plain.points)[0])
 
 
 def _runs_for(excess: float, runs: float) -> float:

@@ -1,4 +1,4 @@
-"""Plan for rates on a linear problem. The method is in docs/rates.md."""
+"""Plan on a linear problem where the noise follows the means. For rates, see docs/rates.md."""
 
 from dataclasses import dataclass, replace
 
@@ -7,8 +7,7 @@ import numpy as np
 from designs import Floats, Variances
 from linbai.models.fit import Fit, factors
 from linbai.models.glm import HALF_EVENT
-from linbai.models.linearising import fitted_rates
-from linbai.planning.errors import Errors
+from linbai.models.linearising import fitted_rates, linearised
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, Solver
 from linbai.planning.solution import Solution
@@ -17,7 +16,7 @@ from linbai.support.text import number, percent
 from theory.instance import Instance
 from theory.noise import Bounded, Rates
 from theory.noise.base import RANGE_SHARE, Linearised
-from theory.problem import Problem, is_saturated
+from theory.problem import Problem, is_saturated, with_noise
 from theory.tangent import tangent
 
 _MOST_SCENARIOS = 200
@@ -28,6 +27,21 @@ Both = tuple[Floats, Floats]  # rates at the arms, and at the targets
 
 @dataclass(frozen=True, eq=False)
 class Linearise(Reduction):
+    """Take the sds that the noise finds plausible, given the pilot."""
+
+    study: Study | None
+
+    def solve(self, planning: PlanningProblem, plainer: Solver) -> Solution:
+        if self.study is None or self.study.fit is None:
+            raise ValueError("This noise depends on the means, so a plan needs a pilot.")
+        problem, risk = planning.problem, RANGE_SHARE * planning.delta
+        noise = linearised(model_of_table(self.study).problem, runs_of(self.study), risk).noise
+        linear = with_noise(problem, noise.at(np.arange(problem.n_arms)))
+        return plainer(replace(planning, problem=linear, delta=planning.delta - risk))
+
+
+@dataclass(frozen=True, eq=False)
+class LineariseRates(Reduction):
     """Take the rates at their noisiest plausible values: from the pilot's range, or else as they
     are given, or else the worst that there can be.
     """
@@ -63,10 +77,8 @@ class Linearise(Reduction):
             )
         if self.instance is not None and self.instance.theta is not None:
             arms, targets = (noise.family.rates(rows @ self.instance.theta) for rows in both)
-            return (
-                arms,
-                targets,
-            ), f"It takes the noise of the rates given: {self._range_text(arms)}."
+            span = self._range_text(arms)
+            return (arms, targets), f"It takes the noise of the rates given: {span}."
         if noise.name == "binomial" and is_saturated(problem):
             arms, targets = (np.full(len(rows), 0.5) for rows in both)
             return (arms, targets), "With no pilot, it allows for the worst-case rate of 50%."
@@ -90,24 +102,20 @@ class Linearise(Reduction):
             linear, pairs = self._tangent(problem, rates), question.compares_all_pairs
             rows = linear.targets if pairs else question.estimands(linear.targets)
             variances = Variances(linear.weighted_arms, rows, pairs=pairs, made=linear.arms[:0])
-            errors = Errors.of(variances.points(runs), pairs=pairs)
-            return np.inf if errors is None else (errors.widest * linear.noise_unit) ** 2
+            return variances.largest(runs) * linear.noise_unit**2
 
-        def within_range(rows: Floats, theta: Floats, most: Floats) -> Floats:
-            own = family.rates(rows @ theta)
-            return np.where(family.variance(own) < family.variance(most), own, most)
+        def variance_at(theta: Floats) -> float:
+            drawn = (family.rates(rows @ theta) for rows in (problem.arms, problem.targets))
+            arms, targets = (
+                np.where(family.variance(own) < family.variance(most), own, most)
+                for own, most in zip(drawn, noisiest, strict=True)
+            )
+            return largest_variance((arms, targets))
 
         count = int(np.clip(_SCENARIO_ENTRIES / problem.n_targets**2, 8, _MOST_SCENARIOS))
         root, rng = factors(pilot)[0], np.random.default_rng([planning.seed, 4])
         errors = root @ rng.standard_normal((root.shape[1], count)) * family.dispersion**0.5
-        scenarios = (
-            (
-                within_range(problem.arms, own, noisiest[0]),
-                within_range(problem.targets, own, noisiest[1]),
-            )
-            for own in pilot.theta + errors.T
-        )
-        return max(map(largest_variance, scenarios)) / largest_variance(noisiest)
+        return max(map(variance_at, pilot.theta + errors.T)) / largest_variance(noisiest)
 
     def _range_text(self, rates: Floats) -> str:
         rate = float(rates[self.noise.family.variance(rates).argmax()])

@@ -34,9 +34,9 @@ _LEAST_TAIL_DRAWS = 300  # with fewer, the simulation's safety margin costs more
 
 
 class Boundaries:
-    """For one planning problem, on fixed draws."""
+    """For one planning problem, on fixed draws of errors that have this ``rank``."""
 
-    def __init__(self, planning: PlanningProblem) -> None:
+    def __init__(self, planning: PlanningProblem, rank: int) -> None:
         problem, question, delta = planning.problem, planning.question, planning.delta
         noise, looks, at_once = problem.noise, planning.layout.looks, planning.estimates_at_once
         self._delta, ways_to_err = delta, question.ways_to_err(problem.n_targets)
@@ -47,21 +47,15 @@ class Boundaries:
             early, last = EARLY_SHARE * tail / (looks - 1), (1 - EARLY_SHARE) * tail
             self._by_union = noise.critical(early, at_once), noise.critical(last, at_once)
 
-        self._is_best = isinstance(question, Best) or (
-            isinstance(question, Top) and question.m == 1
-        )
+        is_top_one = isinstance(question, Top) and question.m == 1
+        self._is_best = isinstance(question, Best) or is_top_one
         margins = problem.n_targets * (problem.n_targets if self._is_best else 2)
-        count = int(
-            min(
-                EXCEEDANCES / delta,
-                _MOST_WORK / looks / margins,
-                MOST_DRAW_ENTRIES / looks / problem.rank,
-            )
-        )
+        affordable = min(_MOST_WORK / margins, MOST_DRAW_ENTRIES / rank) / looks
+        count = int(min(EXCEEDANCES / delta, affordable))
         is_worthwhile = ways_to_err > 1 and count * delta >= _LEAST_TAIL_DRAWS
         can_simulate = noise.has_joint_law and (self._is_best or isinstance(question, Dividing))
-        shape = looks, problem.rank, count * (can_simulate and is_worthwhile)
-        self.draws = Draws(np.random.default_rng([planning.seed, 3]), shape, delta, noise.single_df)
+        shape = looks, rank, count * (can_simulate and is_worthwhile)
+        self.draws = Draws([planning.seed, 3], shape, delta, noise.single_df)
 
     def __call__(self, points: Floats, risk: float | None) -> tuple[float, float]:
         """The boundary, and the eps guaranteed over the widest standard error at the last look.
@@ -100,9 +94,8 @@ class Boundaries:
 
 def _unit(rows: Floats) -> Floats:
     lengths = np.sqrt(squared_norms(rows))
-    return rows / np.where(lengths > 1e-6 * lengths.max(), lengths, np.inf)[:, None].astype(
-        rows.dtype
-    )
+    lengths[lengths <= 1e-6 * lengths.max()] = np.inf
+    return rows / lengths[:, None]
 
 
 def _largest(rows: Floats, draws: Floats) -> Floats:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from designs import MAX_RUNS, Floats, as_count, as_positive, numerics, read_only
@@ -15,7 +14,7 @@ from linbai.models.layout import Layout
 from linbai.planning import caveats
 from linbai.planning.comparisons import as_frame, comparisons, is_large, plain_row, power_analysis
 from linbai.planning.estimates import SMALLEST_DELTA, Estimator, PilotPosterior
-from linbai.planning.linearising import Linearise
+from linbai.planning.linearising import Linearise, LineariseRates
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, solve_through
 from linbai.planning.result import Plan
@@ -124,10 +123,8 @@ def plan(
         prices = checked_costs("costs", costs, problem.arm_labels)
     eps, budget = _checked_goal(problem, question, eps, budget, prices)
     confidence, seed = checked_confidence(confidence), as_seed(rng)
-    question, layout = (
-        posed(question or Best(eps or 0), subject),
-        Layout.in_blocks(block_size, looks),
-    )
+    question = posed(question or Best(eps or 0), subject)
+    layout = Layout.in_blocks(block_size, looks)
     _check_targets(problem, question)
     layout.check(problem, question)
 
@@ -137,7 +134,9 @@ def plan(
     if screen:
         reductions.append(Screen(study))
     if isinstance(problem.noise, Rates):
-        reductions.append(Linearise(problem.noise, instance, study))
+        reductions.append(LineariseRates(problem.noise, instance, study))
+    elif problem.noise.follows_means:
+        reductions.append(Linearise(study))
     planning = PlanningProblem(
         problem, question, 1 - confidence, eps, budget, prices, layout, seed=seed, progress=progress
     )
@@ -237,13 +236,12 @@ def _with_estimates(
     estimator = Estimator(
         PilotPosterior.of(study) if study else instance,  # type: ignore[arg-type]
         _methods(problem, found.solved.problem, plan.question, weights, others),
-        plan.eps,
+        plan.question,
         plan.confidence,
         plan.guaranteed_budget + plan.runs_made,
         plan.seed,
         n_jobs,
         planning.progress,
-        plan.question,
         sign_of(plan.subject),
     )
     return replace(plan, _estimator=estimator)
@@ -329,6 +327,5 @@ def _static(
     """The plan's own weights at another budget."""
     if budget < problem.rank:
         return Static(budget, question=question)  # which refuses
-    made, rng = problem.arms[:0], np.random.default_rng(0)
-    shortfall = Shortfall(PlanningProblem(problem, asked(question), 0.5), made, rng)
+    shortfall = Shortfall(PlanningProblem(problem, asked(question), 0.5))
     return Static(budget, design=whole_runs(shortfall, weights, budget), question=question)

@@ -13,11 +13,11 @@ from designs import Floats, Ints
 from linbai.algorithms import Static
 from linbai.planning.caveats import Replay
 from linbai.planning.comparisons import affordable_tol
-from linbai.planning.estimates import Estimator
+from linbai.planning.estimates import Estimator, average_runs
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.profile import complexity
 from linbai.planning.solution import Solution
-from linbai.studies.study import Study, arm_table, sign_of, unpack
+from linbai.studies.study import Study, arm_table, sign_of, unpack, with_columns
 from linbai.support import codec, text
 from theory.instance import Instance
 from theory.problem import Problem
@@ -98,7 +98,7 @@ class Plan(text.Readable):
     @property
     def looks(self) -> int:
         """The number of equal parts in which the runs are made."""
-        return self._solution.schedule.looks
+        return 1 if self._solution.best.boundary is None else self._asked.layout.looks
 
     @property
     def boundaries(self) -> pd.DataFrame:
@@ -108,7 +108,18 @@ class Plan(text.Readable):
         least so many ``standard_errors`` once eps is added. ``lead`` is the margin, in the
         outcome's units and without eps, that is enough for the least precise comparison.
         """
-        return self._solution.schedule.boundaries(self.guaranteed_budget, self.eps)
+        found, looks = self._solution, np.arange(1, self.looks + 1)
+        boundaries = np.where(looks < self.looks, found.best.boundary or 0.0, 0.0)
+        widest = found.best.errors.widest if found.best.errors else 0.0
+        errors = widest * found.solved.problem.noise_unit * np.sqrt(self.looks / looks)
+        return pd.DataFrame(
+            {
+                "look": looks,
+                "runs": looks * (self.guaranteed_budget // self.looks),
+                "standard_errors": boundaries * found.raised,
+                "lead": np.maximum(boundaries * errors - self.eps, 0),
+            }
+        )
 
     @cached_property
     def expected_runs(self) -> float:
@@ -120,24 +131,31 @@ class Plan(text.Readable):
             return float(self.guaranteed_budget)
         problem, instance, _ = unpack(self.subject)
         truth = instance or Instance.from_problem(problem, np.zeros(problem.dim))
-        return self._solution.schedule.expected_runs(
-            truth, self.algorithm, self.question, self.seed, sign_of(self.subject)
-        )
+        return average_runs(truth, self.algorithm, self.seed, sign_of(self.subject))
 
     @property
     def blocks(self) -> Ints | None:
         """The arm of each run, over (block, place in it), in random order; None without blocks."""
-        return self._solution.schedule.shuffled_blocks(self.seed)
+        if (part := self._solution.best.blocks) is None:
+            return None
+        rng = np.random.default_rng([self.seed, 5])
+        return np.vstack([rng.permuted(rng.permutation(part), axis=1) for _ in range(self.looks)])
 
     def block_table(self) -> pd.DataFrame:
         """`blocks` as a row per run: its ``block`` and its ``order`` there, both from 1, and its
         setting. With looks, it has the ``look`` too. With a family, a row is all the ``trials`` of
         one setting in a block.
         """
-        in_totals = bool(unpack(self.subject)[0].family)
-        return self._solution.schedule.block_table(
-            arm_table(self.subject), self.seed, in_totals=in_totals
-        )
+        if (blocks := self.blocks) is None:
+            raise ValueError("This plan has no blocks. For them, give block_size (--block-size).")
+        settings, (block, order) = arm_table(self.subject), np.indices(blocks.shape).reshape(2, -1)
+        runs = pd.DataFrame({"block": block + 1, "order": order + 1, "arm": blocks.ravel()})
+        if self._asked.problem.family:
+            runs = runs.groupby(["block", "arm"]).size().reset_index(name="trials")
+        if self.looks > 1:
+            runs.insert(0, "look", (runs["block"] - 1) // (len(blocks) // self.looks) + 1)
+        table = with_columns(settings.iloc[runs["arm"]].reset_index(drop=True), **runs)
+        return table[[*runs, *table.columns[: settings.shape[1]]]]
 
     @cached_property
     def estimates(self) -> xr.Dataset | None:
@@ -183,21 +201,18 @@ class Plan(text.Readable):
                 "This plan needs no new runs, so there is nothing to run. For the answer, see "
                 "lb.analyze ('linbai analyze')."
             )
-        among, include = (
-            self._solution.screening.shortlist if self._solution.screening else (None, ())
-        )
-        schedule = self._solution.schedule
+        found, best = self._solution, self._solution.best
+        among, include = found.screening.shortlist if found.screening else (None, ())
         is_statics_own = isinstance(self.question, Best) and self.looks == 1
-        question = None if is_statics_own else self.question
         return Static(
             self.guaranteed_budget,
             design=self.allocation,
-            question=question,
+            question=None if is_statics_own else self.question,
             among=among,
             include=include,
-            looks=schedule.looks,
-            boundary=schedule.boundary,
-            blocks=None if schedule.blocks is None else schedule.blocks.tolist(),
+            looks=self.looks,
+            boundary=best.boundary and best.boundary * found.raised,
+            blocks=None if best.blocks is None else best.blocks.tolist(),
         )
 
     @property
@@ -219,11 +234,8 @@ class Plan(text.Readable):
     def guaranteed_trials(self) -> int | None:
         """For proportions, the budget in their trials, such as visits."""
         study = unpack(self.subject)[2]
-        return (
-            self.guaranteed_budget * study.trials_per_run
-            if study and study.trials_per_run
-            else None
-        )
+        size = study.trials_per_run if study else None
+        return size and self.guaranteed_budget * size
 
     @property
     def uniform_verdict(self) -> str:
@@ -249,23 +261,10 @@ class Plan(text.Readable):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, under the attributes' names. This runs any estimates."""
-        names = [
-            "guaranteed_budget",
-            "eps",
-            "confidence",
-            "allocation",
-            "guaranteed_trials",
-            "runs_made",
-            "uniform_saving",
-            "comparisons",
-            "estimates",
-            "assumptions",
-            "warnings",
-            "seed",
-            "cost",
-            "expected_cost",
-            "costs",
-        ]
+        names = ["guaranteed_budget", "eps", "confidence", "allocation", "guaranteed_trials"]
+        names += ["runs_made", "uniform_saving", "comparisons", "estimates", "assumptions"]
+        names += ["warnings", "seed", "cost", "expected_cost", "costs", "contenders", "looks"]
+        names += ["boundaries", "expected_runs", "blocks"]
         problem, _, study = unpack(self.subject)
         extras = {
             "labels": problem.arm_labels,
@@ -275,12 +274,7 @@ class Plan(text.Readable):
             "untested": study.untested if study else {},
             "notes": [*self._notes, *filter(None, [_wording().family_hint(self.subject)])],
             "question": codec.plain(self.question),
-            "contenders": self.contenders,
             "family": problem.family,
-            "looks": self.looks,
-            "boundaries": self.boundaries,
-            "expected_runs": self.expected_runs,
-            "blocks": self.blocks,
         }
         return text.jsonable({name: getattr(self, name) for name in names} | extras)
 

@@ -15,7 +15,7 @@ from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, Solver
 from linbai.planning.solution import Screening, Solution
 from linbai.studies.study import Study, model_of_table, runs_of
-from theory.noise import Bounded
+from theory.noise import Bounded, Known
 from theory.problem import with_noise
 from theory.questions.distances import Shortlist
 
@@ -37,11 +37,8 @@ class Screen(Reduction):
         if not screening.shortlist.among:
             return replace(Solution.without_runs(planning), screening=screening)
         rest = second_stage(planning, screening.shortlist)
-        found = plainer(rest)
-        if (schedule := found.schedule).boundary:  # the runs will be judged by the sd as it was
-            raised = rest.problem.noise_unit / planning.problem.noise_unit
-            schedule = replace(schedule, boundary=schedule.boundary * raised)
-        return replace(found, screening=screening, schedule=schedule)
+        raised = rest.problem.noise_unit / planning.problem.noise_unit
+        return replace(plainer(rest), screening=screening, raised=raised)
 
     def _screening(self, planning: PlanningProblem) -> Screening:
         if self.study is None or self.study.fit is None:
@@ -50,6 +47,12 @@ class Screen(Reduction):
             raise ValueError(
                 "screen (--screen) cannot go with made (--reuse-pilot): runs that chose the "
                 "contenders would bias the choice among them. Give one of the two."
+            )
+        noise = planning.problem.noise
+        if not (noise.is_known or noise.family) and (noise.follows_means or not noise.is_normal):
+            raise ValueError(
+                "screen (--screen) can allow for an estimated sd only if the noise is Gaussian. "
+                "Plan without it."
             )
         model, runs = model_of_table(self.study, evenly=True), runs_of(self.study)
         question, delta = planning.question, SCREENING_SHARE * planning.delta
@@ -69,7 +72,8 @@ def second_stage(whole: PlanningProblem, shortlist: Shortlist) -> PlanningProble
     elif noise.sd is not None and (df := noise.single_df):
         rank = rank_of(whole.question.estimands(problem.targets)) * whole.layout.looks
         anchor, delta = noise_allowance(df, rank, delta)
-        problem = problem.with_noise_sd(noise.sd / anchor)
+        kind = Known if noise.has_joint_law else Bounded
+        problem = with_noise(problem, kind(noise.sd / anchor))
     problem, question = narrowed(problem, whole.question, shortlist)
     return replace(whole, problem=problem, question=question, delta=delta)
 

@@ -6,15 +6,20 @@ the largest such rise, at the worst θ. For an estimated σ, ξ is divided by �
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
+from scipy.linalg import orthogonal_procrustes
 from scipy.optimize import brentq
 
-from designs import Floats, Variances, squared_norms
+from designs import Floats, Ints, Variances, squared_norms
+from linbai.models.layout import Layout
+from linbai.models.runs import Runs
 from linbai.planning.draws import EXCEEDANCES, MOST_DRAW_ENTRIES, Draws
 from linbai.planning.errors import Errors
 from linbai.planning.problem import PlanningProblem
+from linbai.protocol import Batch
 from theory.questions.dividing import Dividing
 
 _MOST_ENTRIES = 2.5e8  # draws × targets
@@ -27,16 +32,18 @@ class Shortfall:
 
     Without a ``risk`` it is an estimate, for making choices. With one it is a bound, from draws
     that made no choice, and is too low with at most that probability.
-
-    ``made`` holds rows whose Gram matrix is the information from runs already made.
     """
 
-    def __init__(self, planning: PlanningProblem, made: Floats, rng: np.random.Generator) -> None:
+    def __init__(self, planning: PlanningProblem) -> None:
         problem, question, delta = planning.problem, planning.question, planning.delta
+        self._planning, made = planning, Layout().information(problem, planning.made)
+        self._made = np.asarray(np.linalg.qr(made, mode="r")) if len(made) > problem.dim else made
         # Every margin that an answer could have is among these directions.
         self.pairs = question.compares_all_pairs
-        self.rows = problem.targets if self.pairs else question.estimands(problem.targets)
-        self.variances = Variances(problem.weighted_arms, self.rows, pairs=self.pairs, made=made)
+        self._rows = problem.targets if self.pairs else question.estimands(problem.targets)
+        self.arms, self.rows = planning.layout.design_space(problem, self._rows)
+        made = planning.layout.design_space(problem, self._made)[1]
+        self.variances = Variances(self.arms, self.rows, pairs=self.pairs, made=made)
         self.delta, self._question = delta, question
         ways_to_err, noise = question.ways_to_err(problem.n_targets), problem.noise
         # Bonferroni's bound needs no draws. It is exact for two targets, and serves for a tiny δ.
@@ -48,15 +55,28 @@ class Shortfall:
         entries = min(_MOST_ENTRIES, _MOST_WORK / rank)
         count = int(min(EXCEEDANCES / delta, entries / problem.n_targets, MOST_DRAW_ENTRIES / rank))
         count *= noise.has_joint_law and ways_to_err > 1
-        self.draws = Draws(rng, (1, rank, count), delta, self._df)
+        self.draws = Draws([planning.seed, 0], (1, rank, count), delta, self._df)
 
-    def __call__(self, counts: Floats, risk: float | None = None) -> float:
-        """q in units of the noise sd; inf if some margin cannot be estimated."""
-        return self.of_errors(self.errors(counts), risk)
+    def __call__(self, counts: Floats) -> float:
+        """An estimate of q in units of the noise sd; inf if some margin cannot be estimated."""
+        return self.of_errors(self.errors(counts))
 
     def errors(self, counts: Floats) -> Errors | None:
-        """Those of these runs and the ones already made."""
+        """Those of these runs, as if they were independent, and the ones already made."""
         return Errors.of(self.variances.points(counts), pairs=self.pairs)
+
+    def exact_errors(self, part: Ints, looks: int = 1, blocks: Ints | None = None) -> Errors | None:
+        """Those of the very fit that will be made, after the runs of ``part`` at each look."""
+        problem, independent = self._planning.problem, self.errors(looks * part.astype(float))
+        if not part.any() or (blocks is None and not problem.covariance):
+            return independent
+        if blocks is None:
+            runs = Batch(range(len(part)), part, blocks=0 if self._planning.layout.shifts else None)
+        else:
+            runs = Batch(blocks.ravel(), 1, blocks=np.arange(blocks.size) // blocks.shape[1])
+        made = np.r_[Layout(looks=looks).information(problem, Runs.planned(runs)), self._made]
+        points = Variances(problem.arms, self._rows, pairs=self.pairs, made=made).points(0.0 * part)
+        return _aligned(Errors.of(points, pairs=self.pairs), independent)
 
     def of_errors(self, errors: Errors | None, risk: float | None = None) -> float:
         """q for these errors."""
@@ -88,3 +108,13 @@ class Shortfall:
         if excess(0) <= 0 or excess(self._bound) > -_TOLERANCE:
             return self._bound
         return brentq(excess, 0, self._bound, xtol=_TOLERANCE) + 2 * _TOLERANCE
+
+
+def _aligned(errors: Errors | None, plain: Errors | None) -> Errors | None:
+    """Turned to match those of the same runs with no shared effects. The same draws then serve
+    both, so that the cost of those effects is not blurred by simulation error.
+    """
+    if errors is None or plain is None or errors.points.shape[1] > plain.points.shape[1]:
+        return errors
+    points = np.pad(errors.points, [(0, 0), (0, plain.points.shape[1] - errors.points.shape[1])])
+    return replace(errors, points=points @ orthogonal_procrustes(points, plain.points)[0])

@@ -1,16 +1,16 @@
 """From a linear planning problem to its runs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from linbai.models.layout import Layout
 from linbai.planning.allocation import STEPS
-from linbai.planning.arranged import ArrangedSearch
+from linbai.planning.arranged import ArrangedSearch, check_layout
 from linbai.planning.guarantee import BudgetSearch, Guarantee
 from linbai.planning.problem import PlanningProblem
-from linbai.planning.schedule import Schedule
+from linbai.planning.shortfall import Shortfall
 from linbai.support.progress import stages
 from theory.questions.base import Answer
 from theory.questions.distances import Shortlist
@@ -33,7 +33,7 @@ class Solution:
     best: Guarantee
     plain: Guarantee  # with one look and one block; for a given budget, only an estimate
     saving: float = 0.0  # an estimate of the share of equal replication's cost that it saves
-    schedule: Schedule = field(default_factory=Schedule)
+    raised: float = 1.0  # the sd planned for, over the one by which the runs will be judged
     assumption: str = ""
     screening: Screening | None = None
     reuses_pilot: bool = False
@@ -47,20 +47,21 @@ class Solution:
 
 def solve(planning: PlanningProblem) -> Solution:
     """Find the least budget and its allocation or, given a budget, the least eps."""
-    unit, is_plain = planning.problem.noise_unit, planning.layout == Layout()
-    goal = None if planning.eps is None else planning.eps / unit
+    goal = None if planning.eps is None else planning.eps / planning.problem.noise_unit
     with stages("Finding the guaranteed budget", STEPS + 2 * _CHECK, planning.progress) as advance:
-        search = BudgetSearch(planning) if is_plain else ArrangedSearch(planning)
+        search = BudgetSearch(planning, shortfall := Shortfall(planning))
         chosen, uniform = search.best_and_uniform(goal, planning.budget, advance)
         # The checking draws must have no say in which guarantee is returned.
-        arranges = not is_plain and bool(goal or chosen.budget)
+        arranges = planning.layout != Layout() and bool(goal or chosen.budget)
         best = plain = search.checked(chosen, goal) if goal or not arranges else chosen
         for _ in range(_CHECK):
             advance()
-        if isinstance(search, ArrangedSearch) and arranges:
-            best = search.checked(search.arranged(chosen, uniform, goal), goal)
+        if arranges:
+            check_layout(planning.layout, chosen.budget, is_given=goal is None)
+            in_parts = ArrangedSearch(planning, shortfall)
+            best = in_parts.checked(in_parts.arranged(chosen, uniform, goal), goal)
     if goal is None and uniform.shortfall:
         saving = 1 - (chosen.shortfall / uniform.shortfall) ** 2
     else:
         saving = 1 - search.spent(chosen) / search.spent(uniform) if uniform.budget else 0.0
-    return Solution(planning, best, plain, saving, Schedule.of(best, planning.layout.looks, unit))
+    return Solution(planning, best, plain, saving)
