@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,11 +39,17 @@ class Whitening:
         """The dimension of the arms' span."""
         return self.basis.shape[1]
 
+    @cached_property
+    def _scaled_basis(self) -> Floats | None:
+        """The whole map as one matrix, which saves a copy of the rows; None if that is unsafe."""
+        is_safe = np.abs(np.log2(self.column_scale)).max() < _SAFE_OCTAVES
+        return self.basis / self.column_scale[:, None] if is_safe else None
+
     def apply(self, rows: Floats) -> Floats:
         """Arms, targets or directions in whitened coordinates."""
         plain = self.condition <= _WELL_CONDITIONED
-        if plain and np.abs(np.log2(self.column_scale)).max() < _SAFE_OCTAVES:
-            return rows @ (self.basis / self.column_scale[:, None])  # saves a copy of the rows
+        if plain and self._scaled_basis is not None:
+            return rows @ self._scaled_basis
         scaled = rows / self.column_scale
         if plain:
             return scaled @ self.basis

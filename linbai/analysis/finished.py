@@ -10,7 +10,7 @@ from designs import numerics
 from linbai.analysis.fitted import effects_of, residuals_of
 from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import verdicts
-from linbai.inference.fixed_design import fixed_distances, fixed_estimates
+from linbai.inference.fixed_design import fixed_distances
 from linbai.studies.command import as_option
 from linbai.studies.study import (
     Study,
@@ -88,7 +88,7 @@ def analyze(
     confidence, seed = checked_confidence(confidence), as_seed(0 if rng is None else rng)
     model, runs = model_of_table(study, evenly=True), runs_of(study)
     distances = fixed_distances(model, runs, question, 1 - confidence, seed)
-    estimates = fixed_estimates(model, runs)
+    estimates = model.fit_table(runs)
     found = verdicts(problem, question, estimates, distances, study.sign, study.target_settings)
 
     next_step, command = "No more runs are needed for this question.", None

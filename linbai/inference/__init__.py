@@ -1,1 +1,1 @@
-"""What data say: the fit, priors, stopping rules and intervals."""
+"""Intervals and stopping tests, from a fit."""

@@ -24,23 +24,14 @@ MAX_PAIRED_TARGETS = 10_000  # where every pair is compared, whatever the data
 FAR_SIDE_SHARE = 0.01
 
 
-def fixed_estimates(model: LinearModel, runs: Runs) -> LinearEstimates:
-    """Each target's reward from a table."""
-    return model.by_delta_method(runs) if model.problem.family else model.fit(runs)
-
-
 def fixed_distances(
     model: LinearModel, runs: Runs, question: Question, delta: float, seed: int
 ) -> Distances:
     """What a table's simultaneous intervals say of a question."""
     check_targets(model.problem, question)
-    if model.problem.family:
-        # Agresti and Coull's z²/2 events for a rate, of which each side of a difference gets half.
-        tail = delta / max(question.ways_to_err(model.problem.n_targets), 2)
-        added = special.ndtri(tail) ** 2 / (4 if question.relative else 2)
-        found = model.by_delta_method(runs, added)
-    else:
-        found = fixed_estimates(model, runs)
+    # Agresti and Coull's z²/2 events for a rate, of which each side of a difference gets half.
+    tail = delta / max(question.ways_to_err(model.problem.n_targets), 2)
+    found = model.fit_table(runs, special.ndtri(tail) ** 2 / (4 if question.relative else 2))
     return question.distances(found.problem.targets, FixedIntervals(found, delta, seed))
 
 

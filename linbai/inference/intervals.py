@@ -6,8 +6,7 @@ from scipy.spatial.distance import cdist
 
 from designs import Floats, squared_norms
 from linbai.models.fit import Fit, standardise
-
-_BLOCK = 256
+from linbai.models.leads import in_blocks
 
 
 def beaten(fit: Fit, rows: Floats, width: float) -> NDArray[np.bool_]:
@@ -15,9 +14,7 @@ def beaten(fit: Fit, rows: Floats, width: float) -> NDArray[np.bool_]:
     points, means = standardise(fit, rows)
     leader = means.argmax()
     out = means[leader] - means > width * np.sqrt(squared_norms(points - points[leader]))
-    doubtful = np.flatnonzero(~out)  # few, and never all pairs at once
-    for start in range(0, len(doubtful), _BLOCK):
-        block = doubtful[start : start + _BLOCK]
+    for block in in_blocks(np.flatnonzero(~out), len(rows)):
         lead = means - means[block, None] - width * cdist(points[block], points)
         out[block] = lead.max(axis=1) > 1e-12 * np.abs(means).max()
     return out

@@ -49,12 +49,8 @@ class FactorKernel:
                 self._over[at] if is_average else columns[:, at], return_inverse=True
             )
             apart = self._apart(at, self._over[at], levels)
-            means = np.array(
-                [
-                    np.exp(-np.tensordot(own, apart, 1)).mean(0)
-                    for own in weights[:, self.owners == at]
-                ]
-            )
+            draws = weights[:, self.owners == at]
+            means = np.array([np.exp(-np.tensordot(own, apart, 1)).mean(0) for own in draws])
             means = means.mean(axis=1, keepdims=True) if is_average else means[:, which]
             product *= means[:, None]
         return product

@@ -70,15 +70,15 @@ class LinearModel(Model):
         fit = fit_regression(linear, regression.at_average_block())
         return LinearEstimates(linear, fit, float(df), self.nuisance)
 
-    def by_delta_method(self, runs: Runs, added: float | None = None) -> LinearEstimates:
-        """For a GLM whose nuisance acts on the link: its targets' rates, as offsets, with errors
-        that follow their slopes along θ. ``added`` is as for `fit_rates`.
+    def fit_table(self, runs: Runs, added: float | None = None) -> LinearEstimates:
+        """`fit` for a table, whose nuisance acts on any link. ``added`` is as for `fit_rates`.
 
-        By default, a setting that is separated has an estimate of exactly 0 or 1, though its
-        standard error is not 0.
+        A GLM's rates become offsets, with errors by the delta method. By default, a setting that
+        is separated has an estimate of exactly 0 or 1, though its standard error is not 0.
         """
         problem, family = self.problem, self.problem.noise.family
-        assert family is not None
+        if family is None:
+            return self.fit(runs)
         fit = self.coefficients(runs, added)
         means = rates = fitted_rates(problem, fit, problem.targets)[0]
         if added is None and problem.target_arms is not None:

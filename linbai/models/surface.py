@@ -100,9 +100,8 @@ class Surface:
             explained = self.explained(rows[start : start + step])
             means.append(np.einsum("drn,dn->dr", explained, self._white_means))
             known.append(np.einsum("drn,drn->dr", explained, explained))
-        return np.hstack(means), np.maximum(
-            self.prior(rows[:1], rows[:1])[:, 0] - np.hstack(known), 0
-        )
+        before = self.prior(rows[:1], rows[:1])[:, 0]
+        return np.hstack(means), np.maximum(before - np.hstack(known), 0)
 
     def covariance(self, rows: Ints, columns: Ints) -> Floats:
         """`prior`, given the runs."""
@@ -175,8 +174,6 @@ def _sample(
         proposed = np.sqrt(1 - sizes**2) * draws + sizes * rng.normal(size=draws.shape)
         new_fits = log_likelihood(proposed)
         accepted = rng.exponential(size=len(draws)) > fits - new_fits
-        draws, fits = (
-            np.where(accepted[:, None], proposed, draws),
-            np.where(accepted, new_fits, fits),
-        )
+        draws = np.where(accepted[:, None], proposed, draws)
+        fits = np.where(accepted, new_fits, fits)
     return draws

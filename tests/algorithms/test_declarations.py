@@ -189,7 +189,7 @@ def broken_algebra(monkeypatch):
         raise np.linalg.LinAlgError("SVD did not converge")
 
     def start():
-        for routine in ("svd", "qr", "lstsq"):
+        for routine in ("svd", "qr", "lstsq", "norm"):
             monkeypatch.setattr(np.linalg, routine, fail)
 
     return start

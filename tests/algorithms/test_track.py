@@ -8,6 +8,7 @@ from linbai import algorithms as alg
 from linbai.models import priors
 from linbai.models.runs import Runs
 from theory.features import standard_features
+from theory.noise import Bounded
 
 
 def race(instance, algorithm, trials, **options):
@@ -99,3 +100,10 @@ def test_track_confidence_on_soare():
 def test_track_confidence_keeps_its_error_rate(instance, eps):
     failures = int((~race(instance, alg.TrackConfidence(0.3, eps=eps), 150).correct).sum())
     assert binomtest(failures, 150, 0.3, alternative="less").pvalue < 0.01
+
+
+def test_sds_that_are_only_bounds_cannot_be_learnt():
+    bounded = lb.Instance(np.eye(2), [1, 0], noise=Bounded(np.array([1.0, 2.0])))
+    assert lb.run(bounded, alg.TrackConfidence(0.05), rng=0).stopped
+    with pytest.raises(ValueError, match="learn_noise cannot go with"):
+        lb.run(bounded, alg.TrackConfidence(0.05, learn_noise=True))

@@ -8,7 +8,7 @@ import pandas as pd
 
 import linbai as lb
 from linbai.analysis.verdicts import verdicts
-from linbai.inference.fixed_design import fixed_distances, fixed_estimates
+from linbai.inference.fixed_design import fixed_distances
 from linbai.questions import BeatsControl, Best, Threshold, Top
 from linbai.studies.study import model_of_table, runs_of
 
@@ -80,6 +80,6 @@ def misses(name, question, trials, delta=0.05, seed=0):
         drawn = replace(model, problem=known), replace(made, sums=study.sign * y)
         posed = question.posed(known, study.sign)
         distances = fixed_distances(*drawn, posed, delta, 0)
-        found = verdicts(known, posed, fixed_estimates(*drawn), distances, study.sign)
+        found = verdicts(known, posed, drawn[0].fit_table(drawn[1]), distances, study.sign)
         wrong += not is_right(found.table, question, truth, study.sign)
     return wrong
