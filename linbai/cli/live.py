@@ -164,10 +164,7 @@ def exclude(
         ),
     ] = None,
     arm: Annotated[
-        list[int] | None,
-        Option(
-            "--arm", "--arms", help="A number from a run sheet's column 'arm'. May be repeated."
-        ),
+        list[int] | None, Option(help="A number from a run sheet's column 'arm'. May be repeated.")
     ] = None,
     as_json: opt.Json = False,
 ) -> None:

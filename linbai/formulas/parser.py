@@ -88,6 +88,8 @@ class Names:
 
 
 class _MarkSummaries(ast.NodeTransformer):
+    """Wraps each call that sums up a column in ``learnt``."""
+
     def visit_Call(self, node: ast.Call) -> ast.Call:
         self.generic_visit(node)
         if ast.unparse(node.func).rpartition(".")[2].removeprefix("nan") not in SUMMARIES:

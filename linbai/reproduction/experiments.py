@@ -176,9 +176,8 @@ def _lecture(run: Runner) -> Reproduction:
         "Soare, d = 10, angle 0.1": instances.soare(10, 0.1),
     }
     names = ("ODLinBAI", "BayesGap", "Peace", "LinearExploration", "GSE")
-    results = run(
-        cases, {name: getattr(methods, name) for name in names}, budgets=[400, 1000, 3000]
-    )
+    racers = {name: getattr(methods, name) for name in names}
+    results = run(cases, racers, budgets=[400, 1000, 3000])
     return Reproduction(
         "lecture",
         "The lecture's comparison, measured: error rate by budget, with 95% intervals.",

@@ -114,7 +114,7 @@ def append(path: Path, records: Sequence[Record]) -> None:
             if file.read(1) != b"\n":
                 file.seek(0)
                 finished, _, last = file.read().rpartition(b"\n")
-                if _is_whole(last):
+                if _parse(last) is not None:
                     lines = "\n" + lines
                 else:
                     file.seek(len(finished) + 1)
@@ -135,7 +135,7 @@ def read(path: Path, kind: str, newest: int) -> tuple[dict[int, Record], bool]:
     They are keyed by line number. Blank lines, which an editor may add, are passed over.
     """
     *lines, last = path.read_bytes().split(b"\n")
-    if _is_whole(last):  # an editor may also drop the final newline
+    if _parse(last) is not None:  # an editor may also drop the final newline
         lines, last = [*lines, last], b""
     header = (_parse(lines[0]) if lines else None) or {}
     if header.get("format") != kind or type(header.get("version")) is not int:
@@ -199,12 +199,9 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 def _parse(line: bytes) -> Any:
+    """The line's record, or None if it is not a whole one."""
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) else None
-
-
-def _is_whole(line: bytes) -> bool:
-    return _parse(line) is not None

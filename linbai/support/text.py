@@ -65,9 +65,7 @@ def table(frame: pd.DataFrame, style: str = "simple", *, wrap: int | None = None
 
 def as_text_cell(value: Any) -> Any:
     """Keep a spreadsheet from running a label as a formula, by the apostrophe that marks text."""
-    risky = isinstance(value, str) and value.lstrip(" ").startswith(
-        ("=", "+", "-", "@", "\t", "\r")
-    )
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r"))
     return f"'{value}" if risky else value
 
 

@@ -8,7 +8,7 @@ import linbai as lb
 
 # Removed on purpose since that release.
 REMOVED = ("at_revision",)
-REMOVED_FLAGS = ("--cap", "--claims", "--constraint", "--covariate", "--guaranteed")
+REMOVED_FLAGS = ("--arms", "--cap", "--claims", "--constraint", "--covariate", "--guaranteed")
 
 
 def test_every_name_argument_flag_and_json_key_is_still_there(tmp_path):

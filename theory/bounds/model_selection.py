@@ -462,7 +462,7 @@ def _rho(instance: Instance, eps: float, zeta: float, tol: float) -> tuple[int, 
     """d* and ρ*_{d*}, or for ε > 0, d*(ε) and ρ*_{d*(ε)}(ε)."""
     require_papers_noise(instance)
     require(as_positive("zeta", zeta) <= 1, f"The bounds need zeta <= 1, not {zeta}.")
-    return _cached_rho(require_instance(instance), as_positive("eps", eps, or_zero=True), zeta, tol)
+    return _cached_rho(instance, as_positive("eps", eps, or_zero=True), zeta, tol)
 
 
 @lru_cache(maxsize=8)

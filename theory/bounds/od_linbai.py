@@ -5,7 +5,7 @@ import math
 from designs import as_count, as_positive
 from theory.bounds.hypotheses import require, require_papers_noise
 from theory.complexities import hardness
-from theory.instance import Instance, require_instance
+from theory.instance import Instance
 from theory.schedules import od_linbai_phases
 
 
@@ -39,10 +39,7 @@ def od_linbai_error(instance: Instance, budget: int) -> float:
     0.047
     """
     require_papers_noise(instance)
-    require(
-        require_instance(instance).intrinsic_dim is not None,
-        "OD-LinBAI's bound needs linear means.",
-    )
+    require(instance.intrinsic_dim is not None, "OD-LinBAI's bound needs linear means.")
     require(
         not instance.problem.has_separate_targets,
         "OD-LinBAI's bound needs the targets to be the arms.",

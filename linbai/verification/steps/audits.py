@@ -91,9 +91,7 @@ class Auditor:
             with self._leaving():
                 referee = self._referee(method, probing, proof)
                 last = _PROBED_LOOPS[base] if probing else loops
-                wrappers.algorithm7(
-                    referee, delta, eps / self.instance.noise_unit, base, zeta, last
-                )
+                wrappers.algorithm7(referee, delta, eps, base, zeta, last)
 
     def algorithm4(self, budget: int, proof: Hypotheses) -> None:
         """At small budgets, where its grid has gaps, and then at the theorem's."""

@@ -73,7 +73,7 @@ def sequential_halving(run: Recording, geometry: Geometry, budget: int) -> None:
 
     def phase(survivors: Ints, counts: Ints) -> None:
         each = budget // len(kept) // len(survivors)
-        due = each * np.bincount(_arms_of(run, survivors), minlength=len(counts))
+        due = each * np.bincount(run.arms_of(survivors), minlength=len(counts))
         run.expect(
             (counts == due).all(), f"it does not pull just the survivors, {each:,} times each"
         )
@@ -111,7 +111,7 @@ def _halve(run: Recording, name: str, kept: Sequence[int], phase: Phase) -> None
         if estimator:
             estimates, blur = estimator.estimates(averages), estimator.blur(averages)
         else:
-            estimates, blur = averages[_arms_of(run, survivors)], _ROUNDING * abs(averages).max()
+            estimates, blur = averages[run.arms_of(survivors)], _ROUNDING * abs(averages).max()
         if number == len(kept):
             run.expect_end(leaders(survivors, estimates, blur))
         else:
@@ -127,7 +127,7 @@ def _best(survivors: Ints, estimates: Floats, size: int, blur: float) -> Ints:
 
 def _among_survivors(run: Recording, survivors: Ints, counts: Ints) -> tuple[Estimator, int]:
     """For a phase that pulls the survivors only: its least squares, and their span's dimension."""
-    run.expect(not np.delete(counts, _arms_of(run, survivors)).any(), "it pulls an arm that is out")
+    run.expect(not np.delete(counts, run.arms_of(survivors)).any(), "it pulls an arm that is out")
     rows = run.instance.targets[survivors]
     estimator = estimator_for(run, ReferenceModel.of(run.instance.arms, rows), counts)
     return estimator, ReferenceModel.of(rows, rows).rank
@@ -138,12 +138,6 @@ def _expect_total(run: Recording, counts: Ints, due: int) -> int:
         counts.sum() == due, f"it pulls {counts.sum():,} times, where the rule gives {due:,}"
     )
     return due
-
-
-def _arms_of(run: Recording, targets: Ints) -> Ints:
-    target_arms = run.instance.problem.target_arms
-    assert target_arms is not None
-    return target_arms[targets]
 
 
 def _halves(n_targets: int) -> list[int]:

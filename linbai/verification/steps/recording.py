@@ -47,6 +47,11 @@ class Recording:
         """End the check with a violation unless the condition is met."""
         confirm(bool(condition), f"{self.place}, {fault}.")
 
+    def arms_of(self, targets: Ints | slice) -> Ints:
+        """The arms that measure these targets, for a rule under which every target is an arm."""
+        assert self.instance.problem.target_arms is not None
+        return self.instance.problem.target_arms[targets]
+
     def noted(self, name: str) -> Any:
         """What the algorithm says of its next batch. It need not say anything."""
         return self._context.notes.get(name)

@@ -30,8 +30,8 @@ def algorithm2(
 def algorithm7(
     referee: Referee, delta: float, eps: float, base: int, zeta: float, loops: int
 ) -> None:
-    """The first ``loops`` loops, with ``eps`` in units of the noise."""
-    run = referee.run
+    """The first ``loops`` loops, with ``eps`` in the reward's units."""
+    run, eps = referee.run, eps / referee.run.instance.noise_unit
     run.hold_recommendation()
     for loop in range(1, loops + 1):
         share = delta / (4 * loop**3)
@@ -80,8 +80,7 @@ def _floor_w(numerator: int, denominator: int) -> int:
 
 def _candidates(run: Recording, picks: Sequence[Ints]) -> tuple[Ints, int]:
     """The targets in the validation batch, which must be one from each pick, and their pulls."""
-    counts, target_arms = run.counts(), run.instance.problem.target_arms
-    assert target_arms is not None
+    counts, target_arms = run.counts(), run.arms_of(slice(None))
     # Copies of a target share an arm, and then only the algorithm knows which it picked.
     noted = run.noted("survivors")
     candidates = np.flatnonzero(counts[target_arms]) if noted is None else np.asarray(noted)
@@ -99,9 +98,7 @@ def _candidates(run: Recording, picks: Sequence[Ints]) -> tuple[Ints, int]:
 
 def _winners(run: Recording, candidates: Ints) -> Ints:
     """Answer the validation batch, and return the candidates with the best average."""
-    target_arms = run.instance.problem.target_arms
-    assert target_arms is not None
     averages = run.draw(run.counts(), centred=run.probing)
     run.deliver(averages)
-    own = averages[target_arms[candidates]]
+    own = averages[run.arms_of(candidates)]
     return leaders(candidates, own, _ROUNDING * np.abs(own).max())
