@@ -47,8 +47,6 @@ class Settings:
 
     # This rises when a change alters what `run` decides, so that saved work knows of it.
     revision: ClassVar[int] = 1
-    # The settings that every file names. See `linbai.support.codec`.
-    saved_settings: ClassVar[tuple[str, ...]] = ()
     resumes_from_data: ClassVar[bool] = False
     reuses_pilot: ClassVar[bool] = False
     budget_can_rise: ClassVar[bool] = False
@@ -79,8 +77,8 @@ class Settings:
         return None
 
     def __repr__(self) -> str:
-        """For classes that ask for it: the settings that a file would name."""
-        shown = (f"{name}={getattr(self, name)!r}" for name in codec.encode(self)["settings"])
+        """For classes that ask for it: only the settings that differ from their defaults."""
+        shown = (f"{name}={value!r}" for name, value in codec.chosen_settings(self).items())
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def _check(self, problem: Problem) -> None:
@@ -121,8 +119,6 @@ class FixedBudget(Settings):
 
     budget: int
 
-    saved_settings: ClassVar[tuple[str, ...]] = ("budget",)
-
     def __post_init__(self) -> None:
         self._set(budget=as_count("budget", self.budget))
         super().__post_init__()
@@ -141,7 +137,6 @@ class FixedConfidence(Settings):
 
     delta: float
 
-    saved_settings: ClassVar[tuple[str, ...]] = ("delta",)
     _needs_noise_sd: ClassVar[bool] = True
 
     def __post_init__(self) -> None:

@@ -34,7 +34,8 @@ from theory.questions import BeatsControl, Best
 _SHOWN = 6
 _MOST_NAMED = 20
 _LABEL_WIDTH = 60  # which leaves the numbers room on the line
-_OFF_BY_CHOICE = ("learn_noise", "optimism")  # settings whose default is not False
+# What goes without saying, for the settings where that is not 0, False or None.
+_UNSAID = {"learn_noise": None, "optimism": True, "looks": 1}
 _MOST_ANALYSED = 5000  # targets
 
 
@@ -277,7 +278,9 @@ def _algorithm_text(state: State) -> str:
     shown = [
         f"{name}={codec.decode_setting(value) if rule.built_in else value}"
         for name, value in settings.items()
-        if (value or name in _OFF_BY_CHOICE) and not isinstance(value, list) and name != "boundary"
+        if (value != _UNSAID[name] if name in _UNSAID else value)
+        and not isinstance(value, list)
+        and name != "boundary"
     ]
     return f"{rule.name}({', '.join(shown)})"
 

@@ -1,7 +1,5 @@
 """An algorithm's saved form, ``{"name": ..., "revision": ..., "settings": {...}}``.
 
-- The settings that a class lists in ``saved_settings`` are always written, and any other only when
-  it differs from its default. A class without that list has them all written.
 - A setting that a file lacks has its default, so a new setting strands no file.
 - The revision is a label that changes with the algorithm's rule. It is not a setting.
 """
@@ -10,7 +8,6 @@ import dataclasses
 import inspect
 import json
 import math
-from collections.abc import Collection
 from types import ModuleType
 from typing import Any
 
@@ -29,7 +26,7 @@ class MismatchError(ValueError):
 
 def encode(algorithm: Any) -> Saved:
     """The saved form of an algorithm."""
-    settings = _settings(algorithm, optional=_unlisted(type(algorithm)))
+    settings = _settings(algorithm)
     settings.pop("revision", None)
     revision = getattr(algorithm, "revision", 1)
     return plain({"name": type(algorithm).__name__, "revision": revision, "settings": settings})
@@ -59,6 +56,11 @@ def check_same(saved: Saved, algorithm: Any) -> None:
 def same_rule(saved: Saved, algorithm: Any) -> bool:
     """Whether the algorithm, and any among its settings, still has the revision that was saved."""
     return _same_revisions(saved, encode(algorithm))
+
+
+def chosen_settings(holder: Any) -> dict[str, Any]:
+    """Those that do not have their defaults."""
+    return {name: own for name, own in _settings(holder).items() if not _is_default(holder, name)}
 
 
 def plain(value: Any) -> Any:
@@ -97,8 +99,8 @@ def _as_setting(value: Any) -> Any:
     ):
         return value
     if isinstance(value, Question):
-        private = {name for name in _settings(value) if name.startswith("_")}
-        return {"question": type(value).__name__, "settings": _settings(value, optional=private)}
+        public = {name: own for name, own in _settings(value).items() if not name.startswith("_")}
+        return {"question": type(value).__name__, "settings": public | chosen_settings(value)}
     if hasattr(value, "run"):
         return encode(value)
     return getattr(value, "__qualname__", type(value).__name__)
@@ -126,22 +128,11 @@ def _same_revisions(saved: Any, now: Any) -> bool:
     return not are_lists or all(map(_same_revisions, saved, now))
 
 
-def _settings(holder: Any, optional: Collection[str] = ()) -> dict[str, Any]:
-    """Its fields or attributes, less the optional ones that have their defaults."""
+def _settings(holder: Any) -> dict[str, Any]:
+    """Its fields or else its attributes."""
     if dataclasses.is_dataclass(holder):
-        names = [field.name for field in dataclasses.fields(holder)]
-    else:
-        names = list(getattr(holder, "__dict__", {}))
-    kept = (name for name in names if not (name in optional and _is_default(holder, name)))
-    return {name: getattr(holder, name) for name in kept}
-
-
-def _unlisted(kind: type) -> set[str]:
-    """The fields that a class leaves out of its own list. Those that a subclass adds are not."""
-    owner: Any = next((base for base in kind.__mro__ if "saved_settings" in vars(base)), None)
-    if not dataclasses.is_dataclass(owner):
-        return set()
-    return {field.name for field in dataclasses.fields(owner)} - set(vars(owner)["saved_settings"])
+        return {field.name: getattr(holder, field.name) for field in dataclasses.fields(holder)}
+    return dict(getattr(holder, "__dict__", {}))
 
 
 def _is_default(holder: Any, name: str) -> bool | None:

@@ -61,12 +61,12 @@ class Finding(text.Readable):
     seed: int
 
     @classmethod
-    def of(cls, record: SearchRecord, seed: int) -> "Finding":
+    def of(cls, tally: SearchRecord, seed: int) -> "Finding":
         """From a finished search."""
-        counts = {kind.value: record.counts[kind] for kind in Verdict if record.counts[kind]}
-        detail = record.details.get(record.verdict, "No example could be generated.")
-        examples = record.tightest, record.counterexample
-        return cls(record.verdict, counts, record.tightest_ratio, *examples, detail, seed)
+        counts = {kind.value: tally.counts[kind] for kind in Verdict if tally.counts[kind]}
+        detail = tally.details.get(tally.verdict, "No example could be generated.")
+        examples = tally.tightest, tally.counterexample
+        return cls(tally.verdict, counts, tally.tightest_ratio, *examples, detail, seed)
 
     @property
     def applicable(self) -> int:

@@ -7,7 +7,7 @@ from released_interface import interface
 import linbai as lb
 
 # Removed on purpose since that release.
-REMOVED = ("at_revision",)
+REMOVED = ("at_revision", "saved_settings")
 REMOVED_FLAGS = ("--arms", "--cap", "--claims", "--constraint", "--covariate", "--guaranteed")
 
 

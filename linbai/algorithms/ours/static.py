@@ -77,7 +77,6 @@ class Static(FixedBudget):
     blocks: Sequence[Sequence[int]] | None = None
 
     revision: ClassVar[int] = 2
-    saved_settings: ClassVar[tuple[str, ...]] = ("budget", "design")
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
     _takes_any_noise: ClassVar[bool] = True

@@ -85,13 +85,6 @@ class TrackBudget(FixedBudget):
     batch_effects: bool = False
 
     revision: ClassVar[int] = 3
-    saved_settings: ClassVar[tuple[str, ...]] = (
-        "budget",
-        "batches",
-        "select_model",
-        "eps",
-        "validation",
-    )
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
     budget_can_rise: ClassVar[bool] = True

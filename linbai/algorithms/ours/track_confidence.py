@@ -77,7 +77,6 @@ class TrackConfidence(FixedConfidence):
     learn_noise: bool | None = checked(one_of, None, choices=(True, False, None))
 
     revision: ClassVar[int] = 3
-    saved_settings: ClassVar[tuple[str, ...]] = ("delta", "eps")
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
     _needs_noise_sd: ClassVar[bool] = False

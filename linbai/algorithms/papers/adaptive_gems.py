@@ -58,7 +58,6 @@ class AdaptiveGEMS(FixedConfidence):
     zeta: float = checked(as_zeta, 1.0)
 
     revision: ClassVar[int] = 2
-    saved_settings: ClassVar[tuple[str, ...]] = ("delta", "base", "misspecified", "zeta")
     never_stops: ClassVar[bool] = True
 
     def promise(self, problem: Problem) -> Promise:
@@ -137,7 +136,6 @@ class RobustGEMS(FixedConfidence):
     zeta: float = checked(as_zeta, 1.0)
 
     revision: ClassVar[int] = 2
-    saved_settings: ClassVar[tuple[str, ...]] = ("delta", "eps", "base", "zeta")
     never_stops: ClassVar[bool] = True
 
     def promise(self, problem: Problem) -> Promise:

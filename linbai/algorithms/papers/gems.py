@@ -59,7 +59,6 @@ class GEMSc(FixedConfidence):
     zeta: float = checked(as_zeta, 1.0)
 
     revision: ClassVar[int] = 2
-    saved_settings: ClassVar[tuple[str, ...]] = ("delta", "rounds", "selection_budget", "zeta")
     _robust: ClassVar[bool] = False
 
     def promise(self, problem: Problem) -> Promise:
@@ -180,7 +179,6 @@ class GEMSb(FixedBudget):
     zeta: float = checked(as_zeta, 1.0)
 
     revision: ClassVar[int] = 2
-    saved_settings: ClassVar[tuple[str, ...]] = ("budget", "rounds", "selection_budget", "zeta")
     _needs_noise_sd: ClassVar[bool] = True
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:

@@ -49,7 +49,6 @@ class SelectValidate(FixedBudget):
     zeta: float = checked(as_zeta, 1.0)
 
     revision: ClassVar[int] = 2
-    saved_settings: ClassVar[tuple[str, ...]] = ("budget", "zeta")
     _needs_noise_sd: ClassVar[bool] = True
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:

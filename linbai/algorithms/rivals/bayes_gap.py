@@ -59,7 +59,6 @@ class BayesGap(FixedBudget):
     prior_sd: float | None = checked(as_scale, None)
     growth: float = checked(as_scale, 0.002, or_zero=True)
 
-    saved_settings: ClassVar[tuple[str, ...]] = ("budget", "eps", "hardness", "prior_sd", "growth")
     resumes_from_data: ClassVar[bool] = True
     _needs_noise_sd: ClassVar[bool] = True
 

@@ -59,7 +59,6 @@ class GLRMethod(FixedConfidence):
     growth: float = checked(as_scale, 0.005, or_zero=True)
     opening: str = checked(one_of, "every-arm", choices=("every-arm", "basis"))
 
-    saved_settings: ClassVar[tuple[str, ...]] = ("delta", "eps", "threshold", "growth")
     resumes_from_data: ClassVar[bool] = True
 
     def __post_init__(self) -> None:

@@ -59,7 +59,6 @@ class LinGapE(FixedConfidence):
     growth: float = checked(as_scale, 0.01, or_zero=True)
 
     revision: ClassVar[int] = 2
-    saved_settings: ClassVar[tuple[str, ...]] = ("delta", "eps", "ridge", "theta_bound", "growth")
     resumes_from_data: ClassVar[bool] = True
 
     def promise(self, problem: Problem) -> Promise:

@@ -58,7 +58,6 @@ class Peace(FixedBudget):
     criterion: str = checked(one_of, "gamma", choices=("gamma", "iota"))
 
     revision: ClassVar[int] = 2
-    saved_settings: ClassVar[tuple[str, ...]] = ("budget", "criterion")
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         survivors, runs = np.arange(problem.n_targets), Runs.of()

@@ -55,7 +55,6 @@ class RAGE(FixedConfidence):
     finish_round: bool = checked(one_of, False, choices=(True, False))
 
     revision: ClassVar[int] = 2
-    saved_settings: ClassVar[tuple[str, ...]] = ("delta", "zeta")
 
     def conduct(self) -> Conduct:
         return replace(super().conduct(), overruns_horizon=bool(self.finish_round))
