@@ -139,7 +139,7 @@ def test_a_new_setting_at_its_default_strands_nothing(tmp_path, reopen):
     [
         (users_class()(4), WITH_PLATE(4, 384), "plate had its default"),
         (WITH_PLATE(4), users_class()(4), "no longer has the setting plate"),
-        (alg.Static(9), alg.Static(9, question=Best(1)), "question had its default"),
+        (alg.Static(9), alg.Static(9, question=Best(1)), "question was None"),
         (alg.Static(9, question=Best(1)), alg.Static(9), "question was"),
     ],
 )
@@ -176,10 +176,10 @@ def test_settings_are_spelt_as_saved_files_spell_them():
         codec.check_same(saved, HOLDER(4, held | {True: [np.inf, None]}))
 
 
-def test_a_setting_added_since_is_saved_only_when_it_is_used():
+def test_a_setting_is_saved_even_at_its_default_which_a_release_may_change():
     racers = {"plain": alg.Static(9), "asked": alg.Static(9, question=Best(0))}
     saved = json.loads(lb.simulate(LIVE_INSTANCE, racers, trials=1).settings)["algorithms"]
-    assert saved["plain"]["settings"] == {"budget": 9, "design": "xy"}
+    assert saved["plain"]["settings"].keys() == {own.name for own in dataclasses.fields(alg.Static)}
     assert saved["asked"]["settings"]["question"] == {"question": "Best", "settings": {"eps": 0}}
 
 
@@ -274,7 +274,7 @@ def test_a_subclass_keeps_its_own_budget_and_settings():
 
     with pytest.raises(ValueError, match="past its budget of 5"):
         lb.run(LIVE_INSTANCE, Capped(0.05))
-    assert codec.encode(Capped(0.05))["settings"] == {"delta": 0.05, "eps": 0, "budget": 5}
+    assert codec.encode(Capped(0.05))["settings"].items() >= {"delta": 0.05, "budget": 5}.items()
 
 
 def test_a_plain_class_may_keep_a_cache(tmp_path):
