@@ -81,10 +81,10 @@ class Problem:
     rank: int
     noise: Noise
     covariance: tuple[CovarianceTerm, ...]
-    # The one number by which rewards are scaled: the largest sd, or 1 if there is none.
-    noise_unit: float
     has_offset: bool  # the last feature's coefficient is known to be 1, as in a GLM's tangent
     _factors: Factors | None  # the settings behind the features, where a table gave them
+    #: The one number by which rewards are scaled: the largest sd, or 1 if there is none.
+    noise_unit: float = 1.0
 
     @numerics()
     def __init__(
