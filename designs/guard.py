@@ -1,30 +1,46 @@
-"""The conditions under which every entry point computes."""
+"""The conditions under which every entry point computes.
 
+NumPy and SciPy each bring a thread pool, and the two fight over small matrices. One thread is
+faster here, and it makes results the same in every process.
+"""
+
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from traceback import walk_tb
 from typing import Any, TypeVar
 
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for it)
 from numpy.linalg import LinAlgError
+from threadpoolctl import ThreadpoolController
 
 from designs.errors import NumericalError
-from designs.threads import one_thread
 
 T = TypeVar("T")
 
 _OURS = ("designs", "theory", "linbai")
 _USERS = "It was raised in your own code:"
 
+_controller = ThreadpoolController()
+_lock = threading.Lock()
+_limit = ExitStack()
+_callers = 0
+
 
 @contextmanager
 def numerics() -> Iterator[None]:
     """Keep to one BLAS thread, and own up to a failure of linear algebra.
 
-    NumPy's LinAlgError is a ValueError, which everywhere else in linbai means bad input.
+    The last caller to leave restores the process-wide number of threads. NumPy's LinAlgError is a
+    ValueError, which everywhere else in linbai means bad input.
     """
+    global _callers
+    with _lock:
+        if _callers == 0:
+            _limit.enter_context(_controller.limit(limits=1, user_api="blas"))
+        _callers += 1
     try:
-        with one_thread():
-            yield
+        yield
     except LinAlgError as error:
         if any(note.startswith(_USERS) for note in getattr(error, "__notes__", ())):
             raise
@@ -32,6 +48,11 @@ def numerics() -> Iterator[None]:
             f"A numerical routine failed inside linbai ({error}). This is our fault, and not a "
             "mistake in your input. Please report it, with the input that caused it."
         ) from error
+    finally:
+        with _lock:
+            _callers -= 1
+            if _callers == 0:
+                _limit.close()
 
 
 def disown(error: LinAlgError, culprit: str) -> None:

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designs.certificate import Certificate
-from designs.checks import Floats, Ints, as_count, as_runs, read_only
+from designs.checks import Floats, Ints, as_count, as_matrix, as_runs, read_only
 from designs.design import NO_DIRECTION, Design
+from designs.directions import Listed
 from designs.engines.region_rounds import Solution, by_its_own_slope, solutions
 from designs.errors import CertificationError
 from designs.guard import numerics
@@ -21,14 +22,7 @@ from designs.options import task_of
 from designs.rounding.constrained import round_in_region
 from designs.rounding.interchange import blocked_value, split_into_blocks
 from designs.rounding.whole_runs import reduce_support
-from designs.solve import (
-    ROUNDING_ALLOWANCE,
-    check_accuracy,
-    first_proved,
-    g_design,
-    minimax_design,
-    xy_design,
-)
+from designs.solve import ROUNDING_ALLOWANCE, check_accuracy, first_proved, g_design, solve_minimax
 from designs.task import Task
 
 _DUST = (1e-4, 1e-6, 1e-8)  # of the largest share: each is cleared if the certificate survives
@@ -290,13 +284,10 @@ def _solutions(task: Task, tol: float, engine: str) -> Iterator[tuple[str, Solut
 def _by_minimax(task: Task, solver: str, tol: float) -> tuple[Any, ...]:
     """On the simplex, costs only rescale the arms, and the engines for G and XY apply as is."""
     costs = task.region.costs
-    arms = task.rows / np.sqrt(costs)[:, None]
-    if task.name == "XY":
-        found = xy_design(arms, task.targets, solver=solver, tol=tol)
-    elif np.array_equal(arms, task.targets):
-        found = g_design(arms, solver=solver, tol=tol)
-    else:
-        found = minimax_design(arms, task.targets, solver=solver, tol=tol)
+    arms = as_matrix("arms", task.rows / np.sqrt(costs)[:, None])
+    # Where the directions are the arms themselves, the G-optimal engine can serve.
+    are_arms = task.name == "G" and np.array_equal(arms, task.targets)
+    found = solve_minimax(arms, Listed(arms) if are_arms else task.criterion.targets, solver, tol)
     y, mu, u = found.certificate.directions, found.certificate.weights, found.certificate.vectors
     level = float(mu @ np.einsum("ij,ij->i", y, u)) ** 2 / found.lower_bound
     proof = PricedCertificate(y, mu, u, np.zeros(0), level)

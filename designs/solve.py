@@ -59,19 +59,7 @@ def minimax_design(
     >>> round(design.value, 4), design.round(100).tolist()
     (16.0, [75, 25])
     """
-    matrix = as_matrix("arms", arms)
-    return _solve(matrix, _listed(matrix, directions), solver, tol)
-
-
-def nested_design(
-    arms: Floats, directions: Floats, larger: Design | None, solver: str, tol: float
-) -> Design:
-    """`minimax_design`, given the design of a model with the same rows and further columns.
-
-    That design often serves as it is, or as a start. It is only a hint: nothing rests on it.
-    """
-    matrix = as_matrix("arms", arms)
-    return _solve(matrix, _listed(matrix, directions), solver, tol, larger)
+    return solve_minimax(*with_directions(arms, directions), solver, tol)
 
 
 def g_design(arms: ArrayLike, *, solver: str = "auto", tol: float = 1e-6) -> Design:
@@ -94,7 +82,7 @@ def g_design(arms: ArrayLike, *, solver: str = "auto", tol: float = 1e-6) -> Des
     [5, 0, 5]
     """
     matrix = as_matrix("arms", arms)
-    return _solve(matrix, Listed(matrix), solver, tol)
+    return solve_minimax(matrix, Listed(matrix), solver, tol)
 
 
 def xy_design(
@@ -120,8 +108,7 @@ def xy_design(
     >>> round(xy_design(np.eye(4)).value, 4)
     8.0
     """
-    matrix = as_matrix("arms", arms)
-    return _solve(matrix, _pairs(matrix, targets), solver, tol)
+    return solve_minimax(*_with_pairs(arms, targets), solver, tol)
 
 
 @numerics()
@@ -130,23 +117,21 @@ def xy_at_most(arms: ArrayLike, targets: ArrayLike, limit: float, *, solver: str
 
     The solve stops as soon as its bracket lies on one side of the limit.
     """
-    matrix = as_matrix("arms", arms)
-    program = precondition(matrix, _pairs(matrix, targets))
+    program = precondition(*_with_pairs(arms, targets))
     if program.length == 0:
         return limit >= 0
-    limit *= (1 + THRESHOLD_TOLERANCE) / program.length**2
-    for engine in _engines(check_solver(solver), program.rank, len(matrix)):
+    scaled = limit * ((1 + THRESHOLD_TOLERANCE) / program.length**2)
+    for engine in _engines(check_solver(solver), program.rank, len(program.arms)):
         for _, bracket in working_set.brackets(program, engine, 1e-6):
-            if bracket.upper <= limit or bracket.lower > limit or bracket.gap <= 1e-6:
-                return bool(bracket.lower <= limit)
+            if bracket.upper <= scaled or bracket.lower > scaled or bracket.gap <= 1e-6:
+                return bool(bracket.lower <= scaled)
     raise CertificationError(f"Could not decide whether the XY value is at most {limit:g}.")
 
 
 @numerics()
 def rough_xy_bracket(arms: ArrayLike, targets: ArrayLike) -> tuple[float, float]:
     """Bounds on the XY value from the warm-up alone. They settle most comparisons with a limit."""
-    matrix = as_matrix("arms", arms)
-    program = precondition(matrix, _pairs(matrix, targets))
+    program = precondition(*_with_pairs(arms, targets))
     if program.length == 0:
         return 0.0, 0.0
     _, bracket = next(working_set.brackets(program, "newton", 1e-6))
@@ -173,8 +158,8 @@ def evaluate_design(arms: ArrayLike, directions: ArrayLike, weights: ArrayLike) 
     >>> evaluate_design(np.eye(2), [[1, -1]], [20, 0])
     inf
     """
-    matrix = as_matrix("arms", arms)
-    listed, shares = _listed(matrix, directions), as_runs("weights", weights, len(matrix))
+    matrix, listed = with_directions(arms, directions)
+    shares = as_runs("weights", weights, len(matrix))
     try:
         return precondition(matrix, listed).value(shares)
     except NotEstimableError:
@@ -189,7 +174,7 @@ def adopt_design(
 
     ``rows`` are the directions or, with ``pairs``, the targets.
     """
-    program = precondition(arms, _pairs(arms, rows) if pairs else _listed(arms, rows))
+    program = precondition(*(_with_pairs(arms, rows) if pairs else with_directions(arms, rows)))
     value, proof = program.value(weights), _no_proof(arms)
     return Design(weights, value, lower_bound, program.rank, solver, proof, _program=program)
 
@@ -231,13 +216,16 @@ def first_proved(
     )
 
 
-def _listed(arms: Floats, directions: ArrayLike) -> Listed:
-    return Listed(as_matrix("directions", directions, columns=arms.shape[1]))
+def with_directions(arms: ArrayLike, directions: ArrayLike) -> tuple[Floats, Directions]:
+    """The arms and a list of directions, both checked."""
+    matrix = as_matrix("arms", arms)
+    return matrix, Listed(as_matrix("directions", directions, columns=matrix.shape[1]))
 
 
-def _pairs(arms: Floats, targets: ArrayLike | None) -> Pairs:
-    points = arms if targets is None else as_matrix("targets", targets, columns=arms.shape[1])
-    return Pairs.of(points)
+def _with_pairs(arms: ArrayLike, targets: ArrayLike | None) -> tuple[Floats, Directions]:
+    matrix = as_matrix("arms", arms)
+    points = matrix if targets is None else as_matrix("targets", targets, columns=matrix.shape[1])
+    return matrix, Pairs.of(points)
 
 
 def _no_proof(arms: Floats) -> Certificate:
@@ -253,9 +241,14 @@ def _engines(solver: str, rank: int, n_arms: int) -> list[str]:
 
 
 @numerics()
-def _solve(
+def solve_minimax(
     arms: Floats, directions: Directions, solver: str, tol: float, near: Design | None = None
 ) -> Design:
+    """The certified design for checked arms and directions.
+
+    ``near`` is the design of a model with the same rows and further columns. It often serves as it
+    is, or as a start. It is only a hint: nothing rests on it.
+    """
     check_accuracy(solver, tol)
     program = precondition(arms, directions)
     if program.length == 0:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from designs import Design, Floats, as_count, as_positive, xy_design
-from designs.solve import nested_design
+from designs.solve import solve_minimax, with_directions
 from theory.instance import Instance, linear_problem, require_instance
 from theory.problem import Problem
 
@@ -203,7 +203,7 @@ def design_for_gaps(
     """The design for `gap_directions`. ``larger`` is that for a larger d, and may save a search."""
     d = checked_dim(d, instance.dim)
     arms, directions = linear_problem(instance).weighted_arms, gap_directions(instance, d, gaps)
-    return nested_design(arms[:, :d], directions, larger, solver, tol)
+    return solve_minimax(*with_directions(arms[:, :d], directions), solver, tol, larger)
 
 
 def gap_directions(instance: Instance, d: int, gaps: Floats) -> Floats:

@@ -55,6 +55,6 @@ class D(Criterion):
         return self.measure(errors) * np.abs(ratio) ** (1 / len(errors))
 
     def screen(self, errors: Floats, sinks: Floats, sources: Floats, power: float) -> Floats:
-        """Less the ratio of the determinants, which is Fedorov's exchange."""
+        """Fedorov's exchange: the ratio of the determinants after and before a move, negated."""
         lost = np.outer(squared_norms(sources) - 1, 1 + squared_norms(sinks))
         return lost - (sources @ sinks.T) ** 2

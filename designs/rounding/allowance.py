@@ -62,7 +62,7 @@ class Allowance:
         return None
 
     def refusal(self) -> ValueError:
-        """For when `nearest` finds nothing."""
+        """The error to raise when `nearest` finds no allowed runs."""
         n = f"n={self.budget:,.15g}"
         if not self.region.is_priced and self.most.sum() < self.budget:
             return ValueError(

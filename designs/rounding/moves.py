@@ -59,7 +59,7 @@ class LocalSearch(ABC):
         return best[1]
 
     def _spend(self, operations: float) -> None:
-        """For one move."""
+        """Charge one move to the allowance."""
         self._effort -= operations + _CALL_OVERHEAD
 
     def _watched_errors(self, root: Floats) -> Floats:

@@ -15,7 +15,7 @@ from scipy.linalg import qr
 from tabulate import tabulate
 
 import linbai as lb
-from designs.threads import one_thread
+from designs import numerics
 
 TOL = 1e-6
 SEEDS = range(9)
@@ -109,7 +109,7 @@ def sizes():
 
 
 if __name__ == "__main__":
-    with one_thread():
+    with numerics():
         lb.optimal_design(sphere(2_000, 5), "D")  # imports are no part of the times
         for part in sys.argv[1:] or ["rex", "sizes"]:
             {"rex": against_rex, "sizes": sizes}[part]()

@@ -21,7 +21,7 @@ from baselines import frank_wolfe, gap_directions, pairs, sphere, textbook_cvxpy
 from tabulate import tabulate
 
 import linbai as lb
-from designs.threads import one_thread
+from designs import numerics
 from linbai.protocol import memo
 
 SEEDS = range(5)
@@ -250,7 +250,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, help="the folder with buchwald_hartwig_data_table.csv")
     options = parser.parse_args()
     lb.g_design(sphere(9, 2, 99), solver="cvxpy")  # imports are no part of a solve
-    with one_thread():
+    with numerics():
         for name in options.sections:
             print(
                 tabulate(*sections[name](options.data), tablefmt="github", floatfmt=".3g"),
