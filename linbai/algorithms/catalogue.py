@@ -41,7 +41,7 @@ def build(
     """An algorithm from its own arguments, and from the shared ones for any setting left out.
 
     With ``all_needed``, a shared argument that it cannot use is refused. ``flags`` are settings
-    by their own names, such as ``batch_size``, with None for one that was not given.
+    by their own names, such as ``batch_size``.
     """
     names = list(inspect.signature(kind).parameters)
     level = checked_confidence(_USUAL_CONFIDENCE if confidence is None else confidence)
@@ -49,12 +49,12 @@ def build(
         if "question" not in names:
             raise cannot_answer(kind, question, "it finds only the best")
         eps, settings = None, {"question": question} | settings  # which holds the eps
-    for name, value in flags.items():
-        if value is not None and name not in names:
+    for name in flags:
+        if name not in names:
             raise ValueError(
                 f"{kind.__name__} has no use for --{name.replace('_', '-')}. Leave it out."
             )
-    settings = {name: value for name, value in flags.items() if value is not None} | settings
+    settings = flags | settings
     shared = {"budget": budget, "delta": round(1 - level, 15), "eps": eps}
     filled = {
         name: shared[name] for name in names[len(positional) :] if shared.get(name) is not None

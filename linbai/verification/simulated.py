@@ -109,7 +109,7 @@ class SimulatedClaim(Claim):
             evidence = self._weigh(example, Lab(seed, _MORE_EFFORT, self.substitute))
         if not lab.auditors:
             return evidence
-        batches = sum(auditor.batches for auditor in lab.auditors)
+        batches = sum(run.batches for auditor in lab.auditors for run in auditor.runs)
         followed = f"{batches:,} batches followed step by step"
         if evidence.verdict == Verdict.VACUOUS and batches:  # the steps are all that it says here
             return Evidence(Verdict.HOLDS, None, followed)

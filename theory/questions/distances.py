@@ -17,15 +17,12 @@ class Simultaneous(Protocol):
 
     def listed(self, rows: Floats) -> tuple[Floats, Floats]:
         """The lower and upper bounds on each y·θ."""
-        ...
 
     def all_leads(self) -> Iterator[Leads]:
         """Every target's lead over every other."""
-        ...
 
     def leads_of_the_best(self) -> Iterator[Leads]:
         """The leads of the targets that may be best. Only those of the true best need hold."""
-        ...
 
 
 class Distances(NamedTuple):

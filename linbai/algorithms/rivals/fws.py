@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import milp
 
 from designs import Floats, Ints
-from linbai.algorithms.rivals.glr import GLRMethod, Sampler, Worth, lowest_first
+from linbai.algorithms.rivals.glr import ClaimValues, GLRMethod, Sampler, lowest_first
 from linbai.inference.glr import Claims
 from linbai.models.running import RunningFit
 from linbai.protocol import Batch, Context, ties
@@ -68,7 +68,7 @@ class FWS(GLRMethod):
                 forced = pulls
             totals = t * iterate + forced / count
             if forced < pulls:
-                worth = Worth(fit.arms, iterate, claims)
+                worth = ClaimValues(fit.arms, iterate, claims)
                 reach = worth.values.min() + t**-_NEARNESS_DECAY / count
                 (near,) = (worth.values <= reach).nonzero()
                 slopes = worth.shifts(near) ** 2 / 2 - worth.values[near, None]  # as p·∇f = f

@@ -118,7 +118,7 @@ def _margins_of(
     return margins
 
 
-class Worth:
+class ClaimValues:
     """Each claim's ``values`` f(w) = g²/(2‖y‖²_{A(w)⁻¹}): the evidence per pull at weights w."""
 
     def __init__(self, arms: Floats, weights: Floats, claims: Claims) -> None:

@@ -55,36 +55,29 @@ class LazyTrackAndStop(GLRMethod):
     """
 
     def _sampler(self, fit: RunningFit, context: Context) -> Sampler:
-        return _Lazy(fit, context)
+        tracker, order = Tracker(fit, context.rng), context.rng.permutation(len(fit.arms))
+        basis = order[pivots(fit.arms[order])]
+        per_round, rank = np.linalg.svd(fit.arms[basis], compute_uv=False)[-1] ** 2, len(basis)
+        weights: Floats = np.zeros(len(fit.arms))
+        due = turn = 0
+        rounds = 0.0  # V's least eigenvalue over c, when last computed
 
+        def sample(answer: Answer, claims: Claims, pulls: int) -> Batch:
+            nonlocal weights, due, turn, rounds
+            if fit.pulls >= due:
+                directions = claims.rows / np.maximum(claims.leads, ties.TIE_AFTER_UPDATES)[:, None]
+                weights = context.minimax_design(fit.arms, directions, tol=ROUND_TOL).weights
+                due = rank << (fit.pulls // rank).bit_length()
+            wanted = math.sqrt(fit.pulls / rank)
+            if rounds < wanted:  # it only grows, so most looks need not compute it
+                rounds = np.linalg.norm(fit.root, 2) ** -2 / per_round
+            if rounds >= wanted:
+                tracker.add(weights, pulls)
+                return tracker.batch(pulls)
+            pulls = min(pulls, rank * math.ceil(wanted - rounds))  # no more than surely suffice
+            tracker.add(weights, pulls)
+            place = (np.arange(rank) - turn) % rank
+            turn += pulls
+            return Batch(basis, pulls // rank + (place < pulls % rank))
 
-class _Lazy:
-    def __init__(self, fit: RunningFit, context: Context) -> None:
-        self._fit, self._context, self._tracker = fit, context, Tracker(fit, context.rng)
-        order = context.rng.permutation(len(fit.arms))
-        self._basis = order[pivots(fit.arms[order])]
-        self._per_round = np.linalg.svd(fit.arms[self._basis], compute_uv=False)[-1] ** 2
-        self._weights: Floats = np.zeros(len(fit.arms))
-        self._due = self._turn = 0
-        self._rounds = 0.0  # V's least eigenvalue over c, when last computed
-
-    def __call__(self, answer: Answer, claims: Claims, pulls: int) -> Batch:
-        fit, rank = self._fit, len(self._basis)
-        if fit.pulls >= self._due:
-            self._weights = self._design(claims)
-            self._due = rank << (fit.pulls // rank).bit_length()
-        wanted = math.sqrt(fit.pulls / rank)
-        if self._rounds < wanted:  # it only grows, so most looks need not compute it
-            self._rounds = np.linalg.norm(fit.root, 2) ** -2 / self._per_round
-        if self._rounds >= wanted:
-            self._tracker.add(self._weights, pulls)
-            return self._tracker.batch(pulls)
-        pulls = min(pulls, rank * math.ceil(wanted - self._rounds))  # no more than surely suffice
-        self._tracker.add(self._weights, pulls)
-        place = (np.arange(rank) - self._turn) % rank
-        self._turn += pulls
-        return Batch(self._basis, pulls // rank + (place < pulls % rank))
-
-    def _design(self, claims: Claims) -> Floats:
-        directions = claims.rows / np.maximum(claims.leads, ties.TIE_AFTER_UPDATES)[:, None]
-        return self._context.minimax_design(self._fit.arms, directions, tol=ROUND_TOL).weights
+        return sample

@@ -8,7 +8,7 @@ import numpy as np
 
 from designs import Floats, squared_norms
 from linbai.algorithms.base import checked, one_of
-from linbai.algorithms.rivals.glr import GLRMethod, Sampler, Tracker, Worth
+from linbai.algorithms.rivals.glr import ClaimValues, GLRMethod, Sampler, Tracker
 from linbai.inference.glr import Claims
 from linbai.models.running import RunningFit
 from linbai.protocol import Batch, Context, ties
@@ -62,7 +62,7 @@ class LinGame(GLRMethod):
 
         def sample(answer: Answer, claims: Claims, pulls: int) -> Batch:
             learner, level = learners[answer], math.log(fit.pulls)
-            worth = Worth(fit.arms, learner.weights, claims)
+            worth = ClaimValues(fit.arms, learner.weights, claims)
             shifts = worth.shifts(ties.first_highest(-worth.values, ties.TIE_AFTER_UPDATES))
             bonuses = (
                 np.sqrt(2 * level * squared_norms(fit.arms @ fit.root)) if self.optimism else 0

@@ -6,8 +6,8 @@ shows on any instance, and not only on one where it would lead to a wrong answer
 """
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -26,22 +26,24 @@ Substitute = Callable[[Algorithm, Instance], Algorithm]
 _HONEST, _PROBES = 3, 12  # runs of an algorithm that takes a few batches
 _LONG_PROBES = 2  # of one that takes hundreds
 _PROBED_LOOPS = {2: 9, 3: 6, 4: 5}  # by base: enough for B to pass the thresholds of a small model
+# A run is left where it cannot be judged further. What came before still counts.
+_AS_FAR_AS_IT_CAN_BE_JUDGED = suppress(FollowedFarEnoughError, TooCloseToCallError)
 
 
 class Auditor:
-    """Follows runs on one instance. ``batches`` counts those that were found in order."""
+    """Follows runs on one instance. ``runs`` holds those that it has begun."""
 
     def __init__(self, instance: Instance, seed: list[int], substitute: Substitute | None) -> None:
-        self.instance, self.substitute, self.batches = instance, substitute, 0
+        self.instance, self.substitute = instance, substitute
         self.geometry, self.rng = Geometry(instance.problem), np.random.default_rng(seed)
-        self._run: Recording | None = None
+        self.runs: list[Recording] = []
 
     def gems_c(self, delta: float, n: int, budget: float, proof: Hypotheses) -> None:
         """GEMS-c, or GEMS-m if the proof is for a misspecified model."""
         robust = proof.misspecified
         for probing in _runs(_HONEST, _PROBES):
             zeta = self._zeta(probing)
-            with self._leaving():
+            with _AS_FAR_AS_IT_CAN_BE_JUDGED:
                 if probing:
                     delta, n, budget = self._delta(), self._rounds(), self._selection_budget(zeta)
                 kind = algorithms.GEMSm if robust else algorithms.GEMSc
@@ -53,7 +55,7 @@ class Auditor:
         """GEMS-b. A probe's rounds may be too short for the larger models."""
         for probing in _runs(_HONEST, _PROBES):
             zeta = self._zeta(probing)
-            with self._leaving():
+            with _AS_FAR_AS_IT_CAN_BE_JUDGED:
                 if probing:
                     n, budget = self._rounds(), self._selection_budget(zeta)
                     dims = self.instance.dims
@@ -67,7 +69,7 @@ class Auditor:
         """RAGE, to its end."""
         for probing in _runs(_HONEST, _PROBES):
             delta, zeta = self._delta() if probing else delta, self._zeta(probing)
-            with self._leaving():
+            with _AS_FAR_AS_IT_CAN_BE_JUDGED:
                 referee = self._referee(algorithms.RAGE(delta, zeta=zeta), probing, proof)
                 _expect_output(referee.run, referee.rage(delta, zeta))
 
@@ -77,18 +79,18 @@ class Auditor:
             base, zeta = self._one_of(2, 3, 4) if probing else 4, self._zeta(probing)
             delta, robust = self._delta() if probing else delta, number == _LONG_PROBES
             method = algorithms.AdaptiveGEMS(delta, base=base, misspecified=robust, zeta=zeta)
-            with self._leaving():
+            with _AS_FAR_AS_IT_CAN_BE_JUDGED:
                 referee = self._referee(method, probing, proof)
                 last = _PROBED_LOOPS[base] if probing else loops
                 wrappers.algorithm2(referee, delta, base, zeta, last, robust=robust)
 
     def algorithm7(self, delta: float, eps: float, loops: int, proof: Hypotheses) -> None:
-        """Likewise."""
+        """Algorithm 7, with the default base for so many loops, and then with other settings."""
         for probing in _runs(1, _LONG_PROBES):
             base, zeta = self._one_of(2, 3, 4) if probing else 2, self._zeta(probing)
             delta = self._delta() if probing else delta
             method = algorithms.RobustGEMS(delta, eps=eps, base=base, zeta=zeta)
-            with self._leaving():
+            with _AS_FAR_AS_IT_CAN_BE_JUDGED:
                 referee = self._referee(method, probing, proof)
                 last = _PROBED_LOOPS[base] if probing else loops
                 wrappers.algorithm7(referee, delta, eps, base, zeta, last)
@@ -98,7 +100,7 @@ class Auditor:
         for probing in reversed(_runs(int(budget < LARGEST), _LONG_PROBES)):
             total = int(self.rng.integers(2_000, 200_000)) if probing else budget
             zeta = self._zeta(probing)
-            with self._leaving():
+            with _AS_FAR_AS_IT_CAN_BE_JUDGED:
                 referee = self._referee(algorithms.SelectValidate(total, zeta=zeta), probing, proof)
                 wrappers.algorithm4(referee, total, zeta)
 
@@ -115,22 +117,14 @@ class Auditor:
         enough = 2 * count * count.bit_length()  # for any of them
         for probing in _runs(_HONEST, _PROBES // 2):
             budget = enough * self._one_of(1, 10, 1000) + int(self.rng.integers(enough))
-            with self._leaving():
+            with _AS_FAR_AS_IT_CAN_BE_JUDGED:
                 run = self._referee(getattr(algorithms, name)(budget), probing, None).run
                 follow(run, self.geometry, budget)
 
     def _referee(self, algorithm: Algorithm, probing: bool, proof: Hypotheses | None) -> Referee:
         subject = self.substitute(algorithm, self.instance) if self.substitute else algorithm
-        self._run = Recording(self.instance, subject, self.rng, probing=probing)
-        return Referee(self._run, self.geometry, proof)
-
-    @contextmanager
-    def _leaving(self) -> Iterator[None]:
-        """Leave a run where it cannot be judged further. What came before still counts."""
-        self._run = None
-        with suppress(FollowedFarEnoughError, TooCloseToCallError):
-            yield
-        self.batches += self._run.batches if self._run else 0
+        self.runs.append(run := Recording(self.instance, subject, self.rng, probing=probing))
+        return Referee(run, self.geometry, proof)
 
     def _selection_budget(self, zeta: float) -> float:
         """Just above or below g_k(d) for all the targets, or r_d alone."""
