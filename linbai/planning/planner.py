@@ -107,7 +107,7 @@ def plan(
 
     Examples
     --------
-    >>> plan(Problem(np.eye(2)), eps=0.5).guaranteed_budget  # 4·(1.645/0.5)², rounded up
+    >>> plan(Problem([[1, 0], [0, 1]]), eps=0.5).guaranteed_budget  # 4·(1.645/0.5)², rounded up
     44
     """
     problem, instance, study = unpack(subject)
