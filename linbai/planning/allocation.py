@@ -26,26 +26,11 @@ _SMOOTH_WORK = 1.5e10  # steps × (arms + targets) × rank²
 _SETTLED = 1e-3  # the gain still possible, as a share of the smooth criterion
 
 
-def minimise_shortfall(
-    shortfall: Shortfall,
-    start: Floats,
-    costs: Floats,
-    budget: float,
-    rng: np.random.Generator,
-    advance: Callable[[], None],
-) -> Floats:
-    """Shares that lower q. ``budget`` matters only beside runs already made.
+class AllocationSearch:
+    """Multiplicative steps, on arms that are scaled to cost the same.
 
-    ``advance`` is called after each step, of which there are at most `STEPS`.
+    ``budget`` matters only beside runs already made.
     """
-    search = _AllocationSearch(shortfall, costs, budget, rng)
-    if shortfall.variances.rank > _HIGH_RANK:
-        return search.smoothly(start, advance)
-    return search.by_simulation(start, advance)
-
-
-class _AllocationSearch:
-    """Multiplicative steps, on arms that are scaled to cost the same."""
 
     def __init__(
         self, shortfall: Shortfall, costs: Floats, budget: float, rng: np.random.Generator
@@ -55,7 +40,12 @@ class _AllocationSearch:
         self._shortfall, self._rng = shortfall, rng
         self._targets = targets - targets.mean(axis=0) * shortfall.pairs
 
-    def smoothly(self, weights: Floats, advance: Callable[[], None]) -> Floats:
+    def minimise(self, start: Floats, advance: Callable[[], None]) -> Floats:
+        """Shares that lower q. ``advance`` is called after each step, of at most `STEPS`."""
+        is_high = self._shortfall.variances.rank > _HIGH_RANK
+        return self._smoothly(start, advance) if is_high else self._by_simulation(start, advance)
+
+    def _smoothly(self, weights: Floats, advance: Callable[[], None]) -> Floats:
         """Lower Σ vᵖ over the targets' variances v. At p = log(targets), that moves as the chance
         that one of their errors is the largest.
         """
@@ -76,7 +66,7 @@ class _AllocationSearch:
             advance()
         return weights
 
-    def by_simulation(self, start: Floats, advance: Callable[[], None]) -> Floats:
+    def _by_simulation(self, start: Floats, advance: Callable[[], None]) -> Floats:
         """A min-max over the possible best targets.
 
         Where the margins are a list, each is a rival on either side of a best fixed at zero.

@@ -102,7 +102,9 @@ def power_analysis(problem: Problem, question: Question, delta: float) -> list[R
 
 def plain_row(layout: Layout, plain: Guarantee, made: int, costs: Floats | None) -> Row:
     """The same plan without its looks and blocks."""
-    parts = ["one look"] * (layout.looks > 1) + ["one block"] * bool(layout.size)
+    parts = filter(
+        None, ["one look" if layout.looks > 1 else "", "one block" if layout.size else ""]
+    )
     promise = "The same promise" + (", with no early stop" if layout.looks > 1 else "")
     promise += ", if the runs need no blocks" if layout.size else ""
     promise += "." if costs is None else f". It costs {amount(float(plain.counts @ costs))}."
@@ -157,9 +159,6 @@ def _papers(
     def budget(error: Callable[..., float], **options: float) -> Callable[[], float]:
         return lambda: bounds.smallest_budget(partial(error, instance, **options), delta)
 
-    def static_floor() -> float:
-        return bounds.smallest_budget(partial(bounds.static_error_lower, instance, tol=tol), delta)
-
     return [
         (
             "Theorem 1",
@@ -171,7 +170,7 @@ def _papers(
         (
             "Theorem 2",
             "lower bound",
-            static_floor,
+            budget(bounds.static_error_lower, tol=tol),
             "No allocation fixed in advance finds the exact best with fewer, at these means.",
         ),
         (

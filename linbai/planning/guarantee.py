@@ -10,12 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from designs import MAX_RUNS, Floats, Ints, NotEstimableError, minimax_design, xy_design
-from linbai.planning.allocation import minimise_shortfall
+from linbai.models.layout import Layout
+from linbai.planning.allocation import AllocationSearch
 from linbai.planning.draws import MONTE_CARLO_RISK, risk_at
 from linbai.planning.errors import Errors
+from linbai.planning.looks import Boundaries
 from linbai.planning.problem import PlanningProblem
-from linbai.planning.rounding import cheapest_basis, runs_within, whole_runs
+from linbai.planning.rounding import cheapest_basis, runs_within, trimmed, whole_runs
 from linbai.planning.shortfall import Shortfall
+from linbai.protocol import Batch
 from linbai.support.text import amount
 from theory.problem import assumed_noise
 from theory.search import smallest_integer
@@ -49,9 +52,12 @@ class Guarantee:
 
 
 class BudgetSearch:
-    """Guarantees for one linear planning problem, as if it had one look and one block."""
+    """Guarantees for one linear planning problem, with its runs in this ``layout``.
 
-    def __init__(self, planning: PlanningProblem, shortfall: Shortfall) -> None:
+    Weights are found for one look and one block. Under any other layout they are `arranged`.
+    """
+
+    def __init__(self, planning: PlanningProblem, shortfall: Shortfall, layout: Layout) -> None:
         problem, costs = planning.problem, planning.costs
         self._problem, self._made, self._seed = problem, planning.made.earlier, planning.seed
         self.shortfall, self._rank = shortfall, shortfall.variances.rank
@@ -59,7 +65,11 @@ class BudgetSearch:
         self._costs = np.ones(problem.n_arms) if costs is None else costs / costs.min()
         self._costs_differ = bool(self._costs.max() > 1)
         self._step: float = _STEP_WITH_COSTS if self._costs_differ else 1  # of an allowance
-        self._draws = shortfall.draws
+        self._step *= layout.looks * (layout.size or 1)
+        self._layout = layout
+        self._boundaries = Boundaries(planning, self._rank) if layout.looks > 1 else None
+        self._draws = (self._boundaries or shortfall).draws
+        self._blocks: dict[bytes, Ints] = {}
         self._rounded: dict[tuple[bytes, float], Ints] = {}
 
     def spent(self, found: Guarantee) -> float:
@@ -91,6 +101,27 @@ class BudgetSearch:
         if best.shortfall == math.inf:
             raise self._too_small(budget or 0)
         return best, uniform
+
+    def arranged(self, plain: Guarantee, uniform: Guarantee, goal: float | None) -> Guarantee:
+        """For what `best_and_uniform` gave, an estimate at the same ``goal`` or budget."""
+        looks, size = self._layout.looks, self._layout.size
+        # Equal replication can be balanced exactly, which may be worth more than better weights.
+        candidates = [plain.weights] + [uniform.weights] * bool(size and plain is not uniform)
+        if goal is not None:
+            found = [self._reaching(weights, goal) for weights in candidates]
+            return min(found, key=lambda one: (self.spent(one), one.shortfall))
+        allowance = (
+            plain.allowance if self._costs_differ else plain.budget // self._step * self._step
+        )
+        found = [self._at(weights, allowance) for weights in candidates]
+        if (best := min(found, key=lambda one: one.shortfall)).shortfall == math.inf:
+            parts = [f"{looks} looks" if looks > 1 else "", f"blocks of {size}" if size else ""]
+            raise NotEstimableError(
+                f"budget={amount(plain.allowance * (self._cheapest or 1), '')} is too small to "
+                f"compare all the targets with {' and '.join(filter(None, parts))}: the model has "
+                f"{self._rank} parameters, which the runs up to each look must estimate."
+            )
+        return best
 
     def checked(self, found: Guarantee, goal: float | None) -> Guarantee:
         """The guarantee itself: at the same runs or, for a ``goal``, at the same weights."""
@@ -133,7 +164,7 @@ class BudgetSearch:
             found.append(solve(arms, self.shortfall.rows, tol=1e-3).weights)
             start = 0.2 * start + 0.8 * found[0]
         scale = allowance if self._made else 1
-        found.append(minimise_shortfall(self.shortfall, start, costs, scale, rng, advance))
+        found.append(AllocationSearch(self.shortfall, costs, scale, rng).minimise(start, advance))
         if len(found) > 1:
             found.sort(key=lambda shares: self.shortfall(shares * scale / costs))
         kept = found if self._costs_differ else found[:1]
@@ -149,8 +180,19 @@ class BudgetSearch:
         return self._rounded[key]
 
     def _at(self, weights: Floats, allowance: float, risk: float | None = None) -> Guarantee:
-        errors = self.shortfall.exact_errors(counts := self._runs(weights, allowance))
-        return Guarantee(counts, self.shortfall.of_errors(errors, risk), weights, allowance, errors)
+        looks, size = self._layout.looks, self._layout.size
+        part, blocks = trimmed(self._runs(weights, allowance / looks), weights, size or 1), None
+        if size and part.any():
+            if (key := part.tobytes()) not in self._blocks:
+                self._blocks[key] = self._layout.blocks(self._problem, Batch.from_counts(part))
+            blocks = self._blocks[key]
+        errors = self.shortfall.exact_errors(part, looks, blocks)
+        if errors is None or self._boundaries is None or not allowance:
+            boundary, shortfall = None, self.shortfall.of_errors(errors, risk)
+        else:
+            boundary, quantile = self._boundaries(errors.points, risk)
+            shortfall = quantile * (errors.scale if risk is None else errors.widest)
+        return Guarantee(looks * part, shortfall, weights, allowance, errors, blocks, boundary)
 
     def _reaching(self, weights: Floats, goal: float, tried: Guarantee | None = None) -> Guarantee:
         """An estimate of the least that reaches the goal, from any allocation ``tried`` before."""

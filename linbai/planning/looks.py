@@ -22,7 +22,7 @@ from theory.questions import Best, Top
 from theory.questions.base import exceeded_by
 from theory.questions.dividing import Dividing
 
-# Of δ, for the early looks together. More would lower the average and raise the cap.
+# The share of δ that the early looks may spend. More would lower the average and raise the cap.
 EARLY_SHARE = 0.5
 
 _SAFETY = 1.001  # on a probability, for the error of the quadrature

@@ -19,7 +19,7 @@ from theory.noise import Bounded, Known
 from theory.problem import with_noise
 from theory.questions.distances import Shortlist
 
-SCREENING_SHARE = 0.5  # of δ
+SCREENING_SHARE = 0.5  # the share of δ that screening may spend
 
 _GROUPS_SHARE = 0.5  # of the second stage's δ, for upper bounds on sds that were estimated by group
 _STEPS = 3000  # of the sum over the noise estimate's distribution, which errs on the safe side

@@ -7,13 +7,15 @@ import numpy as np
 
 from linbai.models.layout import Layout
 from linbai.planning.allocation import STEPS
-from linbai.planning.arranged import ArrangedSearch, check_layout
 from linbai.planning.guarantee import BudgetSearch, Guarantee
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.shortfall import Shortfall
 from linbai.support.progress import stages
 from theory.questions.base import Answer
 from theory.questions.distances import Shortlist
+
+MAX_LOOKS = 100
+MAX_BLOCKED_RUNS = 1_000_000
 
 _CHECK = 20  # steps of the search that take about as long as checking its result
 
@@ -49,7 +51,7 @@ def solve(planning: PlanningProblem) -> Solution:
     """Find the least budget and its allocation or, given a budget, the least eps."""
     goal = None if planning.eps is None else planning.eps / planning.problem.noise_unit
     with stages("Finding the guaranteed budget", STEPS + 2 * _CHECK, planning.progress) as advance:
-        search = BudgetSearch(planning, shortfall := Shortfall(planning))
+        search = BudgetSearch(planning, shortfall := Shortfall(planning), Layout())
         chosen, uniform = search.best_and_uniform(goal, planning.budget, advance)
         # The checking draws must have no say in which guarantee is returned.
         arranges = planning.layout != Layout() and bool(goal or chosen.budget)
@@ -57,11 +59,27 @@ def solve(planning: PlanningProblem) -> Solution:
         for _ in range(_CHECK):
             advance()
         if arranges:
-            check_layout(planning.layout, chosen.budget, is_given=goal is None)
-            in_parts = ArrangedSearch(planning, shortfall)
+            _check_layout(planning.layout, chosen.budget, is_given=goal is None)
+            in_parts = BudgetSearch(planning, shortfall, planning.layout)
             best = in_parts.checked(in_parts.arranged(chosen, uniform, goal), goal)
     if goal is None and uniform.shortfall:
         saving = 1 - (chosen.shortfall / uniform.shortfall) ** 2
     else:
         saving = 1 - search.spent(chosen) / search.spent(uniform) if uniform.budget else 0.0
     return Solution(planning, best, plain, saving)
+
+
+def _check_layout(layout: Layout, runs: int, *, is_given: bool) -> None:
+    """Refuse a layout that does not suit so many runs: the budget given, or else that found."""
+    if layout.looks > max(runs, 1):
+        needs = "the budget has" if is_given else "a plan with one look needs"
+        raise ValueError(
+            f"There are more looks ({layout.looks:,}) than runs: {needs} {runs:,}. Give fewer."
+        )
+    if layout.looks > MAX_LOOKS:
+        raise ValueError(f"looks={layout.looks:,} is past the size limit of {MAX_LOOKS}.")
+    if layout.size and max(runs, layout.size * layout.looks) > MAX_BLOCKED_RUNS:
+        raise ValueError(
+            f"This plan has over {MAX_BLOCKED_RUNS:,} runs, past the size limit for blocks. "
+            "Choose a larger eps, or smaller blocks."
+        )
