@@ -1,11 +1,12 @@
 """The settings of a study: the pilot's own, the candidates and the targets."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from designs import check_size
+from designs import Ints, check_size
 from linbai.formulas.formula import Formula
 from linbai.support.text import jsonable
 from linbai.tables.cells import Table, quoted
@@ -19,6 +20,18 @@ _ROUNDED_SHARES = 0.011  # three thirds typed as 0.33 still make a whole
 LEVELS_HINT = (
     "If each column lists a factor's levels, give candidates='factorial' (--candidates factorial)."
 )
+
+
+class Settings(NamedTuple):
+    """A table's ``distinct`` settings, and which of them are its rows, its arms and its model's."""
+
+    table: Table
+    distinct: pd.DataFrame
+    labels: np.ndarray
+    of_rows: Ints
+    of_arms: Ints
+    of_listed: Ints  # the arms, before any were forbidden
+    of_model: Ints  # the arms, and then any others that were run
 
 
 def read_settings(table: Table, model: Formula, like: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -94,9 +107,14 @@ def distinct_settings(parts: list[pd.DataFrame]) -> tuple[pd.DataFrame, list[np.
             own = pd.concat([part[name] for part in parts], ignore_index=True)
             columns[name] = without_rounding_twins(own.astype(float))
     together = pd.DataFrame(columns)
-    ids = together.groupby(list(together), observed=True, sort=False).ngroup().to_numpy()
+    ids = group_ids(together)
     distinct = together.iloc[np.unique(ids, return_index=True)[1]].reset_index(drop=True)
     return distinct, np.split(ids, np.cumsum([len(part) for part in parts])[:-1])
+
+
+def group_ids(frame: pd.DataFrame) -> Ints:
+    """For each row, the number of its combination of values."""
+    return frame.groupby(list(frame), observed=True, sort=False).ngroup().to_numpy()
 
 
 def setting_labels(settings: pd.DataFrame, *, named: bool = True) -> np.ndarray:

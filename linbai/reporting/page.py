@@ -12,7 +12,7 @@ from linbai.reporting.effects_picture import EffectsPicture, effects_picture
 from linbai.reporting.html import image, write_page
 from linbai.reporting.profile_text import profile_legend, profile_table
 from linbai.reporting.summaries import heading
-from linbai.studies.study import averages_of, unpack
+from linbai.studies.study import unpack
 
 
 def write_report(plan: Plan, path: str | PathLike[str]) -> None:
@@ -38,7 +38,7 @@ def write_report(plan: Plan, path: str | PathLike[str]) -> None:
 
 def _effects(plan: Plan) -> EffectsPicture | None:
     study = unpack(plan.subject)[2]
-    if study is None or study.instance is None or study._averages is None:
+    if study is None or study.instance is None:
         return None
-    factors = averages_of(study).model.variables
+    factors = list(study.settings)
     return effects_picture(fitted_effects(study), factors, study.outcome or "outcome", study.goal)

@@ -73,7 +73,7 @@ def read_allocation(
         )
     warn_of(table.doubts)
     total = "shares" if measure == "share" else f"{counts.sum():,.0f} runs"
-    in_blocks = f" in {len(counts):,} blocks" * (len(counts) > 1)
+    in_blocks = f" in {len(counts):,} blocks" if len(counts) > 1 else ""
     how = f"column {measure!r}" if measure else "one for each row"
     used = np.count_nonzero(counts.any(axis=0))
     reading = f"{table.name} has {total} on {used:,} settings{in_blocks} ({how})."

@@ -16,6 +16,7 @@ from linbai.formulas.formula import Features, Formula
 from linbai.formulas.levels import factors_of_settings, table_of_levels, with_short_columns_filled
 from linbai.formulas.outcomes import read_outcomes
 from linbai.formulas.settings import (
+    Settings,
     distinct_settings,
     means_factorial,
     other_settings,
@@ -31,7 +32,7 @@ from linbai.studies import hints
 from linbai.studies.command import command_words
 from linbai.studies.costs import Cost, costs_line, costs_of_arms
 from linbai.studies.forbidden import Forbid, Forbidden
-from linbai.studies.noise_options import NoiseOptions, Settings
+from linbai.studies.noise_options import NoiseOptions
 from linbai.studies.nuisance import as_names, block_terms, possible_columns, read_nuisance
 from linbai.studies.study import NO_FITTED_MEANS, Reading, Study
 from linbai.studies.understood import understood
@@ -185,14 +186,14 @@ def from_table(
     choices = arms if targets is None else other(targets, own, model, doubts)[0]
     distinct, (run_ids, arm_rows, target_ids) = distinct_settings([own, arms, choices])
     listed_ids, labels = pd.unique(arm_rows), setting_labels(distinct)
-    forbidden, costs = Forbidden.of(forbid, distinct, doubts), None
+    forbidden = Forbidden.of(forbid, distinct, doubts)
     arm_ids = forbidden.without(listed_ids, "settings", 2 if targets is None else 1)
     target_ids = forbidden.without(pd.unique(target_ids), "targets", 2)
-    if cost is not None:
-        tables = [(listing, arm_rows)] if listing else []
-        costs = costs_of_arms(
-            cost, [*tables, (source, run_ids)], distinct, labels, (listed_ids, arm_ids)
-        )
+    # The model's arms are the study's, and then any other settings that were run.
+    model_ids = pd.unique(np.r_[arm_ids, run_ids[made]])
+    settings = Settings(source, distinct, labels, run_ids, arm_ids, listed_ids, model_ids)
+    listings = [(listing, arm_rows)] if listing else []
+    costs = None if cost is None else costs_of_arms(cost, settings, listings)
     as_run = distinct.iloc[run_ids[made] if made.any() else run_ids]
     doubts += hints.beyond_the_pilot(model, as_run, distinct)
     features = _finite(model.features(distinct, as_run), labels)
@@ -213,8 +214,7 @@ def from_table(
                 covariance=covariance,
             )
 
-    # The model's arms are the study's, and then any other settings that were run.
-    model_ids, covariance = pd.unique(np.r_[arm_ids, run_ids[made]]), tuple(covariance)
+    covariance = tuple(covariance)
     runs, nuisance, trials, block_doubts = None, None, None, list[str]()
     if made.any():
         nuisance = read_nuisance(source, terms, covariates, made)
@@ -231,7 +231,6 @@ def from_table(
     )
     # A block that was misread is the likeliest cause.
     with _adding(*block_doubts, forbidden.blame() if options.by else ""):
-        settings = Settings(source, distinct, run_ids, arm_ids, listed_ids, model_ids)
         noise = options.noise(fitted, runs, trials, settings, doubts)
         problem = _with_its_noise(problem, noise.at(np.arange(len(arm_ids))))
         problem = with_factors(

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from designs import Floats, Ints, as_vector, call_users, read_only
+from linbai.formulas.settings import Settings
 from linbai.support.text import amount
 from linbai.tables.cells import Table
 from linbai.tables.numeric import numbers
@@ -50,28 +51,22 @@ def checked_costs(name: str, costs: Any, labels: Sequence[str]) -> Floats:
     return values
 
 
-def costs_of_arms(
-    cost: Cost,
-    tables: list[tuple[Table, Ints]],
-    settings: pd.DataFrame,
-    labels: np.ndarray,
-    arms: tuple[Ints, Ints],
-) -> Floats:
+def costs_of_arms(cost: Cost, settings: Settings, others: list[tuple[Table, Ints]]) -> Floats:
     """From `from_table`'s ``cost``.
 
-    ``tables`` have the setting of each row, and the first that gives a cost decides it. ``arms``
-    are the settings before any were forbidden, and after.
+    ``others`` are tables with the setting of each row. A cost there replaces the pilot's.
     """
-    listed, kept = arms
+    distinct, labels = settings.distinct, settings.labels
+    listed, kept = settings.of_listed, settings.of_arms
     if callable(cost):
-        cost = call_users(cost, settings.iloc[kept].reset_index(drop=True))
+        cost = call_users(cost, distinct.iloc[kept].reset_index(drop=True))
     elif not isinstance(cost, str):
         if np.ndim(cost) == 1 and np.size(cost) == len(listed):
             cost = np.asarray(cost)[np.isin(listed, kept)]
-    elif cost in settings and settings[cost].dtype != "category":  # such as the minutes of a run
-        cost = settings[cost].to_numpy()[kept]
+    elif cost in distinct and distinct[cost].dtype != "category":  # such as the minutes of a run
+        cost = distinct[cost].to_numpy()[kept]
     else:
-        cost = _from_columns(cost, tables, labels, kept)
+        cost = _from_columns(cost, [*others, (settings.table, settings.of_rows)], labels, kept)
     return read_only(checked_costs("cost (--cost)", cost, labels[kept].tolist()))
 
 
@@ -79,7 +74,7 @@ def costs_line(cost: Cost, costs: Floats, is_beside_dot: bool) -> str:
     """For the study's summary."""
     span = " to ".join(dict.fromkeys([amount(costs.min()), amount(costs.max())]))
     source = f", from the column {cost!r}" if isinstance(cost, str) else ""
-    return f"Costs: {span} a run{source}{', which the dot leaves out' * is_beside_dot}."
+    return f"Costs: {span} a run{source}{', which the dot leaves out' if is_beside_dot else ''}."
 
 
 def _from_columns(
@@ -93,7 +88,7 @@ def _from_columns(
         wanted = np.isin(ids, costs.index[costs.isna()])
         costs = costs.fillna(_per_setting(table, name, ids, wanted))
     if (lacking := costs.index[costs.isna()]).size:
-        more = f" and {len(lacking) - 1:,} more" * (len(lacking) > 1)
+        more = f" and {len(lacking) - 1:,} more" if len(lacking) > 1 else ""
         raise ValueError(
             f"cost (--cost): the column {name!r} has no value for {labels[lacking[0]]}{more}. "
             "Every setting that can be run needs one, in the table or in a table of candidates. "

@@ -89,7 +89,7 @@ class Forbidden:
     def blame(self) -> str:
         """A sentence to add to an error that the rules may have caused."""
         words = f"This is after forbid (--forbid) ruled out {self._listed}, so try ruling out less."
-        return words * bool(self.mask.any())
+        return words if self.mask.any() else ""
 
     @property
     def _listed(self) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from linbai.formulas.formula import Formula
-from linbai.formulas.settings import numeric_columns
+from linbai.formulas.settings import group_ids, numeric_columns
 from linbai.studies.nuisance import Nuisance
 from linbai.tables.cells import Table, is_unnamed, key, quoted
 from linbai.tables.numeric import looks_numeric
@@ -108,7 +108,7 @@ def doubtful_blocks(nuisance: Nuisance, settings: pd.DataFrame) -> Iterator[str]
                     f"taken as a label. If it is a measurement, give covariates= (--covariates "
                     f"{name}) instead."
                 )
-    which = settings.groupby(list(settings), observed=True).ngroup().to_numpy()
+    which = group_ids(settings)
     for outer, inner in permutations(blocks, 2):
         layout = pd.DataFrame({"outer": blocks[outer], "inner": blocks[inner], "setting": which})
         sizes = layout.groupby(["outer", "inner"], observed=True).size()

@@ -2,20 +2,20 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from designs import Floats, Ints, as_positive, as_vector, rank_of
-from linbai.formulas.settings import setting_labels
+from linbai.formulas.settings import Settings
+from linbai.models.glm import RateFit
 from linbai.models.linear import LinearModel
 from linbai.models.runs import Runs
 from linbai.models.scatter import Scatter
 from linbai.studies.noise_per_setting import estimated_by_group, given_sds
 from linbai.studies.nuisance import as_names
 from linbai.support.text import listed
-from linbai.tables.cells import Table
 from theory.noise import Estimated, Known, Noise, Proportions, Rates, Unknown
 from theory.outcomes import Bernoulli
 from theory.outcomes.rates import checked_family
@@ -27,17 +27,6 @@ _NO_DISPERSION = (
     "These totals leave nothing to estimate the dispersion from, so it is taken as 1: the {} are "
     "assumed to be independent. To check that, give a row for each day or batch."
 )
-
-
-class Settings(NamedTuple):
-    """A table's ``distinct`` settings, and which of them are its rows, its arms and its model's."""
-
-    table: Table
-    distinct: pd.DataFrame
-    of_rows: Ints
-    of_arms: Ints
-    of_listed: Ints  # the arms, before any were forbidden
-    of_model: Ints  # the arms, and then any others that were run
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,10 +96,7 @@ class NoiseOptions:
             levels = settings.distinct.iloc[settings.of_model][self.by]
             return estimated_by_group(model, runs, levels, len(settings.of_arms), doubts)
         if isinstance(self.sd, str | np.ndarray):
-            arms = settings.of_arms if isinstance(self.sd, str) else settings.of_listed
-            labels = list(setting_labels(settings.distinct))
-            sds = given_sds(self.sd, settings.table, settings.of_rows, arms, labels)
-            return Known(sds[settings.of_model])
+            return Known(given_sds(self.sd, settings)[settings.of_model])
         if runs is not None and trials is not None:
             return self._of_shares(model, runs, _run_size(trials), doubts)
         if self.sd:
@@ -138,13 +124,9 @@ class NoiseOptions:
         if not (df := Scatter.between(model.problem, model.regression(runs)).df):
             doubts.append(_NO_DISPERSION.format("trials"))
             return Proportions(largest, size)
-        logistic = replace(
-            model, problem=with_noise(model.problem, Rates("binomial", 1, self.sign))
-        )
-        glm = logistic.regression(
-            replace(runs, counts=size * runs.counts, sums=size * runs.sums), 0
-        )
-        dispersion = float(np.sum(glm.glm.pearson_residuals**2)) / df  # type: ignore[union-attr]
+        totals = replace(runs, counts=size * runs.counts, sums=size * runs.sums)
+        glm = _glm(model, Rates("binomial", 1, self.sign), totals)
+        dispersion = float(np.sum(glm.pearson_residuals**2)) / df
         return Proportions(largest * math.sqrt(max(dispersion, 1)), size, float(df), dispersion)
 
 
@@ -167,21 +149,25 @@ def _estimated(model: LinearModel, runs: Runs) -> Noise:
     return Estimated(scatter.ratio, float(scatter.df))
 
 
+def _glm(model: LinearModel, rates: Rates, runs: Runs) -> RateFit:
+    """The plain maximum-likelihood fit, with no events added."""
+    glm = replace(model, problem=with_noise(model.problem, rates)).regression(runs, 0).glm
+    assert glm is not None
+    return glm
+
+
 def _with_dispersion(
     rates: Rates, model: LinearModel, runs: Runs, settings: Settings, doubts: list[str]
 ) -> Rates:
     """By Pearson's χ² on the rows that can vary. It is never taken to be below 1."""
-    glm = replace(model, problem=with_noise(model.problem, rates)).regression(runs, 0).glm
-    assert glm is not None
+    glm = _glm(model, rates, runs)
     if not (varies := ~glm.separated).all():
-        made = settings.distinct.iloc[settings.of_model[runs.indices]]
+        made = settings.labels[settings.of_model[runs.indices]]
+        kinds = {"no events": glm.events == 0, "only successes": glm.events > 0}
         extremes = " and ".join(
             f"{extreme} at {listed(list(dict.fromkeys(where)), '; ', most=_MOST_NAMED)}"
-            for extreme, rows in [
-                ("no events", glm.events == 0),
-                ("only successes", glm.events > 0),
-            ]
-            if len(where := setting_labels(made[rows & ~varies]))
+            for extreme, rows in kinds.items()
+            if len(where := made[rows & ~varies])
         )
         doubts.append(
             f"The pilot has {extremes}, so the GLM is separated and a coefficient is infinite. "

@@ -1,34 +1,31 @@
 """One noise sd for each setting: given, or estimated for groups of them."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from designs import Floats, Ints, as_vector
-from linbai.formulas.settings import setting_labels
+from designs import Floats, as_vector
+from linbai.formulas.settings import Settings, group_ids, setting_labels
 from linbai.models.linear import LinearModel
 from linbai.models.runs import Runs
 from linbai.models.scatter import Scatter
-from linbai.studies.omissions import group_ids
-from linbai.tables.cells import Table
 from linbai.tables.numeric import numbers
 from theory.noise import Estimated
 from theory.noise.arguments import checked_sds
 
 
-def given_sds(
-    given: str | ArrayLike, table: Table, row_ids: Ints, arm_ids: Ints, labels: Sequence[str]
-) -> Floats:
+def given_sds(given: str | ArrayLike, settings: Settings) -> Floats:
     """The sd of each distinct setting, from a column's name or from one number per arm."""
+    table, labels = settings.table, settings.labels
+    arm_ids = settings.of_arms if isinstance(given, str) else settings.of_listed
     sds = np.full(len(labels), np.nan)
     if isinstance(given, str):
         hint = " This column holds each setting's noise sd."
         column = numbers(table, table.column(given).astype(object), hint)
-        for row, setting, sd in zip(column.index, row_ids, column, strict=True):
+        for row, setting, sd in zip(column.index, settings.of_rows, column, strict=True):
             if sd <= 0:
                 raise table.error(row, given, f"a noise sd must be above 0, not {sd:g}.")
             if not math.isnan(sd):
@@ -37,10 +34,10 @@ def given_sds(
                 sds[setting] = sd
     else:
         sds[arm_ids] = as_vector("noise_sd", given, len(arm_ids), "setting, in order of appearance")
-    needed = np.r_[arm_ids, row_ids]
+    needed = np.r_[arm_ids, settings.of_rows]
     if (lacking := np.isnan(sds[needed])).any():
         raise ValueError(f"noise_sd (--noise-sd) has no value for {labels[needed[lacking][0]]}.")
-    checked_sds(sds[arm_ids], [labels[at] for at in arm_ids])
+    checked_sds(sds[arm_ids], list(labels[arm_ids]))
     return sds
 
 
@@ -64,10 +61,8 @@ def estimated_by_group(
     for group in range(groups.max() + 1):
         own, name = entries.part(groups[runs.indices] == group), names[groups == group][0]
         scatter = Scatter.between(model.problem, own)
-        if (
-            not scatter.df
-            and (scatter := Scatter.between(model.problem, replace(own, effects=()))).df
-        ):
+        if not scatter.df:
+            scatter = Scatter.between(model.problem, replace(own, effects=()))
             doubts.append(
                 "Some groups of noise_by have too few runs to fit the blocks and covariates by "
                 "themselves. Their noise sds include those effects, so a plan may be wasteful, and "

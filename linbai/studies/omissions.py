@@ -7,7 +7,8 @@ import pandas as pd
 from scipy import sparse
 
 from designs import Floats, Ints, orthonormal_columns
-from linbai.models.covariance import group_means
+from linbai.formulas.settings import group_ids
+from linbai.models.covariance import group_means, without_span
 from linbai.models.regression import Regression
 from linbai.models.runs import Runs
 
@@ -105,13 +106,9 @@ class Cells:
     def test_against_replicates(self) -> Gain | str:
         """The test of a free mean for every setting, whose indicators are never built."""
         within = split_by_group(self._others, self.setting_of_run, self._weights)[1]
-        nuisance, outcomes, rank = within[:, :-1], within[:, -1], 0
-        if nuisance.size:
-            axes, sizes, _ = np.linalg.svd(nuisance, full_matrices=False)
-            axes = axes[:, sizes > _NEW]
-            outcomes, rank = outcomes - axes @ (outcomes @ axes), axes.shape[1]
+        outcomes, rank = without_span(within[:, -1:], within[:, :-1], 0)
         df_resid = len(outcomes) - (int(self.setting_of_run.max()) + 1) - rank
-        return self._gain(float(outcomes @ outcomes), self.df - df_resid)
+        return self._gain(float(np.vdot(outcomes, outcomes)), self.df - df_resid)
 
     def _gain(self, squares_left: float, df: int) -> Gain | str:
         if df <= 0:
@@ -120,11 +117,6 @@ class Cells:
             return NO_RUNS_LEFT
         ratio = max(self._squares - squares_left, 0) / df / (squares_left / (self.df - df))
         return Gain(float(ratio), df, self.df - df)
-
-
-def group_ids(frame: pd.DataFrame) -> Ints:
-    """For each row, the number of its combination of values."""
-    return frame.groupby(list(frame), observed=True, sort=False).ngroup().to_numpy()
 
 
 def split_by_group(columns: Floats, groups: Ints, weights: Floats) -> tuple[Floats, Floats]:

@@ -77,7 +77,7 @@ class Study(Readable):
     _runs: Runs | None = field(kw_only=True)  # an entry for each row with an outcome
     _model: LinearModel = field(kw_only=True)  # its arms are the problem's, then any others run
     _averages: Averages = field(kw_only=True)
-    _reading: Reading = field(default=Reading(), kw_only=True)
+    _reading: Reading = field(kw_only=True)
 
     @property
     def sign(self) -> int:

@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import stats
 
 from designs import Floats, Ints, orthonormal_columns, squared_norms
-from linbai.formulas.settings import setting_labels
+from linbai.formulas.settings import group_ids, setting_labels
 from linbai.models.regression import Regression
-from linbai.studies.omissions import group_ids, split_by_group
+from linbai.studies.omissions import split_by_group
 from linbai.tables.labels import as_label
 
 _MOST_LEVELS = 12  # of a number; with more, its runs are grouped into thirds
