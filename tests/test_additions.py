@@ -226,3 +226,23 @@ def test_a_journal_names_a_kind_that_this_release_lacks(tmp_path, monkeypatch):
     monkeypatch.undo()
     with pytest.raises(ValueError, match="exports no Ranged"):
         lb.Experiment.open(path)
+
+
+def test_a_plan_is_not_run_under_another_kind_of_noise(tmp_path):
+    ranged = lb.Problem(np.eye(2), noise=Ranged(10))
+    plan = lb.plan(lb.Problem(np.eye(2), noise_sd=ranged.noise_sd), eps=1, rng=0)
+    with pytest.raises(ValueError, match="made for other noise"):
+        lb.Experiment.create(tmp_path / "trial.jsonl", ranged, plan)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"covariance": ["site"]}, "covariance must be a list of its terms"),
+        ({"covariance": [terms.Blocks("site")]}, "No column 'site'"),
+        ({"noise": noise.Known(-2)}, "noise_sd must be a positive"),
+    ],
+)
+def test_a_bad_noise_or_term_is_refused_by_name(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        lb.plan(lb.Problem(np.eye(2), **options), eps=1, rng=0)

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from designs.checks import Floats, Ints, as_count, as_matrix, read_only
 from designs.whitening import whiten
 from theory.factors import Factors, factors_in_columns
 from theory.noise import Noise
-from theory.noise.arguments import noise_from
+from theory.noise.arguments import checked_sds, noise_from
 from theory.noise.base import PerArm
 from theory.outcomes import OutcomeModel
 from theory.text import span
@@ -22,8 +22,11 @@ from theory.text import span
 AnyProblem = TypeVar("AnyProblem", bound="Problem")
 
 
+@runtime_checkable
 class CovarianceTerm(Protocol):
     """Effects that some runs share. The kinds are in `linbai.models.terms`."""
+
+    ratio: float
 
     def describe(self) -> str:
         """A phrase for a guarantee's assumptions."""
@@ -126,6 +129,11 @@ class Problem:
                 f"noise must be a kind of noise, given in place of noise_sd, noise_df and family, "
                 f"not {noise!r}. For a standard deviation, give noise_sd."
             )
+        if noise is not None and noise.sd is not None:
+            checked_sds(noise.sd, arm_names)
+        terms = tuple(covariance) if isinstance(covariance, Iterable) else (covariance,)
+        if not all(isinstance(term, CovarianceTerm) for term in terms):
+            raise ValueError(f"covariance must be a list of its terms, not {covariance!r}.")
 
         whitening = whiten(matrix)
         outside = np.flatnonzero(whitening.outside(choices - choices[0]))
@@ -142,7 +150,7 @@ class Problem:
             labels=names,
             arm_labels=arm_names,
             rank=whitening.rank,
-            covariance=tuple(covariance),
+            covariance=terms,
             has_offset=False,
             _factors=None,
         )
@@ -336,7 +344,8 @@ def is_saturated(problem: Problem) -> bool:
 
 def assumed_noise(problem: Problem) -> str:
     """What a guarantee takes the noise and any shared effects to be."""
-    return ", and ".join(part.describe() for part in (problem.noise, *problem.covariance))
+    parts: tuple[Noise | CovarianceTerm, ...] = (problem.noise, *problem.covariance)
+    return ", and ".join(part.describe() for part in parts)
 
 
 def checked_dims(dims: Iterable[int] | None, dim: int) -> list[int]:

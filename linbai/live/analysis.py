@@ -166,7 +166,8 @@ def _noise_text(problem: Problem, bound: float) -> str:
     size = f"which the data put at no more than {number(bound)}"
     if bound == np.inf:
         size = "as the data do not yet bound it"
-    noise = f"independent Gaussian noise whose {sd} is unknown, {size}"
+    kind = "independent Gaussian noise" if problem.noise.is_normal else problem.noise.describe()
+    noise = f"{kind} whose {sd} is unknown, {size}"
     return ", and ".join([noise, *(term.describe() for term in problem.covariance)])
 
 

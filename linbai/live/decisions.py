@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from designs import Design, Floats, Ints, adopt_design, xy_design
+from designs import MAX_RUNS, Design, Floats, Ints, adopt_design, xy_design
 from linbai.live.header import Header
 from linbai.live.remaining import Remaining
 from linbai.protocol import Batch, Conduct, Context
@@ -15,6 +16,8 @@ from linbai.support.text import jsonable
 from theory.questions.base import Question
 
 T = TypeVar("T")
+
+_DRIFT = 1e-3  # of a saved design's value; far more than another machine's rounding moves it
 
 
 class DivergedError(ValueError):
@@ -50,8 +53,7 @@ class JournalContext(Context):
         if self._deciding:
             return choose()
         if self.unserved is not None:
-            if not self.unserved:
-                raise DivergedError
+            _require_same(self.unserved)
             return _decode(self.unserved.pop())
         outer_rng, self.rng, self._deciding = self.rng, self._inner_rng, True
         try:
@@ -59,6 +61,15 @@ class JournalContext(Context):
         finally:
             self.rng, self._deciding = outer_rng, False
         return _decode(self.made[-1])
+
+    def top(self, scores: ArrayLike, count: int) -> Ints:
+        found, size = super().top(scores, count), np.size(scores)
+        _require_same(len(found) == len(range(size)[:count]) and found.max(initial=-1) < size)
+        return found
+
+    def round(self, design: Design, n: int) -> Batch:
+        _require_same((batch := super().round(design, n)).total == min(n, MAX_RUNS))
+        return batch
 
     def _design(
         self, solve: Callable[..., Design], arms: Floats, rows: Floats | None, tol: float
@@ -80,6 +91,7 @@ class JournalContext(Context):
             lower_bound=lower_bound,
             solver=solver,
         )
+        _require_same(self.unserved is None or math.isclose(design.value, value, rel_tol=_DRIFT))
         parts = {item.name: getattr(design, item.name) for item in fields(design)}
         parts["value"] = value
         return _RecordedDesign(**parts, _context=self)
@@ -92,7 +104,15 @@ class _RecordedDesign(Design):
     _context: Context = field(kw_only=True)
 
     def round(self, n: int) -> Ints:
-        return self._context.decide(lambda: Design.round(self, n))
+        counts = self._context.decide(lambda: Design.round(self, n))
+        _require_same(counts.sum() == n)
+        return counts
+
+
+def _require_same(fits: object) -> None:
+    """A saved decision that does not fit what is now asked was made by other code."""
+    if not fits:
+        raise DivergedError
 
 
 def encode(decision: Any) -> Any:

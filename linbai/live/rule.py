@@ -1,5 +1,6 @@
 """What a journal keeps of its algorithm, so that reading it needs none of the algorithm's code."""
 
+import inspect
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -57,10 +58,11 @@ class Rule:
             ) from None
 
     def check(self, own: Algorithm) -> None:
-        """Refuse another algorithm, or other settings. A new revision may have dropped some."""
+        """Refuse another algorithm, or other settings. A new revision keeps only its arguments."""
         settings = self.settings
         if not self.is_followed_by(own):
-            settings = {name: value for name, value in settings.items() if hasattr(own, name)}
+            kept = settings.keys() & {"budget", *inspect.signature(type(own)).parameters}
+            settings = {name: settings[name] for name in kept if hasattr(own, name)}
         try:
             codec.check_same({"name": self.name, "settings": settings}, own)
         except codec.MismatchError as cause:

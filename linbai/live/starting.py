@@ -1,6 +1,8 @@
 """How an experiment begins: what its header holds, and what stands in its way."""
 
 import secrets
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -94,9 +96,8 @@ def new_header(
 def live_algorithm(plan: Plan, problem: Problem, *, reuse_pilot: bool) -> Static:
     """What runs the plan on this problem, once its guarantee is found to apply there."""
     planned = unpack(plan.subject)[0]
-    noise = ("noise_sd", "noise_df", "family", "dispersion", "sign", "covariance")
-    for name in ("arms", "targets", *noise):
-        if not np.array_equal(getattr(planned, name), getattr(problem, name)):
+    for (name, then), (_, now) in zip(_assumed(planned), _assumed(problem), strict=True):
+        if not np.array_equal(then, now):
             raise ValueError(
                 f"This plan was made for other {name}, so its guarantee does not apply."
             )
@@ -106,6 +107,13 @@ def live_algorithm(plan: Plan, problem: Problem, *, reuse_pilot: bool) -> Static
             "made=True, and without screen."
         )
     return plan._static() if reuse_pilot else plan.algorithm
+
+
+def _assumed(problem: Problem) -> Iterator[tuple[str, Any]]:
+    """All that a plan's guarantee rests on. Some kinds of noise are more than their arguments."""
+    noise = ("noise_sd", "noise_df", "family", "dispersion", "sign", "covariance")
+    yield from ((name, getattr(problem, name)) for name in ("arms", "targets", *noise))
+    yield "noise", codec.encode_kind(problem.noise) if "noise" in problem.noise.options() else None
 
 
 def _check_reuse(study: Study | None, algorithm: Algorithm) -> None:

@@ -1,6 +1,8 @@
 """Decide an experiment's next step. Nothing else in a live experiment runs its algorithm."""
 
 import copy
+import inspect
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -13,7 +15,8 @@ from linbai.live.rule import Rule
 from linbai.live.state import State, Step
 from linbai.protocol import Algorithm, Batch, Observation, conduct_of
 from linbai.protocol.conduct import declaration, with_budget
-from linbai.protocol.driver import Driver
+from linbai.protocol.driver import Driver, OverBudgetError
+from linbai.support import codec
 from linbai.support.storage import Record
 from linbai.support.version import VERSION
 
@@ -110,7 +113,7 @@ class _Run:
                 batch = self._resumed() if self._resumes else self._replayed()
                 answer = self._context.answer
                 decisions = [] if self._resumes else self._context.made
-            except BudgetTooSmallError:
+            except (BudgetTooSmallError, OverBudgetError):
                 if self._resumes or not self._first:
                     raise
         self._steps, self._changes = len(state.issued), state.changes[-1:]
@@ -124,6 +127,7 @@ class _Run:
 
     def _start(self) -> None:
         conduct = conduct_of(self._algorithm)
+        conduct = replace(conduct, budget=self._budget or conduct.budget)
         self._context = JournalContext(self._state.header, conduct, self._remaining)
         self._driver = Driver(self._algorithm, conduct, self._remaining.problem, self._context)
 
@@ -176,8 +180,15 @@ class _Run:
 
 
 def on_budget(algorithm: Algorithm, budget: int) -> Algorithm:
-    """The algorithm with this budget. A plain class has no fields to build from, and is copied."""
-    if hasattr(algorithm, "__dataclass_fields__") or not hasattr(algorithm, "budget"):
+    """The algorithm built with this budget or, if its attributes do not rebuild it, a copy."""
+    if "budget" in getattr(algorithm, "__dataclass_fields__", ()):
         return with_budget(algorithm, budget)
-    vars(twin := copy.copy(algorithm))["budget"] = budget
+    kind: Any = type(algorithm)
+    with suppress(AttributeError, TypeError):
+        given = {name: getattr(algorithm, name) for name in inspect.signature(kind).parameters}
+        if "budget" in given and codec.encode(kind(**given)) == codec.encode(algorithm):
+            return kind(**given | {"budget": budget})
+    twin = copy.copy(algorithm)
+    with suppress(AttributeError):  # it is then held to the budget by the driver alone
+        object.__setattr__(twin, "budget", budget)
     return twin

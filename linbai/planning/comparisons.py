@@ -74,7 +74,7 @@ def comparisons(
     elif instance is not None:
         entries = _papers(instance, eps, delta)
         for method, kind, compute, promise in tracked(
-            entries, "Evaluating the papers' bounds", len(entries), progress
+            entries, "Evaluating the papers' bounds", len(entries), progress and is_large(problem)
         ):
             try:
                 runs = compute()

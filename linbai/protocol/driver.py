@@ -16,6 +16,10 @@ class ProtocolError(ValueError):
     """An algorithm broke the rules that every algorithm must keep."""
 
 
+class OverBudgetError(ProtocolError):
+    """An algorithm asked for more pulls than its budget has left."""
+
+
 def require_algorithm(algorithm: object) -> None:
     """Refuse anything that cannot be run."""
     if inspect.isclass(algorithm) or not callable(getattr(algorithm, "run", None)):
@@ -69,7 +73,7 @@ class Driver:
                 f"0 to {self._n_arms - 1}."
             )
         if self._context.spent + batch.total > self._budget:
-            raise ProtocolError(
+            raise OverBudgetError(
                 f"{self._name} asked for {batch.total:,} pulls after {self._context.spent:,}, "
                 f"past its budget of {self._budget:,}."
             )

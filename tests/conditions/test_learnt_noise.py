@@ -44,7 +44,7 @@ def test_a_false_margin_is_seldom_proved_by_batches_with_one_degree_of_freedom()
             sums = rng.normal(counts * [0, 1.0001], counts**0.5)
             squares = sums**2 / counts + [rng.chisquare(1), 0]
             batches.add(lb.Observation(np.arange(2), counts, sums, squares))
-        proved.append(not batches.rule().weigh(batches.fits, (0,)).unresolved.size)
+        proved.append(not batches.rule().weigh(batches.fits, (0,))[0].size)
     assert 0.03 < np.mean(proved) <= 0.3
 
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -228,3 +229,103 @@ def test_a_finished_journal_keeps_its_recommendation(begun, monkeypatch):
     experiment = lb.Experiment.open(path, algorithm=Sweeps(8))
     assert (experiment.done, experiment.recommendation, len(experiment.ask())) == (True, 1, 0)
     assert path.read_bytes() == before
+
+
+class Quarters:
+    """Four batches, each of two arms at ``each``."""
+
+    def run(self, problem, context):
+        for _ in range(4):
+            yield lb.Batch([0, 1], self.each)
+        context.recommend(0)
+
+
+class Derived(Quarters):
+    def __init__(self, budget):
+        self.budget, self.each = budget, budget // 8
+
+
+class Halved(Quarters):
+    """Its attributes are not its arguments, so it cannot be built again from them."""
+
+    def __init__(self, budget):
+        self.budget, self.each = budget // 2, budget // 16
+
+
+class Fixed(Quarters):
+    budget, each = property(lambda self: 80), 10
+
+
+class Record(NamedTuple):
+    budget: int
+    each = property(lambda self: self.budget // 8)
+    run = Quarters.run
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "sizes"),
+    [
+        (Derived(80), [10] * 4),
+        (Record(80), [10] * 4),
+        (Halved(160), [20] * 2),
+        (Fixed(), [20] * 2),
+    ],
+    ids=["derived", "tuple", "halved", "fixed"],
+)
+def test_any_class_begins_again_within_the_budget_left(begun, monkeypatch, algorithm, sizes):
+    path = begun(algorithm)
+    monkeypatch.setattr(type(algorithm), "revision", 2, raising=False)
+    experiment = finish(lb.Experiment.open(path, algorithm=algorithm))
+    assert list(map(len, arms_by_batch(experiment))) == [20, 20, *sizes]
+    assert experiment.status().budget_left == 0
+
+
+class Designed:
+    runs, kept, scale = 9, 2, 1
+
+    def run(self, problem, context):
+        design = context.xy_design(problem.arms, self.scale * problem.targets)
+        for _ in range(3):
+            context.recommend(int(context.top([3, 2, 1], self.kept)[0]))
+            yield self.batch(context, design)
+
+    def batch(self, context, design):
+        return context.round(design, self.runs)
+
+
+class RoundsByItself(Designed):
+    def batch(self, context, design):
+        return lb.Batch.from_counts(design.round(self.runs))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "value"),
+    [(Designed, "runs", 30), (RoundsByItself, "runs", 30), (Designed, "scale", 2)],
+)
+def test_a_saved_decision_is_not_served_to_code_that_asks_for_another(
+    begun, monkeypatch, kind, name, value
+):
+    path = begun(kind())
+    monkeypatch.setattr(kind, name, value)
+    experiment = finish(lb.Experiment.open(path, algorithm=kind()))
+    assert [line["diverged"] for line in lines(experiment, "handover")] == [True]
+    assert list(map(len, arms_by_batch(experiment))) == [9, 9] + [kind.runs] * 3
+
+
+def test_a_saved_ranking_is_not_served_for_another_number(begun, monkeypatch):
+    monkeypatch.setattr(
+        Designed, "batch", lambda self, context, _: lb.Batch(context.top([3, 2, 1], self.kept), 1)
+    )
+    path = begun(Designed())
+    monkeypatch.setattr(Designed, "kept", 3)
+    experiment = finish(lb.Experiment.open(path, algorithm=Designed()))
+    assert arms_by_batch(experiment) == [[0, 1]] * 2 + [[0, 1, 2]] * 3
+
+
+def test_a_new_revision_may_change_an_attribute_that_is_no_argument(begun, monkeypatch):
+    path, changed = begun(Derived(80)), Derived(80)
+    changed.each = 3
+    with pytest.raises(ValueError, match="each was 10"):
+        lb.Experiment.open(path, algorithm=changed)
+    monkeypatch.setattr(Derived, "revision", 2, raising=False)
+    assert len(lines(finish(lb.Experiment.open(path, algorithm=changed)), "handover")) == 1

@@ -78,6 +78,8 @@ class Noise(ABC):
         for name, value in vars(self).items():
             if isinstance(value, list):  # as a journal gives it back
                 vars(self)[name] = read_only(np.array(value))
+        if isinstance(self.sd, int):
+            vars(self)["sd"] = float(self.sd)
 
     @abstractmethod
     def describe(self) -> str:

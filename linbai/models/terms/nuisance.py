@@ -1,5 +1,6 @@
 """Free effects, which are fitted and then set aside."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +31,7 @@ class Blocks(Term):
     evenly: bool = False
 
     def loadings(self, runs: Runs, features: Floats) -> Floats:
-        columns = indicators(runs.groups[self.name])
+        columns = indicators(_column(runs.groups, self.name, "block"))
         return (columns - (1 / columns.shape[1] if self.evenly else columns.mean(axis=0)))[:, 1:]
 
     def describe(self) -> str:
@@ -44,7 +45,7 @@ class Covariate(Term):
     name: str
 
     def loadings(self, runs: Runs, features: Floats) -> Floats:
-        values = runs.covariates[self.name]
+        values = _column(runs.covariates, self.name, "covariates")
         return values[:, None] / (np.abs(values).max(initial=0) or 1)
 
     def describe(self) -> str:
@@ -60,3 +61,9 @@ class Level(Term):
 
     def describe(self) -> str:
         return "each batch shifts all its outcomes alike"
+
+
+def _column(columns: Mapping[str, np.ndarray], name: str, argument: str) -> np.ndarray:
+    if name not in columns:
+        raise ValueError(f"No column {name!r} came with these runs. For a table, give {argument}=.")
+    return columns[name]
