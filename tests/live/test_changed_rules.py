@@ -300,7 +300,11 @@ class RoundsByItself(Designed):
 
 @pytest.mark.parametrize(
     ("kind", "name", "value"),
-    [(Designed, "runs", 30), (RoundsByItself, "runs", 30), (Designed, "scale", 2)],
+    [
+        (Designed, "runs", 30),
+        (RoundsByItself, "runs", 30),
+        (Designed, "scale", [[9], [9], [0], [0]]),
+    ],
 )
 def test_a_saved_decision_is_not_served_to_code_that_asks_for_another(
     begun, monkeypatch, kind, name, value
