@@ -81,9 +81,10 @@ def analyze(
             "(Experiment.analyze)."
         )
     if study.fit is None:
-        raise ValueError(
-            "The table has no outcomes to analyse. Name their column in the formula: 'y ~ a + b'."
-        )
+        remedy = "Name their column in the formula: 'y ~ a + b'."
+        if named := averages_of(study).model.outcomes:
+            remedy = f"Fill in the column {named[0]!r}."
+        raise ValueError(f"The table has no outcomes to analyse. {remedy}")
     problem, question = study.problem, posed(asked(question, eps), study)
     confidence, seed = checked_confidence(confidence), as_seed(0 if rng is None else rng)
     model, runs = model_of_table(study, evenly=True), runs_of(study)

@@ -79,11 +79,13 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
         at = broken.argmax()
         is_count = values[at] >= 0 and not (family and values[at] % 1)
         cause = f"{values[at]:g} out of {trials[at]:g} is not a count of successes"
-        if family == "poisson":
+        if np.isnan(trials[at]):
+            cause = "this run has an outcome but nothing to count it out of. Fill this cell in"
+        elif family == "poisson":
             cause = f"{values[at]:g} in an exposure of {trials[at]:g} is not a count of events"
         elif values[at] > trials[at]:
             cause += ": there are more successes than trials"
-        column = (is_count and out_of) or model.outcomes[0]
+        column = ((is_count or np.isnan(trials[at])) and out_of) or model.outcomes[0]
         raise table.error(table.cells.index[at], column, f"{cause}.")
     return Outcomes(values / np.where(made, trials, 1), trials, marks)
 

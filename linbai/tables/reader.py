@@ -28,6 +28,7 @@ from linbai.tables.cells import (
 
 Source: TypeAlias = pd.DataFrame | str | PathLike[str]
 
+_CODE_FENCE = ["```"]  # the last row of a table that was copied from Markdown
 _HEADER_WITHIN = 100  # rows
 _MOST_CELLS = 100_000_000  # as many as the largest file could fill; one stray cell can imply more
 
@@ -136,7 +137,7 @@ def _under_header(
     for number, row in enumerate(rows, start=header_row + 1):
         if separator and (cause := delimited.misalignment(row, width, usual, separator)):
             raise ValueError(f"{name}, row {number}: {cause}")
-        if row.count("") == len(row):
+        if row.count("") == len(row) or row == _CODE_FENCE:
             continue
         row = (row + [""] * width)[:width]
         flagged = {} if separator else {at: c for at, c in enumerate(row) if isinstance(c, Flagged)}

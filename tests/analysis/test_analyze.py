@@ -194,6 +194,8 @@ def test_what_cannot_be_analysed(cli, pilot):
         lb.analyze(lb.instances.soare(3, 0.1))
     with pytest.raises(ValueError, match="no outcomes to analyse"):
         lb.analyze(lb.from_table(pilot, "~ variety", goal="max", noise_sd=1))
+    with pytest.raises(ValueError, match="Fill in the column 'y'"):
+        lb.analyze(lb.from_table(pilot.assign(y=None), "y ~ variety", goal="max"))
     pilot.drop_duplicates("variety").to_csv("pilot.csv", index=False)
     result = cli("analyze", "pilot.csv", "--formula", "y ~ variety", "--maximize")
     assert result.status == 2

@@ -134,6 +134,17 @@ def test_what_would_be_silently_misread(tmp_path, content, formula, message):
         read(tmp_path, content, formula)
 
 
+def test_a_code_fence_is_no_level(tmp_path):
+    study = read(tmp_path, "```csv\npage,y\nA,1\nB,3\nA,2\nB,5\n```\n", "y ~ page")
+    assert study.problem.labels == ("page=A", "page=B")
+
+
+@pytest.mark.parametrize("family", [None, "binomial", "poisson"])
+def test_a_count_without_its_trials_names_the_cell(tmp_path, family):
+    with pytest.raises(ValueError, match=r"row 3, column 'n': .* nothing to count it out of"):
+        read(tmp_path, "page,n,k\nA,90,9\nB,,7\n", "k ~ page", out_of="n", family=family)
+
+
 def test_real_levels_and_notes_may_say_total(tmp_path):
     content = "knee,y,note\nTotal,1,\nPartial,3,\nTotal,2,\nPartial,5,total loss\nTotal,1,\n"
     assert read(tmp_path, content, "y ~ knee").pilot_counts.tolist() == [3, 2]
