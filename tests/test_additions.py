@@ -66,6 +66,7 @@ def test_a_question_is_raced_and_checkpointed(tmp_path, question, answer):
     xr.testing.assert_identical(results, race())
 
 
+@pytest.mark.slow
 @CASES
 @pytest.mark.parametrize("method", ["static", "budget", "confidence"])
 def test_a_question_runs_live(tmp_path, question, answer, method):
@@ -79,6 +80,7 @@ def test_a_question_runs_live(tmp_path, question, answer, method):
     assert (question.describe("0.5") in status.reason) == (method == "confidence")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("question", "means", "per_arm"),
     [
@@ -161,6 +163,7 @@ def test_a_noise_goes_through_a_plan():
     assert "independent outcomes from 0 to 10" in plan.assumptions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method", [alg.Static(200), alg.TrackBudget(200), alg.TrackConfidence(0.05)]
 )
@@ -184,6 +187,7 @@ def test_a_term_goes_through_an_analysis():
     assert "a set-up error of 0.5 times that sd" in analysis.assumptions
 
 
+@pytest.mark.slow
 def test_a_term_goes_through_a_plan_whose_guarantee_needs_it():
     def planned(*covariance):
         problem = lb.Problem(np.eye(2), covariance=covariance)

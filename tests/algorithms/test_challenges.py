@@ -43,11 +43,13 @@ class Peeking(StoppingTest):
         self._challengers[-1] = Challengers(*np.argsort(-self.merits())[:2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learns", [False, True])
 def test_the_best_is_ruled_out_no_more_often_than_delta(learns):
     assert chance_of_so_many_losses(StoppingTest, learns) > 0.01
 
 
+@pytest.mark.slow
 def test_a_broken_rule_is_caught():
     assert chance_of_so_many_losses(Peeking, False, trials=40) < 0.01
     assert chance_of_so_many_losses(StoppingTest, False, delta=0.8, trials=80) < 0.01
@@ -75,6 +77,7 @@ def simulated(instance, method, trials):
     return lb.simulate(instance, {"": method}, trials=trials, rng=0, solver="newton")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("eps", [0, 0.1])
 def test_many_near_ties_keep_the_error_rate(eps):
     instance = lb.instances.standard_basis([eps + 0.02] + [0] * 7)
@@ -82,6 +85,7 @@ def test_many_near_ties_keep_the_error_rate(eps):
     assert binomtest(errors, 60, 0.4, alternative="less").pvalue < 0.01
 
 
+@pytest.mark.slow
 def test_an_unlucky_best_arm_does_not_starve():
     instance = lb.instances.standard_basis([0, 0, 0, 0, 0.02])
     summary = lb.summarize(simulated(instance, TrackConfidence(0.2), 120))
@@ -90,6 +94,7 @@ def test_an_unlucky_best_arm_does_not_starve():
     assert "longest" in str(summary)
 
 
+@pytest.mark.slow
 def test_it_is_within_two_and_a_half_times_the_lower_bound_on_soare():
     assert simulated(lb.instances.soare(10, 0.1), TrackConfidence(0.05), 80).samples.mean() < 1500
 

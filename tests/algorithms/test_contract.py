@@ -24,11 +24,13 @@ def test_the_lineup_is_complete():
     assert exported == {type(algorithm).__name__ for algorithm in BUILT_IN.values()}
 
 
+@pytest.mark.slow
 @EVERY
 def test_the_contract(name):
     lb.check_algorithm(BUILT_IN[name], horizon=300_000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flaw", "message"),
     [
@@ -56,6 +58,7 @@ def test_separate_targets_work_or_are_refused(name):
         assert lb.run(instance, BUILT_IN[name], horizon=300_000, rng=0).recommended == 2
 
 
+@pytest.mark.slow
 @EVERY
 def test_awkward_arms(name):
     """Dependent and badly scaled columns, zero and repeated arms, and a subset as targets."""
@@ -64,6 +67,7 @@ def test_awkward_arms(name):
     assert lb.run(instance, BUILT_IN[name], horizon=300_000, rng=0).recommended == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in BUILT_IN if hasattr(BUILT_IN[name], "budget")])
 def test_a_small_budget_is_refused_with_the_least_that_works(name):
     instance = lb.instances.sphere(12, 5, rng=0)
@@ -79,6 +83,7 @@ def test_a_small_budget_is_refused_with_the_least_that_works(name):
     assert result.correct
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "algorithm", [alg.RAGE(0.01), alg.LinGapE(0.01), alg.TrackConfidence(0.01)], ids=repr
 )

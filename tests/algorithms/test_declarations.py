@@ -195,6 +195,7 @@ def broken_algebra(monkeypatch):
     return start
 
 
+@pytest.mark.slow
 def test_a_numerical_failure_is_ours_at_every_door(tmp_path, pilot, study, broken_algebra, cli):
     dependent = lb.Instance([[1, 0, 1], [0, 1, 1], [1, 1, 2]], [1, 0.5, 0])
     journal = lb.Experiment.create(tmp_path / "trial.jsonl", dependent, alg.Static(9)).path

@@ -99,6 +99,7 @@ def test_the_posterior_is_that_of_direct_conditioning(by):
         assert joint[draw] == pytest.approx(covariance, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_the_chains_reach_the_posterior_of_the_hyperparameters():
     """Against importance sampling from the prior, with SciPy's normal density."""
     study, rng = study_of(LABELS), np.random.default_rng(1)
@@ -170,17 +171,20 @@ def instance():
         return lb.from_table(table, "y ~ .", goal="max").replay()[0]
 
 
+@pytest.mark.slow
 def test_it_finds_a_best_that_main_effects_hide(instance):
     best, pick, _ = np.array([search(instance, 0, seed) for seed in range(12)]).T
     assert (best == 30).sum() >= 8  # at random the chance is 1/4 each, and of this under 0.003
     assert (pick == best).all()
 
 
+@pytest.mark.slow
 def test_with_noise_the_pick_beats_the_luckiest_run(instance):
     _, pick, luckiest = np.array([search(instance, 8, seed) for seed in range(30)]).T
     assert pick.mean() > luckiest.mean()
 
 
+@pytest.mark.slow
 def test_the_memory_for_a_batch_over_100_000_settings():
     levels = np.indices((10,) * 5).reshape(5, -1).T.astype(float)
     instance = lb.Instance(levels, np.ones(5))
@@ -191,6 +195,7 @@ def test_the_memory_for_a_batch_over_100_000_settings():
     assert peak < 400e6
 
 
+@pytest.mark.slow
 def test_minimising_mirrors_maximising(tmp_path):
     (other := tmp_path / "other").mkdir()
     high = finish(start(tmp_path, study_of()))
@@ -230,6 +235,7 @@ def test_equal_outcomes_spread_the_runs_and_rule_nothing_out(tmp_path):
     assert len(experiment.analyze().contenders) == 120
 
 
+@pytest.mark.slow
 def test_an_analysis_predicts_every_setting_and_claims_no_confidence(tmp_path):
     study = study_of()
     experiment = start(tmp_path, study)

@@ -56,6 +56,7 @@ def test_the_proved_threshold_is_where_a_claim_leaves_an_ellipsoid():
     assert proved_levels(np.linalg.cholesky(inverse), rows, 0.1) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_the_proved_threshold_keeps_delta_on_a_tie():
     algorithm = alg.GreedyGLR(0.5, threshold="proved", growth=0.15)
     assert trials(cases.tied(1), algorithm, 100, horizon=3000).stopped.values.mean() <= 0.5
@@ -66,12 +67,14 @@ def test_the_proved_threshold_keeps_delta_among_near_ties():
     assert trials(cases.near_ties(8, 1), algorithm, 50).correct.values.mean() >= 0.5
 
 
+@pytest.mark.slow
 def test_greedy_glr_matches_its_prototype():
     expected, interval = cases.GREEDY_PULLS[10, 0.05, "usual"]
     mean, error = mean_and_error(trials(lb.instances.soare(10, 0.1), alg.GreedyGLR(0.05), 40))
     assert abs(mean - expected) < 3 * math.hypot(error, interval / 1.96)
 
 
+@pytest.mark.slow
 def test_greedy_glr_matches_redas_top_two():
     time = lb.characteristic_time(cases.REDA, cases.TOP_TWO)
     assert time.value == pytest.approx(118.446, abs=1e-3)
@@ -79,11 +82,13 @@ def test_greedy_glr_matches_redas_top_two():
     assert abs(mean - cases.REDA_PULLS) < 3 * math.hypot(error, cases.REDA_ERROR)
 
 
+@pytest.mark.slow
 def test_p1_rage_matches_its_authors_error():
     wrong = (~trials(lb.instances.soare(10, 0.1), alg.P1RAGE(1010), 600).correct.values).sum()
     assert binomtest(int(wrong), 600, cases.P1_RAGE_ERRORS[1010]).pvalue > 0.001
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", cases.TRACKERS)
 def test_the_allocation_and_the_pulls_approach_the_optimum(kind):
     """Equal replication takes over twice T* here. One run's length has an sd of 8% at this δ."""
@@ -95,6 +100,7 @@ def test_the_allocation_and_the_pulls_approach_the_optimum(kind):
     assert run.samples == pytest.approx(time * math.log(1e150), rel=0.25)
 
 
+@pytest.mark.slow
 @EACH
 def test_growth_barely_changes_a_run_without_noise(kind):
     instance = lb.instances.soare(4, 0.12)
@@ -159,6 +165,7 @@ def test_copies_end_the_run_and_a_tie_ends_at_the_limit(algorithm):
     assert run.samples > 1e14 or isinstance(algorithm, alg.P1RAGE)
 
 
+@pytest.mark.slow
 @ALL_FIVE
 def test_reopening_changes_nothing_and_failed_runs_are_survived(tmp_path, algorithm):
     def carried_out(name, reopen):

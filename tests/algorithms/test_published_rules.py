@@ -80,6 +80,7 @@ def test_algorithm_2_finds_the_best_in_the_small_model():
     assert robust.trace.stage.str.startswith("GEMSm").all()
 
 
+@pytest.mark.slow
 def test_algorithm_2_outlasts_a_thousand_loops():
     result = lb.run(
         lb.instances.standard_basis([9, 0]), alg.AdaptiveGEMS(0.1), horizon=2_000_000, rng=0
@@ -119,6 +120,7 @@ def test_od_linbai_reduces_the_dimension_and_the_support():
     assert len(trace.allocation[0]) <= 7
 
 
+@pytest.mark.slow
 def test_od_linbai_on_soare_errs_as_its_last_phase_dictates():
     results = lb.simulate(
         lb.instances.soare(10, 0.1), {"od": alg.ODLinBAI(3010)}, trials=600, rng=0

@@ -34,12 +34,14 @@ def picks(instance, algorithm, trials=100, **options):
     return np.bincount(results.recommended.values[0], minlength=instance.problem.n_targets)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAIR)
 def test_arms_that_always_succeed(name):
     counts = picks(lb.Instance(np.eye(5), [1] * 5, dims=[5]), FAIR[name], rewards="bernoulli")
     assert chisquare(counts).pvalue > 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "algorithm",
     [alg.TrackBudget(103), alg.Static(103), alg.ODLinBAI(103), alg.GSE(103), alg.RAGE(0.05)],

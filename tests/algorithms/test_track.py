@@ -21,10 +21,12 @@ def error(*arguments, **options):
     return 1 - float(race(*arguments, **options).correct.mean())
 
 
+@pytest.mark.slow
 def test_track_budget_on_soare():
     assert error(lb.instances.soare(10, 0.1), alg.TrackBudget(1010), 500) <= 0.01
 
 
+@pytest.mark.slow
 def test_model_selection_resolves_section_7():
     assert (
         error(lb.instances.model_selection(9, 1e-4), alg.TrackBudget(1000, select_model=True), 200)
@@ -32,6 +34,7 @@ def test_model_selection_resolves_section_7():
     )
 
 
+@pytest.mark.slow
 def test_model_selection_halves_the_error_on_a_flat_theta():
     def fresh(rng):
         return lb.instances.sphere(100, 50, flat=True, rng=int(rng.integers(20)))
@@ -48,6 +51,7 @@ def test_the_whole_budget_goes_in_that_many_batches(batches):
     assert (result.samples, len(result.trace)) == (501, batches)
 
 
+@pytest.mark.slow
 def test_validation_rescues_a_wrong_model():
     doses = np.linspace(-1, 1, 7)
     peaked = lb.Instance.from_means(np.c_[np.ones(7), doses], [0, 1, 2, 3, 4, 6, 4.5])
@@ -80,6 +84,7 @@ def test_model_averaging_matches_the_marginal_likelihood():
     assert np.cov(draws.T) == pytest.approx(covariance, abs=0.01)
 
 
+@pytest.mark.slow
 def test_track_confidence_on_soare():
     results = race(lb.instances.soare(5, 0.01), alg.TrackConfidence(0.05), 60)
     assert results.stopped.all()
@@ -87,6 +92,7 @@ def test_track_confidence_on_soare():
     assert results.samples.mean() <= 200_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("instance", "eps"),
     [

@@ -43,6 +43,7 @@ def unbalanced():
     return table.assign(y=rng.normal(size=40) + table.x + 3 * (table.rep == "r1"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", [["a"], ["x"], ["b", "a"]])
 @pytest.mark.parametrize("goal", ["max", "min"])
 def test_marginal_means_match_statsmodels(unbalanced, by, goal):
@@ -130,6 +131,7 @@ def test_a_setting_that_the_table_cannot_estimate_stays_a_contender():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [(), ("--top", 2), ("--threshold", -1e-7), ("--control", "-Åsa $(x), 2.5")], ids=str
 )
@@ -154,6 +156,7 @@ def test_a_dataframe_ends_with_python_that_runs(study):
     assert str(pickle.loads(pickle.dumps(analysis))) == str(analysis)
 
 
+@pytest.mark.slow
 def test_json_table_and_report(cli, pilot, tmp_path):
     hostile = "=1+1<script>$a$"
     pilot.replace("Bea", hostile).to_csv("pilot.csv", index=False)
@@ -168,6 +171,7 @@ def test_json_table_and_report(cli, pilot, tmp_path):
     assert [image["src"][:10] for image in page.find_all("img")] == ["data:image"] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["analyze", "plan", "simulate", "start"])
 @pytest.mark.parametrize(
     ("options", "message"),

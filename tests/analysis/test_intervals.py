@@ -61,6 +61,7 @@ def test_unequal_replication_against_scipys_dunnett():
     assert pytest.approx(np.array(theirs), abs=0.015) == ours[["low", "high"]][1:].to_numpy().T
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("question", QUESTIONS)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_coverage_in_ties_is_exact_or_conservative(layout, question):
@@ -71,6 +72,7 @@ def test_coverage_in_ties_is_exact_or_conservative(layout, question):
         assert stats.binomtest(wrong, 250, 0.3, alternative="less").pvalue > 0.001
 
 
+@pytest.mark.slow
 def test_coverage_from_the_table_on_with_gaps_just_past_eps():
     rng, runs, means = np.random.default_rng(0), one_way(2, 2, 2, 2), np.array([0, 0, 0.51, 0.51])
     questions, wrong = [Best(0.5), Top(2, 0.5), Threshold(0, 0.5), BeatsControl(0, 0.5)], 0

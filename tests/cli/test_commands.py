@@ -22,6 +22,7 @@ def python(code, folder):
     return subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_plan_prints_json_alone_with_the_attribute_names(cli, study):
     result = cli("plan", *TABLE, "--eps", 0.5, "--json", "--no-estimates", "-o", "runs.csv")
     printed, expected = json.loads(result.out), lb.plan(study, eps=0.5, rng=0)
@@ -32,6 +33,7 @@ def test_plan_prints_json_alone_with_the_attribute_names(cli, study):
     assert pd.read_csv("runs.csv").runs.sum() == expected.guaranteed_budget
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_every_example_has_a_certified_design(cli, name):
     printed = json.loads(cli("design", "--example", name, "--runs", 60, "--json").out)
@@ -46,6 +48,7 @@ def test_complexity_of_a_tie_is_valid_json(cli):
     assert printed["rho_star_eps"][1] == pytest.approx(16, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_simulate_writes_what_it_prints(cli):
     result = cli(
         "simulate",
@@ -76,6 +79,7 @@ def test_simulate_writes_what_it_prints(cli):
     assert Path("plot.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_verify_fails_only_for_a_claim_that_should_hold(cli, monkeypatch):
     result = cli("verify", "--claim", "h2_le_h1,eq21_as_printed", "--examples", 5, "--json")
     assert (result.status, list(json.loads(result.out)["verdicts"].values())) == (
@@ -90,6 +94,7 @@ def test_verify_fails_only_for_a_claim_that_should_hold(cli, monkeypatch):
     assert "lb.Instance(" in result.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "method"),
     [
@@ -114,6 +119,7 @@ def test_a_whole_experiment(cli, options, method):
     assert len(pd.read_csv("all.csv")) == status["results"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

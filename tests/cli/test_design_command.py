@@ -18,6 +18,7 @@ def design(cli):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("criterion", ["D", "a", "I", "E", "g", "xy"])
 def test_whole_runs_come_with_their_efficiency(design, criterion):
     found = design("--criterion", criterion, "--runs", 12, "-o", "runs.csv")

@@ -18,6 +18,7 @@ def lines(result):
     return len((result.out + result.err).splitlines())
 
 
+@pytest.mark.slow
 def test_the_rice_plan(data):
     study = data / "gomez.splitsplit.txt", "--formula", "yield ~ gen + C(nitro) + management"
     # A process of its own, so that the count has all that a user sees and nothing of other tests.
@@ -29,6 +30,7 @@ def test_the_rice_plan(data):
     assert "Lack of fit" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "detail"),
     [
@@ -45,6 +47,7 @@ def test_details_have_the_rest(cli, command, detail):
     assert full.out.count(detail) > brief.out.count(detail)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -70,6 +73,7 @@ def test_a_plan_ends_with_the_command_that_runs_it(cli, pilot, options):
     assert (looks * np.bincount(issued, minlength=len(planned))).tolist() == planned
 
 
+@pytest.mark.slow
 def test_a_printed_plan_is_short_and_simulates_nothing(study):
     plan = lb.plan(study, eps=0.5, rng=0)
     assert len(str(plan).splitlines()) <= SCREEN
@@ -77,6 +81,7 @@ def test_a_printed_plan_is_short_and_simulates_nothing(study):
     assert "Theorem" not in str(plan)
 
 
+@pytest.mark.slow
 def test_a_report_opens_with_its_warnings_and_shows_the_effects(pilot, tmp_path):
     bent = pilot.assign(y=pilot.y + 9 * (pilot.dose == 1.5))
     with pytest.warns(lb.StudyWarning):

@@ -22,6 +22,7 @@ def test_seven_blocks_of_three_are_the_fano_plane():
     assert pairs == list(combinations(range(7), 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("eps", [0.8, 0.25])
 def test_blocks_of_three_cost_no_more_than_the_balanced_design(eps):
     plain, blocked = (lb.plan(SEVEN, eps=eps, block_size=size, **QUIET) for size in (None, 3))
@@ -30,6 +31,7 @@ def test_blocks_of_three_cost_no_more_than_the_balanced_design(eps):
     assert np.bincount(blocked.blocks.ravel()).tolist() == blocked.allocation.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("question", "means", "options"),
     [
@@ -47,6 +49,7 @@ def test_the_guarantee_holds_under_large_block_effects(question, means, options)
     assert 0.1 < rate < 0.2 + 2.5 * np.sqrt(0.16 / 500)
 
 
+@pytest.mark.slow
 def test_a_live_plan_is_fitted_within_its_blocks(cli, pilot):
     pilot.to_csv("pilot.csv", index=False)
     table = [
@@ -87,6 +90,7 @@ def test_a_live_plan_is_fitted_within_its_blocks(cli, pilot):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [None, 2, 7, 48])
 @pytest.mark.parametrize("kind", [TrackBudget, TrackConfidence])
 def test_batches_are_whole_plates_and_no_shift_changes_a_decision(kind, size):
@@ -101,12 +105,14 @@ def test_batches_are_whole_plates_and_no_shift_changes_a_decision(kind, size):
     assert kind is TrackConfidence or sum(still[1]) == 200 - 200 % (size or 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learns", [False, True])
 def test_trackconfidence_keeps_delta_on_plates_smaller_than_the_model(learns):
     method = TrackConfidence(0.3, eps=1, batch_size=3, batch_effects=True, learn_noise=learns)
     assert error_rate(lb.Problem(np.eye(5)), method, [1.0001, 0, 0, 0, 0], 40, 0, shifts=10) <= 0.3
 
 
+@pytest.mark.slow
 def test_plates_cost_little_beside_free_batches():
     racers = {
         "free": TrackConfidence(0.05),
@@ -145,6 +151,7 @@ def test_users_own_blocks_are_set_aside_by_the_fit():
     assert (mean[0], error[0], *known) == pytest.approx((6, 2, True, False))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
@@ -178,6 +185,7 @@ def test_bad_input_names_its_cause_and_writes_nothing(tmp_path, attempt, message
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_looks_go_with_blocks_in_a_model_that_has_no_level():
     plain, levelled = (
         lb.plan(lb.Problem(arms), eps=0.5, looks=3, block_size=3, rng=0, estimates=False)
@@ -186,6 +194,7 @@ def test_looks_go_with_blocks_in_a_model_that_has_no_level():
     assert plain.guaranteed_budget == levelled.guaranteed_budget  # blocks make them one model
 
 
+@pytest.mark.slow
 def test_shifts_change_nothing_where_outcomes_have_no_scatter(tmp_path):
     method, lengths = lb.algorithms.TrackConfidence(0.05, batch_size=4, batch_effects=True), []
     for shift in (0, 10):

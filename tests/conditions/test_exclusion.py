@@ -35,6 +35,7 @@ def test_repeated_failures_are_named_and_stop_the_growth(tmp_path):
     assert (status.recommendation, status.failing, status.excluded) == (2, (), (1,))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*begins again")
 @pytest.mark.parametrize(
     "method",

@@ -13,6 +13,7 @@ from linbai.questions import BeatsControl, Best, Threshold, Top
 UNKNOWN = lb.Problem(np.eye(3), noise_sd=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("question", "means"),
     [
@@ -34,6 +35,7 @@ def test_delta_holds_when_the_sd_is_far_too_small(question, means):
     assert learnt <= 0.2 < trusted
 
 
+@pytest.mark.slow
 def test_a_false_margin_is_seldom_proved_by_batches_with_one_degree_of_freedom():
     """Where a plugged-in sd is least reliable. The margin is false by a hair."""
     rng, proved, counts = np.random.default_rng(0), [], np.array([2, 1])
@@ -48,6 +50,7 @@ def test_a_false_margin_is_seldom_proved_by_batches_with_one_degree_of_freedom()
     assert 0.03 < np.mean(proved) <= 0.3
 
 
+@pytest.mark.slow
 def test_it_costs_little_beside_a_known_sd():
     racers = {str(on): TrackConfidence(0.05, learn_noise=on) for on in (False, True)}
     results = lb.simulate(lb.instances.soare(10, 0.1), racers, trials=40, rng=0, solver="newton")

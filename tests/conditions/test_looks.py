@@ -48,6 +48,7 @@ def errors_of(plan, means, ratios, rng):
     return wrong / len(ratios)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("question", "means", "df"),
     [
@@ -68,6 +69,7 @@ def test_the_confidence_holds_on_a_least_favourable_truth(question, means, df):
     assert 0.1 < rate < 0.2 + 2.5 * np.sqrt(0.16 / 3000)
 
 
+@pytest.mark.slow
 def test_the_algorithm_keeps_the_confidence_and_stopping_at_a_nominal_level_does_not():
     truth = lb.instances.standard_basis([JUST_OVER * 0.3, 0])
     plan = lb.plan(truth, eps=0.3, looks=8, confidence=0.8, **QUIET)
@@ -81,6 +83,7 @@ def test_the_algorithm_keeps_the_confidence_and_stopping_at_a_nominal_level_does
     assert results.samples[0].mean() == pytest.approx(plan.expected_runs, rel=0.08)
 
 
+@pytest.mark.slow
 def test_rice(rice):
     known = rice.problem.with_noise_sd(rice.problem.noise_sd)
     plan = lb.plan(lb.Instance.from_problem(known, rice.instance.theta), eps=0.5, looks=6, **QUIET)
@@ -88,6 +91,7 @@ def test_rice(rice):
     assert plan.expected_runs <= 160
 
 
+@pytest.mark.slow
 def test_the_command_line_runs_it_and_says_where_it_stopped(cli, pilot):
     pilot.to_csv("pilot.csv", index=False)
     table = [
@@ -110,6 +114,7 @@ def test_the_command_line_runs_it_and_says_where_it_stopped(cli, pilot):
     assert experiment.status().leader == "variety=Bea, dose=2.5"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

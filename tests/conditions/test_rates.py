@@ -98,6 +98,7 @@ def test_a_row_for_each_visitor_gives_the_plan_of_the_totals():
     assert budgets[0] == budgets[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sales", [[0, 30], [0, 0], [1000, 970]])
 def test_separation_is_named_and_leaves_finite_answers(sales):
     study = shop(SHOP.assign(sales=sales, visits=1000))
@@ -109,6 +110,7 @@ def test_separation_is_named_and_leaves_finite_answers(sales):
     assert 100 < lb.plan(study, eps=0.005, **QUIET).guaranteed_budget < 20_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "events"), [("binomial", 100), ("binomial", 1), ("poisson", 3)])
 def test_coverage_down_to_rare_events(family, events):
     runs = round(events / RATE)
@@ -117,6 +119,7 @@ def test_coverage_down_to_rare_events(family, events):
     assert 0.1 * (events == 100) <= errors.mean() <= 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["five settings", "3 × 2, additive"])
 def test_trackconfidence_on_rates(layout):
     racer = {"": TrackConfidence(0.3, eps=RATE / 2)}
@@ -240,6 +243,7 @@ def test_a_sheet_without_trials_says_what_was_assumed(tmp_path):
         experiment.record(sheet)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rate", "holds"), [(0.033, True), (0.3, False)])
 def test_a_rate_beyond_the_plans_range_ends_its_guarantee(rate, holds, tmp_path):
     plan = lb.plan(shop(), eps=0.003, **QUIET)
@@ -273,6 +277,7 @@ def test_live_zeros_and_ones_get_the_hint(tmp_path):
     assert "--family binomial" in experiment.status().warnings[-1]
 
 
+@pytest.mark.slow
 def test_the_command_simulates_a_plan_with_looks(cli):
     SHOP.to_csv("shop.csv", index=False)
     done = cli("simulate", "shop.csv", *FLAGS, "--plan", "--looks", 4, "--eps", 0.003, "--json")

@@ -43,6 +43,7 @@ def test_two_arms_get_neymans_allocation(tmp_path):
         assert experiment.observations().arm.mean() == pytest.approx(0.75, abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_plan_keeps_its_confidence_where_one_sd_for_all_does_not():
     truth = lb.Instance(np.eye(5), [0.5001, 0, 0, 0, 0], noise_sd=[3, 1, 1, 1, 1])
     pooled = truth.problem.with_noise_sd(np.sqrt(13 / 5))
@@ -78,6 +79,7 @@ def test_the_critical_value_is_students_for_one_group_and_is_right_for_several()
     )
 
 
+@pytest.mark.slow
 def test_a_plan_allows_for_the_error_in_estimated_sds():
     """Averaged exactly over the new runs, and over pilots of three runs an arm."""
     rng, sds, errors = np.random.default_rng(0), np.array([1.0, 3]), []
@@ -105,6 +107,7 @@ def test_an_analysis_of_separate_groups_has_t_on_the_fewest_degrees_of_freedom()
     assert row.high - row.difference == pytest.approx(stats.t.isf(0.025, 2) * error, rel=2e-3)
 
 
+@pytest.mark.slow
 def test_trackconfidence_survives_a_group_whose_sd_was_far_underestimated():
     problem = lb.Problem(np.eye(2), noise_sd=[0.3, 0.31], noise_df=[1, 1])
     learnt, trusted = (

@@ -34,6 +34,7 @@ def test_hard_cases_bracket_their_rigorous_optimum(path, solver):
     assert all((directions == row).all(axis=1).any() for row in design.certificate.directions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("directions_kind", DIRECTIONS)
 @pytest.mark.parametrize("arms_kind", ARMS)
 def test_the_engines_agree(arms_kind, directions_kind):

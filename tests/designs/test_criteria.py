@@ -95,6 +95,7 @@ def test_every_limit_at_once_matches_the_textbook_program(criterion):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::linbai.RankWarning")
 @pytest.mark.parametrize("seed", range(72))
 def test_the_engines_agree_and_their_certificates_recheck(seed):
@@ -108,6 +109,7 @@ def test_the_engines_agree_and_their_certificates_recheck(seed):
         assert proved == pytest.approx(design.lower_bound, rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::linbai.RankWarning")
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
 def test_the_hard_cases(path):

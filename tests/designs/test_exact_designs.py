@@ -14,6 +14,7 @@ def d_value(rows):
     return np.linalg.det(rows.T @ rows / len(rows)) ** (1 / rows.shape[1])
 
 
+@pytest.mark.slow
 def test_fifteen_runs_match_the_published_design():
     """AlgDesign's vignette gives 3.675919 for the quadratic on five levels of three factors."""
     arms = factorial(range(-2, 3), 3, squares=True)
@@ -22,6 +23,7 @@ def test_fifteen_runs_match_the_published_design():
     assert d_value(np.repeat(arms, runs, axis=0)) >= 0.995 * 3.675919
 
 
+@pytest.mark.slow
 def test_four_blocks_of_eight_match_the_published_design():
     """It gives 0.8049815 for 2⁷ with two-way terms, with the columns centred within blocks."""
     arms = factorial([-1, 1], 7)
@@ -31,12 +33,14 @@ def test_four_blocks_of_eight_match_the_published_design():
     assert d_value(np.vstack([own - own.mean(axis=0) for own in rows])) >= 0.995 * 0.8049815
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("criterion", ["D", "A", "XY"])
 def test_seven_settings_in_threes_make_a_balanced_incomplete_block_design(criterion):
     blocks = lb.optimal_design(np.eye(7), criterion).blocks(21, 3)
     assert np.array_equal(blocks.T @ blocks, 2 * np.eye(7) + 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_a_small_budget_reaches_the_best_of_all_allowed_runs(criterion):
     arms, budget = np.vander([-1, -0.4, 0.1, 0.5, 1], 3), 14
@@ -57,6 +61,7 @@ def test_a_small_budget_reaches_the_best_of_all_allowed_runs(criterion):
     assert value(runs) == pytest.approx(min(map(value, allowed)))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::linbai.RankWarning")
 @pytest.mark.parametrize("seed", range(100, 124))
 def test_whole_runs_keep_every_limit(seed):

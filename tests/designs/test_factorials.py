@@ -55,6 +55,7 @@ def test_the_value_for_two_levels_matches_its_closed_form():
     assert lb.xy_design(factorial([-1, 1], 9)).value == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_shortcut_that_does_not_apply_costs_only_time(seed):
     """Targets that break the symmetry, and a table with half of its cells gone."""
@@ -72,6 +73,7 @@ def test_a_false_certificate_is_never_returned(monkeypatch):
     assert design.value == pytest.approx(2 * (5 + 6 + 9), rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_complexities_without_the_newton_matrix(seed):
     arms = coded((3, 4, 6, 10), [(0, 1), (1, 2)], missing=10 * (seed % 3))

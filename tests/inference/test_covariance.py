@@ -165,6 +165,7 @@ def test_a_table_with_blocks_a_covariate_and_a_term_matches_statsmodels(trial):
     assert table.standard_error.tolist() == pytest.approx(theirs.bse[:6].tolist())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("looks", "block_size"), [(1, None), (1, 4), (2, None)])
 def test_a_plan_pays_for_a_term(looks, block_size):
     """The second arm has an effect with sd 0.3 in each batch, which no number of runs removes."""

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from scipy.stats import binomtest
 
 import linbai as lb
@@ -21,6 +22,7 @@ def false_proofs(rule_delta, trials=150):
     return binomtest(count, trials, 0.2, alternative="greater").pvalue
 
 
+@pytest.mark.slow
 def test_a_false_margin_is_proved_no_more_often_than_delta():
     assert false_proofs(0.2) > 0.01
     assert false_proofs(1.6) < 0.01  # a rule with an eighth of the threshold is caught

@@ -23,6 +23,7 @@ def create(path, budget=20):
     )
 
 
+@pytest.mark.slow
 def test_processes_killed_at_random_lose_no_acknowledged_result(tmp_path):
     experiment, rng = create(tmp_path / "trial.jsonl", 600), np.random.default_rng(0)
     for _ in range(8):
@@ -64,6 +65,7 @@ def test_two_writers_at_once(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_cut_anywhere_after_the_header_loses_only_what_follows(tmp_path):
     whole = finish(create(tmp_path / "whole.jsonl"))
     content = whole.path.read_bytes()

@@ -23,6 +23,7 @@ def start(tmp_path):
     return create
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RELEASED)
 def test_a_journal_of_format_1_resumes(tmp_path, name):
     """These files are never regenerated. Each stops part of the way through a batch."""
@@ -37,6 +38,7 @@ def test_a_journal_of_format_1_resumes(tmp_path, name):
     assert experiment.observations().arm[before.index].equals(before.arm)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_algorithm_survives_failed_runs(start, name):
     experiment, failed, told = start(BUILT_IN[name]), 0, 0
@@ -102,6 +104,7 @@ def test_the_budget_can_be_raised_during_and_after(start, name):
         experiment.raise_budget(150)
 
 
+@pytest.mark.slow
 def test_a_plan_runs_as_it_stands_in_the_users_sign(start, pilot):
     study = lb.from_table(pilot, "y ~ variety + dose", goal="min")
     plan = lb.plan(study, eps=0.5, rng=0)
@@ -215,6 +218,7 @@ class Stubborn:
         context.recommend(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*BUILT_IN, "Stubborn"])
 def test_a_setting_whose_runs_all_failed_is_never_recommended(start, name):
     """Its least-norm estimate, 0, would beat the others."""

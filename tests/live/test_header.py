@@ -35,6 +35,7 @@ def baked(path, formula="~ flour + np.log(batch)", goal="max", **options):
     return experiment
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("goal", ["max", "min"])
 def test_effects_are_the_marginal_means_and_need_no_formula(tmp_path, monkeypatch, goal):
     path = baked(tmp_path / "a.jsonl", "~ flour * np.log(batch)", goal).path
@@ -68,6 +69,7 @@ def test_effects_with_a_family_are_rates_at_the_average_link(tmp_path):
     assert effects["rye"] == pytest.approx(1 / (1 + np.exp(-link("rye", 70 / 3))), rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("goal", ["max", "min"])
 def test_hierarchical_keeps_the_features_and_averages_its_own_predictions(tmp_path, goal):
     study = lb.from_table(LEVELS, "~ batch + flour", goal=goal)

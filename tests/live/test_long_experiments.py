@@ -60,6 +60,7 @@ def calls(action):
     return count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_a_late_step_costs_what_an_early_one_does_and_opening_is_linear(tmp_path, name):
     own = ALGORITHMS[name]
@@ -84,6 +85,7 @@ def test_telling_one_result_costs_the_same_in_a_large_batch(tmp_path):
     assert work(200) <= work(20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["replayed", "LinGapE"])
 def test_two_handles_and_corrections_decide_as_fresh_ones_do(tmp_path, name):
     own = ALGORITHMS[name]

@@ -15,6 +15,7 @@ def started(path, levels):
     return experiment, experiment.sheet().sort_values("arm").astype(object).assign(outcome=1.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("levels", "cell", "accepted"),
     [

@@ -36,6 +36,7 @@ def finish(path, shift=0.0):
     return lb.Experiment.open(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method", [("--budget", 150), ("--confidence", 0.95, "--eps", 0.1), ("--plan", "--eps", 0.15)]
 )
@@ -109,6 +110,7 @@ def test_a_decisive_pilot_ends_the_experiment_at_once(tmp_path, pilot):
     assert not lb.Experiment.create(tmp_path / "b.jsonl", study, method).done
 
 
+@pytest.mark.slow
 def test_what_cannot_reuse_a_pilot(tmp_path, study):
     path = tmp_path / "trial.jsonl"
     for subject, method, message in [
@@ -144,6 +146,7 @@ def test_a_saved_journal_with_a_pilot_opens_and_goes_on(tmp_path):
     assert set(finish(path).status().selected) == {0, 1, 6}
 
 
+@pytest.mark.slow
 def test_the_command_analyses_a_journal(cli, pilot, tmp_path):
     pilot.to_csv("pilot.csv", index=False)
     cli("start", "trial.jsonl", *TABLE, "--minimize", "--budget", 6, "--seed", 0)
@@ -180,6 +183,7 @@ def test_batches_of_one_run_still_rule_settings_out(tmp_path):
     assert experiment.analyze().confirmed.tolist() == [0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("question", [Best(), Top(2), Threshold(0), BeatsControl(1)], ids=repr)
 def test_coverage_at_every_look_of_a_greedy_design(question):
     """All tied, a noise sd from two degrees of freedom, and runs that chase the leader.

@@ -26,6 +26,7 @@ def test_two_arms_cost_nine_where_equal_shares_cost_ten():
     assert "costs 10% less" in plan.uniform_verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("costs", "sds", "made", "eps"),
     [
@@ -44,6 +45,7 @@ def test_two_arms_are_as_cheap_as_any_whole_numbers(costs, sds, made, eps):
     assert plan.cost <= 1.02 * (options[suffice] @ costs).min()
 
 
+@pytest.mark.slow
 def test_a_budget_is_what_can_be_spent():
     plan = lb.plan(lb.Problem(np.eye(2)), budget=22.5, costs=[0.25, 1], rng=0)
     assert (plan.allocation.tolist(), plan.cost) == ([30, 15], 22.5)
@@ -54,6 +56,7 @@ def test_a_budget_is_what_can_be_spent():
         lb.plan(lb.Problem(np.eye(3)), budget=102, costs=[1, 2, 100], rng=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("question", "options", "means"),
     [
@@ -98,6 +101,7 @@ def test_screening_spends_nothing_on_a_dear_loser():
     assert plan.cost == pytest.approx(9 * (stats.norm.ppf(0.975) / 0.1) ** 2, rel=0.005)
 
 
+@pytest.mark.slow
 def test_the_command_reports_the_cost(cli, tmp_path):
     (path := tmp_path / "two.csv").write_text("a,price\nx,1\ny,4\nz,2\n")
     words = ["plan", path, "--formula", "~ a", "--maximize", "--noise-sd", "1", "--budget", "90"]

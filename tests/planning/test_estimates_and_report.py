@@ -12,6 +12,7 @@ from linbai.planning.estimates import PilotPosterior
 pytestmark = pytest.mark.filterwarnings("ignore::linbai.StudyWarning")
 
 
+@pytest.mark.slow
 def test_estimates_match_the_closed_form_for_two_arms():
     instance = lb.instances.standard_basis([0.2, 0])
     extra = {"halving": lb.algorithms.SequentialHalving(9)}
@@ -32,6 +33,7 @@ def test_estimates_match_the_closed_form_for_two_arms():
     assert "not guarantees" in found.attrs["note"]
 
 
+@pytest.mark.slow
 def test_a_method_that_never_gets_there_is_infinite():
     class Stubborn:
         def run(self, problem, context):
@@ -52,6 +54,7 @@ def test_there_are_no_estimates_without_theta():
     assert lb.plan(lb.Problem(np.eye(2)), eps=1).estimates is None
 
 
+@pytest.mark.slow
 def test_the_posterior_has_the_pilots_uncertainty(study):
     rng, draw = np.random.default_rng(0), PilotPosterior.of(study)
     thetas = np.array([draw(rng).theta for _ in range(6000)])
@@ -68,6 +71,7 @@ def test_the_replay_exposes_a_wrong_model():
     assert "falls short" in plan.warnings[1]
 
 
+@pytest.mark.slow
 def test_the_report_is_self_contained_and_keeps_labels_as_text(tmp_path, pilot):
     hostile = r"<script>alert(1)</script> $\bad$"
     study = lb.from_table(pilot.replace("Bea", hostile), "y ~ variety + dose", goal="max")

@@ -21,6 +21,7 @@ def worst_failure_rate(problem, counts, eps, draws=200_000):
     return (errors.max(axis=1, keepdims=True) - errors > eps).mean(axis=0).max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("df", [None, 10])
 def test_two_arms_match_the_closed_form(df):
     quantile = stats.t.ppf(0.99, df) if df else stats.norm.ppf(0.99)
@@ -30,6 +31,7 @@ def test_two_arms_match_the_closed_form(df):
     assert lb.plan(problem, budget=100, confidence=0.99).eps == pytest.approx(quantile * 3 * 0.2)
 
 
+@pytest.mark.slow
 def test_independent_arms_match_bechhofers_integral():
     def success(shift):
         return integrate.quad(lambda x: stats.norm.pdf(x) * stats.norm.cdf(x + shift) ** 5, -9, 9)[
@@ -42,6 +44,7 @@ def test_independent_arms_match_bechhofers_integral():
     assert "just as good" in plan.uniform_verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("df", [None, 8])
 def test_the_guarantee_holds_and_is_tight_on_unbalanced_transductive_arms(df):
     rng = np.random.default_rng(0)
@@ -66,6 +69,7 @@ def test_a_tiny_error_probability_is_still_guaranteed():
     assert 6 * stats.norm.isf(1e-9) ** 2 < budget <= 6 * stats.norm.isf(0.5e-9) ** 2 + 3
 
 
+@pytest.mark.slow
 def test_eps_and_budget_are_inverse_and_repeat_under_a_seed(study):
     first = lb.plan(study, eps=0.2, rng=4)
     back = lb.plan(study, budget=first.guaranteed_budget, rng=4)
@@ -83,6 +87,7 @@ def test_runs_already_made():
     assert lb.plan(problem, eps=0.5, made=[30, 30]).guaranteed_budget == 0
 
 
+@pytest.mark.slow
 def test_reusing_a_pilot(study):
     plan = lb.plan(study, eps=0.3, made=True, rng=0)
     assert plan.runs_made == 18
@@ -100,6 +105,7 @@ def test_the_power_analysis_matches_the_textbook_formula():
     assert "Theorem 1" not in rows.index
 
 
+@pytest.mark.slow
 def test_a_tie_or_wrong_model_still_plans():
     tied = lb.plan(lb.instances.standard_basis([1, 1, 0]), eps=0.5, rng=0).comparisons.set_index(
         "method"
@@ -112,6 +118,7 @@ def test_a_tie_or_wrong_model_still_plans():
         )
 
 
+@pytest.mark.slow
 def test_rice(rice):
     plan = lb.plan(rice, eps=0.5, rng=0)
     assert 0.045 < worst_failure_rate(rice.problem, plan.allocation, 0.5) <= 0.05
@@ -120,6 +127,7 @@ def test_rice(rice):
     assert "interaction gen:nitro" in plan.warnings[0]
 
 
+@pytest.mark.slow
 def test_buchwald_hartwig(data):
     rows = pd.read_csv(data / "buchwald_hartwig_data_table.csv").dropna(subset="aryl_halide")
     study = lb.from_table(rows, "yield ~ base + ligand + aryl_halide + additive", goal="max")
@@ -138,6 +146,7 @@ def test_buchwald_hartwig(data):
     assert 0.035 < (errors.max(axis=1, keepdims=True) - errors[:, ::20] > 5).mean() <= 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -156,6 +165,7 @@ def test_bad_input_names_its_cause(options, message):
         lb.plan(lb.Problem(np.eye(3)), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("noise_sd", [1e-90, 1e90, 1e140])
 def test_gaps_far_from_the_noise_change_no_guarantee(noise_sd):

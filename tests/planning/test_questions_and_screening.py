@@ -26,6 +26,7 @@ def bechhofer(count, m):
     return optimize.brentq(found, 1, 8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "m"), [(5, 2), (10, 1), (5, 4), (8, 4), (16, 3)])
 def test_the_top_few_of_independent_arms(count, m):
     plan = lb.plan(lb.Problem(np.eye(count)), question=Top(m, 0.1), rng=0)
@@ -33,6 +34,7 @@ def test_the_top_few_of_independent_arms(count, m):
     assert round(bechhofer(5, 2), 2) == 3.28
 
 
+@pytest.mark.slow
 def test_a_threshold_and_a_control_on_independent_arms():
     problem = lb.Problem(np.eye(5))
     budget = lb.plan(problem, question=Threshold(3, 0.1), rng=0).guaranteed_budget
@@ -42,6 +44,7 @@ def test_a_threshold_and_a_control_on_independent_arms():
     assert 1 <= plan.guaranteed_budget / (9 * (2.16 / 0.1) ** 2) <= 1.1  # Dunnett's, one-sided
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("question", "means"),
     [
@@ -73,6 +76,7 @@ def test_a_threshold_needs_the_means_themselves(pilot):
     assert "move every mean" in plan.warnings[-1]
 
 
+@pytest.mark.slow
 def test_screening_rice(rice):
     plan = lb.plan(rice, eps=0.5, screen=True, rng=0)
     assert plan.contenders.tolist() == lb.analyze(rice, confidence=0.975).contenders.tolist()
@@ -81,6 +85,7 @@ def test_screening_rice(rice):
     assert np.isin(results.recommended, plan.contenders).all()
 
 
+@pytest.mark.slow
 def test_a_plain_plan_mentions_screening_with_no_figure_from_the_means(pilot, study):
     shifted = lb.from_table(pilot.assign(y=pilot.y + 9 * pilot.dose), study.formula, goal="max")
     first, second = (lb.plan(one, eps=0.5, rng=0, estimates=False) for one in (study, shifted))
@@ -98,6 +103,7 @@ def test_with_a_known_noise_the_second_stage_is_a_plan_at_half_delta():
     assert solved.eps == pytest.approx(stats.norm.isf(0.025) * (2 / each) ** 0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("question", "run", "answer"),
     [
@@ -117,6 +123,7 @@ def test_screening_settles_some_targets_and_runs_the_rest(question, run, answer)
     assert set(lb.run(truth, plan.algorithm, rng=0).selected) == answer
 
 
+@pytest.mark.slow
 def test_one_contender_needs_no_runs(tmp_path, pilot):
     study = lb.from_table(pilot, "y ~ variety + dose", goal="max", by="variety")
     for goal in ({"eps": 0.1}, {"budget": 50}):
@@ -135,6 +142,7 @@ def test_what_cannot_be_screened(study):
         lb.plan(study.instance, eps=1, screen=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("df", "rank"), [(2, 3), (10, 8), (126, 8), (4000, 40)])
 def test_the_noise_allowance_covers_an_adversary_who_picks_the_set_by_the_estimate(df, rank):
     """For each σ̂ the adversary takes whichever set errs most: a half-space, a cube or a ball."""
@@ -147,6 +155,7 @@ def test_the_noise_allowance_covers_an_adversary_who_picks_the_set_by_the_estima
     assert 0.0245 <= np.max([half_space, cube, ball], axis=0).mean() <= 0.025
 
 
+@pytest.mark.slow
 def test_both_stages_together_on_two_degrees_of_freedom():
     chances = screened_misses([0.2001, 0], 2, 0.2, 0.6, 20)
     assert 0.1 < chances.mean() <= 0.4 + 2 * stats.sem(chances)

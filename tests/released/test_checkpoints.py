@@ -53,6 +53,7 @@ def test_results_can_be_summarised(saved):
     assert table.success.tolist() == pytest.approx(results.correct.mean("trial").values)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:These algorithms are scored", "ignore:.*too old to confirm")
 def test_a_finished_checkpoint_gives_back_every_trial(saved, tmp_path):
     checkpoint = saved.with_name(f"{saved.stem}-finished.jsonl")
@@ -62,6 +63,7 @@ def test_a_finished_checkpoint_gives_back_every_trial(saved, tmp_path):
     assert all(has_trials(results, chunk) for chunk in chunks)
 
 
+@pytest.mark.slow
 def test_a_half_finished_checkpoint_keeps_its_trials_and_finishes(saved, tmp_path):
     """Only a cell that was begun under another rule may be run afresh, and never silently."""
     checkpoint, arguments = saved.with_suffix(".jsonl"), arguments_of(saved)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from released_interface import interface
 
 import linbai as lb
@@ -11,6 +12,7 @@ REMOVED = ("at_revision", "saved_settings")
 REMOVED_FLAGS = ("--arms", "--cap", "--claims", "--constraint", "--covariate", "--guaranteed")
 
 
+@pytest.mark.slow
 def test_every_name_argument_flag_and_json_key_is_still_there(tmp_path):
     (saved,) = Path(__file__).parent.glob("*/interface.txt")
     lost = set(saved.read_text().splitlines()) - set(interface(tmp_path))

@@ -35,6 +35,7 @@ def assert_same_runs(now, then):
     pd.testing.assert_frame_equal(now[then.columns], then, check_dtype=False, rtol=1e-12, atol=0)
 
 
+@pytest.mark.slow
 def test_a_journal_opens_whole_without_its_algorithm(saved, tmp_path):
     experiment = lb.Experiment.open(shutil.copy(saved, tmp_path))
     now, then = reading(experiment), read_then(saved)
@@ -48,6 +49,7 @@ def test_a_journal_opens_whole_without_its_algorithm(saved, tmp_path):
     assert experiment.path.read_bytes().startswith(saved.read_bytes())
 
 
+@pytest.mark.slow
 def test_a_journal_finishes_its_open_batch_and_runs_to_its_end(saved, tmp_path):
     path, tell = shutil.copy(saved, tmp_path), CASES[saved.stem].tell
     experiment = lb.Experiment.open(path, algorithm=own_algorithm(saved.stem))

@@ -63,6 +63,7 @@ def test_a_checkpoint_from_other_settings_is_refused(tmp_path, change, named):
     assert path.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_results_though_a_worker_dies(tmp_path):
     distributed = pytest.importorskip("distributed")
     marker, home = str(tmp_path / "killed"), os.getpid()

@@ -9,6 +9,7 @@ import linbai as lb
 from linbai.protocol import memo
 
 
+@pytest.mark.slow
 def test_table_1(tmp_path):
     result = lb.reproduce("table1", trials=30)
     wins = result.results.correct.sum("trial")
@@ -22,6 +23,7 @@ def test_table_1(tmp_path):
     assert result.save(tmp_path)[0].read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_rage_grows_with_the_dimension_in_figure_2():
     settled = lb.reproduce("appendix-f", trials=3).results.settled_at.mean("trial")
     growth = settled.sel(instance="D = 100") / settled.sel(instance="D = 25")
@@ -33,12 +35,14 @@ def test_doubling_overshoots():
     assert table["rho*"][10] / table["rho*"][9] == pytest.approx(40008.0004 / 14.656854, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_validation_beats_a_wrong_model():
     correct = lb.reproduce("misspecified", trials=1).results.correct.sel(budget=1e7, trial=0)
     assert correct.sel(instance="degree 5").all()
     assert not correct.sel(instance="degree 1", algorithm="Static XY")
 
 
+@pytest.mark.slow
 def test_the_lectures_methods_spend_their_budgets():
     results = lb.reproduce("lecture", trials=1).results
     # The driver enforces the budget itself. Peace stops early once it has one survivor.
@@ -49,6 +53,7 @@ def test_the_lectures_methods_spend_their_budgets():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["cvxpy", "newton"])
 def test_the_engine_that_is_asked_for_runs_and_is_named(solver, monkeypatch):
     solves, solve = [], cvxpy.Problem.solve

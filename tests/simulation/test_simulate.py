@@ -31,12 +31,14 @@ def within_sampling_error(results, error_rate):
     return binomtest(int((~results.correct).sum()), results.correct.size, error_rate).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_gaussian_errors_match_the_closed_form():
     noisy = lb.Instance(np.eye(2), [0.3, 0.6], noise_sd=2)
     results = lb.simulate(noisy, {"static": alg.Static(200)}, trials=2000, rng=0)
     assert within_sampling_error(results, norm.cdf(-0.3 / (2 * np.sqrt(2 / 100))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rewards",
     [
@@ -76,6 +78,7 @@ def test_settling_and_the_horizon():
     assert (cut.samples, cut.stopped, cut.recommended) == (20, False, 1)
 
 
+@pytest.mark.slow
 def test_results_depend_on_the_seed_alone(tmp_path):
     results = lb.simulate(TWO, PAIR, trials=24, rng=7)
     xr.testing.assert_identical(results, lb.simulate(TWO, PAIR, trials=24, rng=7, n_jobs=2))

@@ -25,6 +25,7 @@ def read(table, formula=MODEL, **options):
     return lb.from_table(table, formula, goal="max", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("forbid", "gone"),
     [

@@ -14,6 +14,7 @@ def noise(table, seed=0):
     return np.random.default_rng(seed).normal(size=len(table))
 
 
+@pytest.mark.slow
 def test_the_warnings_together_keep_their_rate_where_the_model_holds():
     rng, warned = np.random.default_rng(0), []
     for layout in list(LAYOUTS) * 20:
@@ -22,6 +23,7 @@ def test_the_warnings_together_keep_their_rate_where_the_model_holds():
     assert stats.binomtest(sum(warned), len(warned), 0.05, alternative="greater").pvalue > 0.01
 
 
+@pytest.mark.slow
 def test_a_plan_adds_no_warning_where_the_model_holds():
     """The table's own averages are a noisy truth, on which a sound plan often falls short."""
     table = grid(a=4, b=4, r=2)

@@ -48,6 +48,7 @@ def drawn_table(rng, rows=90):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(60))
 def test_drawn_formulas_agree_with_statsmodels(seed):
     rng = np.random.default_rng(seed)
@@ -80,6 +81,7 @@ def test_drawn_formulas_agree_with_statsmodels(seed):
     assert study.instance.means == pytest.approx(expected.to_numpy(), abs=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "term",
     [
@@ -188,6 +190,7 @@ def test_what_cannot_mean_what_it_says_is_refused(formula, message):
         lb.from_table(drawn_table(np.random.default_rng(0)), formula, goal="max")
 
 
+@pytest.mark.slow
 def test_high_powers_are_expanded_or_refused_without_listing_every_tuple():
     names = [f"x{at}" for at in range(30)]
     table = pd.DataFrame(np.random.default_rng(0).choice([-1, 1], (20, 30)), columns=names)

@@ -20,6 +20,7 @@ def best(study):
     return study.problem.labels[at], study.instance.target_means[at]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "formula", "options", "n_arms", "sd", "df", "winner"),
     [
@@ -72,6 +73,7 @@ def test_what_is_ambiguous_names_its_cause_and_remedy(fault, name, formula, opti
         fault(name, formula, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "formula", "options", "message"),
     [
@@ -107,6 +109,7 @@ def test_a_studys_warnings_reach_everyone(fault, cli, tmp_path, name, formula, o
     assert lb.Experiment.open(tmp_path / "trial.jsonl").status().warnings == study.warnings
 
 
+@pytest.mark.slow
 def test_the_report_has_the_warnings_and_what_was_understood(fault, tmp_path):
     plan = lb.plan(fault("blocks.csv", "y ~ field + gen"), eps=1, rng=0, estimates=False)
     plan.report(tmp_path / "plan.html")
@@ -114,6 +117,7 @@ def test_the_report_has_the_warnings_and_what_was_understood(fault, tmp_path):
     assert [part in page for part in ("--block field", "Rows: 6 used", "Not tested")] == [True] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [
@@ -178,6 +182,7 @@ def test_covariates_are_adjusted_for_and_a_live_run_is_warned(fault, tmp_path):
         lb.Experiment.create(tmp_path / "trial.jsonl", study, lb.algorithms.Static(4))
 
 
+@pytest.mark.slow
 def test_totals_give_a_plan_in_their_own_unit(fault):
     runs = int(np.ceil(4 * (stats.norm.ppf(0.95) * 0.005 / 0.002) ** 2))
     for formula, options in [

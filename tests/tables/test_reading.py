@@ -45,6 +45,7 @@ SAVED_AS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", SAVED_AS)
 def test_other_ways_of_saving(tmp_path, pilot, study, way):
     assert_same(read(tmp_path, SAVED_AS[way](pilot.to_csv(index=False))), study)

@@ -91,6 +91,7 @@ def test_the_characteristic_time_needs_one_right_answer(question):
         lb.characteristic_time(lb.instances.standard_basis([2, 1, 0]), question.with_eps(0.1))
 
 
+@pytest.mark.slow
 @EACH
 def test_track_confidence_keeps_its_delta_on_a_least_favourable_truth(question):
     means = {Top: [0.501, 0.501, 0, 0, 0], Threshold: [0.701, -0.301] * 2 + [0.701]}
@@ -103,6 +104,7 @@ def test_track_confidence_keeps_its_delta_on_a_least_favourable_truth(question):
     assert sure < stats.binom.isf(0.01, 60, 0.3) < rash  # the rash one stops after its first batch
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rewards", ["gaussian", "table"])
 @pytest.mark.parametrize(
     ("question", "answer"),

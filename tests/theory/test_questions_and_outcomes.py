@@ -26,6 +26,7 @@ def test_the_margins_of_best_hold_exactly_for_its_right_answers():
     assert question.answer([np.nan, 1, 2]) == (2,)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [
@@ -57,6 +58,7 @@ def test_a_plan_for_a_budget_finds_the_questions_eps():
         lb.plan(lb.Problem(np.eye(2)), question=Best())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rewards", "draw"),
     [

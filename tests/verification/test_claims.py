@@ -14,16 +14,19 @@ TRUE = [name for name, claim in lb.CLAIMS.items() if claim.expected == "holds"]
 SIMULATED = [name for name in TRUE if isinstance(lb.CLAIMS[name], SimulatedClaim)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in lb.CLAIMS if name not in SIMULATED])
 def test_each_exact_claim_gets_its_expected_verdict(name):
     assert lb.verify(name, examples=30, rng=1).verdicts == {name: lb.CLAIMS[name].expected}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SIMULATED)
 def test_each_simulated_claim_holds(name):
     assert lb.CLAIMS[name].check(lb.CLAIMS[name].known[0]).verdict == "holds"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in TRUE if name not in SIMULATED] + ["tail_bound"])
 def test_a_strengthened_statement_is_violated(name):
     result = lb.verify(lb.CLAIMS[name].strengthened(200), examples=40, rng=1)
@@ -148,6 +151,7 @@ def equal_replication(case):
     return lb.evaluate_design(case.arms, leads, np.full(len(case.arms), 1 / len(case.arms)))
 
 
+@pytest.mark.slow
 def test_the_generator_reaches_the_hard_kinds():
     seen = []
     search(
@@ -178,6 +182,7 @@ def test_falsify_returns_a_small_instance_that_can_be_pasted():
     assert repr(lb.falsify(conjecture, rng=0).counterexample) == repr(found.counterexample)
 
 
+@pytest.mark.slow
 def test_solver_noise_refutes_nothing():
     found = lb.falsify(
         lambda case: (lb.rho_star(case, solver="newton").value, lb.rho_star(case)),

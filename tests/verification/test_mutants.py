@@ -18,6 +18,7 @@ def _no_trace_of_the_fault():
     forget_instances()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "claim"), CASES)
 def test_verify_catches_each_mutant(name, claim, monkeypatch):
     monkeypatch.setattr("theory.claims.search._SHRINK_CHECKS", 0)  # any counterexample will do
@@ -56,6 +57,7 @@ def test_a_users_easy_instance_is_enough(name, monkeypatch):
     assert lb.verify(conclusion, instance=easy, rng=0).verdicts == {"lemma1": "holds"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_the_contract_catches_each_algorithm_minimising(name, monkeypatch):
     rewards_times(-1, name)(monkeypatch, None)
