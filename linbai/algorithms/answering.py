@@ -3,12 +3,10 @@
 import numpy as np
 
 from designs import Design, Floats
-from linbai.models.fit import Fit, comparable_means, fit_runs, tied_means
-from linbai.models.layout import Layout
-from linbai.models.runs import Runs
+from linbai.models import Fit, Layout, Runs, fit_runs
+from linbai.models.fit import comparable_means, tied_means
 from linbai.protocol import Context
-from theory.problem import Problem
-from theory.questions.base import Answer, Question
+from theory import Answer, Problem, Question
 
 
 def opening_design(

@@ -6,14 +6,11 @@ from functools import partial
 from typing import Any, ClassVar
 
 from designs import Ints, as_count, as_positive, as_probability, as_scale
-from linbai.models.base import Model
-from linbai.models.linear import LinearModel
+from linbai.models import LinearModel, Model
 from linbai.protocol import Conduct, Promise
 from linbai.protocol.conduct import question_from_eps
 from linbai.support import codec
-from theory.problem import Problem
-from theory.questions.base import Question
-from theory.questions.best import asked
+from theory import Problem, Question, asked
 
 ROUND_TOL = 1e-2  # enough for a round's design, since the round is sized from the value achieved
 

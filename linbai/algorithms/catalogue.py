@@ -6,7 +6,7 @@ from typing import Any
 from linbai import algorithms
 from linbai.protocol.conduct import cannot_answer
 from linbai.support.checks import checked_confidence
-from theory.questions.base import Question
+from theory import Question
 
 _USUAL_CONFIDENCE = 0.95
 

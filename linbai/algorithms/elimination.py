@@ -12,9 +12,9 @@ from designs import Design, Floats, Ints
 from linbai.algorithms.answering import merits
 from linbai.algorithms.base import ROUND_TOL
 from linbai.inference.intervals import beaten
-from linbai.models.fit import covers, fit_runs
+from linbai.models import covers, fit_runs
 from linbai.protocol import Batch, Context, Observation
-from theory.problem import Problem
+from theory import Problem
 
 
 def opt(dims: Sequence[int], affordable: Callable[[int], bool]) -> int | None:

@@ -10,10 +10,9 @@ import numpy as np
 from designs import Ints, rank_of
 from linbai.algorithms.answering import merits
 from linbai.algorithms.base import FixedBudget
-from linbai.models.fit import covers, fit_runs
-from linbai.models.runs import Runs
+from linbai.models import Runs, covers, fit_runs
 from linbai.protocol import Batch, Context, Steps
-from theory.problem import Problem
+from theory import Problem
 
 
 @dataclass(frozen=True)

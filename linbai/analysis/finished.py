@@ -25,8 +25,7 @@ from linbai.studies.study import (
 from linbai.support.checks import checked_confidence, warn_of
 from linbai.support.seeds import Rng, as_seed
 from linbai.support.text import number
-from theory.questions.base import Question
-from theory.questions.best import asked
+from theory import Question, asked
 from theory.questions.options import as_options
 
 

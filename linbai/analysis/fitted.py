@@ -6,10 +6,7 @@ import numpy as np
 import pandas as pd
 
 from linbai.formulas.terms import Terms
-from linbai.models.base import Model
-from linbai.models.factor_model import FactorEstimates
-from linbai.models.linear import LinearModel
-from linbai.models.runs import PILOT, Runs
+from linbai.models import PILOT, FactorEstimates, LinearModel, Model, Runs
 
 
 def effects_of(terms: Terms, model: LinearModel, runs: Runs, sign: int) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from designs import Ints, numerics, read_only
 from linbai.analysis import wording
 from linbai.analysis.verdicts import Verdicts
 from linbai.support import codec, text
-from theory.questions.base import Question
+from theory import Question
 
 _FEWEST_ROWS, _MOST_ROWS, _DETAILED_ROWS = 5, 10, 200
 

@@ -8,13 +8,10 @@ import pandas as pd
 from designs import Ints
 from linbai.analysis import wording
 from linbai.formulas.settings import setting_labels
-from linbai.models.base import Estimates
+from linbai.models import Estimates
 from linbai.studies.study import with_columns
 from linbai.support import text
-from theory.problem import Problem
-from theory.questions import BeatsControl
-from theory.questions.base import Question
-from theory.questions.distances import Distances, Shortlist
+from theory import BeatsControl, Distances, Problem, Question, Shortlist
 
 _LONG_LABEL = 42  # characters
 

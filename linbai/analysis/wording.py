@@ -5,8 +5,7 @@ import math
 import pandas as pd
 
 from linbai.support.text import number, percent
-from theory.questions import BeatsControl, Best
-from theory.questions.base import Question
+from theory import BeatsControl, Best, Question
 from theory.questions.dividing import Dividing
 
 _MOST_NAMED = 3

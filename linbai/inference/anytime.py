@@ -10,17 +10,14 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from designs import Floats, Information, Ints, squared_norms
-from linbai.models.fit import Fit, fit_regression, fit_runs, standardise
+from linbai.models import Fit, Regression, Runs, fit_runs, linearised, standardise
+from linbai.models.fit import fit_regression
 from linbai.models.leads import Contrasts, estimates, in_blocks
-from linbai.models.linearising import linearised
-from linbai.models.regression import Regression, pooled
-from linbai.models.runs import Runs
+from linbai.models.regression import pooled
 from linbai.models.scatter import scatter_by_estimate
 from linbai.protocol import Observation
-from theory.features import standard_features
+from theory import Leads, Problem, split_offset, standard_features, with_noise
 from theory.noise.base import NOISE_SHARE, RANGE_SHARE
-from theory.problem import Problem, split_offset, with_noise
-from theory.questions.distances import Leads
 
 _POOLED_SHARE = 0.1  # of δ, on which the pooled bound depends only weakly
 

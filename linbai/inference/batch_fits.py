@@ -5,15 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from linbai.inference.stopping import LearntNoiseRule, MixtureRule
-from linbai.models.fit import Fit, fit_runs
-from linbai.models.linearising import linearised
-from linbai.models.runs import Runs
-from linbai.models.scatter import Scatter, scatter_by_estimate, scatter_of
+from linbai.models import Fit, Runs, Scatter, fit_runs, linearised
+from linbai.models.scatter import scatter_by_estimate, scatter_of
 from linbai.protocol import Observation
+from theory import Problem, Question, with_noise
 from theory.noise import Bounded
 from theory.noise.base import NOISE_SHARE, RANGE_SHARE
-from theory.problem import Problem, with_noise
-from theory.questions.base import Question
 
 _ROUNDING = 1e-13  # of the outcomes' size; a scatter below it is none
 

@@ -13,8 +13,8 @@ import numpy as np
 from designs import Floats, Ints
 from linbai.inference.bets import HALVINGS, Accounts, bet_sizes, has_reached
 from linbai.inference.stopping import MixtureRule, weighed
-from linbai.models.fit import Fit
-from theory.features import standard_features
+from linbai.models import Fit
+from theory import standard_features
 
 
 class Challengers(NamedTuple):

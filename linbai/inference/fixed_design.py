@@ -8,14 +8,10 @@ from scipy import special
 
 from designs import Floats, rank_of
 from linbai.inference.critical import CriticalValues, UnionCriticalValues
-from linbai.models.fit import covers, standardise
+from linbai.models import LinearEstimates, LinearModel, Runs, covers, standardise
 from linbai.models.leads import Contrasts, estimates, in_blocks
-from linbai.models.linear import LinearEstimates, LinearModel
-from linbai.models.runs import Runs
 from linbai.protocol.memo import memoised
-from theory.problem import Problem
-from theory.questions.base import Question
-from theory.questions.distances import Distances, Leads
+from theory import Distances, Leads, Problem, Question
 
 MAX_TARGETS = 50_000
 MAX_PAIRED_TARGETS = 10_000  # where every pair is compared, whatever the data

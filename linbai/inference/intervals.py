@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.distance import cdist
 
 from designs import Floats, squared_norms
-from linbai.models.fit import Fit, standardise
+from linbai.models import Fit, standardise
 from linbai.models.leads import in_blocks
 
 

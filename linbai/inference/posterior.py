@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtri
 
-from linbai.models.factor_model import FactorEstimates
-from theory.questions.distances import Distances
+from linbai.models import FactorEstimates
+from theory import Distances
 
 
 def posterior_distances(estimates: FactorEstimates, delta: float) -> Distances:

@@ -12,11 +12,8 @@ import numpy as np
 
 from designs import Floats, Ints, squared_norms
 from linbai.inference.bets import Accounts, bet_sizes, has_reached
-from linbai.models.fit import Fit, covers, standardise
-from linbai.models.scatter import Scatter
-from theory.features import standard_features
-from theory.problem import Problem, split_offset
-from theory.questions.base import Answer, Question
+from linbai.models import Fit, Scatter, covers, standardise
+from theory import Answer, Problem, Question, split_offset, standard_features
 
 _SUREST_BET = 1e50  # noise sds, so that its square fits in floating point
 

@@ -9,8 +9,8 @@ from scipy import stats
 from designs import Ints
 from linbai.live.remaining import Remaining
 from linbai.live.state import State
+from linbai.models import REPEATED, Runs
 from linbai.models.noise_check import LEVEL, Contradiction
-from linbai.models.runs import REPEATED, Runs
 from linbai.studies.command import as_argument
 from linbai.support.text import listed, number
 

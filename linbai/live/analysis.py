@@ -20,20 +20,13 @@ from linbai.live.alerts import noise_warning
 from linbai.live.recommendation import fitting_stream
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
-from linbai.models.base import Estimates, Model
-from linbai.models.factor_model import FactorModel
-from linbai.models.linear import LinearModel
+from linbai.models import PILOT, Estimates, FactorModel, LinearModel, Model, Runs
 from linbai.models.noise_check import doubted
-from linbai.models.runs import PILOT, Runs
 from linbai.studies.command import as_argument
 from linbai.studies.study import with_columns
 from linbai.support.checks import checked_confidence
 from linbai.support.text import number
-from theory.problem import Problem, assumed_noise
-from theory.questions import Best
-from theory.questions.base import Question
-from theory.questions.distances import Distances
-from theory.questions.options import check_rate_units
+from theory import Best, Distances, Problem, Question, assumed_noise, check_rate_units
 
 _USUAL_CONFIDENCE = 0.95
 

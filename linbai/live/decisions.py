@@ -13,7 +13,7 @@ from linbai.live.header import Header
 from linbai.live.remaining import Remaining
 from linbai.protocol import Batch, Conduct, Context
 from linbai.support.text import jsonable
-from theory.questions.base import Question
+from theory import Question
 
 T = TypeVar("T")
 

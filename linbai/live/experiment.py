@@ -39,9 +39,7 @@ from linbai.support.seeds import Rng, as_seed
 from linbai.support.storage import Record
 from linbai.tables.reader import Source
 from linbai.tables.writer import checked_table_path, write_table
-from theory.problem import Problem
-from theory.questions.base import Question
-from theory.questions.best import asked
+from theory import Problem, Question, asked
 
 
 class Experiment:

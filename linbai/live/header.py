@@ -9,18 +9,13 @@ import numpy as np
 
 from linbai.formulas.terms import Terms
 from linbai.live.rule import Rule
-from linbai.models import terms as term_kinds
-from linbai.models.base import Model
-from linbai.models.factor_model import FactorModel
-from linbai.models.linear import LinearModel
-from linbai.models.runs import Runs
+from linbai.models import FactorModel, LinearModel, Model, Runs, terms as term_kinds
 from linbai.support import codec
 from linbai.support.storage import Record
 from linbai.support.text import jsonable
-from theory import noise as noise_kinds
+from theory import Problem, Question, noise as noise_kinds
 from theory.factors import Factors
-from theory.problem import Problem, with_factors
-from theory.questions.base import Question
+from theory.problem import with_factors
 
 Columns = dict[str, list[Any]]
 

@@ -10,9 +10,7 @@ from linbai.algorithms.ours.static import narrowed
 from linbai.live.remaining import remaining_of
 from linbai.live.state import State
 from linbai.protocol import ties
-from theory.questions import BeatsControl
-from theory.questions.base import Answer
-from theory.questions.distances import Shortlist
+from theory import Answer, BeatsControl, Shortlist
 
 _TIE_STREAM = 3  # after the algorithm's two and the order of runs
 

@@ -12,15 +12,12 @@ import numpy as np
 from designs import Information, Ints
 from linbai.live.results import as_cells
 from linbai.live.state import State
-from linbai.models.base import Model
+from linbai.models import Model, Runs
 from linbai.models.linear import within_reach
-from linbai.models.runs import Runs
 from linbai.protocol import Batch
+from theory import Answer, BeatsControl, Problem, Question, Shortlist
 from theory.labels import find_label
-from theory.problem import Problem, restricted
-from theory.questions import BeatsControl
-from theory.questions.base import Answer, Question
-from theory.questions.distances import Shortlist
+from theory.problem import restricted
 
 
 @dataclass(frozen=True, eq=False)

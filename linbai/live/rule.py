@@ -8,7 +8,7 @@ from linbai.algorithms.catalogue import built_in
 from linbai.protocol import Algorithm, conduct_of, promise_of
 from linbai.support import codec
 from linbai.support.storage import Record
-from theory.problem import Problem
+from theory import Problem
 
 
 @dataclass(frozen=True)

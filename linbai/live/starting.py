@@ -13,7 +13,7 @@ from linbai.formulas.levels import level_list_doubts
 from linbai.formulas.settings import plain_values
 from linbai.live.header import Columns, Header, Pilot, reserved_columns
 from linbai.live.rule import Rule
-from linbai.models.base import Model
+from linbai.models import Model
 from linbai.planning.caveats import level_doubts
 from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of, promise_of
@@ -31,8 +31,7 @@ from linbai.studies.study import (
 )
 from linbai.support import codec
 from linbai.support.version import VERSION
-from theory.problem import Problem
-from theory.questions.options import check_rate_units
+from theory import Problem, check_rate_units
 
 _EVENTS = {"binomial": "successes", "poisson": "events"}
 

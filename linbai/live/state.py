@@ -10,10 +10,9 @@ import numpy as np
 
 from linbai.live.header import Header
 from linbai.live.rule import Handover, Rule
-from linbai.models.runs import Runs
+from linbai.models import Runs
 from linbai.support.storage import Record
-from theory.problem import Problem
-from theory.questions.base import Answer
+from theory import Answer, Problem
 
 
 class Step(NamedTuple):

@@ -25,11 +25,11 @@ from linbai.live.analysis import analysis_of
 from linbai.live.recommendation import Recommendation, current_recommendation, fitting_stream
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
-from linbai.models.runs import Runs
+from linbai.models import Runs
 from linbai.studies.command import as_argument
 from linbai.support import codec, text
 from linbai.support.text import listed
-from theory.questions import BeatsControl, Best
+from theory import BeatsControl, Best
 
 _SHOWN = 6
 _MOST_NAMED = 20

@@ -6,8 +6,8 @@ from linbai.live.header import reserved_columns, saved_problem
 from linbai.live.rule import Rule
 from linbai.support.storage import Record
 from linbai.support.text import jsonable
+from theory import Problem, with_noise
 from theory.noise import Proportions
-from theory.problem import Problem, with_noise
 
 # What a header of format 1 means by leaving a key out.
 _ABSENT: Record = {

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from designs import Floats, Ints
 from linbai.models.runs import Runs
-from theory.problem import Problem, run_scales
+from theory import Problem, run_scales
 
 # The prior of the noise sd, as a share of the sd of all the outcomes: usually a tenth to a half.
 _USUAL_NOISE, _USUAL_WIDTH = 0.25, 0.8  # the median, and the sd of its logarithm

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from designs import Floats, Ints
 from linbai.models.noise_check import Contradiction
 from linbai.models.runs import Runs
-from theory.problem import Problem
-from theory.questions.base import Question
+from theory import Problem, Question
 
 
 class Estimates(ABC):

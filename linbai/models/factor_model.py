@@ -14,9 +14,9 @@ from linbai.models.arm_means import ArmMeans
 from linbai.models.base import Estimates, Model
 from linbai.models.runs import Runs
 from linbai.models.surface import Surface
+from theory import Question
 from theory.factors import AVERAGED, Factors
 from theory.problem import factors_of
-from theory.questions.base import Question
 
 
 @dataclass(frozen=True, eq=False)

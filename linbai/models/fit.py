@@ -15,7 +15,7 @@ from linbai.models.runs import Runs
 from linbai.models.terms import Term
 from linbai.protocol import Observation
 from linbai.protocol.memo import memoised
-from theory.problem import Problem
+from theory import Problem
 
 _ROUNDING = 64 * sys.float_info.epsilon  # what a fit can lose, before its conditioning is counted
 _WIDEST_TIE = 1e-3  # standard errors; however ill-conditioned the fit, a larger lead is real

@@ -11,8 +11,7 @@ from designs import Floats, Information, Ints, NotEstimableError, arrange_in_blo
 from linbai.models.regression import Regression
 from linbai.models.runs import Runs
 from linbai.protocol import Batch
-from theory.problem import Problem, is_saturated, run_scales, split_offset
-from theory.questions.base import Question
+from theory import Problem, Question, is_saturated, run_scales, split_offset
 
 _AMPLE = 10  # runs of a group for each arm, from which dealing them out loses next to nothing
 

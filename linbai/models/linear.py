@@ -26,9 +26,9 @@ from linbai.models.regression import Regression, pooled
 from linbai.models.runs import Runs
 from linbai.models.scatter import scatter_of
 from linbai.models.terms import Blocks, Level, Term
+from theory import Problem, Question, with_noise
 from theory.noise import Estimated, Known
-from theory.problem import Problem, with_features, with_noise
-from theory.questions.base import Question
+from theory.problem import with_features
 
 _NO_RATE = 2e-13  # what the link leaves of a rate of 0
 _REAL_REMAINDER = 1e-9  # of a summary's column; less is what rounding leaves of one that is gone

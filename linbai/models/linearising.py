@@ -10,7 +10,7 @@ from linbai.models.fit import Fit, covers, fit_runs, standardise
 from linbai.models.glm import HALF_EVENT
 from linbai.models.runs import Runs
 from linbai.models.scatter import scatter_of
-from theory.problem import Problem, is_saturated
+from theory import Problem, is_saturated
 from theory.tangent import tangent
 
 

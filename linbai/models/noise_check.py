@@ -8,9 +8,9 @@ from scipy import stats
 from linbai.models.linearising import linearised
 from linbai.models.runs import Runs
 from linbai.models.scatter import Scatter, scatter_of
+from theory import Problem, run_scales, with_noise
 from theory.noise import Estimated
 from theory.noise.base import PerArm
-from theory.problem import Problem, run_scales, with_noise
 
 LEVEL = 1e-3  # of each test, which is made again at every look
 _TOO_NOISY, _TOO_QUIET = 1.25, 0.5  # ratios of sds, nearer 1 than which nothing is said

@@ -13,8 +13,7 @@ from designs import Floats, Information, quick_inverse_root
 from linbai.models.fit import Fit, factors, solve
 from linbai.models.regression import Regression, pooled
 from linbai.models.runs import Runs
-from theory.features import standard_features
-from theory.problem import Problem
+from theory import Problem, standard_features
 
 _FLAT = 1e-9  # a prior precision that matters only where there are no data at all
 _PRIOR_SDS = 2.5 ** np.arange(-7, 8)

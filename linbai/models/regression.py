@@ -11,7 +11,7 @@ from linbai.models.covariance import Effects, decorrelated
 from linbai.models.glm import RateFit, fit_rates
 from linbai.models.runs import Runs
 from linbai.models.terms import Shifts, Term
-from theory.problem import Problem, run_scales, split_offset
+from theory import Problem, run_scales, split_offset
 
 
 @dataclass(frozen=True, eq=False)

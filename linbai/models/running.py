@@ -4,8 +4,7 @@ import numpy as np
 
 from designs import Floats, Information, quick_inverse_root, squared_norms
 from linbai.protocol import Observation
-from theory.features import standard_features
-from theory.problem import Problem, run_scales
+from theory import Problem, run_scales, standard_features
 
 _MANY_PULLS = 1e9  # past this, forming V would round away the directions that are seldom measured
 

@@ -12,7 +12,7 @@ from linbai.models.fit import Fit, fit_regression, residuals
 from linbai.models.regression import Regression
 from linbai.models.runs import Runs
 from linbai.models.terms import Term
-from theory.problem import Problem, run_scales
+from theory import Problem, run_scales
 
 
 class Scatter(NamedTuple):

@@ -6,14 +6,11 @@ import numpy as np
 
 from designs import Ints
 from linbai.inference.intervals import binomial_interval
-from linbai.models.fit import fit_runs, standardise
-from linbai.models.runs import Runs
+from linbai.models import Runs, fit_runs, standardise
 from linbai.protocol import Batch, ties
 from linbai.studies.study import Study, model_and_noise, passes_its_tests_of_fit
 from linbai.support.progress import tracked
-from theory.instance import Instance
-from theory.problem import Problem, run_scales
-from theory.questions.base import Question
+from theory import Instance, Problem, Question, run_scales
 
 MANY_ROWS = 20_000  # past which each trial of a replay is slow
 REPLAY_CAVEAT = (

@@ -8,17 +8,13 @@ import pandas as pd
 from scipy.stats import norm
 
 from designs import MAX_RUNS, Floats
-from linbai.models.layout import Layout
+from linbai.models import Layout
 from linbai.planning.guarantee import Guarantee
 from linbai.support.progress import tracked
 from linbai.support.text import amount
-from theory import bounds
+from theory import Best, Instance, Problem, Question, bounds
 from theory.characteristic_time import characteristic_design, error_divergence
 from theory.complexities import TieError
-from theory.instance import Instance
-from theory.problem import Problem
-from theory.questions import Best
-from theory.questions.base import Question
 from theory.search import smallest_integer
 
 Row = tuple[str, str, float, str]

@@ -13,16 +13,15 @@ from scipy.special import logit
 from designs import Floats, numerics
 from linbai.algorithms import BudgetTooSmallError, Static
 from linbai.inference.intervals import binomial_interval
-from linbai.models.fit import factors, fit_runs
+from linbai.models import fit_runs
+from linbai.models.fit import factors
 from linbai.protocol import Observation
 from linbai.protocol.conduct import at_budget
 from linbai.simulation.parallel import run_cells
 from linbai.simulation.trial import Trial, Truth
 from linbai.studies.study import Study, model_of_table, runs_of
 from linbai.support.progress import tracked
-from theory.instance import Instance
-from theory.problem import Problem, is_saturated
-from theory.questions.base import Question
+from theory import Instance, Problem, Question, is_saturated
 from theory.search import smallest_integer
 
 SMALLEST_DELTA = 0.005  # beyond it, failures are too rare to simulate in reasonable time

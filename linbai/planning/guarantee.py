@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from designs import MAX_RUNS, Floats, Ints, NotEstimableError, minimax_design, xy_design
-from linbai.models.layout import Layout
+from linbai.models import Layout
 from linbai.planning.allocation import AllocationSearch
 from linbai.planning.draws import MONTE_CARLO_RISK, risk_at
 from linbai.planning.errors import Errors
@@ -20,7 +20,7 @@ from linbai.planning.rounding import cheapest_basis, runs_within, trimmed, whole
 from linbai.planning.shortfall import Shortfall
 from linbai.protocol import Batch
 from linbai.support.text import amount
-from theory.problem import assumed_noise
+from theory import assumed_noise
 from theory.search import smallest_integer
 
 _PROPOSALS = 6  # by the 1/√n rule; if they have not settled it, rounding dominates, so bisect

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from designs import Floats, Variances
-from linbai.models.fit import Fit, factors
+from linbai.models import Fit, linearised
+from linbai.models.fit import factors
 from linbai.models.glm import HALF_EVENT
-from linbai.models.linearising import fitted_rates, linearised
+from linbai.models.linearising import fitted_rates
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, Solver
 from linbai.planning.solution import Solution
 from linbai.studies.study import Study, model_of_table, runs_of
 from linbai.support.text import number, percent
-from theory.instance import Instance
+from theory import Instance, Problem, is_saturated, with_noise
 from theory.noise import Bounded, Rates
 from theory.noise.base import RANGE_SHARE, Linearised
-from theory.problem import Problem, is_saturated, with_noise
 from theory.tangent import tangent
 
 _MOST_SCENARIOS = 200

@@ -17,8 +17,8 @@ from scipy.optimize import brentq
 from designs import Floats, squared_norms
 from linbai.planning.draws import EXCEEDANCES, MOST_DRAW_ENTRIES, Draws
 from linbai.planning.problem import PlanningProblem
+from theory import Best, Top
 from theory.noise.estimation import chance_below
-from theory.questions import Best, Top
 from theory.questions.base import exceeded_by
 from theory.questions.dividing import Dividing
 

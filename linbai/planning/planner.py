@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from designs import MAX_RUNS, Floats, as_count, as_positive, numerics, read_only
 from linbai.algorithms import ODLinBAI, Static, TrackBudget
-from linbai.models.layout import Layout
+from linbai.models import Layout
 from linbai.planning import caveats
 from linbai.planning.comparisons import as_frame, comparisons, is_large, plain_row, power_analysis
 from linbai.planning.estimates import SMALLEST_DELTA, Estimator, PilotPosterior
@@ -28,12 +28,8 @@ from linbai.studies.costs import checked_costs
 from linbai.studies.study import Study, posed, sign_of, unpack
 from linbai.support.checks import checked_confidence, warn_of
 from linbai.support.seeds import Rng, as_seed
-from theory.instance import Instance
+from theory import Best, Instance, Problem, Question, asked
 from theory.noise import Rates
-from theory.problem import Problem
-from theory.questions import Best
-from theory.questions.base import Question
-from theory.questions.best import asked
 
 MAX_TARGETS = 50_000
 _WIDEST_EPS = 1e50  # in units of the noise

@@ -4,10 +4,8 @@ from dataclasses import dataclass, field
 
 from designs import Floats
 from linbai.inference.fixed_design import are_fitted_apart
-from linbai.models.layout import Layout
-from linbai.models.runs import Runs
-from theory.problem import Problem
-from theory.questions.base import Question
+from linbai.models import Layout, Runs
+from theory import Problem, Question
 
 
 @dataclass(frozen=True, eq=False)

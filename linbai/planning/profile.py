@@ -7,12 +7,11 @@ import xarray as xr
 from designs import Design, as_scale, numerics
 from linbai.studies.study import Study, posed
 from linbai.support.progress import tracked
+from theory import Instance, Question, asked, require_instance
 from theory.characteristic_time import characteristic_design
-from theory.instance import Instance, require_instance, require_linear_means
+from theory.instance import require_linear_means
 from theory.problem import checked_dims
 from theory.profile import profile
-from theory.questions.base import Question
-from theory.questions.best import asked
 
 
 @numerics()

@@ -19,10 +19,7 @@ from linbai.planning.profile import complexity
 from linbai.planning.solution import Solution
 from linbai.studies.study import Study, arm_table, sign_of, unpack, with_columns
 from linbai.support import codec, text
-from theory.instance import Instance
-from theory.problem import Problem
-from theory.questions import BeatsControl, Best
-from theory.questions.base import Question
+from theory import BeatsControl, Best, Instance, Problem, Question
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designs import as_vector
-from linbai.models.runs import Runs
+from linbai.models import Runs
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, Solver
 from linbai.planning.solution import Solution

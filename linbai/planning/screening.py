@@ -15,9 +15,8 @@ from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, Solver
 from linbai.planning.solution import Screening, Solution
 from linbai.studies.study import Study, model_of_table, runs_of
+from theory import Shortlist, with_noise
 from theory.noise import Bounded, Known
-from theory.problem import with_noise
-from theory.questions.distances import Shortlist
 
 SCREENING_SHARE = 0.5  # the share of δ that screening may spend
 

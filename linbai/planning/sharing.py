@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from designs import CRITERIA, Floats, Ints, OptimalDesign, Task, certified, numerics, rated, task_of
-from linbai.models.layout import Layout
+from linbai.models import Layout
 from linbai.planning.limits import Limits
 from linbai.studies.allocation import Allocation
 from linbai.studies.study import Study, arm_table, pilot_of, unpack, with_columns
+from theory import Instance, Problem, require_instance
 from theory.complexities import gap_directions, true_gaps
-from theory.instance import Instance, linear_problem, require_instance
-from theory.problem import Problem
+from theory.instance import linear_problem
 
 Subject = Problem | Instance | Study
 

@@ -14,8 +14,7 @@ from scipy.linalg import orthogonal_procrustes
 from scipy.optimize import brentq
 
 from designs import Floats, Ints, Variances, squared_norms
-from linbai.models.layout import Layout
-from linbai.models.runs import Runs
+from linbai.models import Layout, Runs
 from linbai.planning.draws import EXCEEDANCES, MOST_DRAW_ENTRIES, Draws
 from linbai.planning.errors import Errors
 from linbai.planning.problem import PlanningProblem

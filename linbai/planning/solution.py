@@ -5,14 +5,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from linbai.models.layout import Layout
+from linbai.models import Layout
 from linbai.planning.allocation import STEPS
 from linbai.planning.guarantee import BudgetSearch, Guarantee
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.shortfall import Shortfall
 from linbai.support.progress import stages
-from theory.questions.base import Answer
-from theory.questions.distances import Shortlist
+from theory import Answer, Shortlist
 
 MAX_LOOKS = 100
 MAX_BLOCKED_RUNS = 1_000_000

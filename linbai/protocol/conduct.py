@@ -7,10 +7,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from theory.problem import Problem
-from theory.questions import Best
-from theory.questions.base import Question
-from theory.questions.best import asked
+from theory import Best, Problem, Question, asked
 
 # Settings that the protocol takes to be in the reward's units, beside any question.
 _IN_REWARD_UNITS = ("eps", "prior_sd", "theta_bound")

@@ -22,8 +22,7 @@ from designs import (
 from linbai.protocol import ties
 from linbai.protocol.memo import memoised, rounded
 from linbai.protocol.messages import Batch, Observation
-from theory.problem import Problem
-from theory.questions.base import Answer, Question
+from theory import Answer, Problem, Question
 
 T = TypeVar("T")
 Steps = Generator[Batch, Observation, T]

@@ -8,8 +8,7 @@ from designs import disown
 from linbai.protocol.conduct import Conduct, declaration
 from linbai.protocol.context import Algorithm, Context
 from linbai.protocol.messages import Batch, Observation
-from theory.problem import Problem
-from theory.questions.base import Answer
+from theory import Answer, Problem
 
 
 class ProtocolError(ValueError):

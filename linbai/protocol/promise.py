@@ -6,9 +6,7 @@ from typing import Any
 from designs import as_positive, as_probability
 from linbai.protocol.conduct import declaration
 from linbai.support.text import number, percent
-from theory.problem import Problem
-from theory.questions.base import Question
-from theory.questions.best import asked
+from theory import Problem, Question, asked
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,7 @@ from linbai.reporting.study_text import family_hint, run_name, trial_name
 from linbai.studies.command import as_option
 from linbai.studies.study import reading_of, unpack
 from linbai.support import text
-from theory.questions import BeatsControl, Best
-from theory.questions.base import Question
+from theory import BeatsControl, Best, Question
 from theory.questions.options import as_options
 
 _BRIEF_ROWS, _FULL_ROWS, _BLOCK_ROWS = 4, 50, 6

@@ -14,7 +14,7 @@ from linbai.reporting.axes import axes_or_new, finish, literal
 from linbai.simulation.summary import summarize
 from linbai.studies.study import unpack
 from linbai.support.text import number
-from theory.questions import Best
+from theory import Best
 
 __all__ = [
     "allocation",

@@ -2,9 +2,8 @@
 
 from linbai.studies.study import Study, reading_of, unpack
 from linbai.support.text import listed, number, paragraph
-from theory.instance import Instance
+from theory import Instance, Problem
 from theory.noise import Proportions
-from theory.problem import Problem
 
 _MOST_NAMED = 6
 

@@ -5,8 +5,8 @@ import math
 from designs import Design
 from linbai.studies.study import unpack
 from linbai.support import text
+from theory import Question
 from theory.characteristic_time import error_divergence
-from theory.questions.base import Question
 
 SUMMARY_LEGEND = text.paragraph(
     "These are estimates by simulation. Success is the share of right answers, and regret is how "

@@ -27,10 +27,8 @@ from linbai.reproduction.tables import (
 from linbai.support.checks import StudyWarning
 from linbai.support.seeds import Rng
 from linbai.support.text import number
-from theory import instances
+from theory import Best, Instance, instances
 from theory.complexities import iota_star, rho_star
-from theory.instance import Instance
-from theory.questions import Best
 
 _DELTA = 0.05
 _OPTIONS = ("n_jobs", "scheduler", "checkpoint", "progress", "timed", "rewards")

@@ -12,8 +12,7 @@ from linbai.protocol.conduct import conduct_of, in_unit
 from linbai.protocol.driver import ProtocolError, require_algorithm
 from linbai.protocol.promise import promise_of
 from linbai.simulation.trial import Outcome, Trial
-from theory.instance import Instance
-from theory.questions import Best
+from theory import Best, Instance
 
 _UNIT = 2.0**-10  # a power of two changes no digit, so results must agree exactly
 _ARMS = np.array([[1.0, 0, 0], [0, 1, 0], [0, 0, 1], [0.3, 0.3, 0]])

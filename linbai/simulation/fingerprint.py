@@ -13,7 +13,7 @@ from designs import Floats
 from linbai.protocol import Batch
 from linbai.simulation.rewards import Rewards, reward_model, reward_source
 from linbai.simulation.trial import Outcome, Trial
-from theory.instance import Instance
+from theory import Instance
 
 Fingerprint = Any  # a dict as below or, in format 1, a hash
 

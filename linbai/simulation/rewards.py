@@ -8,15 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designs import Floats, as_vector, call_users
-from linbai.models.regression import Regression
-from linbai.models.runs import Runs
+from linbai.models import Regression, Runs
 from linbai.protocol import Batch, Observation
 from linbai.protocol.resampler import Resampler
-from theory import outcomes
-from theory.instance import Instance
+from theory import Instance, Problem, outcomes
 from theory.noise.base import PerArm
 from theory.outcomes import Gaussian, OutcomeModel
-from theory.problem import Problem
 
 Sampler = Callable[[int, int, np.random.Generator], ArrayLike]
 Rewards = str | Sampler | Resampler

@@ -24,8 +24,7 @@ from linbai.support import codec
 from linbai.support.checks import StudyWarning
 from linbai.support.seeds import Rng, as_seed
 from linbai.support.version import VERSION
-from theory.questions import Best
-from theory.questions.base import Question
+from theory import Best, Question
 
 MAX_TRIALS = 10_000_000
 

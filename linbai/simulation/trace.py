@@ -12,7 +12,7 @@ from linbai.simulation.rewards import Rewards
 from linbai.simulation.trial import Trial, Truth
 from linbai.support.seeds import Rng, as_seed
 from linbai.support.text import Readable, table
-from theory.questions.base import Question
+from theory import Question
 
 _MOST_ROWS = 100_000
 

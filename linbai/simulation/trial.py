@@ -15,9 +15,7 @@ from linbai.protocol import Algorithm, Batch, Conduct, Context, conduct_of
 from linbai.protocol.conduct import answering, require_answer
 from linbai.protocol.driver import Driver, require_algorithm
 from linbai.simulation.rewards import Rewards, reward_source
-from theory.instance import Instance, require_instance
-from theory.questions.base import Answer, Question
-from theory.questions.best import asked
+from theory import Answer, Instance, Question, asked, require_instance
 
 Truth = Instance | Callable[[np.random.Generator], Instance]
 

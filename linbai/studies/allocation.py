@@ -14,9 +14,8 @@ from linbai.tables.extra_rows import refuse_extra_rows
 from linbai.tables.labels import as_label, labels
 from linbai.tables.numeric import numbers
 from linbai.tables.reader import Source, read_table
-from theory.instance import Instance
+from theory import Instance, Problem
 from theory.labels import find_label
-from theory.problem import Problem
 
 _AMOUNTS = ("runs", "share")
 _LIKE_AMOUNTS = {"n", "count", "counts", "reps", "replicates", "shares", "weight", "weights"}

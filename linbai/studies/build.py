@@ -23,9 +23,7 @@ from linbai.formulas.settings import (
     read_settings,
     setting_labels,
 )
-from linbai.models.fit import covers
-from linbai.models.linear import LinearModel
-from linbai.models.runs import Runs
+from linbai.models import LinearModel, Runs, covers
 from linbai.models.statsmodels_results import statsmodels_results
 from linbai.models.terms import Term
 from linbai.studies import hints
@@ -40,9 +38,10 @@ from linbai.support.checks import warn_of
 from linbai.tables.cells import Table, is_unnamed
 from linbai.tables.extra_rows import refuse_extra_rows
 from linbai.tables.reader import Source, read_table
-from theory.instance import Instance, fitted_instance
+from theory import Instance, Problem, with_noise
+from theory.instance import fitted_instance
 from theory.noise import Known, Noise
-from theory.problem import Problem, with_factors, with_noise
+from theory.problem import with_factors
 
 MAX_PILOT_ENTRIES = 50_000_000  # runs × columns, as for any matrix
 

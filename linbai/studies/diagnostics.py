@@ -14,8 +14,7 @@ from scipy import stats
 
 from linbai.formulas.averages import Averages
 from linbai.formulas.settings import numeric_columns
-from linbai.models.linear import LinearModel
-from linbai.models.runs import Runs
+from linbai.models import LinearModel, Runs
 from linbai.studies.omissions import CONFOUNDED, TOO_LARGE, Cells, Coding, Gain
 from linbai.studies.unequal_noise import noisiest_group
 from linbai.tables.cells import quoted

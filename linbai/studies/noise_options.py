@@ -9,17 +9,15 @@ import pandas as pd
 
 from designs import Floats, Ints, as_positive, as_vector, rank_of
 from linbai.formulas.settings import Settings
+from linbai.models import LinearModel, Runs, Scatter
 from linbai.models.glm import RateFit
-from linbai.models.linear import LinearModel
-from linbai.models.runs import Runs
-from linbai.models.scatter import Scatter
 from linbai.studies.noise_per_setting import estimated_by_group, given_sds
 from linbai.studies.nuisance import as_names
 from linbai.support.text import listed
+from theory import with_noise
 from theory.noise import Estimated, Known, Noise, Proportions, Rates, Unknown
 from theory.outcomes import Bernoulli
 from theory.outcomes.rates import checked_family
-from theory.problem import with_noise
 
 _IMPLAUSIBLE = 3  # times the largest binomial sd, which only a dispersion of 9 would reach
 _MOST_NAMED = 4

@@ -9,9 +9,7 @@ from numpy.typing import ArrayLike
 
 from designs import Floats, as_vector
 from linbai.formulas.settings import Settings, group_ids, setting_labels
-from linbai.models.linear import LinearModel
-from linbai.models.runs import Runs
-from linbai.models.scatter import Scatter
+from linbai.models import LinearModel, Runs, Scatter
 from linbai.tables.numeric import numbers
 from theory.noise import Estimated
 from theory.noise.arguments import checked_sds

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from linbai.models.runs import Runs
+from linbai.models import Runs
 from linbai.models.terms import Blocks, Covariate, Term
 from linbai.tables.cells import Table
 from linbai.tables.labels import labels

@@ -8,9 +8,8 @@ from scipy import sparse
 
 from designs import Floats, Ints, orthonormal_columns
 from linbai.formulas.settings import group_ids
+from linbai.models import Regression, Runs
 from linbai.models.covariance import group_means, without_span
-from linbai.models.regression import Regression
-from linbai.models.runs import Runs
 
 _NEW = 1e-9  # the share of a term's variance that the model must leave, for it to add a parameter
 _LARGEST_TERM = 2500  # columns; its test takes a few seconds

@@ -9,16 +9,12 @@ import pandas as pd
 
 from designs import Floats, Ints, numerics
 from linbai.formulas.averages import Averages
-from linbai.models.base import Model
-from linbai.models.linear import LinearModel
-from linbai.models.runs import Runs
+from linbai.models import LinearModel, Model, Runs
 from linbai.protocol.resampler import Resampler
 from linbai.studies.diagnostics import Diagnostics, diagnose
 from linbai.support.text import Readable
-from theory.instance import Instance, with_factors_of
-from theory.problem import Problem, assumed_noise
-from theory.questions.base import Question
-from theory.questions.options import check_rate_units
+from theory import Instance, Problem, Question, assumed_noise, check_rate_units
+from theory.instance import with_factors_of
 
 NO_FITTED_MEANS = "The pilot gives no fitted means"
 

@@ -9,7 +9,7 @@ from scipy import stats
 
 from designs import Floats, Ints, orthonormal_columns, squared_norms
 from linbai.formulas.settings import group_ids, setting_labels
-from linbai.models.regression import Regression
+from linbai.models import Regression
 from linbai.studies.omissions import split_by_group
 from linbai.tables.labels import as_label
 

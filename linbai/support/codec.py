@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from linbai.support.text import jsonable
-from theory import questions
-from theory.questions.base import Question
+from theory import Question, questions
 
 Saved = dict[str, Any]
 

@@ -7,11 +7,11 @@ from typing import Any
 from designs import as_count, numerics
 from linbai.support.seeds import Rng, as_seed
 from linbai.verification.results import Finding
+from theory import Instance
 from theory.claims.classics import classics
 from theory.claims.evidence import Evidence, Inequality, Verdict
 from theory.claims.generators import Space
 from theory.claims.search import prune, search
-from theory.instance import Instance
 
 # Unless the caller sets limits, the classic families go further than the random search can afford.
 _CLASSIC_SIZES = {"max_dim": 10, "max_arms": 21}

@@ -11,9 +11,9 @@ from linbai.protocol import Algorithm
 from linbai.protocol.driver import ProtocolError
 from linbai.simulation.trial import Trial
 from linbai.verification.steps.audits import Auditor, Substitute
+from theory import Instance
 from theory.claims.claim import Claim, DepartureError
 from theory.claims.evidence import Evidence, Verdict, all_of
-from theory.instance import Instance
 
 RISK_TO_HOLD = 0.01
 RISK_TO_REFUTE = 1e-6  # far smaller: chance must never refute a theorem

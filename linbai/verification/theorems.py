@@ -18,14 +18,15 @@ from scipy.stats import chi2
 
 from designs import MAX_RUNS, Floats, Interval, evaluate_design
 from linbai import algorithms
-from linbai.models.fit import Estimate, fit_runs
+from linbai.models import fit_runs
+from linbai.models.fit import Estimate
 from linbai.protocol import Batch, Context, Observation
 from linbai.simulation.rewards import reward_source
 from linbai.simulation.trial import Trial
 from linbai.verification.simulated import RISK_TO_REFUTE, Lab, SimulatedClaim
 from linbai.verification.steps.audits import Auditor
 from linbai.verification.steps.elimination import Hypotheses
-from theory import bounds, instances
+from theory import Best, Instance, bounds, instances
 from theory.characteristic_time import characteristic_design, error_divergence
 from theory.claims.checks import other_questions
 from theory.claims.claim import Catalogue, confirm, require
@@ -33,9 +34,7 @@ from theory.claims.evidence import Inequality
 from theory.claims.generators import Space
 from theory.claims.reference import ReferenceModel, TooCloseToCallError
 from theory.complexities import rho_star, rounding_samples
-from theory.instance import Instance
 from theory.misspecification import gamma, sufficient_dim
-from theory.questions import Best
 from theory.schedules import ceil_log
 
 Parts = Iterator[Inequality]

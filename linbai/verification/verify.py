@@ -13,13 +13,13 @@ from linbai.support.seeds import Rng, as_seed
 from linbai.verification.results import Finding, Verification
 from linbai.verification.simulated import SimulatedClaim
 from linbai.verification.theorems import SIMULATED
+from theory import Instance, require_instance
 from theory.claims.checks import EXACT
 from theory.claims.claim import Claim
 from theory.claims.equivalence import EQUIVALENCES
 from theory.claims.evidence import Verdict
 from theory.claims.generators import Space, forget_instances
 from theory.claims.search import prune, search
-from theory.instance import Instance, require_instance
 
 _STATED = sorted([*EXACT, *EQUIVALENCES, *SIMULATED], key=lambda one: one.expected != Verdict.HOLDS)
 CLAIMS = MappingProxyType({claim.id: claim for claim in _STATED})

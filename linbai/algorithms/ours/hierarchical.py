@@ -9,12 +9,10 @@ import numpy as np
 from designs import Ints, as_count
 from linbai.algorithms.base import FixedBudget, checked
 from linbai.algorithms.ours.acquisition import balanced, most_deciding, most_improving
-from linbai.models.base import Model
-from linbai.models.factor_model import FactorEstimates, FactorModel
-from linbai.models.runs import REPEATED, Runs
+from linbai.models import REPEATED, FactorEstimates, FactorModel, Model, Runs
 from linbai.protocol import Batch, Context, Steps
+from theory import Problem
 from theory.factors import Factors
-from theory.problem import Problem
 
 # The fit's time grows as the cube of the settings run, and its memory with the factors.
 _MOST_SETTINGS, _MOST_FACTORS = 500, 100

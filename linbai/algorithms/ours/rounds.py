@@ -7,8 +7,7 @@ import numpy as np
 
 from designs import Design, Ints
 from linbai.algorithms.ours.stopping_test import StoppingTest
-from linbai.models.layout import Layout
-from linbai.models.runs import Runs
+from linbai.models import Layout, Runs
 from linbai.protocol import Observation
 
 LEAST_RUNS = 2  # per parameter, in any round

@@ -11,17 +11,10 @@ import numpy as np
 from designs import Design, Information, Ints, apportion, as_count, as_positive, as_vector, pivots
 from linbai.algorithms.answering import answer_at, opening_design, pooled_merits
 from linbai.algorithms.base import ROUND_TOL, FixedBudget, checked
-from linbai.models.fit import fit_runs
-from linbai.models.layout import Layout
+from linbai.models import Layout, Runs, fit_runs, linearised
 from linbai.models.leads import estimates
-from linbai.models.linearising import linearised
-from linbai.models.runs import Runs
 from linbai.protocol import Batch, Context, Steps
-from theory.features import standard_features
-from theory.problem import Problem
-from theory.questions.base import Answer, Question
-from theory.questions.best import asked
-from theory.questions.distances import Shortlist
+from theory import Answer, Problem, Question, Shortlist, asked, standard_features
 
 _NAMED = ("uniform", "g", "xy")
 _RANGE_DELTA = 0.005  # sets how wide a range of rates the standard errors at a look allow for

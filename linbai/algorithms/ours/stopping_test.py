@@ -10,12 +10,9 @@ from linbai.algorithms.answering import pooled_merits
 from linbai.inference.batch_fits import BatchFits
 from linbai.inference.challenges import Challengers, Challenges
 from linbai.inference.stopping import needs_evidence
+from linbai.models import Runs
 from linbai.models.priors import flat_prior
-from linbai.models.runs import Runs
-from theory.features import standard_features
-from theory.problem import split_offset
-from theory.questions import Best
-from theory.questions.base import Answer, Question
+from theory import Answer, Best, Question, split_offset, standard_features
 
 LEAST_GROWTH = 0.15  # of a margin's precision, or of the pulls, in one round
 

@@ -12,16 +12,20 @@ from designs import Floats, Ints, as_count, as_positive, largest
 from linbai.algorithms.answering import answer_at, opening_design, pooled_merits
 from linbai.algorithms.base import FixedBudget, checked, checked_eps
 from linbai.algorithms.ours.greedy import place_runs
-from linbai.models.layout import Layout
-from linbai.models.linearising import linearised
+from linbai.models import Layout, Runs, linearised
 from linbai.models.priors import flat_prior, model_average
-from linbai.models.runs import Runs
 from linbai.protocol import Batch, Context, Steps
-from theory.characteristic_time import check_margins
-from theory.features import standard_features
-from theory.problem import Problem, is_saturated, run_scales, split_offset
-from theory.questions import Best
-from theory.questions.base import Answer, Question
+from theory import (
+    Answer,
+    Best,
+    Problem,
+    Question,
+    check_margins,
+    is_saturated,
+    run_scales,
+    split_offset,
+    standard_features,
+)
 from theory.schedules import ceil_log
 
 _FIRST_TOL = 0.05

@@ -17,13 +17,9 @@ from linbai.algorithms.base import FixedConfidence, checked, checked_eps, one_of
 from linbai.algorithms.ours.rounds import LEAST_RUNS, Rounds, exploring_runs
 from linbai.algorithms.ours.stopping_test import LEAST_GROWTH, StoppingTest
 from linbai.inference.batch_fits import batch_fits
-from linbai.models.layout import Layout
-from linbai.models.runs import REPEATED, Runs
+from linbai.models import REPEATED, Layout, Runs
 from linbai.protocol import Batch, Context, Promise, Steps
-from theory.characteristic_time import check_margins
-from theory.problem import Problem
-from theory.questions import Best, Top
-from theory.questions.base import Question
+from theory import Best, Problem, Question, Top, check_margins
 
 _DESIGN_TOL = 0.05
 

@@ -13,8 +13,7 @@ from linbai.algorithms.elimination import Survivors
 from linbai.algorithms.papers.gems import GEMSc, GEMSm
 from linbai.algorithms.papers.select_validate import validate
 from linbai.protocol import Context, Promise, Steps
-from theory.problem import Problem
-from theory.questions import Best
+from theory import Best, Problem
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,8 @@ from designs import as_count, as_positive
 from linbai.algorithms.base import FixedBudget, FixedConfidence, as_zeta, checked
 from linbai.algorithms.elimination import Survivors
 from linbai.protocol import Batch, Context, Promise, Steps
+from theory import Best, Problem
 from theory.complexities import rounding_samples
-from theory.problem import Problem
-from theory.questions import Best
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from designs import Design, Floats, Ints
 from linbai.algorithms.halving import FittedHalving, target_rank
 from linbai.protocol import Batch, Context, Steps
-from theory.problem import Problem
+from theory import Problem
 from theory.schedules import od_linbai_phases
 
 

@@ -9,7 +9,7 @@ from designs import Ints
 from linbai.algorithms.base import FixedBudget, as_zeta, checked
 from linbai.algorithms.papers.gems import GEMSb
 from linbai.protocol import Batch, Context, Steps
-from theory.problem import Problem
+from theory import Problem
 from theory.schedules import floor_w
 
 

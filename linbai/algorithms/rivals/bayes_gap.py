@@ -10,8 +10,7 @@ from designs import Floats, as_scale
 from linbai.algorithms.base import FixedBudget, checked
 from linbai.models.running import RunningRidge
 from linbai.protocol import Batch, Context, Steps, ties
-from theory.features import standard_features
-from theory.problem import Problem
+from theory import Problem, standard_features
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from linbai.algorithms.rivals.glr import ClaimValues, GLRMethod, Sampler, lowest
 from linbai.inference.glr import Claims
 from linbai.models.running import RunningFit
 from linbai.protocol import Batch, Context, ties
-from theory.questions.base import Answer
+from theory import Answer
 
 _NEARNESS_DECAY = 0.9  # the authors' choice; their analysis needs less than 1
 

@@ -12,10 +12,7 @@ from linbai.algorithms.base import FixedConfidence, checked, checked_eps, one_of
 from linbai.inference.glr import Claims, all_pass
 from linbai.models.running import RunningFit
 from linbai.protocol import Batch, Context, Promise, Steps, ties
-from theory.characteristic_time import check_margins
-from theory.features import standard_features
-from theory.problem import Problem
-from theory.questions.base import Answer, Question
+from theory import Answer, Problem, Question, check_margins, standard_features
 
 # From the answer so far (in order of index), its claims and a number of pulls, to the next batch.
 Sampler = Callable[[Answer, Claims, int], Batch]

@@ -10,7 +10,7 @@ from linbai.algorithms.rivals.glr import GLRMethod, Sampler
 from linbai.inference.glr import Claims, proved_levels
 from linbai.models.running import RunningFit
 from linbai.protocol import Batch, Context, ties
-from theory.questions.base import Answer
+from theory import Answer
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,7 +9,7 @@ from designs import Ints
 from linbai.algorithms.base import ROUND_TOL, FixedBudget
 from linbai.algorithms.halving import FittedHalving, target_rank
 from linbai.protocol import Batch, Context, Steps
-from theory.problem import Problem
+from theory import Problem
 from theory.schedules import ceil_log
 
 

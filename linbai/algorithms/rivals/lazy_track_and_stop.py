@@ -11,7 +11,7 @@ from linbai.algorithms.rivals.glr import GLRMethod, Sampler, Tracker
 from linbai.inference.glr import Claims
 from linbai.models.running import RunningFit
 from linbai.protocol import Batch, Context, ties
-from theory.questions.base import Answer
+from theory import Answer
 
 
 @dataclass(frozen=True, repr=False)

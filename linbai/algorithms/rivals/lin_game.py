@@ -12,7 +12,7 @@ from linbai.algorithms.rivals.glr import ClaimValues, GLRMethod, Sampler, Tracke
 from linbai.inference.glr import Claims
 from linbai.models.running import RunningFit
 from linbai.protocol import Batch, Context, ties
-from theory.questions.base import Answer
+from theory import Answer
 
 _FIRST_REGRET = 0.01  # the authors' choice; at 0, the first learning rate would be infinite
 # The most that one decision may raise a log weight. A poor arm's claim brings it a gain hundreds of

@@ -8,12 +8,12 @@ import numpy as np
 
 from designs import as_scale, squared_norms
 from linbai.algorithms.base import FixedConfidence, checked
-from linbai.models.fit import factors, standardise
+from linbai.models import Runs, standardise
+from linbai.models.fit import factors
 from linbai.models.priors import ridge_fits
-from linbai.models.runs import Runs
 from linbai.protocol import Batch, Context, Promise, Steps, ties
 from linbai.support.text import number
-from theory.problem import Problem
+from theory import Problem
 
 _USUAL_THETA_BOUND = 10  # noise units
 

@@ -9,12 +9,10 @@ import numpy as np
 
 from designs import Floats, quick_inverse_root
 from linbai.algorithms.base import ROUND_TOL, FixedBudget
-from linbai.models.fit import fit_runs
+from linbai.models import Runs, fit_runs
 from linbai.models.running import scaled_arms
-from linbai.models.runs import Runs
 from linbai.protocol import Batch, Context, Observation, Steps
-from theory.features import standard_features
-from theory.problem import Problem
+from theory import Problem, standard_features
 
 _MOST_SETS = 15  # the authors' choice
 

@@ -12,12 +12,10 @@ from scipy.special import softmax
 from designs import Design, Floats, Ints, adopt_design, quick_inverse_root, squared_norms
 from linbai.algorithms.answering import merits
 from linbai.algorithms.base import ROUND_TOL, FixedBudget, checked, one_of
-from linbai.models.fit import fit_runs
-from linbai.models.runs import Runs
+from linbai.models import Runs, fit_runs
 from linbai.protocol import Batch, Context, Steps
 from linbai.protocol.memo import memoised
-from theory.features import standard_features
-from theory.problem import Problem
+from theory import Problem, standard_features
 
 _DRAWS = 128
 _STEPS = 16

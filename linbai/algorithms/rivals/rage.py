@@ -11,8 +11,7 @@ import numpy as np
 from linbai.algorithms.base import FixedConfidence, as_zeta, checked, one_of
 from linbai.algorithms.elimination import Survivors
 from linbai.protocol import Batch, Conduct, Context, Promise, Steps
-from theory.problem import Problem
-from theory.questions import Best
+from theory import Best, Problem
 
 
 @dataclass(frozen=True, repr=False)

@@ -18,8 +18,8 @@ from linbai.verification.steps import fixed_budget, wrappers
 from linbai.verification.steps.elimination import LARGEST, Hypotheses, Referee, Standing
 from linbai.verification.steps.geometry import Geometry, r
 from linbai.verification.steps.recording import FollowedFarEnoughError, Recording
+from theory import Instance
 from theory.claims.reference import TooCloseToCallError
-from theory.instance import Instance
 
 Substitute = Callable[[Algorithm, Instance], Algorithm]
 

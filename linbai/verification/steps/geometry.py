@@ -8,9 +8,9 @@ import numpy as np
 
 from designs import Floats, Interval, Ints, xy_design
 from linbai.verification.steps.recording import Recording
+from theory import Problem
 from theory.claims.claim import confirm
 from theory.claims.reference import Estimator, ReferenceModel, TooCloseToCallError
-from theory.problem import Problem
 
 DESIGN_SLACK = 1.0105  # the algorithms document that a round's design is solved to 1%
 _ROUGH, _FINE = 1e-3, 1e-6

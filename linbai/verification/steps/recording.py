@@ -7,8 +7,8 @@ import numpy as np
 from designs import Floats, Ints
 from linbai.protocol import Algorithm, Context, Observation, conduct_of
 from linbai.protocol.driver import Driver
+from theory import Instance
 from theory.claims.claim import confirm
-from theory.instance import Instance
 
 _MOST_BATCHES = 1000
 
