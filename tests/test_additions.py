@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from additions import Above, Counts, Even, Leaders, Ranged, SetUp
+from additions import Above, Counts, Even, Leaders, Proportional, Ranged, SetUp
 from lineup import outcomes
 from scipy import stats
 
@@ -250,3 +250,11 @@ def test_a_plan_is_not_run_under_another_kind_of_noise(tmp_path):
 def test_a_bad_noise_or_term_is_refused_by_name(options, cause):
     with pytest.raises(ValueError, match=cause):
         lb.plan(lb.Problem(np.eye(2), **options), eps=1, rng=0)
+
+
+def test_a_noise_that_follows_the_means_is_planned_at_its_plausible_worst():
+    plan = lb.plan(scores(noise=Proportional(0.2)), eps=0.2, estimates=False)
+    # A tenth of δ bounds the two means, and the rest is for one difference, at Neyman's allocation.
+    sds = 0.2 * np.array([2, 8]) / (1 - stats.norm.isf(0.005 / 2) * 0.2 / np.sqrt([4, 9]))
+    least = (stats.norm.isf(0.045) * sds.sum() / 0.2) ** 2
+    assert least <= plan.guaranteed_budget <= least + 2

@@ -35,11 +35,7 @@ class Factors:
     @cached_property
     def target_arms(self) -> Ints | None:
         """The arm that measures each target directly, or None if some target has none."""
-        if self.targets is self.arms:
-            return np.arange(len(self.arms))
-        index = {row.tobytes(): arm for arm, row in enumerate(self.arms)}
-        found = [index.get(row.tobytes()) for row in self.targets]
-        return None if None in found else np.array(found)
+        return arms_of(self.targets, self.arms)
 
     def measured(self, arms: Ints) -> np.ndarray:
         """Which targets are among these arms, where all can be run; failing any, every target."""
@@ -55,12 +51,7 @@ class Factors:
     def lost_with(self, arms: list[int]) -> np.ndarray:
         """Which targets could be run, in some combination, at these arms and at no other."""
         own = self.targets[0] != AVERAGED
-        gone, left = (
-            {row.tobytes() for row in rows[:, own]}
-            for rows in (self.arms[arms], np.delete(self.arms, arms, axis=0))
-        )
-        gone -= left
-        return np.array([row.tobytes() in gone for row in self.targets[:, own]])
+        return only_at(self.targets[:, own], self.arms[:, own], arms)
 
     def saved(self) -> dict[str, Any]:
         """What `restored` takes, once its arrays are lists."""
@@ -77,6 +68,24 @@ class Factors:
             tuple(None if own is None else np.array(own, dtype=float) for own in saved["values"]),
             tuple(np.array(own, dtype=np.int64) for own in saved["over"]),
         )
+
+
+def arms_of(targets: np.ndarray, arms: np.ndarray) -> Ints | None:
+    """The arm with each target's row, of levels or of features; None if some target has none."""
+    if targets is arms:
+        return np.arange(len(arms))
+    index = {key: arm for arm, key in enumerate(_keys(arms))}
+    return None if None in (found := list(map(index.get, _keys(targets)))) else np.array(found)
+
+
+def only_at(targets: np.ndarray, arms: np.ndarray, chosen: list[int]) -> np.ndarray:
+    """Which targets have the row of one of the ``chosen`` arms, and of no other arm."""
+    own = set(_keys(arms[chosen])) - set(_keys(np.delete(arms, chosen, axis=0)))
+    return np.array([key in own for key in _keys(targets)])
+
+
+def _keys(rows: np.ndarray) -> list[bytes]:
+    return [row.tobytes() for row in rows + 0.0]  # -0.0 is 0.0
 
 
 def factors_in_columns(arms: Floats, targets: Floats) -> Factors:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from designs import NotEstimableError, numerics
 from designs.checks import Floats, Ints, as_count, as_matrix, read_only
 from designs.whitening import whiten
-from theory.factors import Factors, factors_in_columns
+from theory.factors import Factors, arms_of, factors_in_columns
 from theory.noise import Noise
 from theory.noise.arguments import checked_sds, noise_from
 from theory.noise.base import PerArm
@@ -218,11 +218,7 @@ class Problem:
     @cached_property
     def target_arms(self) -> Ints | None:
         """The arm that measures each target directly, or None if some target has none."""
-        if not self.has_separate_targets:
-            return np.arange(self.n_arms)
-        index = {(row + 0.0).tobytes(): arm for arm, row in enumerate(self.arms)}  # -0.0 is 0.0
-        found = [index.get((row + 0.0).tobytes()) for row in self.targets]
-        return None if None in found else np.array(found)
+        return arms_of(self.targets, self.arms)
 
     def with_noise_sd(self, noise_sd: ArrayLike | None) -> Self:
         """The same problem with this noise, taken as known, or with None as unknown."""

@@ -165,13 +165,8 @@ class Experiment:
 
     def fail(self, run_ids: ArrayLike) -> int:
         """Mark runs that gave no result. They count against the budget."""
-        return self._record(
-            [
-                entry._replace(value=None)
-                for entry in entries_of(run_ids, np.zeros(np.size(run_ids)))
-            ],
-            correct=False,
-        )
+        entries = entries_of(run_ids, np.zeros(np.size(run_ids)))
+        return self._record([entry._replace(value=None) for entry in entries], correct=False)
 
     def correct(
         self,

@@ -27,6 +27,7 @@ from linbai.models.runs import Runs
 from linbai.models.scatter import scatter_of
 from linbai.models.terms import Blocks, Level, Term
 from theory import Problem, Question, with_noise
+from theory.factors import only_at
 from theory.noise import Estimated, Known
 from theory.problem import with_features
 
@@ -152,13 +153,7 @@ class LinearModel(Model):
         return contradiction(self.problem, runs)
 
     def lost_with(self, arms: list[int]) -> NDArray[np.bool_]:
-        problem = self.problem
-        gone, left = (
-            {(row + 0.0).tobytes() for row in rows}  # -0.0 is 0.0
-            for rows in (problem.arms[arms], np.delete(problem.arms, arms, axis=0))
-        )
-        gone -= left
-        return np.array([(row + 0.0).tobytes() in gone for row in problem.targets])
+        return only_at(self.problem.targets, self.problem.arms, arms)
 
     def unplaceable(self, question: Question) -> NDArray[np.bool_]:
         measured = Information.of(self.problem.arms, np.ones(self.problem.n_arms))

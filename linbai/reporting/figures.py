@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
 from os import PathLike
 from typing import IO, Any
 
@@ -42,7 +41,7 @@ def save_figure(
 
 def titled(panel: Panel, title: str) -> Panel:
     """The panel with a title, which stays text."""
-    return partial(_draw_titled, panel, title)
+    return lambda ax: panel(ax=ax).set_title(title, parse_math=False)
 
 
 def _share_legend(figure: Figure) -> None:
@@ -54,7 +53,3 @@ def _share_legend(figure: Figure) -> None:
             legend.remove()
         legends[-1].set_loc("upper left")
         legends[-1].set_bbox_to_anchor((1, 1))
-
-
-def _draw_titled(panel: Panel, title: str, *, ax: Any) -> None:
-    panel(ax=ax).set_title(title, parse_math=False)

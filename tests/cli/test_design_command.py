@@ -1,7 +1,10 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
+
+import linbai as lb
 
 STUDY = "settings.csv", "--formula", "~ oven + heat + I(heat**2)", "--maximize"
 
@@ -80,3 +83,14 @@ def test_blocks_beside_shares_get_a_warning(design):
     mine = pd.read_csv("settings.csv").assign(share=1, block=[1, 2] * 3)
     mine.to_csv("mine.csv", index=False)
     assert "'block' is ignored" in design("--score", "mine.csv", text=True).err
+
+
+def test_a_reused_pilot_is_topped_up_to_equal_replication(cli):
+    pilot = pd.DataFrame({"feed": list("AAAAAABBC"), "gain": [1, 2, 1, 2, 1, 3, 2, 4, 3]})
+    pilot.to_csv("pilot.csv", index=False)
+    study = "pilot.csv", "--formula", "gain ~ feed", "--maximize"
+    result = cli("design", *study, "--reuse-pilot", "--runs", 9, "--json")
+    assert json.loads(result.out)["allocation"] == [0, 4, 5]
+    rows = (study := lb.from_table(pilot, "gain ~ feed", goal="max")).pilot_information()
+    arms = study.problem.arms
+    np.testing.assert_allclose(rows.T @ rows, (arms.T * [6, 2, 1]) @ arms)

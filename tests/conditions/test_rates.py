@@ -285,3 +285,28 @@ def test_the_command_simulates_a_plan_with_looks(cli):
     plan = lb.plan(shop(), eps=0.003, looks=4, **QUIET)
     assert row["max_samples"] == plan.guaranteed_budget > row["mean_samples"]
     assert "need --plan" in cli("simulate", "shop.csv", *FLAGS, "--looks", 4).err
+
+
+@pytest.mark.slow
+def test_settings_that_share_parameters_are_planned_for_the_plausible_rates():
+    pilot = pd.DataFrame({"page": list("aabb" * 10), "offer": list("xy" * 20), "visits": 400})
+    pilot["sales"] = [20, 40, 21, 42] * 10
+    study = lb.from_table(
+        pilot, "sales ~ page + offer", out_of="visits", family="binomial", goal="max"
+    )
+    plan = lb.plan(study, eps=0.02, **QUIET)
+    # The delta method at the fitted rates, for the least precise difference.
+    arms, rates = study.problem.arms, study.instance.means
+    slopes = arms * (rates * (1 - rates))[:, None]
+    covariance = np.linalg.inv((slopes.T * plan.allocation) @ arms)
+    widest = max((a - b) @ covariance @ (a - b) for a in slopes for b in slopes) ** 0.5
+    assert stats.norm.isf(0.05) < 0.02 / widest < 1.5 * stats.norm.isf(0.05 / 3)
+    # On the boundary: the pages differ by just over eps at the better offer.
+    theta = np.linalg.lstsq(arms, special.logit([0.05, 0.1, 0.061, 0.1205]))[0]
+    truth = lb.Instance.from_problem(study.problem, theta)
+    assert truth.gaps[1] > 0.02
+    rng, links = np.random.default_rng(0), np.arange(4)
+    sales = rng.binomial(plan.allocation, truth.means, (150, 4))
+    fits = (lb.fit(study.problem, lb.Observation(links, plan.allocation, own)) for own in sales)
+    wrong = sum(fit.estimate(arms).mean.argmax() != 3 for fit in fits)
+    assert stats.binomtest(int(wrong), 150, 0.05, alternative="greater").pvalue > 0.01

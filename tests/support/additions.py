@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy import stats
 
 import linbai as lb
 from linbai.algorithms.base import FixedBudget
 from linbai.models.terms import Term
-from theory.noise import Noise
+from theory.noise import Bounded, Noise
+from theory.noise.base import Linearised
 from theory.outcomes import OutcomeModel
 from theory.questions.base import Margins, Question
 
@@ -121,3 +123,21 @@ class Even(FixedBudget):
         each = (self.budget - self.spare) // problem.n_arms
         seen = yield lb.Batch(np.arange(problem.n_arms), each)
         context.recommend(context.argmax(lb.fit(problem, seen).estimate(problem.targets).mean))
+
+
+@dataclass(frozen=True)
+class Proportional(Noise):
+    """Gaussian, with an sd that is a known ``share`` of the mean."""
+
+    share: float
+
+    sd = None
+    follows_means: ClassVar[bool] = True
+
+    def describe(self):
+        return f"Gaussian noise whose sd is {self.share:g} of the mean"
+
+    def linearise(self, evidence, delta):
+        runs, sums = evidence.totals()
+        reach = stats.norm.isf(delta / len(runs)) * self.share / np.sqrt(runs) if delta else 0
+        return Linearised(Bounded(self.share * sums / runs / (1 - reach)))
