@@ -1,7 +1,6 @@
 """How an experiment begins: what its header holds, and what stands in its way."""
 
 import secrets
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -94,9 +93,9 @@ def new_header(
 
 def live_algorithm(plan: Plan, problem: Problem, *, reuse_pilot: bool) -> Static:
     """What runs the plan on this problem, once its guarantee is found to apply there."""
-    planned = unpack(plan.subject)[0]
-    for (name, then), (_, now) in zip(_assumed(planned), _assumed(problem), strict=True):
-        if not np.array_equal(then, now):
+    planned = _assumed(unpack(plan.subject)[0])
+    for name, value in _assumed(problem).items():
+        if not np.array_equal(planned[name], value):
             raise ValueError(
                 f"This plan was made for other {name}, so its guarantee does not apply."
             )
@@ -108,11 +107,11 @@ def live_algorithm(plan: Plan, problem: Problem, *, reuse_pilot: bool) -> Static
     return plan._static() if reuse_pilot else plan.algorithm
 
 
-def _assumed(problem: Problem) -> Iterator[tuple[str, Any]]:
+def _assumed(problem: Problem) -> dict[str, Any]:
     """All that a plan's guarantee rests on. Some kinds of noise are more than their arguments."""
     noise = ("noise_sd", "noise_df", "family", "dispersion", "sign", "covariance")
-    yield from ((name, getattr(problem, name)) for name in ("arms", "targets", *noise))
-    yield "noise", codec.encode_kind(problem.noise) if "noise" in problem.noise.options() else None
+    kind = codec.encode_kind(problem.noise) if "noise" in problem.noise.options() else None
+    return {name: getattr(problem, name) for name in ("arms", "targets", *noise)} | {"noise": kind}
 
 
 def _check_reuse(study: Study | None, algorithm: Algorithm) -> None:

@@ -85,8 +85,14 @@ def simulate(
     """
     if isinstance(instance, Mapping):
         raise ValueError("simulate takes one instance. For several, use sweep.")
-    options |= {"horizon": horizon, "rng": rng, "n_jobs": n_jobs, "solver": solver}
-    options |= {"rewards": rewards, "question": question}
+    options |= {
+        "horizon": horizon,
+        "rng": rng,
+        "n_jobs": n_jobs,
+        "solver": solver,
+        "rewards": rewards,
+        "question": question,
+    }
     return sweep(instance, algorithms, budgets=None, trials=trials, **options)
 
 
