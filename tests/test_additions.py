@@ -258,3 +258,10 @@ def test_a_noise_that_follows_the_means_is_planned_at_its_plausible_worst():
     sds = 0.2 * np.array([2, 8]) / (1 - stats.norm.isf(0.005 / 2) * 0.2 / np.sqrt([4, 9]))
     least = (stats.norm.isf(0.045) * sds.sum() / 0.2) ** 2
     assert least <= plan.guaranteed_budget <= least + 2
+
+
+def test_a_table_checks_a_noise_and_takes_terms_as_a_problem_does():
+    with pytest.raises(ValueError, match="noise_sd must be a positive"):
+        scores(noise=Ranged(-2))
+    for given in (SetUp(0.5), iter([SetUp(0.5)])):
+        assert scores(covariance=given).problem.covariance == (SetUp(0.5),)

@@ -41,7 +41,7 @@ from linbai.tables.reader import Source, read_table
 from theory import Instance, Problem, with_noise
 from theory.instance import fitted_instance
 from theory.noise import Known, Noise
-from theory.problem import with_factors
+from theory.problem import CovarianceTerm, with_factors
 
 MAX_PILOT_ENTRIES = 50_000_000  # runs × columns, as for any matrix
 
@@ -201,7 +201,7 @@ def from_table(
         target_settings, target_rows, lines = _targets(averages, factors)
     target_labels = setting_labels(target_settings) if factors else labels[target_ids]
 
-    def problem_on(ids: np.ndarray) -> Problem:
+    def problem_on(ids: np.ndarray, covariance: Iterable[CovarianceTerm]) -> Problem:
         with _adding(forbidden.blame()):
             return Problem(
                 features.matrix[ids],
@@ -213,7 +213,6 @@ def from_table(
                 covariance=covariance,
             )
 
-    covariance = tuple(covariance)
     runs, nuisance, trials, block_doubts = None, None, None, list[str]()
     if made.any():
         nuisance = read_nuisance(source, terms, covariates, made)
@@ -223,9 +222,9 @@ def from_table(
         run_arms = pd.Index(model_ids).get_indexer(run_ids[made])
         runs = nuisance.added_to(options.runs(run_arms, outcomes.values[made], trials))
         doubts += (block_doubts := list(hints.doubtful_blocks(nuisance, as_run)))
-    problem = problem_on(arm_ids)
+    problem = problem_on(arm_ids, covariance)
     fitted = LinearModel(
-        problem_on(model_ids) if len(model_ids) > len(arm_ids) else problem,
+        problem_on(model_ids, problem.covariance) if len(model_ids) > len(arm_ids) else problem,
         nuisance.terms() if nuisance else (),
     )
     # A block that was misread is the likeliest cause.

@@ -16,6 +16,7 @@ from linbai.studies.nuisance import as_names
 from linbai.support.text import listed
 from theory import with_noise
 from theory.noise import Estimated, Known, Noise, Proportions, Rates, Unknown
+from theory.noise.arguments import checked_sds
 from theory.outcomes import Bernoulli
 from theory.outcomes.rates import checked_family
 
@@ -89,6 +90,8 @@ class NoiseOptions:
                 "family='binomial' (--family binomial) in place of a noise for each setting."
             )
         if self.kind:
+            if self.kind.sd is not None:
+                checked_sds(self.kind.sd, list(settings.labels[settings.of_model]))
             return self.kind
         if self.by:
             levels = settings.distinct.iloc[settings.of_model][self.by]
