@@ -1,5 +1,7 @@
 """Arms and targets as levels of factors, for a method that needs no features."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -42,6 +44,40 @@ class Factors:
         own = self.target_arms
         found = np.zeros(len(self.targets), dtype=bool) if own is None else np.isin(own, arms)
         return found | (not found.any())
+
+    def averaging(self) -> Floats:
+        """Over (target, arm): equal weights on the arms that a target is, or is the average of."""
+        members = self._members()
+        return members / np.maximum(members.sum(axis=1, keepdims=True), 1)
+
+    def unrunnable(self) -> np.ndarray:
+        """Which targets are, or average over, a setting that is no arm."""
+        own = self.targets[0] != AVERAGED
+        counts = Counter(_keys(self.arms[self._are_averaged()][:, own]))
+        needed = math.prod(len(levels) or 1 for levels in self.over)
+        return np.array([counts[key] < needed for key in _keys(self.targets[:, own])])
+
+    def arms_behind_targets(self) -> Ints:
+        """Those that some target is, or is an average over."""
+        if self.target_arms is not None:
+            return np.unique(self.target_arms)
+        return np.flatnonzero(self._members().any(axis=0))
+
+    def _are_averaged(self) -> np.ndarray:
+        """Which arms have, of each factor that is averaged, a level that counts."""
+        inside = (
+            np.isin(at, own) | (not len(own))
+            for at, own in zip(self.arms.T, self.over, strict=True)
+        )
+        return np.all(list(inside), axis=0)
+
+    def _members(self) -> np.ndarray:
+        own = self.targets[0] != AVERAGED
+        rows = np.r_[self.targets[:, own], self.arms[:, own]]
+        targets, arms = np.split(
+            np.unique(rows, axis=0, return_inverse=True)[1].ravel(), [len(self.targets)]
+        )
+        return (targets[:, None] == arms) & self._are_averaged()
 
     def restricted(self, arms: Ints | slice, targets: Ints | list[int]) -> Self:
         """With only these arms and targets."""

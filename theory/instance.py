@@ -1,6 +1,5 @@
 """A problem together with the truth."""
 
-import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -13,7 +12,7 @@ from designs.checks import MAX_SCALE, Floats, as_vector, read_only
 from designs.whitening import whiten
 from theory.noise import Known, Rates
 from theory.noise.base import Linearised, PerArm
-from theory.problem import Problem, with_factors
+from theory.problem import Problem
 from theory.tangent import tangent
 
 _TIE = 64 * np.finfo(float).eps  # means closer than this share of their size are tied
@@ -254,11 +253,15 @@ def fitted_instance(problem: Problem, theta: Floats, rounding: float) -> Instanc
     return instance
 
 
-def with_factors_of(problem: Problem, instance: Instance) -> Instance:
-    """An instance that was rebuilt from the problem's features, with its factors put back."""
-    twin = copy.copy(instance)
-    vars(twin)["problem"] = with_factors(instance.problem, problem._factors)
-    return twin
+def with_means(
+    problem: Problem, means: Floats, of_targets: Floats, like: Instance | None = None
+) -> Instance:
+    """An instance of this very problem. It keeps the θ and the ties of one that it is ``like``."""
+    instance = Instance.__new__(Instance)
+    instance._set(problem, like.theta if like else None, means, of_targets)
+    if like:
+        vars(instance).update(best=like.best, gaps=like.gaps)
+    return instance
 
 
 def linear_problem(instance: Instance) -> Problem:

@@ -13,6 +13,7 @@ from designs import NotEstimableError, numerics
 from designs.checks import Floats, Ints, as_count, as_matrix, read_only
 from designs.whitening import whiten
 from theory.factors import Factors, arms_of, factors_in_columns
+from theory.misfit import Exact, Misfit
 from theory.noise import Noise
 from theory.noise.arguments import checked_sds, noise_from
 from theory.noise.base import PerArm
@@ -86,6 +87,8 @@ class Problem:
     covariance: tuple[CovarianceTerm, ...]
     has_offset: bool  # the last feature's coefficient is known to be 1, as in a GLM's tangent
     _factors: Factors | None  # the settings behind the features, where a table gave them
+    #: How far the formula is trusted. It is exact, unless a study has said otherwise.
+    misfit: Misfit = Exact()
     #: The one number by which rewards are scaled: the largest sd, or 1 if there is none.
     noise_unit: float = 1.0
 
@@ -299,6 +302,11 @@ def with_features(
 def with_factors(problem: Problem, factors: Factors | None) -> Problem:
     """The same problem, knowing the levels behind its features."""
     return problem._with(_factors=factors)
+
+
+def with_misfit(problem: Problem, misfit: Misfit) -> Problem:
+    """The same problem, with this trust in its formula."""
+    return problem._with(misfit=misfit)
 
 
 def restricted(problem: Problem, arms: Ints, targets: Ints) -> Problem:

@@ -1,9 +1,12 @@
 """The steps between a question and the data, for the methods that fit the model."""
 
+from contextlib import suppress
+from functools import lru_cache
+
 import numpy as np
 
 from designs import Design, Floats
-from linbai.models import Fit, Layout, Runs, fit_runs
+from linbai.models import Examination, Fit, Layout, Runs, TooWideError, WideEstimates, fit_runs
 from linbai.models.fit import comparable_means, tied_means
 from linbai.protocol import Context
 from theory import Answer, Problem, Question
@@ -33,6 +36,29 @@ def merits(fit: Fit, targets: Floats, *, has_gaps: bool = False, relative: bool 
 def answer_at(context: Context, problem: Problem, question: Question, means: Floats) -> Answer:
     """The answer at these means, in units of the noise, with ties broken at random."""
     return question.answer(means * problem.noise_unit, context.top(means, len(means)))
+
+
+def wider_estimates(problem: Problem, runs: Runs) -> WideEstimates | None:
+    """Where the problem's formula is given up. Past the wider model's size limit there are none,
+    so this is only for a pick that comes with no confidence.
+    """
+    if problem.misfit.widens and (found := _examined(problem, runs)).has_results and found.is_wide:
+        with suppress(TooWideError):
+            return found.wide
+    return None
+
+
+@lru_cache(maxsize=1)  # a method asks once for its answer, and again for its next batch
+def _examined(problem: Problem, runs: Runs) -> Examination:
+    return Examination(problem, runs)
+
+
+def wider_answer(context: Context, estimates: WideEstimates, question: Question) -> Answer:
+    """The answer at their means, with ties broken at random."""
+    means = np.nan_to_num(
+        estimates.comparable(relative=question.relative), nan=-np.inf, neginf=-np.inf
+    )
+    return question.answer(means, context.top(means, len(means)))
 
 
 def pooled_merits(

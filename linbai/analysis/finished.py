@@ -10,22 +10,25 @@ from designs import numerics
 from linbai.analysis.fitted import effects_of, residuals_of
 from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import verdicts
-from linbai.inference.fixed_design import fixed_distances
+from linbai.models import Estimates
 from linbai.studies.command import as_option
+from linbai.studies.grounds import holds
+from linbai.studies.intervals import after_an_analysis, evidence_of, table_distances
 from linbai.studies.study import (
     Study,
+    assessment_of,
     averages_of,
-    model_and_noise,
     model_of_table,
     posed,
     reading_of,
     runs_of,
     summary,
+    taken_as_exact,
 )
 from linbai.support.checks import checked_confidence, warn_of
 from linbai.support.seeds import Rng, as_seed
-from linbai.support.text import number
-from theory import Question, asked
+from linbai.support.text import number, percent
+from theory import Question, asked, assumed_noise
 from theory.questions.options import as_options
 
 
@@ -86,10 +89,12 @@ def analyze(
         raise ValueError(f"The table has no outcomes to analyse. {remedy}")
     problem, question = study.problem, posed(asked(question, eps), study)
     confidence, seed = checked_confidence(confidence), as_seed(0 if rng is None else rng)
-    model, runs = model_of_table(study, evenly=True), runs_of(study)
-    distances = fixed_distances(model, runs, question, 1 - confidence, seed)
-    estimates = model.fit_table(runs)
-    found = verdicts(problem, question, estimates, distances, study.sign, study.target_settings)
+    assessment = assessment_of(study)
+    assessment.require_noise()
+    distances = table_distances(study, question, 1 - confidence, seed)
+    found = verdicts(
+        problem, question, _estimates(study), distances, study.sign, study.target_settings
+    )
 
     next_step, command = "No more runs are needed for this question.", None
     if found.shortlist.among:
@@ -108,11 +113,23 @@ def analyze(
             summary(study),
             study.outcome or "outcome",
             study.goal,
-            partial(residuals_of, model_of_table(study), runs, study.sign, generator),
+            partial(residuals_of, model_of_table(study), runs_of(study), study.sign, generator),
             partial(fitted_effects, study),
             tuple(study.settings),
         ),
+        _refuted=assessment.refuted,
     )
+
+
+def _estimates(study: Study) -> Estimates:
+    """Standard errors are the pooled ones, unless the runs refute those."""
+    model, runs, shown = model_of_table(study, evenly=True), runs_of(study), evidence_of(study)
+    if shown.is_wide:
+        return shown.wide
+    found = model.fit_table(runs)
+    if shown.noise_faults and model.problem.misfit.widens:
+        return model.widened(found, runs, shown.variance_ratios(departures=False))
+    return found
 
 
 def _assumptions(study: Study) -> str:
@@ -121,17 +138,17 @@ def _assumptions(study: Study) -> str:
         is_even = model_of_table(study, evenly=True) is not model_of_table(study)
         adjusted.insert(0, "the table's blocks" + ("" if is_even else " (weighted by their runs)"))
     at = f" Means are at the average of {' and '.join(adjusted)}." if adjusted else ""
-    return (
-        "This holds whatever the true effects are, given runs that were chosen in advance, "
-        f"{model_and_noise(study.problem, study)}.{at}"
-    )
+    assessment = assessment_of(study)
+    given = f"{assumed_noise(assessment.problem)}, in runs that were chosen in advance"
+    grounds = holds(assessment.problem, study.formula, given, is_wide=assessment.is_wide)
+    return " ".join(filter(None, [f"This holds {grounds}.{at}", reading_of(study).failures]))
 
 
 def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple[str, str]:
     """Always a screened plan, whose guarantee survives an eps that is chosen after a look."""
     words = "To find the runs that would settle the rest:"
     if not question.eps:  # no budget is enough for that
-        size, origin = study.problem.noise_unit / 2, "half the noise sd"
+        size, origin = assessment_of(study).problem.noise_unit / 2, "half the noise sd"
         if study.trials_per_run:
             runs = runs_of(study)
             rate = (study.sign * runs.sums.sum() + 0.5) / (runs.counts.sum() + 1)
@@ -142,6 +159,10 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
             "To find the runs that would settle the rest, put the shortfall that you can accept in "
             f"place of {number(question.eps)}, which is about {origin}:"
         )
+    words = (
+        "If you go on to a screened plan only because this is unsettled, the two steps together "
+        f"have {percent(after_an_analysis(confidence))} confidence. {words}"
+    )
     if not (source := reading_of(study).command):
         level = "" if confidence == 0.95 else f", confidence={confidence}"
         return words, f"lb.plan(study, question=lb.questions.{question!r}{level}, screen=True)"
@@ -153,5 +174,5 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
 
 def fitted_effects(study: Study) -> pd.DataFrame:
     """`Analysis.effects`, without the cost of the intervals."""
-    model = model_of_table(study, evenly=True)
+    model = model_of_table(taken_as_exact(study), evenly=True)
     return effects_of(averages_of(study).terms(), model, runs_of(study), study.sign)

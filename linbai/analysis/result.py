@@ -12,6 +12,7 @@ import pandas as pd
 from designs import Ints, numerics, read_only
 from linbai.analysis import wording
 from linbai.analysis.verdicts import Verdicts
+from linbai.studies.grounds import despite
 from linbai.support import codec, text
 from theory import Question
 
@@ -33,7 +34,7 @@ class Source(NamedTuple):
 class Analysis(text.Readable):
     """What `analyze` and `Experiment.analyze` return. Print it for a summary.
 
-    With probability at least ``confidence``, whatever θ is, all of these hold together: every
+    With probability ``confidence``, in the sense of ``assumptions``, all of these hold: every
     interval is right, the contenders include an exactly right answer, and every confirmed target
     belongs in the answer to within the question's eps. For an experiment that `Hierarchical` runs,
     that probability is its model's posterior one, and no guarantee.
@@ -59,6 +60,7 @@ class Analysis(text.Readable):
     _verdicts: Verdicts = field(kw_only=True)
     _source: Source = field(kw_only=True)
     _credible: bool = field(default=False, kw_only=True)
+    _refuted: tuple[str, ...] = field(default=(), kw_only=True)  # and assumed all the same
 
     @property
     def table(self) -> pd.DataFrame:
@@ -89,13 +91,14 @@ class Analysis(text.Readable):
     @property
     def answer(self) -> str:
         """What is known, in one sentence."""
-        return wording.answer(
+        found = wording.answer(
             self.question,
             self._verdicts.ranked(),
             self.confidence,
             settled=self.settled,
             credible=self._credible,
         )
+        return despite(self._refuted, found)
 
     @cached_property
     @numerics()

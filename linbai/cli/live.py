@@ -96,7 +96,10 @@ def next_batch(
         ),
     ] = None,
     budget: Annotated[
-        int | None, Option(help="First raise the total to this, for TrackBudget or Hierarchical.")
+        int | None,
+        Option(
+            help="First raise the total to this: for TrackBudget, Hierarchical, or a plan that has not met its promise."
+        ),
     ] = None,
     as_json: opt.Json = False,
 ) -> None:

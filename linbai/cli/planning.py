@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -16,7 +15,7 @@ from linbai.cli.methods import parse_algorithm
 from linbai.cli.subjects import Source, takes_subject
 
 
-@partial(takes_subject, answers_first=True)
+@takes_subject
 def plan(
     subject: Any,
     source: Source,
@@ -65,21 +64,14 @@ def plan(
     if asked.eps is None and budget is None and source.example:
         _, usual_eps = EXAMPLES[source.example]
         asked = replace(asked, eps=usual_eps)
-    goal, answers_first = asked.arguments(), source.is_slow
+    goal = asked.arguments()
     extra = {
         name: parse_algorithm(name, budget=10**6, confidence=confidence, **goal)
         for name in algorithm or []
     }
 
     def show_guarantee(found: Any) -> None:
-        if not as_json:
-            answer = plan_text.guarantee(found, brief=not details)
-            show("" if answers_first else heading(subject), answer)
-        if answers_first:
-            if as_json:
-                tell_user(f"Guaranteed: {found.answer}")
-            tell_user("Checking the model...")
-            (tell_user if as_json else show)(heading(subject))
+        show(heading(subject), plan_text.guarantee(found, brief=not details))
 
     with warnings.catch_warnings(record=True) as caught:  # they read better after the answer
         result = lb.plan(
@@ -96,7 +88,7 @@ def plan(
             algorithms=extra,
             n_jobs=jobs,
             progress=True,
-            _on_guarantee=None if as_json and not answers_first else show_guarantee,
+            _on_guarantee=None if as_json else show_guarantee,
             **goal,
         )
     if not (as_json or details):

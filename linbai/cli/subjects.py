@@ -95,6 +95,13 @@ class Source:
             "ligand=XPhos|SPhos' or 'dose>5'. May be repeated.",
         ),
     ] = None
+    misfit: Annotated[
+        str | None,
+        Option(
+            help="auto (the default) allows for the departures from the formula that the data show, "
+            "none takes the formula as exact, and any gives every setting a mean of its own."
+        ),
+    ] = None
     sheet: opt.Sheet = None
     encoding: opt.Encoding = None
     example: Annotated[str | None, Option(help=f"In place of a table: {', '.join(EXAMPLES)}.")] = (
@@ -114,7 +121,7 @@ class Source:
         table = self.table
         return table is not None and table.is_file() and table.stat().st_size > _SLOW_BYTES
 
-    def load(self, *, checks_later: bool) -> Any:
+    def load(self) -> Any:
         """The study, instance or problem; None if no flag names one."""
         options = dict(vars(self))
         table, example, instance = map(options.pop, ("table", "example", "instance"))
@@ -132,11 +139,12 @@ class Source:
         if options.pop("maximize") == options.pop("minimize"):
             raise ValueError("Give the goal: exactly one of --maximize and --minimize.")
         if self.is_slow:
-            tell_user(f"Reading {table}, and fitting the model...")
+            tell_user(f"Reading {table}, and fitting and checking the model...")
         with suppress(ValueError, TypeError):  # if it is no number, it is a column or not given
             options["noise_sd"] = float(options["noise_sd"])
         goal = "max" if self.maximize else "min"
-        return lb.from_table(table, goal=goal, _checks_later=checks_later, **options)
+        options["misfit"] = "auto" if self.misfit is None else self.misfit
+        return lb.from_table(table, goal=goal, **options)
 
     def journal(self) -> "lb.Experiment | None":
         """The live experiment that TABLE names, if it does."""
@@ -181,7 +189,6 @@ def takes_subject(
     *,
     or_journal: bool = False,
     shows_warnings: bool = False,
-    answers_first: bool = False,
 ) -> Callable[..., None]:
     """Give a command the flags of `Source`, and pass it what they name as ``subject``.
 
@@ -189,8 +196,7 @@ def takes_subject(
     whose ``subject`` has a default may be run without one.
 
     With ``or_journal`` the subject may be an `Experiment`. With ``shows_warnings``, the command's
-    text holds the study's warnings, so they are not repeated. With ``answers_first``, the checks on
-    a slow table are left until after the answer, and the command must say what was understood.
+    text holds the study's warnings, so they are not repeated.
     """
     own = inspect.signature(command).parameters
     kinds = {name: parameter.annotation for name, parameter in own.items()} | {"subject": Source}
@@ -206,13 +212,12 @@ def takes_subject(
         source, needs_model = given["subject"], not _is_hierarchical(given.get("algorithm"))
         if is_implied := not needs_model and source.table and source.formula is None:
             source = replace(source, formula="~ .")
-        is_hurried = answers_first and source.is_slow
         # The table's warnings read better after what was understood, and after the answer.
         with warnings.catch_warnings(record=True) as caught:
-            subject = (or_journal and source.journal()) or source.load(checks_later=is_hurried)
+            subject = (or_journal and source.journal()) or source.load()
         if is_implied:
             _refuse_measurements(subject.settings)
-        if given["as_json"] and not is_hurried and understood(subject):
+        if given["as_json"] and understood(subject):
             tell_user(understood(subject))
         if subject is None and own["subject"].default is not None:
             raise ValueError(

@@ -18,6 +18,7 @@ class Outcomes(NamedTuple):
     trials: Floats | None
     marks: list[str]  # the words that stood for a run not made
     plain_shares: bool = False  # all from 0 to 1, and not written as percentages
+    failed: np.ndarray | None = None  # the rows that are marked as failed runs
 
 
 def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str | None) -> Outcomes:
@@ -48,6 +49,8 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
     made = columns[model.outcomes].notna().all(axis=1).to_numpy()
     unread = (raw[name][columns[name].isna().to_numpy()].unique() for name in model.outcomes)
     marks = sorted({str(cell) for cells in unread for cell in cells} - {""})
+    words = [mark for mark in marks if mark.casefold() in FAILED]
+    failed = np.any([raw[name].isin(words) for name in model.outcomes], axis=0) if words else None
     percentages = [name for name, cells in raw.items() if any(map(is_percentage, cells.unique()))]
     values, trials = model.outcome_values(columns[model.outcomes])
     values = np.where(made, values, np.nan)
@@ -60,7 +63,7 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
         trials = _runs_of_family(table, model, family, values, trials)
     if trials is None:
         shares = made.any() and not percentages and ((values >= 0) & (values <= 1))[made].all()
-        return Outcomes(values, None, marks, bool(shares))
+        return Outcomes(values, None, marks, bool(shares), failed)
 
     if family:  # a day without visitors is a run not made
         made = made & ~((values == 0) & (trials == 0))
@@ -87,7 +90,7 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
             cause += ": there are more successes than trials"
         column = ((is_count or np.isnan(trials[at])) and out_of) or model.outcomes[0]
         raise table.error(table.cells.index[at], column, f"{cause}.")
-    return Outcomes(values / np.where(made, trials, 1), trials, marks)
+    return Outcomes(values / np.where(made, trials, 1), trials, marks, failed=failed)
 
 
 def _runs_of_family(

@@ -10,22 +10,27 @@ from designs import Ints
 from linbai.live.remaining import Remaining
 from linbai.live.state import State
 from linbai.models import REPEATED, Runs
-from linbai.models.noise_check import LEVEL, Contradiction
+from linbai.models.noise_check import contradiction
 from linbai.studies.command import as_argument
+from linbai.studies.grounds import departure_size
 from linbai.support.text import listed, number
 
 _BEYOND_PLAN = 1.1  # of the variance that a plan for rates allowed for
+_RATE_LEVEL = 0.01
 _MOST_NAMED = 4
 _MANY = 20  # results
 YES_NO_HINT = (
-    "Every result is 0 or 1, but this experiment takes them as measurements with Gaussian noise. "
-    "For yes/no outcomes, start with family='binomial' (--family binomial)."
+    "Every result is 0 or 1, and this experiment takes them as measurements. Starting with "
+    "family='binomial' (--family binomial) suits yes/no outcomes better, most of all rare ones."
 )
 
 
 def failing_arms(state: State) -> Ints:
     """Those not excluded that have failed repeatedly since their last result."""
-    streaks = Runs.of(*state.observations()).failure_streaks(state.problem.n_arms)
+    batches = state.observations()
+    if state.is_waiting:
+        batches[-1] = state.each_run(len(batches) - 1, past_gaps=True)
+    streaks = Runs.of(*batches).failure_streaks(state.problem.n_arms)
     return np.setdiff1d(np.flatnonzero(streaks >= REPEATED), state.excluded)
 
 
@@ -40,9 +45,33 @@ def failure_warning(state: State, arms: Ints, path: Path) -> str:
     )
 
 
-def noise_warning(remaining: Remaining, found: Contradiction) -> str:
-    """What was seen, and what follows from it."""
-    problem, ratio = remaining.problem, found.scatter.ratio
+def formula_alert(remaining: Remaining) -> str | None:
+    """Where the results refute the formula, and what is done about it."""
+    misfit = remaining.problem.misfit
+    if misfit.is_wide or not (
+        remaining.model.has_formula and (found := remaining.examination()).refutes_formula
+    ):
+        return None
+    effect = "Every confidence stated here allows for departures of that size."
+    if not misfit.widens:
+        effect = (
+            "This experiment takes it as exact. A table with misfit='auto' allows for departures."
+        )
+    return (
+        f"Lack of fit: the results refute the formula (p = {max(found.formula_p or 0, 1e-300):.1g}). "
+        f"A setting departs from it by {departure_size(found)}. {effect}"
+    )
+
+
+def noise_alert(remaining: Remaining) -> str | None:
+    """Where the results contradict a stated noise: what was seen, and what follows from it."""
+    problem, runs = remaining.problem, Runs.of(*remaining.batches())
+    if not remaining.model.has_formula or (found := contradiction(problem, runs)) is None:
+        return None
+    examined = remaining.examination()
+    if found.scatter.ratio > 1 and not examined.noise_faults:  # it is the formula that is wrong
+        return None
+    ratio = found.scatter.ratio
     where = "" if found.arm is None else f" at {problem.arm_labels[found.arm]}"
     seen = f"its sd is {number(ratio, 3)} times as large"
     if problem.noise.has_one_sd:
@@ -52,21 +81,24 @@ def noise_warning(remaining: Remaining, found: Contradiction) -> str:
         f"The noise seen{where} contradicts the noise assumed: {seen}, on {found.scatter.df:,.0f} "
         "degrees of freedom."
     )
+    effect = "Every confidence stated here allows for that."
     if remaining.state.rule.learns_noise and found.arm is None:
         effect = "This method learns the noise, so a wrong sd does not harm its confidence."
     elif ratio < 1:
         effect = "The results are safe, but it may take more runs than are needed."
-    else:
-        effect = "Any stated confidence is then too high."
     if ratio < 1:
         return f"{opening} {effect}"
     cause = (
-        "A wrong model, a mistyped result or a shift between batches (batch_effects) has this sign "
-        "too."
+        "A mistyped result or a shift between batches (batch_effects) has this sign too."
         if found.arm is None
         else "Look for a mistyped result, or give each setting its own sd (noise_by)."
     )
     return f"{opening} {effect} {cause}"
+
+
+def has_unplanned_rate(state: State) -> bool:
+    """Whether there is an `unplanned_rate_warning`."""
+    return unplanned_rate_warning(state) is not None
 
 
 def unplanned_rate_warning(state: State) -> str | None:
@@ -81,16 +113,16 @@ def unplanned_rate_warning(state: State) -> str | None:
     chances = np.where(
         seen > _BEYOND_PLAN * planned, stats.poisson.sf(worth * seen - 1, worth * planned), 1
     )
-    if chances[arm := int(chances.argmin())] * len(chances) >= LEVEL:
+    if chances[arm := int(chances.argmin())] * len(chances) >= _RATE_LEVEL:
         return None
     return (
         f"The rate seen at {state.problem.arm_labels[arm]}, {number(rates[arm], 3)}, is noisier "
-        "than any that the plan allowed for, so its guarantee does not hold. The intervals do."
+        "than any that the plan allowed for. Every confidence stated here allows for that."
     )
 
 
 def unplanned_runs(state: State) -> str | None:
-    """How the runs made fall short of those issued, which ends a plan's guarantee."""
+    """How the runs made fall short of those issued, so that a plan must be checked."""
     if any(value is None and run not in state.withdrawn for run, value in state.results.items()):
         return "Some runs failed"
     if any(trials < state.run_trials[run - 1] for run, trials in state.trials.items()):

@@ -16,19 +16,24 @@ from linbai.analysis.verdicts import Verdicts, verdicts
 from linbai.inference.anytime import AnytimeIntervals
 from linbai.inference.fixed_design import check_targets
 from linbai.inference.posterior import posterior_distances
-from linbai.live.alerts import noise_warning
+from linbai.inference.wide_intervals import at_every_look
+from linbai.live.alerts import noise_alert
+from linbai.live.failures import failure_rates, failures_text
+from linbai.live.plan_check import plan_check
 from linbai.live.recommendation import fitting_stream
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
 from linbai.models import PILOT, Estimates, FactorModel, LinearModel, Model, Runs
 from linbai.models.noise_check import doubted
 from linbai.studies.command import as_argument
+from linbai.studies.grounds import holds
 from linbai.studies.study import with_columns
 from linbai.support.checks import checked_confidence
 from linbai.support.text import number
 from theory import Best, Distances, Problem, Question, assumed_noise, check_rate_units
 
 _USUAL_CONFIDENCE = 0.95
+_OVERDISPERSED = 1.25  # the variance of counts over that assumed
 
 
 class _Evidence(NamedTuple):
@@ -39,6 +44,7 @@ class _Evidence(NamedTuple):
     assumptions: str
     warnings: tuple[str, ...] = ()
     effects: Callable[[], pd.DataFrame] | None = None
+    refuted: tuple[str, ...] = ()  # and assumed all the same
 
 
 @numerics()
@@ -66,7 +72,7 @@ def analysis_of(
     return Analysis(
         asked,
         confidence,
-        evidence.assumptions,
+        f"{evidence.assumptions} {failures_text(failure_rates(state))}".strip(),
         *_next_step(state, path, settled=not found.shortlist.among, is_own=is_own),
         (*header.warnings, *evidence.warnings),
         _verdicts=found,
@@ -79,6 +85,7 @@ def analysis_of(
             tuple(header.settings),
         ),
         _credible=not model.is_guaranteed,
+        _refuted=evidence.refuted,
     )
 
 
@@ -91,24 +98,42 @@ def _evidence(model: Model, remaining: Remaining, question: Question, delta: flo
 def _at_every_look(
     model: LinearModel, remaining: Remaining, question: Question, delta: float
 ) -> _Evidence:
-    """The noise is bounded afresh if the results contradict it, or if the method learns it."""
+    """By the proved intervals, unless the results refute what those assume."""
     problem, state, batches = model.problem, remaining.state, remaining.batches()
     check_targets(problem, question)
-    alert = model.noise_contradiction(Runs.of(*batches))
-    if (alert and alert.scatter.ratio > 1) or (state.rule.learns_noise and problem.noise.is_known):
-        problem = doubted(problem)
-    batches = [*remaining.pilot(for_analysis=True), *batches]
-    intervals, runs = AnytimeIntervals(problem, batches, delta), Runs.of(*batches)
-    estimates, formula, terms = model.fit(runs), state.header.formula, state.header.terms
-    return _Evidence(
-        estimates,
-        question.distances(estimates.problem.targets, intervals),
-        "This holds however often you look, and whatever the true effects are, given "
-        f"{f'the model {formula}' if formula else 'the linear model'} and "
-        f"{_noise_text(problem, intervals.noise_bound)}.",
-        (noise_warning(remaining, alert),) if alert else (),
-        partial(effects_of, terms, model, runs, state.sign) if terms else None,
+    found, alert = remaining.examination(for_analysis=True), noise_alert(remaining)
+    batches, formula, terms = (
+        [*remaining.pilot(for_analysis=True), *batches],
+        state.header.formula,
+        state.header.terms,
     )
+    effects = partial(effects_of, terms, model, found.runs, state.sign) if terms else None
+    warnings, faults = (alert,) if alert else (), found.noise_faults
+    refuted = ("formula",) if found.refutes_formula and not problem.misfit.widens else ()
+    is_overdispersed = (
+        problem.family == "poisson"
+        and found.has_results
+        and found.common_variance()[0] > _OVERDISPERSED
+    )
+    if found.has_results and (
+        found.is_wide
+        or is_overdispersed
+        or set(faults) - {"larger"}
+        or (faults and problem.noise.is_upper_bound)
+    ):
+        distances = at_every_look(found, delta).distances(question)
+        grounds = holds(problem, formula, "noise like that seen", is_wide=found.is_wide)
+        assumptions = f"This holds however often you look, and {grounds}."
+        return _Evidence(found.estimates, distances, assumptions, warnings, effects, refuted)
+    if faults or (state.rule.learns_noise and problem.noise.is_known):
+        problem = doubted(problem)
+    intervals, estimates = AnytimeIntervals(problem, batches, delta), model.fit(found.runs)
+    distances = question.distances(estimates.problem.targets, intervals)
+    grounds = holds(
+        problem, formula, _noise_text(problem, intervals.noise_bound), is_wide=found.is_wide
+    )
+    assumptions = f"This holds however often you look, and {grounds}."
+    return _Evidence(estimates, distances, assumptions, warnings, effects, refuted)
 
 
 @_evidence.register
@@ -171,6 +196,10 @@ def _next_step(state: State, path: Path, *, settled: bool, is_own: bool) -> tupl
     other = "" if is_own else "The experiment chooses its runs for its own question, not this one. "
     if not state.is_done:
         return f"{other}For the runs to make next:", shlex.join(words)
+    if is_own and (check := plan_check(state)) and (more := check.runs_to_finish):
+        return "To meet the plan's promise:", shlex.join(
+            [*words, "--budget", str(state.spent() + more)]
+        )
     if is_own and state.budget and state.rule.built_in and state.rule.budget_can_rise:
         doubled = ["--budget", str(2 * state.budget)]
         return "To go on to twice the budget:", shlex.join([*words, *doubled])

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -20,6 +21,7 @@ from linbai.live.analysis import analysis_of
 from linbai.live.header import Header
 from linbai.live.journal import Journal
 from linbai.live.limits import check_batch, check_budget
+from linbai.live.plan_check import plan_check
 from linbai.live.recommendation import current_recommendation
 from linbai.live.remaining import arms_named, check_exclusion, pilot_doubt, remaining_of
 from linbai.live.results import Entry, entries_of, new_results, results_record
@@ -32,7 +34,7 @@ from linbai.live.stepper import Stepper, on_budget
 from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of
 from linbai.protocol.driver import require_algorithm
-from linbai.studies.study import Study, unpack
+from linbai.studies.study import Study, working_problem
 from linbai.support import storage
 from linbai.support.checks import StudyWarning
 from linbai.support.seeds import Rng, as_seed
@@ -90,7 +92,7 @@ class Experiment:
         is for new runs. A plan must then have been made with ``made=True``. Choose eps and the
         budget without looking at the pilot's means.
         """
-        problem = unpack(subject, argument="The second argument")[0]
+        problem = working_problem(subject, argument="The second argument")
         plan = algorithm if isinstance(algorithm, Plan) else None
         if isinstance(algorithm, Plan):
             algorithm = live_algorithm(algorithm, problem, reuse_pilot=reuse_pilot)
@@ -267,15 +269,16 @@ class Experiment:
         return count
 
     def raise_budget(self, budget: int) -> None:
-        """Give a larger total, even after the end, to a method that can go on: `TrackBudget`."""
+        """Give a larger total to a method that can go on, even after its end.
+
+        `TrackBudget` can, and so can a plan that has ended without meeting its promise. For that,
+        give the runs made plus `Status.runs_to_finish`. It stops as soon as the promise is met.
+        """
         with self._locked() as state:
-            if state.budget is None or not conduct_of(self._algorithm(state)).budget_can_rise:
-                raise ValueError(
-                    "Only TrackBudget's budget can be raised, or that of a method that declares "
-                    f"budget_can_rise. This experiment uses {state.rule.name}."
-                )
-            if as_count("The new total budget", budget, least=state.budget) > state.budget:
-                check_budget(state, on_budget(self._algorithm(state), int(budget)))
+            least = self._least_budget(state)
+            if as_count("The new total budget", budget, least=least) > least:
+                if not state.header.promise:
+                    check_budget(state, on_budget(self._algorithm(state), int(budget)))
                 self._journal.append({"type": "budget", "budget": int(budget)})
                 self._try_to_decide(state)
 
@@ -368,6 +371,27 @@ class Experiment:
             )
         return algorithm
 
+    @numerics()
+    def _least_budget(self, state: State) -> int:
+        """What a new total must be at least, where the budget can be raised at all."""
+        if state.budget and state.header.promise:
+            is_done = self._is_done(state)
+            if is_done and (check := plan_check(state)) and not check.is_met:
+                return state.spent()
+            if state.raised_budget:
+                return state.budget
+            raise ValueError(
+                "A plan's budget can be raised only once it has ended without meeting its promise. "
+                f"This one {'has met it' if is_done else 'is still running'}. Only TrackBudget's "
+                "can be raised at any time."
+            )
+        if state.budget is None or not conduct_of(self._algorithm(state)).budget_can_rise:
+            raise ValueError(
+                "Only TrackBudget's budget can be raised, or that of a plan, or of a method that "
+                f"declares budget_can_rise. This experiment uses {state.rule.name}."
+            )
+        return state.budget
+
     def _is_done(self, state: State) -> bool:
         return not state.is_waiting and self._upcoming(state).batch is None
 
@@ -378,7 +402,8 @@ class Experiment:
         """
         if step := state.upcoming:
             algorithm = state.rule.algorithm(self._own) if step.batch else None
-            if algorithm is None or state.rule.is_followed_by(algorithm):
+            is_further = state.header.promise and state.raised_budget  # which no rule decides
+            if algorithm is None or is_further or state.rule.is_followed_by(algorithm):
                 return step
         handover, step = self._stepper.decide(state, self._algorithm(state))
         if storage.can_write(self.path):
@@ -404,7 +429,7 @@ class Experiment:
 
     def _rehearse(self, state: State, exclusion: Record, algorithm: Algorithm) -> None:
         """Raise now, with nothing written, if the algorithm could not go on after this."""
-        trial = copy.deepcopy(state)
+        trial = copy.deepcopy(replace(state, _remembered={}))
         trial.apply(exclusion)
         trial.results.update(dict.fromkeys(trial.open_runs))
         Stepper().decide(trial, algorithm)

@@ -1,7 +1,7 @@
 """A journal's first record: the problem, the algorithm and how runs are shown to people."""
 
 import math
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -13,9 +13,9 @@ from linbai.models import FactorModel, LinearModel, Model, Runs, terms as term_k
 from linbai.support import codec
 from linbai.support.storage import Record
 from linbai.support.text import jsonable
-from theory import Problem, Question, noise as noise_kinds
+from theory import Problem, Question, misfit as misfit_kinds, noise as noise_kinds
 from theory.factors import Factors
-from theory.problem import with_factors
+from theory.problem import with_factors, with_misfit
 
 Columns = dict[str, list[Any]]
 
@@ -33,13 +33,31 @@ class Pilot(NamedTuple):
     trials: list[float] | None = None
     best_outcome: float = math.nan  # with a family, neither of these is used
     best_setting: str = ""
+    entries: Record | None = None  # those behind the rows, for a wider model than the formula
 
     def as_runs(self, sign: int) -> Runs:
         """With rewards in place of the outcomes."""
         rewards = sign * np.array(self.outcomes, dtype=float)
         if self.rows is None:
             return Runs.pilot(self.runs, self.arms or (), self.trials, rewards)
-        return Runs.pilot(self.runs, summary=np.column_stack([self.rows, rewards]))
+        runs = Runs.pilot(self.runs, summary=np.column_stack([self.rows, rewards]))
+        return replace(
+            runs, behind_summary=self.entries and _restored_entries(sign, **self.entries)
+        )
+
+
+def saved_entries(runs: Runs, sign: int) -> Record:
+    """`Pilot.entries`, with outcomes in place of the rewards."""
+    columns = {"arms": runs.indices, "counts": runs.counts, "totals": sign * runs.sums}
+    return jsonable(columns | {"groups": dict(runs.groups), "covariates": dict(runs.covariates)})
+
+
+def _restored_entries(sign: int, arms: Any, counts: Any, totals: Any, **columns: Any) -> Runs:
+    arrays: Record = {
+        kind: {name: np.array(own) for name, own in named.items()}
+        for kind, named in columns.items()
+    }
+    return Runs(np.array(arms, dtype=np.int64), np.array(counts), sign * np.array(totals), **arrays)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -64,6 +82,7 @@ class Header:
     budget: int | None
     confidence: float | None
     promise: str | None
+    planned_eps: float | None
     warnings: list[str]
     pilot: Pilot | None
     planned_sds: list[float] | None
@@ -133,17 +152,23 @@ def saved_problem(problem: Problem) -> Record:
         "noise": codec.encode_kind(problem.noise),
         "covariance": list(map(codec.encode_kind, problem.covariance)),
         "factors": problem._factors and problem._factors.saved(),
+        "misfit": codec.encode_kind(problem.misfit),
     }
 
 
 def _restored_problem(
-    noise: Record, covariance: list[Record], factors: Record | None, **arguments: Any
+    noise: Record,
+    covariance: list[Record],
+    factors: Record | None,
+    misfit: Record,
+    **arguments: Any,
 ) -> Problem:
     problem = Problem(
         **arguments,
         noise=codec.decode_kind(noise, noise_kinds),
         covariance=[codec.decode_kind(term, term_kinds) for term in covariance],
     )
+    problem = with_misfit(problem, codec.decode_kind(misfit, misfit_kinds))
     return with_factors(problem, Factors.restored(factors) if factors else None)
 
 

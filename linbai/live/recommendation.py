@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from designs import Ints
-from linbai.algorithms.ours.static import narrowed
 from linbai.live.remaining import remaining_of
 from linbai.live.state import State
 from linbai.protocol import ties
-from theory import Answer, BeatsControl, Shortlist
+from theory import Answer, BeatsControl
 
 _TIE_STREAM = 3  # after the algorithm's two and the order of runs
 
@@ -25,15 +24,14 @@ class Recommendation(NamedTuple):
 
 def recommend(state: State, proposed: Answer | None) -> Recommendation:
     """The algorithm's answer if the results can estimate all of it, and else the fit's own."""
-    remaining, setting = remaining_of(state), state.rule.built_in_setting
+    remaining = remaining_of(state)
     model, runs, targets = remaining.model, remaining.runs(), remaining.targets
     question = remaining.question(state.header.posed_question)
     if not remaining.has_choice:
         only = question.answer(np.zeros(len(targets)))
         return Recommendation(remaining.whole_answer(only), False, targets[:0])
-    among, include = (tuple(setting(name) or ()) for name in ("among", "include"))
-    if shortlist := Shortlist(among, include).within(targets) if among else None:  # if screened
-        problem, question = narrowed(model.problem, question, shortlist)
+    problem, question, shortlist = remaining.screened()
+    if shortlist:
         model, targets = replace(model, problem=problem), targets[list(shortlist.among)]
 
     estimates = model.fit(runs, fitting_stream(state))
@@ -45,6 +43,8 @@ def recommend(state: State, proposed: Answer | None) -> Recommendation:
     placed = np.setdiff1d(remaining.targets, none.unranked)
     if proposed is not None and np.isin(proposed, placed).all():
         return none._replace(answer=proposed, is_algorithms=True)
+    if model.has_formula and not shortlist:
+        estimates = remaining.estimates(fitting_stream(state))
     means = estimates.merits(relative=question.relative)
     rng = np.random.default_rng([state.header.seed, len(state.results), _TIE_STREAM])
     if not question.admits(answer := question.answer(means, ties.ranking(means, rng))):

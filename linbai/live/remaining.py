@@ -4,15 +4,17 @@ Algorithms, fits and intervals see only this smaller problem, with its own numbe
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
 
 from designs import Information, Ints
+from linbai.algorithms.ours.static import narrowed
 from linbai.live.results import as_cells
 from linbai.live.state import State
-from linbai.models import Model, Runs
+from linbai.models import Estimates, Examination, Model, Runs, TooWideError
 from linbai.models.linear import within_reach
 from linbai.protocol import Batch
 from theory import Answer, BeatsControl, Problem, Question, Shortlist
@@ -72,6 +74,7 @@ class Remaining:
             failed=seen.failed + (0 if seen.earlier else int(seen.counts[~kept].sum())),
             lost=0 * part.indices if part.lost is None else part.lost,
             summary=None if seen.summary is None else within_reach(seen.summary, self.problem.arms),
+            behind_summary=seen.behind_summary and self.observation(seen.behind_summary),
         )
 
     def pilot(self, *, for_analysis: bool = False) -> list[Runs]:
@@ -91,6 +94,38 @@ class Remaining:
     def runs(self) -> Runs:
         """All that the answer may rest on."""
         return Runs.of(*self.pilot(), *self.batches())
+
+    def examination(self, *, for_analysis: bool = False) -> Examination:
+        """Of those runs or, for an analysis, of any screening pilot's too."""
+        pilot = self.pilot(for_analysis=for_analysis)
+        return self.state.remembered(
+            f"examination with {len(pilot)} pilots",
+            lambda: Examination(self.problem, Runs.of(*pilot, *self.batches())),
+        )
+
+    def estimates(self, rng: np.random.Generator) -> Estimates:
+        """By the experiment's model, or the wider one that has taken its place."""
+        found = self.examination()
+        if (
+            self.model.has_formula
+            and self.problem.misfit.widens
+            and found.has_results
+            and found.is_wide
+        ):
+            with suppress(TooWideError):  # there is then no confidence, but still a leader
+                return found.wide
+        return self.model.fit(self.runs(), rng)
+
+    def screened(self) -> tuple[Problem, Question, Shortlist | None]:
+        """The problem and the question that the runs are to settle, after any screening."""
+        question, setting = (
+            self.question(self.state.header.posed_question),
+            self.state.rule.built_in_setting,
+        )
+        among, include = (tuple(setting(name) or ()) for name in ("among", "include"))
+        if shortlist := Shortlist(among, include).within(self.targets) if among else None:
+            return *narrowed(self.problem, question, shortlist), shortlist
+        return self.problem, question, None
 
     def in_whole(self, batch: Batch | None) -> Batch | None:
         """The batch, by the whole problem's arms."""

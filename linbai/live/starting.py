@@ -10,7 +10,7 @@ from linbai.algorithms import Static
 from linbai.algorithms.base import model_of
 from linbai.formulas.levels import level_list_doubts
 from linbai.formulas.settings import plain_values
-from linbai.live.header import Columns, Header, Pilot, reserved_columns
+from linbai.live.header import Columns, Header, Pilot, reserved_columns, saved_entries
 from linbai.live.rule import Rule
 from linbai.models import Model
 from linbai.planning.caveats import level_doubts
@@ -27,6 +27,7 @@ from linbai.studies.study import (
     reading_of,
     runs_of,
     unpack,
+    working_problem,
 )
 from linbai.support import codec
 from linbai.support.version import VERSION
@@ -45,7 +46,9 @@ def new_header(
     reuse_pilot: bool,
 ) -> Header:
     """Everything that a later release needs."""
-    problem, _, study = unpack(subject)
+    model, (problem, _, study) = model_of(algorithm), unpack(subject)
+    problem = working_problem(subject) if model.has_formula else problem
+    has_own_means = problem.arms is not unpack(subject)[0].arms
     reading, sign = (reading_of(study), study.sign) if study else (Reading(), problem.sign)
     outcome = (study.outcome if study else None) or "outcome"
     if problem.family:
@@ -59,7 +62,7 @@ def new_header(
     if promise:
         posed(promise.question, subject)
     is_screened = plan is not None and plan.contenders is not None and not problem.family
-    model, keeps_pilot = model_of(algorithm), reuse_pilot or is_screened
+    keeps_pilot = reuse_pilot or is_screened
     planned = plan._solution.solved.problem.noise_sd if plan and problem.family else None
     costs = plan.costs if plan else study.costs if study else None
     targets = _columns(study.target_settings if study else None, problem.labels)
@@ -74,7 +77,7 @@ def new_header(
         settings=_columns(study.settings if study else None, problem.arm_labels),
         target_settings=targets if problem.has_separate_targets else None,
         formula=study.formula if study else None,
-        terms=averages_of(study).terms() if study else None,
+        terms=averages_of(study).terms() if study and not has_own_means else None,
         goal="max" if sign > 0 else "min",
         outcome=outcome,
         plain_shares=reading.plain_shares,
@@ -83,6 +86,7 @@ def new_header(
         budget=conduct.budget,
         confidence=1 - promise.delta if promise else plan.confidence if plan else None,
         promise=f"{plan.answer} {plan.assumptions}" if plan else None,
+        planned_eps=plan.eps if plan else None,
         warnings=doubts,
         pilot=_pilot(study, model, reused=reuse_pilot) if study and keeps_pilot else None,
         planned_sds=None if planned is None else np.broadcast_to(planned, problem.n_arms).tolist(),
@@ -93,7 +97,7 @@ def new_header(
 
 def live_algorithm(plan: Plan, problem: Problem, *, reuse_pilot: bool) -> Static:
     """What runs the plan on this problem, once its guarantee is found to apply there."""
-    planned = _assumed(unpack(plan.subject)[0])
+    planned = _assumed(working_problem(plan.subject))
     for name, value in _assumed(problem).items():
         if not np.array_equal(planned[name], value):
             raise ValueError(
@@ -111,7 +115,8 @@ def _assumed(problem: Problem) -> dict[str, Any]:
     """All that a plan's guarantee rests on. Some kinds of noise are more than their arguments."""
     noise = ("noise_sd", "noise_df", "family", "dispersion", "sign", "covariance")
     kind = codec.encode_kind(problem.noise) if "noise" in problem.noise.options() else None
-    return {name: getattr(problem, name) for name in ("arms", "targets", *noise)} | {"noise": kind}
+    kinds = {"noise": kind, "misfit": codec.encode_kind(problem.misfit)}
+    return {name: getattr(problem, name) for name in ("arms", "targets", *noise)} | kinds
 
 
 def _check_reuse(study: Study | None, algorithm: Algorithm) -> None:
@@ -151,8 +156,8 @@ def _doubts(problem: Problem, study: Study | None, algorithm: Algorithm) -> list
     if study and study.covariates and problem.noise_df is not None:
         doubts.append(
             f"The noise sd leaves out the effect of {' and '.join(study.covariates)}, but a live "
-            "experiment does not adjust for covariates. Hold them steady, record outcomes that "
-            "are already adjusted, or start without covariates."
+            "experiment does not adjust for covariates. Hold them steady, or record outcomes that "
+            "are already adjusted. Otherwise they count as noise, and it will need more runs."
         )
     return doubts
 
@@ -176,6 +181,9 @@ def _pilot(study: Study, model: type[Model], *, reused: bool) -> Pilot:
     else:
         rows, rewards = kept.summary[:, :-1], kept.summary[:, -1]
         pilot = Pilot(reused, kept.earlier, (sign * rewards).tolist(), rows.tolist())
+        pilot = pilot._replace(
+            entries=kept.behind_summary and saved_entries(kept.behind_summary, sign)
+        )
     best = int(runs.means.argmax())
     label = model_of_table(study).problem.arm_labels[runs.indices[best]]
     return pilot._replace(best_outcome=sign * runs.means[best], best_setting=label)

@@ -2,9 +2,10 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from linbai.live.rule import Handover, Rule
 from linbai.models import Runs
 from linbai.support.storage import Record
 from theory import Answer, Problem
+
+T = TypeVar("T")
 
 
 class Step(NamedTuple):
@@ -70,6 +73,7 @@ class State:
     changes: list[int] = field(default_factory=list)  # how many records have touched each batch
     _spent_before: list[int] = field(default_factory=list)  # each batch
     _observed: dict[tuple[int, bool], tuple[int, Runs]] = field(default_factory=dict)
+    _remembered: dict[str, tuple[Any, Any]] = field(default_factory=dict)
 
     @property
     def problem(self) -> Problem:
@@ -125,13 +129,31 @@ class State:
         """Those recorded for a run, or else those issued."""
         return self.trials.get(run, self.run_trials[run - 1])
 
-    def each_run(self, batch: int, *, as_issued: bool = False) -> Runs:
+    @property
+    def held_back(self) -> int:
+        """The results of the open batch that come after a gap in the order of its sheet."""
+        first = next(iter(self.open_runs), math.inf)
+        return sum(run > first and self.results.get(run) is not None for run in self.latest_runs)
+
+    def remembered(self, name: str, compute: Callable[[], T]) -> T:
+        """What ``compute`` gives, once for as long as the results and the budget stay the same."""
+        key = len(self.issued), sum(self.changes), len(self.excluded), self.raised_budget
+        if name not in self._remembered or self._remembered[name][0] != key:
+            self._remembered[name] = key, compute()
+        return self._remembered[name][1]
+
+    def each_run(self, batch: int, *, as_issued: bool = False, past_gaps: bool = False) -> Runs:
         """A batch's results so far, with an entry for every run in order. With ``as_issued``, a run
         made elsewhere counts as failed, so that it has just the arms of the batch.
+
+        Results may come in by their value, as short lifetimes do. So unless ``past_gaps``, an open
+        batch counts only as far as it has no gap in its sheet's order, which is random.
         """
         start, stop, *_ = *self.batch_starts[batch : batch + 2], len(self.run_arms)
         runs, arms = range(start + 1, stop + 1), np.array(self.run_arms[start:stop])
         values = np.array([self.results.get(run) for run in runs], dtype=float)
+        if not past_gaps and stop == len(self.run_arms) and self.is_waiting:
+            values[self.open_runs[0] - start - 1 :] = np.nan
         moved = [run for run in runs if run in self.issued_arms]
         for run in moved if as_issued else ():
             arms[run - start - 1], values[run - start - 1] = self.issued_arms[run], np.nan

@@ -16,17 +16,20 @@ from linbai.live.alerts import (
     YES_NO_HINT,
     failing_arms,
     failure_warning,
+    formula_alert,
     is_yes_no,
-    noise_warning,
+    noise_alert,
     unplanned_rate_warning,
-    unplanned_runs,
 )
 from linbai.live.analysis import analysis_of
+from linbai.live.failures import failure_rates, failures_text
+from linbai.live.promises import Outcome, outcome_of
 from linbai.live.recommendation import Recommendation, current_recommendation, fitting_stream
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
-from linbai.models import Runs
+from linbai.models import TooWideError
 from linbai.studies.command import as_argument
+from linbai.studies.grounds import holds
 from linbai.support import codec, text
 from linbai.support.text import listed
 from theory import BeatsControl, Best
@@ -76,6 +79,17 @@ class Status(text.Readable):
         The arms that are excluded, and the others whose last three runs or more have failed.
     intervals : DataFrame or None
         The rows of `Experiment.analyze`'s table that are printed. They hold at every look.
+    promise_met : bool or None
+        Once it has stopped, whether its own results bear out the promise of its plan or its
+        method. It is None while it runs, and where there is no promise.
+    eps_reached : float or None
+        The shortfall that a promise then covers. If a plan's is not met, it is larger than asked.
+    runs_to_finish : int or None
+        If a plan's promise is not met, the further runs that should meet it. They are issued only
+        after `Experiment.raise_budget`.
+    failure_rates : DataFrame or None
+        If any run has failed: by arm, each ``setting`` with its ``runs``, those ``failed`` and their
+        ``rate``. Every estimate and confidence is about the runs that succeed.
     """
 
     experiment: str
@@ -100,6 +114,10 @@ class Status(text.Readable):
     failing: tuple[int, ...] = ()
     intervals: pd.DataFrame | None = None
     setting: dict[str, Any] | None = None
+    promise_met: bool | None = None
+    eps_reached: float | None = None
+    runs_to_finish: int | None = None
+    failure_rates: pd.DataFrame | None = None
     _alerts: tuple[str, ...] = field(default=(), kw_only=True)  # the warnings that results gave
     _findings: tuple[str, ...] = field(default=(), kw_only=True)  # paragraphs on the answer so far
     _next_step: str = field(default="", kw_only=True)
@@ -134,7 +152,8 @@ def status_of(state: State, path: Path) -> Status:
     failed = len(state.results) - results - len(state.withdrawn)
     labels, chosen = state.problem.labels, current_recommendation(state)
     leader = chosen.answer[0] if chosen.answer else None
-    reason = _why_stopped(state, chosen) if done else _waiting_for(state)
+    outcome = outcome_of(state, chosen, path) if done else Outcome(_waiting_for(state))
+    reason, failures = outcome.reason, failure_rates(state)
     if chosen.unranked.size and (failed or done):
         reason += (
             f" The results cannot estimate {chosen.unranked.size:,} of the settings, such as "
@@ -152,15 +171,17 @@ def status_of(state: State, path: Path) -> Status:
         reason += f" Excluded, and so no part of any answer: {listed(names, '; ', most=_SHOWN)}."
     reason = " ".join([reason, *_handovers(state)])
     alerts = [failure_warning(state, failing, path)] if failing.size else []
-    if contradiction := remaining.model.noise_contradiction(Runs.of(*remaining.batches())):
-        alerts.append(noise_warning(remaining, contradiction))
-    if too_noisy := unplanned_rate_warning(state):
-        alerts.append(too_noisy)
+    alerts += filter(
+        None, [formula_alert(remaining), noise_alert(remaining), unplanned_rate_warning(state)]
+    )
     if is_yes_no(state):
         alerts.append(YES_NO_HINT)
     is_analysed = len(labels) <= _MOST_ANALYSED and question.is_analysable and remaining.has_choice
     is_guaranteed = remaining.model.is_guaranteed
-    analysis = analysis_of(state, path, question) if is_analysed and is_guaranteed else None
+    try:
+        analysis = analysis_of(state, path, question) if is_analysed and is_guaranteed else None
+    except TooWideError as refusal:
+        analysis, alerts = None, [*alerts, str(refusal)]
     standings = _standings(remaining, leader)
     best_outcome, best_setting = _best_seen(state)
     return Status(
@@ -186,14 +207,25 @@ def status_of(state: State, path: Path) -> Status:
         excluded=tuple(state.excluded),
         failing=tuple(failing.tolist()),
         intervals=_shown_intervals(analysis) if analysis else None,
-        _next_step=_next_step(state, path),
+        promise_met=outcome.promise_met,
+        eps_reached=outcome.eps_reached,
+        runs_to_finish=outcome.runs_to_finish,
+        failure_rates=failures,
+        _next_step=f"To go on: {outcome.command}" if outcome.command else _next_step(state, path),
         _alerts=tuple(alerts),
-        _findings=tuple(_findings(state, chosen, analysis, standings)),
+        _findings=(
+            *_findings(state, chosen, analysis, standings, outcome),
+            text.paragraph(failures_text(failures)),
+        ),
     )
 
 
 def _findings(
-    state: State, chosen: Recommendation, analysis: Analysis | None, standings: pd.DataFrame
+    state: State,
+    chosen: Recommendation,
+    analysis: Analysis | None,
+    standings: pd.DataFrame,
+    outcome: Outcome,
 ) -> Iterator[str]:
     if chosen.answer is None:
         return
@@ -209,6 +241,8 @@ def _findings(
         yield from _beliefs(state.rule.name, standings)
         return
     if analysis is None:
+        if state.problem.n_targets <= _MOST_ANALYSED and state.header.posed_question.is_analysable:
+            return  # a warning says why
         yield text.paragraph(
             f"With over {_MOST_ANALYSED:,} settings, contenders are not shown here. For them, see "
             "Experiment.analyze ('linbai analyze JOURNAL')."
@@ -222,10 +256,9 @@ def _findings(
         f"Each difference is from {analysis.question.describe_reference()}. The intervals hold "
         "however often you look."
     )
-    plan_stands = state.header.promise and not (
-        unplanned_runs(state) or unplanned_rate_warning(state)
-    )
-    if state.is_done and not analysis.settled and (state.rule.claim or plan_stands):
+    if (found := remaining_of(state).examination(for_analysis=True)).is_wide and not state.is_done:
+        note += f" They hold {holds(found.problem, state.header.formula, 'noise like that seen', is_wide=True)}."
+    if outcome.promise_met and not analysis.settled:
         note += " So they ask for more evidence than the guarantee above, which stands."
     yield text.paragraph(note)
 
@@ -291,7 +324,7 @@ def _standings(remaining: Remaining, leader: int | None) -> pd.DataFrame:
     if leader is None:
         return pd.DataFrame(columns=columns)
     state, first = remaining.state, int(np.searchsorted(remaining.targets, leader))
-    estimates = remaining.model.fit(remaining.runs(), fitting_stream(state))
+    estimates = remaining.estimates(fitting_stream(state))
     order = np.argsort(-(merits := estimates.merits(relative=True)), kind="stable")
     shown = np.r_[first, order[(order != first) & ~np.isnan(merits[order])]][:_SHOWN]
     behind, errors = estimates.leads(first, shown)
@@ -303,34 +336,17 @@ def _standings(remaining: Remaining, leader: int | None) -> pd.DataFrame:
     return table[~np.isnan(behind)].reset_index(drop=True)
 
 
-def _why_stopped(state: State, chosen: Recommendation) -> str:
-    if not remaining_of(state).has_choice:
-        return "Stopped: the exclusions leave nothing to choose between."
-    claim = state.rule.claim if chosen.is_algorithms else None
-    if claim:
-        subject = "leader" if isinstance(state.header.posed_question, Best) else "selection"
-        return f"Stopped: the {subject} is shown to be {claim}"
-    setting, spent = state.rule.built_in_setting, state.spent()
-    if setting("threshold", "proved") != "proved":
-        return "Stopped: the evidence passed the method's threshold, which has no proof."
-    cause = "the budget is spent" if state.budget == spent else "the method has made its last round"
-    if len(state.issued) < setting("looks", 1):
-        cause = f"the boundary was passed at look {len(state.issued)} of {setting('looks')}"
-    elif setting("batch_size") and state.budget != spent:
-        cause = "too little of the budget is left for a whole batch"
-    reason = f"Stopped: {cause}."
-    if state.header.promise and chosen.answer is not None:
-        fault = unplanned_runs(state)
-        void = f" {fault}, so this guarantee is weakened, and may not hold." if fault else ""
-        reason += f" The plan's guarantee: {state.header.promise}{void}"
-    return reason
-
-
 def _waiting_for(state: State) -> str:
     if state.open_runs:
-        return (
+        reason = (
             f"Running: batch {len(state.issued)} is waiting for {len(state.open_runs):,} results."
         )
+        if held_back := state.held_back:
+            reason += (
+                f" {held_back:,} of those that are in do not count yet, since early results may "
+                f"not be typical. They count up to the first gap in the sheet, at run {state.open_runs[0]}."
+            )
+        return reason
     if state.upcoming is None:
         return "Running: every result so far is saved, and the next step is not yet decided."
     reason = "Running: the next batch is ready to be issued."

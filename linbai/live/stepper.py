@@ -9,6 +9,7 @@ from typing import Any
 from designs import numerics
 from linbai.algorithms import BudgetTooSmallError
 from linbai.live.decisions import DivergedError, JournalContext, encode
+from linbai.live.plan_check import plan_check
 from linbai.live.recommendation import recommend
 from linbai.live.remaining import remaining_of
 from linbai.live.rule import Rule
@@ -40,6 +41,8 @@ class Stepper:
         handover that this needs. So an algorithm that raises leaves the journal as it was.
         """
         run, self._run, handover = self._run, None, None  # one that raises is of no more use
+        if state.header.promise and state.raised_budget:
+            return None, _further_runs(state)
         if not state.rule.is_followed_by(algorithm):
             handover = _handover(state, algorithm, diverged=False)
         if handover or run is None or not run.can_follow(state):
@@ -50,7 +53,17 @@ class Stepper:
             handover = _handover(state, algorithm, diverged=True)
             step = (run := _Run(state, algorithm, takes_over=True)).next_step()
         self._run = run
+        if step.batch is None and (check := plan_check(state)) and check.answer is not None:
+            step = step._replace(answer=check.answer, by_fit=False)
         return handover, step
+
+
+def _further_runs(state: State) -> Step:
+    """A plan whose budget was raised goes on by its own check, until its promise is met."""
+    check = plan_check(state)
+    batch = check and check.next_batch((state.budget or 0) - state.spent())
+    chosen = recommend(state, check.answer if check else None)
+    return Step(encode(batch), [], chosen.answer, not chosen.is_algorithms)
 
 
 def _handover(state: State, algorithm: Algorithm, *, diverged: bool) -> Record:

@@ -1,12 +1,15 @@
 """Read the header of an earlier format as one of today's. No file is ever rewritten."""
 
+import re
 from dataclasses import replace
 
 from linbai.live.header import reserved_columns, saved_problem
 from linbai.live.rule import Rule
+from linbai.support import codec
 from linbai.support.storage import Record
 from linbai.support.text import jsonable
 from theory import Problem, with_noise
+from theory.misfit import Exact
 from theory.noise import Proportions
 
 # What a header of format 1 means by leaving a key out.
@@ -21,8 +24,23 @@ _ABSENT: Record = {
 
 def upgrade(header: Record) -> Record:
     """The header in the newest format, with every key present."""
-    if header["version"] > 1:
+    header = header if header["version"] > 1 else _from_format_1(header)
+    if "planned_eps" in header:
         return header
+    # An experiment that began with no test of its formula goes on taking it as exact.
+    problem = {"misfit": codec.encode_kind(Exact())} | header["problem"]
+    return header | {"problem": problem, "planned_eps": _planned_eps(header)}
+
+
+def _planned_eps(header: Record) -> float | None:
+    """A plan for the best, with one look, kept its eps only in the words of its promise."""
+    if not header["promise"]:
+        return None
+    stated = re.search(r"within (\S+) of the best", header["promise"])
+    return header["question"]["settings"]["eps"] or (stated and float(stated[1].replace(",", "")))
+
+
+def _from_format_1(header: Record) -> Record:
     problem, pilot = _problem(header), header.get("pilot")
     budget = header.get("budget", header["algorithm"]["settings"].get("budget"))
     taken = {*reserved_columns(problem.family), header["outcome"].casefold()}

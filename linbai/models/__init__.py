@@ -9,3 +9,5 @@ from linbai.models.linearising import linearised
 from linbai.models.regression import Regression
 from linbai.models.runs import PILOT, REPEATED, Runs
 from linbai.models.scatter import Scatter
+from linbai.models.wider.examination import Examination
+from linbai.models.wider.kriging import TooWideError, WideEstimates

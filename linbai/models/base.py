@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from designs import Floats, Ints
-from linbai.models.noise_check import Contradiction
 from linbai.models.runs import Runs
 from theory import Problem, Question
 
@@ -67,10 +66,6 @@ class Model(ABC):
         """For entries that all have a result: their fitted means with any shared effects, and what
         is left of their averages. With a family, that is Pearson's residual.
         """
-
-    def noise_contradiction(self, runs: Runs) -> Contradiction | None:
-        """What these runs say against the noise, for a model that takes it as it is stated."""
-        return None
 
     @abstractmethod
     def lost_with(self, arms: list[int]) -> NDArray[np.bool_]:

@@ -173,6 +173,15 @@ def residuals(fit: Fit, entries: Regression) -> Floats:
     return entries.responses - points @ fit._scores * fit._noise_sd
 
 
+def sandwich(fit: Fit, entries: Regression, ratios: Floats) -> Floats:
+    """What to multiply `standardise`'s points by, if each entry's variance is so many times that
+    assumed. With ratios of at least 1, it shortens none.
+    """
+    points = fit._information.standardise(entries.rows)
+    excess = (points.T * (entries.weights * (ratios - 1))) @ points
+    return np.linalg.cholesky(np.eye(len(excess)) + excess)
+
+
 def factors(fit: Fit) -> tuple[Floats, Floats]:
     """F and u, such that θ/σ is estimated by F·u with covariance F·Fᵀ."""
     return fit._information.covariance_root(), fit._scores

@@ -10,6 +10,7 @@ import numpy as np
 from designs import Floats, Information, Ints, NotEstimableError, arrange_in_blocks, as_count
 from linbai.models.regression import Regression
 from linbai.models.runs import Runs
+from linbai.models.wider.own_means import SMALL
 from linbai.protocol import Batch
 from theory import Problem, Question, is_saturated, run_scales, split_offset
 
@@ -53,6 +54,11 @@ class Layout:
                 f"{question!r} cannot be answered with {self.option}: a free effect for each group "
                 "of runs leaves only differences known, and no mean to set beside a level. Compare "
                 "with a control (--control) instead."
+            )
+        if problem.misfit.name == "any" and problem.rank < problem.n_arms:
+            raise ValueError(
+                f"With misfit='any' and {self.option}, {problem.n_arms:,} settings are past the size "
+                f"limit of {SMALL}. Use misfit='auto'."
             )
         if problem.family and not is_saturated(problem):
             raise ValueError(

@@ -19,9 +19,10 @@ from linbai.models.fit import (
     fit_regression,
     fit_runs,
     residuals,
+    sandwich,
+    standardise,
 )
 from linbai.models.linearising import fitted_rates, linearised
-from linbai.models.noise_check import Contradiction, contradiction
 from linbai.models.regression import Regression, pooled
 from linbai.models.runs import Runs
 from linbai.models.scatter import scatter_of
@@ -43,9 +44,14 @@ class LinearEstimates(Estimates):
     fit: Fit
     df: float = math.inf
     nuisance: tuple[Term, ...] = ()
+    stretch: Floats | None = None  # what widens the fit's errors, as `sandwich` gives it
 
     def targets(self) -> tuple[Floats, Floats]:
-        return self.fit.estimate(self.problem.targets)[:2]
+        means, errors, known = self.fit.estimate(self.problem.targets)
+        if self.stretch is not None:
+            points = standardise(self.fit, self.problem.targets[known])[0] @ self.stretch
+            errors[known] = np.linalg.norm(points, axis=1) * self.problem.noise_unit
+        return means, errors
 
     def comparable(self, *, relative: bool) -> Floats:
         means = comparable_means(self.fit, self.problem.targets, relative=relative)
@@ -91,6 +97,13 @@ class LinearModel(Model):
         arms = np.pad(problem.arms, [(0, 0), (0, 1)]) if problem.has_separate_targets else rows
         linear = with_features(linear, arms, rows, problem.rank, has_offset=True)
         return LinearEstimates(linear, about_offsets(fit), df or math.inf)
+
+    def widened(
+        self, found: LinearEstimates, runs: Runs, ratios: Floats, added: float | None = None
+    ) -> LinearEstimates:
+        """`fit_table`'s estimates, with the errors of runs whose variances are ``ratios`` larger."""
+        whole = self.regression(runs, added).independent()
+        return replace(found, stretch=sandwich(found.fit, whole, ratios[runs.indices]))
 
     def coefficients(self, runs: Runs, added: float | None = None) -> Fit:
         """The fit of θ itself, which with a family is on the scale of the link."""
@@ -149,9 +162,6 @@ class LinearModel(Model):
         left = residuals(fit_regression(self.problem, whole), whole)[: len(runs.sums)]
         return runs.means - left, left
 
-    def noise_contradiction(self, runs: Runs) -> Contradiction | None:
-        return contradiction(self.problem, runs)
-
     def lost_with(self, arms: list[int]) -> NDArray[np.bool_]:
         return only_at(self.problem.targets, self.problem.arms, arms)
 
@@ -163,7 +173,11 @@ class LinearModel(Model):
         """A summary or, since a GLM's weights change with its fit, each arm's totals."""
         if not self.problem.noise.follows_means:
             rows = self.beside_new_runs(runs).regression(runs).information_rows()
-            return Runs.pilot(len(rows), summary=within_reach(rows, self.problem.arms[:n_arms]))
+            kept = Runs.pilot(len(rows), summary=within_reach(rows, self.problem.arms[:n_arms]))
+            if not (self.problem.misfit.widens and self.problem.rank < self.problem.n_arms):
+                return kept
+            own = runs.part(runs.indices < n_arms)
+            return replace(kept, behind_summary=own if own.has_nuisance else own.by_arm(n_arms))
         if runs.has_nuisance or runs.indices.max() >= n_arms:
             raise ValueError(
                 "With a family, a pilot can be reused only if it has no blocks or covariates, and "

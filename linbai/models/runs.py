@@ -38,6 +38,8 @@ class Runs(Observation):
     summary : ndarray or None
         All that a pilot says of θ, as a few rows that are each worth one run. The rows need not be
         arms, and the last column is their rewards.
+    behind_summary : Runs or None
+        That pilot's own entries, for a model that is wider than the formula.
     """
 
     _: KW_ONLY
@@ -49,6 +51,7 @@ class Runs(Observation):
     n_batches: int = 1
     earlier: int = 0
     summary: Floats | None = None
+    behind_summary: "Runs | None" = None
 
     @classmethod
     def of(cls, *parts: Observation) -> "Runs":
@@ -224,4 +227,5 @@ def _joined(parts: list[Runs]) -> Runs:
         n_batches=n_batches,
         earlier=sum(part.earlier for part in parts),
         summary=next((part.summary for part in parts if part.summary is not None), None),
+        behind_summary=next(filter(None, (part.behind_summary for part in parts)), None),
     )

@@ -8,9 +8,10 @@ from designs import Ints
 from linbai.inference.intervals import binomial_interval
 from linbai.models import Runs, fit_runs, standardise
 from linbai.protocol import Batch, ties
-from linbai.studies.study import Study, model_and_noise, passes_its_tests_of_fit
+from linbai.studies.grounds import holds
+from linbai.studies.study import Study, assessment_of, unpack
 from linbai.support.progress import tracked
-from theory import Instance, Problem, Question, run_scales
+from theory import Instance, Problem, Question, assumed_noise, run_scales
 
 MANY_ROWS = 20_000  # past which each trial of a replay is slow
 REPLAY_CAVEAT = (
@@ -73,32 +74,16 @@ def assumptions(problem: Problem, study: Study | None, in_blocks: bool) -> str:
             f", and the new runs hold {' and '.join(study.covariates)} steady or are adjusted with "
             "the true slopes"
         )
-    given = model_and_noise(problem, study)
-    return f"This holds whatever the true effects are, given {given}{blocks}."
+    formula, is_wide = study.formula if study else None, problem.misfit.is_wide
+    return f"This holds {holds(problem, formula, assumed_noise(problem), is_wide=is_wide)}{blocks}."
 
 
-def warnings_for(
-    instance: Instance | None,
-    study: Study | None,
-    question: Question,
-    replayed: Replay | None,
-    confidence: float,
-) -> list[str]:
-    """Plain words for each reason to doubt the plan."""
-    found = list(study.warnings) if study else []
-    # A replay often falls short by the noise in its own truth, so alone it is no warning.
-    if study and replayed and replayed.high < confidence and not passes_its_tests_of_fit(study):
-        found.insert(
-            1,
-            "Replayed on the table's own rows, the plan falls short of its confidence. "
-            f"{REPLAY_CAVEAT}",
-        )
-    found += level_doubts(study, question)
-    if instance is not None and instance.intrinsic_dim is None:
-        found.append(
-            "These means are not linear in the features, so the guarantee does not cover them."
-        )
-    return found
+def refuted(subject: Problem | Instance | Study) -> tuple[str, ...]:
+    """What a plan assumes, of the "formula" and the "noise", though its own subject refutes it."""
+    _, instance, study = unpack(subject)
+    if study:
+        return assessment_of(study).refuted
+    return ("formula",) if instance is not None and instance.intrinsic_dim is None else ()
 
 
 def level_doubts(study: Study | None, question: Question) -> list[str]:

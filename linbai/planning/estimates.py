@@ -11,7 +11,7 @@ import xarray as xr
 from scipy.special import logit
 
 from designs import Floats, numerics
-from linbai.algorithms import BudgetTooSmallError, Static
+from linbai.algorithms import BudgetTooSmallError, Static, TrackConfidence
 from linbai.inference.intervals import binomial_interval
 from linbai.models import fit_runs
 from linbai.models.fit import factors
@@ -19,7 +19,7 @@ from linbai.protocol import Observation
 from linbai.protocol.conduct import at_budget
 from linbai.simulation.parallel import run_cells
 from linbai.simulation.trial import Trial, Truth
-from linbai.studies.study import Study, model_of_table, runs_of
+from linbai.studies.study import Study, fitted_truth, model_of_table, runs_of
 from linbai.support.progress import tracked
 from theory import Instance, Problem, Question, is_saturated
 from theory.search import smallest_integer
@@ -30,6 +30,7 @@ _SOLVER = "newton"
 _MOST_TRIALS, _LEAST_TRIALS = 2000, 100  # for a plan with looks
 _LOOKS_SIMULATED = 8000  # about two seconds, and a standard error of about 1%
 _SMALL_PROBLEM = 2000  # rows × features, past which a look costs more
+_MOST_SEARCHES, _SEARCHED_SETTINGS = 10, 500  # trials of a sequential search, and trials × settings
 
 Curve = dict[int, tuple[int, int]]  # budget: (successes, trials)
 
@@ -172,6 +173,15 @@ def average_runs(truth: Instance, method: Static, seed: int, sign: int | None) -
     cell = Trial(truth, method, seed, sign=sign)
     (outcomes,) = run_cells([cell], int(np.clip(trials, _LEAST_TRIALS, _MOST_TRIALS)))
     return float(np.mean([outcome.samples for outcome in outcomes]))
+
+
+def sequential_runs(study: Study, question: Question, delta: float, most: int, seed: int) -> float:
+    """What `TrackConfidence` spends at a study's fitted means; inf if it passes ``most``."""
+    method, truth = TrackConfidence(min(delta, 0.5), question=question), fitted_truth(study)
+    cell = Trial(truth, method, seed, most, solver=_SOLVER, sign=study.sign)
+    trials = int(np.clip(_SEARCHED_SETTINGS // truth.problem.n_arms, 2, _MOST_SEARCHES))
+    (outcomes,) = run_cells([cell], trials)
+    return float(np.mean([one.samples if one.stopped else math.inf for one in outcomes]))
 
 
 def _crossing(curve: Curve, confidence: float) -> tuple[float, float, float]:

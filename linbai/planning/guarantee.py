@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from designs import MAX_RUNS, Floats, Ints, NotEstimableError, minimax_design, xy_design
+from linbai.algorithms.ours.probing import filled, is_probed, probe_arms
 from linbai.models import Layout
 from linbai.planning.allocation import AllocationSearch
 from linbai.planning.draws import MONTE_CARLO_RISK, risk_at
@@ -28,6 +29,8 @@ _FINEST = 0.002  # of a budget, which is well inside the Monte-Carlo margin
 _MOST_EXACT = 1000  # arms × features, up to which a budget that needs no draws is found to one run
 _STEP_WITH_COSTS = 0.25  # of the cheapest run, since other costs need not be multiples of it
 _RETUNINGS = 3
+_PROBING = 0.1  # the most that is spent on testing the formula, for each unit spent on the design
+_PROBED_FLOOR = 0.5  # of an even share; a setting with so much needs no more
 _WORTH_RETUNING = 0.03  # a fall in the spending
 _MOST_CERTIFIED = 5000  # arms, and targets, for which the certified design is cheap
 _HIGHEST_CERTIFIED_RANK = 30
@@ -165,6 +168,8 @@ class BudgetSearch:
             start = 0.2 * start + 0.8 * found[0]
         scale = allowance if self._made else 1
         found.append(AllocationSearch(self.shortfall, costs, scale, rng).minimise(start, advance))
+        if is_probed(problem):
+            found = [_with_probes(shares, probe_arms(problem)) for shares in found]
         if len(found) > 1:
             found.sort(key=lambda shares: self.shortfall(shares * scale / costs))
         kept = found if self._costs_differ else found[:1]
@@ -278,6 +283,13 @@ class BudgetSearch:
             f"{self._rank} parameters, so budget={amount(least, '')} or more works."
             + (" With costs, the budget is what you can spend." if self._cheapest else "")
         )
+
+
+def _with_probes(shares: Floats, arms: Ints) -> Floats:
+    """With more for those of some arms that have least, so that a departure can show."""
+    most = np.maximum(_PROBED_FLOOR / len(arms) - shares[arms], 0)
+    added = np.bincount(arms, np.minimum(filled(shares[arms], _PROBING), most), len(shares))
+    return (shares + added) / (1 + added.sum())
 
 
 def _runs_for(excess: float, runs: float) -> float:

@@ -15,8 +15,10 @@ from linbai.planning.solution import Solution
 from linbai.studies.study import Study, model_of_table, runs_of
 from linbai.support.text import number, percent
 from theory import Instance, Problem, is_saturated, with_noise
+from theory.misfit import AnyMeans
 from theory.noise import Bounded, Rates
 from theory.noise.base import RANGE_SHARE, Linearised
+from theory.problem import with_misfit
 from theory.tangent import tangent
 
 _MOST_SCENARIOS = 200
@@ -38,6 +40,30 @@ class Linearise(Reduction):
         noise = linearised(model_of_table(self.study).problem, runs_of(self.study), risk).noise
         linear = with_noise(problem, noise.at(np.arange(problem.n_arms)))
         return plainer(replace(planning, problem=linear, delta=planning.delta - risk))
+
+
+@dataclass(frozen=True, eq=False)
+class OwnRates(Reduction):
+    """Without an exact formula: each arm at the noisiest rate that its own runs leave."""
+
+    noise: Rates
+    study: Study
+
+    def solve(self, planning: PlanningProblem, plainer: Solver) -> Solution:
+        problem, risk, family = planning.problem, RANGE_SHARE * planning.delta, self.noise.family
+        if self.study.fit is None:
+            rates, assumption = _without_a_pilot(self.noise, problem.n_arms)
+        else:
+            runs, rewards = (
+                own[: problem.n_arms] for own in runs_of(self.study).totals(problem.n_arms)
+            )
+            events, runs = family.sign * rewards / family.dispersion, runs / family.dispersion
+            rates = family.noisiest(events, runs, risk / problem.n_arms)
+            assumption = _from_the_pilot(self.noise, rates, risk)
+        linear = with_noise(problem, Bounded(self.noise.sds(rates), self.noise.df))
+        linear = with_misfit(linear, AnyMeans())  # the departures' sizes are on the link
+        found = plainer(replace(planning, problem=linear, delta=planning.delta - risk))
+        return replace(found, assumption=assumption)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,21 +97,13 @@ class LineariseRates(Reduction):
         if pilot:
             tail = risk / (problem.n_arms + problem.n_targets * (problem.target_arms is None))
             arms, targets = (noise.noisiest(*fitted_rates(problem, pilot, x), tail) for x in both)
-            return (arms, targets), (
-                f"It allows for {self._range_text(arms)}, the noisiest that the pilot leaves "
-                f"plausible, and spends {percent(risk)} of the risk on that."
-            )
+            return (arms, targets), _from_the_pilot(noise, arms, risk)
         if self.instance is not None and self.instance.theta is not None:
             arms, targets = (noise.family.rates(rows @ self.instance.theta) for rows in both)
-            span = self._range_text(arms)
+            span = _range_text(noise, arms)
             return (arms, targets), f"It takes the noise of the rates given: {span}."
-        if noise.name == "binomial" and is_saturated(problem):
-            arms, targets = (np.full(len(rows), 0.5) for rows in both)
-            return (arms, targets), "With no pilot, it allows for the worst-case rate of 50%."
-        raise ValueError(
-            f"The noise of {noise.name} outcomes depends on their rates, so this plan needs a "
-            "pilot or rough totals. TrackConfidence ('linbai start --confidence') needs neither."
-        )
+        rates, assumption = _without_a_pilot(noise, problem.n_arms, is_free=is_saturated(problem))
+        return (rates, np.full(problem.n_targets, rates[0])), assumption
 
     def _tangent(self, problem: Problem, rates: Both, excess: float = 1.0) -> Problem:
         bounded = Bounded(self.noise.sds(rates[0]) * excess**0.5, self.noise.df)
@@ -117,8 +135,26 @@ class LineariseRates(Reduction):
         errors = root @ rng.standard_normal((root.shape[1], count)) * family.dispersion**0.5
         return max(map(variance_at, pilot.theta + errors.T)) / largest_variance(noisiest)
 
-    def _range_text(self, rates: Floats) -> str:
-        rate = float(rates[self.noise.family.variance(rates).argmax()])
-        if self.noise.name != "binomial":
-            return f"rates up to {number(rate, 3)}"
-        return f"rates {'down' if rate > 0.5 else 'up'} to {100 * rate:.3g}%"
+
+def _without_a_pilot(noise: Rates, count: int, *, is_free: bool = True) -> tuple[Floats, str]:
+    """The worst case, which there is only for yes/no outcomes with a free rate at each setting."""
+    if noise.name == "binomial" and is_free:
+        return np.full(count, 0.5), "With no pilot, it allows for the worst-case rate of 50%."
+    raise ValueError(
+        f"The noise of {noise.name} outcomes depends on their rates, so this plan needs a "
+        "pilot or rough totals. TrackConfidence ('linbai start --confidence') needs neither."
+    )
+
+
+def _from_the_pilot(noise: Rates, rates: Floats, risk: float) -> str:
+    return (
+        f"It allows for {_range_text(noise, rates)}, the noisiest that the pilot leaves "
+        f"plausible, and spends {percent(risk)} of the risk on that."
+    )
+
+
+def _range_text(noise: Rates, rates: Floats) -> str:
+    rate = float(rates[noise.family.variance(rates).argmax()])
+    if noise.name != "binomial":
+        return f"rates up to {number(rate, 3)}"
+    return f"rates {'down' if rate > 0.5 else 'up'} to {100 * rate:.3g}%"

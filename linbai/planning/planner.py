@@ -13,8 +13,9 @@ from linbai.algorithms import ODLinBAI, Static, TrackBudget
 from linbai.models import Layout
 from linbai.planning import caveats
 from linbai.planning.comparisons import as_frame, comparisons, is_large, plain_row, power_analysis
+from linbai.planning.departing import Depart
 from linbai.planning.estimates import SMALLEST_DELTA, Estimator, PilotPosterior
-from linbai.planning.linearising import Linearise, LineariseRates
+from linbai.planning.linearising import Linearise, LineariseRates, OwnRates
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, solve_through
 from linbai.planning.result import Plan
@@ -25,10 +26,19 @@ from linbai.planning.shortfall import Shortfall
 from linbai.planning.solution import Solution
 from linbai.protocol.conduct import answering, require_answer
 from linbai.studies.costs import checked_costs
-from linbai.studies.study import Study, posed, sign_of, unpack
+from linbai.studies.study import (
+    Study,
+    assessment_of,
+    posed,
+    sign_of,
+    taken_as_exact,
+    unpack,
+    working_problem,
+)
 from linbai.support.checks import checked_confidence, warn_of
 from linbai.support.seeds import Rng, as_seed
-from theory import Best, Instance, Problem, Question, asked
+from linbai.support.text import number
+from theory import Best, Instance, Problem, Question, asked, is_saturated
 from theory.noise import Rates
 
 MAX_TARGETS = 50_000
@@ -59,7 +69,9 @@ def plan(
     """How many runs to get within ``eps`` of the best? Or, given ``budget``, what eps?
 
     The answer is guaranteed for every θ, if the linear model holds and the noise is Gaussian. With
-    a family it is a normal approximation, over the rates that the pilot leaves plausible.
+    a family it is a normal approximation, over the rates that the pilot leaves plausible. A study's
+    plan allows for any departures and unequal noise that its pilot shows, as its ``misfit`` says.
+    Run live, a plan tests its assumptions on its own runs: see `Status.promise_met`.
 
     Parameters
     ----------
@@ -106,7 +118,9 @@ def plan(
     >>> plan(Problem([[1, 0], [0, 1]]), eps=0.5).guaranteed_budget  # 4·(1.645/0.5)², rounded up
     44
     """
-    problem, instance, study = unpack(subject)
+    (_, instance, study), problem = unpack(subject), working_problem(subject)
+    if study:
+        assessment_of(study).require_noise()
     if not problem.noise.is_stated:
         raise ValueError(
             "A plan needs the noise, and there are no outcomes to estimate it from. Give noise_sd "
@@ -124,31 +138,68 @@ def plan(
     _check_targets(problem, question)
     layout.check(problem, question)
 
-    reductions: list[Reduction] = []
-    if made is not False and made is not None:
-        reductions.append(Reuse(made, study))
-    if screen:
-        reductions.append(Screen(study))
-    if isinstance(problem.noise, Rates):
-        reductions.append(LineariseRates(problem.noise, instance, study))
-    elif problem.noise.follows_means:
-        reductions.append(Linearise(study))
     planning = PlanningProblem(
         problem, question, 1 - confidence, eps, budget, prices, layout, seed=seed, progress=progress
     )
-    found = _guaranteed(subject, confidence, planning, solve_through(reductions, planning))
+    solution = solve_through(_reductions(subject, made, screen), planning)
+    found = _guaranteed(subject, confidence, planning, solution)
     if _on_guarantee:
         _on_guarantee(found)
     elif progress and (
         is_large(problem) or (study and study.pilot_counts.sum() > caveats.MANY_ROWS)
     ):
-        sys.stderr.write(f"Guaranteed: {found.answer}\n")
+        sys.stderr.write(f"{found.kind.capitalize()}: {found.answer}\n")
 
     found = _with_comparisons(found)
-    if estimates and instance is not None:
+    if study and _gives_up_the_formula(study):
+        found = _with_the_formulas(found, taken_as_exact(study), made, screen)
+    elif estimates and instance is not None:
         found = _with_estimates(found, estimates != "auto" or bool(algorithms), algorithms, n_jobs)
     warn_of(found.warnings)
     return found
+
+
+def _gives_up_the_formula(study: Study) -> bool:
+    return working_problem(study).misfit.is_wide and study.problem.rank < study.problem.n_arms
+
+
+def _reductions(
+    subject: Problem | Instance | Study, made: bool | ArrayLike, screen: bool
+) -> list[Reduction]:
+    (_, instance, study), problem = unpack(subject), working_problem(subject)
+    departs = problem.misfit.is_wide and not is_saturated(problem)
+    reductions: list[Reduction] = []
+    if made is not False and made is not None:
+        reductions.append(Reuse(made, study))
+    if screen:
+        reductions.append(Screen(study))
+    if isinstance(problem.noise, Rates) and departs and study:
+        reductions.append(OwnRates(problem.noise, study))
+    elif isinstance(problem.noise, Rates):
+        reductions.append(LineariseRates(problem.noise, instance, study))
+    elif problem.noise.follows_means:
+        reductions.append(Linearise(study))
+    return [*reductions, Depart()] if departs else reductions
+
+
+def _with_the_formulas(plan: Plan, exact: Study, made: bool | ArrayLike, screen: bool) -> Plan:
+    """With what the same plan would be if the formula were exact, where there is such a plan."""
+    note = "Estimates for other methods take the formula as exact, so they need misfit='none'."
+    plan, planning = replace(plan, _notes=(note,)), replace(plan._asked, problem=exact.problem)
+    try:
+        found = solve_through(_reductions(exact, made, screen), planning)
+    except ValueError:
+        return plan
+    other = _guaranteed(exact, plan.confidence, planning, found)
+    promise = f"Within {number(other.eps)} only if the formula is exact."
+    row = (
+        "With an exact formula",
+        "conditional",
+        other.guaranteed_budget + other.runs_made,
+        promise,
+    )
+    rows = [*plan.comparisons.itertuples(index=False, name=None), row]
+    return replace(plan, comparisons=as_frame(rows), _if_exact=other)
 
 
 def _guaranteed(
@@ -159,7 +210,9 @@ def _guaranteed(
 ) -> Plan:
     """The plan with its guarantee alone."""
     best, made, study = found.best, found.solved.made.earlier, unpack(subject)[2]
-    promise = "Within eps for every θ, under the assumptions above."
+    promise, kind = "Within eps for every θ, under the assumptions above.", "guarantee"
+    if planning.problem.misfit.pilot_sizes:
+        promise, kind = "Within eps on average over departures of the size seen.", "calibrated"
     assumptions = caveats.assumptions(planning.problem, study, in_blocks=best.blocks is not None)
     return Plan(
         guaranteed_budget=best.budget,
@@ -168,7 +221,7 @@ def _guaranteed(
         allocation=read_only(best.counts),
         runs_made=made,
         uniform_saving=found.saving,
-        comparisons=as_frame([("This plan", "guarantee", best.budget + made, promise)]),
+        comparisons=as_frame([("This plan", kind, best.budget + made, promise)]),
         replay=None,
         assumptions=f"{assumptions} {found.assumption}".strip(),
         warnings=(),
@@ -177,13 +230,14 @@ def _guaranteed(
         costs=planning.costs,
         _asked=planning,
         _solution=found,
+        _refuted=caveats.refuted(subject),
     )
 
 
 def _with_comparisons(plan: Plan) -> Plan:
     """With other answers, a replay on the table's rows, and the reasons for doubt."""
-    problem, instance, study = unpack(plan.subject)
-    planning, found = plan._asked, plan._solution
+    (_, instance, study), planning, found = unpack(plan.subject), plan._asked, plan._solution
+    problem = planning.problem
     question, best, replayed = plan.question, found.best, None
     rows = list(plan.comparisons.itertuples(index=False, name=None))
     if planning.layout != Layout():
@@ -191,7 +245,7 @@ def _with_comparisons(plan: Plan) -> Plan:
             rows.append(plain_row(planning.layout, found.plain, plan.runs_made, plan.costs))
     elif found.screening or problem.covariance:
         pass  # the others are for all the targets, and for runs that are independent
-    elif problem.family:
+    elif problem.family or problem.misfit.is_wide:
         rows += power_analysis(found.solved.problem, question, planning.delta)
     else:
         variance = best.errors.widest**2 * (best.budget + plan.runs_made) if best.errors else 0.0
@@ -200,7 +254,7 @@ def _with_comparisons(plan: Plan) -> Plan:
         )
         if study and not plan.runs_made:
             replayed = caveats.replay(study, best.counts, question, plan.seed, planning.progress)
-    doubts = caveats.warnings_for(instance, study, question, replayed, plan.confidence)
+    doubts = [*(study.warnings if study else ()), *caveats.level_doubts(study, question)]
     return replace(plan, comparisons=as_frame(rows), replay=replayed, warnings=tuple(doubts))
 
 

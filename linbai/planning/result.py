@@ -13,13 +13,16 @@ from designs import Floats, Ints
 from linbai.algorithms import Static
 from linbai.planning.caveats import Replay
 from linbai.planning.comparisons import affordable_tol
-from linbai.planning.estimates import Estimator, average_runs
+from linbai.planning.estimates import Estimator, average_runs, sequential_runs
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.profile import complexity
 from linbai.planning.solution import Solution
-from linbai.studies.study import Study, arm_table, sign_of, unpack, with_columns
+from linbai.studies.intervals import after_an_analysis
+from linbai.studies.study import Study, arm_table, fitted_truth, sign_of, unpack, with_columns
 from linbai.support import codec, text
 from theory import BeatsControl, Best, Instance, Problem, Question
+
+_SEQUENTIAL_HORIZON = 10  # times the plan's runs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +33,7 @@ class Plan(text.Readable):
     ----------
     guaranteed_budget : int
         With these runs, least squares answers the `question` to within ``eps`` with probability
-        at least ``confidence``, for every θ. Runs already made are not included. With looks, it is
+        at least ``confidence``, in the sense of `kind`. Runs already made are not included. With looks, it is
         the most that can be spent. With a family, a run is one trial or one unit of exposure.
     eps, confidence : float
     allocation : ndarray, shape (n_arms,)
@@ -67,6 +70,41 @@ class Plan(text.Readable):
     _solution: Solution = field(kw_only=True)
     _estimator: Estimator | None = field(default=None, kw_only=True)
     _notes: tuple[str, ...] = field(default=(), kw_only=True)  # on what was skipped
+    _refuted: tuple[str, ...] = field(default=(), kw_only=True)  # and assumed all the same
+    _if_exact: "Plan | None" = field(default=None, kw_only=True)
+
+    @property
+    def kind(self) -> str:
+        """Its standing: "guaranteed" by a theorem, "calibrated" over departures of the size seen,
+        or "not guaranteed", where the data refute what ``misfit="none"`` assumes.
+        """
+        if self._refuted:
+            return "not guaranteed"
+        return "calibrated" if self._asked.problem.misfit.pilot_sizes else "guaranteed"
+
+    @property
+    def exact_formula_budget(self) -> int | None:
+        """Where the formula is given up, the runs that the plan would have if it were exact."""
+        return self._if_exact.guaranteed_budget if self._if_exact else None
+
+    @cached_property
+    def sequential_runs(self) -> float | None:
+        """Where the formula is given up, about how many runs `TrackConfidence` would average.
+
+        It is an estimate from a few simulated searches at the fitted means, found on first use.
+        """
+        _, instance, study = unpack(self.subject)
+        if not (study and instance and self._if_exact and self.guaranteed_budget):
+            return None
+        most = _SEQUENTIAL_HORIZON * (self.guaranteed_budget + self.runs_made)
+        return sequential_runs(study, self.question, self._asked.delta, most, self.seed)
+
+    @property
+    def confidence_after_analysis(self) -> float | None:
+        """For a screened plan that is run only if `analyze` leaves the question unsettled, the
+        confidence of the two steps together.
+        """
+        return after_an_analysis(self.confidence) if self._solution.screening else None
 
     @property
     def question(self) -> Question:
@@ -126,8 +164,10 @@ class Plan(text.Readable):
         """
         if self.looks == 1:
             return float(self.guaranteed_budget)
-        problem, instance, _ = unpack(self.subject)
-        truth = instance or Instance.from_problem(problem, np.zeros(problem.dim))
+        (_, truth, study), problem = unpack(self.subject), self._asked.problem
+        if study and truth:
+            truth = fitted_truth(study)
+        truth = truth or Instance.from_problem(problem, np.zeros(problem.dim))
         return average_runs(truth, self.algorithm, self.seed, sign_of(self.subject))
 
     @property
@@ -228,6 +268,11 @@ class Plan(text.Readable):
         return _wording().screening_verdict(self)
 
     @property
+    def formula_verdict(self) -> str | None:
+        """Where the formula is given up, what that costs and what else could be done."""
+        return _wording().formula_verdict(self)
+
+    @property
     def guaranteed_trials(self) -> int | None:
         """For proportions, the budget in their trials, such as visits."""
         study = unpack(self.subject)[2]
@@ -261,8 +306,9 @@ class Plan(text.Readable):
         names = ["guaranteed_budget", "eps", "confidence", "allocation", "guaranteed_trials"]
         names += ["runs_made", "uniform_saving", "comparisons", "estimates", "assumptions"]
         names += ["warnings", "seed", "cost", "expected_cost", "costs", "contenders", "looks"]
-        names += ["boundaries", "expected_runs", "blocks"]
-        problem, _, study = unpack(self.subject)
+        names += ["boundaries", "expected_runs", "blocks", "kind", "exact_formula_budget"]
+        names += ["sequential_runs", "confidence_after_analysis"]
+        problem, study = self._asked.problem, unpack(self.subject)[2]
         extras = {
             "labels": problem.arm_labels,
             "noise_sd": problem.noise_sd,

@@ -10,15 +10,13 @@ from scipy.optimize import brentq
 
 from designs import rank_of
 from linbai.algorithms.ours.static import narrowed
-from linbai.inference.fixed_design import fixed_distances
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, Solver
 from linbai.planning.solution import Screening, Solution
-from linbai.studies.study import Study, model_of_table, runs_of
+from linbai.studies.intervals import SCREENING_SHARE, table_distances
+from linbai.studies.study import Study
 from theory import Shortlist, with_noise
 from theory.noise import Bounded, Known
-
-SCREENING_SHARE = 0.5  # the share of δ that screening may spend
 
 _GROUPS_SHARE = 0.5  # of the second stage's δ, for upper bounds on sds that were estimated by group
 _STEPS = 3000  # of the sum over the noise estimate's distribution, which errs on the safe side
@@ -53,9 +51,8 @@ class Screen(Reduction):
                 "screen (--screen) can allow for an estimated sd only if the noise is Gaussian. "
                 "Plan without it."
             )
-        model, runs = model_of_table(self.study, evenly=True), runs_of(self.study)
         question, delta = planning.question, SCREENING_SHARE * planning.delta
-        distances = fixed_distances(model, runs, question, delta, planning.seed)
+        distances = table_distances(self.study, question, delta, planning.seed)
         open_at_eps, answer = question.shortlist(distances)
         return Screening(question.with_eps(0).shortlist(distances), None if open_at_eps else answer)
 

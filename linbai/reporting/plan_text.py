@@ -13,6 +13,7 @@ from linbai.planning.solution import Screening
 from linbai.reporting.profile_text import profile_text
 from linbai.reporting.study_text import family_hint, run_name, trial_name
 from linbai.studies.command import as_option
+from linbai.studies.grounds import despite
 from linbai.studies.study import reading_of, unpack
 from linbai.support import text
 from theory import BeatsControl, Best, Question
@@ -20,6 +21,7 @@ from theory.questions.options import as_options
 
 _BRIEF_ROWS, _FULL_ROWS, _BLOCK_ROWS = 4, 50, 6
 _MOST_NAMED = 6  # settings, in a sentence on screening
+_DEAR = 2  # times the runs under an exact formula
 _JUST_AS_GOOD = 0.05  # a saving over uniform sampling that is too small to mention
 
 
@@ -51,7 +53,7 @@ def without_estimates(plan: Plan) -> str:
 
 def guarantee(plan: Plan, *, brief: bool) -> str:
     """The promise, and the runs to make."""
-    parts = [text.paragraph(f"Guaranteed: {plan.answer} {plan.assumptions}")]
+    parts = [text.paragraph(f"{plan.kind.capitalize()}: {plan.answer} {plan.assumptions}")]
     if plan.guaranteed_budget:
         parts += _allocation(plan, brief)
     if plan.blocks is not None and not brief:
@@ -65,8 +67,8 @@ def guarantee(plan: Plan, *, brief: bool) -> str:
 
 
 def remarks(plan: Plan) -> str:
-    """What a short summary says of looks and screening."""
-    verdicts = [looks_verdict(plan), screening_verdict(plan)]
+    """What a short summary says of the formula, looks and screening."""
+    verdicts = [formula_verdict(plan), looks_verdict(plan), screening_verdict(plan)]
     return _joined(*(text.paragraph(verdict) for verdict in verdicts if verdict))
 
 
@@ -89,7 +91,7 @@ def context(plan: Plan) -> str:
             f"Other answers to the same question{in_runs}:",
             text.table(plan.comparisons, wrap=46),
         ]
-    verdicts = filter(None, [plan.replay_verdict, plan.screening_verdict])
+    verdicts = filter(None, [plan.formula_verdict, plan.replay_verdict, plan.screening_verdict])
     return "\n\n".join([*parts, *map(text.paragraph, verdicts)])
 
 
@@ -134,9 +136,31 @@ def answer(plan: Plan) -> str:
         runs = f"{count.capitalize()} {unit}"
     picked = f"{plan.question.noun} {plan.question.describe(text.number(plan.eps))}".strip()
     cost = "" if plan.cost is None else f" They cost {at_most}{text.amount(plan.cost)}."
-    return (
+    promise = (
         f"{runs} are enough to pick {picked}, "
         f"with probability at least {text.percent(plan.confidence)}.{_in_trials(plan)}{cost}"
+    )
+    return despite(plan._refuted, promise)
+
+
+def formula_verdict(plan: Plan) -> str | None:
+    """Where the formula is given up, what that costs and what else could be done."""
+    if (exact := plan._if_exact) is None or not plan.guaranteed_budget:
+        return None
+    unit, is_dear = run_name(plan.subject), plan.guaranteed_budget > _DEAR * exact.guaranteed_budget
+    words = f"If the formula were exact, {exact.guaranteed_budget:,} {unit} would do."
+    if plan._asked.budget is not None:
+        words = f"If the formula were exact, they would reach an eps of {text.number(exact.eps)}."
+        is_dear = plan.eps**2 > _DEAR * exact.eps**2
+    if is_dear:
+        words = f"A fixed plan is dear here, as it must measure settings one by one. {words}"
+    search = "A sequential search (TrackConfidence, or 'linbai start --confidence')"
+    if (runs := plan.sequential_runs) is None:
+        return f"{words} {search} usually needs far fewer, but no pilot is here to estimate that."
+    if runs == np.inf:
+        return f"{words} {search} did not stop in simulation."
+    return (
+        f"{words} {search} would need about {float(f'{runs:.2g}'):,.0f}: an estimate by simulation."
     )
 
 
@@ -164,7 +188,13 @@ def screening_verdict(plan: Plan) -> str | None:
     """What screening did or, where it could be used, that it is there."""
     problem, _, study = unpack(plan.subject)
     if plan._solution.screening:
-        return _screening_text(plan._solution.screening, plan.question, problem.labels)
+        words = _screening_text(plan._solution.screening, plan.question, problem.labels)
+        if not plan.guaranteed_budget:
+            return words
+        return (
+            f"{words} If you run this plan only because an analysis was unsettled, the two steps "
+            f"together have {text.percent(plan.confidence_after_analysis or 0)} confidence."
+        )
     if study is None or study.fit is None or plan.runs_made:
         return None
     return (

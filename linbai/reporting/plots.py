@@ -12,7 +12,7 @@ from linbai.reporting.allocation_plot import allocation
 from linbai.reporting.analysis_plots import effects, intervals, normal_quantiles, residuals
 from linbai.reporting.axes import axes_or_new, finish, literal
 from linbai.simulation.summary import summarize
-from linbai.studies.study import unpack
+from linbai.studies.study import working_problem
 from linbai.support.text import number
 from theory import Best
 
@@ -145,7 +145,7 @@ def sensitivity(plan: Plan, *, ax: Axes | None = None) -> Axes:
     ax : matplotlib Axes, optional
         Where to draw; by default, in a new figure. It is returned.
     """
-    ax, problem = axes_or_new(ax), unpack(plan.subject)[0]
+    ax, problem = axes_or_new(ax), working_problem(plan.subject)
     total = plan.guaranteed_budget + plan.runs_made
     eps, factors = plan.eps * np.geomspace(1 / 3, 3, 50), (1.5, 1.0, 0.75)
     lines = []

@@ -1,6 +1,7 @@
 """A study in words, and the names of what it counts."""
 
-from linbai.studies.study import Study, reading_of, unpack
+from linbai.studies.grounds import allowances
+from linbai.studies.study import Study, assessment_of, reading_of, unpack
 from linbai.support.text import listed, number, paragraph
 from theory import Instance, Problem
 from theory.noise import Proportions
@@ -10,7 +11,7 @@ _MOST_NAMED = 6
 
 def study_text(study: Study, *, with_best: bool) -> str:
     """What was read, the size of the model, and the checks that could not be run."""
-    problem, instance = study.problem, study.instance
+    problem, instance, assessment = study.problem, study.instance, assessment_of(study)
     targets = f" and {problem.n_targets:,} targets" if problem.has_separate_targets else ""
     lines = [
         f"{'Maximise' if study.goal == 'max' else 'Minimise'} {study.formula}",
@@ -21,7 +22,10 @@ def study_text(study: Study, *, with_best: bool) -> str:
     if with_best and instance is not None:
         mean = number(study.sign * instance.target_means[instance.best])
         tie = "" if instance.min_gap else ", in a tie"
-        lines.append(f"Fitted best: {problem.labels[instance.best]}{tie} ({mean})")
+        by = " by the formula" if assessment.problem.misfit.is_wide else ""
+        lines.append(f"Fitted best{by}: {problem.labels[instance.best]}{tie} ({mean})")
+    if assessment.found and assessment.problem.misfit.widens:
+        lines += map(paragraph, allowances(assessment.found))
     lines += map(paragraph, filter(None, [family_hint(study), _untested(study.untested)]))
     return "\n".join(lines)
 

@@ -70,6 +70,11 @@ def saved_seed(path: Path) -> int | None:
     return storage.read(path, FORMAT, VERSION)[0][1].get("seed") if path.exists() else None
 
 
+def takes_formulas_as_exact(path: Path) -> bool:
+    """Whether a checkpoint was begun before studies had ``misfit``, and so must go on without."""
+    return path.exists() and "misfit" not in storage.read(path, FORMAT, VERSION)[0][1]
+
+
 @contextmanager
 def open_checkpoint(path: Path, cells: Sequence[Trial], trials: int) -> Iterator[Checkpoint]:
     """Start a checkpoint, or take up one that has these settings, and hold its lock."""
@@ -85,7 +90,7 @@ def open_checkpoint(path: Path, cells: Sequence[Trial], trials: int) -> Iterator
         for cell in cells
     ]
     if is_new := not path.exists():
-        header = {"format": FORMAT, "version": VERSION, **settings}
+        header = {"format": FORMAT, "version": VERSION, "misfit": True, **settings}
         header["algorithms"] = [cell.algorithm for cell in fresh]
         header[_INSTANCES] = [cell.instance for cell in fresh]
         storage.create(path, [header])

@@ -35,9 +35,10 @@ def fingerprint(cell: Trial) -> Fingerprint:
         largest = np.abs(array).max(axis=0)
         size = np.where(largest > 0, largest, 1)  # so that no column's unit hides another
         parts += [array / size, np.log(size)]
+    misfit = [f"misfit {own.name}"] if (own := instance.problem.misfit).widens else []
     return {
         "shape": [len(instance.arms), len(instance.targets), list(instance.dims)],
-        "rewards": " + ".join([source, *map(repr, instance.problem.covariance)]),
+        "rewards": " + ".join([source, *map(repr, instance.problem.covariance), *misfit]),
         "sums": [total for part in parts for total in _weighted_sums(np.ravel(part))],
     }
 

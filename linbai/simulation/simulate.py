@@ -14,12 +14,12 @@ import xarray as xr
 from designs import as_count, check_solver
 from linbai.protocol import Algorithm
 from linbai.protocol.conduct import at_budget
-from linbai.simulation.checkpoint import open_checkpoint, saved_seed
+from linbai.simulation.checkpoint import open_checkpoint, saved_seed, takes_formulas_as_exact
 from linbai.simulation.dataset import MAX_SELECTED, as_dataset
 from linbai.simulation.parallel import run_cells
 from linbai.simulation.rewards import Rewards
 from linbai.simulation.trial import Trial, Truth
-from linbai.studies.study import Study, sign_of
+from linbai.studies.study import Study, fitted_truth, sign_of, taken_as_exact
 from linbai.support import codec
 from linbai.support.checks import StudyWarning
 from linbai.support.seeds import Rng, as_seed
@@ -47,7 +47,9 @@ def simulate(
     Parameters
     ----------
     instance : Instance, Study or callable
-        A callable takes a Generator and returns a fresh instance for each trial.
+        A callable takes a Generator and returns a fresh instance for each trial. A study's truth
+        is its fitted means, with any departures from the formula that its runs show, and the
+        algorithms follow its ``misfit``.
     algorithms : mapping
         From a label to an algorithm.
     horizon : int, optional
@@ -165,7 +167,7 @@ def sweep(
 
     cells = []
     for (truth, source, sign), algorithm, size in product(
-        [(*_truth_and_rewards(truth, rewards), sign_of(truth)) for truth in truths],
+        [(*_truth_and_rewards(truth, rewards, path), sign_of(truth)) for truth in truths],
         algorithms.values(),
         sizes,
     ):
@@ -203,10 +205,12 @@ def sweep(
     return dataset if timed else dataset.drop_vars("seconds")
 
 
-def _truth_and_rewards(truth: Any, rewards: Rewards) -> tuple[Truth, Rewards]:
+def _truth_and_rewards(truth: Any, rewards: Rewards, path: Path | None) -> tuple[Truth, Rewards]:
     if not isinstance(truth, Study):
         return truth, rewards
-    return truth.replay() if rewards == "table" else (truth.require_instance(), rewards)
+    if path and takes_formulas_as_exact(path):
+        truth = taken_as_exact(truth)
+    return truth.replay() if rewards == "table" else (fitted_truth(truth), rewards)
 
 
 def _warn_of_unequal_scoring(labels: list[str], cells: list[Trial], n_budgets: int) -> None:

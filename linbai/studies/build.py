@@ -32,14 +32,15 @@ from linbai.studies.costs import Cost, costs_line, costs_of_arms
 from linbai.studies.forbidden import Forbid, Forbidden
 from linbai.studies.noise_options import NoiseOptions
 from linbai.studies.nuisance import as_names, block_terms, possible_columns, read_nuisance
-from linbai.studies.study import NO_FITTED_MEANS, Reading, Study
-from linbai.studies.understood import understood
+from linbai.studies.study import NO_FITTED_MEANS, Reading, Study, assessment_of
+from linbai.studies.understood import failures_line, understood
 from linbai.support.checks import warn_of
 from linbai.tables.cells import Table, is_unnamed
 from linbai.tables.extra_rows import refuse_extra_rows
 from linbai.tables.reader import Source, read_table
 from theory import Instance, Problem, with_noise
 from theory.instance import fitted_instance
+from theory.misfit import checked_misfit
 from theory.noise import Known, Noise
 from theory.problem import CovarianceTerm, with_factors
 
@@ -69,7 +70,7 @@ def from_table(
     forbid: Forbid | None = None,
     noise: Noise | None = None,
     covariance: Iterable[Term] = (),
-    _checks_later: bool = False,
+    misfit: str = "auto",
 ) -> Study:
     """Read a table of settings, with or without a pilot's outcomes.
 
@@ -125,6 +126,10 @@ def from_table(
         runs there still inform the fit.
     noise, covariance : optional
         For extensions, as in `Problem`.
+    misfit : {"auto", "none", "any"}
+        "auto" tests the formula and the noise on the runs in hand, and allows for what they show.
+        "none" takes both on your word. "any" gives every setting a mean of its own. The study's
+        ``problem`` and ``instance`` are always the formula's. See docs/guarantees.md.
 
     Returns
     -------
@@ -151,7 +156,7 @@ def from_table(
             table_of_levels(table),
             "factorial" if candidates is None else candidates,
         )
-    sign = 1 if goal == "max" else -1
+    sign, trust = 1 if goal == "max" else -1, checked_misfit(misfit)
     options = NoiseOptions.checked(noise_sd, noise_by, family, noise, sign)
     blocks, covariates = as_names("block", block), as_names("covariates", covariates)
     model = written = Formula(formula)
@@ -237,6 +242,8 @@ def from_table(
         whole = problem
         if len(model_ids) > len(arm_ids):
             whole = with_noise(fitted.problem, noise, problem.noise_unit)
+            levels = factors_of_settings(distinct, model, model_ids, target_ids, factors)
+            whole = with_factors(whole, levels)
         fitted = replace(fitted, problem=whole)
         is_optional = options.is_given or bool(options.family) or len(distinct) > len(set(run_ids))
         instance = _fitted_truth(problem, fitted, runs, doubts, is_optional) if runs else None
@@ -269,6 +276,7 @@ def from_table(
         _runs=runs,
         _model=fitted,
         _averages=averages,
+        _misfit=trust,
         _reading=Reading(
             understood(source, own, outcomes, nuisance, candidates=arms, targets=choices) + lines,
             tuple(dict.fromkeys(doubts)),
@@ -290,15 +298,18 @@ def from_table(
                 sheet=sheet,
                 encoding=encoding,
                 cost=cost,
+                misfit=None if trust.name == "auto" else trust.name,
                 forbid=list(forbidden.rules),
             )
             if forbidden.is_text
             else (),
             model.outcome,
             forbidden.rules,
+            failures_line(outcomes, labels[run_ids]),
         ),
     )
-    warn_of(() if _checks_later else study.warnings)
+    assessment_of(study)  # which refuses a model that cannot be had
+    warn_of(study.warnings)
     return study
 
 

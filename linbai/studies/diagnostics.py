@@ -18,12 +18,23 @@ from linbai.models import LinearModel, Runs
 from linbai.studies.omissions import CONFOUNDED, TOO_LARGE, Cells, Coding, Gain
 from linbai.studies.unequal_noise import noisiest_group
 from linbai.tables.cells import quoted
+from theory.misfit import Misfit
 
 FALSE_ALARMS = 0.05
 ANY_DEPARTURE = "any departure (against replicates)"
 
 _NOTABLE = 1.25  # a ratio of sds, or a dispersion, below which a large pilot is not warned
 _MOST_NAMED = 6
+_ON_YOUR_WORD = "With misfit='none', no confidence allows for that."
+_DISPERSION = {
+    True: "Each variance is raised by that much, and by more where a setting's rows show more.",
+    False: "Every variance is raised by that one factor, which may be too little where rates are high.",
+}
+_DEPARTURES = {
+    "auto": "Every confidence allows for departures of the size seen.",
+    "any": "With misfit='any', no confidence rests on the formula.",
+    "none": _ON_YOUR_WORD,
+}
 _COLUMNS = ["omitted", "F", "df", "df_resid", "p_value"]
 
 
@@ -37,7 +48,9 @@ class Diagnostics:
     fits: bool  # whether the lack-of-fit tests found nothing
 
 
-def diagnose(model: LinearModel, runs: Runs, averages: Averages, sign: int) -> Diagnostics:
+def diagnose(
+    model: LinearModel, runs: Runs, averages: Averages, sign: int, misfit: Misfit
+) -> Diagnostics:
     """Run every test that these runs allow. ``averages`` has their settings and the formula."""
     problem, settings, entries = model.problem, averages.runs, model.regression(runs)
     if not problem.family:  # so that "high" means what it does to the user
@@ -60,27 +73,27 @@ def diagnose(model: LinearModel, runs: Runs, averages: Averages, sign: int) -> D
     families = sum([len(omissions) > 0, len(blocks) > 0, bool(noisiest), bool(dispersion)])
     for tests in (omissions, blocks):
         tests["p_adjusted"] = np.minimum(tests.p_value * len(tests) * families, 1.0)
-    found = list(_lack_of_fit_warning(omissions, settings))
+    found = list(_lack_of_fit_warning(omissions, settings, misfit))
     fits = not found
     found += _block_warning(blocks, list(cells.blocks))
     df = noise.single_df
     is_covered = noisiest and noise.is_known and problem.noise_unit >= noisiest.sd
     if noisiest and noisiest.ratio > _NOTABLE and not is_covered:
+        effect = "Every confidence allows for that." if misfit.widens else _ON_YOUR_WORD
         adjusted = noisiest.p_value * noisiest.n_groups * families
         if adjusted < FALSE_ALARMS:
             found.append(
                 f"Unequal noise: the runs {noisiest.group} scatter {noisiest.ratio:.2g} times as "
-                f"much as the rest (adjusted p = {adjusted:.1g}). A guarantee assumes one sd for "
-                "all. Look for a mistyped outcome, transform the outcome, give the factor as "
-                "noise_by (--noise-by), or give a noise_sd (--noise-sd) that covers theirs, "
-                f"{noisiest.sd:.3g}."
+                f"much as the rest (sd {noisiest.sd:.3g}, adjusted p = {adjusted:.1g}). {effect} "
+                "Look for a mistyped outcome. If a factor sets the noise, naming it as noise_by "
+                "(--noise-by) gives a guarantee with a proof."
             )
     if dispersion and df and dispersion > _NOTABLE:
         adjusted = stats.chi2.sf(dispersion * df, df) * families
         if adjusted < FALSE_ALARMS:
             found.append(
                 f"The outcomes are overdispersed: they vary {dispersion:.3g} times as much "
-                "as independent events would. The guarantee allows for that."
+                f"as independent events would. {_DISPERSION[misfit.widens]}"
             )
     return Diagnostics(omissions, tuple(found), untested, fits)
 
@@ -140,7 +153,9 @@ def _table(results: Iterable[tuple[str, Gain | str]], untested: dict[str, str]) 
     return tests.sort_values(["p_value", "F"], ascending=[True, False], ignore_index=True)
 
 
-def _lack_of_fit_warning(tests: pd.DataFrame, settings: pd.DataFrame) -> Iterator[str]:
+def _lack_of_fit_warning(
+    tests: pd.DataFrame, settings: pd.DataFrame, misfit: Misfit
+) -> Iterator[str]:
     significant = tests[tests.p_adjusted < FALSE_ALARMS]
     if significant.empty:
         return
@@ -160,8 +175,7 @@ def _lack_of_fit_warning(tests: pd.DataFrame, settings: pd.DataFrame) -> Iterato
     hint = f" If whole numbers only name levels, write {' or '.join(numbered)}." if numbered else ""
     yield (
         f"Lack of fit: the pilot shows {what} that the model leaves out {_evidence(significant)}. "
-        "The guarantee needs a correct model. Enlarge the formula, or end the experiment with "
-        f"model-free validation.{hint}"
+        f"{_DEPARTURES[misfit.name]} A formula that fits would need fewer runs.{hint}"
     )
 
 

@@ -11,10 +11,12 @@ from designs import Floats, Ints, numerics
 from linbai.formulas.averages import Averages
 from linbai.models import LinearModel, Model, Runs
 from linbai.protocol.resampler import Resampler
+from linbai.studies.assessment import Assessment, assess
 from linbai.studies.diagnostics import Diagnostics, diagnose
 from linbai.support.text import Readable
-from theory import Instance, Problem, Question, assumed_noise, check_rate_units
-from theory.instance import with_factors_of
+from theory import Instance, Problem, Question, check_rate_units, with_noise
+from theory.instance import with_means
+from theory.misfit import Exact, Misfit
 
 NO_FITTED_MEANS = "The pilot gives no fitted means"
 
@@ -29,6 +31,7 @@ class Reading(NamedTuple):
     command: tuple[str, ...] = ()  # the words of a command line that read it again, if any can
     numerator: str | None = None  # the name of the events, for rates
     forbidden: tuple[str, ...] = ()  # the rules, in words
+    failures: str = ""  # a sentence on any runs that the table marks as failed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,6 +77,12 @@ class Study(Readable):
     _model: LinearModel = field(kw_only=True)  # its arms are the problem's, then any others run
     _averages: Averages = field(kw_only=True)
     _reading: Reading = field(kw_only=True)
+    _misfit: Misfit = field(kw_only=True)
+
+    @property
+    def misfit(self) -> str:
+        """How far the formula is trusted: "auto", "none" or "any"."""
+        return self._misfit.name
 
     @property
     def sign(self) -> int:
@@ -121,11 +130,19 @@ class Study(Readable):
     @cached_property
     @numerics()
     def _diagnostics(self) -> Diagnostics | None:
-        return diagnose(self._model, self._runs, self._averages, self.sign) if self._runs else None
+        if self._runs is None:
+            return None
+        return diagnose(self._model, self._runs, self._averages, self.sign, self._misfit)
+
+    @cached_property
+    @numerics()
+    def _assessment(self) -> Assessment:
+        is_refuted = self._diagnostics is not None and not self._diagnostics.fits
+        return assess(self.problem, self._model, self._runs, self._misfit, is_refuted=is_refuted)
 
     @cached_property
     def _even_model(self) -> LinearModel:
-        return self._model.with_even_blocks(runs_of(self))
+        return self._assessment.model.with_even_blocks(runs_of(self))
 
     @numerics()
     def pilot_information(self, *, new_block: bool = False) -> Floats:
@@ -161,8 +178,8 @@ class Study(Readable):
         rewards = pd.Series(self._model.without_nuisance(self._runs)).groupby(self._runs.indices)
         outcomes = [group.to_numpy() for arm, group in rewards if arm < problem.n_arms]
         means = [rows.mean() for rows in outcomes]
-        truth = Instance.from_means(problem.arms, means, **problem.options())
-        return with_factors_of(problem, truth), Resampler(outcomes, noise_sd=noise_sd)
+        truth = with_means(_stated(self), np.array(means), np.array(means)[problem.target_arms])
+        return truth, Resampler(outcomes, noise_sd=noise_sd)
 
     def __str__(self) -> str:
         return summary(self, with_best=True)
@@ -189,19 +206,55 @@ def runs_of(study: Study) -> Runs:
 
 def model_of_table(study: Study, *, evenly: bool = False) -> LinearModel:
     """The model of those runs. ``evenly``, its means weigh the blocks equally if they can."""
-    return study._even_model if evenly else study._model
+    return study._even_model if evenly else study._assessment.model
+
+
+def assessment_of(study: Study) -> Assessment:
+    """What its runs leave of its formula and its noise."""
+    return study._assessment
+
+
+def working_problem(subject: object, *, argument: str = "The first argument") -> Problem:
+    """The problem that guarantees are for. A study's allows for what its runs have shown."""
+    problem, _, study = unpack(subject, argument=argument)
+    return study._assessment.problem if study else problem
+
+
+def taken_as_exact(study: Study) -> Study:
+    """The same table with ``misfit="none"``."""
+    twin = replace(study, _misfit=Exact())
+    vars(twin)["_assessment"] = Assessment(study.problem, study._model)
+    return twin
+
+
+def fitted_truth(study: Study) -> Instance:
+    """What a simulation takes as true: the fitted means, with any departures that the runs show."""
+    fitted, (problem, found) = study.require_instance(), (_stated(study), study._assessment.found)
+    if found is None or not (found.is_wide or problem.misfit.is_wide):
+        return with_means(problem, fitted.means, fitted.target_means, fitted)
+    estimates, count = found.estimates, problem.n_arms
+    of_arms, of_targets = estimates.arm_rewards()[:count], estimates.targets()[0]
+    pairs = (of_arms, fitted.means), (of_targets, fitted.target_means)
+    return with_means(problem, *(np.where(np.isnan(own), rest, own) for own, rest in pairs))
+
+
+def _stated(study: Study) -> Problem:
+    """The working problem, with the formula's noise if the runs give no other."""
+    problem = study._assessment.problem
+    return problem if problem.noise.is_stated else with_noise(problem, study.problem.noise)
 
 
 def pilot_of(study: Study, kind: type[Model] = LinearModel) -> Runs:
     """Its runs, as a new experiment by this kind of model can reuse them."""
-    model = study._model if kind is LinearModel else kind(study._model.problem)
-    return model.as_pilot(runs_of(study), study.problem.n_arms)
-
-
-def model_and_noise(problem: Problem, study: Study | None) -> str:
-    """What every guarantee assumes, as a phrase."""
-    model = f"the model {study.formula}" if study else "the linear model"
-    return f"{model} and {assumed_noise(problem)}"
+    model, count = model_of_table(study), study.problem.n_arms
+    if kind is not LinearModel:
+        return kind(study._model.problem).as_pilot(runs_of(study), count)
+    if (found := study._assessment.found) and found.noise_faults and model.problem.misfit.widens:
+        noise = found.with_ratios(model.problem.noise)
+        model = replace(
+            model, problem=with_noise(model.problem, noise, working_problem(study).noise_unit)
+        )
+    return model.as_pilot(runs_of(study), count)
 
 
 def reading_of(study: Study) -> Reading:
@@ -212,11 +265,6 @@ def reading_of(study: Study) -> Reading:
 def read_by(study: Study, *command: str) -> Study:
     """The study, with these as the words of a command line that read it again."""
     return replace(study, _reading=study._reading._replace(command=command))
-
-
-def passes_its_tests_of_fit(study: Study) -> bool:
-    """False if the pilot shows a term that the model leaves out."""
-    return study._diagnostics is None or study._diagnostics.fits
 
 
 def unpack(

@@ -5,6 +5,7 @@ import pandas as pd
 
 from linbai.formulas.outcomes import Outcomes
 from linbai.formulas.settings import numeric_columns
+from linbai.studies.grounds import about_successes
 from linbai.studies.nuisance import Nuisance
 from linbai.support.text import WIDTH, listed
 from linbai.tables.cells import Table
@@ -37,6 +38,17 @@ def understood(
     if not pilot:
         rows += " There are no outcomes, so it lists settings only."
     return (rows, columns, rest) if len(columns + rest) >= WIDTH else (rows, f"{columns} {rest}")
+
+
+def failures_line(outcomes: Outcomes, labels: np.ndarray) -> str:
+    """What any rows that are marked as failed mean for an analysis. ``labels`` are the rows'."""
+    if outcomes.failed is None:
+        return ""
+    tried = outcomes.failed | ~np.isnan(outcomes.values)
+    rates = (
+        pd.Series(outcomes.failed[tried]).groupby(labels[tried], sort=False).agg(["sum", "size"])
+    )
+    return about_successes(rates.index, rates["sum"], rates["size"])
 
 
 def rows_line(used: int, notes: int, reasons: dict[str, int], marks: list[str]) -> str:

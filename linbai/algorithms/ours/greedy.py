@@ -16,12 +16,13 @@ def place_runs(
     rng: np.random.Generator,
     *,
     power: int,
+    steps: int | None = None,
 ) -> Batch:
-    """Greedily lower Σ_j Var(y_j)^power, updating the covariance after each group of runs."""
+    """Greedily lower Σ_j Var(y_j)^power, updating the covariance after each of so many ``steps``."""
     solved = arms @ covariance
     cross, own = solved @ directions.T, np.einsum("ij,ij->i", solved, arms)
     variances = np.einsum("ij,ij->i", directions @ covariance, directions)
-    ends = np.linspace(0, pulls, min(pulls, max(24, 2 * arms.shape[1])) + 1)
+    ends = np.linspace(0, pulls, min(pulls, steps or max(24, 2 * arms.shape[1])) + 1)
     groups = np.diff(ends.round()).astype(np.int64)
 
     def gains(group: int) -> Floats:

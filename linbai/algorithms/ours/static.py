@@ -9,9 +9,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from designs import Design, Information, Ints, apportion, as_count, as_positive, as_vector, pivots
-from linbai.algorithms.answering import answer_at, opening_design, pooled_merits
+from linbai.algorithms.answering import (
+    answer_at,
+    opening_design,
+    pooled_merits,
+    wider_answer,
+    wider_estimates,
+)
 from linbai.algorithms.base import ROUND_TOL, FixedBudget, checked
-from linbai.models import Layout, Runs, fit_runs, linearised
+from linbai.inference.risks import Risks
+from linbai.models import Examination, Layout, Runs, WideEstimates, fit_runs, linearised
 from linbai.models.leads import estimates
 from linbai.protocol import Batch, Context, Steps
 from theory import Answer, Problem, Question, Shortlist, asked, standard_features
@@ -29,6 +36,8 @@ def _indices(name: str, targets: Sequence[int]) -> tuple[int, ...]:
 @dataclass(frozen=True, repr=False)
 class Static(FixedBudget):
     """Pull one design, fit by least squares, and recommend the best estimate.
+
+    On a study whose formula the runs refute, the estimates allow for departures from it.
 
     Parameters
     ----------
@@ -120,25 +129,45 @@ class Static(FixedBudget):
         part = None
         while True:
             if runs.n_batches:
-                linear = linearised(problem, runs)
-                means = pooled_merits(linear, question, runs, recurring=linear is problem)
-                answer = answer_at(context, linear, question, means)
+                if wide := wider_estimates(problem, runs):
+                    answer = wider_answer(context, wide, question)
+                else:
+                    linear = linearised(problem, runs)
+                    means = pooled_merits(linear, question, runs, recurring=linear is problem)
+                    answer = answer_at(context, linear, question, means)
                 context.recommend(shortlist.answer(answer) if shortlist else answer)
-                if runs.n_batches >= self.looks or self._is_clear(problem, question, runs, answer):
+                if runs.n_batches >= self.looks or self._is_clear(
+                    problem, question, runs, answer, wide
+                ):
                     return
             context.note(dimension=problem.rank)
             part = part or self._part(problem, question, context, runs)
             runs = Runs.of(runs, (yield part))
 
-    def _is_clear(self, problem: Problem, question: Question, runs: Runs, answer: Answer) -> bool:
-        if self.boundary is None:
+    def _is_clear(
+        self,
+        problem: Problem,
+        question: Question,
+        runs: Runs,
+        answer: Answer,
+        wide: WideEstimates | None,
+    ) -> bool:
+        """Whether the boundary is passed, also by any noise or departures that the runs show."""
+        if self.boundary is None or not (wide or self._passes(problem, question, runs, answer)):
             return False
+        found = Examination(problem, runs)
+        if wide is None and (found.is_wide or not found.noise_faults):
+            return not found.is_wide
+        risks = Risks.of(wide or found.narrow, question, answer)
+        return bool((risks.values >= self.boundary * risks.errors).all())
+
+    def _passes(self, problem: Problem, question: Question, runs: Runs, answer: Answer) -> bool:
         linear = linearised(problem, runs, _RANGE_DELTA)
         fit = fit_runs(linear, runs, recurring=linear is problem)
         rows, offsets = question.margins(linear.targets, answer)
         leads, errors = estimates(fit, rows)
         margins = leads + offsets / linear.noise_unit
-        return bool(np.isfinite(errors).all() and (margins >= self.boundary * errors).all())
+        return bool(np.isfinite(errors).all() and (margins >= (self.boundary or 0) * errors).all())
 
     def _part(self, problem: Problem, question: Question, context: Context, made: Runs) -> Batch:
         runs = self.budget // self.looks

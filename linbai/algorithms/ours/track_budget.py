@@ -9,9 +9,18 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from designs import Floats, Ints, as_count, as_positive, largest
-from linbai.algorithms.answering import answer_at, opening_design, pooled_merits
+from linbai.algorithms.answering import (
+    answer_at,
+    opening_design,
+    pooled_merits,
+    wider_answer,
+    wider_estimates,
+)
 from linbai.algorithms.base import FixedBudget, checked, checked_eps
 from linbai.algorithms.ours.greedy import place_runs
+from linbai.algorithms.ours.probing import is_probed, probes
+from linbai.algorithms.ours.sharpening import sharpening
+from linbai.inference.risks import Risks
 from linbai.models import Layout, Runs, linearised
 from linbai.models.priors import flat_prior, model_average
 from linbai.protocol import Batch, Context, Steps
@@ -34,6 +43,8 @@ _RIVALS = 100
 _DRAWS = 2000
 _FIRST_SHARE = 8  # the opening round is at least one part in this many
 _MOST_DECISIONS = 1000  # with a batch size; more would cost time and gain nothing
+_DECISION_GROWTH = 12  # batches so far, for each one that is decided at once
+_PROBE_EVERY = 10  # runs, of which one tests the formula
 _FREE_LEVEL = 100  # a batch effect's variance, over the largest that anything else could have
 _SOFT_MAXIMUM = 8  # the power that stands in for the largest doubt among the margins
 
@@ -45,6 +56,9 @@ class TrackBudget(FixedBudget):
     The first batch follows the certified XY design. Each later one tracks the ρ* design of the
     estimates: with ẑ the leader, it lowers the largest of Var(ẑ − z)/(gap² + standard error²).
     Runs are placed one group at a time where they lower it most, counting the data in hand.
+
+    On a study, a tenth of the runs test the formula. Once they refute it, the estimates and the
+    runs follow the wider model of the study's ``misfit``.
 
     Parameters
     ----------
@@ -88,7 +102,7 @@ class TrackBudget(FixedBudget):
     batch_size: int | None = None
     batch_effects: bool = False
 
-    revision: ClassVar[int] = 3
+    revision: ClassVar[int] = 4
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
     budget_can_rise: ClassVar[bool] = True
@@ -183,6 +197,8 @@ class TrackBudget(FixedBudget):
             else:
                 answer = context.answer or self._answer(problem, context, runs, final=False)
                 length = min(left, math.ceil(self.budget // size / _MOST_DECISIONS))
+                if is_probed(problem):  # each decision tests the formula, or fits a wider model
+                    length = min(left, max(length, done // _DECISION_GROWTH))
                 wanted = self._batch(problem, context, runs, length * size, answer)
                 batches = islice(layout.split(problem, wanted), length)
             seen = []
@@ -204,6 +220,25 @@ class TrackBudget(FixedBudget):
         """Runs that sharpen the least certain margins of the answer so far."""
         if not (context.spent or runs.earlier) and pulls >= problem.rank + self.batch_effects:
             return self._opening(problem, context, pulls)
+        question = context.pose(self._question())
+        if wide := wider_estimates(problem, runs):
+            risks = Risks.of(wide, question, answer or wider_answer(context, wide, question))
+            if len(risks.values):
+                return sharpening(risks, pulls, self._layout)
+        spent = context.spent
+        probing = ((spent + pulls) // _PROBE_EVERY - spent // _PROBE_EVERY) * is_probed(problem)
+        if not probing:
+            return self._by_the_formula(problem, context, runs, pulls, answer)
+        counts = np.zeros(problem.n_arms, dtype=np.int64)
+        if pulls > probing:
+            aimed = self._by_the_formula(problem, context, runs, pulls - probing, answer)
+            counts[aimed.indices] = aimed.counts
+        made = runs.totals(problem.n_arms)[0] + counts
+        return Batch.from_counts(counts + probes(problem, made, probing))
+
+    def _by_the_formula(
+        self, problem: Problem, context: Context, runs: Runs, pulls: int, answer: Answer | None
+    ) -> Batch:
         problem, question = linearised(problem, runs), context.pose(self._question())
         features = standard_features(problem)
         # Any offsets ride in a last column, so that the margins combine them as they do the rest.
@@ -235,6 +270,8 @@ class TrackBudget(FixedBudget):
         return place_runs(arms, covariance, directions, pulls, context.rng, power=_SOFT_MAXIMUM)
 
     def _answer(self, problem: Problem, context: Context, runs: Runs, *, final: bool) -> Answer:
+        if wide := wider_estimates(problem, runs):
+            return wider_answer(context, wide, context.pose(self._question()))
         problem = linearised(problem, runs)
         merits = self._merits(problem, context, runs, final=final)
         return answer_at(context, problem, context.pose(self._question()), merits)

@@ -11,17 +11,20 @@ from typing import ClassVar
 
 import numpy as np
 
-from designs import Design
+from designs import Design, Ints
 from linbai.algorithms.answering import answer_at, opening_design
 from linbai.algorithms.base import FixedConfidence, checked, checked_eps, one_of
+from linbai.algorithms.ours.probing import is_probed, probes
 from linbai.algorithms.ours.rounds import LEAST_RUNS, Rounds, exploring_runs
 from linbai.algorithms.ours.stopping_test import LEAST_GROWTH, StoppingTest
+from linbai.algorithms.ours.vigilance import Vigilance
 from linbai.inference.batch_fits import batch_fits
-from linbai.models import REPEATED, Layout, Runs
+from linbai.models import REPEATED, Examination, Layout, Runs
 from linbai.protocol import Batch, Context, Promise, Steps
 from theory import Best, Problem, Question, Top, check_margins
 
 _DESIGN_TOL = 0.05
+_PROBING = 0.2  # runs that test the formula, for each one that follows a design
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +43,10 @@ class TrackConfidence(FixedConfidence):
     certified design that gives every rival the precision that it still seems to lack, and a batch
     at most doubles the pulls so far.
     With ``eps`` = 0 and a tie for best, only a horizon stops it.
+
+    It does not stop while the noise that its runs show leaves the answer in doubt. On a study, a
+    sixth of the runs test the formula. Once they refute it, the search goes on under the wider
+    model of the study's ``misfit``. See docs/guarantees.md.
 
     Parameters
     ----------
@@ -72,7 +79,7 @@ class TrackConfidence(FixedConfidence):
     batch_effects: bool = False
     learn_noise: bool | None = checked(one_of, None, choices=(True, False, None))
 
-    revision: ClassVar[int] = 3
+    revision: ClassVar[int] = 4
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
     _needs_noise_sd: ClassVar[bool] = False
@@ -88,10 +95,8 @@ class TrackConfidence(FixedConfidence):
         noise = problem.noise
         if self.learn_noise and problem.family:
             raise ValueError(
-                f"With family={problem.family!r}, the noise follows from the rates, which are "
-                "always learnt, and from a dispersion, which is not. Leave learn_noise "
-                "(--learn-noise) out. To allow for overdispersion, start from a pilot with a row "
-                "for each day or batch."
+                f"With family={problem.family!r}, the rates and their dispersion are always "
+                "learnt. Leave learn_noise (--learn-noise) out."
             )
         if self.learn_noise and noise.is_known and not noise.has_joint_law:
             raise ValueError(f"learn_noise cannot go with {noise.describe()}. Leave it out.")
@@ -106,6 +111,10 @@ class TrackConfidence(FixedConfidence):
         question = self._question().posed(problem)
         shifts = " but for a shift in each batch" if self.batch_effects else ""
         needs = [f"the model holds{shifts}"]
+        if problem.misfit.name == "any":
+            needs = [f"each setting has one mean{shifts}, whatever it is"]
+        elif problem.misfit.is_wide:
+            needs = [f"departures from the model are random and of the size seen{shifts}"]
         needs += [f"there is {term.describe()}" for term in problem.covariance]
         if problem.noise.follows_means or self._learns(problem):
             return Promise(question, self.delta, assumptions=(*needs, problem.noise.condition()))
@@ -124,15 +133,26 @@ class TrackConfidence(FixedConfidence):
         )
         test = StoppingTest(batches, question, shifts=layout.shifts)
         first = math.ceil(problem.noise.opening_runs(question.eps) * max(context._rank, 1))
+        first += math.ceil(first * _PROBING) * is_probed(problem)
         rounds = Rounds(layout, first, context._rank)
+        vigilance = Vigilance(question, self.delta, first, self._learns(problem))
         begun = rounds.resume(test, list(context.history))
         while True:
-            linear, runs = batches.problem, batches.runs
+            linear, runs, lack, doubts = batches.problem, batches.runs, None, None
             context.note(dimension=problem.rank)
-            if runs.counts.any() or runs.earlier:
+            if (found := Examination(problem, runs)).has_results and found.is_wide:
+                doubts = vigilance.without_the_formula(found)
+                context.recommend(doubts.answer)
+            elif runs.counts.any() or runs.earlier:
                 context.recommend(answer := answer_at(context, linear, question, test.merits()))
                 if not (lack := test.lack(answer)).positions.size:
-                    return
+                    doubts = vigilance.about(answer, found)
+
+            if doubts and doubts.left is None:
+                return
+            if doubts:
+                wanted = doubts.batch(rounds.round_size(doubts.runs_wanted(runs)), layout)
+            elif lack:
                 if isinstance(question, Best):  # whose margin i is about target i
                     context.note(**context.notes, survivors=np.r_[answer, lack.positions])
                 space = layout.design_space(linear, lack.directions)
@@ -142,16 +162,28 @@ class TrackConfidence(FixedConfidence):
                     pulls = max(min(pulls, rounds.last_runs), LEAST_RUNS * problem.rank)
                 pulls = rounds.round_size(pulls)
                 counts = exploring_runs(opening(), runs.made, pulls)
-                aimed = context.round(design, pulls - int(counts.sum()))
-                counts[aimed.indices] += aimed.counts
-                wanted = Batch.from_counts(counts)
+                wanted = _round(problem, context, design, runs, pulls, counts)
             else:
                 context.note(**context.notes, survivors=np.arange(problem.n_targets))
-                wanted = context.round(opening(), rounds.round_size(rounds.opening_runs))
+                pulls, none = rounds.round_size(first), np.zeros(problem.n_arms, dtype=np.int64)
+                wanted = _round(problem, context, opening(), runs, pulls, none)
             for batch in islice(layout.split(linear, wanted), len(begun), None):
                 begun.append((yield batch))
             rounds.close_round(test, begun)
             begun = []
+
+
+def _round(
+    problem: Problem, context: Context, design: Design, made: Runs, pulls: int, counts: Ints
+) -> Batch:
+    """The ``counts``, any runs that test the formula, and the rest of the pulls by the design."""
+    probing = round(pulls * _PROBING / (1 + _PROBING)) * is_probed(problem)
+    probing = max(min(probing, pulls - int(counts.sum()) - problem.rank), 0)
+    aimed = context.round(design, pulls - probing - int(counts.sum()))
+    counts[aimed.indices] += aimed.counts
+    if probing:
+        counts += probes(problem, made.totals(problem.n_arms)[0] + counts, probing)
+    return Batch.from_counts(counts)
 
 
 def _pulls_for(design: Design, made: int, rank: int) -> int:

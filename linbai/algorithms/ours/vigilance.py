@@ -1,0 +1,78 @@
+"""What TrackConfidence does where its own runs cast doubt on the formula or the noise."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from linbai.algorithms.ours.sharpening import sharpening
+from linbai.inference.risks import Risks
+from linbai.inference.wide_intervals import OwnMeanSequences
+from linbai.models import Examination, Layout, Runs, TooWideError
+from linbai.protocol import Batch
+from theory import Answer, Question
+from theory.misfit import AnyMeans
+
+# A formula that the runs doubt, but do not refute, must give an answer that departures leave safe.
+_DOUBT_LEVEL = 0.15
+_GROWTH, _FAST_GROWTH = 0.15, 0.3  # of the runs so far, in one round
+_FAR_OFF = 3.0  # a total risk from which the search will not end soon
+
+
+@dataclass(frozen=True, eq=False)
+class Doubts:
+    """The margins of an answer that a wider model leaves open. There may be none."""
+
+    answer: Answer
+    left: Risks | None = None
+    least_runs: int = 1
+
+    def runs_wanted(self, made: Runs) -> int:
+        """For the next round."""
+        assert self.left is not None
+        growth = _FAST_GROWTH if self.left.total > _FAR_OFF else _GROWTH
+        return max(math.ceil(growth * (made.made + made.earlier)), self.least_runs)
+
+    def batch(self, pulls: int, layout: Layout) -> Batch:
+        """Where they are best made."""
+        assert self.left is not None
+        return sharpening(self.left, pulls, layout)
+
+
+@dataclass(frozen=True, eq=False)
+class Vigilance:
+    """``opening`` is the size of the first round, and ``learns`` is as for `batch_fits`."""
+
+    question: Question
+    delta: float
+    opening: int
+    learns: bool
+
+    def without_the_formula(self, found: Examination) -> Doubts:
+        """The safest answer under the wider model."""
+        risks = Risks.least(found.wide, self.question)
+        if not isinstance(found.problem.misfit, AnyMeans):
+            return self._doubts(risks, found)
+        left = OwnMeanSequences(found, self.delta).unproved(risks, self.question)
+        unrun = int(found.wide.unknown.sum())
+        return Doubts(risks.answer, risks.part(left) if left.size else None, max(unrun, 2))
+
+    def about(self, answer: Answer, found: Examination) -> Doubts:
+        """A second opinion on an answer that the formula's own test has shown."""
+        problem = found.problem
+        if problem.misfit.widens and found.can_depart and (found.formula_p or 0) < _DOUBT_LEVEL:
+            with suppress(TooWideError):  # which refuses only a formula that is refuted
+                return self._doubts(Risks.of(found.wide, self.question, answer), found)
+        if not (self.learns or problem.family == "poisson" or found.noise_faults):
+            return Doubts(answer)
+        return self._doubts(Risks.of(found.narrow, self.question, answer), found, jointly=False)
+
+    def _doubts(self, risks: Risks, found: Examination, *, jointly: bool = True) -> Doubts:
+        runs, weighed = found.runs, risks
+        if not (jointly or found.noise_faults):  # the formula's test has allowed for their number
+            weighed = risks.part(np.argsort(-risks.chances)[:3])
+        is_unchecked = found.problem.family == "poisson" and not found.knows_dispersion
+        growth = (runs.made + runs.earlier) / self.opening
+        is_shown = weighed.are_small(self.delta, growth) and not is_unchecked
+        return Doubts(risks.answer, None if is_shown else risks, min(2 * found.problem.rank, 30))

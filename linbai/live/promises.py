@@ -1,0 +1,146 @@
+"""Whether a finished experiment has kept its promise, judged by its own results, and in what sense."""
+
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from linbai.inference.risks import Risks
+from linbai.live.alerts import has_unplanned_rate, unplanned_runs
+from linbai.live.plan_check import PlanCheck, plan_check
+from linbai.live.recommendation import Recommendation
+from linbai.live.remaining import remaining_of
+from linbai.live.state import State
+from linbai.models import Examination, TooWideError
+from linbai.studies.command import as_argument
+from linbai.studies.grounds import holds, noise_seen
+from linbai.support.text import number, percent
+from theory import Best
+
+_AS_SEEN = "noise like that seen"
+
+
+class Outcome(NamedTuple):
+    """Why it stopped, and the fields of `Status` on its promise."""
+
+    reason: str
+    promise_met: bool | None = None
+    eps_reached: float | None = None
+    runs_to_finish: int | None = None
+    command: str = ""
+
+
+def outcome_of(state: State, chosen: Recommendation, path: Path) -> Outcome:
+    """For an experiment that has stopped."""
+    if not remaining_of(state).has_choice:
+        return Outcome("Stopped: the exclusions leave nothing to choose between.")
+    if check := plan_check(state):
+        return _of_a_plan(state, check, path)
+    if state.rule.claim and chosen.is_algorithms:
+        return _of_a_stopping_rule(state, chosen)
+    if state.rule.built_in_setting("threshold", "proved") != "proved":
+        return Outcome("Stopped: the evidence passed the method's threshold, which has no proof.")
+    return Outcome(f"Stopped: {_cause(state)}.")
+
+
+def _cause(state: State) -> str:
+    setting = state.rule.built_in_setting
+    if state.budget == state.spent():
+        return "the budget is spent"
+    if state.header.promise and state.raised_budget:
+        return "the further runs are in"
+    if len(state.issued) < setting("looks", 1):
+        return f"the boundary was passed at look {len(state.issued)} of {setting('looks')}"
+    if setting("batch_size"):
+        return "too little of the budget is left for a whole batch"
+    return "the method has made its last round"
+
+
+def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
+    opening, found, eps = f"Stopped: {_cause(state)}.", check.found, state.header.planned_eps or 0.0
+    if check.is_as_planned:
+        return Outcome(
+            f"{opening} The plan's guarantee: {state.header.promise} {_tested(found)}", True, eps
+        )
+    faults = _faults(found, check.departs) + [
+        "a rate is noisier than it allowed for"
+    ] * has_unplanned_rate(state)
+    shown = [f"Its own runs show that {' and that '.join(faults)}."] if faults else []
+    shown += [f"{fault}."] if (fault := unplanned_runs(state)) else []
+    level, reached = percent(state.header.confidence or 0.95), check.eps_reached
+    if check.is_met:
+        answer = state.header.posed_question.with_eps(eps).describe(number(eps))
+        grounds = holds(found.problem, state.header.formula, _AS_SEEN, is_wide=check.departs)
+        met = f"The plan's promise is met all the same: the answer is {answer} with {level} confidence."
+        met = met if shown else met.replace(" all the same", "")
+        return Outcome(
+            " ".join([opening, *shown, met, f"This holds {grounds}."]), True, min(reached, eps)
+        )
+    words = [opening, "The plan's promise is not met.", *shown]
+    if reached == np.inf:
+        words.append(f"The runs reach no eps with {level} confidence.")
+    else:
+        words.append(
+            f"With {level} confidence, the runs reach an eps of {number(reached, 3)}, not {number(eps)}."
+        )
+    if (more := check.runs_to_finish) is None:
+        words.append("No number of further runs could be found that would meet it.")
+        return Outcome(" ".join(words), False, reached)
+    words.append(
+        f"Up to {more:,} more runs should meet it. None is issued until you raise the budget."
+    )
+    command = ["linbai", "next", as_argument(path), "--budget", str(state.spent() + more)]
+    return Outcome(" ".join(words), False, reached, more, shlex.join(command))
+
+
+def _of_a_stopping_rule(state: State, chosen: Recommendation) -> Outcome:
+    remaining, header = remaining_of(state), state.header
+    subject = "leader" if isinstance(header.posed_question, Best) else "selection"
+    found, question = remaining.examination(), remaining.question(header.posed_question)
+    departs = found.is_wide or found.refutes_formula
+    if not (departs or found.noise_faults) or chosen.answer is None:
+        return Outcome(
+            f"Stopped: the {subject} is shown to be {state.rule.claim}", True, question.eps
+        )
+    claim = f"{header.posed_question.describe(number(question.eps))} with {percent(header.confidence or 0.95)} confidence"
+    faults = _faults(found, departs)
+    shown = f"The data show that {' and that '.join(faults)}. " if faults else ""
+    try:
+        answer = tuple(np.searchsorted(remaining.targets, chosen.answer).tolist())
+        risk = Risks.of(found.wide if departs else found.narrow, question, answer).total
+    except TooWideError:
+        risk = 1.0
+    if risk > 1 - (header.confidence or 0.95):
+        return Outcome(
+            f"Stopped, but the {subject} is not shown to be {claim}. {shown}This method did not "
+            "allow for that. TrackConfidence does, on a table with misfit='auto'.",
+            False,
+        )
+    grounds = holds(found.problem, header.formula, _AS_SEEN, is_wide=departs)
+    return Outcome(
+        f"Stopped: the {subject} is shown to be {claim}. {shown}This holds {grounds}.",
+        True,
+        question.eps,
+    )
+
+
+def _faults(found: Examination, departs: bool) -> list[str]:
+    is_wrong = departs and found.problem.misfit.name != "any"
+    return ["the formula does not fit"] * is_wrong + (
+        [noise_seen(found.noise_faults)] if found.noise_faults else []
+    )
+
+
+def _tested(found: Examination) -> str:
+    """Which of its checks the runs passed, and which they could not make."""
+    checks = {"the noise": found.noise_df >= 1 or found.problem.family == "binomial"}
+    if found.can_depart and found.problem.misfit.name != "any":
+        checks = {"the formula": found.formula_p is not None} | checks
+    passed, skipped = (
+        [name for name, ran in checks.items() if ran == kind] for kind in (True, False)
+    )
+    words = [f"Its own runs do not refute {' or '.join(passed)}."] if passed else []
+    return " ".join(
+        words + ([f"Its runs could not test {' or '.join(skipped)}."] if skipped else [])
+    )

@@ -1,0 +1,136 @@
+"""A study's model, widened until its own runs do not refute it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from linbai.models import Examination, LinearModel, Runs
+from linbai.models.wider.own_means import MAX_COLUMNS, SMALL, with_own_means
+from theory import Problem, with_noise
+from theory.misfit import AnyMeans, Departures, Misfit
+from theory.noise import Estimated, Known, Noise, Rates, Unknown
+from theory.problem import factors_of, with_misfit
+
+# Beside the F tests of the study's warnings. The noise's three tests each have half of it.
+TABLE_LEVEL = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """What every analysis, plan, simulation and experiment on a study works with.
+
+    Attributes
+    ----------
+    problem : Problem
+        With the trust in the formula, and the noise, that the runs leave.
+    model : LinearModel
+        That of the table's own runs, in the same features and with one noise for all.
+    found : Examination or None
+        Of those runs.
+    """
+
+    problem: Problem
+    model: LinearModel
+    found: Examination | None = None
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the estimates are other than those of the model's features."""
+        return self.found is not None and self.found.is_wide
+
+    @property
+    def refuted(self) -> tuple[str, ...]:
+        """What the runs refute, of the "formula" and the "noise", and is assumed all the same."""
+        if self.found is None or self.problem.misfit.widens:
+            return ()
+        faults = {"formula": self.found.refutes_formula, "noise": self.found.noise_faults}
+        return tuple(name for name, is_refuted in faults.items() if is_refuted)
+
+    def require_noise(self) -> None:
+        """Refuse a table that gave its noise only by way of the formula."""
+        if self.found is not None and not self.problem.noise.is_stated:
+            raise ValueError(
+                "With misfit='any' (--misfit any), only repeats can show the noise, and no setting "
+                "has repeats that differ. Repeat some runs, or give noise_sd (--noise-sd)."
+            )
+
+
+def assess(
+    problem: Problem, model: LinearModel, runs: Runs | None, misfit: Misfit, *, is_refuted: bool
+) -> Assessment:
+    """``is_refuted`` is the verdict of the study's own tests of omitted terms."""
+    problem, whole = (with_misfit(own, misfit) for own in (problem, model.problem))
+    if isinstance(misfit, AnyMeans) and _needs_own_features(whole, model):
+        problem, whole = (with_own_means(own, whole.n_arms) for own in (problem, whole))
+    model = replace(model, problem=whole)
+    if runs is None:
+        return Assessment(problem, model)
+    unstated = with_noise(whole, _before_these_runs(whole.noise), whole.noise_unit)
+    singles = None if model.nuisance else runs
+    found = Examination(unstated, runs, model.nuisance, TABLE_LEVEL, singles, is_refuted)
+    if not misfit.widens:
+        return Assessment(problem, model, found)
+    if found.is_wide and isinstance(misfit, Departures):
+        problem = with_misfit(problem, Departures(found.sizes))
+    pooled, each = whole.noise, whole.noise
+    if found.is_wide or isinstance(misfit, AnyMeans) or "larger" in found.noise_faults:
+        pooled = each = _without_lack_of_fit(found, whole.noise)
+    if found.noise_faults and not whole.covariance:
+        each = found.with_ratios(pooled)
+    unit = whole.noise_unit if whole.covariance else None  # by which the terms are sized
+    problem = with_noise(problem, each.at(np.arange(problem.n_arms)), unit)
+    return Assessment(problem, replace(model, problem=with_noise(whole, pooled, unit)), found)
+
+
+def _needs_own_features(problem: Problem, model: LinearModel) -> bool:
+    """A feature for each setting gives the sharpest results, and serves blocks and averages. With
+    many settings it is too slow, and each one's own runs are averaged in its place.
+    """
+    factors = factors_of(problem)
+    if (lacking := factors.unrunnable()).any():
+        raise ValueError(
+            f"With misfit='any' (--misfit any), only a setting's own runs tell its mean, and "
+            f"{problem.labels[lacking.argmax()]} is, or is an average over, one that cannot be run. "
+            "Add it to the candidates, or use misfit='auto'."
+        )
+    is_plain = factors.target_arms is not None and not (model.nuisance or problem.covariance)
+    if not is_plain and problem.n_arms > MAX_COLUMNS:
+        raise ValueError(
+            f"There are {problem.n_arms:,} settings, past the size limit of {MAX_COLUMNS:,} for "
+            "misfit='any' (--misfit any) with blocks, covariates or by. Use misfit='auto'."
+        )
+    return problem.rank < problem.n_arms and (problem.n_arms <= SMALL or not is_plain)
+
+
+def _before_these_runs(noise: Noise) -> Noise:
+    """So that an estimate from the table is not counted again beside the table."""
+    if isinstance(noise, Estimated) and noise.groups is None:
+        return replace(noise, df=0.0)
+    return (
+        Rates(noise.name, 1.0, noise.sign, 0.0) if isinstance(noise, Rates) and noise.df else noise
+    )
+
+
+def _without_lack_of_fit(found: Examination, noise: Noise) -> Noise:
+    """The noise at the size that the runs show, once the means need not follow the formula."""
+    if isinstance(noise, Estimated) and noise.groups is not None:
+        return _by_group(found, noise) if isinstance(found.problem.misfit, AnyMeans) else noise
+    is_any = isinstance(found.problem.misfit, AnyMeans)
+    if is_any and type(noise) is Estimated and not (found.noise_df >= 1 and found.noise_ratio):
+        return Unknown()
+    variance, df = found.common_variance()
+    if isinstance(noise, Rates):
+        dispersion = max(variance * found.problem.dispersion, 1)
+        return replace(noise, dispersion=dispersion, df=df if 0 < df < np.inf else None)
+    if type(noise) not in (Known, Estimated) or df == np.inf:
+        return noise
+    assert noise.sd is not None
+    return Estimated(noise.sd * variance**0.5, df)
+
+
+def _by_group(found: Examination, noise: Estimated) -> Noise:
+    squares, dfs = found.repeats()
+    if (dfs < 1).any() or not squares.all():
+        return Unknown()
+    ratios = np.sqrt(squares / dfs)[noise.groups]
+    return replace(noise, sd=noise.sd * ratios, df=dfs[noise.groups])
