@@ -24,6 +24,7 @@ class Exact:
 
     name: ClassVar[str] = "none"
     widens: ClassVar[bool] = False  # whether the model grows once the data refute the formula
+    is_free: ClassVar[bool] = False  # whether nothing at all is assumed of the means
 
     @property
     def is_wide(self) -> bool:
@@ -65,6 +66,7 @@ class AnyMeans(Exact):
 
     name: ClassVar[str] = "any"
     widens: ClassVar[bool] = True
+    is_free: ClassVar[bool] = True
 
     @property
     def is_wide(self) -> bool:

@@ -22,6 +22,8 @@ from theory.text import span
 
 AnyProblem = TypeVar("AnyProblem", bound="Problem")
 
+_EXACT = Exact()
+
 
 @runtime_checkable
 class CovarianceTerm(Protocol):
@@ -88,7 +90,7 @@ class Problem:
     has_offset: bool  # the last feature's coefficient is known to be 1, as in a GLM's tangent
     _factors: Factors | None  # the settings behind the features, where a table gave them
     #: How far the formula is trusted. It is exact, unless a study has said otherwise.
-    misfit: Misfit = Exact()
+    misfit: Misfit = _EXACT
     #: The one number by which rewards are scaled: the largest sd, or 1 if there is none.
     noise_unit: float = 1.0
 

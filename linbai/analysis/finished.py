@@ -127,8 +127,8 @@ def _estimates(study: Study) -> Estimates:
     if shown.is_wide:
         return shown.wide
     found = model.fit_table(runs)
-    if shown.noise_faults and model.problem.misfit.widens:
-        return model.widened(found, runs, shown.variance_ratios(departures=False))
+    if shown.noise.faults and model.problem.misfit.widens:
+        return model.widened(found, runs, shown.noise.ratios)
     return found
 
 

@@ -39,7 +39,7 @@ def fixed_distances(
     added = special.ndtri(tail) ** 2 / (4 if question.relative else 2)
     found = model.fit_table(runs, added)
     if shown and model.problem.misfit.widens:
-        ratios = shown.variance_ratios(departures=False)
+        ratios = shown.noise.ratios
         if model.problem.family:  # a rate with few events may be higher than its variance suggests
             variances = squared_norms(
                 standardise(model.coefficients(runs, added), model.problem.arms)[0]

@@ -78,8 +78,8 @@ class Risks:
 
     def part(self, kept: Ints) -> Self:
         """Only these margins."""
-        columns = (self.ahead, self.behind, self.values, self.errors)
-        return type(self)(self.estimates, self.answer, *(column[kept] for column in columns))
+        ends, sizes = (self.ahead[kept], self.behind[kept]), (self.values[kept], self.errors[kept])
+        return type(self)(self.estimates, self.answer, *ends, *sizes)
 
     def with_rivals_paired(self) -> Self:
         """With a comparison of each target behind with the next. Only their errors mean anything."""

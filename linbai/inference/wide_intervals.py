@@ -11,7 +11,6 @@ from linbai.inference.risks import NONE, Risks
 from linbai.models import Examination, Runs, WideEstimates
 from linbai.models.leads import in_blocks
 from theory import Distances, Leads, Question, run_scales
-from theory.misfit import AnyMeans
 from theory.noise.base import NOISE_SHARE
 
 _MOST_EXACT = 20_000_000  # leads; past it, the least hopeful targets get a bound on their errors
@@ -96,7 +95,7 @@ class OwnMeanSequences(WideIntervals):
         if not problem.noise.follows_means:
             sds = problem.noise_unit / run_scales(problem)
             if not problem.noise.is_known:
-                sds = sds * problem.noise.bound(*found.repeats(), NOISE_SHARE * delta)
+                sds = sds * problem.noise.bound(*found.repeats.by_estimate(), NOISE_SHARE * delta)
                 self._delta *= 1 - NOISE_SHARE
             with np.errstate(divide="ignore"):
                 variances = np.maximum(variances, sds[estimates.target_arms] ** 2 / runs)
@@ -119,6 +118,6 @@ class OwnMeanSequences(WideIntervals):
 
 def at_every_look(found: Examination, delta: float) -> WideIntervals:
     """For an experiment whose runs have refuted its formula or its noise."""
-    if found.can_depart and isinstance(found.problem.misfit, AnyMeans):
+    if found.can_depart and found.problem.misfit.is_free:
         return OwnMeanSequences(found, delta)
     return WideIntervals(found.estimates, delta / _LOOKS)

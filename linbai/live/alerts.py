@@ -69,7 +69,7 @@ def noise_alert(remaining: Remaining) -> str | None:
     if not remaining.model.has_formula or (found := contradiction(problem, runs)) is None:
         return None
     examined = remaining.examination()
-    if found.scatter.ratio > 1 and not examined.noise_faults:  # it is the formula that is wrong
+    if found.scatter.ratio > 1 and not examined.noise.faults:  # it is the formula that is wrong
         return None
     ratio = found.scatter.ratio
     where = "" if found.arm is None else f" at {problem.arm_labels[found.arm]}"

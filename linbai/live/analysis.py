@@ -108,7 +108,7 @@ def _at_every_look(
         state.header.terms,
     )
     effects = partial(effects_of, terms, model, found.runs, state.sign) if terms else None
-    warnings, faults = (alert,) if alert else (), found.noise_faults
+    warnings, faults = (alert,) if alert else (), found.noise.faults
     refuted = ("formula",) if found.refutes_formula and not problem.misfit.widens else ()
     is_overdispersed = (
         problem.family == "poisson"

@@ -41,9 +41,9 @@ class Pilot(NamedTuple):
         if self.rows is None:
             return Runs.pilot(self.runs, self.arms or (), self.trials, rewards)
         runs = Runs.pilot(self.runs, summary=np.column_stack([self.rows, rewards]))
-        return replace(
-            runs, behind_summary=self.entries and _restored_entries(sign, **self.entries)
-        )
+        if self.entries is None:
+            return runs
+        return replace(runs, behind_summary=_restored_entries(sign, **self.entries))
 
 
 def saved_entries(runs: Runs, sign: int) -> Record:

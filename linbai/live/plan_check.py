@@ -4,6 +4,7 @@ The method is in docs/guarantees.md.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -24,6 +25,7 @@ from theory import Answer, Question
 
 PLAN_LEVEL = 0.03  # of the test of the formula. The noise's three tests each have half of it.
 
+_DOUBT_LEVEL, _DOUBTFUL_RISK = 0.15, 3  # a p-value, and a risk in units of δ
 _SETTLED_SHARE = 0.1  # of δ, for the margins whose leads already leave no doubt
 _WATCHED_SHARE = 0.002  # the same in sizing further runs, after which the leads will have moved
 _DRAWS = 20_000
@@ -57,19 +59,28 @@ class PlanCheck:
         singles = Runs.of(*(remaining.observation(self._state.each_run(at)) for at in batches))
         return Examination(remaining.screened()[0], remaining.runs(), (), PLAN_LEVEL, singles)
 
-    @property
+    @cached_property
     def departs(self) -> bool:
-        """Whether the answer must allow for departures. A plan for any means already has."""
+        """Whether the answer must allow for departures: the formula is given up or refuted, or it
+        is in doubt and its answer would not survive them.
+        """
         found, misfit = self.found, self.found.problem.misfit
-        return found.can_depart and (found.refutes_formula or misfit.is_wide)
+        if not found.can_depart or found.refutes_formula or misfit.is_wide:
+            return found.can_depart
+        if not misfit.widens or found.formula_p is None or found.formula_p >= _DOUBT_LEVEL:
+            return False
+        with suppress(TooWideError):
+            answer = self._question.answer(found.narrow.marginals.means)
+            return Risks.of(found.wide, self._question, answer).total > _DOUBTFUL_RISK * self._delta
+        return False
 
     @cached_property
     def is_as_planned(self) -> bool:
         """Whether the runs are those planned, and refute nothing that the plan assumed."""
         state, found = self._state, self.found
-        is_assumed = found.problem.misfit.name == "any" or not self.departs
+        is_assumed = found.problem.misfit.is_free or not self.departs
         return is_assumed and not (
-            found.noise_faults
+            found.noise.faults
             or has_unplanned_rate(state)
             or unplanned_runs(state)
             or state.raised_budget

@@ -99,7 +99,7 @@ def _of_a_stopping_rule(state: State, chosen: Recommendation) -> Outcome:
     subject = "leader" if isinstance(header.posed_question, Best) else "selection"
     found, question = remaining.examination(), remaining.question(header.posed_question)
     departs = found.is_wide or found.refutes_formula
-    if not (departs or found.noise_faults) or chosen.answer is None:
+    if not (departs or found.noise.faults) or chosen.answer is None:
         return Outcome(
             f"Stopped: the {subject} is shown to be {state.rule.claim}", True, question.eps
         )
@@ -126,16 +126,18 @@ def _of_a_stopping_rule(state: State, chosen: Recommendation) -> Outcome:
 
 
 def _faults(found: Examination, departs: bool) -> list[str]:
-    is_wrong = departs and found.problem.misfit.name != "any"
+    is_wrong = departs and not found.problem.misfit.is_free
     return ["the formula does not fit"] * is_wrong + (
-        [noise_seen(found.noise_faults)] if found.noise_faults else []
+        [noise_seen(found.noise.faults)] if found.noise.faults else []
     )
 
 
 def _tested(found: Examination) -> str:
     """Which of its checks the runs passed, and which they could not make."""
-    checks = {"the noise": found.noise_df >= 1 or found.problem.family == "binomial"}
-    if found.can_depart and found.problem.misfit.name != "any":
+    checks = {
+        "the noise": found.noise.residuals.total.df >= 1 or found.problem.family == "binomial"
+    }
+    if found.can_depart and not found.problem.misfit.is_free:
         checks = {"the formula": found.formula_p is not None} | checks
     passed, skipped = (
         [name for name, ran in checks.items() if ran == kind] for kind in (True, False)

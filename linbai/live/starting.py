@@ -181,9 +181,8 @@ def _pilot(study: Study, model: type[Model], *, reused: bool) -> Pilot:
     else:
         rows, rewards = kept.summary[:, :-1], kept.summary[:, -1]
         pilot = Pilot(reused, kept.earlier, (sign * rewards).tolist(), rows.tolist())
-        pilot = pilot._replace(
-            entries=kept.behind_summary and saved_entries(kept.behind_summary, sign)
-        )
+    if kept.behind_summary is not None:
+        pilot = pilot._replace(entries=saved_entries(kept.behind_summary, sign))
     best = int(runs.means.argmax())
     label = model_of_table(study).problem.arm_labels[runs.indices[best]]
     return pilot._replace(best_outcome=sign * runs.means[best], best_setting=label)

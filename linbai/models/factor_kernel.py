@@ -8,6 +8,7 @@ from theory.factors import AVERAGED, Factors
 # A number's two distances, beside a label's 0 or 1. The square gives curves with about one bend
 # over the range, and a little of the plain distance lets them be rough.
 _SMOOTH, _ROUGH = 4.0, 0.3
+_CACHED = 50_000  # entries at a time, which stay in the processor's cache
 _MOST_AVERAGED = 1000  # levels; a longer scale of numbers is thinned evenly
 
 
@@ -53,6 +54,18 @@ class FactorKernel:
             means = np.array([np.exp(-np.tensordot(own, apart, 1)).mean(0) for own in draws])
             means = means.mean(axis=1, keepdims=True) if is_average else means[:, which]
             product *= means[:, None]
+        return product
+
+    def by_tables(self, weights: Floats, rows: Ints, columns: Ints) -> Floats:
+        """`correlation` for one set of weights and no averages, in far less time and memory."""
+        product = np.ones((len(rows), len(columns)))
+        step = max(1, _CACHED // max(len(columns), 1))
+        for at in range(self.n_factors):
+            levels, which = np.unique(rows[:, at], return_inverse=True)
+            apart = self._apart(at, levels, columns[:, at])
+            table = np.exp(-np.tensordot(weights[self.owners == at], apart, 1))
+            for first in range(0, len(rows), step):
+                product[first : first + step] *= table[which[first : first + step]]
         return product
 
     def overlap(self, rows: Ints, columns: Ints) -> Floats:

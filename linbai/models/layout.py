@@ -55,7 +55,7 @@ class Layout:
                 "of runs leaves only differences known, and no mean to set beside a level. Compare "
                 "with a control (--control) instead."
             )
-        if problem.misfit.name == "any" and problem.rank < problem.n_arms:
+        if problem.misfit.is_free and problem.rank < problem.n_arms:
             raise ValueError(
                 f"With misfit='any' and {self.option}, {problem.n_arms:,} settings are past the size "
                 f"limit of {SMALL}. Use misfit='auto'."

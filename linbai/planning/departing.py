@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from designs import MAX_RUNS, Floats, Ints, NotEstimableError
-from linbai.models import Examination, Layout, Runs, WideEstimates
+from linbai.models import Layout, Runs, WideEstimates
 from linbai.models.wider.cells import Cells
+from linbai.models.wider.entries import Entries
 from linbai.models.wider.kriging import Kriged, OwnMeans, check_width
 from linbai.models.wider.own_means import MAX_COLUMNS, SMALL, with_own_means
 from linbai.planning.guarantee import Guarantee
@@ -57,7 +58,7 @@ class Depart(Reduction):
 def _by_own_means(planning: PlanningProblem, arms: Ints, plainer: Solver) -> Solution:
     whole, made = planning.problem, planning.made
     if made.summary is not None:
-        cells = Examination(whole, made).cells()
+        cells = Entries(whole, made).cells()
         rows = cells.times(np.eye(whole.n_arms)[cells.arms])
         made = Runs.pilot(made.earlier, summary=np.pad(rows, [(0, 0), (0, 1)]))
     problem = whole
@@ -71,7 +72,7 @@ def _by_own_means(planning: PlanningProblem, arms: Ints, plainer: Solver) -> Sol
             np.bincount(arms, part, whole.n_arms) for part in (own.counts, own.weights)
         )
         blocks = None if own.blocks is None else arms[own.blocks]
-        return replace(own, counts=counts.astype(np.int64), weights=weights, blocks=blocks)
+        return replace(own, counts=counts.astype(np.int64), weights=weights * 1.0, blocks=blocks)
 
     return replace(found, solved=planning, best=in_whole(found.best), plain=in_whole(found.plain))
 
@@ -83,7 +84,7 @@ class _Evenly:
         self._planning, problem = planning, planning.problem
         self._worth, self._weights = run_scales(problem) ** 2, np.zeros(problem.n_arms)
         self._weights[arms] = 1 / self._worth[arms] / np.sum(1 / self._worth[arms])
-        self._made = Examination(problem, planning.made).cells() if planning.made.earlier else None
+        self._made = Entries(problem, planning.made).cells() if planning.made.earlier else None
         self._order = np.random.default_rng([planning.seed, 7]).permutation(problem.n_arms)
         tail = planning.delta / planning.question.ways_to_err(problem.n_targets)
         self._critical = problem.noise.critical(tail, None if problem.misfit.pilot_sizes else 2)

@@ -7,7 +7,7 @@ import numpy as np
 from linbai.models import Examination, LinearModel, Runs
 from linbai.models.wider.own_means import MAX_COLUMNS, SMALL, with_own_means
 from theory import Problem, with_noise
-from theory.misfit import AnyMeans, Departures, Misfit
+from theory.misfit import Departures, Misfit
 from theory.noise import Estimated, Known, Noise, Rates, Unknown
 from theory.problem import factors_of, with_misfit
 
@@ -43,7 +43,7 @@ class Assessment:
         """What the runs refute, of the "formula" and the "noise", and is assumed all the same."""
         if self.found is None or self.problem.misfit.widens:
             return ()
-        faults = {"formula": self.found.refutes_formula, "noise": self.found.noise_faults}
+        faults = {"formula": self.found.refutes_formula, "noise": self.found.noise.faults}
         return tuple(name for name, is_refuted in faults.items() if is_refuted)
 
     def require_noise(self) -> None:
@@ -60,7 +60,7 @@ def assess(
 ) -> Assessment:
     """``is_refuted`` is the verdict of the study's own tests of omitted terms."""
     problem, whole = (with_misfit(own, misfit) for own in (problem, model.problem))
-    if isinstance(misfit, AnyMeans) and _needs_own_features(whole, model):
+    if misfit.is_free and _needs_own_features(whole, model):
         problem, whole = (with_own_means(own, whole.n_arms) for own in (problem, whole))
     model = replace(model, problem=whole)
     if runs is None:
@@ -73,10 +73,10 @@ def assess(
     if found.is_wide and isinstance(misfit, Departures):
         problem = with_misfit(problem, Departures(found.sizes))
     pooled, each = whole.noise, whole.noise
-    if found.is_wide or isinstance(misfit, AnyMeans) or "larger" in found.noise_faults:
+    if found.is_wide or misfit.is_free or "larger" in found.noise.faults:
         pooled = each = _without_lack_of_fit(found, whole.noise)
-    if found.noise_faults and not whole.covariance:
-        each = found.with_ratios(pooled)
+    if found.noise.faults and not whole.covariance:
+        each = found.noise.raising(pooled)
     unit = whole.noise_unit if whole.covariance else None  # by which the terms are sized
     problem = with_noise(problem, each.at(np.arange(problem.n_arms)), unit)
     return Assessment(problem, replace(model, problem=with_noise(whole, pooled, unit)), found)
@@ -114,9 +114,13 @@ def _before_these_runs(noise: Noise) -> Noise:
 def _without_lack_of_fit(found: Examination, noise: Noise) -> Noise:
     """The noise at the size that the runs show, once the means need not follow the formula."""
     if isinstance(noise, Estimated) and noise.groups is not None:
-        return _by_group(found, noise) if isinstance(found.problem.misfit, AnyMeans) else noise
-    is_any = isinstance(found.problem.misfit, AnyMeans)
-    if is_any and type(noise) is Estimated and not (found.noise_df >= 1 and found.noise_ratio):
+        return _by_group(found, noise) if found.problem.misfit.is_free else noise
+    is_any = found.problem.misfit.is_free
+    if (
+        is_any
+        and type(noise) is Estimated
+        and not (found.repeats.residuals.total.df >= 1 and found.repeats.residuals.total.ratio)
+    ):
         return Unknown()
     variance, df = found.common_variance()
     if isinstance(noise, Rates):
@@ -129,7 +133,7 @@ def _without_lack_of_fit(found: Examination, noise: Noise) -> Noise:
 
 
 def _by_group(found: Examination, noise: Estimated) -> Noise:
-    squares, dfs = found.repeats()
+    squares, dfs = found.repeats.by_estimate()
     if (dfs < 1).any() or not squares.all():
         return Unknown()
     ratios = np.sqrt(squares / dfs)[noise.groups]

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from linbai.models import Examination
 from linbai.support.text import listed, number
 from theory import Problem
-from theory.misfit import AnyMeans
 
 _MOST_NAMED = 6
 _NOISE_FAULTS = {
@@ -18,7 +17,7 @@ _NOISE_FAULTS = {
 def holds(problem: Problem, formula: str | None, given: str, *, is_wide: bool) -> str:
     """The kind of a statement and what it is ``given`` besides, to follow "This holds"."""
     model = f"the model {formula}" if formula else "the linear model"
-    if isinstance(problem.misfit, AnyMeans):
+    if problem.misfit.is_free:
         return f"for every set of means, whatever the formula, given {given}"
     if is_wide:
         return (
@@ -63,7 +62,7 @@ def departure_size(found: Examination) -> str:
 
 def allowances(found: Examination) -> Iterator[str]:
     """A sentence for each way in which the model was widened."""
-    if found.is_wide and not isinstance(found.problem.misfit, AnyMeans):
+    if found.is_wide and not found.problem.misfit.is_free:
         yield f"The data refute the formula, so departures of {departure_size(found)} are allowed for."
-    if found.noise_faults:
-        yield f"{noise_seen(found.noise_faults).capitalize()}, and that is allowed for."
+    if found.noise.faults:
+        yield f"{noise_seen(found.noise.faults).capitalize()}, and that is allowed for."

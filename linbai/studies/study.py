@@ -232,10 +232,12 @@ def fitted_truth(study: Study) -> Instance:
     fitted, (problem, found) = study.require_instance(), (_stated(study), study._assessment.found)
     if found is None or not (found.is_wide or problem.misfit.is_wide):
         return with_means(problem, fitted.means, fitted.target_means, fitted)
-    estimates, count = found.estimates, problem.n_arms
-    of_arms, of_targets = estimates.arm_rewards()[:count], estimates.targets()[0]
-    pairs = (of_arms, fitted.means), (of_targets, fitted.target_means)
-    return with_means(problem, *(np.where(np.isnan(own), rest, own) for own, rest in pairs))
+    estimates = found.estimates
+    of_arms, of_targets = estimates.arm_rewards()[: problem.n_arms], estimates.targets()[0]
+    of_arms = np.where(np.isnan(of_arms), fitted.means, of_arms)
+    return with_means(
+        problem, of_arms, np.where(np.isnan(of_targets), fitted.target_means, of_targets)
+    )
 
 
 def _stated(study: Study) -> Problem:
@@ -249,8 +251,8 @@ def pilot_of(study: Study, kind: type[Model] = LinearModel) -> Runs:
     model, count = model_of_table(study), study.problem.n_arms
     if kind is not LinearModel:
         return kind(study._model.problem).as_pilot(runs_of(study), count)
-    if (found := study._assessment.found) and found.noise_faults and model.problem.misfit.widens:
-        noise = found.with_ratios(model.problem.noise)
+    if (found := study._assessment.found) and found.noise.faults and model.problem.misfit.widens:
+        noise = found.noise.raising(model.problem.noise)
         model = replace(
             model, problem=with_noise(model.problem, noise, working_problem(study).noise_unit)
         )

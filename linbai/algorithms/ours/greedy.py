@@ -1,6 +1,7 @@
 """Place runs where they most lower the variances of some directions, counting the data in hand."""
 
 import numpy as np
+from scipy.linalg import blas
 
 from designs import Floats, largest
 from linbai.protocol import Batch, ties
@@ -44,7 +45,9 @@ def place_runs(
         step = 1 / (1 / group + abs(own[arm]))
         variances -= step * cross[arm] ** 2
         own -= step * overlap**2
-        cross -= (step * overlap)[:, None] * cross[arm]
-        solved -= (step * overlap)[:, None] * solved[arm]
+        cross, solved = (  # in place
+            blas.dger(-step, part[arm].copy(), overlap, a=part.T, overwrite_a=True).T
+            for part in (cross, solved)
+        )
         chosen.append(candidates[arm])
     return Batch(chosen, groups)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import block_diag
 
-from designs import Floats, Ints, apportion, largest
+from designs import MAX_RUNS, Floats, Ints, apportion, largest
 from linbai.algorithms.ours.greedy import place_runs
 from linbai.inference.risks import NONE, Risks
 from linbai.models import Layout
@@ -14,6 +14,7 @@ MANY_MARGINS = 300  # past which they are not weighed jointly
 
 _OTHER_ARMS = 100  # weighed beside the targets' own
 _STEPS = 150
+_PROPOSALS = 4
 _SOFT_MAXIMUM = 6  # about the power of its variance at which a small risk grows
 _FREE_LEVEL = 100  # a batch effect's variance, over the largest that anything else has
 _ANCHOR_SHARE = 0.3  # of a margin's variance, for a target that many margins share
@@ -41,16 +42,30 @@ def runs_to_reach(risks: Risks, wanted: Floats, layout: Layout, guess: int) -> i
     kept = largest(risks.errors / wanted, MANY_MARGINS)
     risks, wanted = risks.part(kept), wanted[kept]
 
+    (targets, rows), excesses = risks.rows(), dict[int, float]()
+
     def is_enough(pulls: int) -> bool:
-        batch, (targets, rows) = _jointly(risks, wanted, pulls, layout), risks.rows()
-        joint, at = risks.estimates.with_arms(targets, batch.indices), len(targets)
+        batch, at = _jointly(risks, wanted, pulls, layout), len(targets)
+        joint = risks.estimates.with_arms(targets, batch.indices)
         links, seen = rows @ joint[:at, at:], joint[at:, at:] + np.diag(1 / batch.counts)
         seen += layout.shifts * _FREE_LEVEL * seen.diagonal().max()
         gained = np.einsum("ij,ji->i", links, np.linalg.solve(seen, links.T))
-        return bool((risks.errors**2 - gained <= wanted**2).all())
+        excesses[pulls] = float(np.max((risks.errors**2 - gained) / wanted**2))
+        return excesses[pulls] <= 1
+
+    def propose(pulls: int) -> int | None:  # the precision grows about in proportion to the runs
+        before, after = float(np.max((risks.errors / wanted) ** 2)), excesses[pulls]
+        if len(excesses) > _PROPOSALS or not 0 < after < before:
+            return None
+        return round(1.02 * pulls * (1 - 1 / before) / (1 / after - 1 / before))
 
     return smallest_integer(
-        is_enough, guess=guess, most=guess * 10**5, growth=3, resolution=lambda n: 1 + n // 15
+        is_enough,
+        guess=guess,
+        most=min(guess * 10**6, MAX_RUNS),
+        growth=3,
+        resolution=lambda pulls: 1 + pulls // 12,
+        propose=propose,
     )
 
 
@@ -67,7 +82,8 @@ def _jointly(risks: Risks, wanted: Floats, pulls: int, layout: Layout) -> Batch:
     if layout.shifts:  # the batch's own level is one more unknown
         features = np.pad(features, [(0, 0), (0, 1)], constant_values=1)
         joint = block_diag(joint, _FREE_LEVEL * max(joint.diagonal()[len(targets) :].max(), 1))
-    batch = place_runs(features, joint, directions, pulls, rng, power=_SOFT_MAXIMUM, steps=_STEPS)
+    steps = min(_STEPS, 24 + len(joint))
+    batch = place_runs(features, joint, directions, pulls, rng, power=_SOFT_MAXIMUM, steps=steps)
     return Batch(arms[batch.indices], batch.counts)
 
 
@@ -102,4 +118,4 @@ def _own_runs(risks: Risks, wanted: Floats) -> Floats:
     np.minimum.at(allowed, ends, shares * np.tile(wanted, 2) ** 2)
     lacking = (1 / allowed[:-1] - 1 / variances) * estimates.variances_of_a_run()
     assert own is not None
-    return np.bincount(own, lacking, estimates.problem.n_arms)
+    return np.bincount(own, lacking, estimates.problem.n_arms) * 1.0

@@ -156,7 +156,7 @@ class Static(FixedBudget):
         if self.boundary is None or not (wide or self._passes(problem, question, runs, answer)):
             return False
         found = Examination(problem, runs)
-        if wide is None and (found.is_wide or not found.noise_faults):
+        if wide is None and (found.is_wide or not found.noise.faults):
             return not found.is_wide
         risks = Risks.of(wide or found.narrow, question, answer)
         return bool((risks.values >= self.boundary * risks.errors).all())

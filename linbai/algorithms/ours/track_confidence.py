@@ -24,7 +24,7 @@ from linbai.protocol import Batch, Context, Promise, Steps
 from theory import Best, Problem, Question, Top, check_margins
 
 _DESIGN_TOL = 0.05
-_PROBING = 0.2  # runs that test the formula, for each one that follows a design
+_PROBING = 0.3  # runs that test the formula, for each one that follows a design
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,8 +44,8 @@ class TrackConfidence(FixedConfidence):
     at most doubles the pulls so far.
     With ``eps`` = 0 and a tie for best, only a horizon stops it.
 
-    It does not stop while the noise that its runs show leaves the answer in doubt. On a study, a
-    sixth of the runs test the formula. Once they refute it, the search goes on under the wider
+    It does not stop while the noise that its runs show leaves the answer in doubt. On a study, nearly
+    a quarter of the runs test the formula. Once they refute it, the search goes on under the wider
     model of the study's ``misfit``. See docs/guarantees.md.
 
     Parameters
@@ -111,7 +111,7 @@ class TrackConfidence(FixedConfidence):
         question = self._question().posed(problem)
         shifts = " but for a shift in each batch" if self.batch_effects else ""
         needs = [f"the model holds{shifts}"]
-        if problem.misfit.name == "any":
+        if problem.misfit.is_free:
             needs = [f"each setting has one mean{shifts}, whatever it is"]
         elif problem.misfit.is_wide:
             needs = [f"departures from the model are random and of the size seen{shifts}"]

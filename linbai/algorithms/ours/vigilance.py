@@ -12,7 +12,6 @@ from linbai.inference.wide_intervals import OwnMeanSequences
 from linbai.models import Examination, Layout, Runs, TooWideError
 from linbai.protocol import Batch
 from theory import Answer, Question
-from theory.misfit import AnyMeans
 
 # A formula that the runs doubt, but do not refute, must give an answer that departures leave safe.
 _DOUBT_LEVEL = 0.15
@@ -52,7 +51,7 @@ class Vigilance:
     def without_the_formula(self, found: Examination) -> Doubts:
         """The safest answer under the wider model."""
         risks = Risks.least(found.wide, self.question)
-        if not isinstance(found.problem.misfit, AnyMeans):
+        if not found.problem.misfit.is_free:
             return self._doubts(risks, found)
         left = OwnMeanSequences(found, self.delta).unproved(risks, self.question)
         unrun = int(found.wide.unknown.sum())
@@ -64,15 +63,16 @@ class Vigilance:
         if problem.misfit.widens and found.can_depart and (found.formula_p or 0) < _DOUBT_LEVEL:
             with suppress(TooWideError):  # which refuses only a formula that is refuted
                 return self._doubts(Risks.of(found.wide, self.question, answer), found)
-        if not (self.learns or problem.family == "poisson" or found.noise_faults):
+        if not (self.learns or problem.family == "poisson" or found.noise.faults):
             return Doubts(answer)
         return self._doubts(Risks.of(found.narrow, self.question, answer), found, jointly=False)
 
     def _doubts(self, risks: Risks, found: Examination, *, jointly: bool = True) -> Doubts:
         runs, weighed = found.runs, risks
-        if not (jointly or found.noise_faults):  # the formula's test has allowed for their number
+        if not (jointly or found.noise.faults):  # the formula's test has allowed for their number
             weighed = risks.part(np.argsort(-risks.chances)[:3])
-        is_unchecked = found.problem.family == "poisson" and not found.knows_dispersion
+        has_dispersion = found.noise.residuals.total.df >= 1 or not found.problem.noise.is_known
+        is_unchecked = found.problem.family == "poisson" and not has_dispersion
         growth = (runs.made + runs.earlier) / self.opening
         is_shown = weighed.are_small(self.delta, growth) and not is_unchecked
         return Doubts(risks.answer, None if is_shown else risks, min(2 * found.problem.rank, 30))

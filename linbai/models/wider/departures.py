@@ -44,7 +44,7 @@ def fitted_sizes(
     scale, rough = _scales(cells, left, len(left) - basis.shape[1], noise or 0.0)
     scales = np.log([_SHARED_SCALE * scale, scale * (cells.weights.mean() if noise is None else 1)])
     centre = np.log(pilot.weights if pilot else usual_weights(kernel))
-    start = np.r_[np.minimum(scales + np.log(rough / scale / [1, 4]), scales), centre]
+    start = np.r_[np.minimum(scales + np.log([rough / scale, rough / scale / 4]), scales), centre]
     seen = np.log([pilot.shared, pilot.own]) if pilot and noise is not None else None
 
     def cost(logs: Floats) -> tuple[float, Floats]:
@@ -103,5 +103,5 @@ def _scales(cells: Cells, left: Floats, df: int, noise: float) -> tuple[float, f
     centred = cells.scores - level * (level @ cells.scores) / max(level @ level, 1e-300)
     weights = cells.weights
     scale = float(centred @ centred / weights.sum() + noise / np.median(weights)) or 1.0
-    rough = max(float(left @ left) / df, noise) / weights.mean() if df else scale
+    rough = max(float(left @ left) / df, noise) / float(weights.mean()) if df else scale
     return scale, max(rough, 1e-9 * scale)

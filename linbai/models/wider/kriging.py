@@ -11,10 +11,9 @@ from scipy.linalg import cholesky, solve_triangular
 from designs import Floats, Ints, squared_norms
 from linbai.models.base import Estimates
 from linbai.models.factor_kernel import FactorKernel
-from linbai.models.leads import in_blocks
 from linbai.models.wider.cells import Cells
 from theory import Problem, standard_features
-from theory.factors import Factors
+from theory.factors import AVERAGED, Factors
 from theory.misfit import Sizes
 
 MAX_SETTINGS_RUN = 5000
@@ -170,6 +169,9 @@ class _Side(NamedTuple):
     spanned: Floats
     unknown: np.ndarray
 
+    def part(self, kept: Ints | slice) -> "_Side":
+        return self._make(column[kept] for column in self)
+
 
 @dataclass(frozen=True, eq=False)
 class Kriged(WideEstimates):
@@ -201,10 +203,10 @@ class Kriged(WideEstimates):
         return Marginals(side.means, left + squared_norms(side.spanned))
 
     def _covariance(self, targets: Ints, others: Ints | slice) -> Floats:
-        return self._between(*(_Side(*(a[at] for a in self._targets)) for at in (targets, others)))
+        return self._between(self._targets.part(targets), self._targets.part(others))
 
     def _joint(self, targets: Ints, arms: Ints) -> tuple[Floats, Floats]:
-        own, runs = _Side(*(part[targets] for part in self._targets)), self._arms(arms)
+        own, runs = self._targets.part(targets), self._arms(arms)
         across = self._between(own, runs)
         joint = np.block([[self._between(own, own), across], [across.T, self._between(runs, runs)]])
         return runs.means, joint
@@ -218,13 +220,19 @@ class Kriged(WideEstimates):
         return FactorKernel(self.factors)
 
     def _prior(self, rows: Ints, columns: Ints) -> Floats:
-        found = np.zeros((len(rows), len(columns)))
+        found = np.zeros((len(rows), len(columns)))  # which takes no memory until it is written to
         if self.sizes and found.size:
             kernel, weights = self._kernel, np.array([self.sizes.weights])
-            for block in in_blocks(np.arange(len(rows)), len(columns) * len(kernel.owners)):
-                shared = kernel.correlation(weights, rows[block], columns)[0]
-                own = kernel.overlap(rows[block], columns)
-                found[block] = self.sizes.shared * shared + self.sizes.own * own
+            if AVERAGED in rows[0]:
+                shared, own = (
+                    kernel.correlation(weights, rows, columns)[0],
+                    kernel.overlap(rows, columns),
+                )
+                return self.sizes.shared * shared + self.sizes.own * own
+            found = kernel.by_tables(weights[0], rows, columns)
+            found *= self.sizes.shared
+            both = np.unique(np.r_[rows, columns], axis=0, return_inverse=True)[1].ravel()
+            found[np.nonzero(both[: len(rows), None] == both[len(rows) :])] += self.sizes.own
         return found
 
     @cached_property
@@ -256,7 +264,7 @@ class Kriged(WideEstimates):
 
     def _arms(self, arms: Ints) -> _Side:
         if not self.problem.has_separate_targets and "_targets" in vars(self):
-            return _Side(*(part[arms] for part in self._targets))
+            return self._targets.part(arms)
         return self._side(standard_features(self.problem).arms[arms], self.factors.arms[arms])
 
     def _side(self, rows: Floats, levels: Ints) -> _Side:

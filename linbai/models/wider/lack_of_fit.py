@@ -24,10 +24,10 @@ def overall_tests(cells: Cells, features: Floats, noise: Scatter, kurtosis: Floa
     if df < 1 or not noise.df:
         return []
     if not cells.is_diagonal:
-        return [_f_test(left @ left, df, noise)]
+        return [_f_test(float(left @ left), df, noise)]
     # Settings with few events count for less, since their squares are less sure than a χ².
     worth = 2 / (2 + kurtosis)
-    found = [_f_test(worth @ left**2, worth @ free, noise)]
+    found = [_f_test(float(worth @ left**2), float(worth @ free), noise)]
     if df > 1 and (is_tested := (free > 1e-6) & (kurtosis <= _NEAR_NORMAL)).any():
         largest = (left[is_tested] ** 2 / free[is_tested]).max()
         found.append(min(_f_test(largest, 1, noise) * int(is_tested.sum()), 1))

@@ -81,7 +81,7 @@ def _by_arm(
         within, repeats = (own * 2 / (2 + 1 / rates) for own in (within / rates, repeats))
         within, worth = within / entries.sd**2, 2 / (2 + excess_kurtosis(entries, runs))
     parts = (worth * squares * (dfs > 0) + within, worth * dfs + repeats)
-    return Residuals(*(np.bincount(runs.indices, own, problem.n_arms) for own in parts))
+    return Residuals(*(np.bincount(runs.indices, own, problem.n_arms) * 1.0 for own in parts))
 
 
 def _part(entries: Regression, kept: np.ndarray | Ints) -> Regression:
