@@ -363,34 +363,46 @@ def understated_noise(rng, misfit):
     return plans(lambda: study, gaussian(means, 3.2), means, 1.0, rng)
 
 
-WORLDS = {
-    "Buchwald-Hartwig, a plan": real_plan("Buchwald-Hartwig"),
-    "Suzuki, a plan": real_plan("Suzuki"),
-    "Buchwald-Hartwig, search at 5": real_search("Buchwald-Hartwig", 5),
-    "Suzuki, search at 5": real_search("Suzuki", 5),
-    "Buchwald-Hartwig, search at 2": real_search("Buchwald-Hartwig", 2),
-    "Suzuki, search at 2": real_search("Suzuki", 2),
-    "Buchwald-Hartwig, analysis": real_analysis,
-    "4 × 3, a plan": small_factorial(plans, 0.5),
-    "4 × 3, search": small_factorial(searches, 0.5),
-    "4 × 3, analysis": small_factorial(analyses, 0.5),
-    "Prompts, search": prompts(0.25),
-    "Hidden peak, a plan": hidden_peak(plans),
-    "Hidden peak, search": hidden_peak(searches),
-    "30, 4, 4, analysis": unequal_table([30, 4, 4], [1, 2, 2], 1),
-    "8 × 6, analysis": unequal_table(6, [2] + [1] * 7, 0),
-    "Counts, analysis": overdispersed_table([40, 40, 40, 5, 5, 5, 5, 5]),
-    "Counts, search": overdispersed_search,
-    "Rare sales, search": revenue_search,
-    "Noisy best, search": noisy_best(searches, 5, 3, has_pilot=False),
-    "Noisy best, a plan": noisy_best(plans, 5, 2, has_pilot=True),
-    "Lognormal, a plan": lognormal_revenue(plans),
-    "Lognormal, search": lognormal_revenue(searches),
-    "Doubled rate, a plan": doubled_rate,
-    "Analysis, then its plan": analysis_then_plan,
-    "Lifetimes": lifetimes,
-    "Low runs fail": failing_when_low,
-    "Understated noise, a plan": understated_noise,
+def spike(use):
+    """4 × 3 with all but four settings tied. One is just over eps ahead, and three are far behind."""
+
+    def world(rng, misfit):
+        means, study = np.zeros(12), study_of(grid(a=4, b=3), "~ a + b", misfit)
+        means[0], means[[1, 3, 8]] = 0.5 * OVER, -1.5
+        return use(lambda: study, gaussian(means), means, 0.5, rng)
+
+    return world
+
+
+WORLDS = {  # each with its usual trials
+    "Buchwald-Hartwig, a plan": (real_plan("Buchwald-Hartwig"), 10),
+    "Suzuki, a plan": (real_plan("Suzuki"), 10),
+    "Buchwald-Hartwig, search at 5": (real_search("Buchwald-Hartwig", 5), 60),
+    "Suzuki, search at 5": (real_search("Suzuki", 5), 60),
+    "Buchwald-Hartwig, search at 2": (real_search("Buchwald-Hartwig", 2), 5),
+    "Suzuki, search at 2": (real_search("Suzuki", 2), 5),
+    "Buchwald-Hartwig, analysis": (real_analysis, 10),
+    "4 × 3, a plan": (small_factorial(plans, 0.5), 300),
+    "4 × 3, search": (small_factorial(searches, 0.5), 300),
+    "4 × 3, analysis": (small_factorial(analyses, 0.5), 1000),
+    "Prompts, search": (prompts(0.25), 50),
+    "Hidden peak, a plan": (hidden_peak(plans), 300),
+    "Hidden peak, search": (hidden_peak(searches), 300),
+    "A spike among departures, search": (spike(searches), 300),
+    "30, 4, 4, analysis": (unequal_table([30, 4, 4], [1, 2, 2], 1), 1000),
+    "8 × 6, analysis": (unequal_table(6, [2] + [1] * 7, 0), 1000),
+    "Counts, analysis": (overdispersed_table([40, 40, 40, 5, 5, 5, 5, 5]), 1000),
+    "Counts, search": (overdispersed_search, 300),
+    "Rare sales, search": (revenue_search, 300),
+    "Noisy best, search": (noisy_best(searches, 5, 3, has_pilot=False), 300),
+    "Noisy best, a plan": (noisy_best(plans, 5, 2, has_pilot=True), 300),
+    "Lognormal, a plan": (lognormal_revenue(plans), 300),
+    "Lognormal, search": (lognormal_revenue(searches), 300),
+    "Doubled rate, a plan": (doubled_rate, 300),
+    "Analysis, then its plan": (analysis_then_plan, 1000),
+    "Lifetimes": (lifetimes, 200),
+    "Low runs fail": (failing_when_low, 200),
+    "Understated noise, a plan": (understated_noise, 300),
 }
 
 
@@ -439,4 +451,18 @@ SOUND_SEARCHES = {
         0.03,
         family="binomial",
     ),
+}
+SOUND_TABLES = {
+    "4 settings × 2": (grid(a=4), "y ~ a", 2),
+    "24 × 3": (grid(a=24), "y ~ a", 3),
+    "8 × 6": (grid(a=8), "y ~ a", 6),
+    "30, 4 and 4 runs": (grid(a=3), "y ~ a", [30, 4, 4]),
+    "4 × 3, additive, twice": (grid(a=4, b=3), "y ~ a + b", 2),
+    "5 × 4 × 3, additive, once": (grid(a=5, b=4, c=3), "y ~ a + b + c", 1),
+    "A line at 5 doses × 4": (pd.DataFrame({"x": range(5)}), "y ~ x", 4),
+}
+SOUND_PLANS = {
+    "4 × 3, all tied": (grid(a=4, b=3), "~ a + b", np.zeros(12)),
+    "4 × 3": (grid(a=4, b=3), "~ a + b", additive([0, 0.3, 0.6, 0.9], [0, 0.4, 0.5])),
+    "A line": (pd.DataFrame({"x": range(7)}), "~ x", np.arange(7) * 0.1),
 }

@@ -103,5 +103,7 @@ def _scales(cells: Cells, left: Floats, df: int, noise: float) -> tuple[float, f
     centred = cells.scores - level * (level @ cells.scores) / max(level @ level, 1e-300)
     weights = cells.weights
     scale = float(centred @ centred / weights.sum() + noise / np.median(weights)) or 1.0
-    rough = max(float(left @ left) / df, noise) / float(weights.mean()) if df else scale
+    rough = scale
+    if df:
+        rough = max(float(left @ left) / df, noise) / float(np.mean(weights))
     return scale, max(rough, 1e-9 * scale)

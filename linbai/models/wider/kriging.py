@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -170,7 +170,8 @@ class _Side(NamedTuple):
     unknown: np.ndarray
 
     def part(self, kept: Ints | slice) -> "_Side":
-        return self._make(column[kept] for column in self)
+        columns: list[Any] = [column[kept] for column in self]
+        return _Side(*columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,19 +221,16 @@ class Kriged(WideEstimates):
         return FactorKernel(self.factors)
 
     def _prior(self, rows: Ints, columns: Ints) -> Floats:
-        found = np.zeros((len(rows), len(columns)))  # which takes no memory until it is written to
-        if self.sizes and found.size:
-            kernel, weights = self._kernel, np.array([self.sizes.weights])
-            if AVERAGED in rows[0]:
-                shared, own = (
-                    kernel.correlation(weights, rows, columns)[0],
-                    kernel.overlap(rows, columns),
-                )
-                return self.sizes.shared * shared + self.sizes.own * own
-            found = kernel.by_tables(weights[0], rows, columns)
-            found *= self.sizes.shared
-            both = np.unique(np.r_[rows, columns], axis=0, return_inverse=True)[1].ravel()
-            found[np.nonzero(both[: len(rows), None] == both[len(rows) :])] += self.sizes.own
+        if not (self.sizes and len(rows) and len(columns)):
+            return np.zeros((len(rows), len(columns)))
+        kernel, (shared, own, weights) = self._kernel, self.sizes
+        if AVERAGED in rows[0]:
+            alike = kernel.correlation(np.array([weights]), rows, columns)[0]
+            return shared * alike + own * kernel.overlap(rows, columns)
+        found = kernel.by_tables(np.array(weights), rows, columns)
+        found *= shared
+        both = np.unique(np.r_[rows, columns], axis=0, return_inverse=True)[1].ravel()
+        found[np.nonzero(both[: len(rows), None] == both[len(rows) :])] += own
         return found
 
     @cached_property
@@ -244,7 +242,12 @@ class Kriged(WideEstimates):
         columns = np.c_[cells.times(standard_features(self.problem).arms[cells.arms]), cells.scores]
         if self.sizes:
             levels = self.factors.arms[cells.arms]
-            total = cells.around(self._prior(levels, levels))
+            total = self._prior(levels, levels)
+            if cells.is_diagonal:  # in place, as it may be large
+                total *= cells.root
+                total *= cells.root[:, None]
+            else:
+                total = cells.around(total)
             np.einsum("ii->i", total)[:] += 1 + 1e-12 * total.diagonal()
             lower = cholesky(total.T, lower=True, overwrite_a=True, check_finite=False)
             columns = solve_triangular(lower, columns, lower=True, check_finite=False)
