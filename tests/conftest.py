@@ -25,8 +25,9 @@ def data():
 
 @pytest.fixture(scope="session")
 def rice(data):
+    """With its formula taken as exact, as the outside values for it do."""
     formula = "yield ~ gen + C(nitro) + management"
-    return lb.from_table(data / "gomez.splitsplit.txt", formula, goal="max")
+    return lb.from_table(data / "gomez.splitsplit.txt", formula, goal="max", misfit="none")
 
 
 @pytest.fixture

@@ -98,7 +98,8 @@ def next_batch(
     budget: Annotated[
         int | None,
         Option(
-            help="First raise the total to this: for TrackBudget, Hierarchical, or a plan that has not met its promise."
+            help="First raise the total to this: for TrackBudget, Hierarchical, or a plan that has "
+            "not met its promise."
         ),
     ] = None,
     as_json: opt.Json = False,

@@ -98,8 +98,8 @@ class Source:
     misfit: Annotated[
         str | None,
         Option(
-            help="auto (the default) allows for the departures from the formula that the data show, "
-            "none takes the formula as exact, and any gives every setting a mean of its own."
+            help="auto (the default) allows for the departures from the formula that the data "
+            "show, none takes the formula as exact, and any gives every setting a mean of its own."
         ),
     ] = None
     sheet: opt.Sheet = None

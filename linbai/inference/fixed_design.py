@@ -30,7 +30,7 @@ def fixed_distances(
     seed: int,
     shown: Examination | None = None,
 ) -> Distances:
-    """What a table's simultaneous intervals say of a question, given what its runs have ``shown``."""
+    """What a table's intervals say of a question, given what its runs have ``shown``."""
     check_targets(model.problem, question)
     if shown and shown.is_wide:
         return WideIntervals(shown.wide, delta).distances(question)

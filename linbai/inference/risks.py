@@ -51,7 +51,7 @@ class Risks:
 
     @classmethod
     def least(cls, estimates: WideEstimates, question: Question) -> Self:
-        """Those of the safest answer. A leader that is known well may beat one that looks better."""
+        """Those of the safest answer. A well-known leader may beat one that looks better."""
         means, variances = estimates.marginals
         cautions = (0, 1, 2) if question.compares_all_pairs and question.eps else (0,)
         merits = (means - caution * np.sqrt(variances) for caution in cautions)
@@ -82,7 +82,7 @@ class Risks:
         return type(self)(self.estimates, self.answer, *ends, *sizes)
 
     def with_rivals_paired(self) -> Self:
-        """With a comparison of each target behind with the next. Only their errors mean anything."""
+        """With each target behind compared with the next. Only those errors mean anything."""
         rivals = np.unique(self.behind)
         if len(rivals) < 2:
             return self

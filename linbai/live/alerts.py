@@ -58,8 +58,8 @@ def formula_alert(remaining: Remaining) -> str | None:
             "This experiment takes it as exact. A table with misfit='auto' allows for departures."
         )
     return (
-        f"Lack of fit: the results refute the formula (p = {max(found.formula_p or 0, 1e-300):.1g}). "
-        f"A setting departs from it by {departure_size(found)}. {effect}"
+        f"Lack of fit: the results refute the formula (p = {max(found.formula_p or 0, 1e-300):.1g})"
+        f". A setting departs from it by {departure_size(found)}. {effect}"
     )
 
 

@@ -26,7 +26,7 @@ from linbai.live.state import State
 from linbai.models import PILOT, Estimates, FactorModel, LinearModel, Model, Runs
 from linbai.models.noise_check import doubted
 from linbai.studies.command import as_argument
-from linbai.studies.grounds import holds
+from linbai.studies.grounds import AS_SEEN, holds
 from linbai.studies.study import with_columns
 from linbai.support.checks import checked_confidence
 from linbai.support.text import number
@@ -122,7 +122,7 @@ def _at_every_look(
         or (faults and problem.noise.is_upper_bound)
     ):
         distances = at_every_look(found, delta).distances(question)
-        grounds = holds(problem, formula, "noise like that seen", is_wide=found.is_wide)
+        grounds = holds(problem, formula, AS_SEEN, is_wide=found.is_wide)
         assumptions = f"This holds however often you look, and {grounds}."
         return _Evidence(found.estimates, distances, assumptions, warnings, effects, refuted)
     if faults or (state.rule.learns_noise and problem.noise.is_known):

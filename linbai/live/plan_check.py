@@ -1,4 +1,4 @@
-"""A plan tests its assumptions on its own runs, and finds the runs that would still meet its promise.
+"""A plan tests its assumptions on its own runs, and finds what would still meet its promise.
 
 The method is in docs/guarantees.md.
 """

@@ -1,4 +1,4 @@
-"""Whether a finished experiment has kept its promise, judged by its own results, and in what sense."""
+"""Whether a finished experiment has kept its promise, as judged by its own results."""
 
 import shlex
 from pathlib import Path
@@ -14,11 +14,9 @@ from linbai.live.remaining import remaining_of
 from linbai.live.state import State
 from linbai.models import Examination, TooWideError
 from linbai.studies.command import as_argument
-from linbai.studies.grounds import holds, noise_seen
+from linbai.studies.grounds import AS_SEEN, holds, noise_seen
 from linbai.support.text import number, percent
 from theory import Best
-
-_AS_SEEN = "noise like that seen"
 
 
 class Outcome(NamedTuple):
@@ -71,9 +69,9 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
     level, reached = percent(state.header.confidence or 0.95), check.eps_reached
     if check.is_met:
         answer = state.header.posed_question.with_eps(eps).describe(number(eps))
-        grounds = holds(found.problem, state.header.formula, _AS_SEEN, is_wide=check.departs)
-        met = f"The plan's promise is met all the same: the answer is {answer} with {level} confidence."
-        met = met if shown else met.replace(" all the same", "")
+        grounds = holds(found.problem, state.header.formula, AS_SEEN, is_wide=check.departs)
+        still = " all the same" if shown else ""
+        met = f"The plan's promise is met{still}: the answer is {answer} with {level} confidence."
         return Outcome(
             " ".join([opening, *shown, met, f"This holds {grounds}."]), True, min(reached, eps)
         )
@@ -81,9 +79,8 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
     if reached == np.inf:
         words.append(f"The runs reach no eps with {level} confidence.")
     else:
-        words.append(
-            f"With {level} confidence, the runs reach an eps of {number(reached, 3)}, not {number(eps)}."
-        )
+        both = f"{number(reached, 3)}, not {number(eps)}"
+        words.append(f"With {level} confidence, the runs reach an eps of {both}.")
     if (more := check.runs_to_finish) is None:
         words.append("No number of further runs could be found that would meet it.")
         return Outcome(" ".join(words), False, reached)
@@ -103,7 +100,8 @@ def _of_a_stopping_rule(state: State, chosen: Recommendation) -> Outcome:
         return Outcome(
             f"Stopped: the {subject} is shown to be {state.rule.claim}", True, question.eps
         )
-    claim = f"{header.posed_question.describe(number(question.eps))} with {percent(header.confidence or 0.95)} confidence"
+    level = percent(header.confidence or 0.95)
+    claim = f"{header.posed_question.describe(number(question.eps))} with {level} confidence"
     faults = _faults(found, departs)
     shown = f"The data show that {' and that '.join(faults)}. " if faults else ""
     try:
@@ -117,7 +115,7 @@ def _of_a_stopping_rule(state: State, chosen: Recommendation) -> Outcome:
             "allow for that. TrackConfidence does, on a table with misfit='auto'.",
             False,
         )
-    grounds = holds(found.problem, header.formula, _AS_SEEN, is_wide=departs)
+    grounds = holds(found.problem, header.formula, AS_SEEN, is_wide=departs)
     return Outcome(
         f"Stopped: the {subject} is shown to be {claim}. {shown}This holds {grounds}.",
         True,

@@ -29,7 +29,7 @@ from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
 from linbai.models import TooWideError
 from linbai.studies.command import as_argument
-from linbai.studies.grounds import holds
+from linbai.studies.grounds import AS_SEEN, holds
 from linbai.support import codec, text
 from linbai.support.text import listed
 from theory import BeatsControl, Best
@@ -88,8 +88,8 @@ class Status(text.Readable):
         If a plan's promise is not met, the further runs that should meet it. They are issued only
         after `Experiment.raise_budget`.
     failure_rates : DataFrame or None
-        If any run has failed: by arm, each ``setting`` with its ``runs``, those ``failed`` and their
-        ``rate``. Every estimate and confidence is about the runs that succeed.
+        If any run has failed: by arm, each ``setting`` with its ``runs``, those ``failed`` and
+        their ``rate``. Every estimate and confidence is about the runs that succeed.
     """
 
     experiment: str
@@ -257,7 +257,7 @@ def _findings(
         "however often you look."
     )
     if (found := remaining_of(state).examination(for_analysis=True)).is_wide and not state.is_done:
-        note += f" They hold {holds(found.problem, state.header.formula, 'noise like that seen', is_wide=True)}."
+        note += f" They hold {holds(found.problem, state.header.formula, AS_SEEN, is_wide=True)}."
     if outcome.promise_met and not analysis.settled:
         note += " So they ask for more evidence than the guarantee above, which stands."
     yield text.paragraph(note)
@@ -344,7 +344,8 @@ def _waiting_for(state: State) -> str:
         if held_back := state.held_back:
             reason += (
                 f" {held_back:,} of those that are in do not count yet, since early results may "
-                f"not be typical. They count up to the first gap in the sheet, at run {state.open_runs[0]}."
+                f"not be typical. They count up to the first gap in the sheet, at run "
+                f"{state.open_runs[0]}."
             )
         return reason
     if state.upcoming is None:

@@ -57,8 +57,8 @@ class Layout:
             )
         if problem.misfit.is_free and problem.rank < problem.n_arms:
             raise ValueError(
-                f"With misfit='any' and {self.option}, {problem.n_arms:,} settings are past the size "
-                f"limit of {SMALL}. Use misfit='auto'."
+                f"With misfit='any' and {self.option}, {problem.n_arms:,} settings are past the "
+                f"size limit of {SMALL}. Use misfit='auto'."
             )
         if problem.family and not is_saturated(problem):
             raise ValueError(

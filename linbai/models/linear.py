@@ -101,7 +101,7 @@ class LinearModel(Model):
     def widened(
         self, found: LinearEstimates, runs: Runs, ratios: Floats, added: float | None = None
     ) -> LinearEstimates:
-        """`fit_table`'s estimates, with the errors of runs whose variances are ``ratios`` larger."""
+        """`fit_table`'s estimates, where each arm's variance is ``ratios`` times larger."""
         whole = self.regression(runs, added).independent()
         return replace(found, stretch=sandwich(found.fit, whole, ratios[runs.indices]))
 

@@ -33,8 +33,9 @@ class Plan(text.Readable):
     ----------
     guaranteed_budget : int
         With these runs, least squares answers the `question` to within ``eps`` with probability
-        at least ``confidence``, in the sense of `kind`. Runs already made are not included. With looks, it is
-        the most that can be spent. With a family, a run is one trial or one unit of exposure.
+        at least ``confidence``, in the sense of `kind`. Runs already made are not included. With
+        looks, it is the most that can be spent. With a family, a run is one trial or one unit of
+        exposure.
     eps, confidence : float
     allocation : ndarray, shape (n_arms,)
         The runs for each arm.

@@ -90,8 +90,8 @@ def _needs_own_features(problem: Problem, model: LinearModel) -> bool:
     if (lacking := factors.unrunnable()).any():
         raise ValueError(
             f"With misfit='any' (--misfit any), only a setting's own runs tell its mean, and "
-            f"{problem.labels[lacking.argmax()]} is, or is an average over, one that cannot be run. "
-            "Add it to the candidates, or use misfit='auto'."
+            f"{problem.labels[lacking.argmax()]} is, or is an average over, one that cannot be "
+            "run. Add it to the candidates, or use misfit='auto'."
         )
     is_plain = factors.target_arms is not None and not (model.nuisance or problem.covariance)
     if not is_plain and problem.n_arms > MAX_COLUMNS:

@@ -16,24 +16,23 @@ from linbai.formulas.averages import Averages
 from linbai.formulas.settings import numeric_columns
 from linbai.models import LinearModel, Runs
 from linbai.studies.omissions import CONFOUNDED, TOO_LARGE, Cells, Coding, Gain
-from linbai.studies.unequal_noise import noisiest_group
 from linbai.tables.cells import quoted
 from theory.misfit import Misfit
 
 FALSE_ALARMS = 0.05
 ANY_DEPARTURE = "any departure (against replicates)"
 
-_NOTABLE = 1.25  # a ratio of sds, or a dispersion, below which a large pilot is not warned
+_NOTABLE = 1.25  # a dispersion below which a large pilot is not warned
 _MOST_NAMED = 6
-_ON_YOUR_WORD = "With misfit='none', no confidence allows for that."
+ON_YOUR_WORD = "With misfit='none', no confidence allows for that."
 _DISPERSION = {
     True: "Each variance is raised by that much, and by more where a setting's rows show more.",
-    False: "Every variance is raised by that one factor, which may be too little where rates are high.",
+    False: "Every variance is raised by that one factor, which may be too little at high rates.",
 }
 _DEPARTURES = {
     "auto": "Every confidence allows for departures of the size seen.",
     "any": "With misfit='any', no confidence rests on the formula.",
-    "none": _ON_YOUR_WORD,
+    "none": ON_YOUR_WORD,
 }
 _COLUMNS = ["omitted", "F", "df", "df_resid", "p_value"]
 
@@ -61,33 +60,17 @@ def diagnose(
         if problem.covariance:
             reason = "these tests need runs that share no random effects"
         nothing = _table([], untested).assign(p_adjusted=0.0)
-        return Diagnostics(nothing, (), {"the model and the noise": reason}, fits=True)
+        return Diagnostics(nothing, (), {"the model": reason}, fits=True)
     omissions = _table(_omissions(cells, averages.model.interacting), untested)
     blocks = _table(_block_interactions(cells), untested)
-    # The variance of a share follows its mean, and a plan assumes the largest.
-    noisiest = None if noise.is_upper_bound else noisiest_group(entries, settings)
-    if noisiest is None and not noise.is_upper_bound:
-        untested["unequal noise"] = "no group of runs has enough scatter to compare"
-
     dispersion = noise.seen_dispersion
-    families = sum([len(omissions) > 0, len(blocks) > 0, bool(noisiest), bool(dispersion)])
+    families = sum([len(omissions) > 0, len(blocks) > 0, bool(dispersion)]) + 1  # and the noise
     for tests in (omissions, blocks):
         tests["p_adjusted"] = np.minimum(tests.p_value * len(tests) * families, 1.0)
     found = list(_lack_of_fit_warning(omissions, settings, misfit))
     fits = not found
     found += _block_warning(blocks, list(cells.blocks))
     df = noise.single_df
-    is_covered = noisiest and noise.is_known and problem.noise_unit >= noisiest.sd
-    if noisiest and noisiest.ratio > _NOTABLE and not is_covered:
-        effect = "Every confidence allows for that." if misfit.widens else _ON_YOUR_WORD
-        adjusted = noisiest.p_value * noisiest.n_groups * families
-        if adjusted < FALSE_ALARMS:
-            found.append(
-                f"Unequal noise: the runs {noisiest.group} scatter {noisiest.ratio:.2g} times as "
-                f"much as the rest (sd {noisiest.sd:.3g}, adjusted p = {adjusted:.1g}). {effect} "
-                "Look for a mistyped outcome. If a factor sets the noise, naming it as noise_by "
-                "(--noise-by) gives a guarantee with a proof."
-            )
     if dispersion and df and dispersion > _NOTABLE:
         adjusted = stats.chi2.sf(dispersion * df, df) * families
         if adjusted < FALSE_ALARMS:

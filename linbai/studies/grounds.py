@@ -6,6 +6,8 @@ from linbai.models import Examination
 from linbai.support.text import listed, number
 from theory import Problem
 
+AS_SEEN = "noise like that seen"
+
 _MOST_NAMED = 6
 _NOISE_FAULTS = {
     "larger": "is larger than was assumed",
@@ -63,6 +65,7 @@ def departure_size(found: Examination) -> str:
 def allowances(found: Examination) -> Iterator[str]:
     """A sentence for each way in which the model was widened."""
     if found.is_wide and not found.problem.misfit.is_free:
-        yield f"The data refute the formula, so departures of {departure_size(found)} are allowed for."
+        size = departure_size(found)
+        yield f"The data refute the formula, so departures of {size} are allowed for."
     if found.noise.faults:
         yield f"{noise_seen(found.noise.faults).capitalize()}, and that is allowed for."

@@ -66,7 +66,7 @@ class Cells:
         # Only covariates and outcomes vary within a cell. A few rows stand for that variation.
         n_varying = len(runs.covariates)
         fixed, varying = np.split(self._others, [-n_varying - 1], axis=1)
-        means, within = split_by_group(varying, cell, entries.weights)
+        means, within = _split_by_group(varying, cell, entries.weights)
         self._root = np.sqrt(np.bincount(cell, entries.weights))
         between = np.hstack([entries.rows[first], fixed[first], means])
         triangle = np.linalg.qr(within, mode="r")
@@ -104,7 +104,7 @@ class Cells:
 
     def test_against_replicates(self) -> Gain | str:
         """The test of a free mean for every setting, whose indicators are never built."""
-        within = split_by_group(self._others, self.setting_of_run, self._weights)[1]
+        within = _split_by_group(self._others, self.setting_of_run, self._weights)[1]
         outcomes, rank = without_span(within[:, -1:], within[:, :-1], 0)
         df_resid = len(outcomes) - (int(self.setting_of_run.max()) + 1) - rank
         return self._gain(float(np.vdot(outcomes, outcomes)), self.df - df_resid)
@@ -118,7 +118,7 @@ class Cells:
         return Gain(float(ratio), df, self.df - df)
 
 
-def split_by_group(columns: Floats, groups: Ints, weights: Floats) -> tuple[Floats, Floats]:
+def _split_by_group(columns: Floats, groups: Ints, weights: Floats) -> tuple[Floats, Floats]:
     """Each group's weighted means, and each row's departure from them times √weight."""
     means = group_means(columns, groups, weights)
     return means, (columns - means[groups]) * np.sqrt(weights)[:, None]

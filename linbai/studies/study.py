@@ -13,6 +13,7 @@ from linbai.models import LinearModel, Model, Runs
 from linbai.protocol.resampler import Resampler
 from linbai.studies.assessment import Assessment, assess
 from linbai.studies.diagnostics import Diagnostics, diagnose
+from linbai.studies.unequal_noise import unequal_noise_warning
 from linbai.support.text import Readable
 from theory import Instance, Problem, Question, check_rate_units, with_noise
 from theory.instance import with_means
@@ -111,12 +112,19 @@ class Study(Readable):
 
         Where the model holds, those that come from tests appear in at most 5% of pilots together.
         """
-        return (self._diagnostics.warnings if self._diagnostics else ()) + self._reading.doubts
+        if self._diagnostics is None or (found := self._assessment.found) is None:
+            return self._reading.doubts
+        unequal = unequal_noise_warning(found, self._averages.runs, self.sign)
+        return (*self._diagnostics.warnings, *filter(None, [unequal]), *self._reading.doubts)
 
     @property
     def untested(self) -> dict[str, str]:
         """From each check of the model that could not be run to the reason."""
-        return dict(self._diagnostics.untested) if self._diagnostics else {}
+        if self._diagnostics is None or (found := self._assessment.found) is None:
+            return {}
+        is_tested = self.problem.noise.is_upper_bound or found.noise.noisiest is not None
+        noise = {"unequal noise": "no group of runs has enough scatter to compare"}
+        return self._diagnostics.untested | ({} if is_tested else noise)
 
     @property
     def lack_of_fit(self) -> pd.DataFrame | None:

@@ -57,7 +57,8 @@ def test_unequal_replication_against_scipys_dunnett():
     runs["y"] = np.random.default_rng(0).normal(size=len(runs))
     control, *others = (group.to_numpy() for _, group in runs.groupby("a").y)
     theirs = stats.dunnett(*others, control=control, rng=0).confidence_interval()
-    ours = lb.analyze(lb.from_table(runs, "y ~ a", goal="min"), question=BeatsControl("A")).table
+    study = lb.from_table(runs, "y ~ a", goal="min", misfit="none")
+    ours = lb.analyze(study, question=BeatsControl("A")).table
     assert pytest.approx(np.array(theirs), abs=0.015) == ours[["low", "high"]][1:].to_numpy().T
 
 

@@ -82,10 +82,8 @@ def cost(share):
                 for _ in range(round(150 * share))
             ]
         )
-        print(
-            f"| {name} | {np.mean(runs == plan.guaranteed_budget):.0%} | {runs.mean() / plan.guaranteed_budget:.2f} |",
-            flush=True,
-        )
+        runs = runs / plan.guaranteed_budget
+        print(f"| {name} | {np.mean(runs == 1):.0%} | {runs.mean():.2f} |", flush=True)
 
 
 if __name__ == "__main__":

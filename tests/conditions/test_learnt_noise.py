@@ -127,7 +127,7 @@ def test_what_needs_the_noise_says_so(tmp_path):
     ("sds", "learns", "words"),
     [
         ([1, 1, 1, 1, 1, 1], False, None),
-        ([3] * 6, False, "confidence is then too high"),
+        ([3] * 6, False, "allows for that"),
         ([3] * 6, True, "does not harm its confidence"),
         ([0.2] * 6, False, "more runs than are needed"),
         ([0.5] * 5 + [2], False, "seen at arm 5"),

@@ -165,7 +165,7 @@ def test_a_million_visitors_are_two_rows(cli):
         200_000,
     )
     assert pd.DataFrame(status["standings"]).estimate.tolist() == pytest.approx([0.033, 0.03])
-    assert "weakened" in status["reason"]
+    assert (status["promise_met"], "Fewer trials" in status["reason"]) == (False, True)
 
 
 def test_a_live_glm_with_fractional_exposure_matches_statsmodels(tmp_path):

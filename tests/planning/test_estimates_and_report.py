@@ -65,10 +65,10 @@ def test_the_posterior_has_the_pilots_uncertainty(study):
 
 def test_the_replay_exposes_a_wrong_model():
     peaked = pd.DataFrame({"x": [0, 1, 2] * 3, "y": [0, 5, 1, 0.1, 5.1, 1.1, -0.1, 4.9, 0.9]})
-    plan = lb.plan(lb.from_table(peaked, "y ~ x", goal="max"), eps=1, rng=0)
+    plan = lb.plan(lb.from_table(peaked, "y ~ x", goal="max", misfit="none"), eps=1, rng=0)
     assert (plan.replay.success, plan.replay.mean_regret) == (0, pytest.approx(4))
     assert "Lack of fit" in plan.warnings[0]
-    assert "falls short" in plan.warnings[1]
+    assert str(plan).startswith("Not guaranteed: The data refute the formula, so this does not")
 
 
 @pytest.mark.slow

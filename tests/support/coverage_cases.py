@@ -67,7 +67,9 @@ def misses(name, question, trials, delta=0.05, seed=0):
     rng = np.random.default_rng(seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", lb.StudyWarning)
-        study = lb.from_table(runs.assign(y=rng.normal(size=len(runs))), formula, **options)
+        study = lb.from_table(
+            runs.assign(y=rng.normal(size=len(runs))), formula, misfit="none", **options
+        )
     problem, model, made = study.problem, model_of_table(study, evenly=True), runs_of(study)
     entries = model.regression(made)
     columns, wrong = np.hstack([entries.rows, entries.nuisance]), 0

@@ -33,7 +33,9 @@ def study_of(layout, family, events, runs):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", lb.StudyWarning)
         table = pd.DataFrame(settings).assign(y=events, n=runs)
-        return lb.from_table(table, f"y ~ {formula}", goal="max", family=family, out_of="n")
+        return lb.from_table(
+            table, f"y ~ {formula}", goal="max", family=family, out_of="n", misfit="none"
+        )
 
 
 def truth_of(layout, family):

@@ -76,7 +76,7 @@ def search(study, method, draw, rng, most=10**7):
 
 
 def live(study, method, draw, rng, *, top_up=True):
-    """The last status of an experiment, after any further runs that it asks for. NaN is a failure."""
+    """The last status and the runs, after any further ones that it asks for. NaN is a failure."""
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore", lb.StudyWarning)
         experiment, spent = lb.Experiment.create(f"{folder}/e.jsonl", study, method, rng=rng), 0
@@ -329,7 +329,7 @@ def analysis_then_plan(rng, misfit):
 
 
 def lifetimes(rng, misfit):
-    """Equal means and unequal spreads. The shortest quarter are recorded, and the status is read."""
+    """Equal means and unequal spreads. The shortest quarter are recorded first."""
     study, sds = study_of(grid(a=3), "~ a", misfit, noise_sd=[10, 20, 30]), np.array([10, 20, 30])
     while True:
         with tempfile.TemporaryDirectory() as folder:
@@ -364,7 +364,7 @@ def understated_noise(rng, misfit):
 
 
 def spike(use):
-    """4 × 3 with all but four settings tied. One is just over eps ahead, and three are far behind."""
+    """4 × 3 with one setting just over eps ahead of eight that tie, and three far behind."""
 
     def world(rng, misfit):
         means, study = np.zeros(12), study_of(grid(a=4, b=3), "~ a + b", misfit)

@@ -16,7 +16,7 @@ def screened_misses(means, per_arm, eps, confidence, pilots, seed=0):
         table = pd.DataFrame({"a": [f"arm{at}" for at in arms], "y": rng.normal(means[arms])})
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", lb.StudyWarning)
-            study = lb.from_table(table, "y ~ a", goal="max")
+            study = lb.from_table(table, "y ~ a", goal="max", misfit="none")
             plan = lb.plan(study, eps=eps, confidence=confidence, screen=True, rng=0)
         kept = plan.contenders
         averages = rng.normal(

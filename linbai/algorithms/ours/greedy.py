@@ -19,7 +19,7 @@ def place_runs(
     power: int,
     steps: int | None = None,
 ) -> Batch:
-    """Greedily lower Σ_j Var(y_j)^power, updating the covariance after each of so many ``steps``."""
+    """Greedily lower Σ_j Var(y_j)^power, and update the covariance after each of ``steps``."""
     solved = arms @ covariance
     cross, own = solved @ directions.T, np.einsum("ij,ij->i", solved, arms)
     variances = np.einsum("ij,ij->i", directions @ covariance, directions)

@@ -44,9 +44,9 @@ class TrackConfidence(FixedConfidence):
     at most doubles the pulls so far.
     With ``eps`` = 0 and a tie for best, only a horizon stops it.
 
-    It does not stop while the noise that its runs show leaves the answer in doubt. On a study, nearly
-    a quarter of the runs test the formula. Once they refute it, the search goes on under the wider
-    model of the study's ``misfit``. See docs/guarantees.md.
+    It does not stop while the noise that its runs show leaves the answer in doubt. On a study,
+    nearly a quarter of the runs test the formula. Once they refute it, the search goes on under the
+    wider model of the study's ``misfit``. See docs/guarantees.md.
 
     Parameters
     ----------

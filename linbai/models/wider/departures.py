@@ -32,8 +32,8 @@ def fitted_sizes(
     """The departures, and the variance of a run. With ``noise`` None, that variance is fitted in
     place of the settings' own effects, from which no repeats can tell it.
 
-    Each sd has a half-Cauchy prior, and the mode is found for its logarithm. So an estimate is never
-    0, and where the data say little it is about a standard error above REML's own.
+    Each sd has a half-Cauchy prior, and the mode is found for its logarithm. So an estimate is
+    never 0, and where the data say little it is about a standard error above REML's own.
     """
     kernel, levels = FactorKernel(factors), factors.arms[cells.arms]
     distances = kernel.distances(levels, levels).reshape(len(kernel.owners), -1)

@@ -17,7 +17,7 @@ _ROUNDING = 1e-13  # of a response, which is all that an exact fit leaves
 
 
 class Residuals(NamedTuple):
-    """For each arm: a sum of squares in units of its stated variance, and its degrees of freedom."""
+    """For each arm: a sum of squares over its stated variance, and its degrees of freedom."""
 
     squares: Floats
     dfs: Floats

@@ -12,7 +12,7 @@ from linbai.models.runs import Runs
 from linbai.models.scatter import Scatter
 from linbai.models.wider.entries import Entries
 from linbai.models.wider.residuals import Residuals
-from linbai.models.wider.spreads import NOTABLE, Spreads, heavy_tails
+from linbai.models.wider.spreads import NOTABLE, Noisiest, Spreads, heavy_tails
 from theory.noise import Estimated, Known, Noise, Rates
 
 LEAST_REPEATS = 4  # degrees of freedom, with which the noise can be told from a setting's effect
@@ -59,11 +59,16 @@ class ShownNoise:
 
     @cached_property
     def faults(self) -> tuple[str, ...]:
-        """Which it is, of "larger" than stated, "unequal" between settings and "heavy" in its tails."""
+        """Which it is, of "larger" than stated, "unequal" between settings and "heavy"-tailed."""
         if not self.residuals.total.df:
             return ()
         tests = {"larger": self._larger_p, "unequal": self._unequal_p(), "heavy": self._tails[0]}
         return tuple(name for name, p_value in tests.items() if p_value < self.level)
+
+    @cached_property
+    def noisiest(self) -> Noisiest | None:
+        """The group that scatters most clearly more than the rest; None if none can be compared."""
+        return self._spreads.noisiest() if self.residuals.total.ratio else None
 
     @cached_property
     def common(self) -> tuple[float, float]:
@@ -86,7 +91,7 @@ class ShownNoise:
 
     @property
     def to_judge_by(self) -> Scatter:
-        """`common`, for an F test. With infinite degrees of freedom, its squares are the variance."""
+        """`common`, for an F test. If it is known, its squares are the variance itself."""
         variance, df = self.common
         if df == math.inf or (self.entries.problem.family and not df):
             return Scatter(variance, math.inf)
@@ -145,7 +150,7 @@ class ShownNoise:
 
     def _unequal_p(self) -> float:
         """That of the noisiest group, unless it is still within what was stated."""
-        if (noisiest := self._spreads.noisiest()) is None:
+        if (noisiest := self.noisiest) is None:
             return 1.0
         squares, df = (float(part[noisiest.arms].sum()) for part in self.residuals)
         return 1.0 if self.stated_df and squares <= NOTABLE**2 * df else noisiest.p_value

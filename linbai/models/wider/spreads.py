@@ -12,6 +12,7 @@ from linbai.models.wider.residuals import Residuals
 from theory.factors import Factors
 
 NOTABLE = 1.25  # a ratio of sds, below which a large sample refutes nothing
+SETTING, FITTED = -1, -2  # in place of a factor: each setting alone, and the fitted means
 
 _MOST_LEVELS = 12  # of a number; with more, its settings are grouped into thirds
 _LEAST_DF = 0.5  # in a group and in the rest, for their noise to be compared
@@ -27,9 +28,17 @@ _TAIL_CAUTION = 1.5  # standard errors by which heavy tails raise a variance
 class Noisiest(NamedTuple):
     """The group that is most clearly noisier than the rest, with its adjusted p-value."""
 
+    by: int  # the factor that makes the groups, or `SETTING` or `FITTED`
+    third: int | None  # which, where they are thirds of a number
     arms: Ints
     ratio: float  # of its sd to the rest's
     p_value: float
+
+
+class _Grouping(NamedTuple):
+    by: int
+    groups: Ints
+    in_thirds: bool
 
 
 class Spreads:
@@ -39,22 +48,23 @@ class Spreads:
         total, self._dfs = residuals.total, residuals.dfs
         self._squares = residuals.squares / total.ratio**2 if total.ratio else self._dfs
         self._groupings = list(_groupings(factors, fitted, self._dfs > 0))
-        self._tests = [self._test(groups) for groups in self._groupings]
+        self._tests = [self._test(own.groups) for own in self._groupings]
 
     def noisiest(self) -> Noisiest | None:
         """Among the settings, each factor's levels and thirds of the means; None if untested."""
-        each = np.arange(len(self._dfs))
-        found, count = [], 0
-        for groups, (p_values, ratios, _) in zip(
-            [*self._groupings, each], [*self._tests, self._test(each)], strict=True
-        ):
-            count += int((p_values < np.inf).sum())
-            at = int(np.where(ratios > NOTABLE**2, p_values, np.inf).argmin())
-            found.append((p_values[at] if ratios[at] > NOTABLE**2 else 1, ratios[at], groups == at))
-        p_value, ratio, members = min(found, key=lambda one: one[0])
-        if not count:
+        each = _Grouping(SETTING, np.arange(len(self._dfs)), False)
+        tests = [*self._tests, self._test(each.groups)]
+        if not (count := sum(int((p_values < np.inf).sum()) for p_values, *_ in tests)):
             return None
-        return Noisiest(np.flatnonzero(members), float(ratio**0.5), min(float(p_value * count), 1))
+        found = []
+        for (by, groups, in_thirds), (p_values, ratios, _) in zip(
+            [*self._groupings, each], tests, strict=True
+        ):
+            adjusted = np.where(ratios > NOTABLE**2, np.minimum(p_values * count, 1), 1)
+            at = int(adjusted.argmin())
+            arms, ratio = np.flatnonzero(groups == at), float(ratios[at] ** 0.5)
+            found.append(Noisiest(by, at if in_thirds else None, arms, ratio, float(adjusted[at])))
+        return min(found, key=lambda one: one.p_value)
 
     def ratios(self) -> Floats:
         """Variances, none of which is below the common one."""
@@ -62,7 +72,7 @@ class Spreads:
         prior = np.clip(1 / np.maximum(dfs, 1e-9), *_PRIOR_DF)
         ratios = np.maximum((prior + self._squares) / (prior + dfs), 1)
         count = sum(int((p_values < np.inf).sum()) for p_values, *_ in self._tests)
-        for groups, (p_values, _, raised) in zip(self._groupings, self._tests, strict=True):
+        for (_, groups, _), (p_values, _, raised) in zip(self._groupings, self._tests, strict=True):
             ratios = np.maximum(
                 ratios, np.where(p_values * count < _GROUP_LEVEL, raised, 1)[groups]
             )
@@ -112,14 +122,14 @@ def heavy_tails(singles: Runs, n_arms: int) -> tuple[float, Floats]:
     return float(special.ndtr(-score)) if pooled > _HEAVY else 1.0, raised
 
 
-def _groupings(factors: Factors, fitted: Floats, is_seen: np.ndarray) -> Iterator[Ints]:
-    for levels, values in zip(factors.arms.T, factors.values, strict=True):
+def _groupings(factors: Factors, fitted: Floats, is_seen: np.ndarray) -> Iterator[_Grouping]:
+    for at, (levels, values) in enumerate(zip(factors.arms.T, factors.values, strict=True)):
         if values is not None and len(values) > _MOST_LEVELS:
-            yield _thirds(values[levels], is_seen)
+            yield _Grouping(at, _thirds(values[levels], is_seen), True)
         elif len(np.unique(levels)) < len(levels):  # or it would only repeat the settings
-            yield levels
+            yield _Grouping(at, levels, False)
     if is_seen.sum() > 3:  # under normal noise, fitted means are independent of the residuals
-        yield _thirds(fitted, is_seen)
+        yield _Grouping(FITTED, _thirds(fitted, is_seen), True)
 
 
 def _thirds(values: Floats, is_seen: np.ndarray) -> Ints:
