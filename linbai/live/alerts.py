@@ -9,7 +9,7 @@ from scipy import stats
 from designs import Ints
 from linbai.live.remaining import Remaining
 from linbai.live.state import State
-from linbai.models import REPEATED, Runs
+from linbai.models import REPEATED, Examination, Runs
 from linbai.models.noise_check import contradiction
 from linbai.studies.command import as_argument
 from linbai.studies.grounds import departure_size
@@ -45,20 +45,17 @@ def failure_warning(state: State, arms: Ints, path: Path) -> str:
     )
 
 
-def formula_alert(remaining: Remaining) -> str | None:
+def formula_alert(remaining: Remaining, found: Examination) -> str | None:
     """Where the results refute the formula, and what is done about it."""
-    misfit = remaining.problem.misfit
-    if misfit.is_wide or not (
-        remaining.model.has_formula and (found := remaining.examination()).refutes_formula
+    if remaining.problem.misfit.is_wide or not (
+        remaining.model.has_formula and found.refutes_formula
     ):
         return None
     effect = "Every confidence stated here allows for departures of that size."
-    if not misfit.widens:
-        effect = (
-            "This experiment takes it as exact. A table with misfit='auto' allows for departures."
-        )
+    if not found.is_wide:
+        effect = "This experiment takes it as exact. misfit='auto' allows for departures."
     return (
-        f"Lack of fit: the results refute the formula (p = {max(found.formula_p or 0, 1e-300):.1g})"
+        f"Lack of fit: the results are at odds with the formula (p = {max(found.formula_p or 0, 1e-300):.1g})"
         f". A setting departs from it by {departure_size(found)}. {effect}"
     )
 

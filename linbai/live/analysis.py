@@ -19,7 +19,7 @@ from linbai.inference.posterior import posterior_distances
 from linbai.inference.wide_intervals import at_every_look
 from linbai.live.alerts import noise_alert
 from linbai.live.failures import failure_rates, failures_text
-from linbai.live.plan_check import plan_check
+from linbai.live.plan_check import examination_of, plan_check
 from linbai.live.recommendation import fitting_stream
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
@@ -101,7 +101,7 @@ def _at_every_look(
     """By the proved intervals, unless the results refute what those assume."""
     problem, state, batches = model.problem, remaining.state, remaining.batches()
     check_targets(problem, question)
-    found, alert = remaining.examination(for_analysis=True), noise_alert(remaining)
+    found, alert = examination_of(remaining, for_analysis=True), noise_alert(remaining)
     batches, formula, terms = (
         [*remaining.pilot(for_analysis=True), *batches],
         state.header.formula,
@@ -109,7 +109,7 @@ def _at_every_look(
     )
     effects = partial(effects_of, terms, model, found.runs, state.sign) if terms else None
     warnings, faults = (alert,) if alert else (), found.noise.faults
-    refuted = ("formula",) if found.refutes_formula and not problem.misfit.widens else ()
+    refuted = ("formula",) if found.refutes_formula and not found.is_wide else ()
     is_overdispersed = (
         problem.family == "poisson"
         and found.has_results
@@ -122,7 +122,9 @@ def _at_every_look(
         or (faults and problem.noise.is_upper_bound)
     ):
         distances = at_every_look(found, delta).distances(question)
-        grounds = holds(problem, formula, AS_SEEN, is_wide=found.is_wide)
+        is_proved = problem.misfit.is_free and found.is_wide and not (faults or problem.family)
+        noise = "independent Gaussian noise" if is_proved else AS_SEEN
+        grounds = holds(problem, formula, noise, is_wide=found.is_wide)
         assumptions = f"This holds however often you look, and {grounds}."
         return _Evidence(found.estimates, distances, assumptions, warnings, effects, refuted)
     if faults or (state.rule.learns_noise and problem.noise.is_known):

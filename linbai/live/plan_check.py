@@ -13,7 +13,12 @@ from scipy import special
 from scipy.optimize import brentq
 
 from designs import Floats
-from linbai.algorithms.ours.sharpening import MANY_MARGINS, runs_to_reach, sharpening
+from linbai.algorithms.ours.sharpening import (
+    MANY_MARGINS,
+    needs_a_failing_arm,
+    runs_to_reach,
+    sharpening,
+)
 from linbai.inference.risks import Risks
 from linbai.live.alerts import has_unplanned_rate, unplanned_runs
 from linbai.live.limits import MAX_BATCH
@@ -22,6 +27,8 @@ from linbai.live.state import State
 from linbai.models import Examination, Layout, Runs, TooWideError
 from linbai.protocol import Batch
 from theory import Answer, Question
+from theory.misfit import Departures
+from theory.problem import with_misfit
 
 PLAN_LEVEL = 0.03  # of the test of the formula. The noise's three tests each have half of it.
 
@@ -31,6 +38,8 @@ _WATCHED_SHARE = 0.002  # the same in sizing further runs, after which the leads
 _DRAWS = 20_000
 _SAFETY = 1.04  # on the standard errors wanted, beside the error in the noise's size
 _FEW_MARGINS = 50  # with more, the further runs come in stages, each of which settles some
+_OWN_VARIANCE = 1.5  # times the common one, from which a variance rests on one setting's runs
+_FEW_DF = 15
 _STAGE = 0.4  # of the runs so far
 
 
@@ -134,6 +143,8 @@ class PlanCheck:
         if self.is_met or self._risks is None:
             return None
         runs, layout, (risks, wanted) = self.found.runs, self._layout, self._aim
+        if needs_a_failing_arm(self._risks, runs):
+            return None
         needed = runs_to_reach(risks, wanted, layout, max(runs.made // 4, 1))
         if needed is None:
             return None
@@ -151,6 +162,8 @@ class PlanCheck:
         is_staged = len(wanted) > _FEW_MARGINS and pulls > self.found.runs.made
         if is_staged:
             pulls = max(math.ceil(_STAGE * self.found.runs.made), layout.size or 1)
+        elif self._least_df < _FEW_DF:  # the first of them will show the noise far better
+            pulls = min(pulls, 3 * self.found.runs.made)
         if not (pulls := pulls - pulls % (layout.size or 1)):
             return None
         batch = sharpening(risks, pulls, layout, None if is_staged else wanted)
@@ -164,15 +177,21 @@ class PlanCheck:
         blocks = self._state.rule.built_in_setting("blocks")
         return Layout(len(blocks[0]), shifts=True) if blocks else Layout()
 
+    @property
+    def _least_df(self) -> float:
+        """Those behind the least certain of the variances that the further runs are sized by."""
+        assert self._risks is not None
+        noise = self.found.repeats
+        own = noise.residuals.dfs[noise.ratios > _OWN_VARIANCE]
+        return max(min(self._risks.estimates.df, own.min(initial=math.inf)), 2)
+
     @cached_property
     def _aim(self) -> tuple[Risks, Floats]:
         """Some comparisons, and the standard errors that they should have."""
         assert self._risks is not None
-        risks, df = _in_doubt(self._risks, _WATCHED_SHARE * self._delta), self._risks.estimates.df
+        risks = _in_doubt(self._risks, _WATCHED_SHARE * self._delta)
         tail = (1 - _SETTLED_SHARE) * self._delta / len(risks.values)
-        critical = -special.stdtrit(min(max(df, 4), 1e9), tail) * (
-            _SAFETY + 1 / math.sqrt(max(df, 4))
-        )
+        critical = -special.ndtri(tail) * (_SAFETY + 1 / math.sqrt(self._least_df))
         if self._question.compares_all_pairs:  # since the lead may pass to a rival
             risks = risks.with_rivals_paired()
         return risks, np.full(len(risks.values), self._question.eps / critical)
@@ -184,6 +203,17 @@ def plan_check(state: State) -> PlanCheck | None:
     if not (state.header.promise and state.issued and remaining.has_choice) or state.is_waiting:
         return None
     return state.remembered("plan check", lambda: PlanCheck(remaining))
+
+
+def examination_of(remaining: Remaining, *, for_analysis: bool = False) -> Examination:
+    """That of the results, which gives up the formula if a finished plan's own check has."""
+    state, found = remaining.state, remaining.examination(for_analysis=for_analysis)
+    check = plan_check(state) if state.is_done else None
+    if check is None or found.is_wide or not check.departs:
+        return found
+    problem = with_misfit(found.problem, Departures())
+    name = f"widened, with {found.runs.earlier} earlier runs"
+    return state.remembered(name, lambda: Examination(problem, found.runs, is_refuted=True))
 
 
 def _in_doubt(risks: Risks, settled: float) -> Risks:

@@ -1,6 +1,7 @@
 """Whether a finished experiment has kept its promise, as judged by its own results."""
 
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,7 +83,7 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
         both = f"{number(reached, 3)}, not {number(eps)}"
         words.append(f"With {level} confidence, the runs reach an eps of {both}.")
     if (more := check.runs_to_finish) is None:
-        words.append("No number of further runs could be found that would meet it.")
+        words.append("Further runs would not meet it: some setting cannot be measured well enough.")
         return Outcome(" ".join(words), False, reached)
     words.append(
         f"Up to {more:,} more runs should meet it. None is issued until you raise the budget."
@@ -104,18 +105,23 @@ def _of_a_stopping_rule(state: State, chosen: Recommendation) -> Outcome:
     claim = f"{header.posed_question.describe(number(question.eps))} with {level} confidence"
     faults = _faults(found, departs)
     shown = f"The data show that {' and that '.join(faults)}. " if faults else ""
-    try:
+    risk, cause = (
+        1.0,
+        "It did not allow for that. TrackConfidence does, on a table with misfit='auto'.",
+    )
+    if found.is_wide or not departs:
         answer = tuple(np.searchsorted(remaining.targets, chosen.answer).tolist())
-        risk = Risks.of(found.wide if departs else found.narrow, question, answer).total
-    except TooWideError:
-        risk = 1.0
+        with suppress(TooWideError):
+            risk = Risks.of(found.estimates, question, answer).total
+    if found.is_wide and found.entries.factors.unrunnable().any():
+        cause = "Some targets cannot be run, so no runs can measure their departures from it."
     if risk > 1 - (header.confidence or 0.95):
         return Outcome(
-            f"Stopped, but the {subject} is not shown to be {claim}. {shown}This method did not "
-            "allow for that. TrackConfidence does, on a table with misfit='auto'.",
-            False,
+            f"Stopped, but the {subject} is not shown to be {claim}. {shown}{cause}", False
         )
-    grounds = holds(found.problem, header.formula, AS_SEEN, is_wide=departs)
+    is_proved = found.problem.misfit.is_free and state.rule.name == "TrackConfidence" and not faults
+    noise = "independent Gaussian noise" if is_proved and not found.problem.family else AS_SEEN
+    grounds = holds(found.problem, header.formula, noise, is_wide=departs)
     return Outcome(
         f"Stopped: the {subject} is shown to be {claim}. {shown}This holds {grounds}.",
         True,

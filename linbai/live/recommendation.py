@@ -43,8 +43,8 @@ def recommend(state: State, proposed: Answer | None) -> Recommendation:
     placed = np.setdiff1d(remaining.targets, none.unranked)
     if proposed is not None and np.isin(proposed, placed).all():
         return none._replace(answer=proposed, is_algorithms=True)
-    if model.has_formula and not shortlist:
-        estimates = remaining.estimates(fitting_stream(state))
+    if problem.misfit.widens and not shortlist:
+        estimates = remaining.estimates(remaining.examination(), fitting_stream(state))
     means = estimates.merits(relative=question.relative)
     rng = np.random.default_rng([state.header.seed, len(state.results), _TIE_STREAM])
     if not question.admits(answer := question.answer(means, ties.ranking(means, rng))):

@@ -103,15 +103,9 @@ class Remaining:
             lambda: Examination(self.problem, Runs.of(*pilot, *self.batches())),
         )
 
-    def estimates(self, rng: np.random.Generator) -> Estimates:
-        """By the experiment's model, or the wider one that has taken its place."""
-        found = self.examination()
-        if (
-            self.model.has_formula
-            and self.problem.misfit.widens
-            and found.has_results
-            and found.is_wide
-        ):
+    def estimates(self, found: Examination, rng: np.random.Generator) -> Estimates:
+        """By the experiment's model, or by the wider one if what was ``found`` calls for that."""
+        if found.problem.misfit.widens and found.has_results and found.is_wide:
             with suppress(TooWideError):  # there is then no confidence, but still a leader
                 return found.wide
         return self.model.fit(self.runs(), rng)

@@ -23,13 +23,14 @@ from linbai.live.alerts import (
 )
 from linbai.live.analysis import analysis_of
 from linbai.live.failures import failure_rates, failures_text
+from linbai.live.plan_check import examination_of
 from linbai.live.promises import Outcome, outcome_of
 from linbai.live.recommendation import Recommendation, current_recommendation, fitting_stream
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
 from linbai.models import TooWideError
 from linbai.studies.command import as_argument
-from linbai.studies.grounds import AS_SEEN, holds
+from linbai.studies.grounds import holds
 from linbai.support import codec, text
 from linbai.support.text import listed
 from theory import BeatsControl, Best
@@ -172,7 +173,12 @@ def status_of(state: State, path: Path) -> Status:
     reason = " ".join([reason, *_handovers(state)])
     alerts = [failure_warning(state, failing, path)] if failing.size else []
     alerts += filter(
-        None, [formula_alert(remaining), noise_alert(remaining), unplanned_rate_warning(state)]
+        None,
+        [
+            formula_alert(remaining, examination_of(remaining)),
+            noise_alert(remaining),
+            unplanned_rate_warning(state),
+        ],
     )
     if is_yes_no(state):
         alerts.append(YES_NO_HINT)
@@ -252,12 +258,13 @@ def _findings(
         return
     yield text.paragraph(analysis.answer)
     yield verdicts_of(analysis).as_text(_SHOWN, analysis.confidence)
-    note = (
-        f"Each difference is from {analysis.question.describe_reference()}. The intervals hold "
-        "however often you look."
-    )
-    if (found := remaining_of(state).examination(for_analysis=True)).is_wide and not state.is_done:
-        note += f" They hold {holds(found.problem, state.header.formula, AS_SEEN, is_wide=True)}."
+    note = f"Each difference is from {analysis.question.describe_reference()}."
+    found = examination_of(remaining_of(state), for_analysis=True)
+    if found.is_wide and not state.is_done:
+        grounds = holds(found.problem, state.header.formula, "the noise seen", is_wide=True)
+        note += f" The intervals hold however often you look, and {grounds}."
+    elif found.is_wide or not found.refutes_formula:
+        note += " The intervals hold however often you look."
     if outcome.promise_met and not analysis.settled:
         note += " So they ask for more evidence than the guarantee above, which stands."
     yield text.paragraph(note)
@@ -324,7 +331,7 @@ def _standings(remaining: Remaining, leader: int | None) -> pd.DataFrame:
     if leader is None:
         return pd.DataFrame(columns=columns)
     state, first = remaining.state, int(np.searchsorted(remaining.targets, leader))
-    estimates = remaining.estimates(fitting_stream(state))
+    estimates = remaining.estimates(examination_of(remaining), fitting_stream(state))
     order = np.argsort(-(merits := estimates.merits(relative=True)), kind="stable")
     shown = np.r_[first, order[(order != first) & ~np.isnan(merits[order])]][:_SHOWN]
     behind, errors = estimates.leads(first, shown)

@@ -47,7 +47,7 @@ class Depart(Reduction):
             raise ValueError(
                 "Without an exact formula, a plan with looks, blocks or a family needs targets "
                 f"that can be run, at no more than {MAX_COLUMNS:,} settings. Screen them first "
-                "(--screen), or use TrackConfidence ('linbai start --confidence')."
+                "(--screen), or add the targets to the candidates."
             )
         costs = np.ones(planning.problem.n_arms) if planning.costs is None else planning.costs
         if planning.eps is None:

@@ -152,9 +152,12 @@ def formula_verdict(plan: Plan) -> str | None:
     if plan._asked.budget is not None:
         words = f"If the formula were exact, they would reach an eps of {text.number(exact.eps)}."
         is_dear = plan.eps**2 > _DEAR * exact.eps**2
+    elif exact.guaranteed_budget >= plan.guaranteed_budget:
+        words = f"Taking the formula as exact gives {exact.guaranteed_budget:,} {unit}, no fewer."
     if is_dear:
         words = f"A fixed plan is dear here, as it must measure settings one by one. {words}"
     search = "A sequential search (TrackConfidence, or 'linbai start --confidence')"
+    search += "" if plan._asked.budget is None else f" to an eps of {text.number(plan.eps)}"
     if (runs := plan.sequential_runs) is None:
         return f"{words} {search} usually needs far fewer, but no pilot is here to estimate that."
     if runs == np.inf:

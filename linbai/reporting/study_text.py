@@ -25,7 +25,7 @@ def study_text(study: Study, *, with_best: bool) -> str:
         by = " by the formula" if assessment.problem.misfit.is_wide else ""
         lines.append(f"Fitted best{by}: {problem.labels[instance.best]}{tie} ({mean})")
     if assessment.found and assessment.problem.misfit.widens:
-        lines += map(paragraph, allowances(assessment.found))
+        lines += map(paragraph, allowances(assessment.found, assessment.problem))
     lines += map(paragraph, filter(None, [family_hint(study), _untested(study.untested)]))
     return "\n".join(lines)
 

@@ -65,21 +65,28 @@ def assess(
     model = replace(model, problem=whole)
     if runs is None:
         return Assessment(problem, model)
-    unstated = with_noise(whole, _before_these_runs(whole.noise), whole.noise_unit)
-    singles = None if model.nuisance else runs
-    found = Examination(unstated, runs, model.nuisance, TABLE_LEVEL, singles, is_refuted)
+    found = _examined(whole, runs, model, is_refuted=is_refuted)
     if not misfit.widens:
         return Assessment(problem, model, found)
-    if found.is_wide and isinstance(misfit, Departures):
+    pooled, is_unbound = whole.noise, found.is_wide or misfit.is_free
+    if is_unbound and isinstance(pooled, Estimated) and pooled.groups is not None:
+        pooled = _by_group(found, pooled)
+        if pooled.is_stated:
+            found = _examined(with_noise(whole, pooled), runs, model, is_refuted=found.is_wide)
+    elif is_unbound or "larger" in found.noise.faults:
+        pooled = _as_shown(found, pooled)
+    if found.is_wide and not misfit.is_free:
         problem = with_misfit(problem, Departures(found.sizes))
-    pooled, each = whole.noise, whole.noise
-    if found.is_wide or misfit.is_free or "larger" in found.noise.faults:
-        pooled = each = _without_lack_of_fit(found, whole.noise)
-    if found.noise.faults and not whole.covariance:
-        each = found.noise.raising(pooled)
+    each = found.noise.raising(pooled) if found.noise.faults and not whole.covariance else pooled
     unit = whole.noise_unit if whole.covariance else None  # by which the terms are sized
     problem = with_noise(problem, each.at(np.arange(problem.n_arms)), unit)
     return Assessment(problem, replace(model, problem=with_noise(whole, pooled, unit)), found)
+
+
+def _examined(problem: Problem, runs: Runs, model: LinearModel, *, is_refuted: bool) -> Examination:
+    unstated = with_noise(problem, _before_these_runs(problem.noise), problem.noise_unit)
+    singles = None if model.nuisance else runs
+    return Examination(unstated, runs, model.nuisance, TABLE_LEVEL, singles, is_refuted)
 
 
 def _needs_own_features(problem: Problem, model: LinearModel) -> bool:
@@ -111,30 +118,28 @@ def _before_these_runs(noise: Noise) -> Noise:
     )
 
 
-def _without_lack_of_fit(found: Examination, noise: Noise) -> Noise:
-    """The noise at the size that the runs show, once the means need not follow the formula."""
-    if isinstance(noise, Estimated) and noise.groups is not None:
-        return _by_group(found, noise) if found.problem.misfit.is_free else noise
-    is_any = found.problem.misfit.is_free
+def _as_shown(found: Examination, noise: Noise) -> Noise:
+    """The noise at the size that the runs show, without any lack of fit."""
+    repeats = found.repeats.residuals.total
     if (
-        is_any
+        found.problem.misfit.is_free
         and type(noise) is Estimated
-        and not (found.repeats.residuals.total.df >= 1 and found.repeats.residuals.total.ratio)
+        and not (repeats.df >= 1 and repeats.squares)
     ):
         return Unknown()
     variance, df = found.common_variance()
     if isinstance(noise, Rates):
         dispersion = max(variance * found.problem.dispersion, 1)
         return replace(noise, dispersion=dispersion, df=df if 0 < df < np.inf else None)
-    if type(noise) not in (Known, Estimated) or df == np.inf:
+    if not isinstance(noise, Known | Estimated) or noise.groups is not None or df == np.inf:
         return noise
-    assert noise.sd is not None
     return Estimated(noise.sd * variance**0.5, df)
 
 
 def _by_group(found: Examination, noise: Estimated) -> Noise:
+    """Each group's sd from its repeats. Without those, the formula's residuals only bound it."""
     squares, dfs = found.repeats.by_estimate()
     if (dfs < 1).any() or not squares.all():
-        return Unknown()
+        return Unknown() if found.problem.misfit.is_free else noise
     ratios = np.sqrt(squares / dfs)[noise.groups]
     return replace(noise, sd=noise.sd * ratios, df=dfs[noise.groups])

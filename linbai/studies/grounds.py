@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from linbai.models import Examination
 from linbai.support.text import listed, number
 from theory import Problem
+from theory.text import span
 
 AS_SEEN = "noise like that seen"
 
@@ -19,14 +20,15 @@ _NOISE_FAULTS = {
 def holds(problem: Problem, formula: str | None, given: str, *, is_wide: bool) -> str:
     """The kind of a statement and what it is ``given`` besides, to follow "This holds"."""
     model = f"the model {formula}" if formula else "the linear model"
-    if problem.misfit.is_free:
-        return f"for every set of means, whatever the formula, given {given}"
-    if is_wide:
+    if is_wide and not problem.misfit.is_free:
         return (
             f"on average over departures from {model} of the size seen, which is calibrated but "
             f"is no theorem for every truth, given {given}"
         )
-    return f"whatever the true effects are, given {model} and {given}"
+    unproved = ". That is calibrated, and has no proof" if given == AS_SEEN else ""
+    if problem.misfit.is_free:
+        return f"for every set of means, whatever the formula, given {given}{unproved}"
+    return f"whatever the true effects are, given {model} and {given}{unproved}"
 
 
 def despite(refuted: Sequence[str], statement: str) -> str:
@@ -62,10 +64,16 @@ def departure_size(found: Examination) -> str:
     return f"about {number(found.departure_sd, 2)}{link}"
 
 
-def allowances(found: Examination) -> Iterator[str]:
-    """A sentence for each way in which the model was widened."""
+def allowances(found: Examination, working: Problem) -> Iterator[str]:
+    """A sentence for each way in which a table's model was widened, to give the ``working`` one."""
     if found.is_wide and not found.problem.misfit.is_free:
         size = departure_size(found)
         yield f"The data refute the formula, so departures of {size} are allowed for."
+        if found.repeats.is_confounded:
+            remedy = (
+                " If the events are independent, misfit='any' is sharper." if working.family else ""
+            )
+            yield f"Without repeats, part of that may be noise, so it is counted as both.{remedy}"
     if found.noise.faults:
-        yield f"{noise_seen(found.noise.faults).capitalize()}, and that is allowed for."
+        sds = "" if working.noise.sd is None else f", with an sd of {span(working.noise.sd)}"
+        yield f"{noise_seen(found.noise.faults).capitalize()}, and that is allowed for{sds}."

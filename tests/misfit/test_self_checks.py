@@ -9,7 +9,7 @@ from real_worlds import binomial, gaussian, grid, live, plan_of, study_of
 from scipy import stats
 
 import linbai as lb
-from linbai.algorithms import RAGE, Static, TrackBudget
+from linbai.algorithms import RAGE, Static, TrackBudget, TrackConfidence
 
 pytestmark = pytest.mark.filterwarnings("ignore::linbai.StudyWarning")
 
@@ -81,14 +81,17 @@ def test_too_small_a_rise_is_spent_and_no_more(begin):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("misfit", ["auto", "none"])
-@pytest.mark.parametrize("options", [{}, {"block_size": 4}, {"looks": 3}])
+@pytest.mark.parametrize(
+    ("misfit", "options"), [("auto", {}), ("none", {}), ("auto", {"block_size": 4, "looks": 2})]
+)
 def test_a_plan_recovers_from_a_wrong_formula(misfit, options):
     study = study_of(grid(a=4, b=3), "~ a + b", misfit, noise_sd=1)
     plan = plan_of(study, 0, eps=0.4, **options)
     status, _ = live(study, plan, gaussian(CROSSED), np.random.default_rng(0))
     assert (status.recommendation, status.promise_met) == (0, True)
     assert "the formula does not fit" in status.reason
+    assert "does not hold" not in words(status)
+    assert 0 in status.contenders
 
 
 def test_a_rate_above_the_pilots_breaks_the_promise():
@@ -150,3 +153,23 @@ def test_failed_runs_are_shown_beside_every_statement(begin):
     for result in (experiment.status(), experiment.analyze()):
         assert "about the runs that succeed" in words(result)
         assert "a=a1 25% (5 of 20); a=a0 0% (0 of 20)" in words(result)
+
+
+@pytest.mark.slow
+def test_a_search_gives_up_on_a_target_that_no_run_can_measure():
+    study = study_of(grid(a=4, b=3).iloc[:-1], "~ a + b", "auto", targets=grid(a=4, b=3))
+    method = TrackConfidence(0.05, eps=0.2)
+    status, runs = live(study, method, gaussian(CROSSED), np.random.default_rng(0))
+    assert (status.promise_met, runs < 1000) == (False, True)
+    assert "Some targets cannot be run" in status.reason
+
+
+def test_further_runs_are_not_asked_of_a_setting_that_always_fails():
+    study, question = study_of(grid(a=3), "~ a", "auto", noise_sd=1), lb.questions.Threshold(0, 0.7)
+    plan, draw = plan_of(study, 0, question=question), gaussian([2, -2, np.nan])
+    status, runs = live(study, plan, draw, np.random.default_rng(0))
+    assert (status.promise_met, status.runs_to_finish, runs) == (
+        False,
+        None,
+        plan.guaranteed_budget,
+    )

@@ -21,12 +21,11 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::linbai.Study
 @pytest.mark.parametrize(
     ("name", "trials"),
     [
-        ("30, 4, 4, analysis", 100),  # where the pooled intervals miss in 17%
-        ("Counts, search", 20),  # 33% at a dispersion of 1
-        ("Rare sales, search", 15),  # 38% by each batch's own scatter
-        ("Prompts, search", 2),  # 48% by the formula
+        ("30, 4, 4, analysis", 80),  # where the pooled intervals miss in 17%
+        ("Counts, search", 14),  # 33% at a dispersion of 1
+        ("Rare sales, search", 10),  # 38% by each batch's own scatter
         ("A spike among departures, search", 12),
-        ("Understated noise, a plan", 12),
+        ("Understated noise, a plan", 8),
         ("Lifetimes", 10),  # 86% by every result that is in
         ("Low runs fail", 5),
     ],

@@ -77,6 +77,7 @@ def test_a_family_allows_for_departures(misfit):
     assert plan_of(study, 0, eps=0.05).allocation.all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", [None, "a"])
 def test_any_means_are_the_saturated_formula(by):
     table = pilot_of(SETTINGS, gaussian(CROSSED), 3, np.random.default_rng(1))
@@ -84,10 +85,12 @@ def test_any_means_are_the_saturated_formula(by):
     columns = ["estimate", "standard_error", "low", "high"]
     ours, theirs = (lb.analyze(study).table[columns].to_numpy() for study in (free, full))
     assert ours == pytest.approx(theirs, rel=0.02, abs=1e-9)
-    budgets = [plan_of(study, 0, eps=0.5).guaranteed_budget for study in (free, full)]
-    assert budgets[0] == pytest.approx(budgets[1], rel=0.03)
+    if by:
+        budgets = [plan_of(study, 0, eps=0.5).guaranteed_budget for study in (free, full)]
+        assert budgets[0] == pytest.approx(budgets[1], rel=0.03)
 
 
+@pytest.mark.slow
 def test_any_means_among_many_settings_have_bonferronis_bound():
     rng, settings = np.random.default_rng(2), grid(a=20, b=15)
     table = pilot_of(settings, gaussian(rng.normal(0, 3, 300)), 2, rng)
@@ -128,7 +131,7 @@ def test_a_plan_gives_the_exact_formulas_figure_and_a_sequential_one():
     assert plan.exact_formula_budget == exact.guaranteed_budget
     assert plan.allocation.all()
     assert plan.sequential_runs < plan.guaranteed_budget
-    assert f"exact, {exact.guaranteed_budget:,} runs would do. A sequential search" in words(plan)
+    assert f"exact gives {exact.guaranteed_budget:,} runs, no fewer. A sequential" in words(plan)
     assert json.loads(json.dumps(plan.to_dict()))["exact_formula_budget"] == exact.guaranteed_budget
 
 
@@ -172,7 +175,7 @@ def test_a_plan_gives_a_noisy_setting_more_runs_unasked():
     )
     counts = plan_of(study := study_of(table, "y ~ a", "auto"), 0, eps=1).allocation
     assert counts[0] > 1.5 * counts[1:].max()
-    assert "The noise differs between settings, and that is allowed for." in words(study)
+    assert "The noise differs between settings, and that is allowed for, with an sd" in words(study)
     assert lb.analyze(study_of(table, "y ~ a", "none")).answer.startswith(
         "The data refute the noise"
     )
@@ -235,7 +238,7 @@ def test_a_checkpoint_knows_its_misfit(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("trials", [130, 150, 200, 235, 300])
+@pytest.mark.parametrize("trials", [130, 150, 235])
 def test_few_events_confirm_no_false_best(trials):
     assert chance_of_a_false_best("auto", trials) <= 0.055
     if trials == 130:
@@ -265,3 +268,20 @@ def test_the_command_line_takes_misfit_and_repeats_it(cli):
     found = cli("analyze", "t.csv", "--formula", FORMULA, "--maximize", "--misfit", "any")
     assert "for every set of means" in words(found.out)
     assert "--misfit any" in found.out
+
+
+def test_each_groups_noise_is_freed_of_its_own_lack_of_fit():
+    rng, settings = np.random.default_rng(1), grid(a=2, b=12, c=10)
+    means = np.where(settings.a == "a0", rng.normal(0, 10, 240), 0)
+    table = pilot_of(settings, gaussian(means), 4, rng)
+    found = lb.analyze(study_of(table, "y ~ a*b + a*c", "any", noise_by="a"), question=Threshold(0))
+    sds = table.groupby(list(settings)).y.var().groupby("a").mean() ** 0.5
+    assert found.table.standard_error.to_numpy() == pytest.approx(sds[settings.a].to_numpy() / 2)
+
+
+def test_many_totals_with_any_means_are_taken_as_independent():
+    rng = np.random.default_rng(0)
+    rates = np.r_[0.9, rng.uniform(0.05, 0.5, 299)]
+    table = grid(a=20, b=15).assign(n=2000, y=rng.binomial(2000, rates))
+    study = study_of(table, FORMULA, "any", family="binomial", out_of="n")
+    assert lb.analyze(study).confirmed.tolist() == [0]

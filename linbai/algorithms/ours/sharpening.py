@@ -6,7 +6,7 @@ from scipy.linalg import block_diag
 from designs import MAX_RUNS, Floats, Ints, apportion, largest
 from linbai.algorithms.ours.greedy import place_runs
 from linbai.inference.risks import NONE, Risks
-from linbai.models import Layout
+from linbai.models import REPEATED, Layout, Runs
 from linbai.protocol import Batch
 from theory.search import smallest_integer
 
@@ -42,15 +42,11 @@ def runs_to_reach(risks: Risks, wanted: Floats, layout: Layout, guess: int) -> i
     kept = largest(risks.errors / wanted, MANY_MARGINS)
     risks, wanted = risks.part(kept), wanted[kept]
 
-    (targets, rows), excesses = risks.rows(), dict[int, float]()
+    excesses: dict[int, float] = {}
 
     def is_enough(pulls: int) -> bool:
-        batch, at = _jointly(risks, wanted, pulls, layout), len(targets)
-        joint = risks.estimates.with_arms(targets, batch.indices)
-        links, seen = rows @ joint[:at, at:], joint[at:, at:] + np.diag(1 / batch.counts)
-        seen += layout.shifts * _FREE_LEVEL * seen.diagonal().max()
-        gained = np.einsum("ij,ji->i", links, np.linalg.solve(seen, links.T))
-        excesses[pulls] = float(np.max((risks.errors**2 - gained) / wanted**2))
+        variances = variances_after(risks, _jointly(risks, wanted, pulls, layout), layout)
+        excesses[pulls] = float(np.max(variances / wanted**2))
         return excesses[pulls] <= 1
 
     def propose(pulls: int) -> int | None:  # the precision grows about in proportion to the runs
@@ -67,6 +63,23 @@ def runs_to_reach(risks: Risks, wanted: Floats, layout: Layout, guess: int) -> i
         resolution=lambda pulls: 1 + pulls // 12,
         propose=propose,
     )
+
+
+def needs_a_failing_arm(risks: Risks, made: Runs) -> bool:
+    """Whether the riskiest margin is about a setting that keeps failing."""
+    if (own := risks.estimates.target_arms) is None or not made.failed:
+        return False
+    arms = own[risks.part(np.array([risks.chances.argmax()])).rows()[0]]
+    return bool((made.failure_streaks(risks.estimates.problem.n_arms)[arms] >= REPEATED).any())
+
+
+def variances_after(risks: Risks, batch: Batch, layout: Layout) -> Floats:
+    """Those of the margins, once these runs are in too."""
+    targets, rows = risks.rows()
+    joint, at = risks.estimates.with_arms(targets, batch.indices), len(targets)
+    links, seen = rows @ joint[:at, at:], joint[at:, at:] + np.diag(1 / batch.counts)
+    seen += layout.shifts * _FREE_LEVEL * seen.diagonal().max()
+    return risks.errors**2 - np.einsum("ij,ji->i", links, np.linalg.solve(seen, links.T))
 
 
 def _jointly(risks: Risks, wanted: Floats, pulls: int, layout: Layout) -> Batch:

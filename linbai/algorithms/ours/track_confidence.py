@@ -151,7 +151,9 @@ class TrackConfidence(FixedConfidence):
             if doubts and doubts.left is None:
                 return
             if doubts:
-                wanted = doubts.batch(rounds.round_size(doubts.runs_wanted(runs)), layout)
+                wanted = doubts.batch(
+                    rounds.round_size(doubts.runs_wanted(runs, rounds.last_runs)), layout
+                )
             elif lack:
                 if isinstance(question, Best):  # whose margin i is about target i
                     context.note(**context.notes, survivors=np.r_[answer, lack.positions])

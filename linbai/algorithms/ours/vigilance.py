@@ -6,7 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linbai.algorithms.ours.sharpening import sharpening
+from designs import largest
+from linbai.algorithms.ours.sharpening import (
+    MANY_MARGINS,
+    needs_a_failing_arm,
+    sharpening,
+    variances_after,
+)
 from linbai.inference.risks import Risks
 from linbai.inference.wide_intervals import OwnMeanSequences
 from linbai.models import Examination, Layout, Runs, TooWideError
@@ -17,6 +23,9 @@ from theory import Answer, Question
 _DOUBT_LEVEL = 0.15
 _GROWTH, _FAST_GROWTH = 0.15, 0.3  # of the runs so far, in one round
 _FAR_OFF = 3.0  # a total risk from which the search will not end soon
+_PATIENCE = 4  # times the first round's runs, before which a search never gives up
+_STUCK = 0.85  # of a margin's variance; if no runs could take it lower, it is as low as it will be
+_MOST_ARMS = 2000  # for which that is found out
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +36,12 @@ class Doubts:
     left: Risks | None = None
     least_runs: int = 1
 
-    def runs_wanted(self, made: Runs) -> int:
-        """For the next round."""
+    def runs_wanted(self, made: Runs, last_round: int) -> int:
+        """For the next round. More runs are unlikely to cure a setting that keeps failing."""
         assert self.left is not None
         growth = _FAST_GROWTH if self.left.total > _FAR_OFF else _GROWTH
-        return max(math.ceil(growth * (made.made + made.earlier)), self.least_runs)
+        runs = max(math.ceil(growth * (made.made + made.earlier)), self.least_runs)
+        return max(min(runs, last_round), 2) if needs_a_failing_arm(self.left, made) else runs
 
     def batch(self, pulls: int, layout: Layout) -> Batch:
         """Where they are best made."""
@@ -74,5 +84,16 @@ class Vigilance:
         has_dispersion = found.noise.residuals.total.df >= 1 or not found.problem.noise.is_known
         is_unchecked = found.problem.family == "poisson" and not has_dispersion
         growth = (runs.made + runs.earlier) / self.opening
-        is_shown = weighed.are_small(self.delta, growth) and not is_unchecked
-        return Doubts(risks.answer, None if is_shown else risks, min(2 * found.problem.rank, 30))
+        is_over = weighed.are_small(self.delta, growth) and not is_unchecked
+        is_over = is_over or (growth > _PATIENCE and self._is_out_of_reach(risks, runs, growth))
+        return Doubts(risks.answer, None if is_over else risks, min(2 * found.problem.rank, 30))
+
+    def _is_out_of_reach(self, risks: Risks, runs: Runs, growth: float) -> bool:
+        """Whether the departures of targets that cannot be run are too large by themselves."""
+        estimates, count = risks.estimates, risks.estimates.problem.n_arms
+        if not estimates.sizes or count > _MOST_ARMS or not estimates.factors.unrunnable().any():
+            return False
+        risks = risks.part(largest(risks.chances, MANY_MARGINS))
+        endless = Batch(range(count), min(100 * (runs.made + runs.earlier), 10**12))
+        is_stuck = variances_after(risks, endless, Layout()) > _STUCK * risks.errors**2
+        return not risks.part(np.flatnonzero(is_stuck)).are_small(self.delta, growth)

@@ -16,7 +16,7 @@ from linbai.models.wider.departures import fitted_sizes, typical_size
 from linbai.models.wider.entries import Entries
 from linbai.models.wider.kriging import Kriged, OwnMeans, WideEstimates, check_width
 from linbai.models.wider.residuals import excess_kurtosis
-from linbai.models.wider.shown_noise import LEAST_REPEATS, ShownNoise
+from linbai.models.wider.shown_noise import ShownNoise
 from theory import Problem, run_scales
 from theory.misfit import Sizes
 
@@ -179,13 +179,12 @@ class Examination:
             self.problem.misfit.pilot_sizes,
         )
         cells = entries.cells(self.repeats.ratios, entries.sample(_FITTED), shifts)
-        given = None if df < LEAST_REPEATS and not self.repeats.stated_df else variance
+        given = None if self.repeats.is_confounded else variance
         pilot = seen and seen.in_unit(entries.regression.sd)
         sizes, noise = fitted_sizes(cells, entries.features, entries.factors, given, pilot)
         if given is not None:
             return _Scale(sizes, variance, df)
-        least = variance if df or self.problem.family else 0
-        return _Scale(sizes, max(noise, least), max(entries.about_formula.total.df, df))
+        return _Scale(sizes, max(noise, variance if df else 0), entries.about_formula.total.df)
 
     def _own_means(self) -> OwnMeans:
         shifts, family = None, self.problem.noise.family

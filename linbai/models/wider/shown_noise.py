@@ -15,7 +15,7 @@ from linbai.models.wider.residuals import Residuals
 from linbai.models.wider.spreads import NOTABLE, Noisiest, Spreads, heavy_tails
 from theory.noise import Estimated, Known, Noise, Rates
 
-LEAST_REPEATS = 4  # degrees of freedom, with which the noise can be told from a setting's effect
+_LEAST_REPEATS = 4  # degrees of freedom, with which the noise can be told from a setting's effect
 
 _TOO_NOISY = 1.1  # a ratio of sds, below which a large sample refutes nothing
 _BEYOND_ANY_ESTIMATE = 1.5  # one that refutes an estimate, even if its own error could explain it
@@ -76,26 +76,31 @@ class ShownNoise:
         problem, stated, seen = self.entries.problem, self.stated_df, self.residuals.total
         if self._larger_p < self.level:
             return seen.ratio**2, seen.df
-        if problem.noise.is_upper_bound and not problem.family:
+        if (
+            problem.noise.is_upper_bound and not problem.family
+        ) or problem.noise.groups is not None:
             return 1.0, stated
         if stated == math.inf:
             if problem.family != "poisson" or not seen.df:  # counts always learn their dispersion
                 return 1.0, math.inf
             stated = 0
         if not (df := stated + seen.df):
-            return 1.0, 0.0
+            return 1.0, math.inf if problem.family else 0.0  # totals are taken as independent
         # Runs that are all alike are too coarse to show the noise, so the stated one stands in.
         return max(
             (stated + seen.squares) / df, bool(problem.family) / problem.dispersion
         ) or 1.0, df
 
     @property
+    def is_confounded(self) -> bool:
+        """Whether too few repeats tell the noise from each setting's own departure."""
+        return not self.stated_df and self.residuals.total.df < _LEAST_REPEATS
+
+    @property
     def to_judge_by(self) -> Scatter:
         """`common`, for an F test. If it is known, its squares are the variance itself."""
         variance, df = self.common
-        if df == math.inf or (self.entries.problem.family and not df):
-            return Scatter(variance, math.inf)
-        return Scatter(variance * df, df)
+        return Scatter(variance if df == math.inf else variance * df, df)
 
     @cached_property
     def ratios(self) -> Floats:
@@ -139,7 +144,7 @@ class ShownNoise:
     @cached_property
     def _larger_p(self) -> float:
         # A few totals of trials mostly show shifts between batches, which comparisons do not feel.
-        least = LEAST_REPEATS if self.entries.problem.family == "binomial" else 0
+        least = _LEAST_REPEATS if self.entries.problem.family == "binomial" else 0
         seen = self.residuals.total
         if not (self.stated_df and seen.ratio > _TOO_NOISY and seen.df > least):
             return 1.0
