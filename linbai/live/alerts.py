@@ -47,16 +47,16 @@ def failure_warning(state: State, arms: Ints, path: Path) -> str:
 
 def formula_alert(remaining: Remaining, found: Examination) -> str | None:
     """Where the results refute the formula, and what is done about it."""
-    if remaining.problem.misfit.is_wide or not (
-        remaining.model.has_formula and found.refutes_formula
-    ):
+    is_known = remaining.problem.misfit.is_wide or "formula" in remaining.state.header.refuted
+    if is_known or not (remaining.model.has_formula and found.refutes_formula):
         return None
     effect = "Every confidence stated here allows for departures of that size."
     if not found.is_wide:
         effect = "This experiment takes it as exact. misfit='auto' allows for departures."
+    p_value = max(found.formula_p or 0, 1e-300)
     return (
-        f"Lack of fit: the results are at odds with the formula (p = {max(found.formula_p or 0, 1e-300):.1g})"
-        f". A setting departs from it by {departure_size(found)}. {effect}"
+        f"Lack of fit: the results are at odds with the formula (p = {p_value:.1g}). A setting "
+        f"departs from it by {departure_size(found)}. {effect}"
     )
 
 
@@ -91,11 +91,6 @@ def noise_alert(remaining: Remaining) -> str | None:
         else "Look for a mistyped result, or give each setting its own sd (noise_by)."
     )
     return f"{opening} {effect} {cause}"
-
-
-def has_unplanned_rate(state: State) -> bool:
-    """Whether there is an `unplanned_rate_warning`."""
-    return unplanned_rate_warning(state) is not None
 
 
 def unplanned_rate_warning(state: State) -> str | None:

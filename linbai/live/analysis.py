@@ -23,10 +23,10 @@ from linbai.live.plan_check import examination_of, plan_check
 from linbai.live.recommendation import fitting_stream
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
-from linbai.models import PILOT, Estimates, FactorModel, LinearModel, Model, Runs
+from linbai.models import PILOT, Estimates, Examination, FactorModel, LinearModel, Model, Runs
 from linbai.models.noise_check import doubted
 from linbai.studies.command import as_argument
-from linbai.studies.grounds import AS_SEEN, holds
+from linbai.studies.grounds import AS_SEEN, GAUSSIAN, holds
 from linbai.studies.study import with_columns
 from linbai.support.checks import checked_confidence
 from linbai.support.text import number
@@ -99,43 +99,40 @@ def _at_every_look(
     model: LinearModel, remaining: Remaining, question: Question, delta: float
 ) -> _Evidence:
     """By the proved intervals, unless the results refute what those assume."""
-    problem, state, batches = model.problem, remaining.state, remaining.batches()
+    problem, state, header = model.problem, remaining.state, remaining.state.header
     check_targets(problem, question)
     found, alert = examination_of(remaining, for_analysis=True), noise_alert(remaining)
-    batches, formula, terms = (
-        [*remaining.pilot(for_analysis=True), *batches],
-        state.header.formula,
-        state.header.terms,
-    )
-    effects = partial(effects_of, terms, model, found.runs, state.sign) if terms else None
-    warnings, faults = (alert,) if alert else (), found.noise.faults
-    refuted = ("formula",) if found.refutes_formula and not found.is_wide else ()
-    is_overdispersed = (
-        problem.family == "poisson"
-        and found.has_results
-        and found.common_variance()[0] > _OVERDISPERSED
-    )
-    if found.has_results and (
-        found.is_wide
-        or is_overdispersed
-        or set(faults) - {"larger"}
-        or (faults and problem.noise.is_upper_bound)
-    ):
+    if _needs_a_wider_model(found):
+        estimates: Estimates = found.estimates
         distances = at_every_look(found, delta).distances(question)
-        is_proved = problem.misfit.is_free and found.is_wide and not (faults or problem.family)
-        noise = "independent Gaussian noise" if is_proved else AS_SEEN
-        grounds = holds(problem, formula, noise, is_wide=found.is_wide)
-        assumptions = f"This holds however often you look, and {grounds}."
-        return _Evidence(found.estimates, distances, assumptions, warnings, effects, refuted)
-    if faults or (state.rule.learns_noise and problem.noise.is_known):
-        problem = doubted(problem)
-    intervals, estimates = AnytimeIntervals(problem, batches, delta), model.fit(found.runs)
-    distances = question.distances(estimates.problem.targets, intervals)
-    grounds = holds(
-        problem, formula, _noise_text(problem, intervals.noise_bound), is_wide=found.is_wide
+        is_proved = problem.misfit.is_free and not (found.noise.faults or problem.family)
+        noise = GAUSSIAN if is_proved else AS_SEEN
+    else:
+        if found.noise.faults or (state.rule.learns_noise and problem.noise.is_known):
+            problem = doubted(problem)
+        batches = [*remaining.pilot(for_analysis=True), *remaining.batches()]
+        intervals, linear = AnytimeIntervals(problem, batches, delta), model.fit(found.runs)
+        estimates, distances = linear, question.distances(linear.problem.targets, intervals)
+        noise = _noise_text(problem, intervals.noise_bound)
+    grounds = holds(problem, header.formula, noise, is_wide=found.is_wide)
+    return _Evidence(
+        estimates,
+        distances,
+        f"This holds however often you look, and {grounds}.",
+        (alert,) if alert else (),
+        partial(effects_of, header.terms, model, found.runs, state.sign) if header.terms else None,
+        ("formula",) if found.refutes_formula and not found.is_wide else (),
     )
-    assumptions = f"This holds however often you look, and {grounds}."
-    return _Evidence(estimates, distances, assumptions, warnings, effects, refuted)
+
+
+def _needs_a_wider_model(found: Examination) -> bool:
+    """The proved intervals can bound a Gaussian noise that is only larger than was stated."""
+    if not found.has_results:
+        return False
+    if found.problem.family == "poisson" and found.common_variance()[0] > _OVERDISPERSED:
+        return True
+    bounded = set() if found.problem.noise.is_upper_bound else {"larger"}
+    return found.is_wide or bool(set(found.noise.faults) - bounded)
 
 
 @_evidence.register

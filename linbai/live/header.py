@@ -83,6 +83,7 @@ class Header:
     confidence: float | None
     promise: str | None
     planned_eps: float | None
+    refuted: list[str]
     warnings: list[str]
     pilot: Pilot | None
     planned_sds: list[float] | None

@@ -20,7 +20,7 @@ from linbai.algorithms.ours.sharpening import (
     sharpening,
 )
 from linbai.inference.risks import Risks
-from linbai.live.alerts import has_unplanned_rate, unplanned_runs
+from linbai.live.alerts import unplanned_rate_warning, unplanned_runs
 from linbai.live.limits import MAX_BATCH
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.state import State
@@ -66,7 +66,8 @@ class PlanCheck:
         """Its runs, examined for the choice that they are to make."""
         remaining, batches = self.remaining, range(len(self._state.issued))
         singles = Runs.of(*(remaining.observation(self._state.each_run(at)) for at in batches))
-        return Examination(remaining.screened()[0], remaining.runs(), (), PLAN_LEVEL, singles)
+        problem, is_refuted = remaining.screened()[0], "formula" in self._state.header.refuted
+        return Examination(problem, remaining.runs(), (), PLAN_LEVEL, singles, is_refuted)
 
     @cached_property
     def departs(self) -> bool:
@@ -90,9 +91,10 @@ class PlanCheck:
         is_assumed = found.problem.misfit.is_free or not self.departs
         return is_assumed and not (
             found.noise.faults
-            or has_unplanned_rate(state)
+            or unplanned_rate_warning(state)
             or unplanned_runs(state)
             or state.raised_budget
+            or state.header.refuted
         )
 
     @cached_property

@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from linbai.inference.risks import Risks
-from linbai.live.alerts import has_unplanned_rate, unplanned_runs
+from linbai.live.alerts import unplanned_rate_warning, unplanned_runs
 from linbai.live.plan_check import PlanCheck, plan_check
 from linbai.live.recommendation import Recommendation
 from linbai.live.remaining import remaining_of
 from linbai.live.state import State
 from linbai.models import Examination, TooWideError
 from linbai.studies.command import as_argument
-from linbai.studies.grounds import AS_SEEN, holds, noise_seen
+from linbai.studies.grounds import AS_SEEN, GAUSSIAN, holds, noise_seen
 from linbai.support.text import number, percent
-from theory import Best
+from theory import Answer, Best
 
 
 class Outcome(NamedTuple):
@@ -36,8 +36,8 @@ def outcome_of(state: State, chosen: Recommendation, path: Path) -> Outcome:
         return Outcome("Stopped: the exclusions leave nothing to choose between.")
     if check := plan_check(state):
         return _of_a_plan(state, check, path)
-    if state.rule.claim and chosen.is_algorithms:
-        return _of_a_stopping_rule(state, chosen)
+    if state.rule.claim and chosen.is_algorithms and chosen.answer is not None:
+        return _of_a_stopping_rule(state, chosen.answer)
     if state.rule.built_in_setting("threshold", "proved") != "proved":
         return Outcome("Stopped: the evidence passed the method's threshold, which has no proof.")
     return Outcome(f"Stopped: {_cause(state)}.")
@@ -62,10 +62,10 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
         return Outcome(
             f"{opening} The plan's guarantee: {state.header.promise} {_tested(found)}", True, eps
         )
-    faults = _faults(found, check.departs) + [
-        "a rate is noisier than it allowed for"
-    ] * has_unplanned_rate(state)
-    shown = [f"Its own runs show that {' and that '.join(faults)}."] if faults else []
+    faults = _faults(found, check.departs)
+    if unplanned_rate_warning(state):
+        faults.append("a rate is noisier than was planned for")
+    shown = [_shown(faults)] if faults else []
     shown += [f"{fault}."] if (fault := unplanned_runs(state)) else []
     level, reached = percent(state.header.confidence or 0.95), check.eps_reached
     if check.is_met:
@@ -92,61 +92,57 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
     return Outcome(" ".join(words), False, reached, more, shlex.join(command))
 
 
-def _of_a_stopping_rule(state: State, chosen: Recommendation) -> Outcome:
+def _of_a_stopping_rule(state: State, answer: Answer) -> Outcome:
     remaining, header = remaining_of(state), state.header
     subject = "leader" if isinstance(header.posed_question, Best) else "selection"
     found, question = remaining.examination(), remaining.question(header.posed_question)
     departs = found.is_wide or found.refutes_formula
-    if not (departs or found.noise.faults) or chosen.answer is None:
-        return Outcome(
-            f"Stopped: the {subject} is shown to be {state.rule.claim}", True, question.eps
-        )
-    level = percent(header.confidence or 0.95)
-    claim = f"{header.posed_question.describe(number(question.eps))} with {level} confidence"
-    faults = _faults(found, departs)
-    shown = f"The data show that {' and that '.join(faults)}. " if faults else ""
-    risk, cause = (
-        1.0,
-        "It did not allow for that. TrackConfidence does, on a table with misfit='auto'.",
-    )
+    if not (departs or found.noise.faults or header.refuted):
+        reason = f"Stopped: the {subject} is shown to be {state.rule.claim}"
+        return Outcome(reason, True, question.eps)
+
+    confidence, faults, risk = header.confidence or 0.95, _faults(found, departs), 1.0
     if found.is_wide or not departs:
-        answer = tuple(np.searchsorted(remaining.targets, chosen.answer).tolist())
         with suppress(TooWideError):
-            risk = Risks.of(found.estimates, question, answer).total
-    if found.is_wide and found.entries.factors.unrunnable().any():
-        cause = "Some targets cannot be run, so no runs can measure their departures from it."
-    if risk > 1 - (header.confidence or 0.95):
-        return Outcome(
-            f"Stopped, but the {subject} is not shown to be {claim}. {shown}{cause}", False
-        )
-    is_proved = found.problem.misfit.is_free and state.rule.name == "TrackConfidence" and not faults
-    noise = "independent Gaussian noise" if is_proved and not found.problem.family else AS_SEEN
+            own = tuple(np.searchsorted(remaining.targets, answer).tolist())
+            risk = Risks.of(found.estimates, question, own).total
+    claim = header.posed_question.describe(number(question.eps))
+    claim += f" with {percent(confidence)} confidence."
+    claim += f" {_shown(faults)}" if faults else ""
+    if risk > 1 - confidence:
+        cause = "It did not allow for that. TrackConfidence does, on a table with misfit='auto'."
+        if found.is_wide and found.entries.factors.unrunnable().any():
+            cause = "Some targets cannot be run, so no runs can measure their departures from it."
+        return Outcome(f"Stopped, but the {subject} is not shown to be {claim} {cause}", False)
+    is_own_test = found.problem.misfit.is_free and state.rule.name == "TrackConfidence"
+    noise = GAUSSIAN if is_own_test and not (faults or found.problem.family) else AS_SEEN
     grounds = holds(found.problem, header.formula, noise, is_wide=departs)
-    return Outcome(
-        f"Stopped: the {subject} is shown to be {claim}. {shown}This holds {grounds}.",
-        True,
-        question.eps,
-    )
+    reason = f"Stopped: the {subject} is shown to be {claim} This holds {grounds}."
+    return Outcome(reason, True, question.eps)
 
 
 def _faults(found: Examination, departs: bool) -> list[str]:
-    is_wrong = departs and not found.problem.misfit.is_free
-    return ["the formula does not fit"] * is_wrong + (
-        [noise_seen(found.noise.faults)] if found.noise.faults else []
-    )
+    """Clauses on what was wrong with the assumptions."""
+    faults, misfit = [], found.problem.misfit
+    if departs and not misfit.is_free:
+        is_refuted = misfit.is_wide or found.refutes_formula
+        faults.append("the formula does not fit" if is_refuted else "the formula is in doubt")
+    return [*faults, noise_seen(found.noise.faults)] if found.noise.faults else faults
+
+
+def _shown(faults: list[str]) -> str:
+    return f"The data show that {' and that '.join(faults)}."
 
 
 def _tested(found: Examination) -> str:
     """Which of its checks the runs passed, and which they could not make."""
-    checks = {
-        "the noise": found.noise.residuals.total.df >= 1 or found.problem.family == "binomial"
-    }
+    checks = {}
     if found.can_depart and not found.problem.misfit.is_free:
-        checks = {"the formula": found.formula_p is not None} | checks
-    passed, skipped = (
-        [name for name, ran in checks.items() if ran == kind] for kind in (True, False)
-    )
-    words = [f"Its own runs do not refute {' or '.join(passed)}."] if passed else []
-    return " ".join(
-        words + ([f"Its runs could not test {' or '.join(skipped)}."] if skipped else [])
-    )
+        checks["the formula"] = found.formula_p is not None
+    checks["the noise"] = found.noise.residuals.total.df >= 1 or found.problem.family == "binomial"
+    words = []
+    if passed := [name for name, has_run in checks.items() if has_run]:
+        words.append(f"Its own runs do not refute {' or '.join(passed)}.")
+    if skipped := [name for name, has_run in checks.items() if not has_run]:
+        words.append(f"Its runs could not test {' or '.join(skipped)}.")
+    return " ".join(words)

@@ -100,7 +100,11 @@ class Remaining:
         pilot = self.pilot(for_analysis=for_analysis)
         return self.state.remembered(
             f"examination with {len(pilot)} pilots",
-            lambda: Examination(self.problem, Runs.of(*pilot, *self.batches())),
+            lambda: Examination(
+                self.problem,
+                Runs.of(*pilot, *self.batches()),
+                is_refuted="formula" in self.state.header.refuted,
+            ),
         )
 
     def estimates(self, found: Examination, rng: np.random.Generator) -> Estimates:

@@ -13,7 +13,7 @@ from linbai.formulas.settings import plain_values
 from linbai.live.header import Columns, Header, Pilot, reserved_columns, saved_entries
 from linbai.live.rule import Rule
 from linbai.models import Model
-from linbai.planning.caveats import level_doubts
+from linbai.planning.caveats import level_doubts, refuted
 from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of, promise_of
 from linbai.studies.study import (
@@ -87,6 +87,7 @@ def new_header(
         confidence=1 - promise.delta if promise else plan.confidence if plan else None,
         promise=f"{plan.answer} {plan.assumptions}" if plan else None,
         planned_eps=plan.eps if plan else None,
+        refuted=list(refuted(study)) if study and model.has_formula else [],
         warnings=doubts,
         pilot=_pilot(study, model, reused=reuse_pilot) if study and keeps_pilot else None,
         planned_sds=None if planned is None else np.broadcast_to(planned, problem.n_arms).tolist(),

@@ -29,7 +29,7 @@ def upgrade(header: Record) -> Record:
         return header
     # An experiment that began with no test of its formula goes on taking it as exact.
     problem = {"misfit": codec.encode_kind(Exact())} | header["problem"]
-    return header | {"problem": problem, "planned_eps": _planned_eps(header)}
+    return header | {"problem": problem, "planned_eps": _planned_eps(header), "refuted": []}
 
 
 def _planned_eps(header: Record) -> float | None:

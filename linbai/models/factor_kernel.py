@@ -1,5 +1,7 @@
 """How alike two settings are expected to be: a product over their factors."""
 
+import itertools
+
 import numpy as np
 
 from designs import Floats, Ints
@@ -8,7 +10,7 @@ from theory.factors import AVERAGED, Factors
 # A number's two distances, beside a label's 0 or 1. The square gives curves with about one bend
 # over the range, and a little of the plain distance lets them be rough.
 _SMOOTH, _ROUGH = 4.0, 0.3
-_CACHED = 50_000  # entries at a time, which stay in the processor's cache
+_AT_ONCE = 300_000  # entries
 _MOST_AVERAGED = 1000  # levels; a longer scale of numbers is thinned evenly
 
 
@@ -59,13 +61,12 @@ class FactorKernel:
     def by_tables(self, weights: Floats, rows: Ints, columns: Ints) -> Floats:
         """`correlation` for one set of weights and no averages, in far less time and memory."""
         product = np.ones((len(rows), len(columns)))
-        step = max(1, _CACHED // max(len(columns), 1))
-        for at in range(self.n_factors):
-            levels, which = np.unique(rows[:, at], return_inverse=True)
+        step = max(1, _AT_ONCE // max(len(columns), 1))
+        for first, at in itertools.product(range(0, len(rows), step), range(self.n_factors)):
+            levels, which = np.unique(rows[first : first + step, at], return_inverse=True)
             apart = self._apart(at, levels, columns[:, at])
             table = np.exp(-np.tensordot(weights[self.owners == at], apart, 1))
-            for first in range(0, len(rows), step):
-                product[first : first + step] *= table[which[first : first + step]]
+            product[first : first + step] *= table[which]
         return product
 
     def overlap(self, rows: Ints, columns: Ints) -> Floats:

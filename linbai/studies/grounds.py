@@ -7,7 +7,7 @@ from linbai.support.text import listed, number
 from theory import Problem
 from theory.text import span
 
-AS_SEEN = "noise like that seen"
+GAUSSIAN, AS_SEEN = "independent Gaussian noise", "noise like that seen"
 
 _MOST_NAMED = 6
 _NOISE_FAULTS = {

@@ -192,7 +192,7 @@ def many_pairs():
 def buchwald_hartwig(data, formula):
     warnings.simplefilter("ignore", lb.StudyWarning)
     rows = pd.read_csv(data / "buchwald_hartwig_data_table.csv").dropna(subset="aryl_halide")
-    return lb.from_table(rows, formula, goal="max")
+    return lb.from_table(rows, formula, goal="max", misfit="none")
 
 
 def buchwald_hartwig_plan(data):

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from real_worlds import binomial, gaussian, grid, live, plan_of, study_of
+from real_worlds import binomial, gaussian, grid, live, pilot_of, plan_of, study_of
 from scipy import stats
 
 import linbai as lb
@@ -173,3 +173,11 @@ def test_further_runs_are_not_asked_of_a_setting_that_always_fails():
         None,
         plan.guaranteed_budget,
     )
+
+
+def test_a_pilot_that_refutes_a_formula_taken_as_exact_is_not_forgotten():
+    rng, draw = np.random.default_rng(0), gaussian([0, 5, 2], 0.3)
+    study = study_of(pilot_of(pd.DataFrame({"x": range(3)}), draw, 4, rng), "y ~ x", "none")
+    status, _ = live(study, TrackConfidence(0.05), draw, rng)  # which runs only the two ends
+    assert (status.recommendation, status.promise_met) == (2, False)
+    assert "The data refute the formula, so this does not hold" in words(status)

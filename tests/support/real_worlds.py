@@ -215,6 +215,10 @@ def binomial(rates):
     return lambda arms, trials, rng: 1.0 * rng.binomial(trials, np.asarray(rates)[arms])
 
 
+def poisson(rates):
+    return lambda arms, units, rng: 1.0 * rng.poisson(units * np.asarray(rates)[arms])
+
+
 def negative_binomial(means, size):
     """Totals over so many units."""
     chances = size / (size + np.asarray(means, dtype=float))
@@ -412,7 +416,8 @@ WORLDS = {  # each with its usual trials
 def sound_search(settings, formula, means, eps, **options):
     def world(rng, misfit):
         study = study_of(settings, formula, misfit, **options)
-        draw = binomial(means) if "family" in options else gaussian(means)
+        draws = {None: gaussian, "binomial": binomial, "poisson": poisson}
+        draw = draws[options.get("family")](means)
         return searches(lambda: study, draw, means, eps, rng)
 
     return world
@@ -444,6 +449,8 @@ SOUND_SEARCHES = {
         additive(*(np.linspace(0, 1.2, size) for size in (8, 6, 5, 4))),
         0.5,
     ),
+    "Counts": sound_search(grid(a=3), "~ a", np.array([10, 10, 12]), 0.5, family="poisson"),
+    "Rare counts": sound_search(grid(a=2), "~ a", np.array([0.01, 0.03]), 0.01, family="poisson"),
     "Yes/no, 5 × 4": sound_search(
         grid(a=5, b=4),
         "~ a + b",

@@ -19,6 +19,7 @@ _PILOT_WIDTH = 0.8  # the same for each variance, about a pilot's
 _SHARED_SCALE = 3.0  # the formula absorbs much of the shared part, so its prior scale is larger
 _RANGE = 25.0  # of a logarithm, below its prior's scale
 _STEPS = 30
+_MOST_DISTANCES = 5e6  # pairs of settings × weights
 
 
 def usual_weights(kernel: FactorKernel) -> Floats:
@@ -36,14 +37,18 @@ def fitted_sizes(
     never 0, and where the data say little it is about a standard error above REML's own.
     """
     kernel, levels = FactorKernel(factors), factors.arms[cells.arms]
-    distances = kernel.distances(levels, levels).reshape(len(kernel.owners), -1)
+    usual = np.array(pilot.weights) if pilot else usual_weights(kernel)
+    if len(usual) * len(levels) ** 2 <= _MOST_DISTANCES:
+        distances = kernel.distances(levels, levels).reshape(len(usual), -1) * usual[:, None]
+    else:  # the weights then move together
+        distances = -np.log(kernel.by_tables(usual, levels, levels).clip(1e-300)).reshape(1, -1)
     basis = np.linalg.qr(orthonormal_columns(cells.times(features[cells.arms])))[0]
     left = cells.scores - basis @ (cells.scores @ basis)
     identity, count = np.eye(len(left)), len(cells.arms)
     own = identity if noise is None else cells.around(np.eye(count))
     scale, rough = _scales(cells, left, len(left) - basis.shape[1], noise or 0.0)
     scales = np.log([_SHARED_SCALE * scale, scale * (cells.weights.mean() if noise is None else 1)])
-    centre = np.log(pilot.weights if pilot else usual_weights(kernel))
+    centre = np.zeros(len(distances))  # each weight's logarithm, over its usual value
     start = np.r_[np.minimum(scales + np.log([rough / scale, rough / scale / 4]), scales), centre]
     seen = np.log([pilot.shared, pilot.own]) if pilot and noise is not None else None
 
@@ -70,7 +75,7 @@ def fitted_sizes(
             -weights * (distances @ shared.ravel()),
         ]
         slopes /= 2
-        apart = (logs[2:] - centre) / _WEIGHT_WIDTH
+        apart = logs[2:] / _WEIGHT_WIDTH
         value, slopes[2:] = value + apart @ apart / 2, slopes[2:] + apart / _WEIGHT_WIDTH
         if seen is not None:
             apart = (logs[:2] - seen) / _PILOT_WIDTH
@@ -80,10 +85,10 @@ def fitted_sizes(
         slopes[:2] += ratios / (1 + ratios) - 0.5
         return value + np.sum(np.log1p(ratios) - (logs[:2] - scales) / 2), slopes
 
-    bounds = [(at - _RANGE, at + 5) for at in scales] + [(at - 5, at + 4) for at in centre]
+    bounds = [(at - _RANGE, at + 5) for at in scales] + [(-5, 4)] * len(centre)
     options = {"maxfun": _STEPS, "gtol": 0.05, "ftol": 1e-5}
     logs = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-    shared, second, *weights = np.exp(logs).tolist()
+    (shared, second), weights = np.exp(logs[:2]).tolist(), (usual * np.exp(logs[2:])).tolist()
     if noise is None:
         return Sizes(shared, second / float(np.median(cells.weights)), tuple(weights)), second
     return Sizes(shared, second, tuple(weights)), noise
@@ -92,7 +97,7 @@ def fitted_sizes(
 def typical_size(sizes: Sizes, features: Floats, factors: Factors, arms: Ints) -> float:
     """The root mean square, over some arms, of the departures that the formula cannot absorb."""
     levels, basis = factors.arms[arms], np.linalg.qr(orthonormal_columns(features[arms]))[0]
-    shared = FactorKernel(factors).correlation(np.array([sizes.weights]), levels, levels)[0]
+    shared = FactorKernel(factors).by_tables(np.array(sizes.weights), levels, levels)
     left = (len(arms) - np.vdot(basis, shared @ basis)) / max(len(arms) - basis.shape[1], 1)
     return float(np.sqrt(sizes.shared * max(left, 0) + sizes.own))
 

@@ -20,8 +20,6 @@ from theory import Problem, split_offset
 from theory.factors import Factors
 from theory.problem import factors_of
 
-_MOST_DISTANCES = 4e6  # pairs of sampled settings × factors
-
 
 @dataclass(frozen=True, eq=False)
 class Entries:
@@ -132,7 +130,6 @@ class Entries:
         return np.random.default_rng(0).random(self.problem.n_arms)
 
     def _first(self, scores: Floats, count: int) -> Ints:
-        count = min(count, math.isqrt(int(_MOST_DISTANCES / len(self.factors.values))))
         found = largest(scores, max(count, self.problem.rank + count // 2))
         return found[scores[found] > 0]
 

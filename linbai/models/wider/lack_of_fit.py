@@ -44,7 +44,7 @@ def pattern_test(cells: Cells, features: Floats, factors: Factors, noise: Scatte
     if (df := len(left) - basis.shape[1]) < 2:
         return []
     kernel, levels = FactorKernel(factors), factors.arms[cells.arms]
-    matrix = cells.around(kernel.correlation(usual_weights(kernel)[None], levels, levels)[0])
+    matrix = cells.around(kernel.by_tables(usual_weights(kernel), levels, levels))
     matrix -= basis @ (basis.T @ matrix)
     sizes, axes = np.linalg.eigh(matrix - (matrix @ basis) @ basis.T)
     if sizes[-1] <= 0:

@@ -86,6 +86,8 @@ class ShownNoise:
             stated = 0
         if not (df := stated + seen.df):
             return 1.0, math.inf if problem.family else 0.0  # totals are taken as independent
+        if problem.family and seen.ratio**2 * problem.dispersion <= 1 and not stated:
+            return 1 / problem.dispersion, 2 * df + 2  # the family's own variance is a floor
         # Runs that are all alike are too coarse to show the noise, so the stated one stands in.
         return max(
             (stated + seen.squares) / df, bool(problem.family) / problem.dispersion
