@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import linbai as lb
+from linbai.algorithms.ours.vigilance import Doubts, Vigilance
 from linbai.cli import main
 
 matplotlib.use("agg")
@@ -44,6 +45,12 @@ def pilot():
 @pytest.fixture
 def study(pilot):
     return lb.from_table(pilot, "y ~ variety + dose", goal="max")
+
+
+@pytest.fixture
+def no_second_opinion(monkeypatch):
+    """Leave TrackConfidence with its proved test alone, so that nothing else can save it."""
+    monkeypatch.setattr(Vigilance, "about", lambda self, answer, found: Doubts(answer))
 
 
 @pytest.fixture

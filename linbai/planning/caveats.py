@@ -1,15 +1,16 @@
 """What a plan assumes, and what its own data say against it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from designs import Ints
+from designs import Floats, Ints
 from linbai.inference.intervals import binomial_interval
 from linbai.models import Runs, fit_runs, standardise
 from linbai.protocol import Batch, ties
 from linbai.studies.grounds import holds
-from linbai.studies.study import Study, assessment_of, unpack
+from linbai.studies.study import Study, assessment_of, unpack, working_problem
 from linbai.support.progress import tracked
 from theory import Instance, Problem, Question, assumed_noise, run_scales
 
@@ -44,19 +45,30 @@ def replay(
     # With one row per arm there is nothing to resample, and every trial is the same.
     is_small = truth.arms.size < 5000 and study.pilot_counts.sum() <= MANY_ROWS
     trials = 1 if study.pilot_counts.max() == 1 else 1000 if is_small else 100
-    # Every trial has the same runs, so one matrix takes their totals to the estimates.
-    problem, batch, rng = study.problem, Batch.from_counts(counts), np.random.default_rng([seed, 6])
-    fit, weights = fit_runs(problem, Runs.planned(batch)), run_scales(problem, batch.indices) ** 2
-    scores = standardise(fit, problem.arms[batch.indices])[0].T * weights
-    points = standardise(fit, question.estimands(problem.targets))[0]
+    batch, rng = Batch.from_counts(counts), np.random.default_rng([seed, 6])
+    estimate = _estimator(study, batch, question)
     means, regrets = question.true_means(truth), np.zeros(trials)
     for trial in tracked(range(trials), "Replaying the plan", trials, progress and not is_small):
-        estimates = points @ (scores @ rows.observe(batch, rng).sums)
+        estimates = estimate(rows.observe(batch, rng).sums)
         answer = question.answer(estimates, ties.ranking(estimates, rng))
         regrets[trial] = question.loss(answer, means)
     successes = int(question.accepts(regrets).sum())
     low, high = (successes, successes) if trials == 1 else binomial_interval(successes, trials)
     return Replay(successes / trials, float(low), float(high), trials, float(regrets.mean()))
+
+
+def _estimator(study: Study, batch: Batch, question: Question) -> Callable[[Floats], Floats]:
+    """What takes the totals of these runs to the estimates. Where the formula is given up, every
+    setting has runs, and their averages stand in for the wider model.
+    """
+    problem = working_problem(study)
+    if problem.misfit.is_wide:
+        own = study.problem.target_arms
+        return lambda sums: question.estimands((sums / batch.counts)[own, None])[:, 0]
+    fit, weights = fit_runs(problem, Runs.planned(batch)), run_scales(problem, batch.indices) ** 2
+    scores = standardise(fit, problem.arms[batch.indices])[0].T * weights
+    points = standardise(fit, question.estimands(problem.targets))[0]
+    return lambda sums: points @ (scores @ sums)
 
 
 def assumptions(problem: Problem, study: Study | None, in_blocks: bool) -> str:
@@ -84,6 +96,14 @@ def refuted(subject: Problem | Instance | Study) -> tuple[str, ...]:
     if study:
         return assessment_of(study).refuted
     return ("formula",) if instance is not None and instance.intrinsic_dim is None else ()
+
+
+def warnings_for(subject: Problem | Instance | Study, question: Question) -> list[str]:
+    """Plain words for each reason to doubt the plan."""
+    if study := unpack(subject)[2]:
+        return [*study.warnings, *level_doubts(study, question)]
+    not_linear = "These means are not linear in the features, so the guarantee does not cover them."
+    return [not_linear] if refuted(subject) else []
 
 
 def level_doubts(study: Study | None, question: Question) -> list[str]:

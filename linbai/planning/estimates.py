@@ -97,7 +97,10 @@ class Estimator:
         }
         truth = "They take the given means as true."
         if isinstance(self.truth, PilotPosterior):
-            truth = "They average over the pilot's uncertainty in the means and the noise."
+            truth = (
+                "They take the formula as exact, and average over the pilot's uncertainty in the "
+                "means and the noise."
+            )
         note = (
             "Estimates by simulation, not guarantees, with 95% intervals for the simulation's own "
             f"error. {truth} Designs inside the trials use the Newton engine."

@@ -151,10 +151,18 @@ def plan(
         sys.stderr.write(f"{found.kind.capitalize()}: {found.answer}\n")
 
     found = _with_comparisons(found)
+    estimated: Plan | None = found
     if study and _gives_up_the_formula(study):
         found = _with_the_formulas(found, taken_as_exact(study), made, screen)
-    elif estimates and instance is not None:
-        found = _with_estimates(found, estimates != "auto" or bool(algorithms), algorithms, n_jobs)
+        estimated = found._if_exact
+    if estimates and instance is not None and estimated:
+        estimated = _with_estimates(
+            estimated, estimates != "auto" or bool(algorithms), algorithms, n_jobs
+        )
+        doubts = tuple(dict.fromkeys(found.warnings + estimated.warnings))
+        found = replace(
+            found, warnings=doubts, _estimator=estimated._estimator, _notes=estimated._notes
+        )
     warn_of(found.warnings)
     return found
 
@@ -184,8 +192,7 @@ def _reductions(
 
 def _with_the_formulas(plan: Plan, exact: Study, made: bool | ArrayLike, screen: bool) -> Plan:
     """With what the same plan would be if the formula were exact, where there is such a plan."""
-    note = "Estimates for other methods take the formula as exact, so they need misfit='none'."
-    plan, planning = replace(plan, _notes=(note,)), replace(plan._asked, problem=exact.problem)
+    planning = replace(plan._asked, problem=exact.problem)
     try:
         found = solve_through(_reductions(exact, made, screen), planning)
     except ValueError:
@@ -247,6 +254,8 @@ def _with_comparisons(plan: Plan) -> Plan:
         pass  # the others are for all the targets, and for runs that are independent
     elif problem.family or problem.misfit.is_wide:
         rows += power_analysis(found.solved.problem, question, planning.delta)
+        if study and not (problem.family or plan.runs_made) and best.counts.all():
+            replayed = caveats.replay(study, best.counts, question, plan.seed, planning.progress)
     else:
         variance = best.errors.widest**2 * (best.budget + plan.runs_made) if best.errors else 0.0
         rows += comparisons(
@@ -254,7 +263,7 @@ def _with_comparisons(plan: Plan) -> Plan:
         )
         if study and not plan.runs_made:
             replayed = caveats.replay(study, best.counts, question, plan.seed, planning.progress)
-    doubts = [*(study.warnings if study else ()), *caveats.level_doubts(study, question)]
+    doubts = caveats.warnings_for(plan.subject, question)
     return replace(plan, comparisons=as_frame(rows), replay=replayed, warnings=tuple(doubts))
 
 

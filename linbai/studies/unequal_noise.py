@@ -17,7 +17,7 @@ def unequal_noise_warning(found: Examination, settings: pd.DataFrame, sign: int)
     if "unequal" not in found.noise.faults or (noisiest := found.noise.noisiest) is None:
         return None
     problem, sd = found.problem, ""
-    if problem.noise.has_one_sd:
+    if problem.noise.has_one_sd and found.noise.residuals.dfs[noisiest.arms].any():
         squares, df = (part[noisiest.arms].sum() for part in found.noise.residuals)
         sd = f"sd {problem.noise_unit * np.sqrt(squares / df):.3g}, "
     first = settings[np.isin(found.runs.indices, noisiest.arms)].head(1)

@@ -30,7 +30,9 @@ def test_rice(rice, data):
     }
     assert "3 of the 45" in analysis.answer
     assert not len(analysis.confirmed)
-    by_gen = lb.from_table(data / "gomez.splitsplit.txt", rice.formula, goal="max", by="gen")
+    by_gen = lb.from_table(
+        data / "gomez.splitsplit.txt", rice.formula, goal="max", by="gen", misfit="none"
+    )
     table = lb.analyze(by_gen).table.set_index("gen")
     assert (round(table.estimate["V3"], 2), table.verdict["V3"]) == (8.14, "confirmed")
 

@@ -26,7 +26,7 @@ def test_the_rice_plan(data):
     result = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
     shown = result.stdout + result.stderr
     assert len(shown.splitlines()) <= SCREEN, shown
-    assert "270 runs" in result.stdout
+    assert "were exact, 270 runs" in " ".join(result.stdout.split())
     assert "Lack of fit" in result.stderr
 
 

@@ -24,7 +24,7 @@ UNKNOWN = lb.Problem(np.eye(3), noise_sd=None)
     ],
     ids=repr,
 )
-def test_delta_holds_when_the_sd_is_far_too_small(question, means):
+def test_delta_holds_when_the_sd_is_far_too_small(question, means, no_second_opinion):
     problem, means = lb.Problem(np.eye(3), noise_sd=0.3), 1.0001 * np.array(means)
     learnt, trusted = (
         error_rate(

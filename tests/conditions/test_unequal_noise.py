@@ -108,7 +108,7 @@ def test_an_analysis_of_separate_groups_has_t_on_the_fewest_degrees_of_freedom()
 
 
 @pytest.mark.slow
-def test_trackconfidence_survives_a_group_whose_sd_was_far_underestimated():
+def test_trackconfidence_survives_a_group_whose_sd_was_far_underestimated(no_second_opinion):
     problem = lb.Problem(np.eye(2), noise_sd=[0.3, 0.31], noise_df=[1, 1])
     learnt, trusted = (
         error_rate(

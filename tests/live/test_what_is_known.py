@@ -103,7 +103,9 @@ def test_a_pilot_that_has_settings_which_cannot_be_run_again(tmp_path, pilot):
 
 
 def test_a_decisive_pilot_ends_the_experiment_at_once(tmp_path, pilot):
-    study = lb.from_table(pilot, "y ~ variety + dose", goal="max", by="variety", noise_sd=0.35)
+    study = lb.from_table(
+        pilot, "y ~ variety + dose", goal="max", by="variety", noise_sd=0.2, misfit="none"
+    )
     method = alg.TrackConfidence(0.05)
     status = lb.Experiment.create(tmp_path / "a.jsonl", study, method, reuse_pilot=True).status()
     assert (status.done, status.results, status.leader) == (True, 0, "variety=Bea")

@@ -129,7 +129,7 @@ def test_a_plan_gives_the_exact_formulas_figure_and_a_sequential_one():
     plan, exact = (plan_of(crossed(misfit), 0, eps=0.5) for misfit in ("auto", "none"))
     assert (plan.kind, exact.kind) == ("calibrated", "not guaranteed")
     assert plan.exact_formula_budget == exact.guaranteed_budget
-    assert plan.allocation.all()
+    assert (plan.replay.success, exact.replay.success) == (1, 0)
     assert plan.sequential_runs < plan.guaranteed_budget
     assert f"exact gives {exact.guaranteed_budget:,} runs, no fewer. A sequential" in words(plan)
     assert json.loads(json.dumps(plan.to_dict()))["exact_formula_budget"] == exact.guaranteed_budget

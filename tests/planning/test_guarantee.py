@@ -130,7 +130,9 @@ def test_rice(rice):
 @pytest.mark.slow
 def test_buchwald_hartwig(data):
     rows = pd.read_csv(data / "buchwald_hartwig_data_table.csv").dropna(subset="aryl_halide")
-    study = lb.from_table(rows, "yield ~ base + ligand + aryl_halide + additive", goal="max")
+    study = lb.from_table(
+        rows, "yield ~ base + ligand + aryl_halide + additive", goal="max", misfit="none"
+    )
     assert (study.problem.n_arms, study.problem.dim, round(study.problem.noise_sd, 2)) == (
         4312,
         43,

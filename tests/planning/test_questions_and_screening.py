@@ -125,7 +125,7 @@ def test_screening_settles_some_targets_and_runs_the_rest(question, run, answer)
 
 @pytest.mark.slow
 def test_one_contender_needs_no_runs(tmp_path, pilot):
-    study = lb.from_table(pilot, "y ~ variety + dose", goal="max", by="variety")
+    study = lb.from_table(pilot, "y ~ variety + dose", goal="max", by="variety", misfit="none")
     for goal in ({"eps": 0.1}, {"budget": 50}):
         plan = lb.plan(study, screen=True, **goal)
         assert (plan.guaranteed_budget, plan.contenders.tolist()) == (0, [1])

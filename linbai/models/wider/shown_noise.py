@@ -60,7 +60,7 @@ class ShownNoise:
     @cached_property
     def faults(self) -> tuple[str, ...]:
         """Which it is, of "larger" than stated, "unequal" between settings and "heavy"-tailed."""
-        if not self.residuals.total.df:
+        if not self._compared.total.df:
             return ()
         tests = {"larger": self._larger_p, "unequal": self._unequal_p(), "heavy": self._tails[0]}
         return tuple(name for name, p_value in tests.items() if p_value < self.level)
@@ -68,7 +68,7 @@ class ShownNoise:
     @cached_property
     def noisiest(self) -> Noisiest | None:
         """The group that scatters most clearly more than the rest; None if none can be compared."""
-        return self._spreads.noisiest() if self.residuals.total.ratio else None
+        return self._spreads.noisiest() if self._compared.total.ratio else None
 
     @cached_property
     def common(self) -> tuple[float, float]:
@@ -112,6 +112,8 @@ class ShownNoise:
         problem, common = self.entries.problem, self.common[0]
         noise, ratios = problem.noise, np.ones(problem.n_arms)
         is_pooled = self.stated_df < math.inf and noise.groups is None
+        if self._compared is not self.residuals:
+            return self._spreads.of_groups()
         if not self.residuals.total.df:
             return ratios
         if self.faults or (is_pooled and (noise.family or not noise.is_upper_bound)):
@@ -162,9 +164,15 @@ class ShownNoise:
         squares, df = (float(part[noisiest.arms].sum()) for part in self.residuals)
         return 1.0 if self.stated_df and squares <= NOTABLE**2 * df else noisiest.p_value
 
+    @property
+    def _compared(self) -> Residuals:
+        """Without repeats, a group that strays further from the formula may be noisier."""
+        is_blind = self.is_confounded and not self.entries.problem.misfit.is_free
+        return self.entries.about_formula if is_blind else self.residuals
+
     @cached_property
     def _spreads(self) -> Spreads:
-        return Spreads(self.residuals, self.entries.factors, self.entries.fitted)
+        return Spreads(self._compared, self.entries.factors, self.entries.fitted)
 
     @cached_property
     def _tails(self) -> tuple[float, Floats]:

@@ -66,16 +66,19 @@ class Spreads:
             found.append(Noisiest(by, at if in_thirds else None, arms, ratio, float(adjusted[at])))
         return min(found, key=lambda one: one.p_value)
 
+    def of_groups(self) -> Floats:
+        """Variances, raised only for the levels and thirds that are shown to be noisier."""
+        count = sum(int((p_values < np.inf).sum()) for p_values, *_ in self._tests)
+        ratios, level = np.ones(len(self._dfs)), _GROUP_LEVEL / max(count, 1)
+        for own, (p_values, _, raised) in zip(self._groupings, self._tests, strict=True):
+            ratios = np.maximum(ratios, np.where(p_values < level, raised, 1)[own.groups])
+        return ratios
+
     def ratios(self) -> Floats:
-        """Variances, none of which is below the common one."""
+        """The same, raised for each setting's own scatter too."""
         dfs = self._dfs
         prior = np.clip(1 / np.maximum(dfs, 1e-9), *_PRIOR_DF)
-        ratios = np.maximum((prior + self._squares) / (prior + dfs), 1)
-        count = sum(int((p_values < np.inf).sum()) for p_values, *_ in self._tests)
-        for (_, groups, _), (p_values, _, raised) in zip(self._groupings, self._tests, strict=True):
-            ratios = np.maximum(
-                ratios, np.where(p_values * count < _GROUP_LEVEL, raised, 1)[groups]
-            )
+        ratios = np.maximum((prior + self._squares) / (prior + dfs), self.of_groups())
         has_few = (dfs < _FEW_RUNS * (dfs @ dfs) / max(dfs.sum(), 1e-9)).astype(np.int64)
         p_values, _, raised = self._test(has_few)
         if has_few.any() and p_values[1] < _FEW_RUNS_LEVEL:
