@@ -16,7 +16,7 @@ from linbai.studies.grounds import departure_size
 from linbai.support.text import listed, number
 
 _BEYOND_PLAN = 1.1  # of the variance that a plan for rates allowed for
-_RATE_LEVEL = 0.01
+_RATE_LEVEL, _WORTH_A_WARNING = 0.01, 0.05  # p-values
 _MOST_NAMED = 4
 _MANY = 20  # results
 YES_NO_HINT = (
@@ -50,10 +50,11 @@ def formula_alert(remaining: Remaining, found: Examination) -> str | None:
     is_known = remaining.problem.misfit.is_wide or "formula" in remaining.state.header.refuted
     if is_known or not (remaining.model.has_formula and found.refutes_formula):
         return None
+    if (p_value := max(found.formula_p or 0, 1e-300)) > _WORTH_A_WARNING:  # a plan only doubts it
+        return None
     effect = "Every confidence stated here allows for departures of that size."
     if not found.is_wide:
         effect = "This experiment takes it as exact. misfit='auto' allows for departures."
-    p_value = max(found.formula_p or 0, 1e-300)
     return (
         f"Lack of fit: the results are at odds with the formula (p = {p_value:.1g}). A setting "
         f"departs from it by {departure_size(found)}. {effect}"

@@ -33,6 +33,7 @@ from theory.problem import with_misfit
 PLAN_LEVEL = 0.03  # of the test of the formula. The noise's three tests each have half of it.
 
 _DOUBT_LEVEL, _DOUBTFUL_RISK = 0.15, 3  # a p-value, and a risk in units of δ
+_MOST_WEIGHED = 1000  # settings, for which the wider model is fitted without any such doubt
 _SETTLED_SHARE = 0.1  # of δ, for the margins whose leads already leave no doubt
 _WATCHED_SHARE = 0.002  # the same in sizing further runs, after which the leads will have moved
 _DRAWS = 20_000
@@ -71,17 +72,23 @@ class PlanCheck:
 
     @cached_property
     def departs(self) -> bool:
-        """Whether the answer must allow for departures: the formula is given up or refuted, or it
-        is in doubt and its answer would not survive them.
+        """Whether the answer must allow for departures: the formula is given up or refuted, or they
+        would put its answer at risk while it is in doubt, or they would make that answer wrong.
         """
         found, misfit = self.found, self.found.problem.misfit
         if not found.can_depart or found.refutes_formula or misfit.is_wide:
             return found.can_depart
-        if not misfit.widens or found.formula_p is None or found.formula_p >= _DOUBT_LEVEL:
+        if not misfit.widens or found.formula_p is None:
+            return False
+        is_doubted = found.formula_p < _DOUBT_LEVEL
+        if not is_doubted and found.problem.n_arms > _MOST_WEIGHED:
             return False
         with suppress(TooWideError):
-            answer = self._question.answer(found.narrow.marginals.means)
-            return Risks.of(found.wide, self._question, answer).total > _DOUBTFUL_RISK * self._delta
+            risks = Risks.of(
+                found.wide, self._question, self._question.answer(found.narrow.marginals.means)
+            )
+            is_risky = is_doubted and risks.total > _DOUBTFUL_RISK * self._delta
+            return is_risky or bool((risks.values < 0).any())
         return False
 
     @cached_property

@@ -197,11 +197,11 @@ def prompts(interaction):
     return world
 
 
-def hidden_peak(use):
-    """A straight line is fitted to five doses, whose ends tie and whose middle is 2 eps higher."""
+def hidden_peak(use, height):
+    """A straight line is fitted to five doses, whose ends tie and whose middle is so many eps higher."""
 
     def world(rng, misfit):
-        means = 0.6 * (1 - np.linspace(-1, 1, 5) ** 2)
+        means = 0.3 * height * (1 - np.linspace(-1, 1, 5) ** 2)
         study = study_of(pd.DataFrame({"dose": range(5)}), "~ dose", misfit, noise_sd=1)
         return use(lambda: study, gaussian(means), means, 0.3, rng)
 
@@ -390,8 +390,9 @@ WORLDS = {  # each with its usual trials
     "4 × 3, search": (small_factorial(searches, 0.5), 300),
     "4 × 3, analysis": (small_factorial(analyses, 0.5), 1000),
     "Prompts, search": (prompts(0.25), 40),
-    "Hidden peak, a plan": (hidden_peak(plans), 200),
-    "Hidden peak, search": (hidden_peak(searches), 300),
+    "Hidden peak of 3 eps, a plan": (hidden_peak(plans, 3), 200),
+    "Hidden peak of 2 eps, a plan": (hidden_peak(plans, 2), 200),
+    "Hidden peak of 2 eps, search": (hidden_peak(searches, 2), 300),
     "A spike among departures, search": (spike(searches), 300),
     "30, 4, 4, analysis": (unequal_table([30, 4, 4], [1, 2, 2], 1), 1000),
     "8 × 6, analysis": (unequal_table(6, [2] + [1] * 7, 0), 1000),
