@@ -50,13 +50,14 @@ def formula_alert(remaining: Remaining, found: Examination) -> str | None:
     is_known = remaining.problem.misfit.is_wide or "formula" in remaining.state.header.refuted
     if is_known or not (remaining.model.has_formula and found.refutes_formula):
         return None
-    if (p_value := max(found.formula_p or 0, 1e-300)) > _WORTH_A_WARNING:  # a plan only doubts it
+    if (p_value := found.formula_p or 0) > _WORTH_A_WARNING:  # a plan only doubts it
         return None
     effect = "Every confidence stated here allows for departures of that size."
     if not found.is_wide:
         effect = "This experiment takes it as exact. misfit='auto' allows for departures."
+    evidence = f"p = {p_value:.1g}" if p_value > 1e-100 else "p < 1e-100"
     return (
-        f"Lack of fit: the results are at odds with the formula (p = {p_value:.1g}). A setting "
+        f"Lack of fit: the results are at odds with the formula ({evidence}). A setting "
         f"departs from it by {departure_size(found)}. {effect}"
     )
 

@@ -142,6 +142,26 @@ def real_search(name, eps):
     return world
 
 
+def model_free(name, eps):
+    """The rival: run every setting left once a round, and eliminate under a union bound."""
+
+    def world(rng, misfit):
+        means = yields(name)[1]
+        while True:
+            left, sums, runs = np.arange(len(means)), np.zeros(len(means)), 0
+            for rounds in count(1):
+                sums[left] += gaussian(means, 5)(left, rng)
+                runs, averages = runs + len(left), sums[left] / rounds
+                tail = 0.05 / len(means) / (rounds * (rounds + 1))
+                reach = stats.norm.isf(tail) * 5 * np.sqrt(2 / rounds)
+                if len(left) == 1 or np.ptp(np.sort(averages)[-2:]) + eps >= reach:
+                    break
+                left = left[averages + reach > averages.max()]
+            yield is_wrong(left[averages.argmax()], means, eps), runs
+
+    return world
+
+
 def real_plan(name):
     """From the whole table. Its own check is left out, as a batch has over 100,000 runs."""
 
@@ -198,7 +218,7 @@ def prompts(interaction):
 
 
 def hidden_peak(use, height):
-    """A straight line is fitted to five doses, whose ends tie and whose middle is so many eps higher."""
+    """A line is fitted to five doses, whose ends tie and whose middle is so many eps higher."""
 
     def world(rng, misfit):
         means = 0.3 * height * (1 - np.linspace(-1, 1, 5) ** 2)
@@ -385,6 +405,8 @@ WORLDS = {  # each with its usual trials
     "Suzuki, search at 5": (real_search("Suzuki", 5), 60),
     "Buchwald-Hartwig, search at 2": (real_search("Buchwald-Hartwig", 2), 5),
     "Suzuki, search at 2": (real_search("Suzuki", 2), 5),
+    "Buchwald-Hartwig, model-free at 2": (model_free("Buchwald-Hartwig", 2), 20),
+    "Suzuki, model-free at 2": (model_free("Suzuki", 2), 20),
     "Buchwald-Hartwig, analysis": (real_analysis, 10),
     "4 × 3, a plan": (small_factorial(plans, 0.5), 200),
     "4 × 3, search": (small_factorial(searches, 0.5), 300),
