@@ -116,7 +116,8 @@ def _assumed(problem: Problem) -> dict[str, Any]:
     """All that a plan's guarantee rests on. Some kinds of noise are more than their arguments."""
     noise = ("noise_sd", "noise_df", "family", "dispersion", "sign", "covariance")
     kind = codec.encode_kind(problem.noise) if "noise" in problem.noise.options() else None
-    kinds = {"noise": kind, "misfit": codec.encode_kind(problem.misfit)}
+    misfit = codec.encode_kind(problem.misfit) if problem.misfit.is_wide else None
+    kinds = {"noise": kind, "departures from the formula": misfit}
     return {name: getattr(problem, name) for name in ("arms", "targets", *noise)} | kinds
 
 

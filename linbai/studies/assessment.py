@@ -77,7 +77,7 @@ def assess(
         pooled = _as_shown(found, pooled)
     if found.is_wide and not misfit.is_free:
         problem = with_misfit(problem, Departures(found.sizes))
-    each = found.noise.raising(pooled) if found.noise.faults and not whole.covariance else pooled
+    each = pooled if whole.covariance else found.noise.raising(pooled)
     unit = whole.noise_unit if whole.covariance else None  # by which the terms are sized
     problem = with_noise(problem, each.at(np.arange(problem.n_arms)), unit)
     return Assessment(problem, replace(model, problem=with_noise(whole, pooled, unit)), found)

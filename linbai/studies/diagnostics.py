@@ -26,7 +26,7 @@ _NOTABLE = 1.25  # a dispersion below which a large pilot is not warned
 _MOST_NAMED = 6
 ON_YOUR_WORD = "With misfit='none', no confidence allows for that."
 _DISPERSION = {
-    True: "Each variance is raised by that much, and by more where a setting's rows show more.",
+    True: "Intervals and plans follow the scatter seen, which may differ between settings.",
     False: "Every variance is raised by that one factor, which may be too little at high rates.",
 }
 _DEPARTURES = {

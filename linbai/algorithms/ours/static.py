@@ -78,7 +78,7 @@ class Static(FixedBudget):
     boundary: float | None = checked(as_positive, None, or_zero=True)
     blocks: Sequence[Sequence[int]] | None = None
 
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
     _takes_any_noise: ClassVar[bool] = True

@@ -105,7 +105,7 @@ def typical_size(sizes: Sizes, features: Floats, factors: Factors, arms: Ints) -
 def _scales(cells: Cells, left: Floats, df: int, noise: float) -> tuple[float, float]:
     """The variance of the means seen, and a rough one of their departures."""
     level = cells.times(np.ones((len(cells.arms), 1)))[:, 0]
-    centred = cells.scores - level * (level @ cells.scores) / max(level @ level, 1e-300)
+    centred = cells.scores - level * (level @ cells.scores) / max(float(level @ level), 1e-300)
     weights = cells.weights
     scale = float(centred @ centred / weights.sum() + noise / np.median(weights)) or 1.0
     rough = scale

@@ -118,20 +118,16 @@ class ShownNoise:
             return ratios
         if self.faults or (is_pooled and (noise.family or not noise.is_upper_bound)):
             ratios = np.maximum(self._spreads.ratios() * self.residuals.total.ratio**2 / common, 1)
-        if problem.family == "poisson" and (dispersion := problem.dispersion * common) > 1:
-            # Counts that are overdispersed are more so where they are large.
-            sizes = self.entries.fitted / np.average(
-                self.entries.fitted, weights=self.residuals.dfs
-            )
-            ratios = np.maximum(ratios, (1 + (dispersion - 1) * sizes) / dispersion)
+        ratios = np.maximum(ratios, self._trend)
         return ratios * self._tails[1] if "heavy" in self.faults else ratios
 
     def raising(self, noise: Noise) -> Noise:
-        """A noise of the common variance, raised where the runs scatter more."""
+        """A noise of the common variance, raised where the runs show that they scatter more."""
+        ratios = self.ratios if self.faults else self._trend
         if isinstance(noise, Rates):
-            return replace(noise, dispersion=noise.dispersion * float(self.ratios.max()))
-        if isinstance(noise, Known | Estimated):
-            return replace(noise, sd=noise.sd * np.sqrt(self.ratios.clip(max=_WIDEST_RATIO)))
+            return replace(noise, dispersion=noise.dispersion * float(ratios.max()))
+        if self.faults and isinstance(noise, Known | Estimated):
+            return replace(noise, sd=noise.sd * np.sqrt(ratios.clip(max=_WIDEST_RATIO)))
         return noise
 
     def by_estimate(self) -> tuple[Floats, Floats]:
@@ -163,6 +159,16 @@ class ShownNoise:
             return 1.0
         squares, df = (float(part[noisiest.arms].sum()) for part in self.residuals)
         return 1.0 if self.stated_df and squares <= NOTABLE**2 * df else noisiest.p_value
+
+    @property
+    def _trend(self) -> Floats:
+        """Counts that are overdispersed are more so where they are large."""
+        problem, dfs = self.entries.problem, self.residuals.dfs
+        if problem.family != "poisson" or not dfs.any():
+            return np.ones(problem.n_arms)
+        dispersion, fitted = problem.dispersion * self.common[0], self.entries.fitted
+        sizes = fitted / np.average(fitted, weights=dfs)
+        return np.maximum((1 + max(dispersion - 1, 0) * sizes) / dispersion, 1)
 
     @property
     def _compared(self) -> Residuals:
