@@ -105,7 +105,7 @@ def release(released):
         environment = os.environ | {"PYTHONPATH": str(released)}
         command = [sys.executable, __file__, "--only", name]
         then, budget = map(float, subprocess.check_output(command, env=environment).split())
-        seconds, now = planned(table(), formula, noise_sd=1)
+        seconds, now = planned(table(), formula, noise_sd=1, misfit="none")
         yield name, then, seconds, then / seconds, int(budget), now
 
 
