@@ -17,6 +17,7 @@ import numpy as np
 
 import linbai as lb
 from linbai import algorithms as alg
+from linbai.algorithms.ours.vigilance import Doubts, Vigilance
 
 GEMS = "linbai.algorithms.papers.gems"
 ADAPTIVE = "linbai.algorithms.papers.adaptive_gems"
@@ -143,6 +144,12 @@ def rewards_times(factor, name):
         return claim
 
     return bring_in
+
+
+def halves_the_noise(monkeypatch, claim):
+    """And never checks it against the runs, which would put the fault right."""
+    monkeypatch.setattr(Vigilance, "about", lambda _, answer, found: Doubts(answer))
+    return rewards_times(2, "TrackConfidence")(monkeypatch, claim)
 
 
 @dataclass(frozen=True)
@@ -303,9 +310,7 @@ MUTANTS = {
     ),
     # Static designs, tracking and the lower bounds
     "Static minimises": Mutant("theorem2", rewards_times(-1, "Static")),
-    "TrackConfidence takes the noise to be half": Mutant(
-        "track_confidence", rewards_times(2, "TrackConfidence")
-    ),
+    "TrackConfidence takes the noise to be half": Mutant("track_confidence", halves_the_noise),
     "the method sees the truth": Mutant(
         "lemma3 theorem1 characteristic_time_bound theorem2", substitutes(peeks, steps=False)
     ),
