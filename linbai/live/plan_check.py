@@ -33,6 +33,7 @@ from theory.problem import with_misfit
 PLAN_LEVEL = 0.03  # of the test of the formula. The noise's three tests each have half of it.
 
 _DOUBT_LEVEL, _DOUBTFUL_RISK = 0.15, 3  # a p-value, and a risk in units of δ
+_GOOD_FIT = 0.5  # a p-value from which the wider model's other answer is put down to noise
 _MOST_WEIGHED = 1000  # settings, for which the wider model is fitted without any such doubt
 _SETTLED_SHARE = 0.1  # of δ, for the margins whose leads already leave no doubt
 _WATCHED_SHARE = 0.002  # the same in sizing further runs, after which the leads will have moved
@@ -78,7 +79,7 @@ class PlanCheck:
         found, misfit = self.found, self.found.problem.misfit
         if not found.can_depart or found.refutes_formula or misfit.is_wide:
             return found.can_depart
-        if not misfit.widens or found.formula_p is None:
+        if not misfit.widens or found.formula_p is None or found.formula_p >= _GOOD_FIT:
             return False
         is_doubted = found.formula_p < _DOUBT_LEVEL
         if not is_doubted and found.problem.n_arms > _MOST_WEIGHED:

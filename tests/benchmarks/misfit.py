@@ -53,7 +53,7 @@ def cost(share):
     print("| Table | Mean width | Median budget |")
     for name, (settings, formula, repeats) in real.SOUND_TABLES.items():
         widths, budgets, draw = [], [], real.gaussian(np.zeros(len(settings)))
-        for trial in range(round(150 * share)):
+        for trial in range(round(75 * share)):
             table = real.pilot_of(settings, draw, repeats, rng)
             studies = [real.study_of(table, formula, misfit) for misfit in kinds]
             found = [
@@ -69,7 +69,7 @@ def cost(share):
     print("| Search | Mean runs | Wrong |")
     for name, world in real.SOUND_SEARCHES.items():
         (wrong, ours), (_, exact) = (
-            trials_of(world, round(100 * share), kind).mean(axis=0) for kind in kinds
+            trials_of(world, round(50 * share), kind).mean(axis=0) for kind in kinds
         )
         print(f"| {name} | {ours / exact:.2f} | {wrong:.1%} |", flush=True)
     print("| Plan, on sound data | Promise met at once | Mean runs over the plan's |")

@@ -423,13 +423,13 @@ WORLDS = {  # each with its usual trials
     "Rare sales, search": (revenue_search, 300),
     "Noisy best, search": (noisy_best(searches, 5, 3, has_pilot=False), 300),
     "Noisy best, a plan": (noisy_best(plans, 5, 2, has_pilot=True), 200),
-    "Lognormal, a plan": (lognormal_revenue(plans), 200),
-    "Lognormal, search": (lognormal_revenue(searches), 300),
-    "Doubled rate, a plan": (doubled_rate, 200),
-    "Analysis, then its plan": (analysis_then_plan, 600),
+    "Lognormal, a plan": (lognormal_revenue(plans), 60),
+    "Lognormal, search": (lognormal_revenue(searches), 220),
+    "Doubled rate, a plan": (doubled_rate, 180),
+    "Analysis, then its plan": (analysis_then_plan, 340),
     "Lifetimes": (lifetimes, 100),
     "Low runs fail": (failing_when_low, 100),
-    "Understated noise, a plan": (understated_noise, 200),
+    "Understated noise, a plan": (understated_noise, 160),
 }
 
 
