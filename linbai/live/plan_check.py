@@ -32,7 +32,7 @@ from theory.problem import with_misfit
 
 PLAN_LEVEL = 0.03  # of the test of the formula. The noise's three tests each have half of it.
 
-_DOUBT_LEVEL, _DOUBTFUL_RISK = 0.15, 3  # a p-value, and a risk in units of δ
+_DOUBTFUL_RISK = 3  # in units of δ
 _GOOD_FIT = 0.5  # a p-value from which the wider model's other answer is put down to noise
 _MOST_WEIGHED = 1000  # settings, for which the wider model is fitted without any such doubt
 _SETTLED_SHARE = 0.1  # of δ, for the margins whose leads already leave no doubt
@@ -81,14 +81,13 @@ class PlanCheck:
             return found.can_depart
         if not misfit.widens or found.formula_p is None or found.formula_p >= _GOOD_FIT:
             return False
-        is_doubted = found.formula_p < _DOUBT_LEVEL
-        if not is_doubted and found.problem.n_arms > _MOST_WEIGHED:
+        if not found.doubts_formula and found.problem.n_arms > _MOST_WEIGHED:
             return False
         with suppress(TooWideError):
             risks = Risks.of(
                 found.wide, self._question, self._question.answer(found.narrow.marginals.means)
             )
-            is_risky = is_doubted and risks.total > _DOUBTFUL_RISK * self._delta
+            is_risky = found.doubts_formula and risks.total > _DOUBTFUL_RISK * self._delta
             return is_risky or bool((risks.values < 0).any())
         return False
 

@@ -19,8 +19,6 @@ from linbai.models import Examination, Layout, Runs, TooWideError
 from linbai.protocol import Batch
 from theory import Answer, Question
 
-# A formula that the runs doubt, but do not refute, must give an answer that departures leave safe.
-_DOUBT_LEVEL = 0.15
 _GROWTH, _FAST_GROWTH = 0.15, 0.3  # of the runs so far, in one round
 _FAR_OFF = 3.0  # a total risk from which the search will not end soon
 _PATIENCE = 4  # times the first round's runs, before which a search never gives up
@@ -70,7 +68,7 @@ class Vigilance:
     def about(self, answer: Answer, found: Examination) -> Doubts:
         """A second opinion on an answer that the formula's own test has shown."""
         problem = found.problem
-        if problem.misfit.widens and found.can_depart and (found.formula_p or 0) < _DOUBT_LEVEL:
+        if problem.misfit.widens and found.can_depart and found.doubts_formula:
             with suppress(TooWideError):  # which refuses only a formula that is refuted
                 return self._doubts(Risks.of(found.wide, self.question, answer), found)
         if not (self.learns or problem.family == "poisson" or found.noise.faults):

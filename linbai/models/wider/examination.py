@@ -25,6 +25,7 @@ LOOK_LEVEL = 0.01  # of the tests in an experiment, which are made again after e
 _TESTED, _FITTED = 300, 450  # settings that the pattern test and the sizes' fit look at
 _RELINEARISATIONS, _LONGEST_STEP = 2, 2.0  # of a GLM; a step is on the link
 _MORE_MISFIT = 1.1  # a mean square of all the residuals, above which a sample's sizes are raised
+_DOUBT_LEVEL = 0.15  # a p-value
 
 Kind = TypeVar("Kind", bound=WideEstimates)
 
@@ -90,6 +91,11 @@ class Examination:
         tests = lack_of_fit.overall_tests(whole, entries.features, noise, kurtosis)
         tests += lack_of_fit.pattern_test(part, entries.features, entries.factors, noise)
         return lack_of_fit.combined(tests)
+
+    @property
+    def doubts_formula(self) -> bool:
+        """Whether the runs leave it untested, or fit it so poorly that its answers need a check."""
+        return (self.formula_p or 0) < _DOUBT_LEVEL
 
     @property
     def refutes_formula(self) -> bool:
