@@ -13,11 +13,13 @@ from linbai.analysis.verdicts import verdicts
 from linbai.models import Estimates
 from linbai.studies.command import as_option
 from linbai.studies.grounds import holds
+from linbai.studies.grouping_text import as_series, assumed_effects
 from linbai.studies.intervals import after_an_analysis, evidence_of, table_distances
 from linbai.studies.study import (
     Study,
     assessment_of,
     averages_of,
+    components_of,
     model_of_table,
     posed,
     reading_of,
@@ -108,6 +110,7 @@ def analyze(
         next_step,
         command,
         study.warnings,
+        as_series(components) if (components := components_of(study)) else None,
         _verdicts=found,
         _source=Source(
             summary(study),
@@ -124,7 +127,7 @@ def analyze(
 def _estimates(study: Study) -> Estimates:
     """Standard errors are the pooled ones, unless the runs refute those."""
     model, runs, shown = model_of_table(study, evenly=True), runs_of(study), evidence_of(study)
-    if shown.is_wide:
+    if shown.is_wide and model.feels_departures(runs):
         return shown.wide
     found = model.fit_table(runs)
     if shown.noise.faults and model.problem.misfit.widens:
@@ -139,7 +142,10 @@ def _assumptions(study: Study) -> str:
         adjusted.insert(0, "the table's blocks" + ("" if is_even else " (weighted by their runs)"))
     at = f" Means are at the average of {' and '.join(adjusted)}." if adjusted else ""
     assessment = assessment_of(study)
-    given = f"{assumed_noise(assessment.problem)}, in runs that were chosen in advance"
+    assumed = assumed_effects if components_of(study) else assumed_noise
+    if study.has_blocks and not components_of(study):
+        at = f"{at[:-1]}, so the answer is about these blocks."
+    given = f"{assumed(assessment.problem)}, in runs that were chosen in advance"
     grounds = holds(assessment.problem, study.formula, given, is_wide=assessment.is_wide)
     return " ".join(filter(None, [f"This holds {grounds}.{at}", reading_of(study).failures]))
 

@@ -49,6 +49,8 @@ class Analysis(text.Readable):
     command : str or None
         The same as a command or, for a table that was no file, as Python. None if nothing is left.
     warnings : tuple of str
+    variance_components : Series or None
+        With random terms, the variances that the intervals rest on.
     """
 
     question: Question
@@ -57,6 +59,7 @@ class Analysis(text.Readable):
     next_step: str
     command: str | None
     warnings: tuple[str, ...]
+    variance_components: pd.Series | None = None
     _verdicts: Verdicts = field(kw_only=True)
     _source: Source = field(kw_only=True)
     _credible: bool = field(default=False, kw_only=True)
@@ -120,8 +123,10 @@ class Analysis(text.Readable):
         """Plain values for JSON, under the attributes' names."""
         names = ["answer", "confidence", "contenders", "confirmed", "settled"]
         names += ["assumptions", "warnings", "next_step", "command"]
+        variances = self.variance_components
         return text.jsonable(
             {name: getattr(self, name) for name in names}
+            | {"variance_components": None if variances is None else variances.to_dict()}
             | {"question": codec.plain(self.question), "table": self._verdicts.numbered()}
         )
 

@@ -59,6 +59,14 @@ class Source:
             "blocks, and write rep:blk for nested ones."
         ),
     ] = None
+    random: Annotated[
+        list[str] | None,
+        Option(
+            metavar="TERM",
+            help="Groups with random effects, such as site, site:gen or site/rep. The answer is "
+            "then about new ones. May be repeated.",
+        ),
+    ] = None
     covariates: Annotated[
         list[str] | None,
         Option(

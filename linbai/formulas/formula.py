@@ -90,10 +90,15 @@ class Formula:
         return Formula, (self.text, self._others)
 
     @property
+    def term_columns(self) -> list[tuple[str, ...]]:
+        """The columns of each term but the intercept."""
+        return [own for term in self._terms if (own := tuple(self._columns_of(term.factors)))]
+
+    @property
     def interacting(self) -> frozenset[frozenset[str]]:
         """The pairs of columns that share a term."""
-        columns = (self._columns_of(term.factors) for term in self._terms)
-        return frozenset(frozenset(pair) for used in columns for pair in combinations(used, 2))
+        pairs = (pair for used in self.term_columns for pair in combinations(used, 2))
+        return frozenset(map(frozenset, pairs))
 
     def columns_in(self, *functions: str) -> list[str]:
         """The columns of the factors that call any of these."""

@@ -163,7 +163,7 @@ class Parser(DefaultFormulaParser):
         self, formula: str, *, context: MutableMapping[str, Any]
     ) -> Iterable[Token]:
         tokens = list(tokenize(formula))
-        _refuse_random_effects(formula, tokens)
+        _refuse_stray_random_terms(tokens)
         # R's packages, as in splines::ns, are left out.
         marks = {at for at, token in enumerate(tokens) if token.token == "::"}
         tokens = [token for at, token in enumerate(tokens) if not marks & {at, at + 1}]
@@ -194,14 +194,14 @@ def is_code(factor: Factor) -> bool:
     return factor.eval_method is Factor.EvalMethod.PYTHON
 
 
-def _refuse_random_effects(formula: str, tokens: list[Token]) -> None:
-    strata = [token.token[6:-1] for token in tokens if token.token.startswith("Error(")]
-    if any(token.kind is Token.Kind.OPERATOR and "|" in token.token for token in tokens):
-        strata += re.findall(r"\|+\s*([^()|]+)", formula) or ["COLUMN"]
-    if strata:
-        flags = " ".join(f"--block {''.join(stratum.split())}" for stratum in strata)
+def _refuse_stray_random_terms(tokens: list[Token]) -> None:
+    """Those that were written properly have been taken out of the formula by now."""
+    if any(
+        token.token.startswith("Error(")
+        or (token.kind is Token.Kind.OPERATOR and "|" in token.token)
+        for token in tokens
+    ):
         raise ValueError(
-            "A formula here has no error strata or random effects, such as Error(block) or "
-            f"(1|block). Leave them out, and name the blocks with block= ({flags}). They are then "
-            "fitted and set aside."
+            "A random term must be added to the formula by itself, in brackets, as in "
+            "'y ~ a + (1|site)' or 'y ~ a + Error(rep/a)'."
         )

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from designs import Floats, Ints, check_size
+from linbai.models.clusters import Clusters
 from linbai.models.runs import Runs
 from linbai.models.terms.base import Term, indicators
+from linbai.protocol.memo import memoised
 
 _REAL_DIRECTION = 1e-9  # of a column's length; less is what rounding leaves of one that is gone
 _REAL_REMAINDER = 1e-11  # the same for a feature or an outcome, which may sit on a large constant
@@ -51,33 +53,65 @@ def decorrelated(
 ) -> tuple[Floats, int]:
     """The columns after a map that makes their errors independent, with the same ``weights``.
 
-    It also gives the degrees of freedom that free effects have taken. The first grouping is mapped
-    in closed form, however many groups it has. That map carries the other effects with it, and
-    they are then mapped together.
+    It also gives the degrees of freedom that free effects have taken. Groupings are mapped first,
+    however many groups they have. That map carries the other effects with it, and they are then
+    mapped together.
     """
-    grouping = next((own for own in effects if own.loadings.ndim == 1), None)
     root, width, taken = np.sqrt(weights)[:, None], columns.shape[1], 0
+    effects = [own for own in effects if own.ratio]
+    first, sparse_map = _sparse_part(effects, weights)
     free: list[Floats] = []
     random: list[Floats] = []
-    for own in effects:
-        if own is not grouping:
+    for own in (own for at, own in enumerate(effects) if at not in first):
+        if own.is_free:
             matrix = own.matrix()
-            if own.is_free:
-                free.append(matrix / np.linalg.norm(matrix * root, axis=0).clip(1e-300))
-            else:
-                random.append(matrix * own.ratio)
+            free.append(matrix / np.linalg.norm(matrix * root, axis=0).clip(1e-300))
+        else:
+            random.append(own.ratio * (indicators(own.loadings) if sparse_map else own.matrix()))
     n_random, both = sum(own.shape[1] for own in random), np.hstack([columns, *random, *free])
-    if grouping is not None:
-        both, taken = _partly_centred(both, weights, grouping)
+    if sparse_map:
+        both = sparse_map.matrix @ (both * root) / root
+    elif first:
+        both, taken = _partly_centred(both, weights, effects[first[0]])
     if both.shape[1] == width:
         return both, taken
 
     both, axes = np.split(both * root, [width + n_random], axis=1)
     both, rank = without_span(both, axes, _REAL_REMAINDER)
     both, axes = np.split(both, [width], axis=1)
-    axes, sizes, _ = np.linalg.svd(axes, full_matrices=False)
-    both -= (axes * (1 - 1 / np.hypot(1, sizes))) @ (axes.T @ both)
+    squares, turn = np.linalg.eigh(axes.T @ axes)
+    lengths = np.sqrt(1 + squares.clip(0))
+    both -= axes @ (turn / (lengths * (1 + lengths)) @ (turn.T @ (axes.T @ both)))
     return both / root, taken + rank
+
+
+class _SparseMap(NamedTuple):
+    local: list[int]
+    matrix: Any
+
+    @property
+    def nbytes(self) -> int:
+        return 16 * self.matrix.size
+
+
+def _sparse_part(effects: list[Effects], weights: Floats) -> tuple[list[int], _SparseMap | None]:
+    """Which groupings to map first, and the map if there are several. One has a closed form."""
+    groupings = [at for at, own in enumerate(effects) if own.loadings.ndim == 1]
+    random = [at for at in groupings if not effects[at].is_free]
+    if len(random) < 2 or any((effects[at].loadings < 0).any() for at in random):
+        return groupings[:1], None
+    labels = np.array([np.unique(effects[at].loadings, return_inverse=True)[1] for at in random])
+    if groupings[0] not in random and len(np.unique(effects[groupings[0]].loadings)) > np.sum(
+        labels.max(axis=1) + 1
+    ):
+        return groupings[:1], None
+    found = memoised(_sparse_map, labels, np.array([effects[at].ratio for at in random]), weights)
+    return [random[at] for at in found.local], found
+
+
+def _sparse_map(labels: Ints, ratios: Floats, weights: Floats) -> _SparseMap:
+    clusters = Clusters.of(list(labels), len(weights), 1)
+    return _SparseMap(clusters.local, clusters.inverse_root(ratios**2, np.sqrt(weights)))
 
 
 def without_span(columns: Floats, axes: Floats, least: float) -> tuple[Floats, int]:

@@ -105,6 +105,14 @@ class LinearModel(Model):
         whole = self.regression(runs, added).independent()
         return replace(found, stretch=sandwich(found.fit, whole, ratios[runs.indices]))
 
+    def least_df(self, runs: Runs, *, relative: bool) -> float:
+        """The degrees of freedom that any random terms leave to the worst-known comparison."""
+        return math.inf
+
+    def feels_departures(self, runs: Runs) -> bool:
+        """False only if it is known that no departure from the formula can bias its estimates."""
+        return True
+
     def coefficients(self, runs: Runs, added: float | None = None) -> Fit:
         """The fit of θ itself, which with a family is on the scale of the link."""
         return fit_runs(self.problem, runs, self.nuisance, added=added)

@@ -44,7 +44,7 @@ class Regression:
             weights = runs.counts * run_scales(problem, runs.indices) ** 2
             responses = runs.sums / runs.counts - known
             return cls(rows, responses, weights, problem.noise_unit, effects, runs.summary)
-        columns = np.hstack([rows, *(own.matrix() for own in effects)])
+        columns = np.hstack([rows, *(own.matrix() for own in effects if own.is_free)])
         glm = fit_rates(family, columns, family.sign * runs.sums, runs.counts * 1.0, added)
         return cls(rows, glm.responses, glm.weights, family.dispersion**0.5, effects, glm=glm)
 

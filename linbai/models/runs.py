@@ -29,6 +29,8 @@ class Runs(Observation):
         Each entry's failed runs; None if every batch was run as it was issued.
     groups, covariates : mapping
         By the name of a table's column: the number of each entry's level, and its centred value.
+    random : mapping
+        By the name of a random term: the number of each entry's group.
     batches : ndarray or None
         Each entry's batch, from 0, or `PILOT`. None where they are all one batch.
     n_batches : int
@@ -47,6 +49,7 @@ class Runs(Observation):
     lost: Ints | None = None
     groups: Mapping[str, Ints] = field(default_factory=dict)
     covariates: Mapping[str, Floats] = field(default_factory=dict)
+    random: Mapping[str, Ints] = field(default_factory=dict)
     batches: Ints | None = None
     n_batches: int = 1
     earlier: int = 0
@@ -109,8 +112,8 @@ class Runs(Observation):
 
     @property
     def has_nuisance(self) -> bool:
-        """Whether they have such a grouping, or a covariate."""
-        return self.has_groups or bool(self.covariates)
+        """Whether they have such a grouping, a covariate or a random term."""
+        return self.has_groups or bool(self.covariates or self.random)
 
     def part(self, kept: np.ndarray) -> Self:
         """Only these entries, and any summary."""
@@ -119,9 +122,9 @@ class Runs(Observation):
             for name, value in vars(self).items()
             if isinstance(value, np.ndarray) and name != "summary"
         }
-        groups = {name: levels[kept] for name, levels in self.groups.items()}
-        covariates = {name: values[kept] for name, values in self.covariates.items()}
-        return replace(self, groups=groups, covariates=covariates, **changes)
+        for kind in ("groups", "covariates", "random"):
+            changes[kind] = {name: own[kept] for name, own in getattr(self, kind).items()}
+        return replace(self, **changes)
 
     def with_results(self) -> Self:
         """Without the entries whose runs all failed."""

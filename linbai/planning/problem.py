@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from designs import Floats
-from linbai.inference.fixed_design import are_fitted_apart
+from linbai.inference.fixed_intervals import are_fitted_apart
 from linbai.models import Layout, Runs
 from theory import Problem, Question
 

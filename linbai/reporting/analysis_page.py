@@ -3,6 +3,8 @@
 from functools import partial
 from os import PathLike
 
+import pandas as pd
+
 from linbai.analysis.result import Analysis, source_of, verdicts_of
 from linbai.analysis.wording import legend
 from linbai.reporting import analysis_plots as plots
@@ -34,11 +36,18 @@ def write_analysis(analysis: Analysis, path: str | PathLike[str]) -> None:
             partial(plots.intervals, analysis, most=_MOST_PLOTTED),
             height=1.2 + 0.24 * min(len(analysis.table), _MOST_PLOTTED),
         ),
+        variances=_variances(analysis),
         effects=effects,
         has_runs=len(analysis.residuals),
         residuals=_has_scatter(analysis)
         and image(*(partial(draw, analysis) for draw in residuals), height=3.2, columns=2),
     )
+
+
+def _variances(analysis: Analysis) -> pd.DataFrame | None:
+    if (found := analysis.variance_components) is None:
+        return None
+    return found.rename_axis("term").reset_index().assign(sd=found.to_numpy() ** 0.5)
 
 
 def _has_scatter(analysis: Analysis) -> bool:

@@ -1,7 +1,17 @@
 """A study in words, and the names of what it counts."""
 
+from collections.abc import Iterator
+
 from linbai.studies.grounds import allowances
-from linbai.studies.study import Study, assessment_of, reading_of, unpack
+from linbai.studies.grouping_text import components_line, findings, scope_line
+from linbai.studies.study import (
+    Study,
+    assessment_of,
+    components_of,
+    grouping_of,
+    reading_of,
+    unpack,
+)
 from linbai.support.text import listed, number, paragraph
 from theory import Instance, Problem
 from theory.noise import Proportions
@@ -24,10 +34,19 @@ def study_text(study: Study, *, with_best: bool) -> str:
         tie = "" if instance.min_gap else ", in a tie"
         by = " by the formula" if assessment.problem.misfit.is_wide else ""
         lines.append(f"Fitted best{by}: {problem.labels[instance.best]}{tie} ({mean})")
+    lines += map(paragraph, _groups(study))
     if assessment.found and assessment.problem.misfit.widens:
         lines += map(paragraph, allowances(assessment.found, assessment.problem))
     lines += map(paragraph, filter(None, [family_hint(study), _untested(study.untested)]))
     return "\n".join(lines)
+
+
+def _groups(study: Study) -> Iterator[str]:
+    """Any random terms: where they came from, their sizes, and what the answer is then about."""
+    if (grouping := grouping_of(study)) and (components := components_of(study)):
+        yield from findings(grouping)
+        yield components_line(components, study.problem)
+        yield scope_line(grouping.terms)
 
 
 def family_hint(subject: Problem | Instance | Study) -> str:

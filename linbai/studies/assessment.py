@@ -1,10 +1,15 @@
 """A study's model, widened until its own runs do not refute it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from linbai.models import Examination, LinearModel, Runs
+from linbai.models.mixed.examination import examined
+from linbai.models.mixed.model import MixedModel
+from linbai.models.mixed.terms import RandomTerm
+from linbai.models.wider.examination import before_its_runs
 from linbai.models.wider.own_means import MAX_COLUMNS, SMALL, with_own_means
 from theory import Problem, with_noise
 from theory.misfit import Departures, Misfit
@@ -59,9 +64,7 @@ def assess(
     problem: Problem, model: LinearModel, runs: Runs | None, misfit: Misfit, *, is_refuted: bool
 ) -> Assessment:
     """``is_refuted`` is the verdict of the study's own tests of omitted terms."""
-    problem, whole = (with_misfit(own, misfit) for own in (problem, model.problem))
-    if misfit.is_free and _needs_own_features(whole, model):
-        problem, whole = (with_own_means(own, whole.n_arms) for own in (problem, whole))
+    problem, whole = _trusted(problem, model, misfit)
     model = replace(model, problem=whole)
     if runs is None:
         return Assessment(problem, model)
@@ -83,8 +86,36 @@ def assess(
     return Assessment(problem, replace(model, problem=with_noise(whole, pooled, unit)), found)
 
 
+def assess_grouped(
+    problem: Problem,
+    model: MixedModel,
+    runs: Runs,
+    terms: Sequence[RandomTerm],
+    misfit: Misfit,
+    is_refuted: bool,
+) -> Assessment:
+    """`assess`, with random terms. The problem's noise is that of a run in groups of its own."""
+    problem, whole = _trusted(problem, model, misfit)
+    model, found = examined(replace(model, problem=whole), runs, TABLE_LEVEL, is_refuted=is_refuted)
+    if found.is_wide and not misfit.is_free:
+        problem = with_misfit(problem, Departures(found.sizes))
+    if not problem.family:
+        noise = model.noise_of_a_run([bool(own.factors) for own in terms])
+        noise = found.noise.raising(noise) if misfit.widens else noise
+        problem = with_noise(problem, noise.at(np.arange(problem.n_arms)))
+    return Assessment(problem, model, found)
+
+
+def _trusted(problem: Problem, model: LinearModel, misfit: Misfit) -> tuple[Problem, Problem]:
+    """The study's problem and its model's, with this trust in their formula."""
+    problem, whole = (with_misfit(own, misfit) for own in (problem, model.problem))
+    if misfit.is_free and _needs_own_features(whole, model):
+        problem, whole = (with_own_means(own, whole.n_arms) for own in (problem, whole))
+    return problem, whole
+
+
 def _examined(problem: Problem, runs: Runs, model: LinearModel, *, is_refuted: bool) -> Examination:
-    unstated = with_noise(problem, _before_these_runs(problem.noise), problem.noise_unit)
+    unstated = with_noise(problem, before_its_runs(problem.noise), problem.noise_unit)
     singles = None if model.nuisance else runs
     return Examination(unstated, runs, model.nuisance, TABLE_LEVEL, singles, is_refuted)
 
@@ -107,15 +138,6 @@ def _needs_own_features(problem: Problem, model: LinearModel) -> bool:
             "misfit='any' (--misfit any) with blocks, covariates or by. Use misfit='auto'."
         )
     return problem.rank < problem.n_arms and (problem.n_arms <= SMALL or not is_plain)
-
-
-def _before_these_runs(noise: Noise) -> Noise:
-    """So that an estimate from the table is not counted again beside the table."""
-    if isinstance(noise, Estimated) and noise.groups is None:
-        return replace(noise, df=0.0)
-    return (
-        Rates(noise.name, 1.0, noise.sign, 0.0) if isinstance(noise, Rates) and noise.df else noise
-    )
 
 
 def _as_shown(found: Examination, noise: Noise) -> Noise:

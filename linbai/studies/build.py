@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from linbai.formulas.averages import Averages, averaging_line, factors_named
 from linbai.formulas.formula import Features, Formula
 from linbai.formulas.levels import factors_of_settings, table_of_levels, with_short_columns_filled
 from linbai.formulas.outcomes import read_outcomes
+from linbai.formulas.random_terms import split_random
 from linbai.formulas.settings import (
     Settings,
     distinct_settings,
@@ -30,14 +30,16 @@ from linbai.studies import hints
 from linbai.studies.command import command_words
 from linbai.studies.costs import Cost, costs_line, costs_of_arms
 from linbai.studies.forbidden import Forbid, Forbidden
+from linbai.studies.grouping import Grouping, with_given_terms
+from linbai.studies.hidden_groups import with_found_terms
 from linbai.studies.noise_options import NoiseOptions
-from linbai.studies.nuisance import as_names, block_terms, possible_columns, read_nuisance
+from linbai.studies.nuisance import as_names, block_terms, read_nuisance
+from linbai.studies.roles import Roles
 from linbai.studies.study import NO_FITTED_MEANS, Reading, Study, assessment_of
 from linbai.studies.understood import failures_line, understood
 from linbai.support.checks import warn_of
-from linbai.tables.cells import Table, is_unnamed
 from linbai.tables.extra_rows import refuse_extra_rows
-from linbai.tables.reader import Source, read_table
+from linbai.tables.reader import Source
 from theory import Instance, Problem, with_noise
 from theory.instance import fitted_instance
 from theory.misfit import checked_misfit
@@ -71,6 +73,7 @@ def from_table(
     noise: Noise | None = None,
     covariance: Iterable[Term] = (),
     misfit: str = "auto",
+    random: str | Sequence[str] | None = None,
 ) -> Study:
     """Read a table of settings, with or without a pilot's outcomes.
 
@@ -130,6 +133,11 @@ def from_table(
         "auto" tests the formula and the noise on the runs in hand, and allows for what they show.
         "none" takes both on your word. "any" gives every setting a mean of its own. The study's
         ``problem`` and ``instance`` are always the formula's. See docs/guarantees.md.
+    random : str or sequence of str, optional
+        Groups whose effects are random, such as ``"site"``, ``"site:gen"`` or ``"site/rep"``. The
+        answer is then about new groups like these. The formula may say ``(1|site:gen)`` or
+        ``Error(rep/nitro)`` instead. Unless ``misfit`` is "none", terms that the data call for
+        are added. See docs/groups.md.
 
     Returns
     -------
@@ -158,19 +166,18 @@ def from_table(
         )
     sign, trust = 1 if goal == "max" else -1, checked_misfit(misfit)
     options = NoiseOptions.checked(noise_sd, noise_by, family, noise, sign)
-    blocks, covariates = as_names("block", block), as_names("covariates", covariates)
-    model = written = Formula(formula)
-    outcome_columns = [*model.outcomes, *as_names("out_of", out_of)]
-    sd_column = [options.sd] if isinstance(options.sd, str) else []
-    needed = [*model.variables, *covariates, *sd_column]
-    needed += outcome_columns if model.has_dot or not options.is_given else []
-    cost_column = [cost] if isinstance(cost, str) else []
-    optional = [*outcome_columns, *possible_columns(blocks), *cost_column]
-    source = read_table(table, needed, optional, sheet=sheet, encoding=encoding)
-    terms = block_terms(source, blocks)
-    model, source = _with_roles_checked(
-        source, model, terms, covariates, outcome_columns + sd_column, cost_column
+    fixed, in_formula = split_random(formula)
+    model = written = Formula(fixed)
+    roles = Roles(
+        as_names("block", block),
+        [*in_formula, *as_names("random", random)],
+        as_names("covariates", covariates),
+        [*model.outcomes, *as_names("out_of", out_of)],
+        [options.sd] if isinstance(options.sd, str) else [],
+        [cost] if isinstance(cost, str) else [],
     )
+    source, model = roles.read(table, model, sheet, encoding, needs_outcomes=not options.is_given)
+    terms, spelt = block_terms(source, roles.blocks), roles.random_terms(source)
     factors = factors_named(source, model, as_names("by", by))
     options = replace(options, by=factors_named(source, model, options.by, "noise_by"))
     if lists_levels and any(source.find(name) is not None for name in model.outcomes):
@@ -220,13 +227,18 @@ def from_table(
 
     runs, nuisance, trials, block_doubts = None, None, None, list[str]()
     if made.any():
-        nuisance = read_nuisance(source, terms, covariates, made)
-        set_aside = int(nuisance.blocks.nunique().sum()) + len(covariates)
+        nuisance = read_nuisance(source, terms, roles.covariates, made)
+        set_aside = int(nuisance.blocks.nunique().sum()) + len(roles.covariates)
         _check_pilot_size(len(as_run), len(features.names) + set_aside)
         trials = None if outcomes.trials is None else outcomes.trials[made]
         run_arms = pd.Index(model_ids).get_indexer(run_ids[made])
         runs = nuisance.added_to(options.runs(run_arms, outcomes.values[made], trials))
         doubts += (block_doubts := list(hints.doubtful_blocks(nuisance, as_run)))
+    elif spelt:
+        raise ValueError(
+            f"The random term {spelt[0].name} needs a table with outcomes, from which its variance "
+            "is estimated. Without a pilot, leave it out, and plan in blocks (--block-size)."
+        )
     problem = problem_on(arm_ids, covariance)
     fitted = LinearModel(
         problem_on(model_ids, problem.covariance) if len(model_ids) > len(arm_ids) else problem,
@@ -245,6 +257,17 @@ def from_table(
             levels = factors_of_settings(distinct, model, model_ids, target_ids, factors)
             whole = with_factors(whole, levels)
         fitted = replace(fitted, problem=whole)
+        grouping = None
+        if runs:
+            made_rows = replace(source, cells=source.cells[made])
+            grouping = Grouping.read(made_rows, as_run, terms).with_given(made_rows, spelt)
+        if runs and grouping and spelt:
+            fitted, runs, grouping = with_given_terms(fitted, runs, grouping, spelt)
+            if not problem.family:
+                problem = with_noise(problem, fitted.problem.noise.at(np.arange(len(arm_ids))))
+        grouped = fitted
+        if runs and grouping and trust.widens:
+            grouped, runs, grouping = with_found_terms(fitted, runs, grouping)
         is_optional = options.is_given or bool(options.family) or len(distinct) > len(set(run_ids))
         instance = _fitted_truth(problem, fitted, runs, doubts, is_optional) if runs else None
 
@@ -257,7 +280,7 @@ def from_table(
         ranks = rank_of(features.matrix[listed_ids]), problem.rank
         lines += (forbidden.line(listed_ids, run_ids[made], ranks),)
     if cost is not None and costs is not None:
-        is_left_out = model.has_dot and any(name not in model.named for name in cost_column)
+        is_left_out = model.has_dot and any(name not in model.named for name in roles.cost)
         lines += (costs_line(cost, costs, is_left_out),)
     denominator = out_of or model.trials
     study = Study(
@@ -275,6 +298,8 @@ def from_table(
         costs=costs,
         _runs=runs,
         _model=fitted,
+        _grouped=grouped,
+        _grouping=grouping,
         _averages=averages,
         _misfit=trust,
         _reading=Reading(
@@ -287,8 +312,9 @@ def from_table(
                 goal,
                 formula=formula,
                 by=factors,
-                block=blocks,
-                covariates=covariates,
+                block=roles.blocks,
+                random=roles.random[len(in_formula) :],
+                covariates=roles.covariates,
                 noise_sd=options.sd,
                 noise_by=options.by,
                 family=options.family,
@@ -357,44 +383,6 @@ def _fitted_truth(
         )
     doubts.append(f"{NO_FITTED_MEANS}, because {cause}.")
     return None
-
-
-def _with_roles_checked(
-    table: Table,
-    model: Formula,
-    blocks: list[list[str]],
-    covariates: list[str],
-    outcomes: list[str],
-    cost: list[str],
-) -> tuple[Formula, Table]:
-    """The formula with any dot filled in, once no column is found to have two roles."""
-    roles: dict[int | None, str] = {}
-
-    def assign(names: Iterable[str], role: str) -> None:
-        for name in names:
-            table.column(name)  # which names a column that is missing
-            if (earlier := roles.setdefault(table.find(name), role)) != role:
-                raise ValueError(f"{name!r} is {earlier}, so it cannot also be {role}.")
-
-    assign(chain(*blocks), "a block")
-    assign(covariates, "a covariate")
-    assign((name for name in model.outcomes if table.find(name) is not None), "the outcome")
-    named = set(map(table.find, model.variables))  # a setting may be its own cost, as minutes are
-    assign((name for name in cost if table.find(name) not in {None, *named}), "the cost")
-    if model.has_dot:
-        # A column that the formula names keeps that spelling, so that "- id" removes it.
-        spelt = {table.find(name): name for name in model.named}
-        others = [
-            spelt.get(at, str(header))
-            for at, header in enumerate(table.cells.columns)
-            if at not in {*roles, *map(table.find, outcomes)} and not is_unnamed(header)
-        ]
-        if not others:
-            raise ValueError(f"{table.name} has no column left for the dot in {model.text!r}.")
-        model = Formula(model.text, others)
-        table = replace(table, used=tuple(dict.fromkeys([*table.used, *model.variables])))
-    assign(model.variables, "in the formula")
-    return model, table
 
 
 def _targets(

@@ -5,7 +5,7 @@ among its tests. So where the model holds, all of them together warn at no more 
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations, product
 
 import numpy as np
@@ -15,7 +15,8 @@ from scipy import stats
 from linbai.formulas.averages import Averages
 from linbai.formulas.settings import numeric_columns
 from linbai.models import LinearModel, Runs
-from linbai.studies.omissions import CONFOUNDED, TOO_LARGE, Cells, Coding, Gain
+from linbai.models.mixed.model import MixedModel
+from linbai.studies.omissions import CONFOUNDED, TOO_LARGE, Cells, Coding, Gain, GroupedCells
 from linbai.tables.cells import quoted
 from theory.misfit import Misfit
 
@@ -47,14 +48,10 @@ class Diagnostics:
     fits: bool  # whether the lack-of-fit tests found nothing
 
 
-def diagnose(
-    model: LinearModel, runs: Runs, averages: Averages, sign: int, misfit: Misfit
-) -> Diagnostics:
+def diagnose(model: LinearModel, runs: Runs, averages: Averages, misfit: Misfit) -> Diagnostics:
     """Run every test that these runs allow. ``averages`` has their settings and the formula."""
-    problem, settings, entries = model.problem, averages.runs, model.regression(runs)
-    if not problem.family:  # so that "high" means what it does to the user
-        entries = replace(entries, responses=sign * entries.responses)
-    noise, cells, untested = problem.noise, Cells(entries, runs, settings), dict[str, str]()
+    problem, settings, untested = model.problem, averages.runs, dict[str, str]()
+    noise, cells = problem.noise, _cells(model, runs, settings)
     if cells.df <= 0 or problem.covariance:
         reason = "the model has a parameter for every run"
         if problem.covariance:
@@ -81,8 +78,14 @@ def diagnose(
     return Diagnostics(omissions, tuple(found), untested, fits)
 
 
+def _cells(model: LinearModel, runs: Runs, settings: pd.DataFrame) -> Cells | GroupedCells:
+    if isinstance(model, MixedModel):
+        return GroupedCells(model, runs, settings)
+    return Cells(model.regression(runs), runs, settings)
+
+
 def _omissions(
-    cells: Cells, modelled: frozenset[frozenset[str]]
+    cells: Cells | GroupedCells, modelled: frozenset[frozenset[str]]
 ) -> Iterator[tuple[str, Gain | str]]:
     """Each test, or why there is none. What the model already holds is passed over."""
     departure = cells.test_against_replicates()
@@ -110,7 +113,7 @@ def _omissions(
             yield f"{first}:{second}", result
 
 
-def _block_interactions(cells: Cells) -> Iterator[tuple[str, Gain | str]]:
+def _block_interactions(cells: Cells | GroupedCells) -> Iterator[tuple[str, Gain | str]]:
     blocks, settings = (
         {str(name): Coding.of(column) for name, column in frame.items() if column.nunique() > 1}
         for frame in (cells.blocks, cells.settings)
@@ -129,10 +132,9 @@ def _table(results: Iterable[tuple[str, Gain | str]], untested: dict[str, str]) 
             untested[name] = result
         else:
             rows.append((name, *result))
-    tests = pd.DataFrame(rows, columns=_COLUMNS[:-1]).astype(
-        {"F": float, "df": int, "df_resid": int}
-    )
+    tests = pd.DataFrame(rows, columns=_COLUMNS[:-1]).astype(dict.fromkeys(_COLUMNS[1:-1], float))
     tests["p_value"] = stats.f.sf(tests.F, tests.df, tests.df_resid)
+    tests[["df", "df_resid"]] = tests[["df", "df_resid"]].round().astype(int)
     return tests.sort_values(["p_value", "F"], ascending=[True, False], ignore_index=True)
 
 
@@ -177,8 +179,8 @@ def _block_warning(tests: pd.DataFrame, blocks: list[str]) -> Iterator[str]:
         yield (
             f"The blocks interact with a factor: {term} {_evidence(significant)}. That happens in "
             "a split plot, where it was applied to whole plots, or where its effect differs "
-            "between blocks. Comparisons of that factor are then noisier than the noise sd says. "
-            "Average each whole plot into one row, or give a larger noise_sd (--noise-sd)."
+            "between blocks. No confidence allows for that. If its levels recur within blocks, "
+            f"give random= (--random {term})."
         )
 
 

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from designs import Floats, Ints, orthonormal_columns
+from designs import Floats, Ints, orthonormal_columns, rank_of
 from linbai.formulas.settings import group_ids
 from linbai.models import Regression, Runs
 from linbai.models.covariance import group_means, without_span
+from linbai.models.mixed.model import MixedModel, grouped_runs
+from linbai.models.mixed.projection import Projection
 
 _NEW = 1e-9  # the share of a term's variance that the model must leave, for it to add a parameter
 _LARGEST_TERM = 2500  # columns; its test takes a few seconds
@@ -47,8 +49,8 @@ class Gain(NamedTuple):
     """An F statistic, with its degrees of freedom."""
 
     F: float
-    df: int
-    df_resid: int
+    df: float
+    df_resid: float
 
 
 class Cells:
@@ -116,6 +118,33 @@ class Cells:
             return NO_RUNS_LEFT
         ratio = max(self._squares - squares_left, 0) / df / (squares_left / (self.df - df))
         return Gain(float(ratio), df, self.df - df)
+
+
+class GroupedCells:
+    """`Cells` for runs with random terms. Each test is against the noise of its own stratum."""
+
+    exhausted = False
+
+    def __init__(self, model: MixedModel, runs: Runs, settings: pd.DataFrame) -> None:
+        entries = grouped_runs(model, runs, model.components.names)
+        self._fit, self.df = Projection(entries, model.components.ratios[:-1]), entries.df
+        self.settings, self._settings = settings, np.unique(runs.indices, return_inverse=True)[1]
+        self.blocks = pd.DataFrame(dict(runs.groups), range(len(settings))).astype("category")
+        self._is_saturated = (
+            rank_of(model.problem.arms[np.unique(runs.indices)]) > self._settings.max()
+        )
+
+    def test(self, term: Coding) -> Gain | str:
+        """The test of adding a term, or the reason that there is none."""
+        found = self._fit.test(*term)
+        return Gain(*found) if found else CONFOUNDED
+
+    def test_against_replicates(self) -> Gain | str:
+        """The test of an effect for every setting."""
+        if self._is_saturated:
+            return CONFOUNDED
+        found = self._fit.test(self._settings)
+        return Gain(*found) if found else NO_RUNS_LEFT
 
 
 def _split_by_group(columns: Floats, groups: Ints, weights: Floats) -> tuple[Floats, Floats]:

@@ -10,9 +10,13 @@ import pandas as pd
 from designs import Floats, Ints, numerics
 from linbai.formulas.averages import Averages
 from linbai.models import LinearModel, Model, Runs
+from linbai.models.mixed.model import MixedModel, grouped_runs
+from linbai.models.mixed.reml import Components, reml
 from linbai.protocol.resampler import Resampler
-from linbai.studies.assessment import Assessment, assess
+from linbai.studies.assessment import Assessment, assess, assess_grouped
 from linbai.studies.diagnostics import Diagnostics, diagnose
+from linbai.studies.grouping import Grouping
+from linbai.studies.grouping_text import as_series
 from linbai.studies.unequal_noise import unequal_noise_warning
 from linbai.support.text import Readable
 from theory import Instance, Problem, Question, check_rate_units, with_noise
@@ -76,6 +80,8 @@ class Study(Readable):
     costs: Floats | None = None
     _runs: Runs | None = field(kw_only=True)  # an entry for each row with an outcome
     _model: LinearModel = field(kw_only=True)  # its arms are the problem's, then any others run
+    _grouped: LinearModel = field(kw_only=True)  # with any random terms that the runs call for
+    _grouping: Grouping | None = field(kw_only=True)
     _averages: Averages = field(kw_only=True)
     _reading: Reading = field(kw_only=True)
     _misfit: Misfit = field(kw_only=True)
@@ -105,6 +111,21 @@ class Study(Readable):
     def covariates(self) -> tuple[str, ...]:
         """The numbers whose effects were removed from the noise."""
         return tuple(self._runs.covariates) if self._runs else ()
+
+    @cached_property
+    @numerics()
+    def variance_components(self) -> pd.Series | None:
+        """The variance of each random term, and then the "Residual": the formula's REML fit.
+
+        The terms are those that you named or, if you named none, those that the data call for.
+        With a family they are on the link's scale, and the residual is a dispersion. It is None
+        where the table leaves nothing to estimate them from.
+        """
+        for model in (self._model, self._grouped):
+            if isinstance(model, MixedModel):
+                return as_series(model.components)
+        entries = self._runs and grouped_runs(self._model, self._runs, ())
+        return as_series(reml(entries)[0]) if entries and entries.df and entries.scale else None
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -140,12 +161,21 @@ class Study(Readable):
     def _diagnostics(self) -> Diagnostics | None:
         if self._runs is None:
             return None
-        return diagnose(self._model, self._runs, self._averages, self.sign, self._misfit)
+        return diagnose(self._grouped, self._runs, self._averages, self._misfit)
 
     @cached_property
     @numerics()
     def _assessment(self) -> Assessment:
         is_refuted = self._diagnostics is not None and not self._diagnostics.fits
+        if isinstance(self._grouped, MixedModel) and self._runs and self._grouping:
+            return assess_grouped(
+                self.problem,
+                self._grouped,
+                self._runs,
+                self._grouping.terms,
+                self._misfit,
+                is_refuted,
+            )
         return assess(self.problem, self._model, self._runs, self._misfit, is_refuted=is_refuted)
 
     @cached_property
@@ -217,6 +247,17 @@ def model_of_table(study: Study, *, evenly: bool = False) -> LinearModel:
     return study._even_model if evenly else study._assessment.model
 
 
+def grouping_of(study: Study | None) -> Grouping | None:
+    """How its runs fall into groups; None without runs."""
+    return study._grouping if study else None
+
+
+def components_of(study: Study | None) -> Components | None:
+    """The variances that its confidences rest on; None without random terms."""
+    model = study and study._assessment.model
+    return model.components if isinstance(model, MixedModel) else None
+
+
 def assessment_of(study: Study) -> Assessment:
     """What its runs leave of its formula and its noise."""
     return study._assessment
@@ -231,7 +272,7 @@ def working_problem(subject: object, *, argument: str = "The first argument") ->
 def taken_as_exact(study: Study) -> Study:
     """The same table with ``misfit="none"``."""
     twin = replace(study, _misfit=Exact())
-    vars(twin)["_assessment"] = Assessment(study.problem, study._model)
+    vars(twin)["_assessment"] = Assessment(study.problem, study._grouped)
     return twin
 
 

@@ -32,6 +32,11 @@ def listed(names: list[str], separator: str = ", ", most: int = 12) -> str:
     return separator.join(names[:most]) + more or "none"
 
 
+def in_words(names: list[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def paragraph(text: str, indent: str = "") -> str:
     """Wrapped text; ``indent`` may be a bullet."""
     return textwrap.fill(

@@ -1,7 +1,7 @@
 """What some runs say against a problem's formula and noise, and the estimates that allow for it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -19,6 +19,7 @@ from linbai.models.wider.residuals import excess_kurtosis
 from linbai.models.wider.shown_noise import ShownNoise
 from theory import Problem, run_scales
 from theory.misfit import Sizes
+from theory.noise import Estimated, Noise, Rates
 
 LOOK_LEVEL = 0.01  # of the tests in an experiment, which are made again after every batch
 
@@ -190,7 +191,10 @@ class Examination:
         sizes, noise = fitted_sizes(cells, entries.features, entries.factors, given, pilot)
         if given is not None:
             return _Scale(sizes, variance, df)
-        return _Scale(sizes, max(noise, variance if df else 0), entries.about_formula.total.df)
+        # Random effects are sized against the stated noise, and must not shrink with it.
+        least = float(any(not own.is_free for own in entries.regression.effects))
+        noise = max(noise, variance if df else 0, least)
+        return _Scale(sizes, noise, entries.about_formula.total.df)
 
     def _own_means(self) -> OwnMeans:
         shifts, family = None, self.problem.noise.family
@@ -219,3 +223,12 @@ class Examination:
             cells,
             entries.factors,
         )
+
+
+def before_its_runs(noise: Noise) -> Noise:
+    """So that an estimate from some runs is not counted again beside those runs."""
+    if isinstance(noise, Estimated) and noise.groups is None:
+        return replace(noise, df=0.0)
+    return (
+        Rates(noise.name, 1.0, noise.sign, 0.0) if isinstance(noise, Rates) and noise.df else noise
+    )

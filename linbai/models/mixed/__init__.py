@@ -1,0 +1,1 @@
+"""Random effects of groups, with variances that the runs themselves give, by REML."""

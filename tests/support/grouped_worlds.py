@@ -1,0 +1,146 @@
+"""Data whose runs come in groups. A world takes a generator and the groups' variance, in units of
+the noise's, and yields for each trial whether the result was wrong.
+"""
+
+import warnings
+
+import numpy as np
+from real_worlds import OVER, grid
+from scipy import special
+
+import linbai as lb
+
+
+def quietly(function, *arguments, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", lb.StudyWarning)
+        return function(*arguments, **options)
+
+
+def study_of(table, formula, **options):
+    return quietly(lb.from_table, table, formula, **{"goal": "max"} | options)
+
+
+def effects(table, term, variance, rng):
+    """A normal effect for each group of a term such as "site:gen"."""
+    groups = table.groupby(term.split(":"), sort=False, observed=True).ngroup().to_numpy()
+    return rng.normal(0, variance**0.5, groups.max() + 1)[groups]
+
+
+def harvest(table, variances, rng, means=0.0):
+    """The table with an outcome y, whose noise has a variance of 1."""
+    shared = sum(effects(table, term, variance, rng) for term, variance in variances.items())
+    return table.assign(y=means + shared + rng.normal(size=len(table)))
+
+
+def misses(study):
+    """Every mean is equal, so an analysis is wrong if it rules out the first, as the best."""
+    return 0 not in quietly(lb.analyze, study).contenders
+
+
+def sites(rng, variance, entries=20, count=6, **options):
+    table = grid(site=count, rep=4, gen=entries)
+    while True:
+        grown = harvest(table, {"site": 9, "site:rep": 0.5, "site:gen": variance}, rng)
+        yield misses(study_of(grown, "y ~ gen", **(options or {"block": "site/rep"})))
+
+
+def few_sites(rng, variance):
+    return sites(rng, variance, entries=4, count=3)
+
+
+def named_sites(rng, variance):
+    return sites(rng, variance, entries=4, count=3, random=["site/rep", "site:gen"])
+
+
+def split_plot(rng, variance, term="rep:nitro", by="nitro"):
+    table = grid(rep=3, nitro=5, management=3, gen=3)
+    while True:
+        grown = harvest(table, {"rep": 1, term: variance}, rng)
+        yield misses(study_of(grown, "y ~ gen + nitro + management", block="rep", by=by))
+
+
+def split_plot_cells(rng, variance):
+    return split_plot(rng, variance, by=None)
+
+
+def sub_plots(rng, variance):
+    return split_plot(rng, variance, "rep:nitro:management", "management")
+
+
+def numbered_whole_plots(rng, variance):
+    table = grid(oven=3, batch=4, recipe=5)
+    table["batch"] += table["oven"]
+    while True:
+        yield misses(
+            study_of(harvest(table, {"batch": variance}, rng), "y ~ oven + recipe", by="oven")
+        )
+
+
+def readings(rng, variance):
+    table = grid(diet=5, animal=4, reading=3).drop(columns="reading")
+    table["animal"] += table["diet"]
+    while True:
+        yield misses(study_of(harvest(table, {"animal": variance}, rng), "y ~ diet"))
+
+
+def incomplete_blocks(rng, variance):
+    while True:
+        table = grid(rep=2, block=4, plot=3)
+        table["gen"] = [f"g{at:02d}" for at in np.r_[0:12, rng.permutation(12)]]
+        grown = harvest(table, {"rep": 1, "rep:block": variance}, rng)
+        yield misses(study_of(grown, "y ~ gen", block="rep", random="rep:block"))
+
+
+def scores(rng, variance, questions=60, samples=4):
+    """Yes/no answers of four equal models, several to each question."""
+    table = grid(model=4, question=questions, sample=samples).drop(columns="sample")
+    links = effects(table, "question", 2, rng) + effects(table, "question:model", variance, rng)
+    return table.assign(right=rng.binomial(1, special.expit(0.5 + links)))
+
+
+def shared_questions(rng, variance):
+    formula = "right ~ model + (1|question) + (1|question:model)"
+    while True:
+        yield misses(study_of(scores(rng, variance), formula, family="binomial"))
+
+
+def counts_at_sites(rng, variance):
+    table = grid(site=6, trap=3, bait=4).drop(columns="trap")
+    while True:
+        links = effects(table, "site", 0.3, rng) + effects(table, "site:bait", variance / 10, rng)
+        caught = table.assign(y=rng.poisson(10 * np.exp(links)))
+        yield misses(study_of(caught, "y ~ bait", family="poisson", block="site"))
+
+
+def planned(rng, pilot, variances, formula, eps, study_options, plan_options=None, each=5):
+    """Pilots, each followed by trials of its plan, with one best that leads by just over eps."""
+    while True:
+        study = study_of(harvest(pilot, variances, rng), formula, **study_options)
+        try:
+            plan = quietly(lb.plan, study, eps=eps, rng=rng, estimates=False, **plan_options or {})
+        except ValueError as refusal:
+            assert "No number of replicates" in str(refusal)
+            continue
+        book = plan.block_table()
+        for name in study_options.get("renamed", ()):
+            book[name] = book["block"]
+        for _ in range(each):
+            grown = harvest(book, variances, rng, OVER * eps * (book["arm"] == 0))
+            # Every setting has the same runs in each group, so its average is its estimate.
+            yield grown.groupby("arm")["y"].mean().idxmax() != 0
+
+
+ANALYSES = {
+    "20 varieties at 6 sites": sites,
+    "The rice layout, by nitrogen": split_plot,
+    "Three readings of each unit": readings,
+    "The rice layout, every setting": split_plot_cells,
+    "The rice layout, with subplots": sub_plots,
+    "4 varieties at 3 sites": few_sites,
+    "The same, with the terms named": named_sites,
+    "Whole plots in an unused column": numbered_whole_plots,
+    "Random incomplete blocks": incomplete_blocks,
+    "Yes/no scores on shared questions": shared_questions,
+    "Counts at 6 sites": counts_at_sites,
+}
