@@ -30,7 +30,7 @@ from designs.interval import Interval
 from designs.linalg import largest, pivots, quick_inverse_root, squared_norms
 from designs.optimal import OptimalDesign, certified, efficiency, optimal_design, rated
 from designs.options import task_of
-from designs.rounding.blocking import arrange_in_blocks
+from designs.rounding.blocking import arrange_in_blocks, resolvable
 from designs.rounding.whole_runs import apportion
 from designs.solve import (
     THRESHOLD_TOLERANCE,

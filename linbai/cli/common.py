@@ -1,6 +1,7 @@
 """Parsing and printing that several commands share."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,3 +48,26 @@ def parse_costs(text: str | None) -> float | list[float] | None:
             "the table, give --cost."
         ) from None
     return costs[0] if len(costs) == 1 else costs or None
+
+
+def parse_layout(
+    block_size: str | None, groups: list[str] | None, group_costs: list[str] | None
+) -> dict[str, Any]:
+    """A plan's arguments of these names."""
+    is_number = block_size is not None and block_size.strip().lstrip("+-").isdecimal()
+    return {
+        "block_size": int(block_size or 0) if is_number else block_size,
+        "groups": _by_column("--groups", groups),
+        "group_costs": _by_column("--group-costs", group_costs),
+    }
+
+
+def _by_column(flag: str, given: list[str] | None) -> dict[str, float] | None:
+    found = {}
+    for pair in (pair for text in given or () for pair in text.split(",")):
+        name, _, value = pair.rpartition("=")
+        with suppress(ValueError):
+            found[name.strip()] = int(value) if value.strip().isdecimal() else float(value)
+        if not name.strip() or name.strip() not in found:
+            raise ValueError(f"{flag} takes a column and a number, as in site=8, not {pair!r}.")
+    return found or None

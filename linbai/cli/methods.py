@@ -8,6 +8,7 @@ from typer import Option
 
 import linbai as lb
 from linbai.cli import options as opt
+from linbai.cli.common import parse_layout
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Method:
     ] = False
     looks: opt.Looks = 1
     block_size: opt.BlockSize = None
+    groups: opt.Groups = None
+    group_costs: opt.GroupCosts = None
     batch_size: Annotated[
         int | None, Option(metavar="N", help="Make every batch exactly N runs, such as a plate.")
     ] = None
@@ -45,6 +48,10 @@ class Method:
                 "--looks and --block-size need --plan. The other methods take --batch-size and "
                 "--batch-effects."
             )
+        if not self.guaranteed and (self.groups or self.group_costs):
+            raise ValueError(
+                "--groups and --group-costs need --plan. No other method counts groups."
+            )
         if self.guaranteed and self.settings:
             raise ValueError(
                 "--batch-size, --batch-effects and --learn-noise do not apply to --plan, which "
@@ -61,7 +68,7 @@ class Method:
     def plan(self, subject: Any, confidence: float | None, seed: int | None, **goal: Any) -> Any:
         """The plan to run, without its optional estimates."""
         goal["confidence"] = 0.95 if confidence is None else confidence
-        goal |= {"looks": self.looks, "block_size": self.block_size}
+        goal |= {"looks": self.looks} | parse_layout(self.block_size, self.groups, self.group_costs)
         return lb.plan(subject, rng=seed or 0, estimates=False, progress=True, **goal)
 
 

@@ -25,7 +25,23 @@ Looks = Annotated[
     int, Option(metavar="L", help="Make the plan's runs in L parts, and stop early if it is clear.")
 ]
 BlockSize = Annotated[
-    int | None, Option(metavar="N", help="Share the plan's runs among blocks of N, such as plots.")
+    str | None,
+    Option(
+        metavar="N",
+        help="Share the plan's runs among blocks of N, such as plots. By default N is the pilot's, "
+        "and 'none' keeps one block.",
+    ),
+]
+Groups = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN=N", help="The new levels of a grouping, as in site=8. May be repeated."),
+]
+GroupCosts = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMN=COST",
+        help="What one new level costs, as in site=50. Without --cost, a run costs 1.",
+    ),
 ]
 Costs = Annotated[
     str | None,

@@ -9,7 +9,7 @@ from typer import Option
 
 import linbai as lb
 from linbai.cli import options as opt
-from linbai.cli.common import check_output, parse_costs, show, show_json, tell_user
+from linbai.cli.common import check_output, parse_costs, parse_layout, show, show_json, tell_user
 from linbai.cli.examples import EXAMPLES
 from linbai.cli.methods import parse_algorithm
 from linbai.cli.subjects import Source, takes_subject
@@ -31,6 +31,8 @@ def plan(
     screen: opt.Screen = False,
     looks: opt.Looks = 1,
     block_size: opt.BlockSize = None,
+    groups: opt.Groups = None,
+    group_costs: opt.GroupCosts = None,
     costs: opt.Costs = None,
     estimates: Annotated[
         bool | None,
@@ -82,13 +84,13 @@ def plan(
             made=reuse_pilot,
             screen=screen,
             looks=looks,
-            block_size=block_size,
             costs=parse_costs(costs),
             estimates="auto" if estimates is None else estimates,
             algorithms=extra,
             n_jobs=jobs,
             progress=True,
             _on_guarantee=None if as_json else show_guarantee,
+            **parse_layout(block_size, groups, group_costs),
             **goal,
         )
     if not (as_json or details):
@@ -96,7 +98,7 @@ def plan(
     for warning in caught:
         warnings.showwarning(warning.message, warning.category, "", 0)
     if output:
-        in_blocks = result.blocks is not None
+        in_blocks = result.groups or result.blocks is not None
         runs = result.block_table() if in_blocks else result.allocation_table().reset_index()
         write_table(runs, output)
     if as_json:

@@ -15,7 +15,7 @@ from theory.noise.base import NOISE_SHARE
 
 _MOST_EXACT = 20_000_000  # leads; past it, the least hopeful targets get a bound on their errors
 _MIXING_RUNS = 0.25  # the precision of the mixture behind each setting's confidence sequence
-_LOOKS = 10  # an allowance for looking again and again, as a divisor of δ
+LOOKS = 10  # an allowance for looking again and again, as a divisor of δ
 
 
 class WideIntervals:
@@ -120,4 +120,4 @@ def at_every_look(found: Examination, delta: float) -> WideIntervals:
     """For an experiment whose runs have refuted its formula or its noise."""
     if found.can_depart and found.problem.misfit.is_free:
         return OwnMeanSequences(found, delta)
-    return WideIntervals(found.estimates, delta / _LOOKS)
+    return WideIntervals(found.estimates, delta / LOOKS)

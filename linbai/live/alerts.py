@@ -65,7 +65,8 @@ def formula_alert(remaining: Remaining, found: Examination) -> str | None:
 def noise_alert(remaining: Remaining) -> str | None:
     """Where the results contradict a stated noise: what was seen, and what follows from it."""
     problem, runs = remaining.problem, Runs.of(*remaining.batches())
-    if not remaining.model.has_formula or (found := contradiction(problem, runs)) is None:
+    are_independent = remaining.model.has_formula and not remaining.state.header.grouped
+    if not are_independent or (found := contradiction(problem, runs)) is None:
         return None
     examined = remaining.examination()
     if found.scatter.ratio > 1 and not examined.noise.faults:  # it is the formula that is wrong

@@ -14,22 +14,24 @@ from linbai.analysis.fitted import effects_of, posterior_effects, residuals_of
 from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import Verdicts, verdicts
 from linbai.inference.anytime import AnytimeIntervals
-from linbai.inference.fixed_design import check_targets
+from linbai.inference.fixed_design import check_targets, fixed_distances
 from linbai.inference.posterior import posterior_distances
-from linbai.inference.wide_intervals import at_every_look
+from linbai.inference.wide_intervals import LOOKS, at_every_look
 from linbai.live.alerts import noise_alert
+from linbai.live.checks import examination_of, plan_check
 from linbai.live.failures import failure_rates, failures_text
-from linbai.live.plan_check import examination_of, plan_check
 from linbai.live.recommendation import fitting_stream
-from linbai.live.remaining import Remaining, remaining_of
+from linbai.live.remaining import Remaining, RemainingInGroups, remaining_of
 from linbai.live.state import State
-from linbai.models import PILOT, Estimates, Examination, FactorModel, LinearModel, Model, Runs
+from linbai.models import Estimates, Examination, FactorModel, LinearModel, Model
+from linbai.models.mixed.model import MixedModel
 from linbai.models.noise_check import doubted
 from linbai.studies.command import as_argument
 from linbai.studies.grounds import AS_SEEN, GAUSSIAN, holds
+from linbai.studies.grouping_text import as_series, assumed_effects, components_line, scope_line
 from linbai.studies.study import with_columns
 from linbai.support.checks import checked_confidence
-from linbai.support.text import number
+from linbai.support.text import number, paragraph
 from theory import Best, Distances, Problem, Question, assumed_noise, check_rate_units
 
 _USUAL_CONFIDENCE = 0.95
@@ -45,6 +47,8 @@ class _Evidence(NamedTuple):
     warnings: tuple[str, ...] = ()
     effects: Callable[[], pd.DataFrame] | None = None
     refuted: tuple[str, ...] = ()  # and assumed all the same
+    variances: pd.Series | None = None
+    remarks: str = ""  # lines to follow the heading
 
 
 @numerics()
@@ -64,9 +68,11 @@ def analysis_of(
 
     evidence = _evidence(model, remaining, question, 1 - confidence)
     found = _verdicts(remaining, question, evidence)
-    batches = map(state.each_run, range(len(state.issued)))
-    runs = Runs.of(*remaining.pilot(for_analysis=True), *map(remaining.observation, batches))
-    is_new = runs.with_results().batch_numbers != PILOT
+    runs = remaining.single_runs()
+    results = sum(
+        int((remaining.observation(state.each_run(at)).counts > 0).sum())
+        for at in range(len(state.issued))
+    )
     pilot = f", after a pilot of {header.pilot.runs:,} runs" if header.pilot else ""
     is_own = type(own) is type(asked) and own.asks_the_same(asked)
     return Analysis(
@@ -75,9 +81,10 @@ def analysis_of(
         f"{evidence.assumptions} {failures_text(failure_rates(state))}".strip(),
         *_next_step(state, path, settled=not found.shortlist.among, is_own=is_own),
         (*header.warnings, *evidence.warnings),
+        evidence.variances,
         _verdicts=found,
         _source=Source(
-            f"Experiment {header.experiment}: {is_new.sum():,} results{pilot}.",
+            f"Experiment {header.experiment}: {results:,} results{pilot}.{evidence.remarks}",
             f"{header.outcome} rate" if header.in_totals else header.outcome,
             header.goal,
             partial(residuals_of, model, runs, state.sign, fitting_stream(state)),
@@ -122,6 +129,43 @@ def _at_every_look(
         (alert,) if alert else (),
         partial(effects_of, header.terms, model, found.runs, state.sign) if header.terms else None,
         ("formula",) if found.refutes_formula and not found.is_wide else (),
+    )
+
+
+@_evidence.register
+def _in_groups(
+    _: MixedModel, remaining: RemainingInGroups, question: Question, delta: float
+) -> _Evidence:
+    """As a table is analysed. Except at a plan's one look, the intervals allow for several."""
+    fit, state, header = remaining.fit(for_analysis=True), remaining.state, remaining.state.header
+    assert fit is not None
+    model, found = fit.model, examination_of(remaining, for_analysis=True)
+    is_the_look = (
+        state.is_done and state.rule.built_in_setting("looks", 1) == len(state.issued) == 1
+    )
+    is_the_look = is_the_look and fit is remaining.fit()
+    shown = found if model.problem.misfit.widens else None
+    distances = fixed_distances(
+        model, fit.runs, question, delta if is_the_look else delta / LOOKS, 0, shown
+    )
+    grounds = holds(
+        model.problem, header.formula, assumed_effects(model.problem), is_wide=found.is_wide
+    )
+    lines = [
+        components_line(model.components, model.problem),
+        scope_line(remaining.grouped.field.terms, remaining.grouped.field.blocks),
+    ]
+    if fit.is_borrowed:
+        lines.insert(1, "These runs cannot give them all, so each is at least the pilot's.")
+    return _Evidence(
+        found.wide if found.is_wide else model.fit_table(fit.runs),
+        distances,
+        f"This {'holds' if is_the_look else 'allows for several looks, and holds'} {grounds}.",
+        (),
+        partial(effects_of, header.terms, model, fit.runs, state.sign) if header.terms else None,
+        ("formula",) if found.refutes_formula and not found.is_wide else (),
+        as_series(model.components),
+        "".join(f"\n{paragraph(line)}" for line in lines),
     )
 
 

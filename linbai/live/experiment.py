@@ -18,10 +18,10 @@ from numpy.typing import ArrayLike
 from designs import as_count, check_solver, numerics
 from linbai.analysis.result import Analysis
 from linbai.live.analysis import analysis_of
+from linbai.live.checks import plan_check
 from linbai.live.header import Header
 from linbai.live.journal import Journal
 from linbai.live.limits import check_batch, check_budget
-from linbai.live.plan_check import plan_check
 from linbai.live.recommendation import current_recommendation
 from linbai.live.remaining import arms_named, check_exclusion, pilot_doubt, remaining_of
 from linbai.live.results import Entry, entries_of, new_results, results_record

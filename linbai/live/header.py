@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from linbai.formulas.terms import Terms
+from linbai.live.book import Book, Grouped
+from linbai.live.entries import restored_entries
 from linbai.live.rule import Rule
 from linbai.models import FactorModel, LinearModel, Model, Runs, terms as term_kinds
 from linbai.support import codec
@@ -19,6 +21,7 @@ from theory.problem import with_factors, with_misfit
 
 Columns = dict[str, list[Any]]
 
+_SIGNS = {"max": 1, "min": -1}
 _MODELS = {kind.name: kind for kind in (LinearModel, FactorModel)}
 
 
@@ -43,21 +46,7 @@ class Pilot(NamedTuple):
         runs = Runs.pilot(self.runs, summary=np.column_stack([self.rows, rewards]))
         if self.entries is None:
             return runs
-        return replace(runs, behind_summary=_restored_entries(sign, **self.entries))
-
-
-def saved_entries(runs: Runs, sign: int) -> Record:
-    """`Pilot.entries`, with outcomes in place of the rewards."""
-    columns = {"arms": runs.indices, "counts": runs.counts, "totals": sign * runs.sums}
-    return jsonable(columns | {"groups": dict(runs.groups), "covariates": dict(runs.covariates)})
-
-
-def _restored_entries(sign: int, arms: Any, counts: Any, totals: Any, **columns: Any) -> Runs:
-    arrays: Record = {
-        kind: {name: np.array(own) for name, own in named.items()}
-        for kind, named in columns.items()
-    }
-    return Runs(np.array(arms, dtype=np.int64), np.array(counts), sign * np.array(totals), **arrays)
+        return replace(runs, behind_summary=restored_entries(sign, **self.entries))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -89,11 +78,17 @@ class Header:
     planned_sds: list[float] | None
     costs: list[float] | None
     forbidden: list[str]
+    book: Book | None
+
+    @property
+    def grouped(self) -> Grouped | None:
+        """What it keeps of a plan that counts groups."""
+        return self.book.grouped if self.book else None
 
     @property
     def sign(self) -> int:
         """An outcome times this is a reward."""
-        return 1 if self.goal == "max" else -1
+        return _SIGNS[self.goal]
 
     @property
     def in_totals(self) -> bool:
@@ -128,6 +123,7 @@ class Header:
                 "pilot": self.pilot and self.pilot._asdict(),
                 "terms": self.terms and self.terms.saved(),
                 "algorithm": asdict(self.algorithm),
+                "book": self.book and self.book.saved(self.sign),
             }
         )
 
@@ -140,6 +136,7 @@ class Header:
             "pilot": saved["pilot"] and Pilot(**saved["pilot"]),
             "terms": saved["terms"] and Terms.restored(saved["terms"]),
             "algorithm": Rule(**saved["algorithm"]),
+            "book": saved["book"] and Book.restored(_SIGNS[saved["goal"]], **saved["book"]),
         }
         return cls(**{item.name: saved[item.name] for item in fields(cls)} | typed)
 

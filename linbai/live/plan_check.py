@@ -22,13 +22,11 @@ from linbai.algorithms.ours.sharpening import (
 from linbai.inference.risks import Risks
 from linbai.live.alerts import unplanned_rate_warning, unplanned_runs
 from linbai.live.limits import MAX_BATCH
-from linbai.live.remaining import Remaining, remaining_of
+from linbai.live.remaining import Remaining
 from linbai.live.state import State
-from linbai.models import Examination, Layout, Runs, TooWideError
+from linbai.models import Examination, Layout, Runs, TooWideError, WideEstimates
 from linbai.protocol import Batch
 from theory import Answer, Question
-from theory.misfit import Departures
-from theory.problem import with_misfit
 
 PLAN_LEVEL = 0.03  # of the test of the formula. The noise's three tests each have half of it.
 
@@ -92,13 +90,20 @@ class PlanCheck:
         return False
 
     @cached_property
+    def surprises(self) -> list[str]:
+        """Clauses on whatever else the runs show that the plan did not allow for."""
+        return ["a rate is noisier than was planned for"] * bool(
+            unplanned_rate_warning(self._state)
+        )
+
+    @cached_property
     def is_as_planned(self) -> bool:
         """Whether the runs are those planned, and refute nothing that the plan assumed."""
         state, found = self._state, self.found
         is_assumed = found.problem.misfit.is_free or not self.departs
         return is_assumed and not (
             found.noise.faults
-            or unplanned_rate_warning(state)
+            or self.surprises
             or unplanned_runs(state)
             or state.raised_budget
             or state.header.refuted
@@ -110,17 +115,24 @@ class PlanCheck:
         if not self.found.has_results:
             return None
         try:
-            estimates = self.found.wide if self.departs else self.found.narrow
+            estimates = self._with_its_df(self.found.wide if self.departs else self.found.narrow)
         except TooWideError:
             return None
         means = estimates.comparable(relative=self._question.relative)
         answer = self._question.answer(np.where(np.isnan(means), -np.inf, means))
         return Risks.of(estimates, self._question, answer)
 
+    def _with_its_df(self, estimates: WideEstimates) -> WideEstimates:
+        return estimates
+
     @property
     def answer(self) -> Answer | None:
         """By the whole problem's targets, where it may differ from least squares'."""
-        if self.is_as_planned or self._risks is None:
+        return None if self.is_as_planned else self._answer_at_the_estimates
+
+    @property
+    def _answer_at_the_estimates(self) -> Answer | None:
+        if self._risks is None:
             return None
         shortlist, answer = self.remaining.screened()[2], self._risks.answer
         return self.remaining.whole_answer(shortlist.answer(answer) if shortlist else answer)
@@ -204,25 +216,6 @@ class PlanCheck:
         if self._question.compares_all_pairs:  # since the lead may pass to a rival
             risks = risks.with_rivals_paired()
         return risks, np.full(len(risks.values), self._question.eps / critical)
-
-
-def plan_check(state: State) -> PlanCheck | None:
-    """None unless the experiment is a plan with no run open, and with a choice left to make."""
-    remaining = remaining_of(state)
-    if not (state.header.promise and state.issued and remaining.has_choice) or state.is_waiting:
-        return None
-    return state.remembered("plan check", lambda: PlanCheck(remaining))
-
-
-def examination_of(remaining: Remaining, *, for_analysis: bool = False) -> Examination:
-    """That of the results, which gives up the formula if a finished plan's own check has."""
-    state, found = remaining.state, remaining.examination(for_analysis=for_analysis)
-    check = plan_check(state) if state.is_done else None
-    if check is None or found.is_wide or not check.departs:
-        return found
-    problem = with_misfit(found.problem, Departures())
-    name = f"widened, with {found.runs.earlier} earlier runs"
-    return state.remembered(name, lambda: Examination(problem, found.runs, is_refuted=True))
 
 
 def _in_doubt(risks: Risks, settled: float) -> Risks:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from linbai.inference.risks import Risks
-from linbai.live.alerts import unplanned_rate_warning, unplanned_runs
-from linbai.live.plan_check import PlanCheck, plan_check
+from linbai.live.alerts import unplanned_runs
+from linbai.live.checks import plan_check
+from linbai.live.plan_check import PlanCheck
 from linbai.live.recommendation import Recommendation
 from linbai.live.remaining import remaining_of
 from linbai.live.state import State
@@ -62,9 +63,7 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
         return Outcome(
             f"{opening} The plan's guarantee: {state.header.promise} {_tested(found)}", True, eps
         )
-    faults = _faults(found, check.departs)
-    if unplanned_rate_warning(state):
-        faults.append("a rate is noisier than was planned for")
+    faults = [*_faults(found, check.departs), *check.surprises]
     shown = [_shown(faults)] if faults else []
     shown += [f"{fault}."] if (fault := unplanned_runs(state)) else []
     level, reached = percent(state.header.confidence or 0.95), check.eps_reached

@@ -3,18 +3,22 @@
 Algorithms, fits and intervals see only this smaller problem, with its own numbering.
 """
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 
 import numpy as np
 
 from designs import Information, Ints
 from linbai.algorithms.ours.static import narrowed
+from linbai.live.book import Grouped
+from linbai.live.grouped_fit import GroupedFit, fitted_in_groups, runs_in_groups, with_pilot
 from linbai.live.results import as_cells
 from linbai.live.state import State
-from linbai.models import Estimates, Examination, Model, Runs, TooWideError
+from linbai.models import REPEATED, Estimates, Examination, Model, Runs, TooWideError
 from linbai.models.linear import within_reach
 from linbai.protocol import Batch
 from theory import Answer, BeatsControl, Problem, Question, Shortlist
@@ -95,6 +99,11 @@ class Remaining:
         """All that the answer may rest on."""
         return Runs.of(*self.pilot(), *self.batches())
 
+    def single_runs(self) -> Runs:
+        """The new runs one by one, after any pilot that an analysis may use."""
+        batches = map(self.state.each_run, range(len(self.state.issued)))
+        return Runs.of(*self.pilot(for_analysis=True), *map(self.observation, batches))
+
     def examination(self, *, for_analysis: bool = False) -> Examination:
         """Of those runs or, for an analysis, of any screening pilot's too."""
         pilot = self.pilot(for_analysis=for_analysis)
@@ -136,19 +145,79 @@ class Remaining:
         return None if answer is None else tuple(self.targets[list(answer)].tolist())
 
 
+@dataclass(frozen=True, eq=False)
+class RemainingInGroups(Remaining):
+    """For a plan that counts groups. Once there are results, its model has the plan's terms."""
+
+    grouped: Grouped
+
+    @property
+    def model(self) -> Model:
+        return fit.model if (fit := self.fit()) else super().model
+
+    @property
+    def runs_per_set(self) -> int:
+        """Those that one more outermost group would be issued."""
+        field = self.grouped.field
+        return int(np.isin(field.arms, self.arms).sum()) * math.prod(field.counts[1:])
+
+    @property
+    def sets_done(self) -> int:
+        """The outermost groups issued so far."""
+        return sum(step.batch["sets"] for step in self.state.issued if step.batch)
+
+    @property
+    def is_failing(self) -> bool:
+        """Whether some setting's runs keep failing."""
+        return bool(Runs.of(*self.batches()).failure_streaks(len(self.arms)).max() >= REPEATED)
+
+    def fit(self, *, for_analysis: bool = False) -> GroupedFit | None:
+        """None while there is no result. An analysis may use a pilot that only screened."""
+        pilot = self.grouped.pilot if self.pilot(for_analysis=for_analysis) else None
+
+        def fitted() -> GroupedFit | None:
+            runs = self._new_runs()
+            runs = with_pilot(self.observation(pilot), runs) if pilot else runs
+            if not len(runs.indices):
+                return None
+            is_refuted = "formula" in self.state.header.refuted
+            return fitted_in_groups(
+                self.problem, runs, self.grouped.components, is_refuted=is_refuted
+            )
+
+        return self.state.remembered(f"fit of {len(self.arms)} arms, {bool(pilot)}", fitted)
+
+    def runs(self) -> Runs:
+        return fit.runs if (fit := self.fit()) else super().runs()
+
+    def single_runs(self) -> Runs:
+        return self.runs()
+
+    def examination(self, *, for_analysis: bool = False) -> Examination:
+        fit = self.fit(for_analysis=for_analysis)
+        return fit.found if fit else super().examination(for_analysis=for_analysis)
+
+    def _new_runs(self) -> Runs:
+        if not self.state.issued:
+            return Runs.of()
+        return self.observation(runs_in_groups(self.state, self.grouped)).with_results()
+
+
 def remaining_of(state: State, also: Iterable[int] = ()) -> Remaining:
     """After the journal's exclusions, and those of ``also``."""
     whole, out = state.problem, [*state.excluded, *also]
     arms, targets = np.setdiff1d(np.arange(whole.n_arms), out), np.arange(whole.n_targets)
+    grouped = state.header.grouped
+    kind = partial(RemainingInGroups, grouped=grouped) if grouped else Remaining
     if not out:
-        return Remaining(state, whole, arms, targets)
+        return kind(state, whole, arms, targets)
     if whole.has_separate_targets:
         targets = targets[~state.header.model(whole).lost_with(out)]
     else:
         targets = arms
     if not (len(arms) and len(targets)):
         raise ValueError("That would exclude every setting, and leave nothing to choose.")
-    return Remaining(state, restricted(whole, arms, targets), arms, targets)
+    return kind(state, restricted(whole, arms, targets), arms, targets)
 
 
 def arms_named(state: State, given: object) -> list[int]:

@@ -5,7 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from linbai.live.book import as_issued
+from linbai.live.header import reserved_columns
 from linbai.live.state import State
+from linbai.planning.books import book_of_blocks
 from linbai.support.storage import Record
 
 _ORDER_STREAM = 2  # after the algorithm's two
@@ -14,8 +17,10 @@ _ORDER_STREAM = 2  # after the algorithm's two
 def issue_record(state: State, batch: Record) -> Record:
     """Its runs in random order: the blocks, if it has any, and the runs within each.
 
-    With a family, each of its entries is one row.
+    With a family, each of its entries is one row. A plan's runs come as its field book has them.
     """
+    if lines := batch.get("book") or _from_the_book(state):
+        return {"type": "issue"} | lines
     rng = np.random.default_rng([state.header.seed, len(state.issued), _ORDER_STREAM])
     entries = np.arange(len(batch["indices"]))
     entries = rng.permutation(
@@ -33,16 +38,34 @@ def issue_record(state: State, batch: Record) -> Record:
     }
 
 
+def _from_the_book(state: State) -> Record | None:
+    """The next look of a plan in blocks."""
+    book, blocks = state.header.book, state.rule.built_in_setting("blocks")
+    if not (book and blocks) or state.raised_budget:
+        return None
+    look, in_totals = len(state.issued), state.header.in_totals
+    rows = book_of_blocks(blocks, book.seed, look, in_totals=in_totals, alias=book.alias)
+    return as_issued(rows, state.excluded, numbers_blocks=True)
+
+
 def runs_table(state: State, runs: Iterable[int]) -> pd.DataFrame:
-    """By run id: any ``block``, the ``arm`` and its settings, and with a family the ``trials``."""
+    """By run id: any groups, the ``arm`` and its settings, and with a family the ``trials``."""
     index = pd.Index(list(runs), dtype=int, name="run")
     arms = [state.run_arms[run - 1] for run in index]
     frame = pd.DataFrame(state.header.sheet_settings).iloc[arms].set_index(index)
     frame.insert(0, "arm", np.array(arms, dtype=int))
-    if state.n_blocks:
-        taken = {name.casefold() for name in [*frame, state.header.outcome]}
-        numbers = np.array([state.block_numbers[run - 1] for run in index], dtype=int)
-        frame.insert(0, "block of runs" if "block" in taken else "block", numbers)
+    groups = {name: own for name, own in state.run_groups.items() if name != "plot"}
+    groups |= {"block": [*state.block_numbers]} if state.n_blocks else {}
+    groups |= {"plot": state.run_groups["plot"]} if "plot" in state.run_groups else {}
+    taken = [*frame, state.header.outcome, *reserved_columns(state.problem.family)]
+    for name, own in reversed(groups.items()):
+        numbers = pd.Series([own[run - 1] for run in index], index, dtype="Int64")
+        is_taken = name.casefold() in map(str.casefold, taken)
+        frame.insert(
+            0,
+            f"{name} of runs" if is_taken else name,
+            numbers if numbers.hasnans else numbers.astype(int),
+        )
     if state.header.in_totals:
         trials = np.array([state.trials_of(run) for run in index], dtype=float)
         frame["trials"] = trials if (trials % 1).any() else trials.astype(np.int64)

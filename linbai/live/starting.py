@@ -10,7 +10,9 @@ from linbai.algorithms import Static
 from linbai.algorithms.base import model_of
 from linbai.formulas.levels import level_list_doubts
 from linbai.formulas.settings import plain_values
-from linbai.live.header import Columns, Header, Pilot, reserved_columns, saved_entries
+from linbai.live.book import Book
+from linbai.live.entries import saved_entries
+from linbai.live.header import Columns, Header, Pilot, reserved_columns
 from linbai.live.rule import Rule
 from linbai.models import Model
 from linbai.planning.caveats import level_doubts, refuted
@@ -21,6 +23,7 @@ from linbai.studies.study import (
     Reading,
     Study,
     averages_of,
+    grouping_of,
     model_of_table,
     pilot_of,
     posed,
@@ -30,6 +33,7 @@ from linbai.studies.study import (
     working_problem,
 )
 from linbai.support import codec
+from linbai.support.text import in_words
 from linbai.support.version import VERSION
 from theory import Problem, check_rate_units
 
@@ -46,9 +50,9 @@ def new_header(
     reuse_pilot: bool,
 ) -> Header:
     """Everything that a later release needs."""
-    model, (problem, _, study) = model_of(algorithm), unpack(subject)
-    problem = working_problem(subject) if model.has_formula else problem
-    has_own_means = problem.arms is not unpack(subject)[0].arms
+    model, (given, _, study) = model_of(algorithm), unpack(subject)
+    problem = working_problem(subject) if model.has_formula else given
+    has_own_means = problem.arms is not given.arms
     reading, sign = (reading_of(study), study.sign) if study else (Reading(), problem.sign)
     outcome = (study.outcome if study else None) or "outcome"
     if problem.family:
@@ -58,6 +62,7 @@ def new_header(
     if reuse_pilot:
         _check_reuse(study, algorithm)
     doubts = _doubts(problem, study, algorithm) + _cost_doubts(study, plan)
+    doubts += [] if plan else _group_doubts(study)
     conduct, promise = conduct_of(algorithm), promise_of(algorithm, problem)
     if promise:
         posed(promise.question, subject)
@@ -89,10 +94,11 @@ def new_header(
         planned_eps=plan.eps if plan else None,
         refuted=list(refuted(study)) if study and model.has_formula else [],
         warnings=doubts,
-        pilot=_pilot(study, model, reused=reuse_pilot) if study and keeps_pilot else None,
+        pilot=_pilot(study, model, plan, reused=reuse_pilot) if study and keeps_pilot else None,
         planned_sds=None if planned is None else np.broadcast_to(planned, problem.n_arms).tolist(),
         costs=None if costs is None else list(costs),
         forbidden=list(reading.forbidden),
+        book=Book.of(plan, keeps_pilot=keeps_pilot) if plan else None,
     )
 
 
@@ -174,9 +180,26 @@ def _cost_doubts(study: Study | None, plan: Plan | None) -> list[str]:
     ]
 
 
-def _pilot(study: Study, model: type[Model], *, reused: bool) -> Pilot:
+def _group_doubts(study: Study | None) -> list[str]:
+    """Only a plan counts groups."""
+    grouping = grouping_of(study)
+    columns = [name for own in grouping.given for name in own.columns] if grouping else []
+    if not columns:
+        return []
+    named = in_words(list(dict.fromkeys(columns)))
+    return [
+        f"This method does not count groups. Its answer is about new levels of {named} only if "
+        "each run has levels of its own. If the runs all share one, it is about that one. To make "
+        "the runs in groups, run a plan (--plan)."
+    ]
+
+
+def _pilot(study: Study, model: type[Model], plan: Plan | None, *, reused: bool) -> Pilot:
     """What the model keeps of a study's runs, and the best of them."""
-    kept, runs, sign = pilot_of(study, model), runs_of(study), study.sign
+    runs, sign = runs_of(study), study.sign
+    if plan and plan.groups and study.problem.family:
+        return Pilot(reused, plan.runs_made, [], arms=[], trials=[])  # the book has its entries
+    kept = pilot_of(study, model)
     if kept.summary is None:
         pilot = Pilot(reused, kept.earlier, (sign * kept.sums).tolist())
         pilot = pilot._replace(arms=kept.indices.tolist(), trials=kept.counts.tolist())

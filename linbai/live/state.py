@@ -60,6 +60,7 @@ class State:
     run_arms: list[int] = field(default_factory=list)
     run_blocks: list[int] = field(default_factory=list)  # numbered within the batch; −1 for none
     run_trials: list[int] = field(default_factory=list)  # as issued
+    run_groups: dict[str, list[int | None]] = field(default_factory=dict)  # by a book's columns
     batch_starts: list[int] = field(default_factory=list)  # positions in run_arms
     results: dict[int, float | None] = field(default_factory=dict)
     trials: dict[int, float] = field(default_factory=dict)  # as recorded
@@ -195,6 +196,7 @@ class State:
                 self.changes.append(0)
                 self.issued.append(self.upcoming)
                 self.batch_starts.append(len(self.run_arms))
+                self._add_groups(record.get("groups", {}), len(record["arms"]))
                 self.run_arms += record["arms"]
                 self._add_blocks(record.get("blocks", [-1] * len(record["arms"])))
                 self.run_trials += record.get("trials", [1] * len(record["arms"]))
@@ -229,6 +231,11 @@ class State:
     def _touch(self, runs: list[int]) -> None:
         for batch in {bisect_left(self.batch_starts, run) - 1 for run in runs}:
             self.changes[batch] += 1
+
+    def _add_groups(self, groups: dict[str, list[int]], count: int) -> None:
+        for name in {**self.run_groups, **groups}:
+            earlier = self.run_groups.setdefault(name, [None] * len(self.run_arms))
+            earlier += groups.get(name, [None] * count)
 
     def _add_blocks(self, blocks: list[int]) -> None:
         self.run_blocks += blocks

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import stats
 
 from designs import numerics
-from linbai.analysis.result import Analysis, verdicts_of
+from linbai.analysis.result import Analysis, source_of, verdicts_of
 from linbai.live.alerts import (
     YES_NO_HINT,
     failing_arms,
@@ -22,8 +22,8 @@ from linbai.live.alerts import (
     unplanned_rate_warning,
 )
 from linbai.live.analysis import analysis_of
+from linbai.live.checks import examination_of
 from linbai.live.failures import failure_rates, failures_text
-from linbai.live.plan_check import examination_of
 from linbai.live.promises import Outcome, outcome_of
 from linbai.live.recommendation import Recommendation, current_recommendation, fitting_stream
 from linbai.live.remaining import Remaining, remaining_of
@@ -260,13 +260,16 @@ def _findings(
     yield verdicts_of(analysis).as_text(_SHOWN, analysis.confidence)
     note = f"Each difference is from {analysis.question.describe_reference()}."
     found = examination_of(remaining_of(state), for_analysis=True)
-    if found.is_wide and not state.is_done:
+    if analysis.variance_components is not None:
+        note = " ".join([note, *source_of(analysis).heading.splitlines()[1:]])
+    elif found.is_wide and not state.is_done:
         grounds = holds(found.problem, state.header.formula, "the noise seen", is_wide=True)
         note += f" The intervals hold however often you look, and {grounds}."
     elif found.is_wide or not found.refutes_formula:
         note += " The intervals hold however often you look."
     if outcome.promise_met and not analysis.settled:
-        note += " So they ask for more evidence than the guarantee above, which stands."
+        so = "So they ask" if analysis.variance_components is None else "The intervals ask"
+        note += f" {so} for more evidence than the guarantee above, which stands."
     yield text.paragraph(note)
 
 

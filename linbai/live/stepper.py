@@ -8,10 +8,12 @@ from typing import Any
 
 from designs import numerics
 from linbai.algorithms import BudgetTooSmallError
+from linbai.live.book import as_issued
+from linbai.live.checks import plan_check
 from linbai.live.decisions import DivergedError, JournalContext, encode
-from linbai.live.plan_check import plan_check
+from linbai.live.grouped_check import GroupedCheck
 from linbai.live.recommendation import recommend
-from linbai.live.remaining import remaining_of
+from linbai.live.remaining import RemainingInGroups, remaining_of
 from linbai.live.rule import Rule
 from linbai.live.state import State, Step
 from linbai.protocol import Algorithm, Batch, Observation, conduct_of
@@ -20,6 +22,7 @@ from linbai.protocol.driver import Driver, OverBudgetError
 from linbai.support import codec
 from linbai.support.storage import Record
 from linbai.support.version import VERSION
+from theory.problem import factors_of
 
 _LONG = 200  # batches, past which going through them all would be most of the cost of a step
 
@@ -41,6 +44,8 @@ class Stepper:
         handover that this needs. So an algorithm that raises leaves the journal as it was.
         """
         run, self._run, handover = self._run, None, None  # one that raises is of no more use
+        if isinstance(remaining := remaining_of(state), RemainingInGroups):
+            return None, _by_the_book(remaining)
         if state.header.promise and state.raised_budget:
             return None, _further_runs(state)
         if not state.rule.is_followed_by(algorithm):
@@ -64,6 +69,28 @@ def _further_runs(state: State) -> Step:
     batch = check and check.next_batch((state.budget or 0) - state.spent())
     chosen = recommend(state, check.answer if check else None)
     return Step(encode(batch), [], chosen.answer, not chosen.is_algorithms)
+
+
+def _by_the_book(remaining: RemainingInGroups) -> Step:
+    """A plan that counts groups issues whole ones: those of a look, or more to meet its promise."""
+    state, field, check = remaining.state, remaining.grouped.field, plan_check(remaining.state)
+    assert state.header.book
+    assert isinstance(check, GroupedCheck | None)
+    sets = 0
+    if check and state.raised_budget:
+        sets = min(
+            check.further_sets or 0, (state.raised_budget - state.spent()) // remaining.runs_per_set
+        )
+    elif len(state.issued) < state.rule.built_in_setting("looks", 1) and remaining.has_choice:
+        sets = 0 if check and check.is_clear else field.counts[0]
+    chosen, batch = recommend(state, check.answer if check else None), None
+    if sets:
+        rows = replace(field, counts=[sets, *field.counts[1:]]).book(
+            factors_of(state.problem).arms, state.header.book.seed, remaining.sets_done
+        )
+        book = as_issued(rows, state.excluded, numbers_blocks=False)
+        batch = encode(Batch(book["arms"], book.get("trials", 1))) | {"book": book, "sets": sets}
+    return Step(batch, [], chosen.answer, not chosen.is_algorithms)
 
 
 def _handover(state: State, algorithm: Algorithm, *, diverged: bool) -> Record:

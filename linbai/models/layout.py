@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -22,13 +22,15 @@ class Layout:
     """Runs come in groups of ``size``, and the same groups are made before each of the ``looks``.
 
     A method's groups are its batches, and a plan's its blocks. With ``shifts``, each has a free
-    effect, and ``option`` is the argument that asked for that.
+    effect, and ``option`` is the argument that asked for that. A size that ``is_default`` is a
+    pilot's, and gives way to the budget.
     """
 
     size: int | None = None
     shifts: bool = False
     looks: int = 1
     option: str = field(default="blocks", compare=False)
+    is_default: bool = False
 
     @classmethod
     def in_batches(cls, batch_size: int | None, batch_effects: bool) -> Self:
@@ -73,6 +75,17 @@ class Layout:
                 f"With {self.option}, only differences between arms are measured, and those cannot "
                 f"place {problem.labels[known.argmin()]}. Add an arm that measures it."
             )
+
+    def suited(self, runs: int, *, is_given: bool) -> Self:
+        """For so many runs: the budget given, or else that found without blocks."""
+        each = runs // self.looks
+        if not (self.is_default and self.size):
+            return self
+        if each < self.size + is_given:
+            return replace(self, size=None, shifts=False)
+        # A budget is spent in full, if somewhat smaller blocks allow that.
+        sizes = range(self.size, self.size // 2, -1) if is_given else ()
+        return replace(self, size=next((own for own in sizes if not each % own), self.size))
 
     def groups_for(self, runs: float) -> int:
         """The fewest whole groups that are worth so many runs. Each free effect costs one."""

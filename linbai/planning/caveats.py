@@ -8,8 +8,10 @@ import numpy as np
 from designs import Floats, Ints
 from linbai.inference.intervals import binomial_interval
 from linbai.models import Runs, fit_runs, standardise
+from linbai.planning.books import Field
 from linbai.protocol import Batch, ties
 from linbai.studies.grounds import holds
+from linbai.studies.grouping_text import assumed_effects, scope_line
 from linbai.studies.study import Study, assessment_of, unpack, working_problem
 from linbai.support.progress import tracked
 from theory import Instance, Problem, Question, assumed_noise, run_scales
@@ -88,6 +90,16 @@ def assumptions(problem: Problem, study: Study | None, in_blocks: bool) -> str:
         )
     formula, is_wide = study.formula if study else None, problem.misfit.is_wide
     return f"This holds {holds(problem, formula, assumed_noise(problem), is_wide=is_wide)}{blocks}."
+
+
+def assumptions_in_groups(problem: Problem, study: Study | None, field: Field) -> str:
+    """The same for a plan that counts groups, and what its answer is about."""
+    formula, is_wide = study.formula if study else None, problem.misfit.is_wide
+    grounds = holds(problem, formula, assumed_effects(problem), is_wide=is_wide)
+    covariates = ""
+    if study and study.covariates:
+        covariates = f", if the new runs hold {' and '.join(study.covariates)} steady"
+    return f"This holds {grounds}{covariates}. {scope_line(field.terms, field.blocks)}"
 
 
 def refuted(subject: Problem | Instance | Study) -> tuple[str, ...]:

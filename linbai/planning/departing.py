@@ -28,10 +28,14 @@ _SAMPLED = 300  # targets whose errors stand for the rest, under even runs
 class Depart(Reduction):
     """Take the cheaper of two plans. One gives every setting a mean of its own. The other spreads
     the runs evenly, and lets the formula tell what the size of the departures leaves it to.
+    That needs runs which are ``independent``.
     """
 
+    independent: bool = True
+
     def solve(self, planning: PlanningProblem, plainer: Solver) -> Solution:
-        factors, is_plain = factors_of(planning.problem), planning.layout == Layout()
+        factors = factors_of(planning.problem)
+        is_plain = self.independent and planning.layout == Layout()
         arms = np.arange(planning.problem.n_arms)
         can_be_run, has_sizes = not factors.unrunnable().any(), planning.problem.misfit.pilot_sizes
         if can_be_run and not planning.made.earlier:
@@ -45,7 +49,7 @@ class Depart(Reduction):
             found.append(_Evenly(planning, arms).solution())
         if not found:
             raise ValueError(
-                "Without an exact formula, a plan with looks, blocks or a family needs targets "
+                "Without an exact formula, a plan with looks, groups or a family needs targets "
                 f"that can be run, at no more than {MAX_COLUMNS:,} settings. Screen them first "
                 "(--screen), or add the targets to the candidates."
             )
@@ -72,7 +76,9 @@ def _by_own_means(planning: PlanningProblem, arms: Ints, plainer: Solver) -> Sol
             np.bincount(arms, part, whole.n_arms) for part in (own.counts, own.weights)
         )
         blocks = None if own.blocks is None else arms[own.blocks]
-        return replace(own, counts=counts.astype(np.int64), weights=weights * 1.0, blocks=blocks)
+        field = own.field and replace(own.field, arms=arms[own.field.arms].tolist())
+        runs = counts.astype(np.int64)
+        return replace(own, counts=runs, weights=weights * 1.0, blocks=blocks, field=field)
 
     return replace(found, solved=planning, best=in_whole(found.best), plain=in_whole(found.plain))
 

@@ -13,6 +13,7 @@ from designs import MAX_RUNS, Floats, Ints, NotEstimableError, minimax_design, x
 from linbai.algorithms.ours.probing import filled, is_probed, probe_arms
 from linbai.models import Layout
 from linbai.planning.allocation import AllocationSearch
+from linbai.planning.books import Field
 from linbai.planning.draws import MONTE_CARLO_RISK, risk_at
 from linbai.planning.errors import Errors
 from linbai.planning.looks import Boundaries
@@ -47,6 +48,7 @@ class Guarantee:
     errors: Errors | None = None
     blocks: Ints | None = None  # the arms over (block, place), for the runs up to one look
     boundary: float | None = None  # in standard errors, at each look but the last
+    field: Field | None = None  # for a plan that counts groups
 
     @property
     def budget(self) -> int:

@@ -1,11 +1,12 @@
 """Plan an experiment."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from designs import MAX_RUNS, Floats, as_count, as_positive, numerics, read_only
@@ -15,11 +16,14 @@ from linbai.planning import caveats
 from linbai.planning.comparisons import as_frame, comparisons, is_large, plain_row, power_analysis
 from linbai.planning.departing import Depart
 from linbai.planning.estimates import SMALLEST_DELTA, Estimator, PilotPosterior
+from linbai.planning.groups.in_groups import InGroups
+from linbai.planning.groups.request import Request
+from linbai.planning.layouts import ONE_BLOCK, Choice, choices
 from linbai.planning.linearising import Linearise, LineariseRates, OwnRates
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, solve_through
 from linbai.planning.result import Plan
-from linbai.planning.reuse import Reuse
+from linbai.planning.reuse import Reuse, ReuseGroups
 from linbai.planning.rounding import whole_runs
 from linbai.planning.screening import Screen
 from linbai.planning.shortfall import Shortfall
@@ -29,6 +33,7 @@ from linbai.studies.costs import checked_costs
 from linbai.studies.study import (
     Study,
     assessment_of,
+    grouping_of,
     posed,
     sign_of,
     taken_as_exact,
@@ -58,7 +63,9 @@ def plan(
     made: bool | ArrayLike = False,
     screen: bool = False,
     looks: int = 1,
-    block_size: int | None = None,
+    block_size: int | Literal["none"] | None = None,
+    groups: Mapping[str, int] | None = None,
+    group_costs: Mapping[str, float] | None = None,
     costs: ArrayLike | None = None,
     estimates: bool | Literal["auto"] = True,
     algorithms: Mapping[str, Any] | None = None,
@@ -97,9 +104,16 @@ def plan(
         Make the runs in so many equal parts, and stop after any part that is clear enough. The
         guaranteed budget is then the most that can be spent. See `Plan.boundaries` and
         `Plan.expected_runs`.
-    block_size : int, optional
+    block_size : int or "none", optional
         Share the new runs among blocks of this size, each of which may shift its outcomes by any
-        amount. See `Plan.block_table`.
+        amount. By default it is that of a pilot's blocks, and "none" keeps the runs in one block.
+        See `Plan.block_table`.
+    groups : mapping, optional
+        How many new levels a grouping column has, as in ``{"site": 8}``. A nested column is counted
+        within each group that holds it. Those left out are chosen. See `Plan.groups`.
+    group_costs : mapping, optional
+        What one new level of a grouping column costs, beside its runs. Without ``costs``, a run
+        costs 1.
     costs : array_like, optional
         What one run of each arm costs; by default a study's own. The plan is then the cheapest
         found, and not the one with the fewest runs. See `Plan.cost`.
@@ -131,18 +145,25 @@ def plan(
         prices = study.costs if study else None
     else:
         prices = checked_costs("costs", costs, problem.arm_labels)
+    request = Request.checked(study, groups, group_costs)
+    if request.costs and prices is None:
+        prices = np.ones(problem.n_arms)
     eps, budget = _checked_goal(problem, question, eps, budget, prices)
     confidence, seed = checked_confidence(confidence), as_seed(rng)
     question = posed(question or Best(eps or 0), subject)
-    layout = Layout.in_blocks(block_size, looks)
+    as_one = isinstance(block_size, str) and block_size.casefold() == ONE_BLOCK
+    layout = Layout.in_blocks(None if as_one else block_size, looks)  # type: ignore[arg-type]
     _check_targets(problem, question)
-    layout.check(problem, question)
 
     planning = PlanningProblem(
         problem, question, 1 - confidence, eps, budget, prices, layout, seed=seed, progress=progress
     )
-    solution = solve_through(_reductions(subject, made, screen), planning)
+    options = choices(planning, study, request, reuses=made is True, as_one=as_one)
+    planning, solution = _first_that_works(options, planning, subject, made, screen)
     found = _guaranteed(subject, confidence, planning, solution)
+    if costs is None:
+        sizes = [] if block_size is None else [("block_size", block_size)]
+        found = replace(found, _options=[*sizes, *request.as_options()])
     if _on_guarantee:
         _on_guarantee(found)
     elif progress and (
@@ -152,7 +173,11 @@ def plan(
 
     found = _with_comparisons(found)
     estimated: Plan | None = found
-    if study and _gives_up_the_formula(study):
+    if solution.grouped and study:
+        if _gives_up_the_formula(study) or ((grouping := grouping_of(study)) and grouping.given):
+            note = "A plan that counts groups has no estimates for other methods."
+            found, estimated = replace(found, _notes=(note,)), None
+    elif study and _gives_up_the_formula(study):
         found = _with_the_formulas(found, taken_as_exact(study), made, screen)
         estimated = found._if_exact
     if estimates and instance is not None and estimated:
@@ -171,14 +196,37 @@ def _gives_up_the_formula(study: Study) -> bool:
     return working_problem(study).misfit.is_wide and study.problem.rank < study.problem.n_arms
 
 
+def _first_that_works(
+    options: Iterable[Choice],
+    asked: PlanningProblem,
+    subject: Problem | Instance | Study,
+    made: bool | ArrayLike,
+    screen: bool,
+) -> tuple[PlanningProblem, Solution]:
+    """If none does, the last one's refusal stands."""
+    for option in options:
+        planning = replace(asked, layout=option.layout)
+        try:
+            if not option.groups:
+                option.layout.check(planning.problem, planning.question)
+            found = solve_through(_reductions(subject, made, screen, option.groups), planning)
+            return planning, replace(found, assumption=f"{found.assumption} {option.note}".strip())
+        except ValueError as error:
+            refusal = error
+    raise refusal
+
+
 def _reductions(
-    subject: Problem | Instance | Study, made: bool | ArrayLike, screen: bool
+    subject: Problem | Instance | Study,
+    made: bool | ArrayLike,
+    screen: bool,
+    groups: InGroups | None = None,
 ) -> list[Reduction]:
     (_, instance, study), problem = unpack(subject), working_problem(subject)
     departs = problem.misfit.is_wide and not is_saturated(problem)
     reductions: list[Reduction] = []
     if made is not False and made is not None:
-        reductions.append(Reuse(made, study))
+        reductions.append(ReuseGroups(made, screen) if groups else Reuse(made, study))
     if screen:
         reductions.append(Screen(study))
     if isinstance(problem.noise, Rates) and departs and study:
@@ -187,7 +235,9 @@ def _reductions(
         reductions.append(LineariseRates(problem.noise, instance, study))
     elif problem.noise.follows_means:
         reductions.append(Linearise(study))
-    return [*reductions, Depart()] if departs else reductions
+    if departs:
+        reductions.append(Depart(independent=groups is None))
+    return [*reductions, groups] if groups else reductions
 
 
 def _with_the_formulas(plan: Plan, exact: Study, made: bool | ArrayLike, screen: bool) -> Plan:
@@ -221,6 +271,9 @@ def _guaranteed(
     if planning.problem.misfit.pilot_sizes:
         promise, kind = "Within eps on average over departures of the size seen.", "calibrated"
     assumptions = caveats.assumptions(planning.problem, study, in_blocks=best.blocks is not None)
+    if best.field:
+        promise, kind = "Within eps on average over new groups, and over the pilot.", "calibrated"
+        assumptions = caveats.assumptions_in_groups(planning.problem, study, best.field)
     return Plan(
         guaranteed_budget=best.budget,
         eps=planning.eps or best.shortfall * found.solved.problem.noise_unit,
@@ -247,10 +300,11 @@ def _with_comparisons(plan: Plan) -> Plan:
     problem = planning.problem
     question, best, replayed = plan.question, found.best, None
     rows = list(plan.comparisons.itertuples(index=False, name=None))
-    if planning.layout != Layout():
-        if planning.budget is None:
-            rows.append(plain_row(planning.layout, found.plain, plan.runs_made, plan.costs))
-    elif found.screening or problem.covariance:
+    layout = planning.layout if best.blocks is not None else Layout(looks=planning.layout.looks)
+    if layout != Layout() and planning.budget is None and not found.grouped:
+        rows.append(plain_row(layout, found.plain, plan.runs_made, plan.costs))
+    is_arranged = layout.looks > 1 or (layout.size and not layout.is_default)
+    if is_arranged or found.grouped or found.screening or problem.covariance:
         pass  # the others are for all the targets, and for runs that are independent
     elif problem.family or problem.misfit.is_wide:
         rows += power_analysis(found.solved.problem, question, planning.delta)
@@ -273,7 +327,7 @@ def _with_estimates(
     """With what will simulate them, or a note on why not. Slow ones must be ``wanted``."""
     problem, instance, study = unpack(plan.subject)
     planning, found = plan._asked, plan._solution
-    if found.screening or planning.layout.size:
+    if found.screening or (planning.layout.size and not planning.layout.is_default):
         kind = "screened plan" if found.screening else "plan in blocks"
         note = f"A {kind} has no estimates for other methods."
         return replace(plan, _notes=(note,)) if are_wanted else plan

@@ -1,7 +1,7 @@
 """The result of planning. Its wording is in `linbai.reporting.plan_text`."""
 
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import Any
 
@@ -9,18 +9,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from designs import Floats, Ints
+from designs import Floats, Ints, read_only
 from linbai.algorithms import Static
+from linbai.planning.books import book_of_blocks
 from linbai.planning.caveats import Replay
 from linbai.planning.comparisons import affordable_tol
 from linbai.planning.estimates import Estimator, average_runs, sequential_runs
+from linbai.planning.layouts import blocks_alias
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.profile import complexity
-from linbai.planning.solution import Solution
+from linbai.planning.solution import MAX_BLOCKED_RUNS, Solution
 from linbai.studies.intervals import after_an_analysis
 from linbai.studies.study import Study, arm_table, fitted_truth, sign_of, unpack, with_columns
 from linbai.support import codec, text
 from theory import BeatsControl, Best, Instance, Problem, Question
+from theory.problem import factors_of
 
 _SEQUENTIAL_HORIZON = 10  # times the plan's runs
 
@@ -73,15 +76,18 @@ class Plan(text.Readable):
     _notes: tuple[str, ...] = field(default=(), kw_only=True)  # on what was skipped
     _refuted: tuple[str, ...] = field(default=(), kw_only=True)  # and assumed all the same
     _if_exact: "Plan | None" = field(default=None, kw_only=True)
+    # The flags and values that ask for its layout again; None if it has costs that no flag gave.
+    _options: list[tuple[str, object]] | None = field(default=None, kw_only=True)
 
     @property
     def kind(self) -> str:
-        """Its standing: "guaranteed" by a theorem, "calibrated" over departures of the size seen,
-        or "not guaranteed", where the data refute what ``misfit="none"`` assumes.
+        """Its standing: "guaranteed" by a theorem, "calibrated" over groups or departures of the
+        size seen, or "not guaranteed", where the data refute what ``misfit="none"`` assumes.
         """
         if self._refuted:
             return "not guaranteed"
-        return "calibrated" if self._asked.problem.misfit.pilot_sizes else "guaranteed"
+        is_calibrated = self._asked.problem.misfit.pilot_sizes or self._solution.grouped
+        return "calibrated" if is_calibrated else "guaranteed"
 
     @property
     def exact_formula_budget(self) -> int | None:
@@ -114,8 +120,9 @@ class Plan(text.Readable):
 
     @property
     def cost(self) -> float | None:
-        """What the new runs cost, or with looks the most that they can; None without costs."""
-        return None if self.costs is None else float(self.allocation @ self.costs)
+        """What the new runs and groups cost, or with looks the most; None without costs."""
+        of_groups = self._solution.grouped.cost if self._solution.grouped else 0.0
+        return None if self.costs is None else float(self.allocation @ self.costs) + of_groups
 
     @property
     def expected_cost(self) -> float | None:
@@ -172,28 +179,74 @@ class Plan(text.Readable):
         return average_runs(truth, self.algorithm, self.seed, sign_of(self.subject))
 
     @property
-    def blocks(self) -> Ints | None:
-        """The arm of each run, over (block, place in it), in random order; None without blocks."""
-        if (part := self._solution.best.blocks) is None:
+    def groups(self) -> dict[str, int] | None:
+        """For a plan that counts groups, the new levels of each grouping column.
+
+        A nested column is counted within each group that holds it.
+        """
+        return dict(self._solution.grouped.groups) if self._solution.grouped else None
+
+    @property
+    def replicates(self) -> int | None:
+        """For such a plan, the complete replicates in each outermost group, such as a site."""
+        return self._solution.grouped.replicates if self._solution.grouped else None
+
+    @property
+    def trade_off(self) -> pd.DataFrame | None:
+        """For such a plan, other numbers of outermost groups, with the ``replicates`` and ``runs``
+        that each needs, and any ``cost``. For a budget, it has the ``eps`` that each reaches.
+        """
+        return self._solution.grouped.trade.copy() if self._solution.grouped else None
+
+    @cached_property
+    def _book(self) -> pd.DataFrame | None:
+        """A row per run, without its setting."""
+        best, problem = self._solution.best, self._asked.problem
+        if laid := best.field:
+            done, settings = laid.counts[0], factors_of(problem).arms
+            parts = [laid.book(settings, self.seed, done * look) for look in range(self.looks)]
+        elif best.blocks is not None:
+            lay_out = partial(book_of_blocks, in_totals=bool(problem.family), alias=self._alias)
+            parts = [lay_out(best.blocks, self.seed, look) for look in range(self.looks)]
+        else:
             return None
-        rng = np.random.default_rng([self.seed, 5])
-        return np.vstack([rng.permuted(rng.permutation(part), axis=1) for _ in range(self.looks)])
+        book = pd.concat(parts, ignore_index=True)
+        if self.looks > 1:
+            book.insert(0, "look", np.arange(len(book)) // len(parts[0]) + 1)
+        return book
+
+    @property
+    def _alias(self) -> str:
+        return blocks_alias(unpack(self.subject)[2]) if self._asked.layout.is_default else ""
+
+    @cached_property
+    def blocks(self) -> Ints | None:
+        """The arm of each run, over (block, place in it), in random order. None without blocks, or
+        if they differ in size.
+        """
+        if (book := self._book) is None or "block" not in book:
+            return None
+        trials = book.get("trials", pd.Series(1, book.index))
+        sizes = trials.groupby(book["block"]).sum()
+        if sizes.nunique() > 1 or self.guaranteed_budget > MAX_BLOCKED_RUNS:
+            return None
+        order = np.argsort(book["block"].to_numpy(), kind="stable")
+        arms = np.repeat(book["arm"].to_numpy()[order], trials.to_numpy()[order])
+        return read_only(arms.reshape(len(sizes), -1))
 
     def block_table(self) -> pd.DataFrame:
-        """`blocks` as a row per run: its ``block`` and its ``order`` there, both from 1, and its
-        setting. With looks, it has the ``look`` too. With a family, a row is all the ``trials`` of
-        one setting in a block.
+        """The field book: a row per run, in the random order in which to make them.
+
+        It has each run's ``block`` and its ``order`` there, both from 1, and its setting. A plan
+        that counts groups has a column for each grouping. Where blocks resolve into complete
+        replicates, it has the ``replicate`` and the ``plot``, and with looks the ``look``. With a
+        family, a row is all the ``trials`` of one setting in a block.
         """
-        if (blocks := self.blocks) is None:
+        if (book := self._book) is None:
             raise ValueError("This plan has no blocks. For them, give block_size (--block-size).")
-        settings, (block, order) = arm_table(self.subject), np.indices(blocks.shape).reshape(2, -1)
-        runs = pd.DataFrame({"block": block + 1, "order": order + 1, "arm": blocks.ravel()})
-        if self._asked.problem.family:
-            runs = runs.groupby(["block", "arm"]).size().reset_index(name="trials")
-        if self.looks > 1:
-            runs.insert(0, "look", (runs["block"] - 1) // (len(blocks) // self.looks) + 1)
-        table = with_columns(settings.iloc[runs["arm"]].reset_index(drop=True), **runs)
-        return table[[*runs, *table.columns[: settings.shape[1]]]]
+        settings = arm_table(self.subject)
+        table = with_columns(settings.iloc[book["arm"]].reset_index(drop=True), **book)
+        return table[[*book, *table.columns[: settings.shape[1]]]]
 
     @cached_property
     def estimates(self) -> xr.Dataset | None:
@@ -269,6 +322,11 @@ class Plan(text.Readable):
         return _wording().screening_verdict(self)
 
     @property
+    def groups_verdict(self) -> str | None:
+        """For a plan that counts groups, how its runs are laid out."""
+        return _wording().groups_verdict(self)
+
+    @property
     def formula_verdict(self) -> str | None:
         """Where the formula is given up, what that costs and what else could be done."""
         return _wording().formula_verdict(self)
@@ -308,7 +366,8 @@ class Plan(text.Readable):
         names += ["runs_made", "uniform_saving", "comparisons", "estimates", "assumptions"]
         names += ["warnings", "seed", "cost", "expected_cost", "costs", "contenders", "looks"]
         names += ["boundaries", "expected_runs", "blocks", "kind", "exact_formula_budget"]
-        names += ["sequential_runs", "confidence_after_analysis"]
+        names += ["sequential_runs", "confidence_after_analysis", "groups", "replicates"]
+        names += ["trade_off"]
         problem, study = self._asked.problem, unpack(self.subject)[2]
         extras = {
             "labels": problem.arm_labels,

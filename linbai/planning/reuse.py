@@ -9,6 +9,7 @@ from designs import as_vector
 from linbai.models import Runs
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, Solver
+from linbai.planning.screening import NOT_WITH_MADE
 from linbai.planning.solution import Solution
 from linbai.studies.study import Study, pilot_of
 
@@ -22,11 +23,8 @@ class Reuse(Reduction):
 
     def solve(self, planning: PlanningProblem, plainer: Solver) -> Solution:
         runs = self._runs(planning.problem.n_arms)
-        if runs.earlier and planning.layout.looks > 1:
-            raise ValueError(
-                "looks (--looks) cannot go with made (--reuse-pilot), since its boundaries are for "
-                "equal parts. Give one of the two, or use screen (--screen)."
-            )
+        if runs.earlier:
+            _refuse_looks(planning)
         return replace(plainer(replace(planning, made=runs)), reuses_pilot=self.made is True)
 
     def _runs(self, n_arms: int) -> Runs:
@@ -40,3 +38,30 @@ class Reuse(Reduction):
         if (counts < 0).any() or (counts % 1).any():
             raise ValueError("made must hold whole numbers of runs, from 0 up.")
         return Runs.pilot(int(counts.sum()), range(n_arms), counts, np.zeros(n_arms))
+
+
+@dataclass(frozen=True, eq=False)
+class ReuseGroups(Reduction):
+    """A plan that counts groups weighs its pilot itself. This only checks that it may."""
+
+    made: bool | ArrayLike
+    screens: bool
+
+    def solve(self, planning: PlanningProblem, plainer: Solver) -> Solution:
+        if self.made is not True:
+            raise ValueError(
+                "A count of runs made does not say which groups they were in. To count the pilot's "
+                "own, give made=True (--reuse-pilot)."
+            )
+        if self.screens:
+            raise ValueError(NOT_WITH_MADE)
+        _refuse_looks(planning)
+        return plainer(planning)
+
+
+def _refuse_looks(planning: PlanningProblem) -> None:
+    if planning.layout.looks > 1:
+        raise ValueError(
+            "looks (--looks) cannot go with made (--reuse-pilot), since its boundaries are for "
+            "equal parts. Give one of the two, or use screen (--screen)."
+        )

@@ -18,6 +18,11 @@ from linbai.studies.study import Study
 from theory import Shortlist, with_noise
 from theory.noise import Bounded, Known
 
+NOT_WITH_MADE = (
+    "screen (--screen) cannot go with made (--reuse-pilot): runs that chose the contenders would "
+    "bias the choice among them. Give one of the two."
+)
+
 _GROUPS_SHARE = 0.5  # of the second stage's δ, for upper bounds on sds that were estimated by group
 _STEPS = 3000  # of the sum over the noise estimate's distribution, which errs on the safe side
 _ANCHORS = 9  # values of u₀ tried
@@ -41,10 +46,7 @@ class Screen(Reduction):
         if self.study is None or self.study.fit is None:
             raise ValueError("screen (--screen) needs a pilot: a table with outcomes.")
         if planning.made.earlier:
-            raise ValueError(
-                "screen (--screen) cannot go with made (--reuse-pilot): runs that chose the "
-                "contenders would bias the choice among them. Give one of the two."
-            )
+            raise ValueError(NOT_WITH_MADE)
         noise = planning.problem.noise
         if not (noise.is_known or noise.family) and (noise.follows_means or not noise.is_normal):
             raise ValueError(

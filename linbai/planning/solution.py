@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
-from linbai.models import Layout
+from linbai.models import Layout, Runs
+from linbai.models.mixed.reml import Components
 from linbai.planning.allocation import STEPS
 from linbai.planning.guarantee import BudgetSearch, Guarantee
 from linbai.planning.problem import PlanningProblem
@@ -26,6 +28,19 @@ class Screening(NamedTuple):
     confirmed: Answer | None
 
 
+class Grouped(NamedTuple):
+    """What a plan that counts groups has chosen, and the pilot that it rests on."""
+
+    groups: dict[str, int]
+    replicates: int  # in each outermost group
+    cost: float  # of the groups, beside that of the runs
+    trade: pd.DataFrame
+    components: Components
+    variance: float  # of the least precise comparison
+    df: float
+    pilot: Runs
+
+
 @dataclass(frozen=True, eq=False)
 class Solution:
     """The guarantee, what it is compared with, and what the reductions have added."""
@@ -38,6 +53,7 @@ class Solution:
     assumption: str = ""
     screening: Screening | None = None
     reuses_pilot: bool = False
+    grouped: Grouped | None = None
 
     @classmethod
     def without_runs(cls, planning: PlanningProblem) -> Self:
@@ -52,14 +68,15 @@ def solve(planning: PlanningProblem) -> Solution:
     with stages("Finding the guaranteed budget", STEPS + 2 * _CHECK, planning.progress) as advance:
         search = BudgetSearch(planning, shortfall := Shortfall(planning), Layout())
         chosen, uniform = search.best_and_uniform(goal, planning.budget, advance)
+        layout = planning.layout.suited(chosen.budget, is_given=goal is None)
         # The checking draws must have no say in which guarantee is returned.
-        arranges = planning.layout != Layout() and bool(goal or chosen.budget)
+        arranges = bool(layout.size or layout.looks > 1) and bool(goal or chosen.budget)
         best = plain = search.checked(chosen, goal) if goal or not arranges else chosen
         for _ in range(_CHECK):
             advance()
         if arranges:
-            _check_layout(planning.layout, chosen.budget, is_given=goal is None)
-            in_parts = BudgetSearch(planning, shortfall, planning.layout)
+            _check_layout(layout, chosen.budget, is_given=goal is None)
+            in_parts = BudgetSearch(planning, shortfall, layout)
             best = in_parts.checked(in_parts.arranged(chosen, uniform, goal), goal)
     if goal is None and uniform.shortfall:
         saving = 1 - (chosen.shortfall / uniform.shortfall) ** 2

@@ -29,7 +29,9 @@ def write_report(plan: Plan, path: str | PathLike[str]) -> None:
         models=models,
         legend=[] if models is None else profile_legend(models),
         success=plan.estimates is not None and image(partial(plots.success_against_budget, plan)),
-        sensitivity=plan.contenders is None and image(partial(plots.sensitivity, plan)),
+        sensitivity=plan.contenders is None
+        and not plan.groups
+        and image(partial(plots.sensitivity, plan)),
         profile=profile is not None and image(partial(plots.complexity_profile, profile)),
         bars=len(rows) and image(partial(plots.allocation, plan), height=allocation_height(plan)),
         effects=_effects(plan),

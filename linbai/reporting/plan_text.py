@@ -28,7 +28,8 @@ _JUST_AS_GOOD = 0.05  # a saving over uniform sampling that is too small to ment
 def in_brief(plan: Plan) -> str:
     """The answer, the warnings and what to do next."""
     next_steps = (
-        "Next: .allocation_table() lists the runs, .report(path) writes a page, .details() has "
+        f"Next: .{'allocation' if plan._book is None else 'block'}_table() lists the runs, "
+        ".report(path) writes a page, .details() has "
         "bounds and simulated budgets for other methods"
     )
     if plan.guaranteed_budget:
@@ -56,11 +57,15 @@ def guarantee(plan: Plan, *, brief: bool) -> str:
     parts = [text.paragraph(f"{plan.kind.capitalize()}: {plan.answer} {plan.assumptions}")]
     if plan.guaranteed_budget:
         parts += _allocation(plan, brief)
-    if plan.blocks is not None and not brief:
+    if plan.groups_verdict and (trade := plan.trade_off) is not None:
+        others = f"\n{text.table(trade)}" if len(trade) > 1 else ""
+        parts.append(text.paragraph(plan.groups_verdict) + others)
+    if plan._book is not None and not brief:
         table = plan.block_table()
+        what = "runs" if plan.groups else f"{table['block'].max():,} blocks"
         opening = (
-            f"The {table['block'].max():,} blocks begin as below, in random order. For all of "
-            "them, see block_table() or --output."
+            f"The {what} begin as below, in random order. For all of them, see block_table() or "
+            "--output."
         )
         parts += [text.paragraph(opening), text.table(table.head(_BLOCK_ROWS))]
     return "\n\n".join(parts)
@@ -103,6 +108,8 @@ def estimates(plan: Plan) -> str:
     note = plan.estimates.attrs["note"]
     if plan.runs_made:
         note += " They are for a fresh experiment, without the runs already made."
+    if plan.groups:
+        note += " They take each run to be made in groups of its own."
     if plan.costs is not None:
         note += " They count runs, and not cost."
     return f"{text.paragraph(note)}\n\n{text.table(rows)}"
@@ -113,7 +120,7 @@ def next_commands(plan: Plan) -> str:
     more = "--details has bounds and other methods' budgets"
     if not plan.guaranteed_budget:
         return text.paragraph(f"Next: 'linbai analyze' gives the answer, and {more}.")
-    listed = "each block's runs" if plan.blocks is not None else "the runs"
+    listed = "the runs" if plan._book is None else "each block's runs"
     opening = f"Next: -o FILE.csv lists {listed}, --report FILE.html writes a page, and {more}."
     if words := _start_words(plan):
         return f"{text.paragraph(f'{opening} To run the plan:')}\n{shlex.join(words)}"
@@ -126,7 +133,10 @@ def answer(plan: Plan) -> str:
     """The guarantee in one sentence."""
     at_most = "at most " if plan.looks > 1 else ""
     count, unit = f"{at_most}{plan.guaranteed_budget:,}", run_name(plan.subject)
-    if plan.blocks is not None:
+    if plan.groups:
+        name, levels = next(iter(plan.groups.items()))
+        unit += f" at {levels:,} level{'s' if levels > 1 else ''} of {name}"
+    elif plan.blocks is not None:
         unit += f" in blocks of {plan.blocks.shape[1]:,}"
     if plan.contenders is not None:
         runs = f"After screening by the pilot, {count} new {unit}"
@@ -141,6 +151,37 @@ def answer(plan: Plan) -> str:
         f"with probability at least {text.percent(plan.confidence)}.{_in_trials(plan)}{cost}"
     )
     return despite(plan._refuted, promise)
+
+
+def groups_verdict(plan: Plan) -> str | None:
+    """For a plan that counts groups, how its runs are laid out, to come before the trade."""
+    if (grouped := plan._solution.grouped) is None or (field := plan._solution.best.field) is None:
+        return None
+    unit, count, size = run_name(plan.subject), grouped.replicates, len(field.arms)
+    what = f"{count:,} replicate{'s' if count > 1 else ''} of {size:,} {unit}"
+    if field.in_totals:
+        what = f"{count:,} {unit} for each of {size:,} settings"
+    if field.n_small > 1:
+        what += f", each in {field.n_small:,} blocks of "
+        what += f"{'up to ' if size % field.n_small else ''}{-(-size // field.n_small):,}"
+    outer = field.levels[0] if field.levels else None
+    words = f"There {'are' if count > 1 else 'is'} {what}."
+    if outer and outer.factors:
+        each = plan.guaranteed_budget // grouped.groups[outer.name]
+        words = (
+            f"Each {outer.name} keeps {text.in_words(list(outer.factors))} constant, and has "
+            f"{each:,} of the {unit}."
+        )
+    elif outer:
+        words = f"Each {outer.name} has {what}."
+    if field.whole_plots:
+        words += f" Runs with the same {text.in_words(list(field.whole_plots[0]))} stay together."
+    if outer and len(grouped.trade) > 1:
+        words += (
+            f" More groups need fewer replicates. To choose, give groups (--groups {outer.name}=N) "
+            "or group_costs (--group-costs):"
+        )
+    return words
 
 
 def formula_verdict(plan: Plan) -> str | None:
@@ -209,6 +250,8 @@ def screening_verdict(plan: Plan) -> str | None:
 
 def uniform_verdict(plan: Plan) -> str:
     """How the allocation compares with equal replication."""
+    if plan.groups:
+        return "Every group gets the same runs."
     if plan.uniform_saving < _JUST_AS_GOOD:
         return f"Uniform sampling is just as good here (to within {_JUST_AS_GOOD:.0%})."
     if plan.uniform_saving >= 1:
@@ -314,7 +357,7 @@ def _joined(*paragraphs: str) -> str:
 def _start_words(plan: Plan) -> list[str]:
     """The command that makes this plan again and begins it; none if no table's flags can."""
     problem, _, study = unpack(plan.subject)
-    if not (study and (source := reading_of(study).command)) or plan.costs is not study.costs:
+    if not (study and (source := reading_of(study).command)) or plan._options is None:
         return []
     options: dict[str, object] = dict(as_options(plan.question, problem.labels))
     options |= (
@@ -322,15 +365,14 @@ def _start_words(plan: Plan) -> list[str]:
         if plan._asked.budget is None
         else {"budget": text.amount(plan._asked.budget, "")}
     )
-    size = None if plan.blocks is None else plan.blocks.shape[1]
     unusual = {
         "confidence": (plan.confidence, 0.95),
         "looks": (plan.looks, 1),
-        "block_size": (size, None),
         "seed": (plan.seed, 0),
     }
     options |= {name: value for name, (value, usual) in unusual.items() if value != usual}
     flags = [word for name, value in options.items() for word in as_option(name, value)]
+    flags += [word for name, value in plan._options for word in as_option(name, value)]
     if plan.contenders is not None:
         flags.append("--screen")
     if plan._solution.reuses_pilot:

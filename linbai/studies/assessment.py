@@ -32,11 +32,20 @@ class Assessment:
         That of the table's own runs, in the same features and with one noise for all.
     found : Examination or None
         Of those runs.
+    raised : float
+        By how much that problem's largest variance was raised for unequal noise.
     """
 
     problem: Problem
     model: LinearModel
     found: Examination | None = None
+    raised: float = 1.0
+
+    @property
+    def usual_variance(self) -> float:
+        """That of a run which was not raised or, with a family, its dispersion."""
+        problem = self.problem
+        return (problem.dispersion if problem.family else problem.noise_unit**2) / self.raised
 
     @property
     def is_wide(self) -> bool:
@@ -82,8 +91,8 @@ def assess(
         problem = with_misfit(problem, Departures(found.sizes))
     each = pooled if whole.covariance else found.noise.raising(pooled)
     unit = whole.noise_unit if whole.covariance else None  # by which the terms are sized
-    problem = with_noise(problem, each.at(np.arange(problem.n_arms)), unit)
-    return Assessment(problem, replace(model, problem=with_noise(whole, pooled, unit)), found)
+    model = replace(model, problem=with_noise(whole, pooled, unit))
+    return _with_raised(problem, pooled, each, model, found, unit)
 
 
 def assess_grouped(
@@ -99,11 +108,26 @@ def assess_grouped(
     model, found = examined(replace(model, problem=whole), runs, TABLE_LEVEL, is_refuted=is_refuted)
     if found.is_wide and not misfit.is_free:
         problem = with_misfit(problem, Departures(found.sizes))
+    usual = problem.noise
     if not problem.family:
-        noise = model.noise_of_a_run([bool(own.factors) for own in terms])
-        noise = found.noise.raising(noise) if misfit.widens else noise
-        problem = with_noise(problem, noise.at(np.arange(problem.n_arms)))
-    return Assessment(problem, model, found)
+        usual = model.noise_of_a_run([bool(own.factors) for own in terms])
+    return _with_raised(
+        problem, usual, found.noise.raising(usual) if misfit.widens else usual, model, found
+    )
+
+
+def _with_raised(
+    problem: Problem,
+    usual: Noise,
+    each: Noise,
+    model: LinearModel,
+    found: Examination,
+    unit: float | None = None,
+) -> Assessment:
+    problem = with_noise(problem, each.at(np.arange(problem.n_arms)), unit)
+    own = Assessment(problem, model, found)
+    plain = Assessment(with_noise(model.problem, usual, unit), model)
+    return replace(own, raised=own.usual_variance / plain.usual_variance)
 
 
 def _trusted(problem: Problem, model: LinearModel, misfit: Misfit) -> tuple[Problem, Problem]:

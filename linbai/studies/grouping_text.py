@@ -28,13 +28,16 @@ def components_line(components: Components, problem: Problem) -> str:
     return f"Variance components{link}, by REML: {listed(sizes, '; ', most=len(sizes))}."
 
 
-def scope_line(terms: Sequence[RandomTerm]) -> str:
+def scope_line(terms: Sequence[RandomTerm], blocks: Sequence[Sequence[str]] = ()) -> str:
     """Whether the answer is about these groups or new ones."""
-    if not (columns := list(dict.fromkeys(name for own in terms for name in own.columns))):
+    if blocks and not terms:
+        return "The blocks only shift the outcomes, so the answer is about these ones."
+    linked = [own for own in terms if own.factors and own.columns] or terms
+    if not (columns := list(dict.fromkeys(name for own in linked for name in own.columns))):
         return "The answer is about the table's own levels, apart from the random terms' effects."
     return (
         f"The answer is about the average over new levels of {in_words(columns)}, like those "
-        "in the table, and not about these ones alone."
+        "in the table, and not about any particular ones."
     )
 
 

@@ -2,6 +2,7 @@
 the noise's, and yields for each trial whether the result was wrong.
 """
 
+import tempfile
 import warnings
 
 import numpy as np
@@ -113,25 +114,44 @@ def counts_at_sites(rng, variance):
         yield misses(study_of(caught, "y ~ bait", family="poisson", block="site"))
 
 
-def planned(rng, pilot, variances, formula, eps, study_options, plan_options=None, each=5):
-    """Pilots, each followed by trials of its plan, with one best that leads by just over eps."""
+def plans(rng, variance, entries=10, eps=0.8, each=20, **options):
+    """Pilots of six sites, each followed by trials of its plan, on the least favourable truth."""
+    variances = {"site": 9, "site:gen": variance}
     while True:
-        study = study_of(harvest(pilot, variances, rng), formula, **study_options)
-        try:
-            plan = quietly(lb.plan, study, eps=eps, rng=rng, estimates=False, **plan_options or {})
-        except ValueError as refusal:
-            assert "No number of replicates" in str(refusal)
-            continue
-        book = plan.block_table()
-        for name in study_options.get("renamed", ()):
-            book[name] = book["block"]
+        pilot = harvest(grid(site=6, rep=3, gen=entries).drop(columns="rep"), variances, rng)
+        study = study_of(pilot, "y ~ gen + (1|site) + (1|site:gen)")
+        book = quietly(lb.plan, study, eps=eps, rng=rng, **options).block_table()
         for _ in range(each):
             grown = harvest(book, variances, rng, OVER * eps * (book["arm"] == 0))
-            # Every setting has the same runs in each group, so its average is its estimate.
+            # Every entry has the same plots at each site, so its average is its estimate.
             yield grown.groupby("arm")["y"].mean().idxmax() != 0
 
 
-ANALYSES = {
+def plans_with_dear_sites(rng, variance):
+    return plans(rng, variance, group_costs={"site": 100})
+
+
+def plans_for_three_entries(rng, variance):
+    return plans(rng, variance, entries=3, group_costs={"site": 100})
+
+
+def plans_over_days(rng, variance, eps=0.5):
+    """The sheet is worked through at eight runs a day, whatever it says."""
+    while True:
+        pilot = harvest(grid(day=4, twice=2, oven=4).drop(columns="twice"), {"day": variance}, rng)
+        study = study_of(pilot, "y ~ oven", block="day")
+        plan = quietly(lb.plan, study, eps=eps, rng=rng, estimates=False)
+        for _ in range(5):
+            with tempfile.TemporaryDirectory() as folder:
+                experiment = quietly(lb.Experiment.create, f"{folder}/e.jsonl", study, plan)
+                runs = experiment.ask()
+                days = runs.assign(day=np.arange(len(runs)) // 8)
+                made = harvest(days, {"day": variance}, rng, OVER * eps * (runs["arm"] == 0))
+                experiment.tell(runs.index, made["y"])
+                yield experiment.recommendation != 0
+
+
+WORLDS = {
     "20 varieties at 6 sites": sites,
     "The rice layout, by nitrogen": split_plot,
     "Three readings of each unit": readings,
@@ -143,4 +163,8 @@ ANALYSES = {
     "Random incomplete blocks": incomplete_blocks,
     "Yes/no scores on shared questions": shared_questions,
     "Counts at 6 sites": counts_at_sites,
+    "A plan from a pilot blocked by day": plans_over_days,
+    "A plan from six sites, for 10 entries": plans,
+    "The same, with dear sites": plans_with_dear_sites,
+    "The same, for 3 entries": plans_for_three_entries,
 }

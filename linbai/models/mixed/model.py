@@ -10,7 +10,7 @@ from designs import MAX_COLUMNS, Floats
 from linbai.models.fit import covers, standardise
 from linbai.models.glm import HALF_EVENT
 from linbai.models.linear import LinearEstimates, LinearModel
-from linbai.models.mixed.projection import GroupedRuns
+from linbai.models.mixed.projection import GroupedRuns, Projection
 from linbai.models.mixed.reml import Components, obstacles, reml
 from linbai.models.mixed.strata import Strata
 from linbai.models.regression import Regression
@@ -58,10 +58,11 @@ class MixedModel(LinearModel):
     def fitted(cls, model: LinearModel, runs: Runs, names: Sequence[str]) -> Self:
         """With these of the runs' random terms, in place of any that the model has."""
         plain = without_groups(model)
-        return cls._with(plain, reml(grouped_runs(plain, runs, names))[0], runs)
+        return cls.given(plain, reml(grouped_runs(plain, runs, names))[0], runs)
 
     @classmethod
-    def _with(cls, plain: LinearModel, found: Components, runs: Runs) -> Self:
+    def given(cls, plain: LinearModel, found: Components, runs: Runs) -> Self:
+        """A model that has no random terms, with these."""
         stated = plain.problem.noise
         used = found.with_residual(_least_residual(plain.problem, runs))
         terms = map(Groups, used.names, np.sqrt(used.ratios).tolist())
@@ -86,6 +87,13 @@ class MixedModel(LinearModel):
         found = self.fit_table(runs)
         return float(found.strata.dfs(found.shares(relative=relative)).min(initial=np.inf))
 
+    def lack_of_fit_p(self, runs: Runs) -> float:
+        """The p-value of an effect for every setting, beside the formula; 1 if there is no test."""
+        entries = grouped_runs(self, runs, self.components.names)
+        settings = np.unique(runs.with_results().indices, return_inverse=True)[1]
+        test = Projection(entries, self.components.ratios[:-1]).test(settings)
+        return test.p_value if test else 1.0
+
     def feels_departures(self, runs: Runs) -> bool:
         """An average over a complete, balanced table is right whatever the formula."""
         factors = factors_of(self.problem)
@@ -103,7 +111,7 @@ class MixedModel(LinearModel):
             own = grouped_runs(plain, runs, names)
         if own is None or not (own.df and own.scale) or obstacles(own):
             return self
-        return self._with(plain, reml(own)[0], runs)
+        return self.given(plain, reml(own)[0], runs)
 
     def noise_of_a_run(self, counted: Sequence[bool]) -> Noise:
         """The residual's, with the terms that are ``counted``."""

@@ -1,9 +1,9 @@
 """Variance components by restricted maximum likelihood."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -78,6 +78,17 @@ class Components:
             return self
         variances = np.r_[self.variances[:-1], variance]
         return replace(self, variances=variances, information=self.information * factor**2)
+
+    def saved(self) -> dict[str, Any]:
+        """What `restored` takes, once its arrays are lists."""
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> Self:
+        """From a journal."""
+        typed: dict[str, Any] = {"names": tuple(saved["names"])}
+        typed |= {name: np.array(saved[name]) for name in ("variances", "information", "dfs")}
+        return cls(**saved | typed)
 
     def plausible(self, count: int, rng: np.random.Generator) -> Floats:
         """Over (draw, component): true variances that could have given these estimates.

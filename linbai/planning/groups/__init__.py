@@ -1,0 +1,1 @@
+"""Plans whose runs come in groups with random effects. The method is in docs/groups.md."""

@@ -1,0 +1,223 @@
+"""How well some replicates in some groups compare the targets, whatever the true variances are."""
+
+import math
+from collections.abc import Sequence
+from functools import cache, cached_property
+
+import numpy as np
+from scipy import special, stats
+from scipy.optimize import brentq
+
+from designs import Floats, Information, Ints, NotEstimableError, resolvable
+from linbai.models.mixed.terms import combined
+from linbai.models.terms.base import indicators
+from linbai.planning.books import Level
+from linbai.planning.draws import MONTE_CARLO_RISK
+from linbai.planning.errors import Errors
+from linbai.planning.groups.structure import Structure
+from linbai.planning.problem import PlanningProblem
+from theory import run_scales, split_offset
+from theory.problem import factors_of
+
+Counts = tuple[int, ...]  # the sets at each level, and then the replicates in the innermost group
+
+LEAST_DELTA = 2e-5
+_MOST_ARRANGED = 12  # replicates, which any others repeat
+_TAIL_DRAWS, _FEWEST_DRAWS, _MOST_DRAWS = 100, 4096, 1_000_000  # of the variances
+_EXCEEDANCES, _MOST_ENTRIES = 5000, 1e8  # of the errors: beyond the quantile, and draws × targets
+
+
+class Precision:
+    """For replicates of these ``arms``, each in ``n_small`` blocks of the column ``small``.
+
+    ``unit`` is the noise variance that the pilot's residual corresponds to, and ``reused`` says
+    whether the pilot's own runs count.
+    """
+
+    def __init__(
+        self,
+        planning: PlanningProblem,
+        structure: Structure,
+        levels: Sequence[Level],
+        arms: Ints,
+        *,
+        small: str,
+        n_small: int,
+        unit: float,
+        reused: bool,
+    ) -> None:
+        problem, question = planning.problem, planning.question
+        self._planning, self._structure, self._n_small = planning, structure, n_small
+        self.components, self._pairs = structure.model.used, question.compares_all_pairs
+        self._spreads = (problem.noise_unit / run_scales(problem, arms)) ** 2 / unit
+        # With a family, an effect on the link moves each rate by that rate's own variance.
+        self._slopes = self._spreads if structure.model.problem.family else np.ones(len(arms))
+        rows, wanted = (
+            split_offset(problem, own)[0]
+            for own in (problem.arms[arms], question.estimands(problem.targets))
+        )
+        information = Information.of(rows, 1 / self._spreads)
+        if not information.covers(wanted).all():
+            raise NotEstimableError(
+                "One replicate of these settings cannot compare all the targets."
+            )
+        self._rows, self._points = information.standardise(rows), information.standardise(wanted)
+        self._settings = dict(
+            zip(structure.grouping.factors, factors_of(problem).arms[arms].T, strict=True)
+        )
+        closures = [structure.closure(own.columns) for own in structure.grouping.terms]
+        self._is_small = np.array([small in own for own in closures], bool)
+        # Over (component, count): whether each of that count's sets has effects of its own.
+        self._nesting = np.ones((len(closures) + 1, len(levels) + 1), bool)
+        for row, own in zip(self._nesting, closures, strict=False):
+            row[:] = small in own or [*(level.name in own for level in levels), False]
+        if planning.delta < LEAST_DELTA:
+            raise ValueError(
+                f"A plan that counts groups cannot reach a confidence above {1 - LEAST_DELTA:.3%}, "
+                "since the variances are estimates. Choose a lower one."
+            )
+        count = int(np.clip(_TAIL_DRAWS / planning.delta, _FEWEST_DRAWS, _MOST_DRAWS))
+        self._plausible = self.components.plausible(count, np.random.default_rng(0))
+        self._of_pilot = None
+        if reused:
+            fit = structure.model.fit_table(structure.runs)
+            self._of_pilot = fit.shares(relative=question.relative).max(axis=0)
+        self.shares, self._arranged = cache(self._shares), cache(self._arrangement)
+
+    def _shares(self, counts: Counts) -> Floats:
+        """What each variance is multiplied by, in the variance of the least precise comparison."""
+        if self._n_small > 1:
+            return self._shares_in_blocks(counts)
+        groups = np.prod(np.where(self._nesting, np.array(counts, float), 1), axis=1)
+        return self._whole / groups
+
+    def orders(self, replicates: int) -> Ints:
+        """How so many replicates are split into their blocks, as `designs.resolvable` gives it."""
+        if self._n_small == 1:
+            return np.arange(len(self._rows))[None]
+        return self._arranged(min(replicates, _MOST_ARRANGED))[0]
+
+    def variance(self, counts: Counts) -> tuple[float, float]:
+        """That comparison's, at the pilot's estimates, and its degrees of freedom."""
+        shares = self.shares(counts)
+        return float(self._combined(self.components.variances, shares)), self.components.df_of(
+            shares
+        )
+
+    def risk(self, counts: Counts | None, eps: float) -> float:
+        """The chance of a miss, averaged over the variances that the pilot leaves plausible."""
+        errors = np.sqrt(self._combined(self._plausible, self.shares(counts) if counts else None))
+        with np.errstate(divide="ignore"):
+            return float(-np.expm1(self._comparisons * special.log_ndtr(eps / errors)).mean())
+
+    def eps(self, counts: Counts | None, delta: float) -> float:
+        """The least at which that chance is δ."""
+        size = (
+            float(
+                self._combined(self.components.variances, self.shares(counts) if counts else None)
+            )
+            ** 0.5
+        )
+        if not size < math.inf:
+            return math.inf
+        root = brentq(lambda at: self.risk(counts, size * math.exp(at)) - delta, -40, 60, xtol=1e-9)
+        return size * math.exp(root + 2e-9)
+
+    def _combined(self, variances: Floats, shares: Floats | None) -> Floats:
+        """With any pilot's runs, or for those alone."""
+        pilots = np.inf if self._of_pilot is None else variances @ self._of_pilot
+        if shares is None or not np.isfinite(shares).all():
+            return pilots + 0 * variances[..., 0]
+        with np.errstate(divide="ignore"):
+            return 1 / (1 / (variances @ shares) + 1 / pilots)
+
+    def _loadings(self, factors: Sequence[str]) -> Floats:
+        groups = combined((self._settings[name] for name in factors), len(self._rows))
+        return indicators(groups) * self._slopes[:, None]
+
+    @cached_property
+    def _errors(self) -> list[Errors]:
+        """From each component alone, in one replicate."""
+        weights = self._rows.T / self._spreads
+        parts = [weights @ self._loadings(own.factors) for own in self._structure.grouping.terms]
+        return [self._spread_by(own) for own in (*parts, np.eye(len(weights)))]
+
+    @cached_property
+    def _whole(self) -> Floats:
+        found = np.array([own.widest**2 for own in self._errors])
+        return np.where(found > 1e-18 * found.max(), found, 0)
+
+    def _spread_by(self, matrix: Floats) -> Errors:
+        matrix = np.asarray(np.linalg.qr(matrix.T, mode="r")).T
+        found = Errors.of(self._points @ matrix, pairs=self._pairs)
+        assert found is not None
+        return found
+
+    @cached_property
+    def _comparisons(self) -> float:
+        """How many independent comparisons would need the critical value that these do."""
+        question, delta = self._planning.question, self._planning.delta
+        ways = question.ways_to_err(len(self._points))
+        count = int(min(_EXCEEDANCES / delta, _MOST_ENTRIES / len(self._points)))
+        if ways < 2 or (allowed := int(stats.binom.ppf(MONTE_CARLO_RISK, count, delta)) - 1) < 0:
+            return max(ways, 1)
+        rng, critical = np.random.default_rng(0), 0.0
+        shapes = {
+            own.points.shape: own
+            for own, size in zip(self._errors, self._whole, strict=True)
+            if size
+        }
+        for own in shapes.values():
+            draws = rng.standard_normal((own.points.shape[1], count), dtype=np.float32)
+            critical = max(critical, question.error_quantile(own.points, draws, allowed))
+        return float(
+            np.clip(math.log1p(-delta) / min(special.log_ndtr(critical), -1e-300), 1, ways)
+        )
+
+    def _arrangement(self, replicates: int) -> tuple[Ints, Floats]:
+        """The orders and, over (order, arm, feature), the weights that a fit gives to their runs.
+
+        It recovers the information between blocks if those are random.
+        """
+        orders = resolvable(self._rows, replicates, self._n_small, self._planning.seed)
+        ratio = self.components.ratios[:-1] @ self._is_small if self._is_small.any() else math.inf
+        plain, found = self._rows / self._spreads[:, None], []
+        for loadings in map(self._block_loadings, orders):
+            scaled = loadings / self._spreads[:, None]
+            kept = 1 / (np.sum(scaled * loadings, axis=0) + (1 / ratio if ratio else math.inf))
+            weights = plain - scaled * kept @ (scaled.T @ self._rows)
+            if ratio == math.inf:  # the level is that of the average block
+                level = scaled.sum(axis=1)
+                weights += np.outer(level, level @ self._rows) / (level @ loadings.sum(axis=1))
+            found.append(weights)
+        return orders, np.array(found)
+
+    def _block_loadings(self, order: Ints) -> Floats:
+        blocks = np.argsort(order) * self._n_small // len(order)
+        return indicators(blocks) * self._slopes[:, None]
+
+    def _shares_in_blocks(self, counts: Counts) -> Floats:
+        """Replicates take the orders in turn, as they do in the field book."""
+        orders, weights = self._arranged(min(math.prod(counts), _MOST_ARRANGED))
+        sets = np.indices(counts).reshape(len(counts), -1)
+        turns = np.arange(sets.shape[1]) % len(orders)
+        uses = np.bincount(turns)
+        information = self._rows.T @ np.tensordot(uses, weights, 1)
+        if np.linalg.eigvalsh(information)[0] < 1e-9:
+            return np.full(len(self._whole), math.inf)
+        parts = []
+        for term, nesting, is_small in zip(
+            self._structure.grouping.terms, self._nesting, self._is_small, strict=False
+        ):
+            if is_small:
+                each = np.array(list(map(self._block_loadings, orders))).mT @ weights
+                parts.append(each * uses[:, None, None] ** 0.5)
+                continue
+            # How often each group has each order is all that its effects depend on.
+            groups = combined(sets[nesting], len(turns))
+            had = np.bincount(groups * len(uses) + turns, minlength=(groups.max() + 1) * len(uses))
+            mixing = np.linalg.qr(had.reshape(-1, len(uses)), mode="r")
+            parts.append(np.tensordot(mixing, self._loadings(term.factors).T @ weights, 1))
+        parts.append(weights * np.sqrt(np.outer(uses, self._spreads))[..., None])
+        solved = (np.linalg.solve(information, np.vstack(own).T) for own in parts)
+        return np.array([self._spread_by(own).widest ** 2 for own in solved])

@@ -1,0 +1,78 @@
+"""How a plan's runs are laid out, where the pilot decides that and the caller does not."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from linbai.models import Layout
+from linbai.models.wider.own_means import SMALL
+from linbai.planning.groups.in_groups import InGroups
+from linbai.planning.groups.request import Request
+from linbai.planning.groups.structure import Structure
+from linbai.planning.problem import PlanningProblem
+from linbai.studies.study import Study, assessment_of, grouping_of, runs_of
+from theory import is_saturated
+
+ONE_BLOCK = "none"  # as a block size
+
+
+class Choice(NamedTuple):
+    """A layout, any counting of groups, and a sentence on why it is not the first choice."""
+
+    layout: Layout
+    groups: InGroups | None = None
+    note: str = ""
+
+
+def choices(
+    planning: PlanningProblem, study: Study | None, request: Request, *, reuses: bool, as_one: bool
+) -> Iterator[Choice]:
+    """In order of preference. What nobody asked for never stands in the way of a plan.
+
+    ``as_one``, the caller wants no blocks.
+    """
+    layout, grouping = planning.layout, grouping_of(study)
+    if study is None or grouping is None:
+        yield Choice(layout)
+        return
+    is_asked = bool(request.columns or grouping.given)
+    if is_asked or (grouping.terms and not as_one):
+        structure = Structure.of(study, request.columns)
+        yield Choice(
+            layout, InGroups(structure, request, assessment_of(study).usual_variance, reuses)
+        )
+        if is_asked:
+            return
+    alone = ""
+    if grouping.terms:
+        alone = (
+            " This plan does not count groups, so the answer is about the blocks in which it is "
+            "run, and each run needs a unit of its own."
+        )
+    if layout.size or as_one or not (size := _block_size(study)):
+        yield Choice(layout, note=alone.strip())
+        return
+    problem, reason = planning.problem, f"blocks of {size:,} do not suit this plan"
+    if not planning.question.relative:
+        reason = "free block effects would leave no mean to set beside a level"
+    elif problem.family and not is_saturated(problem):
+        reason = "with a family, blocks need a free rate for every setting"
+    elif not (problem.misfit.is_wide and problem.n_arms > SMALL):
+        yield Choice(replace(layout, size=size, shifts=True, is_default=True), note=alone.strip())
+    yield Choice(layout, note=f"The runs are kept in one block, since {reason}.{alone}")
+
+
+def blocks_alias(study: Study | None) -> str:
+    """The pilot's own name for its blocks, if they are one column."""
+    grouping = grouping_of(study)
+    return ":".join(grouping.blocks[0]) if grouping and [*map(len, grouping.blocks)] == [1] else ""
+
+
+def _block_size(study: Study) -> int:
+    """That of the pilot's smallest kind of block, in runs or in trials; 0 if it has none."""
+    runs = runs_of(study)
+    weights = runs.counts if study.problem.family else None
+    sizes = [np.median(np.bincount(own, weights)) for own in runs.groups.values() if own.any()]
+    return min((round(size) for size in sizes if size >= 2), default=0)
