@@ -11,7 +11,7 @@ _BASE_RUNS_PER_ARM = 10
 _PARTNERS = 300  # runs tried in exchange for each one
 _WORK_LIMIT = 2e9  # operations; a count and not a clock, so that results repeat
 _MOST_STEPS = 5000
-_RESTARTED_RUNS, _MOST_RESTARTS = 400, 10  # a small resolvable design is tried from several starts
+_RESTARTED_RUNS, _MOST_RESTARTS = 1500, 40  # a small resolvable design has several starts
 _RIDGE = 1e-3  # keeps the criterion finite while some comparison is lost to the blocks
 _NEGLIGIBLE_LOSS = 1e-3
 

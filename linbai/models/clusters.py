@@ -65,9 +65,10 @@ class Clusters:
         ``ratios`` are the groupings' variances over the noise's, and each entry has been multiplied
         by its ``root`` weight.
         """
-        blocks = list(self._covariances(ratios, root))
-        log_determinant = sum(float(np.linalg.slogdet(own)[1].sum()) for own in blocks)
-        return self._matrix(list(map(np.linalg.inv, blocks))), log_determinant
+        # By Cholesky's factors, so that it stays positive definite however large the ratios are.
+        lowers = list(map(np.linalg.cholesky, self._covariances(ratios, root)))
+        half = sum(float(np.log(np.linalg.diagonal(own)).sum()) for own in lowers)
+        return self._matrix([own.mT @ own for own in map(np.linalg.inv, lowers)]), 2 * half
 
     def inverse_root(self, ratios: Floats, root: Floats) -> Any:
         """The symmetric one, which keeps each row close to its own entry."""

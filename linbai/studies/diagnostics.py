@@ -48,8 +48,13 @@ class Diagnostics:
     fits: bool  # whether the lack-of-fit tests found nothing
 
 
-def diagnose(model: LinearModel, runs: Runs, averages: Averages, misfit: Misfit) -> Diagnostics:
-    """Run every test that these runs allow. ``averages`` has their settings and the formula."""
+def diagnose(
+    model: LinearModel, runs: Runs, averages: Averages, misfit: Misfit, covered: set[str]
+) -> Diagnostics:
+    """Run every test that these runs allow. ``averages`` has their settings and the formula.
+
+    The factors that random terms have ``covered`` are not tested against the blocks.
+    """
     problem, settings, untested = model.problem, averages.runs, dict[str, str]()
     noise, cells = problem.noise, _cells(model, runs, settings)
     if cells.df <= 0 or problem.covariance:
@@ -59,7 +64,7 @@ def diagnose(model: LinearModel, runs: Runs, averages: Averages, misfit: Misfit)
         nothing = _table([], untested).assign(p_adjusted=0.0)
         return Diagnostics(nothing, (), {"the model": reason}, fits=True)
     omissions = _table(_omissions(cells, averages.model.interacting), untested)
-    blocks = _table(_block_interactions(cells), untested)
+    blocks = _table(_block_interactions(cells, covered), untested)
     dispersion = noise.seen_dispersion
     families = sum([len(omissions) > 0, len(blocks) > 0, bool(dispersion)]) + 1  # and the noise
     for tests in (omissions, blocks):
@@ -113,12 +118,17 @@ def _omissions(
             yield f"{first}:{second}", result
 
 
-def _block_interactions(cells: Cells | GroupedCells) -> Iterator[tuple[str, Gain | str]]:
+def _block_interactions(
+    cells: Cells | GroupedCells, covered: set[str]
+) -> Iterator[tuple[str, Gain | str]]:
     blocks, settings = (
         {str(name): Coding.of(column) for name, column in frame.items() if column.nunique() > 1}
         for frame in (cells.blocks, cells.settings)
     )
-    for first, second in [*combinations(blocks, 2), *product(blocks, settings)]:
+    for first, second in [
+        *combinations(blocks, 2),
+        *product(blocks, (name for name in settings if name not in covered)),
+    ]:
         result = cells.test(blocks[first].times((blocks | settings)[second]))
         if result != CONFOUNDED:  # else they are nested, and the blocks already hold it
             yield f"{first}:{second}", result

@@ -20,6 +20,7 @@ from linbai.tables.labels import labels
 
 MAX_TERMS = 12
 
+_CLEAR = 0.01  # a p-value
 _OBSTACLES = {
     "one level": "has only one level in the table, so its variance cannot be estimated. Leave it "
     "out. The answer is then about that one level.",
@@ -68,6 +69,11 @@ class Grouping:
     def given(self) -> tuple[RandomTerm, ...]:
         """The terms that the user named."""
         return self.terms[: len(self.terms) - len(self.found)]
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether it has a term that was given, or that the runs leave no doubt of."""
+        return bool(self.given) or min(self.found, default=1) < _CLEAR
 
     def labels(self, names: Iterable[str]) -> Ints:
         """The number of each run's combination of these columns."""

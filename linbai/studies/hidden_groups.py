@@ -2,16 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import combinations
 from typing import NamedTuple
-
-import numpy as np
 
 from designs import Ints
 from linbai.models import LinearModel, Runs
 from linbai.models.clusters import is_nested
 from linbai.models.mixed.model import KNOWN_KINDS, MixedModel, about_own_means, grouped_runs
-from linbai.models.mixed.projection import GroupedRuns, Projection, TermTest
+from linbai.models.mixed.projection import TermTest
 from linbai.models.mixed.reml import NotConvergedError, obstacles, reml
 from linbai.studies.grouping import MAX_TERMS, Grouping
 
@@ -20,7 +19,7 @@ LENIENT = 0.25
 STRICT = 0.02  # for all the tests together, once the user has named random terms
 
 # What the levels of each kind of test may sum to.
-_BUDGETS = {"factor": 0.75, "pair": 0.3, "setting": 0.5, "unit": 0.75, "renumbered": 0.01}
+_BUDGETS = {"factor": 0.75, "pair": 0.3, "setting": 0.5, "unit": 0.75}
 _FEW_DF = 3.5  # with fewer, a term is dear to put in, so those tests share one lenient level
 _MOST_PAIRED = 6  # factors
 
@@ -51,7 +50,8 @@ def with_found_terms(
         entries = grouped_runs(model, runs, names)
     if not (entries.scale and entries.df > 1):
         return model, runs, grouping
-    fit, levels = reml(entries)[1], None
+    found, fit = reml(entries, model.components if isinstance(model, MixedModel) else None)
+    levels = None
     while len(grouping.terms) < MAX_TERMS:
         tests = {at: test for at, own in enumerate(candidates) if (test := fit.test(own.labels))}
         levels = levels or _levels(candidates, tests, is_strict=bool(grouping.given))
@@ -59,23 +59,18 @@ def with_found_terms(
         if not shown:
             break
         at = min(shown, key=lambda at: (tests[at].p_value / levels[at], -tests[at].F))
-        term, levels[at] = grouping.term(":".join(candidates[at].names), candidates[at].names), 0
-        if wider := _fitted(
-            fit.runs.grouped_by({**fit.runs.groupings, term.name: candidates[at].labels})
-        ):
-            fit, grouping = wider, grouping.with_term(term, tests[at].p_value)
+        chosen, levels[at] = candidates[at], 0
+        term = grouping.term(":".join(chosen.names), chosen.names)
+        wider = fit.runs.grouped_by({**fit.runs.groupings, term.name: chosen.labels})
+        # A term that cannot be told from the others is left for them to stand in for.
+        with suppress(NotConvergedError):
+            if not obstacles(wider):
+                found, fit = reml(wider, found)
+                grouping = grouping.with_term(term, tests[at].p_value)
     if not grouping.found:
         return model, runs, grouping
     runs = grouping.added_to(runs)
-    return MixedModel.fitted(model, runs, list(runs.random)), runs, grouping
-
-
-def _fitted(entries: GroupedRuns) -> Projection | None:
-    """None if the last term cannot be told from the others, which then stand in for it."""
-    try:
-        return None if obstacles(entries) else reml(entries)[1]
-    except NotConvergedError:
-        return None
+    return MixedModel.fitted(model, runs, found.names, found), runs, grouping
 
 
 def _levels(
@@ -97,7 +92,7 @@ def _candidates(grouping: Grouping) -> list[_Candidate]:
     subsets = [((name,), "factor") for name in varied] + [(varied, "setting")]
     if 2 < len(varied) <= _MOST_PAIRED and not grouping.given:
         subsets[-1:-1] = [(pair, "pair") for pair in combinations(varied, 2)]
-    named = [*_units(grouping, varied)]
+    named: list[tuple[tuple[str, ...], str]] = [((name,), "unit") for name in _units(grouping)]
     named += [(outer + own, kind) for outer in _block_levels(grouping) for own, kind in subsets]
     found = (_Candidate(names, kind, grouping.labels(names)) for names, kind in named)
     return [own for own in found if own.labels.max() + 1 < grouping.count]
@@ -113,14 +108,8 @@ def _block_levels(grouping: Grouping) -> list[tuple[str, ...]]:
     return [own for own in dict.fromkeys(levels) if grouping.labels(own).any()]
 
 
-def _units(grouping: Grouping, factors: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+def _units(grouping: Grouping) -> Iterator[str]:
     """Unused columns that split a setting, or a factor's level, into groups."""
     for name, groups in grouping.unused.items():
-        if held := grouping.held_by(groups):
-            if groups.max() > grouping.labels(held).max():
-                yield (name,), "unit"
-            continue
-        # Units may be numbered afresh in each setting, and are then all of one size.
-        cells = grouping.labels([name, *factors])
-        if not np.ptp(np.bincount(cells)) and cells.max() > grouping.labels(factors).max():
-            yield (name, *factors), "renumbered"
+        if (held := grouping.held_by(groups)) and groups.max() > grouping.labels(held).max():
+            yield name

@@ -161,7 +161,11 @@ class Study(Readable):
     def _diagnostics(self) -> Diagnostics | None:
         if self._runs is None:
             return None
-        return diagnose(self._grouped, self._runs, self._averages, self._misfit)
+        # The F tests stay exact where the groups' effects are only suspected.
+        grouping = self._grouping
+        model = self._grouped if grouping and grouping.is_clear else self._model
+        covered = {name for own in grouping.terms for name in own.factors} if grouping else set()
+        return diagnose(model, self._runs, self._averages, self._misfit, covered)
 
     @cached_property
     @numerics()

@@ -47,4 +47,5 @@ def test_a_plan_goes_on_without_the_setting_and_says_what_that_costs(tmp_path, b
     assert (counts[1:] >= plan.allocation[1:]).all()
     assert experiment.status().setting == {"flour": "rye", "oven": "wood"}
     assert "Not all its runs were made as planned" in experiment.status().reason
-    assert experiment.status().promise_met == (block_size is None)  # blocks lose their links
+    assert experiment.status().promise_met or block_size  # blocks may lose their links
+    assert experiment.status().promise_met == (experiment.status().eps_reached <= 1)

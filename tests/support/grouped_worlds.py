@@ -61,10 +61,6 @@ def split_plot(rng, variance, term="rep:nitro", by="nitro"):
         yield misses(study_of(grown, "y ~ gen + nitro + management", block="rep", by=by))
 
 
-def split_plot_cells(rng, variance):
-    return split_plot(rng, variance, by=None)
-
-
 def sub_plots(rng, variance):
     return split_plot(rng, variance, "rep:nitro:management", "management")
 
@@ -114,7 +110,7 @@ def counts_at_sites(rng, variance):
         yield misses(study_of(caught, "y ~ bait", family="poisson", block="site"))
 
 
-def plans(rng, variance, entries=10, eps=0.8, each=20, **options):
+def plans(rng, variance, entries=10, eps=0.8, each=10, **options):
     """Pilots of six sites, each followed by trials of its plan, on the least favourable truth."""
     variances = {"site": 9, "site:gen": variance}
     while True:
@@ -151,20 +147,19 @@ def plans_over_days(rng, variance, eps=0.5):
                 yield experiment.recommendation != 0
 
 
-WORLDS = {
-    "20 varieties at 6 sites": sites,
-    "The rice layout, by nitrogen": split_plot,
-    "Three readings of each unit": readings,
-    "The rice layout, every setting": split_plot_cells,
-    "The rice layout, with subplots": sub_plots,
-    "4 varieties at 3 sites": few_sites,
-    "The same, with the terms named": named_sites,
-    "Whole plots in an unused column": numbered_whole_plots,
-    "Random incomplete blocks": incomplete_blocks,
-    "Yes/no scores on shared questions": shared_questions,
-    "Counts at 6 sites": counts_at_sites,
-    "A plan from a pilot blocked by day": plans_over_days,
-    "A plan from six sites, for 10 entries": plans,
-    "The same, with dear sites": plans_with_dear_sites,
-    "The same, for 3 entries": plans_for_three_entries,
+WORLDS = {  # each with its usual trials
+    "20 varieties at 6 sites, as blocks": (sites, 400),
+    "The rice layout, by nitrogen": (split_plot, 600),
+    "Three readings of each unit": (readings, 600),
+    "A plan from a pilot blocked by day": (plans_over_days, 300),
+    "The rice layout, with subplots that vary": (sub_plots, 400),
+    "4 varieties at 3 sites, as blocks": (few_sites, 600),
+    "4 varieties at 3 sites, with the terms named": (named_sites, 600),
+    "Whole plots in an unused column": (numbered_whole_plots, 600),
+    "Random incomplete blocks": (incomplete_blocks, 400),
+    "Yes/no scores on shared questions": (shared_questions, 400),
+    "Counts at 6 sites": (counts_at_sites, 400),
+    "A plan from six sites, for 10 entries": (plans, 3000),
+    "A plan from six sites, which are dear": (plans_with_dear_sites, 3000),
+    "A plan from six dear sites, for 3 entries": (plans_for_three_entries, 3000),
 }

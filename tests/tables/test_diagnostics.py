@@ -73,12 +73,11 @@ def test_what_is_not_tested_is_named(monkeypatch, fault):
     assert "x10:x11" in str(study)
 
 
-def test_a_split_plot_is_noticed():
+def test_a_split_plot_that_is_taken_on_trust_is_warned_of():
     table = grid(day=4, water=3, gen=6)
     whole_plots = 2 * noise(grid(day=4, water=3), 1).repeat(6)
-    study = lb.from_table(
-        table.assign(y=whole_plots + noise(table)), "y ~ C(water)*C(gen)", goal="max", block="day"
-    )
+    table["y"] = whole_plots + noise(table)
+    study = lb.from_table(table, "y ~ C(water)*C(gen)", goal="max", block="day", misfit="none")
     assert "interact with a factor: day:water" in study.warnings[0]
 
 

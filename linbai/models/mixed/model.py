@@ -55,10 +55,12 @@ class MixedModel(LinearModel):
     _stated: Noise = field(kw_only=True)
 
     @classmethod
-    def fitted(cls, model: LinearModel, runs: Runs, names: Sequence[str]) -> Self:
+    def fitted(
+        cls, model: LinearModel, runs: Runs, names: Sequence[str], start: Components | None = None
+    ) -> Self:
         """With these of the runs' random terms, in place of any that the model has."""
         plain = without_groups(model)
-        return cls.given(plain, reml(grouped_runs(plain, runs, names))[0], runs)
+        return cls.given(plain, reml(grouped_runs(plain, runs, names), start)[0], runs)
 
     @classmethod
     def given(cls, plain: LinearModel, found: Components, runs: Runs) -> Self:

@@ -15,6 +15,7 @@ from linbai.models.mixed.projection import GroupedRuns, Projection, scaled_solve
 _MOST_STEPS, _SCORING_STEPS, _MOST_HALVINGS = 100, 3, 30
 _CONVERGED, _NEAR_ENOUGH = 1e-11, 1e-5  # squared steps, in standard errors
 _LEAST_RESIDUAL = 1e-9  # of the variance about the fixed effects
+_STEEPEST_FALL = 30  # of the residual variance in one step, which an early step may overshoot
 _DISTINCT = 1e-7  # the share of a term's information that the others must leave
 _WELL_KNOWN = 10  # degrees of freedom, from which a variance that is estimated as 0 counts as 0
 _LEAST_DF = 0.5
@@ -128,12 +129,13 @@ def obstacles(runs: GroupedRuns) -> dict[str, str]:
     return found
 
 
-def reml(runs: GroupedRuns) -> tuple[Components, Projection]:
+def reml(runs: GroupedRuns, start: Components | None = None) -> tuple[Components, Projection]:
     """For terms that have no `obstacles`. It takes Fisher's steps, and then Newton's."""
-    least = np.r_[np.zeros(len(runs.groupings)), _LEAST_RESIDUAL]
-    variances = np.r_[least[:-1], 1.0]
-    fit = Projection(runs, least[:-1])
+    known = dict(zip(start.names, start.ratios, strict=False)) if start else {}
+    fit = Projection(runs, np.array([known.get(name, 0.0) for name in runs.groupings]))
+    variances = np.r_[fit.ratios, 1.0] * fit.squares / runs.df
     for step in range(_MOST_STEPS):
+        least = np.r_[0 * fit.ratios, max(_LEAST_RESIDUAL, variances[-1] / _STEEPEST_FALL)]
         move, size = _step(fit, variances, least, is_newtons=step >= _SCORING_STEPS)
         better = None if size < _CONVERGED else _searched(fit, variances, move, least)
         if better is None:
