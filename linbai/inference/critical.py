@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 
 from designs import Floats, Ints, squared_norms
 
-_MOST_DRAWS = 100_000
+MOST_DRAWS = 100_000
 _DRAW_ENTRIES = 2e7  # draws × points, for one critical value
 _ALL_ENTRIES = 5e8  # the same over all the values of an analysis: about a second
 _LEAST_TAIL_DRAWS = 100  # draws × δ; with fewer, the simulation cannot judge its own error
@@ -53,14 +53,16 @@ class UnionCriticalValues:
 class CriticalValues:
     """For one set of points. Each value is the lower of a closed bound and a simulated one."""
 
-    def __init__(self, points: Floats, df: float | None, seed: int) -> None:
+    def __init__(
+        self, points: Floats, df: float | None, seed: int, most_draws: int = MOST_DRAWS
+    ) -> None:
         # Fewer dimensions sharpen both Scheffé's bound and the simulation.
         lengths = np.sqrt(squared_norms(points))
         unit = points[lengths > 0] / lengths[lengths > 0, None]
         singular, axes = np.linalg.svd(np.linalg.qr(unit, mode="r"), full_matrices=False)[1:]
         self._points = points @ axes[singular > 1e-12].T
         self._df, self._seed, self._rank = df, seed, self._points.shape[1]
-        self._draws = int(min(_MOST_DRAWS, _DRAW_ENTRIES / len(points)))
+        self._draws = int(min(most_draws, _DRAW_ENTRIES / len(points)))
         self._known: dict[tuple[int | str, float], float] = {}  # by anchor or kind, and δ
 
     @property

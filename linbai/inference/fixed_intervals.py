@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from designs import Floats, Ints, rank_of
-from linbai.inference.critical import CriticalValues, UnionCriticalValues
+from linbai.inference.critical import MOST_DRAWS, CriticalValues, UnionCriticalValues
 from linbai.models import LinearEstimates, covers, standardise
 from linbai.models.leads import Contrasts, estimates, in_blocks
 from linbai.protocol.memo import memoised
@@ -76,13 +76,22 @@ class FixedIntervals:
         """The same for these targets' leads."""
         return value
 
+    def _most_draws(self, points: int) -> int:
+        return MOST_DRAWS
+
     def _contrasts(self) -> Contrasts:
         return Contrasts(self._fit, self._problem.targets, self._stretch)
 
     def _critical(self, points: Floats) -> CriticalValues | UnionCriticalValues:
         noise = self._problem.noise
         if noise.has_joint_law:
-            return memoised(CriticalValues, points, df=self._df, seed=self._seed)
+            return memoised(
+                CriticalValues,
+                points,
+                df=self._df,
+                seed=self._seed,
+                most_draws=self._most_draws(len(points)),
+            )
         return UnionCriticalValues(points, partial(noise.critical, at_once=self._at_once))
 
     def _bounds(

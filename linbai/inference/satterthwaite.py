@@ -4,12 +4,14 @@ import numpy as np
 from scipy import special
 
 from designs import Floats, Ints
+from linbai.inference.critical import MOST_DRAWS
 from linbai.inference.fixed_intervals import FixedIntervals
 from linbai.models import covers, standardise
 from linbai.models.leads import Contrasts
 from linbai.models.mixed.model import MixedEstimates
 
 _NO_ERROR = 1e9  # degrees of freedom
+_DRAW_ENTRIES, _TAIL_DRAWS = 500_000, 400  # draws × points, and the least for draws × δ
 
 
 class SatterthwaiteIntervals(FixedIntervals):
@@ -31,6 +33,10 @@ class SatterthwaiteIntervals(FixedIntervals):
     def _at_leads(self, value: float | Floats, contrasts: Contrasts, block: Ints) -> Floats:
         shares = self._strata.shares_between(contrasts.points[block], contrasts.points)
         return self._matched(value, self._strata.dfs(shares))
+
+    def _most_draws(self, points: int) -> int:
+        """Fewer for many targets, since no two tables share these values."""
+        return min(max(_DRAW_ENTRIES // points, int(_TAIL_DRAWS / self._delta)), MOST_DRAWS)
 
     def _matched(self, value: float | Floats, dfs: Floats) -> Floats:
         # Few distinct values, since a t quantile is slow. Rounding down errs on the safe side.
