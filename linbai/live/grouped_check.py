@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from linbai.live.book import Grouped
-from linbai.live.plan_check import PLAN_LEVEL, PlanCheck
+from linbai.live.plan_check import PLAN_LEVEL, SETTLED_SHARE, PlanCheck
 from linbai.live.remaining import RemainingInGroups
 from linbai.models import Examination, WideEstimates
 from linbai.models.mixed.model import MixedModel
@@ -41,6 +41,12 @@ class GroupedCheck(PlanCheck):
     @property
     def answer(self) -> Answer | None:
         return self._answer_at_the_estimates
+
+    @property
+    def is_met(self) -> bool:
+        """Lost plots are common, and take nothing from an answer that leaves no doubt."""
+        is_settled = self._risks is not None and self._risks.total <= SETTLED_SHARE * self._delta
+        return is_settled or super().is_met
 
     @property
     def is_clear(self) -> bool:

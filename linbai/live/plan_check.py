@@ -33,7 +33,7 @@ PLAN_LEVEL = 0.03  # of the test of the formula. The noise's three tests each ha
 _DOUBTFUL_RISK = 3  # in units of δ
 _GOOD_FIT = 0.5  # a p-value from which the wider model's other answer is put down to noise
 _MOST_WEIGHED = 1000  # settings, for which the wider model is fitted without any such doubt
-_SETTLED_SHARE = 0.1  # of δ, for the margins whose leads already leave no doubt
+SETTLED_SHARE = 0.1  # of δ, for the margins whose leads already leave no doubt
 _WATCHED_SHARE = 0.002  # the same in sizing further runs, after which the leads will have moved
 _DRAWS = 20_000
 _SAFETY = 1.04  # on the standard errors wanted, beside the error in the noise's size
@@ -144,10 +144,10 @@ class PlanCheck:
             return self._question.eps
         if self._risks is None or not self._risks.estimates.df:
             return math.inf
-        risks = _in_doubt(self._risks, _SETTLED_SHARE * self._delta)
+        risks = _in_doubt(self._risks, SETTLED_SHARE * self._delta)
         if risks.estimates.unknown[risks.rows()[0]].any() and not risks.estimates.unknown.all():
             return math.inf
-        return _largest_error(risks, (1 - _SETTLED_SHARE) * self._delta)
+        return _largest_error(risks, (1 - SETTLED_SHARE) * self._delta)
 
     @property
     def is_met(self) -> bool:
@@ -211,7 +211,7 @@ class PlanCheck:
         """Some comparisons, and the standard errors that they should have."""
         assert self._risks is not None
         risks = _in_doubt(self._risks, _WATCHED_SHARE * self._delta)
-        tail = (1 - _SETTLED_SHARE) * self._delta / len(risks.values)
+        tail = (1 - SETTLED_SHARE) * self._delta / len(risks.values)
         critical = -special.ndtri(tail) * (_SAFETY + 1 / math.sqrt(self._least_df))
         if self._question.compares_all_pairs:  # since the lead may pass to a rival
             risks = risks.with_rivals_paired()

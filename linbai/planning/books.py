@@ -144,7 +144,9 @@ class Field:
         blocks = numbered(combined(outer, len(arms)) if units else small)
         usual = {} if units and not outer else {"block": blocks}
         if self.small:
-            book[self.small] = numbered(small)
+            usual = {self.small: numbered(small)} | {
+                n: usual[n] for n in usual if n != self.small.casefold()
+            }
         if not (units or self.in_totals):
             # A replicate is numbered within its site, as it is in the field.
             crossed = [own[level.name] for level in self.levels if not level.within]

@@ -260,7 +260,7 @@ def from_table(
         grouping = None
         if runs:
             made_rows = replace(source, cells=source.cells[made])
-            grouping = Grouping.read(made_rows, as_run, terms).with_given(made_rows, spelt)
+            grouping = Grouping.read(made_rows, as_run, roles.blocks).with_given(made_rows, spelt)
         if runs and grouping and spelt:
             fitted, runs, grouping = with_given_terms(fitted, runs, grouping, spelt)
             if not problem.family:

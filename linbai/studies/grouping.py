@@ -1,5 +1,6 @@
 """How a table's runs fall into groups: its blocks, its random terms, and its other columns."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -15,6 +16,7 @@ from linbai.models.clusters import is_nested
 from linbai.models.mixed.model import KNOWN_KINDS, MixedModel, grouped_runs
 from linbai.models.mixed.reml import NotConvergedError, obstacles
 from linbai.models.mixed.terms import RandomTerm, combined
+from linbai.studies.nuisance import block_terms
 from linbai.tables.cells import Table, is_unnamed
 from linbai.tables.labels import labels
 
@@ -41,7 +43,7 @@ class Grouping:
     columns, factors, unused : mapping
         The columns that blocks and random terms name, the formula's, and the table's others.
     blocks : list
-        The columns of each kind of fixed block, from the outermost in.
+        The columns of each kind of fixed block. If ``are_ordered``, the outermost is first.
     terms : tuple of RandomTerm
         Those that were given, and then any that were ``found``, whose p-values that has.
     """
@@ -50,15 +52,25 @@ class Grouping:
     factors: Mapping[str, Ints]
     unused: Mapping[str, Ints]
     blocks: Sequence[tuple[str, ...]]
+    are_ordered: bool
     terms: tuple[RandomTerm, ...] = ()
     found: tuple[float, ...] = ()
 
     @classmethod
-    def read(cls, table: Table, settings: pd.DataFrame, blocks: list[list[str]]) -> Self:
-        """``table`` and ``settings`` have a row for each run that was made."""
+    def read(cls, table: Table, settings: pd.DataFrame, written: list[str]) -> Self:
+        """``table`` and ``settings`` have a row for each run that was made, and the blocks are as
+        they were ``written``. Only a slash says which column is the outer one.
+        """
+        blocks = block_terms(table, written)
         columns = {name: _levels(table, name) for name in chain(*blocks)}
         factors = {str(name): pd.factorize(own)[0] for name, own in settings.items()}
-        return cls(columns, factors, dict(_unused(table)), list(map(tuple, blocks)))
+        return cls(
+            columns,
+            factors,
+            dict(_unused(table)),
+            list(map(tuple, blocks)),
+            not re.search("[:*%]", " ".join(written)),
+        )
 
     @property
     def count(self) -> int:

@@ -102,6 +102,8 @@ def _block_levels(grouping: Grouping) -> list[tuple[str, ...]]:
     """Each level of their nesting, the cells of crossed ones, and any column that holds them."""
     levels = [own[:depth] for own in grouping.blocks for depth in range(1, len(own) + 1)]
     levels += [tuple(dict.fromkeys(name for own in grouping.blocks for name in own))] * bool(levels)
+    if not grouping.are_ordered:
+        levels += [own[depth:] for own in grouping.blocks for depth in range(1, len(own))]
     for blocks in map(grouping.labels, grouping.blocks):
         levels += [(name,) for name, own in grouping.unused.items() if is_nested(blocks, own)]
     levels += [own.columns for own in grouping.terms if own.columns]

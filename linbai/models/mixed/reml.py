@@ -131,9 +131,12 @@ def obstacles(runs: GroupedRuns) -> dict[str, str]:
 
 def reml(runs: GroupedRuns, start: Components | None = None) -> tuple[Components, Projection]:
     """For terms that have no `obstacles`. It takes Fisher's steps, and then Newton's."""
-    known = dict(zip(start.names, start.ratios, strict=False)) if start else {}
-    fit = Projection(runs, np.array([known.get(name, 0.0) for name in runs.groupings]))
-    variances = np.r_[fit.ratios, 1.0] * fit.squares / runs.df
+    variances = np.r_[np.zeros(len(runs.groupings)), 1.0]
+    if start:
+        *terms, residual = start.variances / runs.scale**2
+        known = dict(zip(start.names, terms, strict=True))
+        variances[:] = *(known.get(n, 0) for n in runs.groupings), max(residual, _LEAST_RESIDUAL)
+    fit = Projection(runs, variances[:-1] / variances[-1])
     for step in range(_MOST_STEPS):
         least = np.r_[0 * fit.ratios, max(_LEAST_RESIDUAL, variances[-1] / _STEEPEST_FALL)]
         move, size = _step(fit, variances, least, is_newtons=step >= _SCORING_STEPS)
