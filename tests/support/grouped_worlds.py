@@ -131,6 +131,29 @@ def plans_for_three_entries(rng, variance):
     return plans(rng, variance, entries=3, group_costs={"site": 100})
 
 
+def live_trials(rng, variance, eps=0.9):
+    """Each has its own pilot of six sites, and is scored after any further sites that it asks for."""
+    variances = {"site": 9, "site:rep:block": 0.5, "site:gen": variance}
+    while True:
+        pilot = grid(site=6, rep=2, block=2, plot=3).drop(columns="plot")
+        pilot["gen"] = [f"g{at}" for _ in range(12) for at in rng.permutation(6)]
+        study = study_of(harvest(pilot, variances, rng), "y ~ gen", random=list(variances))
+        plan = quietly(lb.plan, study, eps=eps, group_costs={"site": 30}, rng=rng)
+        with tempfile.TemporaryDirectory() as folder:
+            experiment = quietly(lb.Experiment.create, f"{folder}/e.jsonl", study, plan)
+            while len(runs := experiment.ask()):
+                experiment.tell(
+                    runs.index, harvest(runs, variances, rng, OVER * eps * (runs["arm"] == 0))["y"]
+                )
+                if more := experiment.status().runs_to_finish:
+                    experiment.raise_budget(len(experiment.observations()) + more)
+            yield experiment.status()
+
+
+def live_plans(rng, variance):
+    return (status.recommendation != 0 for status in live_trials(rng, variance))
+
+
 def plans_over_days(rng, variance, eps=0.5):
     """The sheet is worked through at eight runs a day, whatever it says."""
     while True:
@@ -162,4 +185,5 @@ WORLDS = {  # each with its usual trials
     "A plan from six sites, for 10 entries": (plans, 3000),
     "A plan from six sites, which are dear": (plans_with_dear_sites, 3000),
     "A plan from six dear sites, for 3 entries": (plans_for_three_entries, 3000),
+    "The whole live experiment, in incomplete blocks": (live_plans, 120),
 }
