@@ -132,7 +132,7 @@ def plans_for_three_entries(rng, variance):
 
 
 def live_trials(rng, variance, eps=0.9):
-    """Each has its own pilot of six sites, and is scored after any further sites that it asks for."""
+    """Each has its own pilot of six sites, and ends after any further sites that it asks for."""
     variances = {"site": 9, "site:rep:block": 0.5, "site:gen": variance}
     while True:
         pilot = grid(site=6, rep=2, block=2, plot=3).drop(columns="plot")
