@@ -9,7 +9,7 @@ import pandas as pd
 from linbai.live.entries import restored_entries, saved_entries
 from linbai.models import Runs
 from linbai.models.mixed.reml import Components
-from linbai.planning.books import Field
+from linbai.planning.field import Field
 from linbai.planning.result import Plan
 from linbai.support.storage import Record
 

@@ -15,6 +15,7 @@ from linbai.models.mixed.model import MixedModel, grouped_runs
 from linbai.models.mixed.reml import Components, NotConvergedError, obstacles, reml
 from linbai.models.mixed.terms import combined
 from linbai.models.terms import Blocks, Covariate
+from linbai.planning.books import column_of
 from theory import Problem, with_noise
 from theory.noise import Estimated, Known
 from theory.problem import factors_of
@@ -35,7 +36,8 @@ class GroupedFit(NamedTuple):
 def runs_in_groups(state: State, grouped: Grouped) -> Runs:
     """An entry for each run issued, with its blocks and the groups of each term."""
     field, runs = grouped.field, Runs.of(*map(state.each_run, range(len(state.issued))))
-    columns = {name: np.array(own) for name, own in state.run_groups.items()}
+    names = filter(None, [*(level.name for level in field.levels), field.small])
+    columns = {name: np.array(state.run_groups[column_of(name)]) for name in names}
     columns |= dict(zip(field.factors, factors_of(state.problem).arms[runs.indices].T, strict=True))
 
     def labels(names: tuple[str, ...]) -> Ints:

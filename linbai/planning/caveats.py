@@ -8,7 +8,7 @@ import numpy as np
 from designs import Floats, Ints
 from linbai.inference.intervals import binomial_interval
 from linbai.models import Runs, fit_runs, standardise
-from linbai.planning.books import Field
+from linbai.planning.field import Field
 from linbai.protocol import Batch, ties
 from linbai.studies.grounds import holds
 from linbai.studies.grouping_text import assumed_effects, scope_line

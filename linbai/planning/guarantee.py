@@ -13,9 +13,9 @@ from designs import MAX_RUNS, Floats, Ints, NotEstimableError, minimax_design, x
 from linbai.algorithms.ours.probing import filled, is_probed, probe_arms
 from linbai.models import Layout
 from linbai.planning.allocation import AllocationSearch
-from linbai.planning.books import Field
 from linbai.planning.draws import MONTE_CARLO_RISK, risk_at
 from linbai.planning.errors import Errors
+from linbai.planning.field import Field
 from linbai.planning.looks import Boundaries
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.rounding import cheapest_basis, runs_within, trimmed, whole_runs

@@ -257,17 +257,14 @@ def from_table(
             levels = factors_of_settings(distinct, model, model_ids, target_ids, factors)
             whole = with_factors(whole, levels)
         fitted = replace(fitted, problem=whole)
-        grouping = None
+        grouped, grouping = fitted, None
         if runs:
             made_rows = replace(source, cells=source.cells[made])
             grouping = Grouping.read(made_rows, as_run, roles.blocks).with_given(made_rows, spelt)
-        if runs and grouping and spelt:
             fitted, runs, grouping = with_given_terms(fitted, runs, grouping, spelt)
-            if not problem.family:
-                problem = with_noise(problem, fitted.problem.noise.at(np.arange(len(arm_ids))))
-        grouped = fitted
-        if runs and grouping and trust.widens:
-            grouped, runs, grouping = with_found_terms(fitted, runs, grouping)
+            grouped, runs, grouping = with_found_terms(fitted, runs, grouping, trust)
+        if spelt and not problem.family:
+            problem = with_noise(problem, fitted.problem.noise.at(np.arange(len(arm_ids))))
         is_optional = options.is_given or bool(options.family) or len(distinct) > len(set(run_ids))
         instance = _fitted_truth(problem, fitted, runs, doubts, is_optional) if runs else None
 

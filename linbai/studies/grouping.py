@@ -140,6 +140,8 @@ def with_given_terms(
     model: LinearModel, runs: Runs, grouping: Grouping, spelt: Sequence[Spelt]
 ) -> tuple[LinearModel, Runs, Grouping]:
     """The model fitted with the user's random terms, once each is found to have a variance."""
+    if not spelt:
+        return model, runs, grouping
     noise = model.problem.noise
     if model.problem.covariance or noise.groups is not None or not isinstance(noise, KNOWN_KINDS):
         raise ValueError(

@@ -13,6 +13,7 @@ from linbai.models.mixed.model import KNOWN_KINDS, MixedModel, about_own_means, 
 from linbai.models.mixed.projection import TermTest
 from linbai.models.mixed.reml import NotConvergedError, obstacles, reml
 from linbai.studies.grouping import MAX_TERMS, Grouping
+from theory.misfit import Misfit
 
 # A term that is wrongly left out costs far more than one that is wrongly put in.
 LENIENT = 0.25
@@ -31,9 +32,11 @@ class _Candidate(NamedTuple):
 
 
 def with_found_terms(
-    model: LinearModel, runs: Runs, grouping: Grouping
+    model: LinearModel, runs: Runs, grouping: Grouping, misfit: Misfit
 ) -> tuple[LinearModel, Runs, Grouping]:
     """The model with each term that the runs call for. The clearest is added first."""
+    if not misfit.widens:
+        return model, runs, grouping
     candidates = list(
         {own.labels.tobytes(): own for own in reversed(_candidates(grouping))}.values()
     )

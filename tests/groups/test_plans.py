@@ -161,6 +161,19 @@ def test_a_plan_in_small_blocks_has_the_error_of_its_own_book():
     assert exact <= found.eps <= 1.12 * exact
 
 
+@pytest.mark.parametrize("name", ["block", "replicate", "plot", "order", "arm", "trials", "state"])
+def test_a_grouping_may_have_any_name(pilot, tmp_path, name):
+    study = study_of(
+        pilot.rename(columns={"rep": name}), f"y ~ gen + (1|site/{name}) + (1|site:gen)"
+    )
+    found = plan(study, budget=72, groups={"site": 4})
+    assert found.blocks.shape == (12, 6)
+    runs = (experiment := start(tmp_path, study, found)).ask()
+    shifts = np.random.default_rng(0).normal(0, 30, 12).repeat(6)
+    experiment.tell(runs.index, shifts + np.random.default_rng(1).normal(size=72))
+    assert experiment.analyze().variance_components["Residual"] < 2
+
+
 def test_whole_plots_stay_together():
     table = harvest(grid(rep=4, water=3, gen=4), {"rep:water": 1}, np.random.default_rng(0))
     book = plan(study_of(table, "y ~ water * gen + Error(rep/water)"), eps=2).block_table()

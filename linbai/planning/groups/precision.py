@@ -11,9 +11,9 @@ from scipy.optimize import brentq
 from designs import Floats, Information, Ints, NotEstimableError, resolvable
 from linbai.models.mixed.terms import combined
 from linbai.models.terms.base import indicators
-from linbai.planning.books import Level
 from linbai.planning.draws import MONTE_CARLO_RISK
 from linbai.planning.errors import Errors
+from linbai.planning.field import Level
 from linbai.planning.groups.structure import Structure
 from linbai.planning.problem import PlanningProblem
 from theory import run_scales, split_offset

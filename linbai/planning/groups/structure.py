@@ -14,7 +14,7 @@ from linbai.models import Runs
 from linbai.models.clusters import is_nested
 from linbai.models.mixed.model import MixedModel, grouped_runs
 from linbai.models.mixed.reml import obstacles
-from linbai.planning.books import Level
+from linbai.planning.field import Level
 from linbai.studies.grouping import Grouping
 from linbai.studies.study import Study, grouping_of, model_of_table, runs_of
 
