@@ -21,6 +21,7 @@ from linbai.studies.study import (
     averages_of,
     components_of,
     model_of_table,
+    named_model,
     posed,
     reading_of,
     runs_of,
@@ -125,10 +126,11 @@ def analyze(
 
 
 def _estimates(study: Study) -> Estimates:
-    """Standard errors are the pooled ones, unless the runs refute those."""
+    """Standard errors are the pooled ones of the terms named, unless the runs refute those."""
     model, runs, shown = model_of_table(study, evenly=True), runs_of(study), evidence_of(study)
     if shown.is_wide and model.feels_departures(runs):
         return shown.wide
+    model = named_model(study) or model
     found = model.fit_table(runs)
     if shown.noise.faults and model.problem.misfit.widens:
         return model.widened(found, runs, shown.noise.ratios)

@@ -97,7 +97,7 @@ def _groups(text: str) -> tuple[str, bool]:
             raise ValueError(
                 f"{text} is a random slope, and only random intercepts can be fitted. To let the "
                 f"effect of {slope} differ between groups, write (1|{groups}) + "
-                f"(1|{groups}:{slope}), which gives each level in each group an effect."
+                f"(1|{groups}:{slope}), which gives each of its values an effect in each group."
             )
         text = barred[3]
     return text.strip(), False

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from linbai.models import Runs
+from linbai.models.runs import NAMED_COLUMNS
 from linbai.support.storage import Record
 from linbai.support.text import jsonable
 
@@ -12,7 +13,7 @@ from linbai.support.text import jsonable
 def saved_entries(runs: Runs, sign: int) -> Record:
     """With outcomes in place of the rewards."""
     columns = {"arms": runs.indices, "counts": runs.counts, "totals": sign * runs.sums}
-    kinds = {kind: dict(getattr(runs, kind)) for kind in ("groups", "covariates", "random")}
+    kinds = {kind: dict(getattr(runs, kind)) for kind in NAMED_COLUMNS}
     return jsonable(columns | kinds)
 
 

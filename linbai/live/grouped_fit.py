@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from designs import Ints
+from designs import Floats, Ints
 from linbai.live.book import Grouped
 from linbai.live.state import State
 from linbai.models import Examination, LinearModel, Runs
@@ -38,7 +38,11 @@ def runs_in_groups(state: State, grouped: Grouped) -> Runs:
     field, runs = grouped.field, Runs.of(*map(state.each_run, range(len(state.issued))))
     names = filter(None, [*(level.name for level in field.levels), field.small])
     columns = {name: np.array(state.run_groups[column_of(name)]) for name in names}
-    columns |= dict(zip(field.factors, factors_of(state.problem).arms[runs.indices].T, strict=True))
+    factors = factors_of(state.problem)
+    columns |= dict(zip(field.factors, factors.arms[runs.indices].T, strict=True))
+
+    def amounts(name: str) -> Floats:
+        return np.asarray(factors.values[field.factors.index(name)])[columns[name]]
 
     def labels(names: tuple[str, ...]) -> Ints:
         return combined((columns[name] for name in names), len(runs.indices))
@@ -46,7 +50,10 @@ def runs_in_groups(state: State, grouped: Grouped) -> Runs:
     return replace(
         runs,
         groups={":".join(own): labels(tuple(own)) for own in field.blocks},
-        random={own.name: labels(own.columns + own.factors) for own in field.terms},
+        random={own.name: labels(own.grouped_by) for own in field.terms},
+        slopes={
+            own.name: own.loadings(amounts(own.factors[0])) for own in field.terms if own.slope
+        },
         batches=None,
     )
 
@@ -71,6 +78,7 @@ def with_pilot(pilot: Runs, runs: Runs) -> Runs:
         groups=joined("groups", are_labels=True),
         covariates=joined("covariates", are_labels=False),
         random=joined("random", are_labels=True),
+        slopes=joined("slopes", are_labels=False),
     )
 
 
@@ -83,7 +91,7 @@ def fitted_in_groups(
         # The working sd is a whole run's, so it gives only the ratios between settings.
         problem = with_noise(problem, Estimated(problem.noise.sd, 1.0))  # type: ignore[arg-type]
     plain = LinearModel(problem, (*blocks, *map(Covariate, runs.covariates)))
-    entries = grouped_runs(plain, runs, pilots.names)
+    entries = grouped_runs(plain, runs, list(runs.random))
     hindered = obstacles(entries) if entries.df and entries.scale else None
     own = None
     if hindered is not None:
@@ -93,6 +101,11 @@ def fitted_in_groups(
         except NotConvergedError:
             own = None
     if own is None or own.is_degenerate or not set((hindered or {}).values()) <= set(_ABSORBED):
+        added = {name: own for name, own in runs.random.items() if name not in pilots.names}
+        runs = replace(runs, groups={**runs.groups, **added})  # blocks that the pilot did not have
+        plain = replace(
+            plain, nuisance=(*plain.nuisance, *(Blocks(n) for n in added if np.ptp(added[n])))
+        )
         model = MixedModel.given(plain, _at_least(pilots, own, hindered or {}), runs)
         found = Examination(model.problem, runs, model.nuisance, LEVEL, None, is_refuted)
         return GroupedFit(model.with_even_blocks(runs), runs, found, is_borrowed=True)
@@ -114,7 +127,9 @@ def _at_least(
         for name, size in zip(pilots.names, pilots.variances, strict=False)
     ]
     absorbed = sum(
-        terms[pilots.names.index(name)] for name, why in hindered.items() if why == "every row"
+        size
+        for name, size in zip(pilots.names, terms, strict=True)
+        if hindered.get(name) == "every row"
     )
     raised = replace(pilots, variances=np.r_[terms, pilots.variances[-1]])
     return raised.with_residual(own.variances[-1] - absorbed)

@@ -30,11 +30,14 @@ def read_sheet(
         source = source.reset_index()
     settings = list(state.header.sheet_settings)
     optional = [*settings, "trials"] if state.header.in_totals else settings
-    table = read_table(source, ["run", outcome], optional, sheet=sheet, encoding=encoding)
+    plots = {plot: run for run, plot in enumerate(state.run_groups.get("plot", ()), 1) if plot}
+    has_plots = len(plots) == len(state.run_arms) > 0  # so a plan's own field book will do too
+    needed, ids = ([outcome], ["run", "plot"]) if has_plots else (["run", outcome], [])
+    table = read_table(source, needed, [*ids, *optional], sheet=sheet, encoding=encoding)
     cells = table.column(outcome, one_per_row=True).astype(object)
     failed = cells.map(lambda cell: str(cell).casefold() in FAILED).astype(bool)
     values = _outcomes(table, cells.mask(failed, ""), state)
-    runs = numbers(table, table.column("run"), " This column holds the run ids that linbai wrote.")
+    runs = _run_ids(table, plots)
     _check_origin(table, state)
     moved, trials = moved_runs(table, runs, state, correct=correct), {}
     if state.header.in_totals and table.find("trials") is not None:
@@ -69,6 +72,15 @@ def read_sheet(
         f"Numbers: {outcome}. Settings checked against the runs issued: {listed(checked)}."
         f"{f' Made at another setting: {len(moved):,}.' if moved else ''}"
     )
+
+
+def _run_ids(table: Table, plots: dict[int, int]) -> pd.Series:
+    """From the column of run ids or, in a field book, from its plots."""
+    name = "plot" if table.find("run") is None and table.find("plot") is not None else "run"
+    ids = numbers(
+        table, table.column(name), f" This column holds the {name} ids that linbai wrote."
+    )
+    return ids.map(plots).astype(float) if name == "plot" else ids
 
 
 def _outcomes(table: Table, cells: pd.Series, state: State) -> pd.Series:

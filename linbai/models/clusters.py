@@ -59,31 +59,29 @@ class Clusters:
         members = [order[own == size].reshape(-1, size) for size in np.unique(sizes)]
         return cls(labels, best.local, [at for at in everything if at not in best.local], members)
 
-    def inverse(self, ratios: Floats, root: Floats) -> tuple[Any, float]:
+    def inverse(self, ratios: Floats, values: Sequence[Floats]) -> tuple[Any, float]:
         """That of the local covariance, and the logarithm of its determinant.
 
-        ``ratios`` are the groupings' variances over the noise's, and each entry has been multiplied
-        by its ``root`` weight.
+        ``ratios`` are the groupings' variances over the noise's, and ``values`` each one's loadings
+        on entries of unit variance.
         """
         # By Cholesky's factors, so that it stays positive definite however large the ratios are.
-        lowers = list(map(np.linalg.cholesky, self._covariances(ratios, root)))
+        lowers = list(map(np.linalg.cholesky, self._covariances(ratios, values)))
         half = sum(float(np.log(np.linalg.diagonal(own)).sum()) for own in lowers)
         return self._matrix([own.mT @ own for own in map(np.linalg.inv, lowers)]), 2 * half
 
-    def inverse_root(self, ratios: Floats, root: Floats) -> Any:
+    def inverse_root(self, ratios: Floats, values: Sequence[Floats]) -> Any:
         """The symmetric one, which keeps each row close to its own entry."""
-        spectra = map(np.linalg.eigh, self._covariances(ratios, root))
+        spectra = map(np.linalg.eigh, self._covariances(ratios, values))
         return self._matrix([axes / np.sqrt(sizes)[:, None] @ axes.mT for sizes, axes in spectra])
 
-    def _covariances(self, ratios: Floats, root: Floats) -> Iterator[Floats]:
+    def _covariances(self, ratios: Floats, values: Sequence[Floats]) -> Iterator[Floats]:
         for entries in self.members:
-            shared = np.zeros(entries.shape + entries.shape[1:])
+            shared = np.tile(np.eye(entries.shape[1]), (len(entries), 1, 1))
             for at in self.local:
-                own = self.labels[at][entries]
-                shared += ratios[at] * (own[:, :, None] == own[:, None])
-            yield shared * root[entries][:, None] * root[entries][..., None] + np.eye(
-                len(shared[0])
-            )
+                own, sizes = self.labels[at][entries], values[at][entries] * ratios[at] ** 0.5
+                shared += (own[:, :, None] == own[:, None]) * sizes[:, :, None] * sizes[:, None]
+            yield shared
 
     def _matrix(self, blocks: list[Floats]) -> Any:
         if (count := sum(own.size for own in self.members)) <= FEW_RUNS:

@@ -67,7 +67,14 @@ def decorrelated(
             matrix = own.matrix()
             free.append(matrix / np.linalg.norm(matrix * root, axis=0).clip(1e-300))
         else:
-            random.append(own.ratio * (indicators(own.loadings) if sparse_map else own.matrix()))
+            random.append(
+                own.ratio
+                * (
+                    indicators(own.loadings)
+                    if sparse_map and own.loadings.ndim == 1
+                    else own.matrix()
+                )
+            )
     n_random, both = sum(own.shape[1] for own in random), np.hstack([columns, *random, *free])
     if sparse_map:
         both = sparse_map.matrix @ (both * root) / root
@@ -111,7 +118,9 @@ def _sparse_part(effects: list[Effects], weights: Floats) -> tuple[list[int], _S
 
 def _sparse_map(labels: Ints, ratios: Floats, weights: Floats) -> _SparseMap:
     clusters = Clusters.of(list(labels), len(weights), 1)
-    return _SparseMap(clusters.local, clusters.inverse_root(ratios**2, np.sqrt(weights)))
+    return _SparseMap(
+        clusters.local, clusters.inverse_root(ratios**2, [np.sqrt(weights)] * len(labels))
+    )
 
 
 def without_span(columns: Floats, axes: Floats, least: float) -> tuple[Floats, int]:

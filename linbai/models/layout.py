@@ -83,9 +83,9 @@ class Layout:
             return self
         if each < self.size + is_given:
             return replace(self, size=None, shifts=False)
-        # A budget is spent in full, if somewhat smaller blocks allow that.
-        sizes = range(self.size, self.size // 2, -1) if is_given else ()
-        return replace(self, size=next((own for own in sizes if not each % own), self.size))
+        # Somewhat smaller blocks may leave less of a budget unspent.
+        sizes = range(self.size, self.size // 2, -1) if is_given else [self.size]
+        return replace(self, size=min(sizes, key=lambda own: each % own))
 
     def groups_for(self, runs: float) -> int:
         """The fewest whole groups that are worth so many runs. Each free effect costs one."""

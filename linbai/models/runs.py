@@ -13,6 +13,7 @@ from linbai.protocol import Batch, Observation
 PILOT = -1  # in place of the number of a batch
 # Failures with no result since. One run in five failing by chance seldom gives so many.
 REPEATED = 3
+NAMED_COLUMNS = ("groups", "covariates", "random", "slopes")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,8 +30,9 @@ class Runs(Observation):
         Each entry's failed runs; None if every batch was run as it was issued.
     groups, covariates : mapping
         By the name of a table's column: the number of each entry's level, and its centred value.
-    random : mapping
-        By the name of a random term: the number of each entry's group.
+    random, slopes : mapping
+        By the name of a random term: the number of each entry's group and, if the term is a slope,
+        what the group's effect is multiplied by.
     batches : ndarray or None
         Each entry's batch, from 0, or `PILOT`. None where they are all one batch.
     n_batches : int
@@ -50,6 +52,7 @@ class Runs(Observation):
     groups: Mapping[str, Ints] = field(default_factory=dict)
     covariates: Mapping[str, Floats] = field(default_factory=dict)
     random: Mapping[str, Ints] = field(default_factory=dict)
+    slopes: Mapping[str, Floats] = field(default_factory=dict)
     batches: Ints | None = None
     n_batches: int = 1
     earlier: int = 0
@@ -122,7 +125,7 @@ class Runs(Observation):
             for name, value in vars(self).items()
             if isinstance(value, np.ndarray) and name != "summary"
         }
-        for kind in ("groups", "covariates", "random"):
+        for kind in NAMED_COLUMNS:
             changes[kind] = {name: own[kept] for name, own in getattr(self, kind).items()}
         return replace(self, **changes)
 

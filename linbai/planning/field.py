@@ -72,10 +72,12 @@ class Field:
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> Self:
         """From a journal."""
-        typed: dict[str, Any] = {
-            key: [kind(name, tuple(first), tuple(second)) for name, first, second in saved[key]]
-            for key, kind in (("levels", Level), ("terms", RandomTerm))
-        }
+        levels = [Level(name, tuple(within), tuple(held)) for name, within, held in saved["levels"]]
+        terms = [
+            RandomTerm(name, tuple(columns), tuple(factors), slope and tuple(slope))
+            for name, columns, factors, slope in saved["terms"]
+        ]
+        typed: dict[str, Any] = {"levels": levels, "terms": terms}
         return cls(**saved | typed)
 
 

@@ -188,7 +188,7 @@ class Plan(text.Readable):
 
     @property
     def replicates(self) -> int | None:
-        """For such a plan, the complete replicates in each outermost group, such as a site."""
+        """For such a plan, the replicates in each outermost group, such as a site in a year."""
         return self._solution.grouped.replicates if self._solution.grouped else None
 
     @property

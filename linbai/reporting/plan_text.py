@@ -6,8 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from linbai.models.mixed.terms import RandomTerm
 from linbai.planning.caveats import REPLAY_CAVEAT
 from linbai.planning.comparisons import is_large
+from linbai.planning.field import Field
 from linbai.planning.result import Plan
 from linbai.planning.solution import Screening
 from linbai.reporting.profile_text import profile_text
@@ -134,8 +136,10 @@ def answer(plan: Plan) -> str:
     at_most = "at most " if plan.looks > 1 else ""
     count, unit = f"{at_most}{plan.guaranteed_budget:,}", run_name(plan.subject)
     if plan.groups:
-        name, levels = next(iter(plan.groups.items()))
-        unit += f" at {levels:,} level{'s' if levels > 1 else ''} of {name}"
+        counts = [(name, plan.groups[name]) for name in _outermost(plan) or plan.groups]
+        unit += " at " + text.in_words(
+            [f"{n:,} level{'s' if n > 1 else ''} of {name}" for name, n in counts]
+        )
     elif plan.blocks is not None:
         unit += f" in blocks of {plan.blocks.shape[1]:,}"
     if plan.contenders is not None:
@@ -173,15 +177,34 @@ def groups_verdict(plan: Plan) -> str | None:
             f"{each:,} of the {unit}."
         )
     elif outer:
-        words = f"Each {outer.name} has {what}."
+        words = f"Each {text.in_words(_outermost(plan))} has {what}."
     if field.whole_plots:
         words += f" Runs with the same {text.in_words(list(field.whole_plots[0]))} stay together."
+    elif split := _may_be_whole_plots(field):
+        words += (
+            f" The order in each {split.columns[-1]} is random. If it has whole plots of "
+            f"{text.in_words([*split.factors])}, give random= (--random {split.name}) to keep "
+            "those together."
+        )
     if outer and len(grouped.trade) > 1:
         words += (
             f" More groups need fewer replicates. To choose, give groups (--groups {outer.name}=N) "
             "or group_costs (--group-costs):"
         )
     return words
+
+
+def _outermost(plan: Plan) -> list[str]:
+    field = plan._solution.best.field
+    return [own.name for own in field.levels if not own.within] if field else []
+
+
+def _may_be_whole_plots(field: Field) -> RandomTerm | None:
+    """A term for some of the factors in each innermost group."""
+    if not field.levels or field.levels[-1].factors or field.n_small > 1:
+        return None
+    inner = (own for own in field.terms if field.levels[-1].name in own.columns and not own.slope)
+    return next((own for own in inner if 0 < len(own.factors) < len(field.factors)), None)
 
 
 def formula_verdict(plan: Plan) -> str | None:

@@ -191,7 +191,10 @@ def from_table(
     doubts, own = source.doubts, read_settings(source, model)
     outcomes = read_outcomes(source, model, out_of, options.family)
     made = ~np.isnan(outcomes.values)
-    doubts += [*hints.doubtful_settings(own, model), *hints.costs_in_the_dot(model, written)]
+    doubts += [
+        *hints.doubtful_settings(own, model, factors),
+        *hints.costs_in_the_dot(model, written),
+    ]
     other = partial(other_settings, encoding=encoding, lists_levels=lists_levels)
     arms, listing = (own, None) if candidates is None else other(candidates, own, model, doubts)
     choices = arms if targets is None else other(targets, own, model, doubts)[0]

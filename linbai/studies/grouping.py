@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from designs import Ints
+from designs import Floats, Ints
 from linbai.formulas.random_terms import Spelt
+from linbai.formulas.settings import numeric_columns
 from linbai.models import LinearModel, Runs
 from linbai.models.clusters import is_nested
 from linbai.models.mixed.model import KNOWN_KINDS, MixedModel, grouped_runs
@@ -42,6 +43,8 @@ class Grouping:
     ----------
     columns, factors, unused : mapping
         The columns that blocks and random terms name, the formula's, and the table's others.
+    amounts : mapping
+        The values themselves, of the factors that are numbers.
     blocks : list
         The columns of each kind of fixed block. If ``are_ordered``, the outermost is first.
     terms : tuple of RandomTerm
@@ -51,6 +54,7 @@ class Grouping:
     columns: Mapping[str, Ints]
     factors: Mapping[str, Ints]
     unused: Mapping[str, Ints]
+    amounts: Mapping[str, Floats]
     blocks: Sequence[tuple[str, ...]]
     are_ordered: bool
     terms: tuple[RandomTerm, ...] = ()
@@ -68,6 +72,7 @@ class Grouping:
             columns,
             factors,
             dict(_unused(table)),
+            {name: settings[name].to_numpy(float) for name in numeric_columns(settings)},
             list(map(tuple, blocks)),
             not re.search("[:*%]", " ".join(written)),
         )
@@ -78,6 +83,11 @@ class Grouping:
         return len(next(iter(self.factors.values())))
 
     @property
+    def varied(self) -> tuple[str, ...]:
+        """The factors that have more than one level."""
+        return tuple(name for name, own in self.factors.items() if own.any())
+
+    @property
     def given(self) -> tuple[RandomTerm, ...]:
         """The terms that the user named."""
         return self.terms[: len(self.terms) - len(self.found)]
@@ -85,7 +95,12 @@ class Grouping:
     @property
     def is_clear(self) -> bool:
         """Whether it has a term that was given, or that the runs leave no doubt of."""
-        return bool(self.given) or min(self.found, default=1) < _CLEAR
+        return bool(self.given) or self.refutes_given
+
+    @property
+    def refutes_given(self) -> bool:
+        """Whether the runs leave no doubt of some term that was not given."""
+        return min(self.found, default=1) < _CLEAR
 
     def labels(self, names: Iterable[str]) -> Ints:
         """The number of each run's combination of these columns."""
@@ -113,8 +128,11 @@ class Grouping:
 
     def added_to(self, runs: Runs) -> Runs:
         """The runs, with the groups of its terms."""
-        random = {own.name: self.labels([*own.columns, *own.factors]) for own in self.terms}
-        return replace(runs, random=random)
+        random = {own.name: self.labels(own.grouped_by) for own in self.terms}
+        slopes = {
+            own.name: own.loadings(self.amounts[own.factors[0]]) for own in self.terms if own.slope
+        }
+        return replace(runs, random=random, slopes=slopes)
 
     def with_given(self, table: Table, spelt: Sequence[Spelt]) -> Self:
         """With the terms that the user named. A column keeps the spelling of its other uses."""

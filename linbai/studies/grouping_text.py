@@ -46,6 +46,8 @@ def findings(grouping: Grouping) -> Iterator[str]:
     for term, p_value in zip(grouping.terms[len(grouping.given) :], grouping.found, strict=True):
         verb = "show" if p_value < _CLEAR else "suggest"
         evidence = f"p = {p_value:.2g}" if p_value > 1e-9 else "p < 1e-9"
+        if not term.factors:  # it comes with its interaction, which has the sentence
+            continue
         if term.name in term.columns:
             yield (
                 f"The data {verb} that runs with the same {term.name} are alike ({evidence}), so "

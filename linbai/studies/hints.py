@@ -61,8 +61,14 @@ def refuse_wide_table(table: Table, outcomes: list[str]) -> None:
         )
 
 
-def doubtful_settings(settings: pd.DataFrame, model: Formula) -> Iterator[str]:
-    """Blocks among the settings, and labels that were read as amounts."""
+def is_named_like_a_block(name: str) -> bool:
+    """Such as "site", "Rep no." or "day"."""
+    word = _meaning(name)
+    return bool(_BLOCK_WORDS.fullmatch(word) or _BLOCK_WORDS_IF_LABELS.fullmatch(word))
+
+
+def doubtful_settings(settings: pd.DataFrame, model: Formula, by: list[str]) -> Iterator[str]:
+    """Blocks among the settings that are chosen ``by``, and labels that were read as amounts."""
     amounts = numeric_columns(settings)
     for name in model.variables:
         is_amount = name in amounts
@@ -72,7 +78,7 @@ def doubtful_settings(settings: pd.DataFrame, model: Formula) -> Iterator[str]:
         is_block = _BLOCK_WORDS.fullmatch(word) or (
             not is_amount and _BLOCK_WORDS_IF_LABELS.fullmatch(word)
         )
-        if is_block and len(model.variables) > 1:
+        if is_block and len(model.variables) > 1 and name in (by or [name]):
             yield (
                 f"{name!r} is in the formula, so it is a setting to choose. If it only says where "
                 f"or when a run was made, take it out of the formula and give block= (--block "

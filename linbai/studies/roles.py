@@ -6,6 +6,7 @@ from itertools import chain
 
 from linbai.formulas.formula import Formula
 from linbai.formulas.random_terms import Spelt, columns_in, expanded
+from linbai.studies.hints import is_named_like_a_block
 from linbai.studies.nuisance import block_terms, possible_columns
 from linbai.tables.cells import Table, is_unnamed
 from linbai.tables.reader import Source, read_table
@@ -71,7 +72,12 @@ class Roles:
                 assign([name], "in a random term")
         assign(chain(*block_terms(table, self.blocks)), "a block")
         if model.has_dot:
-            groups = [term.columns[0] for term in random if len(term.columns) == 1]
+            groups = [
+                name
+                for term in random
+                for name in term.columns
+                if len(term.columns) == 1 or is_named_like_a_block(name)
+            ]
             taken = {*roles, *map(table.find, [*self.outcomes, *self.noise_sd, *groups])}
             # A column that the formula names keeps that spelling, so that "- id" removes it.
             spelt = {table.find(name): name for name in model.named}

@@ -256,6 +256,15 @@ def grouping_of(study: Study | None) -> Grouping | None:
     return study._grouping if study else None
 
 
+def named_model(study: Study) -> LinearModel | None:
+    """That of the user's own random terms, where others are only suspected beside them."""
+    grouping = study._grouping
+    is_suspected = grouping and grouping.given and grouping.found and not grouping.refutes_given
+    if not is_suspected or study._assessment.is_wide:
+        return None
+    return study._model.with_even_blocks(runs_of(study))
+
+
 def components_of(study: Study | None) -> Components | None:
     """The variances that its confidences rest on; None without random terms."""
     model = study and study._assessment.model

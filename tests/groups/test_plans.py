@@ -364,3 +364,68 @@ def test_the_stated_level_holds(world, variance, trials):
     """Taking the runs as independent is wrong in over 20% of each analysis's trials."""
     wrong = sum(islice(world(np.random.default_rng(0), variance), trials))
     assert wrong <= stats.binom.ppf(0.995, trials, 0.05)
+
+
+def test_more_trials_do_not_shrink_what_totals_cannot_tell_from_the_sites():
+    rng, table = np.random.default_rng(0), grid(site=6, gen=4)
+    table = table.assign(n=200, y=rng.binomial(200, rng.uniform(0.35, 0.65, 24)))
+    study = study_of(table, "y ~ gen + (1|site)", family="binomial", out_of="n")
+    with pytest.raises(ValueError, match="No number of replicates"):
+        plan(study, eps=0.04, groups={"site": 6})
+
+
+def test_blocks_that_a_plan_adds_are_a_term_of_its_analysis(study, tmp_path):
+    experiment = start(tmp_path, study, plan(study, budget=120, groups={"site": 10}, block_size=3))
+    runs = experiment.ask()
+    experiment.tell(
+        runs.index, harvest(runs, VARIANCES | {"block": 1}, np.random.default_rng(0)).y / 5
+    )
+    table = study_of(experiment.observations(), f"{FORMULA} + (1|block)")
+    expected = table.variance_components.to_dict()
+    assert experiment.analyze().variance_components.to_dict() == pytest.approx(expected)
+
+
+def test_small_blocks_may_not_cut_whole_plots():
+    table = harvest(grid(rep=4, water=3, gen=4), {"rep:water": 4}, np.random.default_rng(0))
+    with pytest.raises(ValueError, match="would cut across"):
+        plan(study_of(table, "y ~ water * gen + Error(rep/water)"), eps=2, block_size=4)
+    found = study_of(table, "y ~ water * gen", block="rep")
+    assert "(--random rep:water)" in plan(found, eps=2).groups_verdict
+
+
+def test_crossed_groups_are_both_named():
+    variances = {"year:gen": 1, "site:gen": 1}
+    table = harvest(grid(year=5, site=6, gen=4), variances, np.random.default_rng(0))
+    found = plan(study_of(table, "y ~ gen", random=list(variances)), budget=96, groups={"year": 3})
+    assert "at 8 levels of site and 3 levels of year" in found.answer
+    assert (found.replicates, list(found.trade_off)[:3]) == (1, ["site", "year", "replicates"])
+
+
+def test_a_plans_own_book_can_be_recorded(study, tmp_path):
+    found = plan(study, eps=1.2, groups={"site": 9})
+    (experiment := start(tmp_path, study, found)).ask()
+    grown = harvest(found.block_table(), VARIANCES, np.random.default_rng(0))
+    other = harvest(
+        plan(study, eps=1.2, groups={"site": 9}, rng=1).block_table(), {}, np.random.default_rng(0)
+    )
+    with pytest.raises(ValueError, match="was issued for"):
+        experiment.record(other)
+    experiment.record(grown.sort_values("gen"))
+    assert experiment.observations().y.tolist() == grown.y.tolist()
+
+
+def test_a_slope_goes_through_a_plan_and_its_experiment(tmp_path):
+    rng, table = np.random.default_rng(0), grid(site=6, dose=4).assign(dose=np.tile(range(4), 6))
+
+    def grown(rows):
+        return harvest(rows, {}, rng, grouped_worlds.effects(rows, "site", 25, rng) * rows.dose)
+
+    study = study_of(grown(table), "y ~ dose", block="site")
+    found = plan(study, budget=80)
+    size = study.variance_components["site:dose (slope)"] ** 0.5 / table.dose.std(ddof=0)
+    assert found.eps == pytest.approx(stats.t.ppf(0.95, 5) * 3 * size / 20**0.5, rel=0.1)
+    runs = (experiment := start(tmp_path, study, found)).ask()
+    experiment.tell(runs.index, grown(runs).y)
+    assert (
+        lb.Experiment.open(experiment.path).analyze().variance_components["site:dose (slope)"] > 5
+    )

@@ -31,7 +31,7 @@ def one_line(text):
         ("y ~ gen", ["site/rep", "site:gen"]),
         ("y ~ gen", "site + site:rep, site:gen"),
         ("y ~ gen + (1|site)", ["~ 1 | site/rep", "(1|site:gen)"]),
-        ("y ~ . - rep + (1|site/rep) + (1|site:gen)", None),
+        ("y ~ . + (1|site/rep) + (1|site:gen)", None),
     ],
 )
 def test_every_spelling_gives_one_model(trial, formula, random):
@@ -150,7 +150,9 @@ def test_copies_of_a_row_count_once():
 
 
 def test_other_unused_columns_are_left_alone(trial):
-    table = trial.assign(code=trial.gen.str.upper(), high=trial.y > 0, id=range(60), note="")
+    table = trial.rename(columns={"site": "soil"}).assign(
+        code=trial.gen.str.upper(), high=trial.y > 0, id=range(60), note=""
+    )
     assert list(study_of(table, "y ~ gen").variance_components.index) == ["Residual"]
 
 
@@ -166,3 +168,49 @@ def test_the_summary_and_the_report_say_what_the_answer_is_about(trial, tmp_path
     assert "<b>site" not in page
     fixed = quietly(lb.analyze, study_of(trial, "y ~ gen", block="site", misfit="none"))
     assert "the answer is about these blocks" in fixed.assumptions
+
+
+def test_a_slope_that_differs_between_blocks_is_judged_on_the_blocks():
+    rng, table = np.random.default_rng(0), grid(site=6, dose=8)
+    table["dose"] = np.tile(np.arange(8.0), 6)
+    table = harvest(table, {"site": 4}, rng, rng.normal(0, 3, 6).repeat(8) * table.dose)
+    study = study_of(table, "y ~ dose", block="site")
+    assert "so site:dose (slope) is a random term" in one_line(study)
+    slopes = np.polyfit(range(8), table.y.to_numpy().reshape(6, 8).T, 1)[0]
+    row = quietly(lb.analyze, study, question=lb.questions.BeatsControl(0)).table.iloc[1]
+    # Unequal noise may widen it a little.
+    assert 1 <= (row.high - row.difference) / (stats.t.ppf(0.975, 5) * stats.sem(slopes)) < 1.2
+
+
+def test_an_unused_site_that_interacts_is_found(trial):
+    study, named = (
+        study_of(trial, "y ~ gen"),
+        study_of(trial, "y ~ gen", random="site + site:gen", misfit="none"),
+    )
+    assert study.variance_components.to_dict() == pytest.approx(
+        named.variance_components.to_dict(), rel=1e-4
+    )
+    assert "site interacts with the settings" in one_line(study)
+
+
+def test_a_suspected_term_widens_the_intervals_and_leaves_the_named_fit():
+    for seed in range(40):  # until a table has such a term
+        table = harvest(
+            grid(site=5, rep=3, gen=4), {"site": 4, "site:gen": 0.1}, np.random.default_rng(seed)
+        )
+        study = study_of(table, "y ~ gen + (1|site)")
+        if "The data suggest" in str(study):
+            break
+    ours, named = (
+        lb.analyze(own).table
+        for own in (study, study_of(table, "y ~ gen + (1|site)", misfit="none"))
+    )
+    assert list(study.variance_components.index) == ["site", "Residual"]
+    assert ours.standard_error.tolist() == pytest.approx(named.standard_error.tolist())
+    assert (ours.low < named.low).all()
+
+
+def test_sites_that_are_averaged_over_draw_no_warning(trial):
+    assert not [
+        own for own in study_of(trial, "y ~ gen * site", by="gen").warnings if "--block" in own
+    ]

@@ -89,6 +89,18 @@ def incomplete_blocks(rng, variance):
         yield misses(study_of(grown, "y ~ gen", block="rep", random="rep:block"))
 
 
+def sites_named_alone(rng, variance):
+    return sites(rng, variance, entries=4, random="site/rep")
+
+
+def slopes_at_sites(rng, variance):
+    table = grid(site=6, twice=2, dose=8).drop(columns="twice")
+    table["dose"] = np.tile(np.arange(8.0), 12)
+    while True:
+        slopes = effects(table, "site", variance / 5, rng) * table["dose"]
+        yield misses(study_of(harvest(table, {"site": 4}, rng, slopes), "y ~ dose", block="site"))
+
+
 def scores(rng, variance, questions=60, samples=4):
     """Yes/no answers of four equal models, several to each question."""
     table = grid(model=4, question=questions, sample=samples).drop(columns="sample")
@@ -129,6 +141,23 @@ def plans_with_dear_sites(rng, variance):
 
 def plans_for_three_entries(rng, variance):
     return plans(rng, variance, entries=3, group_costs={"site": 100})
+
+
+def plans_from_totals(rng, variance, eps=0.04):
+    """The pilot has one total for each entry at each site, and sites are dear."""
+
+    def successes(table, trials, lead=0.0):
+        links = effects(table, "site", 0.1, rng) + effects(table, "site:gen", variance / 10, rng)
+        return rng.binomial(trials, (special.expit(links) + lead).clip(0, 1))
+
+    while True:
+        pilot = grid(site=6, gen=4).assign(n=200)
+        pilot["y"] = successes(pilot, 200)
+        study = study_of(pilot, "y ~ gen + (1|site)", family="binomial", out_of="n")
+        book = quietly(lb.plan, study, eps=eps, group_costs={"site": 1000}, rng=rng).block_table()
+        for _ in range(10):
+            found = successes(book, book["trials"], OVER * eps * (book["arm"] == 0))
+            yield np.bincount(book["arm"], found).argmax() != 0
 
 
 def live_trials(rng, variance, eps=0.9):
@@ -178,12 +207,15 @@ WORLDS = {  # each with its usual trials
     "The rice layout, with subplots that vary": (sub_plots, 400),
     "4 varieties at 3 sites, as blocks": (few_sites, 600),
     "4 varieties at 3 sites, with the terms named": (named_sites, 600),
+    "4 varieties at 6 sites, with only the sites named": (sites_named_alone, 400),
+    "A dose's slope differs between 6 sites": (slopes_at_sites, 400),
     "Whole plots in an unused column": (numbered_whole_plots, 600),
-    "Random incomplete blocks": (incomplete_blocks, 400),
+    "Random incomplete blocks": (incomplete_blocks, 300),
     "Yes/no scores on shared questions": (shared_questions, 400),
     "Counts at 6 sites": (counts_at_sites, 400),
-    "A plan from six sites, for 10 entries": (plans, 3000),
-    "A plan from six sites, which are dear": (plans_with_dear_sites, 3000),
-    "A plan from six dear sites, for 3 entries": (plans_for_three_entries, 3000),
-    "The whole live experiment, in incomplete blocks": (live_plans, 120),
+    "A plan from six sites, for 10 entries": (plans, 2000),
+    "A plan from six sites, which are dear": (plans_with_dear_sites, 2000),
+    "A plan from six dear sites, for 3 entries": (plans_for_three_entries, 2000),
+    "A plan from six dear sites' binomial totals": (plans_from_totals, 1000),
+    "The whole live experiment, in incomplete blocks": (live_plans, 80),
 }

@@ -150,7 +150,7 @@ def without_groups(model: LinearModel) -> LinearModel:
 def grouped_runs(model: LinearModel, runs: Runs, names: Sequence[str]) -> GroupedRuns:
     """Those with a result, about the model's features and free effects."""
     runs = runs.with_results()
-    return GroupedRuns.of(_entries(model, runs), {name: runs.random[name] for name in names})
+    return GroupedRuns.of(_entries(model, runs), runs, names)
 
 
 def about_own_means(model: LinearModel, runs: Runs, names: Sequence[str]) -> GroupedRuns | None:
@@ -161,7 +161,7 @@ def about_own_means(model: LinearModel, runs: Runs, names: Sequence[str]) -> Gro
     if settings <= rank or is_too_large or 2 * (count - settings) < count - rank:
         return None
     entries = replace(_entries(model, runs), rows=indicators(runs.indices))
-    found = GroupedRuns.of(entries, {name: runs.random[name] for name in names})
+    found = GroupedRuns.of(entries, runs, names)
     return found if found.df and found.scale else None
 
 

@@ -16,6 +16,7 @@ from scipy.linalg import solve_triangular
 from designs import Floats, Ints, orthonormal_columns
 from linbai.models.clusters import Clusters, dense, membership
 from linbai.models.regression import Regression
+from linbai.models.runs import Runs
 
 _MOST_DENSE = 2_000_000  # entries of ZᵀPZ; past it, only its norm is found
 _NOTHING_LEFT = 1e-11  # of what a term would measure if nothing else were fitted
@@ -35,10 +36,11 @@ class GroupedRuns:
     responses: Floats
     scale: float
     groupings: Mapping[str, Ints]
+    slopes: Mapping[str, Floats]
 
     @classmethod
-    def of(cls, entries: Regression, groupings: Mapping[str, Ints]) -> Self:
-        """Its free effects count as fixed columns, and its random ones are left out."""
+    def of(cls, entries: Regression, runs: Runs, names: Sequence[str]) -> Self:
+        """With these of the runs' terms. The entries' free effects count as fixed columns."""
         root = np.sqrt(entries.weights)
         fixed = np.hstack([entries.rows, entries.nuisance]) * root[:, None]
         if fixed.shape[1]:
@@ -48,7 +50,9 @@ class GroupedRuns:
             left = left - fixed @ (left @ fixed)
         scale = float(np.linalg.norm(left)) / max(len(left) - fixed.shape[1], 1) ** 0.5
         scale *= scale > 1e-13 * np.abs(whole).max(initial=0)
-        return cls(root, fixed, left / (scale or 1), scale, {}).grouped_by(groupings)
+        return cls(root, fixed, left / (scale or 1), scale, {}, runs.slopes).grouped_by(
+            {name: runs.random[name] for name in names}
+        )
 
     def grouped_by(self, groupings: Mapping[str, Ints]) -> Self:
         """The same runs, with these random terms in place of any others."""
@@ -61,9 +65,14 @@ class GroupedRuns:
         return len(self.root) - self.fixed.shape[1]
 
     @cached_property
+    def values(self) -> list[Floats]:
+        """For each random term, every entry's one loading."""
+        return [self.root * self.slopes.get(name, 1) for name in self.groupings]
+
+    @cached_property
     def loadings(self) -> list[Any]:
         """Z for each random term."""
-        return [membership(own, self.root) for own in self.groupings.values()]
+        return list(map(membership, self.groupings.values(), self.values))
 
     @cached_property
     def clusters(self) -> Clusters:
@@ -105,7 +114,7 @@ class Projection:
 
     def __init__(self, runs: GroupedRuns, ratios: Floats) -> None:
         self.runs, self.ratios, clusters = runs, ratios, runs.clusters
-        self._inverse, self.log_determinant = clusters.inverse(ratios, runs.root)
+        self._inverse, self.log_determinant = clusters.inverse(ratios, runs.values)
         wide = [dense(runs.loadings[at]) * ratios[at] ** 0.5 for at in clusters.wide if ratios[at]]
         columns = np.hstack([runs.fixed, *wide])
         self._shared = self._inverse @ columns

@@ -28,8 +28,7 @@ class Strata:
     @classmethod
     def of(cls, components: Components, fit: Fit, entries: Regression, runs: Runs) -> Self:
         """For the ``fit`` of these entries under those components."""
-        groupings = {name: runs.random[name] for name in components.names}
-        others = GroupedRuns.of(replace(entries, rows=entries.rows[:, :0]), groupings)
+        others = GroupedRuns.of(replace(entries, rows=entries.rows[:, :0]), runs, components.names)
         columns = entries.rows @ factors(fit)[0] * others.root[:, None]
         weights = Projection(others, components.ratios[:-1])(columns)
         parts = [*(own.T @ weights for own in others.loadings), weights]

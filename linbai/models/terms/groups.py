@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from designs import Floats, Ints
 from linbai.models.runs import Runs
-from linbai.models.terms.base import Term
+from linbai.models.terms.base import Term, indicators
 
 
 @dataclass(frozen=True)
@@ -14,9 +14,11 @@ class Groups(Term):
     name: str
     ratio: float = 1.0
 
-    def loadings(self, runs: Runs, features: Floats) -> Ints:
+    def loadings(self, runs: Runs, features: Floats) -> Ints | Floats:
         if self.name not in runs.random:
             raise ValueError(f"No term {self.name!r} came with these runs. Give it as random=.")
+        if self.name in runs.slopes:
+            return indicators(runs.random[self.name]) * runs.slopes[self.name][:, None]
         return runs.random[self.name]
 
     def describe(self) -> str:

@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 
 from designs import MAX_RUNS, Ints
-from linbai.models.mixed.terms import combined
+from linbai.models.mixed.terms import RandomTerm, combined
 from linbai.planning.field import Field, Level
 from linbai.planning.groups.precision import Counts
 from linbai.planning.groups.request import Request
@@ -37,6 +37,11 @@ class Counting:
         if small is None:
             if self.in_totals or not size or size >= entries:
                 return "", 1
+            if any(own.factors for own in self.levels) or self._structure.whole_plots(self.levels):
+                raise ValueError(
+                    f"Blocks of {size} would cut across the pilot's units or whole plots. Leave "
+                    f"block_size (--block-size) out, or give {entries} or more."
+                )
             taken = {own.name.casefold() for own in self.levels}
             return "subblock" if "block" in taken else "block", math.ceil(entries / size)
         wanted = self._request.counts.get(small.name)
@@ -67,7 +72,8 @@ class Counting:
         """The counts that were given, or that the pilot leaves no choice of."""
         fixed, last = {}, len(self.levels)
         # Without repeats, a group's interaction with the settings hides in the residual.
-        if self.levels and (self.pilots_replicates == 1 or self._fills_a_block):
+        has_no_repeats = self.pilots_replicates == 1 and not self._structure.has_totals_alone
+        if self.levels and (has_no_repeats or self._fills_a_block):
             fixed[last] = 1
         for name, wanted in self._request.counts.items():
             at, each = self.sizes[name]
@@ -95,12 +101,23 @@ class Counting:
 
     @cached_property
     def pilots_replicates(self) -> int:
-        """Those of a setting in one innermost group."""
+        """The runs or the trials of a setting in one innermost group."""
+        if self.in_totals:
+            return max(round(self._structure.trials), 1)
         return self._structure.replicates([own.name for own in self.levels])
 
     def groups(self, counts: Counts) -> dict[str, int]:
         """See `Plan.groups`."""
         return {name: counts[at] * each for name, (at, each) in self.sizes.items()}
+
+    @property
+    def crossed(self) -> list[str]:
+        """The outermost columns, such as the site and the year. They are the first levels."""
+        return [own.name for own in self.levels if not own.within]
+
+    def replicates(self, counts: Counts) -> int:
+        """Those in each combination of the outermost groups."""
+        return math.prod(counts[len(self.crossed) :])
 
     def group_cost(self, counts: Counts) -> float:
         """That of the groups, without their runs."""
@@ -136,8 +153,8 @@ class Counting:
             self.small,
             self.n_small,
             orders.tolist(),
-            grouping.terms,
-            [*grouping.blocks, *([(self.small,)] if is_added else [])],
+            [*grouping.terms, *([RandomTerm(self.small, (self.small,), ())] if is_added else [])],
+            grouping.blocks,
             self._structure.whole_plots(self.levels),
             list(grouping.factors),
             self.in_totals,

@@ -132,7 +132,7 @@ class _Choice:
         )
         grouped = Grouped(
             self._counting.groups(counts),
-            math.prod(counts[1:]) if self._counting.levels else counts[0],
+            self._counting.replicates(counts),
             self._counting.group_cost(counts),
             self._trade(counts),
             precision.components,
@@ -171,11 +171,9 @@ class _Choice:
 
     def _trade(self, chosen: Counts) -> pd.DataFrame:
         def row(counts: Counts) -> dict[str, float]:
-            outer = {
-                own.name: self._counting.groups(counts)[own.name]
-                for own in self._counting.levels[:1]
-            }
-            found: dict[str, float] = {**outer, "replicates": math.prod(counts[len(outer) :])}
+            groups = self._counting.groups(counts)
+            found: dict[str, float] = {name: groups[name] for name in self._counting.crossed}
+            found["replicates"] = self._counting.replicates(counts)
             found["runs"] = math.prod(counts) * len(self._arms)
             if self._planning.costs is not None:
                 found["cost"] = self._counting.cost(counts)

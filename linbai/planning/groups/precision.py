@@ -9,7 +9,7 @@ from scipy import special, stats
 from scipy.optimize import brentq
 
 from designs import Floats, Information, Ints, NotEstimableError, resolvable
-from linbai.models.mixed.terms import combined
+from linbai.models.mixed.terms import RandomTerm, combined
 from linbai.models.terms.base import indicators
 from linbai.planning.draws import MONTE_CARLO_RISK
 from linbai.planning.errors import Errors
@@ -62,9 +62,7 @@ class Precision:
                 "One replicate of these settings cannot compare all the targets."
             )
         self._rows, self._points = information.standardise(rows), information.standardise(wanted)
-        self._settings = dict(
-            zip(structure.grouping.factors, factors_of(problem).arms[arms].T, strict=True)
-        )
+        self._factors, self._arms = factors_of(problem), arms
         closures = [structure.closure(own.columns) for own in structure.grouping.terms]
         self._is_small = np.array([small in own for own in closures], bool)
         # Over (component, count): whether each of that count's sets has effects of its own.
@@ -99,47 +97,51 @@ class Precision:
 
     def variance(self, counts: Counts) -> tuple[float, float]:
         """That comparison's, at the pilot's estimates, and its degrees of freedom."""
-        shares = self.shares(counts)
-        return float(self._combined(self.components.variances, shares)), self.components.df_of(
-            shares
-        )
+        found = self._variances(self.components.variances, counts)
+        return float(found), self.components.df_of(self.shares(counts))
 
     def risk(self, counts: Counts | None, eps: float) -> float:
         """The chance of a miss, averaged over the variances that the pilot leaves plausible."""
-        errors = np.sqrt(self._combined(self._plausible, self.shares(counts) if counts else None))
+        errors = np.sqrt(self._variances(self._plausible, counts))
         with np.errstate(divide="ignore"):
             return float(-np.expm1(self._comparisons * special.log_ndtr(eps / errors)).mean())
 
-    def eps(self, counts: Counts | None, delta: float) -> float:
+    def eps(self, counts: Counts, delta: float) -> float:
         """The least at which that chance is δ."""
-        size = (
-            float(
-                self._combined(self.components.variances, self.shares(counts) if counts else None)
-            )
-            ** 0.5
-        )
-        if not size < math.inf:
+        if (
+            not (size := float(self._variances(self.components.variances, counts)) ** 0.5)
+            < math.inf
+        ):
             return math.inf
         root = brentq(lambda at: self.risk(counts, size * math.exp(at)) - delta, -40, 60, xtol=1e-9)
         return size * math.exp(root + 2e-9)
 
-    def _combined(self, variances: Floats, shares: Floats | None) -> Floats:
-        """With any pilot's runs, or for those alone."""
-        pilots = np.inf if self._of_pilot is None else variances @ self._of_pilot
-        if shares is None or not np.isfinite(shares).all():
-            return pilots + 0 * variances[..., 0]
+    def _variances(self, components: Floats, counts: Counts | None) -> Floats:
+        """With any pilot's runs or, without counts, for those alone."""
+        pilots = np.inf if self._of_pilot is None else components @ self._of_pilot
+        if counts is None or not np.isfinite(shares := self.shares(counts)).all():
+            return pilots + 0 * components[..., 0]
+        own = components @ shares
+        if self._structure.has_totals_alone:
+            # Any dispersion above 1 may be each group's own, which more trials do not shrink.
+            more = max(counts[-1] / self._structure.trials - 1, 0)
+            own = own + (components[..., -1] - 1).clip(0) * shares[-1] * more
         with np.errstate(divide="ignore"):
-            return 1 / (1 / (variances @ shares) + 1 / pilots)
+            return 1 / (1 / own + 1 / pilots)
 
-    def _loadings(self, factors: Sequence[str]) -> Floats:
-        groups = combined((self._settings[name] for name in factors), len(self._rows))
-        return indicators(groups) * self._slopes[:, None]
+    def _loadings(self, term: RandomTerm) -> Floats:
+        columns = [list(self._structure.grouping.factors).index(name) for name in term.factors]
+        levels = self._factors.arms[self._arms][:, columns].T
+        if term.slope:
+            amounts = np.asarray(self._factors.values[columns[0]])[levels[0]]
+            return (term.loadings(amounts) * self._slopes)[:, None]
+        return indicators(combined(levels, len(self._rows))) * self._slopes[:, None]
 
     @cached_property
     def _errors(self) -> list[Errors]:
         """From each component alone, in one replicate."""
         weights = self._rows.T / self._spreads
-        parts = [weights @ self._loadings(own.factors) for own in self._structure.grouping.terms]
+        parts = [weights @ self._loadings(own) for own in self._structure.grouping.terms]
         return [self._spread_by(own) for own in (*parts, np.eye(len(weights)))]
 
     @cached_property
@@ -217,7 +219,7 @@ class Precision:
             groups = combined(sets[nesting], len(turns))
             had = np.bincount(groups * len(uses) + turns, minlength=(groups.max() + 1) * len(uses))
             mixing = np.linalg.qr(had.reshape(-1, len(uses)), mode="r")
-            parts.append(np.tensordot(mixing, self._loadings(term.factors).T @ weights, 1))
+            parts.append(np.tensordot(mixing, self._loadings(term).T @ weights, 1))
         parts.append(weights * np.sqrt(np.outer(uses, self._spreads))[..., None])
         solved = (np.linalg.solve(information, np.vstack(own).T) for own in parts)
         return np.array([self._spread_by(own).widest ** 2 for own in solved])

@@ -40,7 +40,7 @@ class Structure:
                 own.factors and set(own.columns) == set(columns) for own in grouping.given
             )
             if level.name in counted and not (level.factors or is_said):
-                names = [*columns, *(name for name, own in grouping.factors.items() if own.any())]
+                names = [*columns, *grouping.varied]
                 wider = grouping.with_term(grouping.term(":".join(names), names), 1.0)
                 tried = wider.added_to(runs)
                 is_new = len(tried.random) == len(wider.terms)
@@ -65,16 +65,32 @@ class Structure:
         return int(np.median(np.bincount(self.grouping.labels(columns))))
 
     def replicates(self, columns: Collection[str]) -> int:
-        """The runs, or the trials, that a typical setting has in such a group."""
-        cells = self.grouping.labels([*columns, *self.grouping.factors])
-        weights = self.runs.counts if self.model.problem.family else None
-        return max(int(np.median(np.bincount(cells, weights))), 1)
+        """The rows that a typical setting has in such a group."""
+        return self.size([*columns, *self.grouping.factors])
+
+    @cached_property
+    def trials(self) -> float:
+        """With a family, those that a typical setting has in an innermost group."""
+        cells = self.grouping.labels([*(own.name for own in self.levels), *self.grouping.factors])
+        return float(np.median(np.bincount(cells, self.runs.counts)))
+
+    @cached_property
+    def has_totals_alone(self) -> bool:
+        """Whether each of those is one total, whose dispersion then holds the group's effect."""
+        family, columns = self.model.problem.family, [own.name for own in self.levels]
+        return (
+            bool(family)
+            and self.replicates(columns) == 1
+            and (family == "poisson" or self.trials > 1)
+        )
 
     def incomplete(self, entries: int) -> Level | None:
         """The innermost column, if its groups are too small for so many entries and only shift."""
         outer = {name for own in self.levels for name in own.within}
         outer |= {name for own in self.grouping.terms if own.factors for name in own.columns}
-        inner = [own for own in self.levels if own.name not in outer and not own.factors]
+        inner = [own for own in self.levels if own.name not in outer]
+        if any(own.factors for own in self.levels) or self.whole_plots(self.levels):
+            return None  # small blocks would cut across the units
         sizes = [self.size([*own.within, own.name]) for own in inner]
         # A complete block with a few plots lost is still one.
         is_small = bool(inner) and 1 < min(sizes) < 0.8 * entries
@@ -82,7 +98,7 @@ class Structure:
 
     def whole_plots(self, levels: Sequence[Level]) -> list[tuple[str, ...]]:
         """The factors of the user's terms that split an innermost group into larger plots."""
-        cell, count = {own.name for own in levels}, sum(map(np.any, self.grouping.factors.values()))
+        cell, count = {own.name for own in levels}, len(self.grouping.varied)
         splits = (own for own in self.grouping.given if self.closure(own.columns) == cell)
         return sorted({own.factors for own in splits if 0 < len(own.factors) < count}, key=len)
 
