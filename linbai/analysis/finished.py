@@ -21,9 +21,9 @@ from linbai.studies.study import (
     averages_of,
     components_of,
     model_of_table,
-    named_model,
     posed,
     reading_of,
+    reported_model,
     runs_of,
     summary,
     taken_as_exact,
@@ -117,7 +117,7 @@ def analyze(
             summary(study),
             study.outcome or "outcome",
             study.goal,
-            partial(residuals_of, model_of_table(study), runs_of(study), study.sign, generator),
+            partial(residuals_of, reported_model(study), runs_of(study), study.sign, generator),
             partial(fitted_effects, study),
             tuple(study.settings),
         ),
@@ -127,12 +127,11 @@ def analyze(
 
 def _estimates(study: Study) -> Estimates:
     """Standard errors are the pooled ones of the terms named, unless the runs refute those."""
-    model, runs, shown = model_of_table(study, evenly=True), runs_of(study), evidence_of(study)
+    model, runs, shown = reported_model(study, evenly=True), runs_of(study), evidence_of(study)
     if shown.is_wide and model.feels_departures(runs):
         return shown.wide
-    model = named_model(study) or model
     found = model.fit_table(runs)
-    if shown.noise.faults and model.problem.misfit.widens:
+    if shown.noise.faults and assessment_of(study).problem.misfit.widens:
         return model.widened(found, runs, shown.noise.ratios)
     return found
 
@@ -182,5 +181,5 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
 
 def fitted_effects(study: Study) -> pd.DataFrame:
     """`Analysis.effects`, without the cost of the intervals."""
-    model = model_of_table(taken_as_exact(study), evenly=True)
+    model = reported_model(taken_as_exact(study), evenly=True)
     return effects_of(averages_of(study).terms(), model, runs_of(study), study.sign)

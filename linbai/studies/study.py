@@ -256,13 +256,13 @@ def grouping_of(study: Study | None) -> Grouping | None:
     return study._grouping if study else None
 
 
-def named_model(study: Study) -> LinearModel | None:
-    """That of the user's own random terms, where others are only suspected beside them."""
+def reported_model(study: Study, *, evenly: bool = False) -> LinearModel:
+    """That of its estimates. A random term that is only suspected widens the intervals alone."""
     grouping = study._grouping
-    is_suspected = grouping and grouping.given and grouping.found and not grouping.refutes_given
-    if not is_suspected or study._assessment.is_wide:
-        return None
-    return study._model.with_even_blocks(runs_of(study))
+    is_suspected = grouping and grouping.found and not grouping.refutes_given
+    if not is_suspected or study._assessment.is_wide or study._misfit.is_free:
+        return model_of_table(study, evenly=evenly)
+    return study._model.with_even_blocks(runs_of(study)) if evenly else study._model
 
 
 def components_of(study: Study | None) -> Components | None:

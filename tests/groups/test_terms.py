@@ -214,3 +214,12 @@ def test_sites_that_are_averaged_over_draw_no_warning(trial):
     assert not [
         own for own in study_of(trial, "y ~ gen * site", by="gen").warnings if "--block" in own
     ]
+
+
+@pytest.mark.parametrize("variance", [0, 0.3, 5])
+def test_the_summary_and_the_analysis_have_the_same_leader(variance):
+    rng = np.random.default_rng(0)
+    for _ in range(8):
+        table = grid(site=4, twice=3, gen=4).sample(32, random_state=rng).drop(columns="twice")
+        study = study_of(harvest(table, {"site:gen": variance}, rng), "y ~ gen", block="site")
+        assert quietly(lb.analyze, study).table.estimate.argmax() == study.instance.best

@@ -28,11 +28,11 @@ def test_processes_killed_at_random_lose_no_acknowledged_result(tmp_path):
     experiment, rng = create(tmp_path / "trial.jsonl", 600), np.random.default_rng(0)
     for _ in range(8):
         receiver, sender = PROCESSES.Pipe(duplex=False)
-        writer = PROCESSES.Process(target=record_run_by_run, args=(experiment.path, sender))
+        writer = PROCESSES.Process(target=record_run_by_run, args=(experiment.path, sender, 1, 70))
         writer.start()
         sender.close()
-        acknowledged = [receiver.recv()]
-        time.sleep(rng.uniform(0, 0.05))
+        acknowledged = [receiver.recv() for _ in range(rng.integers(1, 40))]
+        time.sleep(rng.uniform(0, 0.005))
         writer.kill()
         writer.join()
         with pytest.raises(EOFError):  # noqa: PT012

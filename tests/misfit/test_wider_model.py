@@ -53,7 +53,11 @@ def test_kriging_is_the_textbook_predictor(blocked):
             np.c_[at_runs, days - days.mean(0)],
             np.pad(at_targets, [(0, 0), (0, 2)]),
         )
-    inverse = np.linalg.inv(kernel(made, made) + np.eye(len(made)))
+    noise, components = np.eye(len(made)), lb.analyze(study).variance_components
+    for term in [] if components is None else components.index[:-1]:
+        groups = table.groupby(term.split(":")).ngroup().to_numpy()
+        noise += components[term] * (groups[:, None] == groups)
+    inverse = np.linalg.inv(kernel(made, made) + noise)
     theta_covariance, links = np.linalg.inv(at_runs.T @ inverse @ at_runs), kernel(SETTINGS, made)
     theta, y = theta_covariance @ at_runs.T @ inverse @ table.y.to_numpy(), table.y.to_numpy()
     left = at_targets - links @ inverse @ at_runs
