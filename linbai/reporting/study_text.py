@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from linbai.studies.grounds import allowances
-from linbai.studies.grouping_text import components_line, findings, scope_line
+from linbai.studies.grouping_text import components_line, findings, levels_line, scope_line
 from linbai.studies.study import (
     Study,
     assessment_of,
@@ -45,6 +45,7 @@ def _groups(study: Study) -> Iterator[str]:
     """Any random terms: where they came from, their sizes, and what the answer is then about."""
     if (grouping := grouping_of(study)) and (components := components_of(study)):
         yield from findings(grouping)
+        yield levels_line(grouping)
         yield components_line(components, study.problem)
         yield scope_line(grouping.terms)
 

@@ -18,6 +18,15 @@ def as_series(components: Components) -> pd.Series:
     return pd.Series(components.variances, [*components.names, "Residual"], name="variance")
 
 
+def levels_line(grouping: Grouping) -> str:
+    """How many groups each term has, by which a mistyped label shows."""
+    sizes = [
+        f"{own.name} ({grouping.labels(own.grouped_by).max() + 1:,} levels)"
+        for own in grouping.terms
+    ]
+    return f"Random terms: {listed(sizes, most=len(sizes))}."
+
+
 def components_line(components: Components, problem: Problem) -> str:
     """Each variance, with any of 0 said to be so."""
     sizes = [

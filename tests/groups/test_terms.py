@@ -159,6 +159,7 @@ def test_other_unused_columns_are_left_alone(trial):
 def test_the_summary_and_the_report_say_what_the_answer_is_about(trial, tmp_path):
     table = trial.rename(columns={"site": "<b>site"})
     analysis = lb.analyze(study_of(table, "y ~ gen", random=["`<b>site`", "`<b>site`:gen"]))
+    assert "terms: <b>site (5 levels), <b>site:gen (20 levels)" in one_line(analysis)
     assert "Variance components, by REML: <b>site" in one_line(analysis)
     assert "about the average over new levels of <b>site" in one_line(analysis)
     assert list(analysis.to_dict()["variance_components"]) == ["<b>site", "<b>site:gen", "Residual"]
