@@ -7,6 +7,7 @@ noise sd over the true one. The method is in docs/analysis.md.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from cachetools import cachedmethod
@@ -22,6 +23,7 @@ _ALL_ENTRIES = 5e8  # the same over all the values of an analysis: about a secon
 _LEAST_TAIL_DRAWS = 100  # draws × δ; with fewer, the simulation cannot judge its own error
 _SAFETY = 4  # standard errors of the simulation, which are added to every tail probability
 _BINS = 4096
+_TINY = 1e-300
 _SAME_POINT = 1e-12  # of the largest distance: what rounding leaves between two copies of one
 _BLOCK_ENTRIES = 100_000  # which stay in the processor's cache
 
@@ -152,6 +154,7 @@ class CriticalValues:
         filled = np.flatnonzero(counts[1:]) + 1
         levels, shares, rank = filled / _BINS, counts[filled] / len(largest), self._rank
 
+        @cache  # the search for a root begins with the two ends again
         def excess(value: float) -> float:
             squares = (value / levels) ** 2
             tails = (
@@ -161,7 +164,8 @@ class CriticalValues:
             )
             mean = shares @ tails
             variance = max(shares @ tails**2 - mean**2, 0) / len(largest)
-            return float(mean + _SAFETY * math.sqrt(variance) - delta)
+            # Its logarithm is nearly straight, so the root takes few steps.
+            return math.log(max(mean + _SAFETY * math.sqrt(variance), _TINY) / delta)
 
         single = self.bound(1, delta)
         if excess(bound) >= 0:

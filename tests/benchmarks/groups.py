@@ -98,7 +98,8 @@ def speed():
     else:
         print("Besag and Higdon's trial is skipped: the table is not beside this checkout.")
     formula = "y ~ gen + (1|env) + (1|env:rep) + (1|env:rep:block) + (1|gen:env)"
-    grouped.study_of(grouped.harvest(grid(a=2, r=3), {}, np.random.default_rng(0)), "y ~ a")
+    small = grouped.harvest(grid(a=2, r=3), {}, np.random.default_rng(0))
+    grouped.misses(grouped.study_of(small, "y ~ a"))  # neither time counts its imports
     print("| Table | linbai | lme4 |")
     for name, table in tables.items():
         start = time.perf_counter()
