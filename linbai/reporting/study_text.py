@@ -32,7 +32,8 @@ def study_text(study: Study, *, with_best: bool) -> str:
     if with_best and instance is not None:
         mean = number(study.sign * instance.target_means[instance.best])
         tie = "" if instance.min_gap else ", in a tie"
-        by = " by the formula" if assessment.problem.misfit.is_wide else ""
+        has_more_terms = (grouping := grouping_of(study)) and grouping.refutes_given
+        by = " by the formula" if assessment.problem.misfit.is_wide or has_more_terms else ""
         lines.append(f"Fitted best{by}: {problem.labels[instance.best]}{tie} ({mean})")
     lines += map(paragraph, _groups(study))
     if assessment.found and assessment.problem.misfit.widens:

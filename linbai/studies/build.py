@@ -269,8 +269,7 @@ def from_table(
         if spelt and not problem.family:
             problem = with_noise(problem, fitted.problem.noise.at(np.arange(len(arm_ids))))
         is_optional = options.is_given or bool(options.family) or len(distinct) > len(set(run_ids))
-        truest = grouped if grouping and grouping.refutes_given else fitted
-        instance = _fitted_truth(problem, truest, runs, doubts, is_optional) if runs else None
+        instance = _fitted_truth(problem, fitted, runs, doubts, is_optional) if runs else None
 
     results = None
     if runs and nuisance:

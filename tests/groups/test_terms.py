@@ -218,9 +218,10 @@ def test_sites_that_are_averaged_over_draw_no_warning(trial):
 
 
 @pytest.mark.parametrize("variance", [0, 0.3, 5])
-def test_the_summary_and_the_analysis_have_the_same_leader(variance):
+def test_the_summary_and_the_analysis_have_the_same_leader_or_say_why_not(variance):
     rng = np.random.default_rng(0)
     for _ in range(8):
         table = grid(site=4, twice=3, gen=4).sample(32, random_state=rng).drop(columns="twice")
         study = study_of(harvest(table, {"site:gen": variance}, rng), "y ~ gen", block="site")
-        assert quietly(lb.analyze, study).table.estimate.argmax() == study.instance.best
+        leader = quietly(lb.analyze, study).table.estimate.argmax()
+        assert leader == study.instance.best or "Fitted best by the formula" in str(study)
