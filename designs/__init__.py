@@ -26,10 +26,11 @@ from designs.design import Design
 from designs.errors import CertificationError, NotEstimableError, NumericalError, RankWarning
 from designs.guard import call_users, disown, numerics
 from designs.information import Information, orthonormal_columns, rank_of
-from designs.interval import Interval
+from designs.interval import Bracketed, Interval, maximum, minimum
 from designs.linalg import largest, pivots, quick_inverse_root, squared_norms
 from designs.optimal import OptimalDesign, certified, efficiency, optimal_design, rated
 from designs.options import task_of
+from designs.proof_checker import Proof, check_proof
 from designs.rounding.blocking import arrange_in_blocks, resolvable
 from designs.rounding.whole_runs import apportion
 from designs.solve import (
@@ -45,3 +46,4 @@ from designs.solve import (
 )
 from designs.task import Task
 from designs.variances import Variances
+from designs.watching import watched_by

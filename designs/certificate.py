@@ -1,6 +1,7 @@
 """The proof that a design is near the optimum."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,11 +23,32 @@ class Certificate:
         The μ_j: non-negative, summing to 1.
     vectors : ndarray, shape (m, d)
         The u_j.
+    targets : ndarray of int, shape (m, 2), (m, 1) or (m, 0)
+        What each y_j is a multiple of: the difference of two targets, or one target or row of the
+        directions given. D, A and E have no targets, so their rows are empty.
+
+    Examples
+    --------
+    >>> import linbai as lb
+    >>> truth = lb.Instance([[1, 0], [0, 1]], [0, 1], labels=["old", "new"])
+    >>> certificate = lb.rho_star(truth).certificate
+    >>> certificate.targets.tolist(), certificate.labels
+    ([[1, 0]], ('new − old',))
     """
 
     directions: Floats
     weights: Floats
     vectors: Floats
+    targets: Ints = field(kw_only=True, default_factory=lambda: np.zeros((0, 0), dtype=int))
+    _names: Sequence[str] = field(kw_only=True, default=(), repr=False)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """`targets` in words."""
+        return tuple(
+            " − ".join(self._names[at] if self._names else f"target {at}" for at in members)
+            for members in self.targets
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,9 +3,12 @@
 import math
 import sys
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from designs.unrounded import Rounded, fraction, remembering
 
 Floats = NDArray[np.floating]
 Ints = NDArray[np.signedinteger]
@@ -32,7 +35,7 @@ def as_matrix(name: str, rows: ArrayLike, *, columns: int | None = None) -> Floa
             f"{name} has {matrix.shape[1]} columns but arms has {columns}; "
             "both must use the same features."
         )
-    return _finite_copy(name, matrix)
+    return remembering(_finite_copy(name, matrix), rows)
 
 
 def as_vector(name: str, values: ArrayLike, length: int, per: str) -> Floats:
@@ -43,7 +46,7 @@ def as_vector(name: str, values: ArrayLike, length: int, per: str) -> Floats:
             f"{name} must have shape ({length},), one number per {per}, "
             f"but its shape is {vector.shape}."
         )
-    return _finite_copy(name, vector)
+    return remembering(_finite_copy(name, vector), values)
 
 
 def as_runs(name: str, values: ArrayLike, n_arms: int) -> Floats:
@@ -80,7 +83,15 @@ def as_positive(name: str, value: object, *, or_zero: bool = False) -> float:
     if not (0 < number < math.inf or (or_zero and number == 0)):
         wanted = "zero or a positive finite number" if or_zero else "a positive finite number"
         raise ValueError(f"{name} must be {wanted}, not {value!r}.")
-    return number
+    return as_float(value)
+
+
+def as_float(number: Any) -> float:
+    """A finite number as a float, which remembers it if that takes any rounding."""
+    if type(number) is float:
+        return number
+    exact = fraction(number)
+    return float(exact) if float(exact) == exact else Rounded(exact)
 
 
 def as_scale(name: str, value: object, *, or_zero: bool = False) -> float:

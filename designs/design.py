@@ -1,7 +1,7 @@
 """The result of a solve."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,10 +9,16 @@ from designs.certificate import Certificate
 from designs.checks import Floats, Ints, as_count
 from designs.criteria import G
 from designs.guard import numerics
-from designs.interval import Interval
+from designs.interval import Bracketed, Interval
 from designs.program import Program
+from designs.proof_checker import Proof
 from designs.rounding.interchange import split_into_blocks
 from designs.rounding.whole_runs import reduce_support, round_design
+from designs.statement import Statement
+from designs.task import Task, plain_task
+
+if TYPE_CHECKING:
+    import cvxpy
 
 CLOSED_FORM = "closed form"  # no engine runs, so none is named
 NO_DIRECTION = f"{CLOSED_FORM} (no direction to estimate)"
@@ -24,8 +30,10 @@ def solver_name(engine: str, method: str) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Design:
+class Design(Bracketed):
     """How to share runs among arms, with a proof that ``lower_bound <= optimum <= value``.
+
+    In arithmetic it stands for that bracket: ``2 * design - 1`` is an `Interval`.
 
     Attributes
     ----------
@@ -51,6 +59,7 @@ class Design:
     solver: str
     certificate: Certificate
     _program: Program = field(kw_only=True)
+    _statement: Statement = field(kw_only=True)
 
     @property
     def gap(self) -> float:
@@ -108,24 +117,58 @@ class Design:
                 kept = self.weights
             return reduce_support(self._program.arms, kept / kept.sum())
 
+    def prove(self) -> Proof:
+        """Rational bounds on the optimum, with a proof that `check_proof` can check.
+
+        They are about the numbers that you gave: floats exactly as they are, and ints and Fractions
+        without rounding. Where the optimal design is a simple rational one, the two ends meet.
+
+        Raises
+        ------
+        ValueError
+            Past the size limit; with a family; or if, taken exactly, the floats leave no design.
+
+        Examples
+        --------
+        >>> import linbai as lb
+        >>> proof = lb.xy_design(np.eye(5)).prove()
+        >>> proof.lower, proof.upper
+        (Fraction(10, 1), Fraction(10, 1))
+        """
+        from designs.proofs.prover import prove_design
+
+        return prove_design(self)
+
+    def to_cvxpy(self) -> "cvxpy.Problem":
+        """The whole convex program, unsolved, for you to add constraints to.
+
+        Its ``var_dict["weights"]`` has an entry for each of your arms, and its optimal value is
+        this design's.
+
+        Examples
+        --------
+        >>> import cvxpy as cp
+        >>> import linbai as lb
+        >>> program = lb.xy_design(np.eye(2)).to_cvxpy()
+        >>> mine = [program.var_dict["weights"][0] <= 0.2]
+        >>> round(float(cp.Problem(program.objective, program.constraints + mine).solve()), 2)
+        6.25
+        """
+        from designs.whole_program import whole_program
+
+        with numerics():
+            return whole_program(self._as_task(), self.weights)
+
+    def _as_task(self) -> Task:
+        return plain_task(self._program, self._statement)
+
     @property
     def interval(self) -> Interval:
-        """The bracket on the optimum. Sums and multiples of designs are such brackets too."""
+        """The bracket on the optimum."""
         return Interval(self.lower_bound, self.value)
 
-    def __add__(self, other: Any) -> Interval:
-        return self.interval + other
-
-    def __mul__(self, other: Any) -> Interval:
-        return self.interval * other
-
-    def __truediv__(self, other: Any) -> Interval:
-        return self.interval / other
-
-    __radd__, __rmul__ = __add__, __mul__
-
     def __float__(self) -> float:
-        return self.value
+        return float(self.value)
 
     def __repr__(self) -> str:
         return (

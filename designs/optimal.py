@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designs.certificate import Certificate
-from designs.checks import Floats, Ints, as_count, as_matrix, as_runs, read_only
+from designs.checks import Floats, Ints, as_count, as_runs, read_only
 from designs.design import NO_DIRECTION, Design
 from designs.directions import Listed
 from designs.engines.region_rounds import Solution, by_its_own_slope, solutions
@@ -22,8 +22,9 @@ from designs.options import task_of
 from designs.rounding.constrained import round_in_region
 from designs.rounding.interchange import blocked_value, split_into_blocks
 from designs.rounding.whole_runs import reduce_support
-from designs.solve import ROUNDING_ALLOWANCE, check_accuracy, first_proved, g_design, solve_minimax
+from designs.solve import check_accuracy, first_proved, g_design, solve_minimax, widened
 from designs.task import Task
+from designs.watching import watchable
 
 _DUST = (1e-4, 1e-6, 1e-8)  # of the largest share: each is cleared if the certificate survives
 
@@ -114,6 +115,9 @@ class OptimalDesign(Design):
             if task.region.is_simplex and task.points[kept > 0].any():
                 kept = reduce_support(task.points, kept)
         return kept / costs
+
+    def _as_task(self) -> Task:
+        return self._task
 
     def _efficiency(self, runs: Floats | Ints, budget: float) -> float:
         """Of runs over (block, arm), against the bound for this budget."""
@@ -253,12 +257,15 @@ def rated(task: Task, blocks: Floats, solver: str, tol: float) -> tuple[OptimalD
     return design, design._efficiency(blocks, spent)
 
 
+@watchable
 @numerics()
 def certified(task: Task, solver: str, tol: float) -> OptimalDesign:
     """The first design that any engine proves to ``tol``."""
     check_accuracy(solver, tol)
     program = task.criterion.program
+    limits = {**task.statement.limits, "budget": task.budget if task.made.any() else None}
     own: dict[str, Any] = {"_program": program, "_task": task, "_asked": (solver, tol)}
+    own["_statement"] = replace(task.statement, limits=limits)
     if program.length == 0:
         none, rows = np.zeros(0), task.rows[:0]
         proof = PricedCertificate(rows, none, rows, np.zeros(len(task.region.limits)), 0.0)
@@ -267,8 +274,8 @@ def certified(task: Task, solver: str, tol: float) -> OptimalDesign:
     if task.is_plain and task.name in ("G", "XY"):
         return OptimalDesign(*_by_minimax(task, solver, tol), **own)
     propose = partial(_solutions, task, tol)
-    solution, name = first_proved(propose, solver, tol, program.rank, task.n_arms)
-    swept = _swept(task, solution, tol - 3 * ROUNDING_ALLOWANCE)
+    solution, name = first_proved(propose, solver, tol, program, task.n_arms)
+    swept = _swept(task, solution, tol - 3 * program.allowance)
     return OptimalDesign(*_restored(task, swept, name), **own)
 
 
@@ -283,14 +290,15 @@ def _solutions(task: Task, tol: float, engine: str) -> Iterator[tuple[str, Solut
 
 def _by_minimax(task: Task, solver: str, tol: float) -> tuple[Any, ...]:
     """On the simplex, costs only rescale the arms, and the engines for G and XY apply as is."""
-    costs = task.region.costs
-    arms = as_matrix("arms", task.rows / np.sqrt(costs)[:, None])
+    costs, arms = task.region.costs, task.rows
+    scales = None if (costs == 1).all() else 1 / np.sqrt(costs)
     # Where the directions are the arms themselves, the G-optimal engine can serve.
-    are_arms = task.name == "G" and np.array_equal(arms, task.targets)
-    found = solve_minimax(arms, Listed(arms) if are_arms else task.criterion.targets, solver, tol)
+    are_arms = task.statement.quantity == "G" and np.array_equal(arms, task.targets)
+    directions = Listed(arms) if are_arms else task.criterion.targets
+    found = solve_minimax(task.statement, arms, directions, solver, tol, scales=scales)
     y, mu, u = found.certificate.directions, found.certificate.weights, found.certificate.vectors
     level = float(mu @ np.einsum("ij,ij->i", y, u)) ** 2 / found.lower_bound
-    proof = PricedCertificate(y, mu, u, np.zeros(0), level)
+    proof = PricedCertificate(**vars(found.certificate), prices=np.zeros(0), level=level)
     weights = read_only(found.weights / costs)
     return weights, found.value, found.lower_bound, found.rank, found.solver, proof
 
@@ -322,13 +330,15 @@ def _restored(task: Task, solution: Solution, solver: str) -> tuple[Any, ...]:
     directions, multipliers, vectors = task.criterion.in_users_terms(proof.ids, proof.witness)
     prices = proof.prices.of_rows / region.row_scale
     certificate = PricedCertificate(
-        read_only(directions),
+        read_only(np.asarray(directions)),
         read_only(multipliers),
         read_only(program.whitening.restore(vectors)),
         read_only(prices),
         float(proof.prices.level - prices @ region.limits),
+        targets=read_only(task.criterion.named(proof.ids)),
+        _names=task.statement.labels,
     )
-    value = solution.upper * program.length**2 * (1 + ROUNDING_ALLOWANCE)
-    lower = min(proof.lower, solution.upper) * program.length**2 * (1 - ROUNDING_ALLOWANCE)
+    doubt = region.doubt(solution.shares, proof.prices) / proof.scale
+    ends = widened(program, solution.upper * (1 + doubt), proof.lower / (1 + doubt))
     weights = read_only(np.minimum(solution.shares / region.costs, region.weight_caps))
-    return weights, float(value), float(lower), program.rank, solver, certificate
+    return weights, *ends, program.rank, solver, certificate

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from designs.checks import MAX_RUNS, Floats, as_matrix, as_runs, as_vector
 from designs.criteria import criterion_named
 from designs.region import Region
+from designs.statement import Statement
 from designs.task import Task, posed_task
+from designs.unrounded import stacked
 
 MAX_CONSTRAINTS = 1_000
 _MAX_COST = 1e50
@@ -26,9 +28,10 @@ def task_of(
     constraints: tuple[ArrayLike, ArrayLike] | None = None,
     made: ArrayLike | None = None,
     labels: Sequence[str] | None = None,
+    target_labels: Sequence[str] = (),
     constraint_names: Sequence[str] | None = None,
 ) -> Task:
-    """The checked task. The last two arguments name the arms and constraints in messages."""
+    """The checked task. The last three arguments name the arms, targets and constraints."""
     kind, matrix = criterion_named(criterion), as_matrix("arms", arms)
     n_arms, dim = matrix.shape
     if targets is not None and not kind.takes_targets:
@@ -42,15 +45,24 @@ def task_of(
     region = Region(
         _costs(costs, n_arms), _caps(caps, n_arms), left, limits, names, costs is not None
     )
+    stated = {
+        "costs": None if costs is None else region.costs,
+        "caps": None if caps is None else np.array(_per_arm(caps, n_arms), dtype=object),
+        "constraints": left if len(limits) else None,
+        "ceilings": limits if len(limits) else None,
+    }
     if _depth(made) == 2:
-        elsewhere = as_matrix("made", made, columns=dim)  # type: ignore[arg-type]
-        rows = np.vstack([matrix, elsewhere])
+        elsewhere = stated["made_rows"] = as_matrix("made", made, columns=dim)  # type: ignore[arg-type]
+        rows = stacked([matrix, elsewhere])
         runs = np.r_[np.zeros(n_arms), np.ones(len(elsewhere))]
     else:
         rows, runs = matrix, np.zeros(n_arms) if made is None else as_runs("made", made, n_arms)
         if runs.max() > MAX_RUNS:
             raise ValueError(f"made[{runs.argmax()}] is past the size limit of {MAX_RUNS:,} runs.")
-    return posed_task(kind, rows, points, runs, region, labels)
+        stated["made"] = None if made is None else runs
+    instance = {"arms": matrix, "targets": None if points is matrix else points}
+    statement = Statement(kind.__name__, instance, stated, target_labels)
+    return posed_task(kind, rows, points, runs, region, statement, labels)
 
 
 def _costs(costs: ArrayLike | None, n_arms: int) -> Floats:
@@ -102,10 +114,10 @@ def _constraints(constraints: Any, n_arms: int) -> tuple[Floats, Floats]:
         )
     rows = [
         as_vector(f"constraints' A[{at}]", row, n_arms, "arm")
-        for at, row in enumerate(np.asarray(left))
+        for at, row in enumerate(left.to_numpy() if hasattr(left, "to_numpy") else left)
     ]
     limits = as_vector("constraints' b", _per_arm(limits, len(rows)), len(rows), "row of A")
-    return np.reshape(rows, (len(rows), n_arms)), limits
+    return stacked([np.zeros((0, n_arms)), *(row[None] for row in rows)]), limits
 
 
 def _per_arm(values: Any, count: int) -> Any:

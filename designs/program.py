@@ -14,6 +14,8 @@ from designs.errors import NotEstimableError
 from designs.linalg import inverse_root, squared_norms
 from designs.whitening import Whitening, leaves_span, span_of, whiten
 
+_LEAST_ALLOWANCE = 1e-13
+
 
 @dataclass(frozen=True, eq=False)
 class Program:
@@ -28,6 +30,11 @@ class Program:
     def rank(self) -> int:
         """The dimension of the arms' span."""
         return self.whitening.rank
+
+    @property
+    def allowance(self) -> float:
+        """The share by which each end of a bracket is widened, for what rounding may have cost."""
+        return _LEAST_ALLOWANCE + 2 * self.whitening.error
 
     def value(self, weights: Floats) -> float:
         """The largest variance under these weights or counts, in the user's units."""
@@ -53,9 +60,12 @@ class Program:
         return not leaves_span(self.directions.rows, span).any()
 
 
-def precondition(arms: Floats, directions: Directions) -> Program:
-    """Whiten the arms, carry the directions along, and refuse any that the arms cannot measure."""
-    whitening = whiten(arms)
+def precondition(arms: Floats, directions: Directions, scales: Floats | None = None) -> Program:
+    """Whiten the arms, carry the directions along, and refuse any that the arms cannot measure.
+
+    Any ``scales`` multiply the arms. That is done last, where its rounding is not magnified.
+    """
+    whitening = whiten(scaled(arms, scales))
     outside = np.flatnonzero(whitening.outside(directions.rows))
     if outside.size:
         row = outside[0]
@@ -67,7 +77,7 @@ def precondition(arms: Floats, directions: Directions) -> Program:
             "Add an arm that measures it, or leave it out."
         )
     white_arms = whitening.apply(arms)
-    white = white_arms if directions.rows is arms else whitening.apply(directions.rows)
+    white = white_arms if directions.rows is arms else directions.whitened(whitening)
     length = float(max(white.max(initial=0), -white.min(initial=0)))
     if length:
         white = white / length
@@ -79,4 +89,9 @@ def precondition(arms: Floats, directions: Directions) -> Program:
                 "variances do not fit in floating point. Rescale them."
             )
         white /= longest
-    return Program(white_arms, type(directions)(white), length, whitening)
+    return Program(scaled(white_arms, scales), directions.like(white), length, whitening)
+
+
+def scaled(arms: Floats, scales: Floats | None) -> Floats:
+    """Each arm times its scale, if there are any."""
+    return arms if scales is None else arms * scales[:, None]

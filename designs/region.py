@@ -112,6 +112,12 @@ class Region:
         prices = Prices(float(net @ filled), of_rows, level, net - level)
         return filled if shares is None else shares, prices
 
+    def doubt(self, shares: Floats, prices: Prices) -> float:
+        """How much score these shares may owe to rounding, or to breaking the limits by a hair."""
+        terms = (np.abs(self.matrix) / self.costs @ shares + np.abs(self.limits)) / self.row_scale
+        missed = np.maximum(self.rows @ shares, 0) + _CANCELLED * terms
+        return float(prices.of_rows @ missed + abs(prices.level * (shares.sum() - 1)))
+
     def settled(self, shares: Floats) -> Floats | None:
         """Nearly allowed shares, moved in proportion to their room until they are allowed."""
         held = self.interior.tight

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,12 +17,13 @@ from designs.engines.factorial_program import FactorialProgram
 from designs.engines.region_rounds import Solution
 from designs.errors import CertificationError, NotEstimableError
 from designs.guard import numerics
-from designs.program import Program, precondition
+from designs.program import Program, precondition, scaled
+from designs.statement import Statement
+from designs.watching import is_hurried, watchable
 
 _SOLVERS = ("auto", "cvxpy", "newton")
 _CVXPY_REACH = (15, 1000)  # the largest rank and number of arms that "auto" sends to CVXPY
 THRESHOLD_TOLERANCE = 1e-5  # wider than the solver's, so that an exact tie is decided one way
-ROUNDING_ALLOWANCE = 1e-13  # by which each end of a bracket is widened
 _LEAST_TOL = 1e-11
 
 Proposal = TypeVar("Proposal", Bracket, Solution)
@@ -59,7 +60,8 @@ def minimax_design(
     >>> round(design.value, 4), design.round(100).tolist()
     (16.0, [75, 25])
     """
-    return solve_minimax(*with_directions(arms, directions), solver, tol)
+    matrix, listed = with_directions(arms, directions)
+    return solve_minimax(minimax_statement(matrix, listed), matrix, listed, solver, tol)
 
 
 def g_design(arms: ArrayLike, *, solver: str = "auto", tol: float = 1e-6) -> Design:
@@ -82,7 +84,7 @@ def g_design(arms: ArrayLike, *, solver: str = "auto", tol: float = 1e-6) -> Des
     [5, 0, 5]
     """
     matrix = as_matrix("arms", arms)
-    return solve_minimax(matrix, Listed(matrix), solver, tol)
+    return solve_minimax(Statement("G", {"arms": matrix}), matrix, Listed(matrix), solver, tol)
 
 
 def xy_design(
@@ -108,7 +110,8 @@ def xy_design(
     >>> round(xy_design(np.eye(4)).value, 4)
     8.0
     """
-    return solve_minimax(*_with_pairs(arms, targets), solver, tol)
+    matrix, pairs = _with_pairs(arms, targets)
+    return solve_minimax(minimax_statement(matrix, pairs), matrix, pairs, solver, tol)
 
 
 @numerics()
@@ -120,11 +123,11 @@ def xy_at_most(arms: ArrayLike, targets: ArrayLike, limit: float, *, solver: str
     program = precondition(*_with_pairs(arms, targets))
     if program.length == 0:
         return limit >= 0
-    scaled = limit * ((1 + THRESHOLD_TOLERANCE) / program.length**2)
+    bar = limit * ((1 + THRESHOLD_TOLERANCE) / program.length**2)
     for engine in _engines(check_solver(solver), program.rank, len(program.arms)):
         for _, bracket in working_set.brackets(program, engine, 1e-6):
-            if bracket.upper <= scaled or bracket.lower > scaled or bracket.gap <= 1e-6:
-                return bool(bracket.lower <= scaled)
+            if bracket.upper <= bar or bracket.lower > bar or bracket.gap <= 1e-6:
+                return bool(bracket.lower <= bar)
     raise CertificationError(f"Could not decide whether the XY value is at most {limit:g}.")
 
 
@@ -138,6 +141,7 @@ def rough_xy_bracket(arms: ArrayLike, targets: ArrayLike) -> tuple[float, float]
     return bracket.lower * program.length**2, bracket.upper * program.length**2
 
 
+@watchable
 @numerics()
 def evaluate_design(arms: ArrayLike, directions: ArrayLike, weights: ArrayLike) -> float:
     """The largest variance max_j y_jᵀ A(weights)⁻¹ y_j, or inf if a direction is not estimable.
@@ -170,13 +174,14 @@ def evaluate_design(arms: ArrayLike, directions: ArrayLike, weights: ArrayLike) 
 def adopt_design(
     arms: Floats, rows: Floats, weights: Floats, *, pairs: bool, lower_bound: float, solver: str
 ) -> Design:
-    """A `Design` around weights found elsewhere, so that they can be rounded. It has no proof.
+    """A `Design` around weights found elsewhere, so that they can be rounded.
 
-    ``rows`` are the directions or, with ``pairs``, the targets.
+    ``rows`` are the directions or, with ``pairs``, the targets. Its certificate is empty.
     """
-    program = precondition(*(_with_pairs(arms, rows) if pairs else with_directions(arms, rows)))
-    value, proof = program.value(weights), _no_proof(arms)
-    return Design(weights, value, lower_bound, program.rank, solver, proof, _program=program)
+    posed = _with_pairs(arms, rows) if pairs else with_directions(arms, rows)
+    program, proof = precondition(*posed), _no_proof(arms)
+    own: dict[str, Any] = {"_program": program, "_statement": minimax_statement(*posed)}
+    return Design(weights, program.value(weights), lower_bound, program.rank, solver, proof, **own)
 
 
 def check_solver(solver: str) -> str:
@@ -199,14 +204,14 @@ def first_proved(
     propose: Callable[[str], Iterator[tuple[str, Proposal]]],
     solver: str,
     tol: float,
-    rank: int,
+    program: Program,
     n_arms: int,
 ) -> tuple[Proposal, str]:
     """The first of ``propose(engine)`` that is proved to ``tol``, and its `Design.solver`."""
     narrowest = np.inf
-    for engine in _engines(solver, rank, n_arms):
+    for engine in _engines(solver, program.rank, n_arms):
         for method, proposal in propose(engine):
-            if proposal.gap <= tol - 3 * ROUNDING_ALLOWANCE:
+            if proposal.gap <= tol - 3 * program.allowance:
                 return proposal, solver_name(engine, method)
             narrowest = min(narrowest, proposal.gap)
     advice = " or solver='newton'" if solver == "cvxpy" else ""
@@ -228,6 +233,14 @@ def _with_pairs(arms: ArrayLike, targets: ArrayLike | None) -> tuple[Floats, Dir
     return matrix, Pairs.of(points)
 
 
+def minimax_statement(arms: Floats, directions: Directions) -> Statement:
+    """That of `minimax_design` or, for pairs, of `xy_design`."""
+    if isinstance(directions, Listed):
+        return Statement("minimax", {"arms": arms, "directions": directions.rows})
+    own = None if directions.targets is arms else directions.targets
+    return Statement("XY", {"arms": arms, "targets": own})
+
+
 def _no_proof(arms: Floats) -> Certificate:
     return Certificate(arms[:0], np.zeros(0), arms[:0])
 
@@ -236,28 +249,52 @@ def _engines(solver: str, rank: int, n_arms: int) -> list[str]:
     """The engines to try in turn. Only "auto" may hand over from one to the other."""
     if solver != "auto":
         return [solver]
-    within_reach = rank <= _CVXPY_REACH[0] and n_arms <= _CVXPY_REACH[1]
-    return ["cvxpy", "newton"] if within_reach else ["newton"]
+    if rank > _CVXPY_REACH[0] or n_arms > _CVXPY_REACH[1]:
+        return ["newton"]
+    return ["newton", "cvxpy"] if is_hurried() else ["cvxpy", "newton"]
 
 
+@watchable
 @numerics()
 def solve_minimax(
-    arms: Floats, directions: Directions, solver: str, tol: float, near: Design | None = None
+    statement: Statement,
+    arms: Floats,
+    directions: Directions,
+    solver: str,
+    tol: float,
+    *,
+    scales: Floats | None = None,
+    near: Design | None = None,
 ) -> Design:
-    """The certified design for checked arms and directions.
+    """The certified design for checked directions and arms, each arm times any of ``scales``.
 
     ``near`` is the design of a model with the same rows and further columns. It often serves as it
     is, or as a start. It is only a hint: nothing rests on it.
     """
     check_accuracy(solver, tol)
-    program = precondition(arms, directions)
+    program = precondition(arms, directions, scales)
+    own: dict[str, Any] = {"_program": program, "_statement": statement}
     if program.length == 0:
         uniform = read_only(np.full(len(arms), 1 / len(arms)))
-        proof = _no_proof(arms)
-        return Design(uniform, 0.0, 0.0, program.rank, NO_DIRECTION, proof, _program=program)
-    propose = partial(_brackets, FactorialProgram(program, arms, directions), tol, near)
-    bracket, name = first_proved(propose, solver, tol, program.rank, len(arms))
-    return _restore(program, directions, bracket, name)
+        return Design(uniform, 0.0, 0.0, program.rank, NO_DIRECTION, _no_proof(arms), **own)
+    table = FactorialProgram(program, scaled(arms, scales), directions)
+    propose = partial(_brackets, table, tol, near)
+    bracket, name = first_proved(propose, solver, tol, program, len(arms))
+    proof = Certificate(
+        read_only(np.asarray(directions.take(bracket.direction_ids))),
+        read_only(bracket.multipliers),
+        read_only(program.whitening.restore(bracket.vectors)),
+        targets=read_only(directions.named(bracket.direction_ids)),
+        _names=statement.labels,
+    )
+    ends = widened(program, bracket.upper, bracket.lower)
+    return Design(read_only(bracket.weights), *ends, program.rank, name, proof, **own)
+
+
+def widened(program: Program, upper: float, lower: float) -> tuple[float, float]:
+    """A design's value and lower bound in the user's units, with room for rounding."""
+    value, least = (float(end * program.length**2) for end in (upper, min(lower, upper)))
+    return value * (1 + program.allowance), least * (1 - program.allowance)
 
 
 def _brackets(
@@ -274,17 +311,3 @@ def _brackets(
     else:
         # A design labelled "cvxpy" comes from CVXPY, even where the warm-up would have sufficed.
         yield from islice(working_set.brackets(program, engine, tol), 1, None)
-
-
-def _restore(program: Program, directions: Directions, bracket: Bracket, solver: str) -> Design:
-    """Undo the preconditioning, and widen the bracket by what rounding may have cost."""
-    scale = program.length**2
-    proof = Certificate(
-        read_only(directions.take(bracket.direction_ids)),
-        read_only(bracket.multipliers),
-        read_only(program.whitening.restore(bracket.vectors)),
-    )
-    value = float(bracket.upper * scale) * (1 + ROUNDING_ALLOWANCE)
-    lower = float(min(bracket.lower, bracket.upper) * scale) * (1 - ROUNDING_ALLOWANCE)
-    weights = read_only(bracket.weights)
-    return Design(weights, value, lower, program.rank, solver, proof, _program=program)

@@ -8,10 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from designs.checks import MAX_RUNS, Floats, as_count, as_positive
-from designs.criteria import Criterion
+from designs.criteria import Criterion, G
+from designs.directions import Directions
 from designs.errors import NotEstimableError, RankWarning
 from designs.linalg import inverse_root
+from designs.program import Program
 from designs.region import Region
+from designs.statement import Statement
 from designs.whitening import whiten
 
 _MOST_NAMED = 3
@@ -29,6 +32,7 @@ class Task:
     rows: Floats
     targets: Floats
     made: Floats
+    statement: Statement
     budget: float = 1.0
 
     @property
@@ -58,6 +62,13 @@ class Task:
         used = np.flatnonzero(self.made)
         rows = self.criterion.program.arms[used] * np.sqrt(self.made[used] / self.budget)[:, None]
         return np.asarray(np.linalg.qr(rows, mode="r")) if len(used) else rows
+
+    def restated(self, statement: Statement, directions: Directions) -> "Task":
+        """The same task, where its targets are the ``directions`` of some other quantity."""
+        stated = replace(statement, limits=self.statement.limits)
+        return replace(
+            self, statement=stated, criterion=replace(self.criterion, targets=directions)
+        )
 
     def on_budget(self, n: float) -> "Task":
         """The task for ``n`` new runs or, with costs, for ``n`` to spend."""
@@ -94,12 +105,24 @@ class Task:
         return self.criterion
 
 
+def plain_task(program: Program, statement: Statement) -> Task:
+    """The largest variance of the program's directions, with no limits, on its whitened arms."""
+    n_arms, criterion = len(program.arms), G(program, program.directions)
+    region = Region(
+        np.ones(n_arms), np.full(n_arms, np.inf), np.zeros((0, n_arms)), np.zeros(0), (), False
+    )
+    return Task(
+        criterion, region, program.arms, program.directions.rows, np.zeros(n_arms), statement
+    )
+
+
 def posed_task(
     kind: type[Criterion],
     rows: Floats,
     targets: Floats,
     made: Floats,
     region: Region,
+    statement: Statement,
     labels: Sequence[str] | None,
 ) -> Task:
     """Whiten on the arms that can be used, and refuse a model that they cannot estimate."""
@@ -121,7 +144,7 @@ def posed_task(
             RankWarning,
             stacklevel=5,
         )
-    return Task(criterion, region, rows, targets, made)
+    return Task(criterion, region, rows, targets, made, statement)
 
 
 def _why_inestimable(

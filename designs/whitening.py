@@ -6,19 +6,19 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.linalg import lapack
 
 from designs.checks import Floats
+from designs.compensated import accurate_product, difference, lost_in_difference
 from designs.errors import RankWarning
 from designs.linalg import squared_norms
+from designs.unrounded import is_rounded, residue
 
 RANK_CUT = 1e-13  # singular values below this share of the largest are rounding error
 _DOUBTFUL = (1e-14, 1e-11)
 _SPAN_TOLERANCE = 1e-9
 _WELL_CONDITIONED = 1e3
 _SAFE_OCTAVES = 500  # within these, scaling the basis neither overflows nor loses digits
-_SPARSE = 20  # entries for each one that is not zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,11 @@ class Whitening:
         """The dimension of the arms' span."""
         return self.basis.shape[1]
 
+    @property
+    def is_well_conditioned(self) -> bool:
+        """Whether rounding in a row stays negligible when the row is mapped."""
+        return self.condition <= _WELL_CONDITIONED
+
     @cached_property
     def _scaled_basis(self) -> Floats | None:
         """The whole map as one matrix, which saves a copy of the rows; None if that is unsafe."""
@@ -47,18 +52,28 @@ class Whitening:
 
     def apply(self, rows: Floats) -> Floats:
         """Arms, targets or directions in whitened coordinates."""
-        plain = self.condition <= _WELL_CONDITIONED
-        if plain and self._scaled_basis is not None:
-            return rows @ self._scaled_basis
-        scaled = rows / self.column_scale
-        if plain:
-            return scaled @ self.basis
-        # The product cancels about log10(condition) digits; extended precision gives three back.
-        extended = scaled.astype(np.longdouble)
-        # It has no BLAS, so the zeros of a factor with many levels are worth skipping.
-        if scaled.ndim == 2 and _SPARSE * np.count_nonzero(scaled) < scaled.size:
-            return (sparse.csr_array(extended) @ self.basis.astype(np.longdouble)).astype(float)
-        return (extended @ self.basis).astype(float)
+        if self.is_well_conditioned:
+            return self._plainly(rows)
+        # The product cancels about log10(condition) digits.
+        white = accurate_product(np.atleast_2d(rows / self.column_scale), self.basis)
+        white = white.reshape(*rows.shape[:-1], self.rank)
+        return white + self._plainly(residue(rows)) if is_rounded(rows) else white
+
+    def apply_to_difference(self, first: Floats, second: Floats) -> Floats:
+        """`apply` for ``first - second``, whose own rounding would be magnified too."""
+        white = self.apply(np.asarray(difference(first, second)))
+        return white + self._plainly(lost_in_difference(first, second))
+
+    @property
+    def error(self) -> float:
+        """A bound, with room to spare, on the relative error of a row that it has mapped."""
+        magnified = self.condition if self.is_well_conditioned else self.rank
+        return 2 * float(np.finfo(float).eps) * magnified
+
+    def _plainly(self, rows: Floats) -> Floats:
+        if self._scaled_basis is None:
+            return rows / self.column_scale @ self.basis
+        return rows @ self._scaled_basis
 
     def restore(self, coefficients: Floats) -> Floats:
         """Coefficient vectors u in the user's coordinates, such that x·u is unchanged."""

@@ -3,19 +3,34 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from designs import Design, Floats, as_count, as_positive, xy_design
-from designs.solve import solve_minimax, with_directions
-from theory.instance import Instance, linear_problem, require_instance
-from theory.problem import Problem
+from designs import Design, Floats, as_count, as_positive
+from designs.directions import Contrasts, Directions, Pairs
+from designs.solve import solve_minimax
+from designs.statement import Statement
+from designs.unrounded import Rounded, fractions
+from designs.watching import watchable
+from theory.gaps import against
+from theory.instance import Instance, linear_problem, linear_terms, require_instance
+from theory.problem import Problem, unequal_scales
+from theory.statements import stated
 
 SMALLEST_GAP = 1e-100  # noise units, so that ρ* fits in floating point
 
 
 class TieError(ValueError):
     """Several targets share the best mean, so no number of samples finds the one best."""
+
+
+class Complexity(NamedTuple):
+    """A quantity's program: the directions, which are in the problem's leading features."""
+
+    statement: Statement
+    problem: Problem
+    directions: Directions
 
 
 def rho_star(
@@ -59,7 +74,7 @@ def rho_star(
     >>> round(rho_star(Instance(np.eye(2), [1, 0])).value, 4)
     4.0
     """
-    return design_for_gaps(instance, d, true_gaps(instance, eps), solver, tol)
+    return solve(rho_program(instance, d, eps), solver, tol)
 
 
 def iota_star(
@@ -85,7 +100,7 @@ def iota_star(
     >>> round(iota_star(Instance(np.eye(2), [0.1, 0])).value, 4)
     4.0
     """
-    return design_for_gaps(instance, d, unit_gaps(instance), solver, tol)
+    return solve(iota_program(instance, d), solver, tol)
 
 
 def iota_xy(
@@ -113,15 +128,14 @@ def iota_xy(
     >>> round(iota_xy(lb.Problem(np.eye(5)), subset=[0, 1, 2]).value, 4)
     6.0
     """
-    problem = linear_problem(problem) if isinstance(problem, Instance) else problem
-    d = checked_dim(d, problem.dim)
-    targets = problem.targets[:, :d]
+    linear = linear_problem(problem) if isinstance(problem, Instance) else problem
+    d, last, kept = checked_dim(d, linear.dim), linear.n_targets - 1, None
     if subset is not None:
-        last = len(targets) - 1
-        targets = targets[[as_count("each index in subset", i, least=0, most=last) for i in subset]]
-    if len(targets) == 1:  # its only difference is zero
-        targets = targets[[0, 0]]
-    return xy_design(problem.weighted_arms[:, :d], targets, solver=solver, tol=tol)
+        kept = np.unique([as_count("each index in subset", i, least=0, most=last) for i in subset])
+        kept = kept.astype(np.int64).repeat(2 if len(kept) == 1 else 1)  # one has a zero difference
+    has_family = isinstance(problem, Instance) and problem.problem.family
+    statement = stated("iota_xy", problem if has_family else linear, d, subset=kept)
+    return solve(Complexity(statement, linear, Pairs.of(linear.targets[:, :d], kept)), solver, tol)
 
 
 @dataclass(frozen=True)
@@ -138,6 +152,7 @@ class Hardness:
     h2: float
 
 
+@watchable
 def hardness(instance: Instance) -> Hardness:
     """H_1,lin, H_2,lin, H_1 and H_2.
 
@@ -157,11 +172,23 @@ def hardness(instance: Instance) -> Hardness:
     """
     if require_instance(instance).min_gap < SMALLEST_GAP * instance.noise_unit:
         return Hardness(math.inf, math.inf, math.inf, math.inf)
-    terms = (instance.noise_unit / np.maximum(np.sort(instance.gaps), instance.min_gap)) ** 2
+    return Hardness(*map(float, _gap_sums(instance, instance.gaps, instance.noise_unit)))
+
+
+def exact_hardness(instance: Instance) -> Hardness:
+    """`hardness`, worked out in rationals, which its floats remember."""
+    if not math.isfinite((rough := hardness(instance)).h1):
+        return rough
+    points, theta = map(fractions, linear_terms(instance))
+    gaps, unit = (means := points @ theta).max() - means, fractions(instance.noise_sd).max()
+    return Hardness(*map(Rounded, _gap_sums(instance, gaps, unit)))
+
+
+def _gap_sums(instance: Instance, gaps: np.ndarray, unit: Any) -> tuple[Any, ...]:
+    ordered, d = np.sort(gaps), max(instance.problem.rank, 1)
+    terms = (unit / np.maximum(ordered, ordered[1])) ** 2
     ranked = terms * np.arange(1, len(terms) + 1)
-    d = max(instance.problem.rank, 1)
-    sums = (terms[:d].sum(), ranked[:d].max(), terms.sum(), ranked.max())
-    return Hardness(*map(float, sums))
+    return terms[:d].sum(), ranked[:d].max(), terms.sum(), ranked.max()
 
 
 def near_best(instance: Instance, k: int) -> np.ndarray:
@@ -187,36 +214,38 @@ def true_gaps(instance: Instance, eps: float) -> Floats:
     return np.maximum(gaps, eps)
 
 
-def unit_gaps(instance: Instance) -> Floats:
-    """The gaps of ι*."""
-    return np.full(len(require_instance(instance).gaps), instance.noise_unit)
+def rho_program(instance: Instance, d: int | None, eps: float) -> Complexity:
+    """That of ρ*_d(ε)."""
+    gaps = true_gaps(instance, eps)
+    return against_best("rho_star", instance, d, gaps, eps=as_positive("eps", eps, or_zero=True))
 
 
-def design_for_gaps(
-    instance: Instance,
-    d: int | None,
-    gaps: Floats,
-    solver: str,
-    tol: float,
-    larger: Design | None = None,
-) -> Design:
-    """The design for `gap_directions`. ``larger`` is that for a larger d, and may save a search."""
-    d = checked_dim(d, instance.dim)
-    arms, directions = linear_problem(instance).weighted_arms, gap_directions(instance, d, gaps)
-    return solve_minimax(*with_directions(arms[:, :d], directions), solver, tol, larger)
+def iota_program(instance: Instance, d: int | None) -> Complexity:
+    """That of ι*_d."""
+    ones = np.full(len(require_instance(instance).gaps), instance.noise_unit)
+    return against_best("iota_star", instance, d, ones)
 
 
-def gap_directions(instance: Instance, d: int, gaps: Floats) -> Floats:
-    """σ·ψ_d(z* − z)/gap_z, over z ≠ z*."""
-    rivals = np.arange(len(gaps)) != instance.best
+def against_best(
+    quantity: str, instance: Instance, d: int | None, gaps: Floats, **stating: Any
+) -> Complexity:
+    """The program whose directions are σ·ψ_d(z* − z)/gap_z, over z ≠ z*."""
+    d, rivals = checked_dim(d, instance.dim), np.delete(np.arange(len(gaps)), instance.best)
     if gaps[rivals].min() < SMALLEST_GAP * instance.noise_unit:
         raise TieError(
             f"A gap of {gaps[rivals].min():g} is too small beside the noise sd of "
             f"{instance.noise_unit:g} to compute with, so it counts as a tie. Give a larger eps."
         )
-    problem = linear_problem(instance)
-    differences = problem.targets[instance.best, :d] - problem.targets[rivals, :d]
-    return differences * (instance.noise_unit / gaps[rivals, None])
+    problem, members = linear_problem(instance), against(instance.best, rivals)
+    directions = Contrasts.of(problem.targets[:, :d], members, instance.noise_unit / gaps[rivals])
+    return Complexity(stated(quantity, instance, d, **stating), problem, directions)
+
+
+def solve(program: Complexity, solver: str, tol: float, larger: Design | None = None) -> Design:
+    """Its certified design. ``larger`` is that for a larger d, and may save a search."""
+    statement, problem, directions = program
+    arms, scales = problem.arms[:, : directions.rows.shape[1]], unequal_scales(problem)
+    return solve_minimax(statement, arms, directions, solver, tol, scales=scales, near=larger)
 
 
 def checked_dim(d: int | None, dim: int) -> int:

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 
 from designs import numerics
 from designs.checks import MAX_SCALE, Floats, as_vector, read_only
+from designs.unrounded import as_given, is_rounded
 from designs.whitening import whiten
+from theory.gaps import gaps_behind
 from theory.noise import Known, Rates
 from theory.noise.base import Linearised, PerArm
 from theory.problem import Problem
@@ -128,16 +130,17 @@ class Instance:
         size = np.abs(of_targets) if theta is None else np.abs(problem.targets) @ np.abs(theta)
         if problem.family and theta is not None:
             size = np.abs(of_targets) * (1 + size)
-        gaps = of_targets.max() - of_targets
-        gaps[gaps <= _TIE * np.maximum(size, size[gaps.argmin()]) + rounding] = 0
         vars(self).update(
-            problem=problem,
-            theta=theta,
-            means=read_only(means),
-            target_means=read_only(of_targets),
-            best=int(gaps.argmin()),
-            gaps=read_only(gaps),
+            problem=problem, theta=theta, means=read_only(means), target_means=read_only(of_targets)
         )
+        terms = linear_terms(self)
+        gaps = gaps_behind(*terms, int(of_targets.argmax()))
+        if gaps.min() < 0:  # the means' own rounding put another first
+            gaps = gaps_behind(*terms, int(gaps.argmin()))
+        # Floats that were meant to tie seldom do so exactly. Fractions need no such allowance.
+        tie = 0 if is_rounded(*terms) else _TIE * np.maximum(size, size[gaps.argmin()])
+        gaps[gaps <= tie + rounding] = 0
+        vars(self).update(best=int(gaps.argmin()), gaps=read_only(gaps))
 
     @property
     def arms(self) -> Floats:
@@ -230,17 +233,15 @@ class Instance:
         return np.vstack([self.arms, self.targets]), np.r_[self.means, self.target_means]
 
     def __repr__(self) -> str:
-        """Python that rebuilds the instance after ``import linbai as lb``, unless it is large."""
+        """Python that rebuilds it, given ``lb`` and any ``Fraction``, unless it is large."""
         if self.arms.size + self.targets.size > _LONGEST_REPR:
             return repr(self.problem).replace("<Problem", "<Instance")
         options = self.problem.options()
         if self.theta is None and self.problem.target_arms is None:
             options["target_means"] = self.target_means
         truth = self.means if self.theta is None else self.theta
-        arguments = [repr(self.arms.tolist()), repr(truth.tolist())] + [
-            f"{name}={value.tolist() if isinstance(value, np.ndarray) else value!r}"
-            for name, value in options.items()
-        ]
+        arguments = [repr(as_given(self.arms)), repr(as_given(truth))]
+        arguments += [f"{name}={as_given(value)!r}" for name, value in options.items()]
         maker = "lb.Instance.from_means" if self.theta is None else "lb.Instance"
         return f"{maker}({', '.join(arguments)})"
 
@@ -267,6 +268,13 @@ def with_means(
 def linear_problem(instance: Instance) -> Problem:
     """The problem whose designs suit this truth: with a family, its tangent there."""
     return instance._linear
+
+
+def linear_terms(instance: Instance) -> tuple[Floats, Floats]:
+    """Rows and coefficients whose products are the targets' means, before any rounding."""
+    if instance.theta is None or instance.problem.family:
+        return instance.target_means[:, None], np.ones(1)
+    return instance.targets, instance.theta
 
 
 def _check_truth(problem: Problem, means: Floats) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designs import MAX_COLUMNS, as_count, as_positive, as_vector, check_size
+from designs.unrounded import fraction, is_rounded
 from theory.instance import Instance
 
 __all__ = [
@@ -45,8 +46,9 @@ def model_selection(intrinsic_dim: int, gap: float, *, spanning_arm: bool = Fals
     [1.0, 0.0, 0.25]
     """
     d = as_count("intrinsic_dim", intrinsic_dim, most=MAX_COLUMNS - 1)
-    arms = np.eye(d + 1)
-    arms[d, d - 1] = 1 - as_positive("gap", gap)
+    gap = as_positive("gap", gap)
+    arms = np.eye(d + 1, dtype=object if is_rounded(gap) else float)
+    arms[d, d - 1] = 1 - fraction(gap)
     if spanning_arm:
         arms = np.vstack([arms, np.eye(d + 1)[d] / 2])
     return Instance(arms, np.eye(d + 1)[d - 1])

@@ -1,20 +1,35 @@
 """How far the means are from a linear model in d features, and what that costs (Section 6)."""
 
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from itertools import count
 
 import numpy as np
 from scipy.optimize import linprog
 
 from designs import CertificationError, Design, Floats, as_positive, numerics, read_only, xy_at_most
+from designs.interval import Bracketed, Interval
+from designs.proof_checker import Proof
+from designs.statement import Statement
+from designs.unrounded import stacked
+from designs.watching import watchable
 from designs.whitening import whiten
-from theory.complexities import TieError, checked_dim, design_for_gaps, near_best
+from theory.complexities import (
+    Complexity,
+    TieError,
+    against_best,
+    checked_dim,
+    near_best,
+    rho_program,
+    solve,
+)
+from theory.gaps import gaps_behind
 from theory.instance import Instance, require_instance, require_linear_means
+from theory.statements import stated
 
 
 @dataclass(frozen=True, eq=False)
-class ChebyshevFit:
+class ChebyshevFit(Bracketed):
     """The linear fit with the smallest worst error, with ``lower_bound <= γ̃(d) <= value``.
 
     Attributes
@@ -29,11 +44,32 @@ class ChebyshevFit:
     theta: Floats
     value: float
     lower_bound: float
+    _witness: Floats = field(kw_only=True, repr=False)  # orthogonal to the features
+    _statement: Statement = field(kw_only=True, repr=False)
+
+    @property
+    def interval(self) -> Interval:
+        """The bracket on γ̃(d)."""
+        return Interval(self.lower_bound, self.value)
+
+    def prove(self) -> Proof:
+        """Rational bounds on γ̃(d), as `Design.prove` gives for a design.
+
+        Examples
+        --------
+        >>> bent = Instance.from_means([[1, -1], [1, 0], [1, 1]], [0, 1, 0])
+        >>> misspecification(bent).prove()
+        Proved: misspecification (3 arms, d = 2) is exactly 1/2.
+        """
+        from designs.proofs.fits import prove_fit
+
+        return prove_fit(self._statement, self.theta, self._witness)
 
     def __float__(self) -> float:
-        return self.value
+        return float(self.value)
 
 
+@watchable
 def misspecification(instance: Instance, d: int | None = None) -> ChebyshevFit:
     """γ̃(d) = min over θ of the largest |h(x) − θ·ψ_d(x)| over arms and targets (Eq. 5).
 
@@ -166,25 +202,22 @@ def rho_tilde(
     >>> round(rho_tilde(Instance(np.eye(2), [1, 0])).value, 4)  # an exact fit leaves ρ*
     4.0
     """
-    return design_for_gaps(instance, d, fitted_gaps(instance, d, eps), solver, tol)
+    return solve(fitted_program(instance, d, eps), solver, tol)
 
 
-def fitted_gaps(instance: Instance, d: int | None, eps: float) -> Floats:
-    """The gaps of ρ̃*_d(ε)."""
-    fit = misspecification(instance, d)
+def fitted_program(instance: Instance, d: int | None, eps: float) -> Complexity:
+    """That of ρ̃*_d(ε)."""
+    fit, eps = misspecification(instance, d), as_positive("eps", eps, or_zero=True)
     if fit.value == 0:
-        gaps = instance.gaps
-    else:
-        differences = (instance.targets[instance.best] - instance.targets)[:, : len(fit.theta)]
-        gaps = differences @ fit.theta
-        gaps[gaps < 1e-9 * fit.value] = 0
-    gaps = np.maximum(gaps, as_positive("eps", eps, or_zero=True))
+        return rho_program(instance, d, eps)
+    gaps = gaps_behind(instance.targets[:, : len(fit.theta)], fit.theta, instance.best)
+    gaps = np.maximum(gaps, eps) if eps else np.where(gaps < 1e-9 * fit.value, 0, gaps)
     if np.count_nonzero(gaps == 0) > 1:
         raise TieError(
             f"The best fit with {len(fit.theta)} features does not put "
             f"{instance.labels[instance.best]} strictly first, so ρ̃* is infinite. Give eps > 0."
         )
-    return gaps
+    return against_best("rho_tilde", instance, d, gaps, eps=eps, fit=fit.theta)
 
 
 @lru_cache(maxsize=16)
@@ -195,8 +228,9 @@ def _chebyshev_fit(instance: Instance, d: int) -> ChebyshevFit:
     white = whitening.apply(points[:, :d])
     coefficients = np.linalg.lstsq(white, means)[0]
     residual = means - white @ coefficients
+    fit = partial(ChebyshevFit, _statement=_statement(instance, d))
     if instance.is_linear(d) or not residual.any():
-        return ChebyshevFit(read_only(whitening.restore(coefficients)), 0.0, 0.0)
+        return fit(read_only(whitening.restore(coefficients)), 0.0, 0.0, _witness=0 * residual)
 
     # The dual: maximise v·h subject to Xᵀv = 0 and ‖v‖₁ ≤ 1. Its multipliers are the fit.
     scale, root = np.abs(residual).max(), np.sqrt(len(white))
@@ -217,4 +251,16 @@ def _chebyshev_fit(instance: Instance, d: int) -> ChebyshevFit:
     if not value <= lower * (1 + 1e-6) + instance.rounding:
         raise CertificationError(f"γ̃({d}) is only known to lie from {lower:g} to {value:g}.")
     theta = read_only(whitening.restore(coefficients + correction))
-    return ChebyshevFit(theta, value + instance.rounding, max(lower - instance.rounding, 0.0))
+    return fit(
+        theta, value + instance.rounding, max(lower - instance.rounding, 0.0), _witness=witness
+    )
+
+
+def _statement(instance: Instance, d: int) -> Statement:
+    """Its means are those of the arms, and then of any separate targets."""
+    statement = stated("misspecification", instance, d, noise_sd=None)
+    if instance.theta is not None:
+        return statement
+    parts = [instance.means, *[instance.target_means] * instance.problem.has_separate_targets]
+    means = stacked([part[:, None] for part in parts])[:, 0]
+    return replace(statement, instance={**statement.instance, "means": means})

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 
 from designs import NotEstimableError, numerics
 from designs.checks import Floats, Ints, as_count, as_matrix, read_only
+from designs.program import scaled
+from designs.unrounded import are_equal
 from designs.whitening import whiten
 from theory.factors import Factors, arms_of, factors_in_columns
 from theory.misfit import Exact, Misfit
@@ -119,7 +121,7 @@ class Problem:
                 f"There must be at least two {'arms' if targets is None else 'targets'} to choose "
                 f"between, not {len(choices)}."
             )
-        if np.array_equal(choices, matrix):
+        if are_equal(choices, matrix):
             choices = matrix
         separate = choices is not matrix
         names = _labels("labels", labels, "target" if separate else "arm", len(choices))
@@ -216,9 +218,7 @@ class Problem:
         """The arms, each scaled by `noise_unit` over its own sd. Designs on these allow for
         unequal noise. With equal noise they are the arms themselves.
         """
-        if not isinstance(self.noise.sd, np.ndarray):
-            return self.arms
-        return self.arms * run_scales(self)[:, None]
+        return scaled(self.arms, unequal_scales(self))
 
     @cached_property
     def target_arms(self) -> Ints | None:
@@ -336,6 +336,11 @@ def run_scales(problem: Problem, arms: Ints | slice = slice(None)) -> Floats:
     if isinstance(sd, np.ndarray):
         return problem.noise_unit / sd[arms]
     return np.ones(problem.n_arms if isinstance(arms, slice) else len(arms))
+
+
+def unequal_scales(problem: Problem) -> Floats | None:
+    """`run_scales`, or None where every arm has the same noise."""
+    return run_scales(problem) if isinstance(problem.noise.sd, np.ndarray) else None
 
 
 def split_offset(problem: Problem, rows: Floats) -> tuple[Floats, PerArm]:

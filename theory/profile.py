@@ -7,10 +7,10 @@ from dataclasses import asdict
 import numpy as np
 import xarray as xr
 
-from designs import Design, Floats
-from theory.complexities import TieError, design_for_gaps, hardness, true_gaps, unit_gaps
+from designs import Design
+from theory.complexities import Complexity, TieError, hardness, iota_program, rho_program, solve
 from theory.instance import Instance
-from theory.misspecification import fitted_gaps, gamma, misspecification, sufficient_dim
+from theory.misspecification import fitted_program, gamma, misspecification, sufficient_dim
 
 MEANINGS = {
     "rho_star": "ρ*: the scale of the samples needed to find the exact best",
@@ -57,22 +57,22 @@ def _row(
 ) -> dict[str, float]:
     """One model's complexities. ``designs`` holds the last design of each kind, and is updated."""
 
-    def bracket(kind: str, gaps: Callable[[], Floats]) -> tuple[float, float]:
+    def bracket(kind: str, program: Callable[[], Complexity]) -> tuple[float, float]:
         try:
-            design = design_for_gaps(instance, d, gaps(), solver, tol, designs.pop(kind, None))
+            design = solve(program(), solver, tol, designs.pop(kind, None))
         except TieError:
             return math.inf, math.inf
         designs[kind] = design
         return design.value, design.lower_bound
 
     fit = misspecification(instance, d)
-    exact = relaxed = bracket("exact", lambda: true_gaps(instance, 0))
+    exact = relaxed = bracket("exact", lambda: rho_program(instance, d, 0))
     if eps > instance.min_gap:
-        relaxed = bracket("relaxed", lambda: true_gaps(instance, eps))
-    fitted = bracket("fitted", lambda: fitted_gaps(instance, d, eps)) if fit.value else relaxed
+        relaxed = bracket("relaxed", lambda: rho_program(instance, d, eps))
+    fitted = bracket("fitted", lambda: fitted_program(instance, d, eps)) if fit.value else relaxed
     brackets = {
         "rho_star": exact,
-        "iota_star": bracket("unit", lambda: unit_gaps(instance)),
+        "iota_star": bracket("unit", lambda: iota_program(instance, d)),
         "rho_star_eps": relaxed,
         "rho_tilde_eps": fitted,
         "misspecification": (fit.value, fit.lower_bound),

@@ -114,6 +114,14 @@ class Criterion(ABC):
         mixed = directions if witness.mix is None else witness.mix @ directions
         return mixed, witness.multipliers, witness.vectors
 
+    def named(self, ids: Ints) -> Ints:
+        """The targets in each of those directions."""
+        return self.targets.named(ids) if self.takes_targets else np.zeros((len(ids), 0), dtype=int)
+
+    def value_of(self, objective: Any) -> Any:
+        """The value as a CVXPY expression, from the objective of `expression`."""
+        return objective
+
     def at_root(self, root: Floats) -> float:
         """The value where M⁻¹ = root·rootᵀ, in units of the program's squared length."""
         return self.measure(self.rows(self.watched(root, 1)) @ root)

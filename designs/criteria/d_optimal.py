@@ -37,6 +37,11 @@ class D(Criterion):
         block = cp.bmat([[cp.diag(diagonal), triangle], [triangle.T, information]])
         return Expression(-cp.geo_mean(diagonal) if len(rows) > 1 else -diagonal[0], block >> 0)
 
+    def value_of(self, objective: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.inv_pos(-objective)
+
     def lower_bound(self, rows: Floats, dual: Dual) -> Witness:
         """det(NM)^(1/p) ≤ tr(NM)/p, by the arithmetic and geometric means of its eigenvalues."""
         rank = len(rows)

@@ -34,6 +34,11 @@ class E(Criterion):
         least = cp.Variable()
         return Expression(-least, information - least * (rows.T @ rows) >> 0)
 
+    def value_of(self, objective: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.inv_pos(-objective)
+
     def lower_bound(self, rows: Floats, dual: Dual) -> Witness:
         """Cauchy-Schwarz on the eigenvectors of Y·N·Yᵀ, weighted by its eigenvalues."""
         units, singular, _ = np.linalg.svd(rows @ dual.root, full_matrices=False)

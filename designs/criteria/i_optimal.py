@@ -52,6 +52,9 @@ class I(Criterion):  # noqa: E742
         count = len(self.targets)
         return self.targets.rows, np.full(count, 1 / count), self._compressed[0] @ witness.vectors
 
+    def named(self, ids: Ints) -> Ints:
+        return super().named(np.arange(len(self.targets)))
+
     @cached_property
     def _compressed(self) -> tuple[Floats, Floats]:
         """The directions as ``mix @ rows``, where the rows have the same mean variance."""

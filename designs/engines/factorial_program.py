@@ -27,7 +27,7 @@ class FactorialProgram:
 
     def restricted(self, arms: Ints, rows: Ints) -> "FactorialProgram":
         """With only these arms, and these rows of the directions or targets."""
-        program, kind = self.program, type(self.directions)
+        program, kind = self.program, self.directions.like
         if len(arms) < len(self.arms):
             program = replace(program, arms=program.arms[arms])
         elif len(rows) == len(self.directions.rows):

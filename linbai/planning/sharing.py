@@ -13,7 +13,7 @@ from linbai.planning.limits import Limits
 from linbai.studies.allocation import Allocation
 from linbai.studies.study import Study, arm_table, pilot_of, unpack, with_columns
 from theory import Instance, Problem, require_instance
-from theory.complexities import gap_directions, true_gaps
+from theory.complexities import rho_program
 from theory.instance import linear_problem
 
 Subject = Problem | Instance | Study
@@ -92,6 +92,7 @@ class Sharing:
     def to_dict(self) -> dict[str, Any]:
         """Values for JSON, under the design's own names."""
         names = ("weights", "value", "lower_bound", "rank", "solver")
+        certificate = self.design.certificate
         return {name: getattr(self.design, name) for name in names} | {
             "criterion": self.request.criterion,
             "allocation": self.counts,
@@ -99,7 +100,10 @@ class Sharing:
             "efficiency": self.efficiency,
             "cost": self.cost,
             "labels": unpack(self.subject)[0].arm_labels,
-            "certificate": vars(self.design.certificate),
+            "certificate": {
+                name: getattr(certificate, name)
+                for name in ("directions", "weights", "vectors", "targets", "prices", "level")
+            },
         }
 
 
@@ -162,11 +166,11 @@ def _costs(subject: Subject, request: Request) -> Floats | None:
 def _task(subject: Subject, request: Request, costs: Floats | None, limits: Limits) -> Task:
     problem, fitted, study = unpack(subject)
     linear = linear_problem(fitted) if fitted else problem
-    name, targets = request.criterion, None
+    name, targets, rho = request.criterion, None, None
     if name == "rho":
         instance = study.require_instance() if study else require_instance(subject)
-        gaps = true_gaps(instance, request.eps or 0.0)
-        name, targets = "g", gap_directions(instance, instance.dim, gaps)
+        rho = rho_program(instance, None, request.eps or 0.0)
+        name, targets = "g", rho.directions.rows
     elif CRITERIA[name.upper()].takes_targets:
         targets = linear.arms if name == "g" else linear.targets
     made = request.made.amounts.sum(axis=0) if request.made else None
@@ -175,7 +179,7 @@ def _task(subject: Subject, request: Request, costs: Floats | None, limits: Limi
             raise ValueError("--reuse-pilot needs a TABLE with outcomes. Here, give --made.")
         made = Layout().information(linear, pilot_of(study))
     matrix, bounds, names = limits.constraints(request.constraints)
-    return task_of(
+    task = task_of(
         linear.weighted_arms,
         name,
         targets=targets,
@@ -184,5 +188,7 @@ def _task(subject: Subject, request: Request, costs: Floats | None, limits: Limi
         constraints=(matrix, bounds) if names else None,
         made=made,
         labels=problem.arm_labels,
+        target_labels=problem.arm_labels if name == "g" else problem.labels,
         constraint_names=names,
     )
+    return task.restated(rho.statement, rho.directions) if rho else task

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 from cachetools import LRUCache, cached
 
-from designs import MAX_RUNS, Design, Information
+from designs import MAX_RUNS, Design, Information, watched_by
 from linbai.protocol.messages import Batch
 
 T = TypeVar("T")
@@ -52,9 +52,10 @@ def _key(function: Hashable, arrays: tuple[np.ndarray, ...], options: dict[str, 
 def _result_and_size(
     function: Callable[..., Any], arrays: tuple[np.ndarray, ...], options: dict[str, Any]
 ) -> tuple[Any, int]:
-    result = function(*arrays, **options)
+    with watched_by(None):  # what is remembered must not depend on who asked first
+        result = function(*map(np.asarray, arrays), **options)
     held = (
-        3 * sum(array.nbytes for array in arrays)
+        4 * sum(array.nbytes for array in arrays)
         if isinstance(result, Design | Information)
         else getattr(result, "nbytes", 8 * len(arrays[0]))
     )

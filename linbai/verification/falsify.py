@@ -1,20 +1,24 @@
 """Search for a counterexample to a user's inequality."""
 
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from designs import as_count, numerics
 from linbai.support.seeds import Rng, as_seed
+from linbai.verification.extremal import space_of
 from linbai.verification.results import Finding
 from theory import Instance
 from theory.claims.classics import classics
-from theory.claims.evidence import Evidence, Inequality, Verdict
-from theory.claims.generators import Space
+from theory.claims.climbing import CLEAR_EXCESS, Climb
+from theory.claims.conjecture import Conjecture
 from theory.claims.search import prune, search
 
 # Unless the caller sets limits, the classic families go further than the random search can afford.
 _CLASSIC_SIZES = {"max_dim": 10, "max_arms": 21}
+_STEPS_PER_EXAMPLE = 10
 
 
 @numerics()
@@ -22,6 +26,7 @@ def falsify(
     conjecture: Callable[[Instance], tuple[Any, Any] | None],
     *,
     examples: int = 200,
+    exact: bool = False,
     rng: Rng = None,
     **restrictions: Any,
 ) -> Finding:
@@ -29,17 +34,23 @@ def falsify(
 
     It first tries the classic hard families: Soare's instance, Proposition 2's, independent arms
     and a misspecified curve, as far as they meet the restrictions. They go up to 10 dimensions,
-    unless ``max_dim`` or ``max_arms`` is given.
+    unless ``max_dim`` or ``max_arms`` is given. Then it tries generated instances, and ends with
+    the continuous search of `extremal`.
 
     Parameters
     ----------
     conjecture : callable
         Takes an `Instance` and returns (smaller, larger), or None where its hypotheses fail. Each
-        side is a number, a Design, or a sum or multiple of Designs. The sides must be apart by more
-        than their brackets and a relative 1e-5 to count as a violation. An exception gives the
-        verdict "error", with the instance.
+        side is a number, a Design, or an `Interval` from arithmetic on Designs. A violation needs
+        the sides to be apart by more than a relative 1e-5, and by more than the brackets of the
+        designs that it solved could explain. To see that, it may be called again on one instance.
+        An exception gives the verdict "error", with the instance.
     examples : int
-        How many instances to generate after the classic ones.
+        How many instances to generate after the classic ones. The last search takes ten steps for
+        each.
+    exact : bool
+        Prove each design in rational arithmetic, and allow no tolerance. A counterexample then
+        comes with its ``proofs``.
     rng : int or Generator, optional
         The seed.
     **restrictions
@@ -64,39 +75,20 @@ def falsify(
     >>> falsify(lambda case: (lb.iota_xy(case), lb.iota_star(case)), rng=0).verdict
     'violated'
     """
-    if not callable(conjecture):
-        raise ValueError(f"conjecture must be a function of an instance, not {conjecture!r}.")
-    known = [item.name for item in fields(Space)]
-    if unknown := set(restrictions) - set(known):
-        raise ValueError(
-            f"There is no restriction {unknown.pop()!r}. They are: {', '.join(known)}."
-        )
-    defaults = {
-        "misspecified": False,
-        "unit_noise": True,
-        "max_dim": max(4, restrictions.get("min_dim", 0)),
-        "max_arms": max(7, restrictions.get("min_arms", 0)),
-    }
-    space, seed = Space(**defaults | restrictions), as_seed(rng)
-
-    def check(instance: Instance) -> Evidence:
-        try:
-            sides = conjecture(instance)
-            if sides is None:
-                return Evidence(Verdict.NOT_APPLICABLE, None, "The conjecture returned None.")
-            if not isinstance(sides, tuple | list) or len(sides) != 2:
-                raise TypeError(f"the conjecture must return (smaller, larger), not {sides!r}")
-            return Inequality(*sides).judge()
-        except Exception as error:
-            return Evidence(Verdict.ERROR, None, f"{type(error).__name__}: {error}")
-
+    judged, space, seed = Conjecture(conjecture, exact), space_of(restrictions), as_seed(rng)
     count = as_count("examples", examples, most=1_000_000)
     sizes: dict[str, Any] = {
         name: max(size, getattr(space, name)) for name, size in _CLASSIC_SIZES.items()
     }
     first = classics(replace(space, **sizes | restrictions))
-    record = search(check, space.instances(), count, seed, first=first.values(), steer=True)
+    record = search(judged.check, space.instances(), count, seed, first=first.values(), steer=True)
     origin = next((name for name, one in first.items() if one is record.counterexample), None)
-    prune(record, check, space)
-    found = Finding.of(record, seed)
+    if record.counterexample is None:
+        climb = Climb(judged, space, np.random.default_rng(seed), enough=1 + CLEAR_EXCESS)
+        starts = [record.tightest] if record.tightest and climb.allows(record.tightest) else []
+        climb.run(_STEPS_PER_EXAMPLE * count, starts, roam=True)
+        if climb.instance is not None and climb.instance is not record.tightest:
+            record.add(climb.instance, judged.check(climb.instance))
+    prune(record, judged.check, space)
+    found = Finding.of(record, seed, is_exact=exact)
     return replace(found, detail=f"{found.detail} (found from {origin})") if origin else found

@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from designs import Proof
 from linbai.support import text
 from theory.claims.claim import DEPARTURE
-from theory.claims.evidence import Verdict
+from theory.claims.evidence import Evidence, Verdict
 from theory.claims.search import SearchRecord
 
 NOT_A_PROOF = "'holds' means that no counterexample turned up; it is not a proof."
@@ -30,7 +31,8 @@ class Finding(text.Readable):
     Attributes
     ----------
     verdict : str
-        "holds", "violated", "inconclusive", "vacuous", "not applicable" or "error".
+        "holds", "violated", "inconclusive", "vacuous", "not applicable" or "error"; from an exact
+        check, also "equal to within the bracket".
     counts : dict
         How many examples had each verdict.
     tightest_ratio : float or None
@@ -43,6 +45,11 @@ class Finding(text.Readable):
         The two sides there, the error, or why nothing applied.
     seed : int
         The seed, which repeats the result.
+    is_exact : bool
+        Whether each example was judged in rational arithmetic.
+    proofs : tuple of Proof
+        If so, one for each design solved on the counterexample or, failing one, on the tightest
+        example with this verdict.
 
     Examples
     --------
@@ -59,14 +66,17 @@ class Finding(text.Readable):
     counterexample: Any
     detail: str
     seed: int
+    is_exact: bool = False
+    proofs: tuple[Proof, ...] = ()
 
     @classmethod
-    def of(cls, tally: SearchRecord, seed: int) -> "Finding":
+    def of(cls, tally: SearchRecord, seed: int, *, is_exact: bool = False) -> "Finding":
         """From a finished search."""
         counts = {kind.value: tally.counts[kind] for kind in Verdict if tally.counts[kind]}
-        detail = tally.details.get(tally.verdict, "No example could be generated.")
-        examples = tally.tightest, tally.counterexample
-        return cls(tally.verdict, counts, tally.tightest_ratio, *examples, detail, seed)
+        none = Evidence(tally.verdict, None, "No example could be generated.")
+        telling = tally.telling.get(tally.verdict, none)
+        found = tally.tightest_ratio, tally.tightest, tally.counterexample, telling.detail
+        return cls(tally.verdict, counts, *found, seed, is_exact, telling.proofs)
 
     @property
     def applicable(self) -> int:
@@ -75,13 +85,21 @@ class Finding(text.Readable):
 
     def __str__(self) -> str:
         if self.counterexample is not None:
-            return f"{self.verdict}: {self.detail}\n{self.counterexample!r}"
+            lines = [f"{self.verdict}: {self.detail}", repr(self.counterexample)]
+            return "\n".join(lines + [str(proof) for proof in self.proofs[:_MOST_ROWS]])
+        tried = sum(self.counts.values())
         if self.verdict != Verdict.HOLDS:
-            return f"{self.verdict}: {self.detail}"
+            share = f" on {self.counts[self.verdict]} of {tried} examples" if tried > 1 else ""
+            return f"{self.verdict}{share}: {self.detail}"
         tightest = self.tightest_ratio
         ratio = "" if tightest is None else f" The tightest ratio was {tightest:.4g}."
-        tried = sum(self.counts.values())
-        return f"holds on {self.counts['holds']} of {tried} examples.{ratio} {NOT_A_PROOF}"
+        rest = "".join(
+            f", and is {verdict} on {self.counts[verdict]}"
+            for verdict in (Verdict.EQUAL, Verdict.INCONCLUSIVE)
+            if verdict in self.counts
+        )
+        held = f"holds{' exactly' if self.is_exact else ''} on {self.counts['holds']} of {tried}"
+        return text.paragraph(f"{held} examples{rest}.{ratio} {NOT_A_PROOF}")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,6 +118,8 @@ class Verification(text.Readable):
         The seed, which repeats the result.
     unrefuted : tuple of str
         Statements that are false as printed, but that the search failed to refute.
+    inexact : tuple of str
+        With ``exact=True``, the claims that could be checked only in floating point or by trials.
 
     Examples
     --------
@@ -114,6 +134,7 @@ class Verification(text.Readable):
     sources: dict[str, str]
     seed: int
     unrefuted: tuple[str, ...] = ()
+    inexact: tuple[str, ...] = ()
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
@@ -139,17 +160,21 @@ class Verification(text.Readable):
 
     @property
     def warnings(self) -> list[str]:
-        """The claims that were left undecided."""
-        return [
-            f"{why}: {', '.join(names)}."
-            for verdict, why in _UNDECIDED.items()
-            if (names := self._with(verdict))
-        ]
+        """The claims that were left undecided, on all their examples or on some."""
+        lists = {why: self._with(verdict) for verdict, why in _UNDECIDED.items()}
+        lists["Too close to tell on a few examples"] = self._some(Verdict.INCONCLUSIVE)
+        lists["Shown only to be equal to within the bracket"] = self._with(
+            Verdict.EQUAL
+        ) + self._some(Verdict.EQUAL)
+        lists["Not checked in rationals"] = (
+            [text.listed(list(self.inexact), most=4)] if self.inexact else []
+        )
+        return [f"{why}: {', '.join(names)}." for why, names in lists.items() if names]
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON. A counterexample is the Python that rebuilds it."""
         findings = {name: _plain(found) for name, found in self.findings.items()}
-        names = ("verdicts", "ok", "failures", "warnings", "expected")
+        names = ("verdicts", "ok", "failures", "warnings", "expected", "inexact")
         own = {name: getattr(self, name) for name in names}
         return text.jsonable(own | {"findings": findings, "seed": self.seed})
 
@@ -208,10 +233,12 @@ class Verification(text.Readable):
         held = self._with(Verdict.HOLDS, Verdict.HOLDS)
         refuted = [n for n in self._with(Verdict.VIOLATED, Verdict.VIOLATED) if n not in failures]
         should_hold = sum(verdict == Verdict.HOLDS for verdict in self.expected.values())
+        exactly = sum(found.is_exact for found in self.findings.values())
         sentences = [
             f"FAILED: {', '.join(failures)}." if failures else "Nothing failed.",
             f"Claims that hold: {len(held)} of {should_hold}." if should_hold else "",
             NOT_A_PROOF if held else "",
+            f"Judged in rationals on each example: {exactly}." if exactly else "",
             f"Refuted, as expected of statements that are false as printed: {len(refuted)}."
             if refuted
             else "",
@@ -231,6 +258,14 @@ class Verification(text.Readable):
         example = "" if found.counterexample is None else repr(found.counterexample)
         return f"{brief}\n{example}" if 0 < len(example) <= _LONGEST_EXAMPLE else brief
 
+    def _some(self, verdict: Verdict) -> list[str]:
+        """The claims that hold, but have some examples with this verdict."""
+        return [
+            f"{name} (on {found.counts[verdict]} of {found.applicable})"
+            for name, found in self.findings.items()
+            if found.verdict == Verdict.HOLDS and verdict in found.counts
+        ]
+
     def _with(self, verdict: Verdict, expected: Verdict | None = None) -> list[str]:
         return [
             name
@@ -240,6 +275,6 @@ class Verification(text.Readable):
 
 
 def _plain(found: Finding) -> dict[str, Any]:
-    names = ("verdict", "applicable", "counts", "tightest_ratio", "detail")
+    names = ("verdict", "applicable", "counts", "tightest_ratio", "detail", "is_exact")
     example = None if found.counterexample is None else repr(found.counterexample)
     return {name: getattr(found, name) for name in names} | {"counterexample": example}

@@ -17,7 +17,7 @@ from theory.claims.evidence import Evidence, Verdict, all_of
 
 RISK_TO_HOLD = 0.01
 RISK_TO_REFUTE = 1e-6  # far smaller: chance must never refute a theorem
-_MORE_EFFORT = 5  # times the trials, when the first lot cannot tell
+_MORE_EFFORT, _MOST_EFFORT = 5, 5**5  # times the trials, when those so far cannot tell
 
 
 @dataclass(frozen=True)
@@ -105,8 +105,13 @@ class SimulatedClaim(Claim):
         lab = Lab(seed, 1, self.substitute)
         lab.follows_steps = self.steps
         evidence = self._weigh(example, lab)
-        if evidence.verdict == Verdict.INCONCLUSIVE:
-            evidence = self._weigh(example, Lab(seed, _MORE_EFFORT, self.substitute))
+        effort = 1
+        # Any doubt earns one more look. A ratio above 1 earns as many as it takes.
+        while evidence.verdict == Verdict.INCONCLUSIVE and (
+            effort == 1 or (effort < _MOST_EFFORT and (evidence.ratio or 0) > 1)
+        ):
+            effort *= _MORE_EFFORT
+            evidence = self._weigh(example, Lab(seed, effort, self.substitute))
         if not lab.auditors:
             return evidence
         batches = sum(run.batches for auditor in lab.auditors for run in auditor.runs)

@@ -31,6 +31,7 @@ def verify(
     *,
     instance: Instance | Study | None = None,
     examples: int = 100,
+    exact: bool = False,
     rng: Rng = None,
     progress: bool = False,
 ) -> Verification:
@@ -47,6 +48,9 @@ def verify(
         Check on this alone. Claims about numbers, such as "prop2", still generate their own.
     examples : int
         For each claim. A simulated claim takes a few percent as many, with many trials on each.
+    exact : bool
+        Prove each design in rational arithmetic, and allow no tolerance, for the claims that are
+        rational: Propositions 1 to 3, H2,lin ≤ H1,lin and a few more. The result names the rest.
     rng : int or Generator, optional
         The seed.
     progress : bool
@@ -90,7 +94,7 @@ def verify(
         own = instance is not None and claim.takes_instance
         first = [instance] if own else [copy.copy(example) for example in claim.known]
         record = search(
-            partial(claim.check, seed=seed),
+            partial(claim.check, seed=seed, exact=exact),
             None if own else claim.examples,
             claim.example_count(examples),
             seed,
@@ -98,16 +102,17 @@ def verify(
             shrink=not isinstance(claim, SimulatedClaim),
         )
         if not isinstance(claim, SimulatedClaim) and record.counterexample not in first:
-            prune(record, claim.check, Space())
+            prune(record, partial(claim.check, exact=exact), Space())
         if not own and claim.expected == Verdict.VIOLATED and record.counterexample is None:
             unrefuted.append(claim.id)
-        findings[claim.id] = Finding.of(record, seed)
+        findings[claim.id] = Finding.of(record, seed, is_exact=exact and claim.is_rational)
     return Verification(
         findings,
         {claim.id: claim.expected for claim in chosen},
         {claim.id: claim.source for claim in chosen},
         seed,
         tuple(unrefuted),
+        tuple(claim.id for claim in chosen if exact and not claim.is_rational),
     )
 
 

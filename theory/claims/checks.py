@@ -5,7 +5,6 @@ Each stands above its check, which yields the inequalities that it makes about o
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import pairwise, product
 from typing import Any
@@ -13,16 +12,15 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from designs import Design, Interval, NotEstimableError, apportion, evaluate_design, minimax_design
+from designs import Design, Interval, apportion, evaluate_design, minimax_design
 from theory import bounds, instances
-from theory.characteristic_time import alternatives, characteristic_design
+from theory.characteristic_time import characteristic_design, has_one_answer
 from theory.claims import definitions
 from theory.claims.change_of_measure import change_of_measure
 from theory.claims.claim import Catalogue, confirm, require
 from theory.claims.evidence import TOLERANCE, Inequality, equal
 from theory.claims.generators import Space
 from theory.complexities import (
-    TieError,
     hardness,
     iota_star,
     iota_xy,
@@ -359,8 +357,7 @@ def other_questions(instance: Instance) -> Iterator[Question]:
     means, count = instance.target_means, instance.problem.n_targets
     level, last = float(means.mean() + instance.min_gap / 3), int(np.argsort(-means)[-1])
     for question in (Top((count + 1) // 2), Threshold(level), BeatsControl(last)):
-        with suppress(TieError, NotEstimableError):
-            alternatives(instance, question)
+        if has_one_answer(instance, question):
             yield question
 
 

@@ -1,14 +1,16 @@
 """A statement that can be checked on one example."""
 
+import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from hypothesis.strategies import SearchStrategy
 
-from designs import CertificationError, Interval
+from designs import CertificationError, Interval, watched_by
 from theory.bounds.hypotheses import NotApplicableError, require_papers_noise
 from theory.claims.evidence import Evidence, Inequality, Verdict, all_of
+from theory.claims.solved import Solved
 from theory.complexities import TieError
 from theory.instance import Instance
 
@@ -34,6 +36,8 @@ class Claim:
         False for a statement about numbers, whose examples are dicts of them.
     known : tuple
         Examples tried before any generated one, such as a known counterexample.
+    is_rational : bool
+        Whether an exact check can settle it, since its sides are rational in the library's results.
     """
 
     id: str
@@ -45,21 +49,18 @@ class Claim:
     expected: Verdict = Verdict.HOLDS
     takes_instance: bool = True
     known: tuple[Any, ...] = ()
+    is_rational: bool = False
 
-    def check(self, example: Any, seed: int = 0) -> Evidence:
-        """The verdict on one instance, or on one dict of numbers."""
+    def check(self, example: Any, seed: int = 0, *, exact: bool = False) -> Evidence:
+        """The verdict on one instance, or on one dict of numbers; if possible, an ``exact`` one."""
         try:
             if isinstance(example, Instance):
                 require_papers_noise(example)
+            if exact and self.is_rational:
+                return self._exact_evidence(example)
             return self._evidence(example, seed)
-        except (NotApplicableError, TieError) as reason:
-            return Evidence(Verdict.NOT_APPLICABLE, None, str(reason))
-        except DepartureError as fault:
-            return Evidence(Verdict.VIOLATED, None, f"{DEPARTURE} {fault}")
-        except CertificationError as reason:
-            return Evidence(Verdict.INCONCLUSIVE, None, str(reason))
         except Exception as error:
-            return Evidence(Verdict.ERROR, None, f"{type(error).__name__}: {error}")
+            return failure(error)
 
     def strengthened(self, factor: float) -> "Claim":
         """The claim with its smaller side multiplied by ``factor``, to test a better constant."""
@@ -80,6 +81,12 @@ class Claim:
 
     def _evidence(self, example: Any, seed: int) -> Evidence:
         return all_of(self.parts(example))
+
+    def _exact_evidence(self, example: Any) -> Evidence:
+        """On a copy, since results that are remembered for an instance would go unproved."""
+        with watched_by(solved := Solved(exact=True)):
+            evidence = all_of(self.parts(copy.copy(example)), exact=True)
+        return replace(evidence, proofs=tuple(solved.proofs))
 
     def __repr__(self) -> str:
         return f"<Claim {self.id} ({self.source}): {self.statement}>"
@@ -110,6 +117,17 @@ class Catalogue(list[Claim]):
             return parts
 
         return add
+
+
+def failure(error: Exception) -> Evidence:
+    """What it shows that a check raised this."""
+    if isinstance(error, NotApplicableError | TieError):
+        return Evidence(Verdict.NOT_APPLICABLE, None, str(error))
+    if isinstance(error, DepartureError):
+        return Evidence(Verdict.VIOLATED, None, f"{DEPARTURE} {error}")
+    if isinstance(error, CertificationError):
+        return Evidence(Verdict.INCONCLUSIVE, None, str(error))
+    return Evidence(Verdict.ERROR, None, f"{type(error).__name__}: {error}")
 
 
 def confirm(condition: bool, fault: str) -> None:

@@ -18,6 +18,7 @@ from designs import Floats, Ints, as_count
 from theory.instance import Instance
 
 TARGETS = ("arms", "subset", "any")
+MAX_DIM, MAX_ARMS = 20, 60
 _CLEAR_LEAD = 0.05  # of the largest gap; a smaller lead is a near tie
 
 
@@ -51,9 +52,14 @@ class Space:
     extreme: bool = True
 
     def __post_init__(self) -> None:
-        as_count("max_dim", self.max_dim, least=as_count("min_dim", self.min_dim, most=20), most=20)
-        least = as_count("min_arms", self.min_arms, least=2, most=60)
-        as_count("max_arms", self.max_arms, least=least, most=60)
+        as_count(
+            "max_dim",
+            self.max_dim,
+            least=as_count("min_dim", self.min_dim, most=MAX_DIM),
+            most=MAX_DIM,
+        )
+        least = as_count("min_arms", self.min_arms, least=2, most=MAX_ARMS)
+        as_count("max_arms", self.max_arms, least=least, most=MAX_ARMS)
         if self.targets not in TARGETS:
             raise ValueError(f"targets must be one of {TARGETS}, not {self.targets!r}.")
 
@@ -77,9 +83,10 @@ class Space:
                         yield candidate
 
     def contains(self, instance: Instance) -> bool:
-        """Whether an instance with unit noise and its arms as targets meets every restriction."""
+        """Whether an instance meets every restriction but that on the noise."""
         return (
             self._allows(instance)
+            and (self.targets != "arms" or not instance.problem.has_separate_targets)
             and instance.dim <= self.max_dim
             and len(instance.arms) <= self.max_arms
             and (self.extreme or instance.min_gap > _CLEAR_LEAD * instance.gaps.max())
@@ -91,7 +98,7 @@ class Space:
             and len(instance.arms) >= self.min_arms
             and instance.min_gap > 1e-7 * instance.noise_unit
             and (self.targets == "any" or instance.problem.target_arms is not None)
-            and self.misspecified in (None, instance.intrinsic_dim is None)
+            and (self.misspecified is None or self.misspecified != instance.is_linear(instance.dim))
             and (not self.small_gaps or instance.gaps.max() <= 2 * instance.noise_unit)
         )
 

@@ -18,7 +18,8 @@ from theory.claims.generators import Space
 from theory.instance import Instance
 
 _SHRINK_CHECKS = 150
-_DECISIVE = (Verdict.VIOLATED, Verdict.ERROR)
+_MOST_IN_DOUBT = 0.05  # of the examples that bear on a claim, for it still to hold
+DECISIVE = (Verdict.VIOLATED, Verdict.ERROR)
 
 
 @dataclass
@@ -29,26 +30,28 @@ class SearchRecord:
     tightest_ratio: float | None = None
     tightest: Any = None
     counterexample: Any = None
-    details: dict[Verdict, str] = field(default_factory=dict)
+    telling: dict[Verdict, Evidence] = field(default_factory=dict)  # the tightest of each verdict
 
     @property
     def verdict(self) -> Verdict:
-        """One violation or error decides; otherwise the claim holds if any example does."""
-        return next(
-            (verdict for verdict in Verdict if self.counts[verdict]), Verdict.NOT_APPLICABLE
-        )
+        """One violation or error decides. Otherwise it holds if hardly any example is in doubt."""
+        counts, doubts = self.counts, self.counts[Verdict.INCONCLUSIVE]
+        first = next((verdict for verdict in Verdict if counts[verdict]), Verdict.NOT_APPLICABLE)
+        bearing = doubts + counts[Verdict.HOLDS] + counts[Verdict.EQUAL]
+        is_in_doubt = first not in DECISIVE and doubts > _MOST_IN_DOUBT * bearing
+        return Verdict.INCONCLUSIVE if is_in_doubt else first
 
     def add(self, example: Any, evidence: Evidence) -> None:
         """Count one example."""
         self.counts[evidence.verdict] += 1
-        self.details.setdefault(evidence.verdict, evidence.detail)
-        if evidence.verdict in _DECISIVE:
+        self.telling.setdefault(evidence.verdict, evidence)
+        if evidence.verdict in DECISIVE:
             self.counterexample = example
         if evidence.ratio is not None and (
             self.tightest_ratio is None or evidence.ratio > self.tightest_ratio
         ):
             self.tightest_ratio, self.tightest = evidence.ratio, example
-            self.details[evidence.verdict] = evidence.detail
+            self.telling[evidence.verdict] = evidence
 
 
 def search(
@@ -68,7 +71,7 @@ def search(
     record, seen = SearchRecord(), dict[str, Evidence]()
     for example in first:
         record.add(example, check(example))
-        if record.verdict in _DECISIVE:
+        if record.verdict in DECISIVE:
             return record
     if strategy is None:
         return record
@@ -76,7 +79,7 @@ def search(
 
     def fails(example: Any) -> bool:
         nonlocal allowance
-        key, found = repr(example), record.verdict in _DECISIVE
+        key, found = repr(example), record.verdict in DECISIVE
         if key not in seen:
             if len(seen) >= allowance:
                 return False
@@ -86,11 +89,11 @@ def search(
         evidence = seen[key]
         if steer and not found and evidence.ratio is not None and math.isfinite(evidence.ratio):
             hypothesis.target(evidence.ratio)
-        if evidence.verdict != record.verdict or evidence.verdict not in _DECISIVE:
+        if evidence.verdict != record.verdict or evidence.verdict not in DECISIVE:
             return False
         allowance = min(allowance, len(seen) + (_SHRINK_CHECKS if shrink else 0))
         # Hypothesis ends by replaying its smallest example, so that is the one kept.
-        record.counterexample, record.details[evidence.verdict] = example, evidence.detail
+        record.counterexample, record.telling[evidence.verdict] = example, evidence
         return True
 
     phases = {Phase.generate: True, Phase.target: steer, Phase.shrink: shrink}
@@ -116,7 +119,7 @@ def prune(record: SearchRecord, check: Callable[[Any], Evidence], space: Space) 
     while isinstance(record.counterexample, Instance):
         for candidate in space.smaller(record.counterexample):
             if (evidence := check(candidate)).verdict == record.verdict:
-                record.counterexample, record.details[record.verdict] = candidate, evidence.detail
+                record.counterexample, record.telling[record.verdict] = candidate, evidence
                 break
         else:
             return

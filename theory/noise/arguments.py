@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designs.checks import as_positive, as_scale, as_vector
+from designs.checks import as_float, as_positive, as_scale, as_vector
+from designs.unrounded import fractions
 from theory.noise.base import Noise, PerArm
 from theory.noise.estimated import Estimated, equal_pairs
 from theory.noise.known import Known
@@ -62,7 +63,7 @@ def checked_sds(given: ArrayLike, labels: Sequence[str]) -> PerArm:
             f"noise_sd runs from {sds.min():g} to {sds.max():g}, past the size limit of "
             f"{_WIDEST_RATIO:g} for their ratio. Raise the smallest."
         )
-    return sds if np.ptp(sds) else float(sds[0])
+    return sds if np.ptp(sds) else as_float(fractions(sds[:1])[0])
 
 
 def _checked_dfs(given: ArrayLike, n_arms: int) -> PerArm:

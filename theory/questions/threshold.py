@@ -5,7 +5,8 @@ from numbers import Real
 from typing import ClassVar, Self
 
 from designs import Floats
-from designs.checks import MAX_SCALE
+from designs.checks import MAX_SCALE, as_float
+from designs.unrounded import fraction
 from theory.problem import Problem
 from theory.questions.dividing import Dividing
 
@@ -44,11 +45,11 @@ class Threshold(Dividing):
                 f"Threshold's level (--threshold) must be a finite number in the outcome's units, "
                 f"of size at most {MAX_SCALE:g}, not {level!r}."
             )
-        vars(self)["level"] = float(level)
+        vars(self)["level"] = as_float(level)
 
     @property
     def cut(self) -> float:
-        return self._sign * self.level
+        return as_float(self._sign * fraction(self.level))
 
     def posed(self, problem: Problem, sign: int | None = None) -> Self:
         return self if sign in (None, self._sign) else replace(self, _sign=-self._sign)
