@@ -1,5 +1,7 @@
 """A task as one CVXPY problem, with every arm and direction, for users to extend."""
 
+import warnings
+
 import cvxpy as cp
 import numpy as np
 
@@ -7,6 +9,7 @@ from designs.checks import MAX_ENTRIES, Floats
 from designs.directions import Pairs
 from designs.task import Task
 
+_SOLVABLE = (1e-2, 1e7)  # values at which CVXPY's solvers were right to 1e-4
 _EVEN_SHARE = 1e-3  # of the reference design, so that other designs are well scaled too
 
 
@@ -44,4 +47,10 @@ def whole_program(task: Task, optimal: Floats) -> cp.Problem:
     unit = criterion.measure(rows)
     objective, *own = criterion.expression(information, rows / np.sqrt(unit))
     value = unit * program.length**2 * criterion.value_of(objective)
+    if not _SOLVABLE[0] < (size := unit * program.length**2) < _SOLVABLE[1]:
+        warnings.warn(
+            f"This program's value is about {size:.0e}, and solvers go wrong on one so far from 1. "
+            "Solve it with the objective cvxpy.Minimize(problem.objective.expr / design.value).",
+            stacklevel=3,
+        )
     return cp.Problem(cp.Minimize(value), limits + [each for each in own if each is not None])

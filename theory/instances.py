@@ -1,5 +1,7 @@
 """Named instances from the literature. Noise has unit variance in all of them."""
 
+from fractions import Fraction
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -20,7 +22,9 @@ __all__ = [
 _MAX_DRAWS = 20_000
 
 
-def model_selection(intrinsic_dim: int, gap: float, *, spanning_arm: bool = False) -> Instance:
+def model_selection(
+    intrinsic_dim: int, gap: float | Fraction, *, spanning_arm: bool = False
+) -> Instance:
     """The instance of Proposition 2 and Section 7 of Zhu et al.: one extra feature ruins it.
 
     With d = ``intrinsic_dim``, the arms are e_1, …, e_d and (1 − gap)·e_d + e_{d+1}, and θ = e_d.
@@ -31,7 +35,7 @@ def model_selection(intrinsic_dim: int, gap: float, *, spanning_arm: bool = Fals
     ----------
     intrinsic_dim : int
         d*.
-    gap : float
+    gap : float or Fraction
         The best arm's lead.
     spanning_arm : bool
 

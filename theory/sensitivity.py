@@ -12,7 +12,7 @@ from theory.problem import run_scales
 from theory.questions import BeatsControl
 from theory.questions.base import Question
 
-_NEGLIGIBLE = 1e-5  # of the rival truths' weight in all: what the solver leaves on slack ones
+_NEGLIGIBLE = 3e-6  # of the rival truths' weight in all: what the solver leaves on slack ones
 _FINE_TOL = 1e-10  # a gradient has about half the digits of the value
 
 

@@ -98,9 +98,6 @@ class SimulatedClaim(Claim):
         """
         return replace(self, substitute=substitute, steps=steps)
 
-    def example_count(self, asked: int) -> int:
-        return max(1, round(asked * self.share))
-
     def _evidence(self, example: Any, seed: int) -> Evidence:
         lab = Lab(seed, 1, self.substitute)
         lab.follows_steps = self.steps

@@ -31,6 +31,7 @@ from theory.characteristic_time import characteristic_design, error_divergence
 from theory.claims.checks import other_questions
 from theory.claims.claim import Catalogue, confirm, require
 from theory.claims.evidence import Inequality
+from theory.claims.formulas import confirm_bounds
 from theory.claims.generators import Space
 from theory.claims.reference import ReferenceModel, TooCloseToCallError
 from theory.complexities import rho_star, rounding_samples
@@ -151,6 +152,7 @@ def lemma8(instance: Instance, lab: Lab) -> Parts:
 )
 def lemma2(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts:
     eps = _resolution(instance, 1) if misspecified else 0.0
+    confirm_bounds(instance, "least_selection_budget", "gems_b_error", eps=eps)
     least, rounds = bounds.least_selection_budget(instance, eps=eps), _rounds(instance, eps)
     bound = partial(bounds.gems_b_error, instance, rounds=rounds, eps=eps)
     try:
@@ -228,6 +230,7 @@ def lemma3(instance: Instance, lab: Lab) -> Parts:
 )
 def theorem1(instance: Instance, lab: Lab) -> Parts:
     delta = 0.05
+    confirm_bounds(instance, "adaptive_samples_lower")
     floor, known = bounds.adaptive_samples_lower(instance, delta), _in_true_model(instance)
     runs = lab.trials("runs", 30, known, algorithms.TrackConfidence(delta), solver=_QUICK)
     yield from _no_fewer_samples(lab, runs, floor, floor, math.log(1 / (2.4 * delta)) / 2, delta)
@@ -275,6 +278,7 @@ def _no_fewer_samples(
 )
 def theorem2(instance: Instance, lab: Lab) -> Parts:
     delta, known = 0.015, _in_true_model(instance)
+    confirm_bounds(instance, "static_samples_lower", "static_error_lower")
     budget = math.floor(bounds.static_samples_lower(instance, delta))
     lab.audit(known, lambda auditor: auditor.phased("Static"))
     if budget >= known.problem.rank:  # with fewer runs there may be no fit at all
@@ -291,6 +295,9 @@ def theorem2(instance: Instance, lab: Lab) -> Parts:
 )
 def theorem3(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts:
     eps = _resolution(instance, 2) if misspecified else 0.0
+    confirm_bounds(
+        instance, "sufficient_loop", "adaptive_gems_samples", "robust_gems_samples", eps=eps
+    )
     if misspecified:
         algorithm: Any = algorithms.RobustGEMS(_DELTA, eps=eps)
         samples = bounds.robust_gems_samples(instance, _DELTA, eps=eps)
@@ -344,6 +351,7 @@ def theorem5(instance: Instance, lab: Lab) -> Parts:
 )
 def theorem4(instance: Instance, lab: Lab, *, misspecified: bool = False) -> Parts:
     eps = _resolution(instance, 2) if misspecified else 0.0
+    confirm_bounds(instance, "select_validate_error", "smallest_budget", eps=eps)
     bound = partial(bounds.select_validate_error, instance, eps=eps)
     budget, proof = min(bounds.smallest_budget(bound, _DELTA), MAX_RUNS), _hypotheses(instance, eps)
     lab.audit(instance, lambda auditor: auditor.algorithm4(int(budget), proof))
@@ -369,6 +377,7 @@ def od_linbai(instance: Instance, lab: Lab) -> Parts:
     require(instance.min_gap > 0, "a unique best target")
     bound = partial(bounds.od_linbai_error, instance)
     bound(1)  # which refuses an instance that the theorem does not cover
+    confirm_bounds(instance, "od_linbai_error", "smallest_budget")
     lab.audit(instance, lambda auditor: auditor.phased("ODLinBAI"))
     yield from _at_budget(instance, lab, bound, algorithms.ODLinBAI, 0.0)
 
@@ -438,6 +447,7 @@ def _at_budget(instance: Instance, lab: Lab, bound: Any, algorithm: Any, tolerat
 def _hypotheses(instance: Instance, eps: float) -> Hypotheses:
     """Of Lemma 1 or, for ε > 0, of Lemma 8."""
     d = (sufficient_dim(instance, eps) or instance.dim) if eps else _true_dim(instance)
+    confirm_bounds(instance, "least_selection_budget", eps=eps)
     least = bounds.least_selection_budget(instance, eps=eps)
     return Hypotheses(d, least, eps > 0, _rounds(instance, eps) if eps else math.inf)
 

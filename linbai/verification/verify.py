@@ -19,9 +19,12 @@ from theory.claims.claim import Claim
 from theory.claims.equivalence import EQUIVALENCES
 from theory.claims.evidence import Verdict
 from theory.claims.generators import Space, forget_instances
+from theory.claims.quantities import QUANTITIES
 from theory.claims.search import prune, search
 
-_STATED = sorted([*EXACT, *EQUIVALENCES, *SIMULATED], key=lambda one: one.expected != Verdict.HOLDS)
+_STATED = sorted(
+    [*EXACT, *EQUIVALENCES, *QUANTITIES, *SIMULATED], key=lambda one: one.expected != Verdict.HOLDS
+)
 CLAIMS = MappingProxyType({claim.id: claim for claim in _STATED})
 
 
@@ -47,7 +50,7 @@ def verify(
     instance : Instance or Study, optional
         Check on this alone. Claims about numbers, such as "prop2", still generate their own.
     examples : int
-        For each claim. A simulated claim takes a few percent as many, with many trials on each.
+        For each claim. A dear one takes fewer: a simulated claim, a few percent as many.
     exact : bool
         Prove each design in rational arithmetic, and allow no tolerance, for the claims that are
         rational: Propositions 1 to 3, H2,lin ≤ H1,lin and a few more. The result names the rest.

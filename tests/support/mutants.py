@@ -23,6 +23,7 @@ GEMS = "linbai.algorithms.papers.gems"
 ADAPTIVE = "linbai.algorithms.papers.adaptive_gems"
 SELECT = "linbai.algorithms.papers.select_validate"
 HALVING = "linbai.algorithms.rivals.halving"
+SENSITIVITY, WIDTH = "theory.sensitivity", "theory.gaussian_width"
 SURVIVORS = "linbai.algorithms.elimination:Survivors"
 
 
@@ -205,6 +206,7 @@ _OVERSPENDS = returns("designs:Design.round", lambda counts: counts + (counts > 
 _EQUIVALENCES = " ".join(f"equivalence_{name}" for name in ("d", "a", "i", "e", "g", "xy"))
 _HARDNESS = "theory.complexities:hardness"
 _RHO, _IOTA, _XY = (f"theory.complexities:{name}" for name in ("rho_star", "iota_star", "iota_xy"))
+_THEOREM_4 = "theory.bounds:select_validate_error"
 _GAMMA = "theory.misspecification:gamma"
 
 MUTANTS = {
@@ -338,7 +340,57 @@ MUTANTS = {
     "Lemma 9's exponent is 64 times too large": Mutant(
         "lemma9", edits("theory.bounds:gems_b_error", "(4 if eps", "(4 / 64 if eps")
     ),
+    "OD-LinBAI's 32 is 0.25": Mutant(
+        "od_linbai bound_formulas", edits("theory.bounds:od_linbai_error", "(32 *", "(0.25 *")
+    ),
+    "Theorem 4 has no selection term": Mutant(
+        "theorem4 theorem6", edits(_THEOREM_4, "selection + validation", "validation")
+    ),
+    "Theorem 4 has no validation term": Mutant(
+        "bound_formulas", edits(_THEOREM_4, "selection + validation", "selection")
+    ),
+    "the static error is nearly quadrupled": Mutant(
+        "theorem2", returns("theory.bounds:static_error_lower", lambda error: 3.9 * error)
+    ),
+    "the threshold of S_k is halved": Mutant(
+        "lemma4 lemma5 prop6", edits("theory.complexities:near_best", "< 4 *", "< 2 *")
+    ),
     # Complexities
+    "a certificate names the wrong rival": Mutant(
+        "certificate_targets",
+        wraps("designs.directions:Contrasts.named", lambda f, own, ids: f(own, ids)[::-1]),
+    ),
+    "the rival truths go a tenth too far": Mutant(
+        "alternatives",
+        edits(f"{SENSITIVITY}:hardest_rivals", "theta - shifts", "theta - 1.1 * shifts"),
+    ),
+    "the rival truths have equal weights": Mutant(
+        "alternatives",
+        returns(
+            f"{SENSITIVITY}:hardest_rivals",
+            lambda own: replace(own, weights=0 * own.weights + own.weights.mean()),
+        ),
+    ),
+    "the gradient forgets that a target moves its gap": Mutant(
+        "rho_star_gradient",
+        edits(f"{SENSITIVITY}:rho_star_gradient", "np.outer(means, instance.theta)", "0"),
+    ),
+    "the gradient by the arms is 1% too large": Mutant(
+        "rho_star_gradient",
+        returns(f"{SENSITIVITY}:rho_star_gradient", lambda own: replace(own, arms=1.01 * own.arms)),
+    ),
+    "the width leaves out the best": Mutant(
+        "gaussian_width",
+        edits(
+            f"{WIDTH}:_width_and_slopes",
+            "np.zeros(program.rank)",
+            "program.directions.rows[0] @ root",
+        ),
+    ),
+    "T* for ε confirms only the best": Mutant(
+        "characteristic_time_eps",
+        returns("theory.characteristic_time:_right_answers", lambda answers: answers[:1]),
+    ),
     "ρ* is 1% too large": Mutant("prop1 eq16 characteristic_time", returns(_RHO, times(1.01))),
     "ρ* is a quarter": Mutant("lemma4 lemma5 lemma6 prop2_steps", returns(_RHO, times(0.25))),
     "ρ* forgets the gaps": Mutant(

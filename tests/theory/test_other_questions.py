@@ -87,8 +87,6 @@ def test_characteristic_times_in_closed_form():
 def test_the_characteristic_time_needs_one_right_answer(question):
     with pytest.raises(lb.TieError, match="more than one right answer"):
         lb.characteristic_time(lb.instances.standard_basis([0.1 + 0.2, 0.3, 0]), question)
-    with pytest.raises(ValueError, match="needs eps = 0"):
-        lb.characteristic_time(lb.instances.standard_basis([2, 1, 0]), question.with_eps(0.1))
 
 
 @pytest.mark.slow

@@ -5,7 +5,8 @@ Each stands above its check, which yields the inequalities that it makes about o
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from fractions import Fraction
+from functools import partial
 from itertools import pairwise, product
 from typing import Any
 
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 from designs import Design, Interval, apportion, evaluate_design, minimax_design
 from theory import bounds, instances
 from theory.characteristic_time import characteristic_design, has_one_answer
-from theory.claims import definitions
+from theory.claims import confirmed, definitions
 from theory.claims.change_of_measure import change_of_measure
 from theory.claims.claim import Catalogue, confirm, require
 from theory.claims.evidence import TOLERANCE, Inequality, equal
@@ -24,12 +25,11 @@ from theory.complexities import (
     hardness,
     iota_star,
     iota_xy,
-    near_best,
     rho_star,
     rounding_samples,
 )
 from theory.instance import Instance
-from theory.misspecification import gamma, misspecification, rho_tilde
+from theory.misspecification import misspecification, rho_tilde
 from theory.questions import BeatsControl, Best, Threshold, Top
 from theory.questions.base import Question
 
@@ -52,12 +52,17 @@ _on_numbers = partial(EXACT.stating, takes_instance=False)
 
 
 @_on_instances(
-    "Proposition 1", "ρ*_d never falls as d grows, from d = 1 on.", "A unique best target."
+    "Proposition 1",
+    "ρ*_d never falls as d grows, from d = 1 on.",
+    "A unique best target.",
+    is_rational=True,
 )
 def prop1(instance: Instance) -> Parts:
     require(len(instance.dims) > 1, "two nested models")
     for d, larger in pairwise(instance.dims):
-        yield Inequality(_rho(instance, d), _rho(instance, larger), f"ρ*_{d} ≤ ρ*_{larger}")
+        yield Inequality(
+            confirmed.rho(instance, d), confirmed.rho(instance, larger), f"ρ*_{d} ≤ ρ*_{larger}"
+        )
 
 
 @_on_numbers(
@@ -68,6 +73,7 @@ def prop1(instance: Instance) -> Parts:
     examples=st.fixed_dictionaries(
         {"gamma": _POWERS, "intrinsic_dim": st.integers(2, 11), "spanning_arm": st.booleans()}
     ),
+    is_rational=True,
 )
 def prop2(case: Numbers) -> Parts:
     instance, d = instances.proposition2(**case), case["intrinsic_dim"]
@@ -82,12 +88,14 @@ def prop2(case: Numbers) -> Parts:
     "+ 1 dimensions is at most 3(d + 1) and at most 4 times that in d.",
     "d* ≥ 2 and ε ≤ ½.",
     examples=_SECTION_7,
+    is_rational=True,
 )
 def prop2_steps(case: Numbers) -> Parts:
-    instance, d = instances.model_selection(**case), case["intrinsic_dim"]
+    d, gap = case["intrinsic_dim"], Fraction(str(case["gap"]))
+    instance = instances.model_selection(d, gap)
     yield Inequality(d - 1, iota_star(instance, d), "d − 1 ≤ ι*_d")
-    yield Inequality(_rho(instance, d), 2 * d, "ρ*_d ≤ 2d")
-    yield Inequality(1 / (4 * case["gap"] ** 2), _rho(instance, d + 1), "1/(4ε²) ≤ ρ*_{d+1}")
+    yield Inequality(confirmed.rho(instance, d), 2 * d, "ρ*_d ≤ 2d")
+    yield Inequality(1 / (4 * gap**2), confirmed.rho(instance, d + 1), "1/(4ε²) ≤ ρ*_{d+1}")
     pairs = iota_xy(instance)
     yield Inequality(pairs, 3 * (d + 1), "ι(Y) ≤ 3(d + 1)")
     yield Inequality(pairs, 4 * iota_xy(instance, d), "ι(Y) at most quadruples")
@@ -99,12 +107,13 @@ def prop2_steps(case: Numbers) -> Parts:
     "ε ≤ ½.",
     examples=_SECTION_7,
     refuted_by={"intrinsic_dim": 9, "gap": 0.1},
+    is_rational=True,
 )
 def prop2_uniform_step_as_printed(case: Numbers) -> Parts:
     instance, d = instances.model_selection(**case), case["intrinsic_dim"]
     directions = instance.arms[instance.best] - instance.arms
-    uniform = evaluate_design(instance.arms, directions, np.full(d + 1, 1 / (d + 1)))
-    yield Inequality(uniform, 5 * (d + 1) / 3, "ι(uniform) ≤ 5(d + 1)/3")
+    uniform = Interval.of(evaluate_design(instance.arms, directions, np.ones(d + 1))) * (d + 1)
+    yield Inequality(uniform, Fraction(5 * (d + 1), 3), "ι(uniform) ≤ 5(d + 1)/3")
 
 
 @_on_numbers(
@@ -113,22 +122,25 @@ def prop2_uniform_step_as_printed(case: Numbers) -> Parts:
     "ε ≤ ½.",
     examples=_SECTION_7,
     refuted_by={"intrinsic_dim": 9, "gap": 0.1},
+    is_rational=True,
 )
 def prop2_xy_step_as_printed(case: Numbers) -> Parts:
     instance, d = instances.model_selection(**case), case["intrinsic_dim"]
     yield Inequality(iota_xy(instance, d), iota_star(instance, d), "ι(Y) ≤ ι*")
 
 
-@_on_instances("Proof of Proposition 2, corrected", "ι* ≤ ι(Y) ≤ 4ι*.")
+@_on_instances("Proof of Proposition 2, corrected", "ι* ≤ ι(Y) ≤ 4ι*.", is_rational=True)
 def iota_sandwich(instance: Instance) -> Parts:
-    star, pairs = iota_star(instance), _xy(instance, instance.dim, 1)
+    star, pairs = iota_star(instance), confirmed.xy(instance, instance.dim, 1)
     ones = np.full(instance.problem.n_targets, instance.noise_unit)
     definitions.confirm_against_best("ι*", star, instance, instance.dim, ones)
     yield Inequality(star, pairs, "ι* ≤ ι(Y)")
     yield Inequality(pairs, 4 * star, "ι(Y) ≤ 4ι*")
 
 
-@_on_instances("Proposition 3", "The misspecification γ̃(d) never rises as d grows.")
+@_on_instances(
+    "Proposition 3", "The misspecification γ̃(d) never rises as d grows.", is_rational=True
+)
 def prop3(instance: Instance) -> Parts:
     require(len(instance.dims) > 1, "two nested models")
     for d, larger in pairwise(instance.dims):
@@ -149,7 +161,7 @@ def prop4(instance: Instance) -> Parts:
         tilde = rho_tilde(instance, d, eps=eps)
         gaps = (instance.targets[instance.best] - instance.targets)[:, :d] @ fit.theta
         definitions.confirm_against_best("ρ̃*", tilde, instance, d, np.maximum(gaps, eps))
-        yield Inequality(_rho(instance, d, eps), 9 * tilde, f"d = {d}, ε = {eps:.6g}")
+        yield Inequality(confirmed.rho(instance, d, eps), 9 * tilde, f"d = {d}, ε = {eps:.6g}")
         if fit.value < instance.min_gap / 2 * (1 - 1e-6):
             fitted = instance.targets[:, :d] @ fit.theta
             lead = fitted[instance.best] - np.delete(fitted, instance.best).max()
@@ -171,8 +183,8 @@ def prop5(instance: Instance) -> Parts:
 )
 def prop5_as_printed(instance: Instance) -> Parts:
     for d in _inexact_dims(instance):
-        bound = Interval.of(misspecification(instance, d)) * (16 + 16 * math.sqrt(2 * d))
-        yield Inequality(_gamma(instance, d), bound, f"d = {d}")
+        bound = misspecification(instance, d) * (16 + 16 * math.sqrt(2 * d))
+        yield Inequality(confirmed.reach(instance, d), bound, f"d = {d}")
 
 
 @_on_instances(
@@ -183,8 +195,8 @@ def prop5_as_printed(instance: Instance) -> Parts:
 )
 def prop6(instance: Instance) -> Parts:
     for d in _inexact_dims(instance):
-        level = Interval.of(misspecification(instance, d)) / instance.noise_unit
-        last = math.ceil(math.log2(2 * instance.noise_unit / _gamma(instance, d)))
+        level = misspecification(instance, d) / instance.noise_unit
+        last = math.ceil(math.log2(2 * instance.noise_unit / confirmed.reach(instance, d)))
         for k in _last_rounds(instance, last):
             yield Inequality(_inflation(instance, d, k) * level, 2.0**-k / 2, f"d = {d}, k = {k}")
         confirm(
@@ -194,8 +206,7 @@ def prop6(instance: Instance) -> Parts:
 
 
 def _inflation(instance: Instance, d: int, k: int) -> Interval:
-    iota = _xy(instance, d, k)
-    return Interval(2 + math.sqrt(2 * iota.lower_bound), 2 + math.sqrt(2 * iota.value))
+    return 2 + (2 * confirmed.xy(instance, d, k)).sqrt()
 
 
 @_on_instances(
@@ -240,7 +251,10 @@ def lemma5(instance: Instance) -> Parts:
 )
 def lemma6(instance: Instance) -> Parts:
     _require_targets_among_arms(instance)
-    rho, others = _rho(instance, instance.dim), np.delete(instance.targets, instance.best, axis=0)
+    rho, others = (
+        confirmed.rho(instance, instance.dim),
+        np.delete(instance.targets, instance.best, axis=0),
+    )
     longest = (instance.arms**2).sum(axis=1).max()
     nearest = ((others - instance.targets[instance.best]) ** 2).sum(axis=1).min()
     yield Inequality(nearest / longest * (instance.noise_unit / instance.min_gap) ** 2, rho)
@@ -270,7 +284,7 @@ def lemma7(case: Numbers) -> Parts:
 )
 def eq3(instance: Instance) -> Parts:
     require(instance.problem.n_targets <= 1000, "at most 1,000 targets, whose pairs it lists")
-    design = _xy(instance, instance.dim, 1)
+    design = confirmed.xy(instance, instance.dim, 1)
     first, second = np.triu_indices(instance.problem.n_targets, 1)
     pairs = instance.targets[first] - instance.targets[second]
     for zeta in (1.0, 0.5, 0.1):
@@ -296,7 +310,7 @@ def kiefer_wolfowitz(instance: Instance) -> Parts:
     rank = instance.problem.rank
     yield from equal(minimax_design(instance.arms, instance.arms), rank, "G value = rank")
     if instance.problem.target_arms is not None:
-        yield Inequality(_xy(instance, instance.dim, 1), 4 * rank, "ι(Y) ≤ 4·rank")
+        yield Inequality(confirmed.xy(instance, instance.dim, 1), 4 * rank, "ι(Y) ≤ 4·rank")
 
 
 @_on_instances(
@@ -306,11 +320,8 @@ def kiefer_wolfowitz(instance: Instance) -> Parts:
 )
 def eq16(instance: Instance, factor: float = 2) -> Parts:
     require(instance.intrinsic_dim is not None, "linear means")
-    require(
-        instance.problem.rank <= 12 and instance.problem.n_targets <= 100,
-        "rank at most 12 and at most 100 targets, for its independent solver",
-    )
-    level, rho = math.log(1 / (2.4 * _DELTA)), _rho(instance, instance.dim)
+    require_small_program(instance)
+    level, rho = math.log(1 / (2.4 * _DELTA)), confirmed.rho(instance, instance.dim)
     yield from equal(
         change_of_measure(instance) * level, rho * (factor * level), f"τ* at δ = {_DELTA}"
     )
@@ -336,7 +347,7 @@ def characteristic_time(instance: Instance) -> Parts:
     """The swaps are listed from each question's definition, and not from its margins."""
     require(instance.is_linear(instance.dim), "linear means")
     targets, means = instance.targets, instance.target_means
-    yield from equal(_time(instance, Best()), 2 * _rho(instance, instance.dim), "T* = 2ρ*")
+    yield from equal(_time(instance, Best()), 2 * confirmed.rho(instance, instance.dim), "T* = 2ρ*")
     order = np.argsort(-means)
     for question in other_questions(instance):
         if isinstance(question, Top):
@@ -405,7 +416,12 @@ def f_k_as_printed(case: Numbers) -> Parts:
     return f_k(case, printed=True)
 
 
-@_on_instances("Tan's lecture", "H2,lin ≤ H1,lin, and likewise H2 ≤ H1.", "A unique best target.")
+@_on_instances(
+    "Tan's lecture",
+    "H2,lin ≤ H1,lin, and likewise H2 ≤ H1.",
+    "A unique best target.",
+    is_rational=True,
+)
 def h2_le_h1(instance: Instance) -> Parts:
     require(instance.min_gap > 0, "a unique best target")
     sums = hardness(instance)
@@ -447,40 +463,18 @@ def exponent_order(instance: Instance) -> Parts:
         yield Inequality(scales["ODLinBAI"], scales[rival], rival)
 
 
-@lru_cache(maxsize=2000)
-def _rho(instance: Instance, d: int, eps: float = 0.0) -> Interval:
-    design = rho_star(instance, d, eps=eps)
-    definitions.confirm_against_best("ρ*", design, instance, d, np.maximum(instance.gaps, eps))
-    return design.interval
-
-
-@lru_cache(maxsize=2000)
-def _gamma(instance: Instance, d: int) -> float:
-    return gamma(instance, d)
-
-
-def _xy(instance: Instance, d: int, k: int) -> Design:
-    """ι(Y(ψ_d S_k))."""
-    return _xy_of(instance, d, tuple(near_best(instance, k).tolist()))
-
-
-@lru_cache(maxsize=500)
-def _xy_of(instance: Instance, d: int, subset: tuple[int, ...]) -> Design:
-    design = iota_xy(instance, d, subset=subset)
-    definitions.confirm_pairs(design, instance.arms[:, :d], instance.targets[list(subset), :d])
-    return design
-
-
 def _last_rounds(instance: Instance, last: int) -> list[int]:
     """For each distinct S_k with k ≤ last, the largest k: the one that tests a bound hardest."""
-    return list({len(near_best(instance, k)): k for k in range(1, last + 1)}.values())
+    return list({len(confirmed.survivors(instance, k)): k for k in range(1, last + 1)}.values())
 
 
 def _rounds_against_rho(instance: Instance, eps: float, last: int) -> Parts:
     for d in {instance.dim, instance.dims[(len(instance.dims) - 1) // 2]}:
         for k in _last_rounds(instance, last):
             place = f"d = {d}, k = {k}, ε = {eps:.6g}"
-            yield Inequality(4.0**k * _xy(instance, d, k), 64 * _rho(instance, d, eps), place)
+            yield Inequality(
+                4.0**k * confirmed.xy(instance, d, k), 64 * confirmed.rho(instance, d, eps), place
+            )
 
 
 def _infinite_product(delta: float, terms: int = 1_000_000) -> Interval:
@@ -502,6 +496,14 @@ def _leading_count(instance: Instance) -> int:
 
 def _require_targets_among_arms(instance: Instance) -> None:
     require(instance.problem.target_arms is not None, "every target to be an arm")
+
+
+def require_small_program(instance: Instance) -> None:
+    """Pass over an instance that is too large for `change_of_measure`."""
+    require(
+        instance.problem.rank <= 12 and instance.problem.n_targets <= 100,
+        "rank at most 12 and at most 100 targets, for its independent solver",
+    )
 
 
 def _require_small_gaps(instance: Instance) -> None:

@@ -50,6 +50,7 @@ class Claim:
     takes_instance: bool = True
     known: tuple[Any, ...] = ()
     is_rational: bool = False
+    share: float = 1.0  # of the examples asked for, where each is dear
 
     def check(self, example: Any, seed: int = 0, *, exact: bool = False) -> Evidence:
         """The verdict on one instance, or on one dict of numbers; if possible, an ``exact`` one."""
@@ -77,7 +78,7 @@ class Claim:
 
     def example_count(self, asked: int) -> int:
         """How many examples to generate when the caller asks for this many."""
-        return asked
+        return max(1, round(asked * self.share))
 
     def _evidence(self, example: Any, seed: int) -> Evidence:
         return all_of(self.parts(example))
