@@ -52,8 +52,8 @@ class GaussianWidth(Bracketed):
 
     def __repr__(self) -> str:
         return (
-            f"GaussianWidth(an estimate of {self.value:.5g}, from {self.low:.5g} to {self.high:.5g} "
-            f"at {100 * self.confidence:.10g}% confidence)"
+            f"GaussianWidth(an estimate of {self.value:.5g}, from {self.low:.5g} to "
+            f"{self.high:.5g} at {100 * self.confidence:.10g}% confidence)"
         )
 
 
@@ -62,8 +62,8 @@ def estimate_width(instance: Instance, eps: float, confidence: float, seed: int)
     """See `linbai.gaussian_width`."""
     if (entries := max(instance.arms.size, instance.targets.size)) > MAX_WIDTH_ENTRIES:
         raise ValueError(
-            f"The arms or the targets have {entries:,} entries, past the Gaussian width's size limit "
-            f"of {MAX_WIDTH_ENTRIES:,}. It lies from ρ*/(2π) to 2ρ*·log K, for K targets."
+            f"The arms or the targets have {entries:,} entries, past the Gaussian width's size "
+            f"limit of {MAX_WIDTH_ENTRIES:,}. It lies from ρ*/(2π) to 2ρ*·log K, for K targets."
         )
     rho, rng = rho_star(instance, eps=eps), np.random.default_rng(seed)
     if not rho.value:

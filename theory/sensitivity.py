@@ -81,8 +81,9 @@ def hardest_rivals(instance: Instance, question: Question, solver: str, tol: flo
     shifts = np.sqrt(2) * instance.noise_unit * own.vectors[kept] / reach[kept, None]
     rival = own.targets[kept, 0 if isinstance(question, BeatsControl) else -1]
     shares, labels = weights[kept] / weights[kept].sum(), own.labels
+    named = tuple(labels[at] for at in kept)
     return Alternatives(
-        *map(read_only, (theta - shifts, shares, rival)), tuple(labels[at] for at in kept), design
+        read_only(theta - shifts), read_only(shares), read_only(rival), named, design
     )
 
 
@@ -91,7 +92,7 @@ def rho_star_gradient(instance: Instance, d: int | None = None, eps: float = 0.0
     """How ρ*_d(ε) changes with θ, the arms and the targets, by the envelope theorem.
 
     Where ρ* has a kink, as when the optimal design is singular or a gap equals ``eps``, this is one
-    of its slopes there. If the arms are not of full rank, it holds only for moves within their span.
+    of its slopes there. If the arms are not of full rank, it holds only for moves in their span.
 
     Parameters
     ----------
@@ -145,8 +146,6 @@ def _linear_theta(instance: Instance) -> Floats:
     if require_linear_means(instance).theta is not None:
         return np.asarray(instance.theta)
     if not instance.is_linear(instance.dim):
-        raise ValueError(
-            "A rival truth is another θ, so the means must be linear in the features. These are not."
-        )
+        raise ValueError("A rival truth is another θ, so the means must be linear in the features.")
     points, means = instance.points()
     return Information.of(points, np.ones(len(points))).coefficients(points, means)

@@ -23,6 +23,7 @@ for command in (
     planning.complexity,
     design.design,
     papers.verify,
+    papers.check,
     research.simulate,
     papers.reproduce,
     live.start,

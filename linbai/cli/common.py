@@ -40,14 +40,20 @@ def check_output(path: Path | None, *suffixes: str) -> None:
 
 def parse_costs(text: str | None) -> float | list[float] | None:
     """One number, or several with commas between."""
-    try:
-        costs = [float(part) for part in text.split(",")] if text is not None else []
-    except ValueError:
-        raise ValueError(
-            f"--costs takes a number for each setting, such as 1,4, not {text!r}. For a column of "
-            "the table, give --cost."
-        ) from None
+    refusal = (
+        "--costs takes a number for each setting, such as 1,4, not {!r}. For a column of the "
+        "table, give --cost."
+    )
+    costs = [] if text is None else parse_numbers(text, refusal)
     return costs[0] if len(costs) == 1 else costs or None
+
+
+def parse_numbers(text: str, refusal: str) -> list[float]:
+    """Numbers with commas between. ``refusal`` has a place for the text."""
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(refusal.format(text)) from None
 
 
 def parse_layout(

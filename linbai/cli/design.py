@@ -1,12 +1,13 @@
 """The command that shares runs among settings, or rates a design of the user's own."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from linbai.cli import options as opt
-from linbai.cli.common import check_output, show, show_json
+from linbai.cli.common import check_output, show, show_json, tell_user
 from linbai.cli.subjects import Source, takes_subject
 
 _RUNS_FILE = "a row per run, or per setting with a column 'runs'"
@@ -71,6 +72,10 @@ def design(
     tol: Annotated[float, Option(help="The relative accuracy to certify.")] = 1e-6,
     solver: opt.Solver = "auto",
     output: opt.Output = None,
+    proof: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write an exact proof of the optimum's value to this .json."),
+    ] = None,
     details: opt.Details = False,
     as_json: opt.Json = False,
 ) -> None:
@@ -85,6 +90,7 @@ def design(
     from linbai.tables.writer import write_table
 
     check_output(output, ".csv", ".xlsx")
+    check_output(proof, ".json")
     request = Request(
         criterion.lower(),
         budget=runs,
@@ -100,6 +106,9 @@ def design(
         tol=tol,
     )
     sharing = share_runs(subject, request)
+    if proof:
+        sharing.design.prove().save(proof)
+        tell_user(f"Wrote {proof}. To check it: linbai check {shlex.quote(str(proof))}")
     if output:
         table = sharing.table() if sharing.blocks is None else sharing.block_table()
         write_table(table.reset_index(), output)

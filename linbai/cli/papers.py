@@ -1,4 +1,4 @@
-"""Commands about the papers: verify and reproduce."""
+"""Commands about the papers and proofs: verify, check and reproduce."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,6 +20,9 @@ def verify(
         Option(help="Check only this claim. May be repeated, or list several with commas."),
     ] = None,
     examples: Annotated[int, Option(help="Generated examples for each claim.")] = 100,
+    exact: Annotated[
+        bool, Option("--exact", help="Judge the claims that are rational by exact proofs.")
+    ] = False,
     list_claims: Annotated[bool, Option("--list", help="List the claims, and check none.")] = False,
     details: Annotated[
         bool, Option("--details", help="Show every claim, and every counterexample.")
@@ -35,12 +38,30 @@ def verify(
     if list_claims:
         _list(names, details, as_json)
         return
-    result = lb.verify(names, instance=subject, examples=examples, rng=seed, progress=True)
+    result = lb.verify(
+        names, instance=subject, examples=examples, exact=exact, rng=seed, progress=True
+    )
     if as_json:
         show_json(result.to_dict())
     else:
         show(understood(subject), result.details() if details else result)
     raise typer.Exit(0 if result.ok else 1)
+
+
+def check(
+    file: Annotated[Path, Argument(help="From 'linbai design --proof', or Proof.save in Python.")],
+    as_json: opt.Json = False,
+) -> None:
+    """Check a saved proof in exact arithmetic.
+
+    If it is damaged or does not prove its claim, the message names the step that fails, and the
+    exit status is 2.
+    """
+    proof = lb.check_proof(file)
+    if as_json:
+        show_json({name: proof.document[name] for name in ("quantity", "lower", "upper")})
+    else:
+        show(proof)
 
 
 def _list(names: list[str] | None, details: bool, as_json: bool) -> None:

@@ -140,7 +140,8 @@ def complexity(
         if dim:
             raise ValueError("--dim applies only to the search for the best.")
         time = lb.characteristic_time(subject, question, solver=solver, tol=tol)
-        facts = {key: getattr(time, key) for key in ("value", "lower_bound", "weights", "solver")}
+        keys = ("value", "lower_bound", "weights", "solver", "is_limit")
+        facts = {key: getattr(time, key) for key in keys}
         show_json(facts) if as_json else show(heading(subject), time_text(time, question))
         return
     profile = lb.complexity(subject, dims=dim, eps=asked.eps, solver=solver, tol=tol, progress=True)

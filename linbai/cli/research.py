@@ -8,9 +8,11 @@ from typer import Option
 
 import linbai as lb
 from linbai.cli import options as opt
-from linbai.cli.common import check_output, show, show_json
+from linbai.cli.common import check_output, parse_numbers, show, show_json
 from linbai.cli.methods import Method, parse_algorithm
 from linbai.cli.subjects import takes_subject, understood
+
+_DELTAS = "--deltas takes numbers, such as 0.1,0.01, not {!r}."
 
 
 @takes_subject
@@ -27,6 +29,9 @@ def simulate(
     confidence: Annotated[
         float | None, Option(help="For methods that take a delta; by default 0.95.")
     ] = None,
+    deltas: Annotated[
+        str | None, Option(help="Sweep over these error probabilities, such as 0.1,0.01,0.001.")
+    ] = None,
     trials: Annotated[int, Option(help="For each method and budget.")] = 100,
     horizon: Annotated[int | None, Option(help="End each trial at this many samples.")] = None,
     rewards: Annotated[
@@ -36,6 +41,7 @@ def simulate(
         Path | None,
         Option(help="Draw error against budget and sample complexity to this .png, .svg or .pdf."),
     ] = None,
+    log: Annotated[bool, Option("--log", help="Put the plot's error on a log axis.")] = False,
     output: Annotated[
         list[Path] | None,
         Option(
@@ -44,6 +50,15 @@ def simulate(
             help="Write the summary (.csv, .tex) or every trial (.nc). May be repeated.",
         ),
     ] = None,
+    pivot: Annotated[
+        str | None, Option(help="In a .tex file, give each budget, delta or algorithm a column.")
+    ] = None,
+    columns: Annotated[
+        str | None, Option(help="The figures for a .tex file, such as error,mean_samples.")
+    ] = None,
+    standard_errors: Annotated[
+        bool, Option("--standard-errors", help="Show them in a .tex file.")
+    ] = False,
     checkpoint: Annotated[
         Path | None, Option(help="Save finished chunks here, and resume from them.")
     ] = None,
@@ -55,11 +70,24 @@ def simulate(
 ) -> None:
     """Race algorithms on known or fitted means."""
     from linbai.reporting.summaries import SUMMARY_LEGEND
+    from linbai.simulation.paper_table import check_layout
     from linbai.support.storage import whole_or_nothing
 
     check_output(plot, ".png", ".svg", ".pdf")
     for path in output or []:
         check_output(path, ".csv", ".tex", ".nc")
+    layout: dict[str, Any] = {"pivot": pivot, "standard_errors": standard_errors}
+    layout["columns"] = columns and [name.strip() for name in columns.split(",")]
+    if any(layout.values()) and ".tex" not in (path.suffix.lower() for path in output or []):
+        raise ValueError("--pivot, --columns and --standard-errors need a table: add -o FILE.tex.")
+    if log and (deltas or not plot):
+        raise ValueError(
+            "--log is for the error in --plot, which a sweep over --deltas does not draw."
+        )
+    if deltas and (confidence or budget or method.guaranteed):
+        raise ValueError("--deltas cannot go with --confidence, --budget or --plan.")
+    swept = {"algorithm": True, "budget": len(budget or ()) > 1, "delta": deltas}
+    check_layout([name for name in swept if swept[name]], pivot, layout["columns"] or ())
     goal: dict[str, Any] = asked.arguments() | {"budget": budget[0] if budget else None}
     question, racers = goal["question"], {}
     if method.guaranteed and len(budget or ()) > 1:
@@ -77,6 +105,7 @@ def simulate(
         subject,
         racers,
         budgets=budget if budget and len(budget) > 1 else None,
+        deltas=None if deltas is None else parse_numbers(deltas, _DELTAS),
         trials=trials,
         horizon=horizon,
         rng=seed,
@@ -89,14 +118,22 @@ def simulate(
         progress=True,
     )
     summary = lb.summarize(results)
-    writers: Any = {".csv": summary.to_csv, ".tex": summary.to_latex, ".nc": results.to_netcdf}
+    writers: Any = {
+        ".csv": summary.to_csv,
+        ".tex": partial(summary.to_latex, **layout),
+        ".nc": results.to_netcdf,
+    }
     for path in output or []:
         with whole_or_nothing(path) as draft:
             writers[path.suffix.lower()](draft)
     if plot:
         from linbai.reporting.figures import save_figure
 
-        panels = (lb.plots.error_against_budget, lb.plots.sample_complexity)
+        errors = partial(lb.plots.error_against_budget, log=log)
+        panels: Any = (
+            lb.plots.samples_against_delta if deltas else errors,
+            lb.plots.sample_complexity,
+        )
         save_figure([partial(draw, results) for draw in panels], plot)
     if as_json:
         show_json({"table": summary.table, "confidence": summary.confidence})

@@ -125,6 +125,20 @@ def at_budget(algorithm: Any, budget: int, horizon: int | None) -> tuple[Any, in
     return algorithm, horizon if _has_budget(algorithm) else min(budget, horizon or budget)
 
 
+def at_delta(algorithm: Any, delta: float) -> Any:
+    """The algorithm with this δ. It may be a class or function that takes δ."""
+    is_maker = isinstance(algorithm, type) or not hasattr(algorithm, "run")
+    if "delta" in _field_names(algorithm):
+        return algorithm(delta=delta) if is_maker else dataclasses.replace(algorithm, delta=delta)
+    if is_maker and callable(algorithm) and not dataclasses.is_dataclass(algorithm):
+        return algorithm(delta)
+    name = getattr(algorithm, "__name__", type(algorithm).__name__)
+    raise ValueError(
+        f"{name} has no setting delta, so it cannot be in a sweep over deltas. Leave it out, or "
+        "give a function that takes δ and returns the algorithm."
+    )
+
+
 def with_budget(algorithm: Any, budget: int) -> Any:
     """A copy with this budget."""
     if "budget" not in _field_names(algorithm):

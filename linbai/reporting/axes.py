@@ -6,7 +6,10 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from linbai.support.names import Math
 from linbai.support.text import number
+
+MARKERS = "os^vDPX*<>"
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
@@ -39,6 +42,8 @@ def finish(ax: Axes, lines: list[Any], labels: Iterable[str], *, log: str) -> Ax
 
 
 def literal(label: object, most: int = 110) -> str:
-    """Keep Matplotlib from reading a label as mathematics."""
+    """Keep Matplotlib from reading a label as mathematics, unless it is `Math`."""
+    if isinstance(label, Math):
+        return "$".join(label.parts)
     shown = str(label) if len(str(label)) <= most else str(label)[: most - 3] + "..."
     return shown.replace("$", r"\$")

@@ -5,19 +5,22 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from linbai.planning.result import Plan
 from linbai.reporting.allocation_plot import allocation
 from linbai.reporting.analysis_plots import effects, intervals, normal_quantiles, residuals
-from linbai.reporting.axes import axes_or_new, finish, literal
+from linbai.reporting.axes import MARKERS, axes_or_new, finish, literal
+from linbai.reporting.complexity_plots import complexity_by_instance, complexity_profile
 from linbai.simulation.summary import summarize
 from linbai.studies.study import working_problem
+from linbai.support.names import names_of
 from linbai.support.text import number
 from theory import Best
 
 __all__ = [
     "allocation",
+    "complexity_by_instance",
     "complexity_profile",
     "effects",
     "error_against_budget",
@@ -25,14 +28,13 @@ __all__ = [
     "normal_quantiles",
     "residuals",
     "sample_complexity",
+    "samples_against_delta",
     "sensitivity",
     "success_against_budget",
 ]
 
-_MARKERS = "os^vDPX*<>"
 
-
-def error_against_budget(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+def error_against_budget(results: xr.Dataset, *, log: bool = False, ax: Axes | None = None) -> Axes:
     """Each algorithm's error rate with its 95% band, from a `sweep` over budgets on one instance.
 
     From `simulate`, which has no budgets, it shows the share of trials not yet settled on a
@@ -41,18 +43,32 @@ def error_against_budget(results: xr.Dataset, *, ax: Axes | None = None) -> Axes
     Parameters
     ----------
     results : xarray.Dataset
+    log : bool
+        Put the error on a log axis. Where no trial erred, a hollow triangle marks its upper limit.
     ax : matplotlib Axes, optional
         Where to draw; by default, in a new figure. It is returned.
     """
-    ax, lines = axes_or_new(ax), []
-    if "instance" in results.dims:
-        raise ValueError("This plot shows one instance. Select it by results.sel(instance=...).")
+    _require_one(results, "instance", "delta")
+    ax, lines, labels, has_limits = axes_or_new(ax), [], names_of(results.algorithm), False
     for at, label in enumerate(results.algorithm.values):
         own = results.sel(algorithm=label)
         if "budget" in own.dims:
             rows = summarize(own.sortby("budget")).table
             low, high = 1 - rows.success_high, 1 - rows.success_low
-            lines.append(_band(ax, at, rows.budget, 1 - rows.success, low, high))
+            is_unseen = (rows.success == 1) & log
+            lines.append(
+                _band(
+                    ax,
+                    at,
+                    rows.budget,
+                    (1 - rows.success).mask(is_unseen),
+                    low.mask(is_unseen),
+                    high,
+                )
+            )
+            if is_unseen.any():
+                ax.plot(rows.budget[is_unseen], high[is_unseen], "v", color=f"C{at}", mfc="white")
+                has_limits = True
         else:
             settled = np.sort(own.settled_at.dropna("trial").values).clip(1)
             samples = np.r_[1, settled, max(float(own.samples.max()), 1)]
@@ -62,17 +78,20 @@ def error_against_budget(results: xr.Dataset, *, ax: Axes | None = None) -> Axes
     ax.set(
         xlabel="Budget" if budgeted else "Samples",
         ylabel="Error rate" if budgeted else "Trials not yet settled",
-        ylim=(0, None),
     )
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    return finish(ax, lines, results.algorithm.values, log="x")
+    if has_limits:
+        lines += ax.plot([], [], "v", color="grey", mfc="white")
+        labels.append("no error seen: upper limit")
+    if not log:
+        ax.set_ylim(0, None)
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return finish(ax, lines, labels, log="xy" if log else "x")
 
 
-def sample_complexity(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """The samples after which the recommendation stays correct, over the trials in which it does.
+def samples_against_delta(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """Each algorithm's mean samples with a 95% band, from a `sweep` over deltas on one instance.
 
-    One instance gives a box per algorithm. A `sweep` over instances gives means with 95% bands.
-    Of several budgets, the largest is shown.
+    δ falls to the right on a log axis, so samples that grow as log(1/δ) make a straight line.
 
     Parameters
     ----------
@@ -80,12 +99,39 @@ def sample_complexity(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     ax : matplotlib Axes, optional
         Where to draw; by default, in a new figure. It is returned.
     """
-    ax, labels = axes_or_new(ax), results.algorithm.values
+    _require_one(results, "instance", "budget")
+    if "delta" not in results.dims:
+        raise ValueError("This plot needs the results of a sweep with deltas=.")
+    ax, lines = axes_or_new(ax), []
+    for at, label in enumerate(results.algorithm.values):
+        rows = summarize(results.sel(algorithm=label).sortby("delta")).table
+        mean, margin = rows.mean_samples, 1.96 * rows.samples_se
+        lines.append(_band(ax, at, rows.delta, mean, mean - margin, mean + margin))
+    ax.set(xlabel="δ: the error allowed", ylabel="Mean samples", ylim=(0, None))
+    finish(ax, lines, names_of(results.algorithm), log="x").xaxis.set_inverted(True)
+    return ax
+
+
+def sample_complexity(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """The samples after which the recommendation stays correct, over the trials in which it does.
+
+    One instance gives a box per algorithm. A `sweep` over instances gives means with 95% bands.
+    Of several budgets the largest is shown, and of several deltas the smallest.
+
+    Parameters
+    ----------
+    results : xarray.Dataset
+    ax : matplotlib Axes, optional
+        Where to draw; by default, in a new figure. It is returned.
+    """
+    ax, labels = axes_or_new(ax), names_of(results.algorithm)
+    if "delta" in results.dims:
+        results = results.sel(delta=results.delta.min())
     if "budget" in results.dims:
         results = results.sel(budget=results.budget.max())
     if "instance" not in results.dims:
         boxes = [
-            results.settled_at.sel(algorithm=label).dropna("trial").values.clip(1)
+            results.settled_at.sel(algorithm=str(label)).dropna("trial").values.clip(1)
             for label in labels
         ]
         ax.boxplot(boxes, whis=(5, 95), showfliers=False)
@@ -94,11 +140,11 @@ def sample_complexity(results: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         return finish(ax, [], [], log="y")
     lines = []
     for at, label in enumerate(labels):
-        rows = summarize(results.sel(algorithm=label)).table
+        rows = summarize(results.sel(algorithm=str(label))).table
         mean, margin = rows.mean_settled_at, 1.96 * rows.settled_at_se
         low = np.maximum(mean - margin, mean / 10)
         lines.append(_band(ax, at, np.arange(len(rows)), mean, low, mean + margin))
-    ax.set_xticks(range(results.sizes["instance"]), map(literal, results.instance.values))
+    ax.set_xticks(range(results.sizes["instance"]), map(literal, names_of(results.instance)))
     ax.set_ylabel("Mean samples until settled")
     return finish(ax, lines, labels, log="y")
 
@@ -161,44 +207,12 @@ def sensitivity(plan: Plan, *, ax: Axes | None = None) -> Axes:
     return finish(ax, lines, [*(f"noise sd {name}" for name in names), "this plan"], log="xy")
 
 
-def complexity_profile(profile: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """ρ*, ρ*(ε) and ι* for each nested model. Hollow marks flag models too small to be trusted.
-
-    Parameters
-    ----------
-    profile : xarray.Dataset
-        From `linbai.complexity`.
-    ax : matplotlib Axes, optional
-        Where to draw; by default, in a new figure. It is returned.
-    """
-    ax, lines, labels = axes_or_new(ax), [], []
-    names = {
-        "rho_star": "ρ*: exact best",
-        "rho_star_eps": "ρ*(ε): within eps",
-        "iota_star": "ι*: geometry alone",
-    }
-    if not profile.attrs["eps"]:
-        del names["rho_star_eps"]
-    x = np.arange(profile.sizes["d"]) if "term" in profile.coords else profile.d.values
-    blind = ~profile.separates_best.values.astype(bool)
-    for at, (name, label) in enumerate(names.items()):
-        values = profile[name].where((profile[name] > 0) & np.isfinite(profile[name])).values
-        lines += ax.plot(x, values, marker=_MARKERS[at], color=f"C{at}")
-        ax.plot(x[blind], values[blind], _MARKERS[at], color=f"C{at}", markerfacecolor="white")
-        labels.append(label)
-    if blind.any():
-        lines += ax.plot([], [], "o", color="grey", markerfacecolor="white")
-        labels.append("model cannot single out the best")
-    if "term" in profile.coords:
-        models = zip(profile.term.values, profile.d.values, strict=True)
-        ax.set_xticks(x, [literal(f"+ {term}\nd = {d}") for term, d in models])
-    else:
-        ax.set_xlabel("Features in the model, d")
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set_ylabel("Complexity")
-    return finish(ax, lines, labels, log="y")
+def _require_one(results: xr.Dataset, *dimensions: str) -> None:
+    for name in dimensions:
+        if name in results.dims:
+            raise ValueError(f"This plot shows one {name}. Select it by results.sel({name}=...).")
 
 
 def _band(ax: Axes, at: int, x: Any, y: Any, low: Any, high: Any) -> Any:
     ax.fill_between(x, low, high, color=f"C{at}", alpha=0.15, linewidth=0)
-    return ax.plot(x, y, marker=_MARKERS[at % len(_MARKERS)], markersize=4, color=f"C{at}")[0]
+    return ax.plot(x, y, marker=MARKERS[at % len(MARKERS)], markersize=4, color=f"C{at}")[0]

@@ -2,11 +2,10 @@
 
 import math
 
-from designs import Design
 from linbai.studies.study import unpack
 from linbai.support import text
 from theory import Question
-from theory.characteristic_time import error_divergence
+from theory.characteristic_time import CharacteristicTime, error_divergence
 
 SUMMARY_LEGEND = text.paragraph(
     "These are estimates by simulation. Success is the share of right answers, and regret is how "
@@ -20,11 +19,19 @@ def heading(subject: object) -> str:
     return str(study) if study else repr(problem).strip("<>")
 
 
-def time_text(time: Design, question: Question) -> str:
+def time_text(time: CharacteristicTime, question: Question) -> str:
     """A characteristic time, and the bound that it gives."""
     least = math.ceil(time.lower_bound * error_divergence(0.05))
+    meaning = (
+        "So at these means, no method that is right 95% of the time for every θ averages "
+        f"fewer than {least:,} runs."
+    )
+    if time.is_limit:
+        meaning = (
+            "With eps > 0 that is only a limit: as the error δ allowed falls to 0, no method's "
+            "mean runs over log(1/δ) stay below it. It bounds nothing at a given confidence."
+        )
     return text.paragraph(
         f"The characteristic time of {question!r} is {time.value:.8g}, and surely at least "
-        f"{time.lower_bound:.8g} (solver: {time.solver}). So at these means, no method that is "
-        f"right 95% of the time for every θ averages fewer than {least:,} runs."
+        f"{time.lower_bound:.8g} (solver: {time.solver}). {meaning}"
     )

@@ -19,6 +19,7 @@ FORMAT, VERSION = "linbai checkpoint", 2
 ChunkId = tuple[int, int]  # the cell, and the first trial
 
 _INSTANCES = "instances and rewards"
+_ROW = Outcome._fields.index("answer")  # the fields that every trial's row has
 
 
 @dataclass
@@ -58,6 +59,7 @@ class Checkpoint:
             "first": first,
             "question": codec.plain(self.cells[index].scored_by),
             "outcomes": [_as_row(outcome) for outcome in outcomes],
+            "batches": [outcome.batches for outcome in outcomes],
         }
         if not saved.is_on_file:
             record["afresh"] = {"algorithm": saved.algorithm, "instance": saved.instance}
@@ -154,7 +156,9 @@ def _saved_cells(
     for line, record in records.items():
         try:
             index, first = record["cell"], record["first"]
-            outcomes = [_as_outcome(row) for row in record["outcomes"]]
+            rows = record["outcomes"]
+            batches = record.get("batches", [math.nan] * len(rows))
+            outcomes = [_as_outcome(row, batches[at]) for at, row in enumerate(rows)]
             if "afresh" in record:
                 saved[index] = SavedCell(**record["afresh"])
             if record.get("question", own[index]) == header["questions"][index]:
@@ -224,12 +228,11 @@ def _begin_afresh(
 
 def _as_row(outcome: Outcome) -> list[Any]:
     """The answer is left out where it is just the target recommended."""
-    row = [None if math.isnan(value) else value for value in outcome[:-1]]
+    row = [None if value != value else value for value in outcome[:_ROW]]  # NaN is null
     return row if len(outcome.answer) == 1 else [*row, outcome.answer]
 
 
-def _as_outcome(row: list[Any]) -> Outcome:
-    width = len(Outcome._fields) - 1
-    values: list[Any] = [math.nan if value is None else value for value in row[:width]]
-    values.append(tuple(row[width] if len(row) > width else row[:1]))
+def _as_outcome(row: list[Any], batches: float) -> Outcome:
+    values: list[Any] = [math.nan if value is None else value for value in row[:_ROW]]
+    values += [tuple(row[_ROW] if len(row) > _ROW else row[:1]), batches]
     return Outcome(*values)

@@ -17,6 +17,7 @@ _VARIABLES = {
         "the least eps at which the answer is right, such as its shortfall from the best",
     ),
     "samples": (float, "the pulls made"),
+    "batches": (float, "the batches in which they were made"),
     "stopped": (bool, "whether the algorithm ended by itself, before the horizon"),
     "settled_at": (
         float,

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from itertools import product
 from os import PathLike
@@ -11,9 +11,9 @@ from typing import Any
 
 import xarray as xr
 
-from designs import as_count, check_solver
+from designs import as_count, as_probability, check_solver
 from linbai.protocol import Algorithm
-from linbai.protocol.conduct import at_budget
+from linbai.protocol.conduct import at_budget, at_delta
 from linbai.simulation.checkpoint import open_checkpoint, saved_seed, takes_formulas_as_exact
 from linbai.simulation.dataset import MAX_SELECTED, as_dataset
 from linbai.simulation.parallel import run_cells
@@ -22,6 +22,7 @@ from linbai.simulation.trial import Trial, Truth
 from linbai.studies.study import Study, fitted_truth, sign_of, taken_as_exact
 from linbai.support import codec
 from linbai.support.checks import StudyWarning
+from linbai.support.names import coordinate
 from linbai.support.seeds import Rng, as_seed
 from linbai.support.version import VERSION
 from theory import Best, Question
@@ -73,9 +74,9 @@ def simulate(
     Returns
     -------
     xarray.Dataset
-        ``recommended``, ``correct``, ``regret``, ``samples``, ``stopped`` and ``settled_at`` (the
-        papers' unverifiable sample complexity). `summarize` turns it into a table. With
-        a question, also ``selected`` over (algorithm, trial, target).
+        ``recommended``, ``correct``, ``regret``, ``samples``, ``batches``, ``stopped`` and
+        ``settled_at`` (the papers' unverifiable sample complexity). `summarize` turns it into a
+        table. With a question, also ``selected`` over (algorithm, trial, target).
 
     Examples
     --------
@@ -104,6 +105,7 @@ def sweep(
     *,
     trials: int,
     budgets: Iterable[int] | None = None,
+    deltas: Iterable[float] | None = None,
     horizon: int | None = None,
     rng: Rng = None,
     n_jobs: int = 1,
@@ -115,7 +117,7 @@ def sweep(
     progress: bool = False,
     timed: bool = False,
 ) -> xr.Dataset:
-    """`simulate` over several instances, several budgets, or both.
+    """`simulate` over several instances, budgets or error probabilities.
 
     Parameters
     ----------
@@ -126,6 +128,9 @@ def sweep(
         that has a budget gets each in turn, and one that has none gets it as its horizon.
     budgets : sequence of int, optional
         Adds the dimension ``budget``.
+    deltas : sequence of float, optional
+        Adds the dimension ``delta``. Each algorithm gets each in turn. With these, a class or
+        function takes δ, and not the budget.
     scheduler : str, optional
         The address of a Dask scheduler to run on.
     checkpoint : path, optional
@@ -154,28 +159,30 @@ def sweep(
     path = None if checkpoint is None else Path(checkpoint)
     seed = as_seed(saved_seed(path) if path and rng is None else rng)
 
-    coordinates: dict[str, list[Any]] = {"algorithm": [str(label) for label in algorithms]}
     truths = [instances] if not isinstance(instances, Mapping) else list(instances.values())
-    if isinstance(instances, Mapping):
-        coordinates = {"instance": [str(label) for label in instances], **coordinates}
-    sizes = [None] if budgets is None else [as_count("each budget", size) for size in budgets]
-    if budgets is not None:
-        coordinates["budget"] = [float(size or 0) for size in sizes]
-    for name, values in coordinates.items():
-        if not values or len(set(values)) < len(values):
-            raise ValueError(f"There must be at least one {name}, and no two the same: {values}.")
+    sizes, risks = _each("budget", budgets, as_count), _each("delta", deltas, as_probability)
+    swept = {
+        "instance": instances if isinstance(instances, Mapping) else None,
+        "algorithm": algorithms,
+        "budget": None if budgets is None else list(map(float, sizes)),
+        "delta": None if deltas is None else risks,
+    }
+    coordinates = {name: coordinate(name, own) for name, own in swept.items() if own is not None}
+    labels, variants = list(map(str, algorithms)), len(sizes) * len(risks)
 
     cells = []
-    for (truth, source, sign), algorithm, size in product(
+    for (truth, source, sign), algorithm, size, risk in product(
         [(*_truth_and_rewards(truth, rewards, path), sign_of(truth)) for truth in truths],
         algorithms.values(),
         sizes,
+        risks,
     ):
+        algorithm = algorithm if risk is None else at_delta(algorithm, risk)
         sized, limit = (algorithm, horizon) if size is None else at_budget(algorithm, size, horizon)
         cells.append(
             Trial(truth, sized, seed, limit, source, check_solver(solver), question, sign=sign)
         )
-    _warn_of_unequal_scoring(coordinates["algorithm"], cells, len(sizes))
+    _warn_of_unequal_scoring(labels, cells, variants)
     selects = question is not None or not all(isinstance(cell.scored_by, Best) for cell in cells)
     n_targets = _most_targets(cells, len(truths), trials) if selects else None
     with open_checkpoint(path, cells, trials) if path else nullcontext() as file:
@@ -196,13 +203,20 @@ def sweep(
         "solver": solver,
         "rewards": rewards if isinstance(rewards, str) else "sampler",
         "question": codec.plain(question),
-        "algorithms": {
-            label: ran[index * len(sizes)] for index, label in enumerate(coordinates["algorithm"])
-        },
+        "algorithms": {label: ran[index * variants] for index, label in enumerate(labels)},
         "revisions": [algorithm["revision"] for algorithm in ran],
     }
     dataset.attrs = {"settings": json.dumps(settings), "linbai_version": VERSION}
     return dataset if timed else dataset.drop_vars("seconds")
+
+
+def _each(name: str, values: Any, checked: Callable[[str, Any], Any]) -> list[Any]:
+    """The values to sweep over; without any, the one value None."""
+    if values is None:
+        return [None]
+    if not isinstance(values, Iterable):
+        raise ValueError(f"{name}s must be a list, such as [{values!r}].")
+    return [checked(f"each {name}", value) for value in values]
 
 
 def _truth_and_rewards(truth: Any, rewards: Rewards, path: Path | None) -> tuple[Truth, Rewards]:
@@ -213,9 +227,9 @@ def _truth_and_rewards(truth: Any, rewards: Rewards, path: Path | None) -> tuple
     return truth.replay() if rewards == "table" else (fitted_truth(truth), rewards)
 
 
-def _warn_of_unequal_scoring(labels: list[str], cells: list[Trial], n_budgets: int) -> None:
+def _warn_of_unequal_scoring(labels: list[str], cells: list[Trial], variants: int) -> None:
     scored = dict.fromkeys(
-        (labels[index // n_budgets % len(labels)], cell.scored_by)
+        (labels[index // variants % len(labels)], cell.scored_by)
         for index, cell in enumerate(cells)
     )
     if len({question for _, question in scored}) > 1:

@@ -1,14 +1,17 @@
 """Simulation results as a table with intervals."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from os import PathLike
 
 import pandas as pd
 import xarray as xr
 
 from linbai.inference.intervals import binomial_interval
+from linbai.simulation.paper_table import as_latex, check_layout, figures, keys_of, usual_columns
 from linbai.support import storage, text
 from linbai.support.checks import checked_confidence
+from linbai.support.names import Math, names_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,47 +21,62 @@ class Summary(text.Readable):
     Attributes
     ----------
     table : DataFrame
-        A row per algorithm (and instance and budget): ``trials``, ``success`` with its exact
+        A row per algorithm (and instance, budget and delta): ``trials``, ``success`` with its exact
         binomial interval ``success_low`` to ``success_high``, ``mean_regret``, ``mean_samples``,
-        ``stopped`` (a share), and ``mean_settled_at`` over the correct trials. Each mean of samples
-        has a standard error, ending in ``_se``. The tail is in ``median_samples``, ``p95_samples``
-        and ``max_samples``.
+        ``stopped`` (a share), and ``mean_settled_at`` over the correct trials. The tail is in
+        ``median_samples``, ``p95_samples`` and ``max_samples``. ``mean_batches`` counts the rounds
+        of adaptivity. The success and each mean have a standard error, ending in ``_se``.
     confidence : float
     """
 
     table: pd.DataFrame
     confidence: float
+    _math: Mapping[tuple[str, str], Math] = field(default_factory=dict)  # by dimension and name
 
     def __str__(self) -> str:
-        return text.table(self._for_reading())
+        return self._for_reading("simple")
 
     def _repr_html_(self) -> str:
-        return text.table(self._for_reading(), "html")
+        return self._for_reading("html")
 
     def to_csv(self, path: str | PathLike[str] | None = None) -> str:
         """Return the full table as CSV, and write it to ``path`` if given."""
         return _written(text.csv(self.table), path)
 
-    def to_latex(self, path: str | PathLike[str] | None = None) -> str:
-        """Return a booktabs ``tabular``, and write it to ``path`` if given."""
-        return _written(text.table(self._for_reading(), "latex_booktabs") + "\n", path)
+    def to_latex(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        pivot: str | None = None,
+        columns: str | Iterable[str] | None = None,
+        standard_errors: bool = False,
+    ) -> str:
+        """Return a booktabs ``tabular``, and write it to ``path`` if given.
 
-    def _for_reading(self) -> pd.DataFrame:
-        rows = self.table
-        shown = rows.loc[:, :"trials"].copy()
-        shown["success"] = [f"{share:.1%}" for share in rows.success]
-        shown[f"{text.percent(self.confidence)} interval"] = [
-            f"{low:.1%} to {high:.1%}"
-            for low, high in zip(rows.success_low, rows.success_high, strict=True)
-        ]
-        shown["mean regret"] = rows.mean_regret
-        shown["mean samples"] = rows.mean_samples
-        if (rows.max_samples > rows.median_samples).any():
-            shown["median"], shown["longest"] = rows.median_samples, rows.max_samples
-        shown["settled at"] = rows.mean_settled_at
-        if (rows.stopped < 1).any():
-            shown["stopped"] = [f"{share:.0%}" for share in rows.stopped]
-        return shown
+        Names are text, unless they were given as `Math`.
+
+        Parameters
+        ----------
+        path : path, optional
+        pivot : {"budget", "delta", "instance", "algorithm"}, optional
+            Give each of its values a column. By default that shows ``success`` or, for deltas,
+            ``mean_samples``.
+        columns : str or list of str, optional
+            Those of ``table`` to show, or ``error``, or the success's ``interval``.
+        standard_errors : bool
+            Follow each rate and mean by ± its standard error.
+        """
+        if columns is None and pivot is not None:
+            columns = "mean_samples" if pivot == "delta" else "success"
+        chosen = usual_columns(self.table) if columns is None else columns
+        listed = [chosen] if isinstance(chosen, str) else list(chosen)
+        check_layout(keys_of(self.table), pivot, listed)
+        shown = figures(self.table, listed, self.confidence, standard_errors=standard_errors)
+        return _written(as_latex(self.table, shown, pivot, self._math), path)
+
+    def _for_reading(self, style: str) -> str:
+        shown = figures(self.table, usual_columns(self.table), self.confidence)
+        return text.table(self.table[keys_of(self.table)].join(shown), style, figures=shown.columns)
 
 
 def summarize(results: xr.Dataset, *, confidence: float = 0.95) -> Summary:
@@ -109,7 +127,12 @@ def summarize(results: xr.Dataset, *, confidence: float = 0.95) -> Summary:
     table.insert(3, "success_high", high)
     if "seconds" in results:
         table["mean_seconds"] = results.seconds.where(results.correct).mean("trial").to_series()
-    return Summary(table.reset_index(), confidence)
+    table["success_se"], table["regret_se"] = groups.correct.sem(), groups.regret.sem()
+    if "batches" in results:
+        table["mean_batches"], table["batches_se"] = groups.batches.mean(), groups.batches.sem()
+    named = ((key, name) for key in keys for name in names_of(results[key]))
+    math = {(key, str(name)): name for key, name in named if isinstance(name, Math)}
+    return Summary(table.reset_index(), confidence, math)
 
 
 def _written(content: str, path: str | PathLike[str] | None) -> str:

@@ -35,6 +35,7 @@ class Outcome(NamedTuple):
     settled_at: float
     seconds: float
     answer: Answer
+    batches: float = math.nan  # older checkpoints did not keep it
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +139,7 @@ class Trial:
             float(settled_at) if correct else math.nan,
             (settled_time if correct else time.process_time()) - start,
             answer,
+            batches - 1,
         )
 
     def _has_room(self, spent: int, batch: Batch) -> bool:

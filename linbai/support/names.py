@@ -1,7 +1,7 @@
 """Names for algorithms and instances, which are text unless they ask to be mathematics."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import xarray as xr
@@ -22,7 +22,7 @@ class Math(str):
     def __new__(cls, name: str) -> Self:
         if not isinstance(name, str) or not name or name.count("$") % 2 or "$$" in name:
             raise ValueError(
-                f"Math takes text in which dollar signs come in pairs, around something: not {name!r}."
+                f"Math takes text with its mathematics between pairs of dollar signs, not {name!r}."
             )
         return super().__new__(cls, name)
 
@@ -33,9 +33,9 @@ class Math(str):
 
 
 def coordinate(dimension: str, names: Iterable[Any]) -> xr.DataArray:
-    """The names as text. An attribute, which is saved with them, lists those that are `Math`."""
+    """A mapping's keys as text, or some numbers. An attribute lists the keys that are `Math`."""
     given = list(names)
-    labels = [str(name) for name in given]
+    labels = list(map(str, given)) if isinstance(names, Mapping) else given
     if not labels or len(set(labels)) < len(labels):
         raise ValueError(f"There must be at least one {dimension}, and no two the same: {labels}.")
     math = [name for name in given if isinstance(name, Math)]

@@ -3,7 +3,7 @@
 import html
 import math
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -48,16 +48,24 @@ def paragraph(text: str, indent: str = "") -> str:
     )
 
 
-def table(frame: pd.DataFrame, style: str = "simple", *, wrap: int | None = None) -> str:
-    """A table in one of tabulate's styles; "html" and "latex" escape every cell and heading."""
+def table(
+    frame: pd.DataFrame,
+    style: str = "simple",
+    *,
+    wrap: int | None = None,
+    figures: Collection[str] = (),
+) -> str:
+    """A table in one of tabulate's styles; "html" escapes every cell and heading.
+
+    Numbers are set to the right, and so are the columns named in ``figures``.
+    """
     cells = [[_cell(value) for value in row] for row in frame.itertuples(index=False)]
     if wrap:
         cells = [[textwrap.fill(cell, wrap) for cell in row] for row in cells]
-    numeric = [pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes]
-    if style.startswith("latex"):  # a bracket or star would be read as part of the \\ before it
-        cells = [
-            [f"\0{row[0]}" if row[0].startswith(("[", "*")) else row[0], *row[1:]] for row in cells
-        ]
+    numeric = [
+        pd.api.types.is_numeric_dtype(kind) or name in figures
+        for name, kind in frame.dtypes.items()
+    ]
     text = tabulate(
         cells,
         headers=[str(name) for name in frame.columns],
@@ -65,7 +73,7 @@ def table(frame: pd.DataFrame, style: str = "simple", *, wrap: int | None = None
         disable_numparse=True,
         colalign=["right" if flag else "left" for flag in numeric] if cells else None,
     )
-    return str(text).replace("\0", "{}")
+    return str(text)
 
 
 def as_text_cell(value: Any) -> Any:

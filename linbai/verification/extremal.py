@@ -27,7 +27,7 @@ class Extremum(text.Readable):
     Attributes
     ----------
     instance : Instance or None
-        The tightest found, or one on which the conjecture raised an error. None if it never applied.
+        The tightest found, or one on which the conjecture raised an error. None if none applied.
     ratio : float
         The left side over the right there. It is above 1 only if that refutes the conjecture. With
         a right side of 0 or less, it is inf if refuted and NaN otherwise.
@@ -36,7 +36,7 @@ class Extremum(text.Readable):
     detail : str
         The two sides there, or the error.
     is_unbounded : bool
-        The ratio is infinite, or passed 1 and a million times its usual size, which ends the search.
+        The ratio is infinite, or passed a million times its usual size, which ends the search.
     proofs : tuple of Proof
         With ``exact``, one for each design that the conjecture solved there.
     tried : int
@@ -66,7 +66,8 @@ class Extremum(text.Readable):
             )
         else:
             ratio = "" if math.isnan(self.ratio) else f" has the ratio {self.ratio:.5g}"
-            found = f"{self.verdict}: the tightest of {self.tried:,} instances{ratio}, with {self.detail}."
+            tightest = f"the tightest of {self.tried:,} instances"
+            found = f"{self.verdict}: {tightest}{ratio}, with {self.detail}."
         return f"{text.paragraph(found)}\n{self.instance!r}"
 
 
@@ -83,8 +84,8 @@ def extremal(
     """Search for the instance that makes ``smaller / larger`` largest, to find the best constant.
 
     It moves the arms, the targets and θ continuously, from random instances of several shapes or
-    from your own. While it searches, ``solver="auto"`` means the quicker Newton engine. The instance
-    that it returns is judged as the conjecture is written.
+    from your own. While it searches, ``solver="auto"`` means the quicker Newton engine. The
+    instance that it returns is judged as the conjecture is written.
 
     Parameters
     ----------

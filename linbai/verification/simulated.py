@@ -66,10 +66,10 @@ class Lab:
             self._done[name] = [measure(trial, number) for number in range(count * self.effort)]
         return self._done[name]
 
-    def chance(self, events: Iterable[bool]) -> Interval:
-        """The exact bounds on an event's probability, each wrong with at most the current risk."""
+    def chance(self, events: Iterable[bool], *, among: int = 1) -> Interval:
+        """Exact bounds on an event's probability. The current risk is shared ``among`` so many."""
         happened = list(events)
-        low, high = binomial_interval(sum(happened), len(happened), 1 - 2 * self.risk)
+        low, high = binomial_interval(sum(happened), len(happened), 1 - 2 * self.risk / among)
         return Frequency(float(low), float(high), sum(happened) / len(happened))
 
 

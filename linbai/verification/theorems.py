@@ -43,6 +43,7 @@ Parts = Iterator[Inequality]
 _DELTA = 0.4
 _TRIALS = 12  # with no failure, enough to show a chance below that at 99%
 _LOOKS_AT_A_TIE = 10
+_STEPS = (0, 1, 1.5, 2, 4)  # multiples of a lower bound on the mean samples
 _QUICK = "newton"  # for TrackConfidence, whose every batch needs a new design
 
 
@@ -266,7 +267,12 @@ def _no_fewer_samples(
     yield Inequality(
         lab.chance(run.correct and run.samples <= early for run in runs), most, "early stops"
     )
-    mean_at_least = lab.chance(run.samples >= 2 * floor for run in runs).low * 2 * floor
+    # A mean is the area under the chance of taking at least so many.
+    chances = [
+        lab.chance((run.samples >= multiple * floor for run in runs), among=len(_STEPS) - 1).low
+        for multiple in _STEPS[1:]
+    ]
+    mean_at_least = floor * float(np.diff(_STEPS) @ chances)
     yield Inequality(floor, Interval(mean_at_least, math.inf), "mean samples")
 
 

@@ -64,7 +64,7 @@ class Chart:
         own, used = {}, 0
         for name, part in self.parts.items():
             own[name], free = np.array(part, dtype=float), self.steps[name] != 0
-            steps, count = self.steps[name][free], np.count_nonzero(free)
+            steps, count = self.steps[name][free], int(free.sum())
             moved = own[name][free] + steps * point[used : used + count]
             if digits is not None:
                 places = (digits - np.floor(np.log10(steps))).astype(int).tolist()

@@ -46,7 +46,7 @@ class Inequality:
     strict: bool = False
 
     def judge(self, *, exact: bool = False) -> Evidence:
-        """Only brackets that are apart make a violation: if not exact, by more than the tolerance."""
+        """A violation needs brackets that are apart: if not exact, by more than the tolerance."""
         smaller, larger = Interval.of(self.smaller), Interval.of(self.larger)
         if any(map(math.isnan, (smaller.low, smaller.high, larger.low, larger.high))):
             raise ValueError(f"A side of the inequality is NaN: {smaller} against {larger}.")

@@ -74,8 +74,8 @@ def certificate_targets(instance: Instance) -> Parts:
 
 @_linear(
     "Eq. 16, its dual",
-    "Each of lb.alternatives ties its target with the answer, and no arm tells the truth from their "
-    "mixture at more than 1/T* nats a run.",
+    "Each of lb.alternatives ties its target with the answer, and no arm tells the truth from "
+    "their mixture at more than 1/T* nats a run.",
     _LINEAR,
 )
 def alternatives(instance: Instance) -> Parts:

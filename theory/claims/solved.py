@@ -24,7 +24,7 @@ _FIGURES = ("value", "lower_bound", "low", "high")
 
 
 class Solved:
-    """A watcher that keeps each call and its result. With ``exact``, it proves each result first."""
+    """A watcher that keeps each call and its result. With ``exact``, it proves the result."""
 
     def __init__(self, *, exact: bool = False) -> None:
         self.exact = exact
@@ -46,8 +46,8 @@ class Solved:
     def variations(self) -> Iterator[Watcher]:
         """Watchers that each serve these results again, but with one number moved up or down.
 
-        It moves by as many widths of its bracket as there are numbers, and one more. So if all their
-        errors together could account for something, one variation does so alone.
+        It moves by as many widths of its bracket as there are numbers, and one more. So if all
+        their errors together could account for something, one variation does so alone.
         """
         reach = len(self.brackets) + 1
         for at, result in enumerate(self.results):
