@@ -168,8 +168,8 @@ class Optimum:
         self.rank = int(sum(row[k] for k, row in enumerate(self.span)))
         need(self.rank, "every arm is zero")
 
-    def read_targets(self, instance: dict, key: str = "targets") -> Matrix:
-        return matrix(instance.pop(key), self.width) if key in instance else self.arms
+    def read_targets(self, instance: dict) -> Matrix:
+        return matrix(instance.pop("targets"), self.width) if "targets" in instance else self.arms
 
     def read_means(self, instance: dict, points: Matrix) -> Vector:
         if "theta" not in instance:
@@ -226,8 +226,10 @@ class Variances(Optimum):
         self.is_sum = name in ("A", "I")
         if name == "A":  # these variances sum to the trace of M⁺
             targets = self.algebra.projector(self.rows)
+        elif name == "minimax":
+            targets = matrix(instance.pop("directions"), self.width)
         else:
-            targets = self.read_targets(instance, "directions" if name == "minimax" else "targets")
+            targets = self.read_targets(instance)
         self.points = [row[: self.d] for row in targets] + [[ZERO] * self.d]
         self.cases, count = [], 0
         for directions in self.directions(instance, targets):

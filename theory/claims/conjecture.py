@@ -28,7 +28,7 @@ class Sides(NamedTuple):
     @property
     def excess(self) -> float:
         """How far the left side is above the right."""
-        return self.smaller.centre - self.larger.centre
+        return float(sum(self.smaller.ends) - sum(self.larger.ends)) / 2
 
 
 @dataclass(frozen=True)
@@ -96,4 +96,4 @@ class Conjecture:
         except Exception:  # even whether it applies depends on the error
             return math.inf
         change = abs(moved.excess - sides.excess)
-        return 0.0 if moved[:2] == sides[:2] or math.isnan(change) else change
+        return 0.0 if math.isnan(change) else change  # an infinite side stayed so

@@ -13,7 +13,7 @@ import numpy as np
 from designs import Bracketed, Design, Interval, Proof, RankWarning
 from designs.proofs.prover import exact_value
 from designs.solve import minimax_statement, with_directions
-from designs.unrounded import Rounded
+from designs.unrounded import Rounded, fraction
 from designs.watching import Watcher
 from theory.bounds.hypotheses import NotApplicableError
 from theory.complexities import Hardness, exact_hardness
@@ -53,9 +53,10 @@ class Solved:
         for at, result in enumerate(self.results):
             for names, bracket in _numbers(result):
                 if 0 < bracket.high < np.inf:
+                    is_known = self.exact and bracket.ends[0] == bracket.ends[1]
                     down = min(bracket.low / bracket.high, 1 - _ROUNDING) ** reach
                     for factor in (down, 1 / max(down, 1e-3)):
-                        yield self._replay(at, _scaled(result, names, factor))
+                        yield self._replay(at, _scaled(result, names, factor, is_known))
 
     def _replay(self, varied: int, stand_in: Any) -> Watcher:
         results = [*self.results[:varied], stand_in, *self.results[varied + 1 :]]
@@ -98,10 +99,15 @@ def _numbers(result: Any) -> Iterator[tuple[tuple[str, ...], Interval]]:
         yield (), Interval.of(result)
 
 
-def _scaled(result: Any, names: tuple[str, ...], factor: float) -> Any:
+def _scaled(result: Any, names: tuple[str, ...], factor: float, is_known: bool) -> Any:
+    """Of a number that is known exactly, only the float moves, and not what it remembers."""
+
+    def moved(number: float) -> float:
+        return Rounded(fraction(number), number * factor) if is_known else number * factor
+
     if not names:
-        return result * factor
-    return replace(result, **{name: getattr(result, name) * factor for name in names})
+        return moved(result)
+    return replace(result, **{name: moved(getattr(result, name)) for name in names})
 
 
 def _are_same(one: Any, other: Any) -> bool:
