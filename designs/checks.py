@@ -2,6 +2,7 @@
 
 import math
 import sys
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -119,6 +120,8 @@ def _as_real(value: object) -> float:
     """NaN for anything that is not a real number, so that every range check refuses it."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
+    if isinstance(value, Decimal):
+        value = float(value)
     if not isinstance(value, Real) or isinstance(value, bool):
         return math.nan
     return float(value) if abs(value) <= sys.float_info.max else math.nan  # type: ignore[operator]

@@ -1,7 +1,7 @@
 """Arithmetic on brackets.
 
-Sums, products and whole powers are exact. An end of the result is a float, rounded outward, that
-remembers its exact value. Other functions are widened by more than the C library's error.
+Sums, products and small whole powers are exact. An end of the result is a float, rounded
+outward, that remembers its exact value. Other functions are widened past the C library's error.
 """
 
 import math
@@ -20,8 +20,8 @@ from designs.unrounded import Rounded, fraction
 
 End = Fraction | float  # a float only where it is not finite
 
-_LIBRARY_ERROR = Fraction(1, 2**50)  # relative: four units in the last place
-_LARGEST_WHOLE_POWER = 64
+_LIBRARY_ERROR = 2.0**-50  # relative: four units in the last place
+_LARGEST_EXACT_POWER = 64
 _LARGEST = Fraction(sys.float_info.max)
 
 
@@ -64,11 +64,14 @@ class Bracketed(ABC):
 
     def __pow__(self, exponent: Any) -> "Interval":
         least, most = Interval.of(exponent).ends
-        if least == most and least in range(-_LARGEST_WHOLE_POWER, _LARGEST_WHOLE_POWER + 1):
-            if (power := int(least)) < 0:
-                return (self**-power).reciprocal()
-            return _hull(end**power for end in (self if power % 2 else abs(self)).interval.ends)
-        return (self._from_zero("a fractional power").log() * exponent).exp()
+        if least != most or not isinstance(least, Fraction) or least.denominator > 1:
+            return (self._from_zero("a fractional power").log() * exponent).exp()
+        if (power := int(least)) < 0:
+            return (self**-power).reciprocal()
+        if power > _LARGEST_EXACT_POWER:
+            half = self ** (power // 2)
+            return Interval(float(half.low), float(half.high)) ** 2 * self ** (power % 2)
+        return _hull(end**power for end in (self if power % 2 else abs(self)).interval.ends)
 
     def __rpow__(self, base: Any) -> "Interval":
         return Interval.of(base) ** self
@@ -84,7 +87,7 @@ class Bracketed(ABC):
 
     def sqrt(self) -> "Interval":
         """The square root."""
-        return self._from_zero("a square root")._through(np.sqrt)
+        return maximum(self._from_zero("a square root")._through(np.sqrt), 0)
 
     def log(self, base: float = math.e) -> "Interval":
         """The logarithm."""
@@ -93,7 +96,7 @@ class Bracketed(ABC):
 
     def exp(self) -> "Interval":
         """The exponential."""
-        return self.interval._through(np.exp)
+        return maximum(self.interval._through(np.exp), 0)
 
     def __lt__(self, other: Any) -> bool:
         (a, b), (c, d) = self.interval.ends, Interval.of(other).ends
@@ -147,6 +150,13 @@ class Interval(Bracketed):
     low: float
     high: float
 
+    def __post_init__(self) -> None:
+        for name, outward in (("low", -math.inf), ("high", math.inf)):
+            if not isinstance(end := getattr(self, name), float):
+                vars(self)[name] = _rounded(_exact(end), outward)
+        if self.low > self.high:
+            raise ValueError(f"An interval's low end, {self.low}, cannot be above its high end.")
+
     @property
     def interval(self) -> "Interval":
         return self
@@ -154,8 +164,7 @@ class Interval(Bracketed):
     @property
     def ends(self) -> tuple[End, End]:
         """Both ends as Fractions, where they are finite."""
-        low, high = (fraction(end) if math.isfinite(end) else end for end in (self.low, self.high))
-        return low, high
+        return _exact(self.low), _exact(self.high)
 
     @property
     def centre(self) -> float:
@@ -169,13 +178,8 @@ class Interval(Bracketed):
             return value.interval
         if isinstance(getattr(value, "lower", None), Fraction):
             return Interval.between(value.lower, value.upper)
-        if getattr(value, "shape", None) == ():
-            value = value.item()
-            return Interval.of(value)
-        if not isinstance(value, Real):
-            raise TypeError(f"Expected a number or a Design, not {value!r}.")
-        exact = float(value) if isinstance(value, float) and not math.isfinite(value) else None
-        return Interval.between(*[fraction(value) if exact is None else exact] * 2)
+        exact = _exact(np.asarray(value)[()] if getattr(value, "shape", None) == () else value)
+        return Interval.between(exact, exact)
 
     @staticmethod
     def between(low: End, high: End) -> "Interval":
@@ -183,13 +187,16 @@ class Interval(Bracketed):
         return Interval(_rounded(low, -math.inf), _rounded(high, math.inf))
 
     def _through(self, rising: Callable[[float], Any]) -> "Interval":
-        with np.errstate(divide="ignore", over="ignore"):
-            low, high = Interval(float(rising(self.low)), float(rising(self.high))).ends
-        widened = (
-            end + side * abs(end) * _LIBRARY_ERROR if isinstance(end, Fraction) else end
-            for end, side in ((low, -1), (high, 1))
+        with np.errstate(divide="ignore", over="ignore", under="ignore"):
+            low, high = float(rising(self.low)), float(rising(self.high))
+        return Interval(
+            *(
+                math.nextafter(
+                    end * (1 + math.copysign(_LIBRARY_ERROR, end) * side), side * math.inf
+                )
+                for end, side in ((low, -1), (high, 1))
+            )
         )
-        return Interval.between(*widened)
 
     def __str__(self) -> str:
         low, high = f"{self.low:.6g}", f"{self.high:.6g}"
@@ -233,6 +240,12 @@ def _extreme(choose: Callable[..., End], values: tuple[Any, ...]) -> Interval:
     if not (ends := [Interval.of(value).ends for value in listed]):
         raise ValueError("There must be at least one value to choose from.")
     return Interval.between(*(_chosen(choose, side) for side in zip(*ends, strict=True)))
+
+
+def _exact(number: Any) -> End:
+    if not isinstance(number, Real | np.bool_):
+        raise TypeError(f"Expected a number or a Design, not {number!r}.")
+    return fraction(number) if abs(number) < math.inf else float(number)  # type: ignore[operator]
 
 
 def _hull(values: Iterable[End | int]) -> Interval:

@@ -151,8 +151,9 @@ class Optimum:
         self.costs = vector(limits.pop("costs", ["1"] * n), n)
         made, budget = vector(limits.pop("made", ["0"] * n), n), number(limits.pop("budget", "1"))
         need(min(*sds, *self.costs, budget) > 0 <= min(made), "an sd, cost or count is too small")
-        caps = zip(limits.pop("caps", [None] * n), self.costs, strict=True)
-        self.caps = [1 / cost if cap is None else number(cap) for cap, cost in caps]
+        need(isinstance(caps := limits.pop("caps", [None] * n), list), "caps is not a list")
+        pairs = zip(caps, self.costs, strict=True)
+        self.caps = [1 / cost if cap is None else number(cap) for cap, cost in pairs]
         self.constraints = matrix(limits.pop("constraints"), n) if "constraints" in limits else []
         self.ceilings = vector(limits.pop("ceilings", []), len(self.constraints))
         others = matrix(limits.pop("made_rows"), width) if "made_rows" in limits else []
@@ -434,9 +435,25 @@ class Proof:
 
     def __repr__(self) -> str:
         instance, limits = self.document["instance"], self.document["limits"]
-        keys = ("d", "eps", "top", "level", "control", "subset")
-        facts = [f"{key} = {instance[key]}" for key in keys if instance.get(key, "0") != "0"]
-        facts = [f"{len(instance['arms'])} arms", *facts, *(f"with {key}" for key in limits)]
+        facts = [
+            f"{len(instance[key])} {key}"
+            for key in ("arms", "targets", "directions")
+            if key in instance
+        ]
+        for key, value in instance.items():
+            if not isinstance(value, list) and (key, value) not in (
+                ("eps", "0"),
+                ("noise_sd", "1"),
+            ):
+                facts.append(f"{key} = {value}")
+        facts += [
+            f"with the stated {key}"
+            for key in ("subset", "fit", "noise_sd")
+            if isinstance(instance.get(key), list)
+        ]
+        facts += [f"with {', '.join(limits)}"] if limits else []
+        if self.document["quantity"] == "characteristic_time" and number(instance["eps"]):
+            facts.append("a limit as delta falls to 0")
         low, high = (
             Context(12, side).divide(*end.as_integer_ratio())
             for end, side in ((self.lower, "ROUND_FLOOR"), (self.upper, "ROUND_CEILING"))

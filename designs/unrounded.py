@@ -124,7 +124,8 @@ def remembering(floats: NDArray[np.floating], given: Any) -> NDArray[np.floating
         return _beside(floats, np.array([fractions(part) for part in given]).reshape(floats.shape))
     if kind.kind != "O" and np.abs(floats).max(initial=0) < _WHOLE_FLOATS:
         return floats
-    entries = np.array(given, dtype=object)
+    # A DataFrame would pass its whole columns through floats on the way to one array.
+    entries = np.array(given.astype(object) if hasattr(given, "astype") else given, dtype=object)
     if any(isinstance(entry, Fraction | Decimal | Rounded) for entry in entries.flat):
         return _beside(floats, fractions(entries))
     exact = fractions(entries)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from designs import CertificationError, Design, Floats, Information, Ints, numerics, read_only
+from designs.watching import watchable
 from theory.characteristic_time import characteristic_design
 from theory.complexities import rho_star
 from theory.instance import Instance, require_linear_means
@@ -71,7 +72,15 @@ class Gradient:
 def hardest_rivals(instance: Instance, question: Question, solver: str, tol: float) -> Alternatives:
     """See `linbai.alternatives`."""
     theta = _linear_theta(instance)
-    design = characteristic_design(instance, question, solver, tol)
+    return _rivals_of(
+        characteristic_design(instance, question, solver, tol), instance, theta, question
+    )
+
+
+@watchable
+def _rivals_of(
+    design: Design, instance: Instance, theta: Floats, question: Question
+) -> Alternatives:
     own = design.certificate
     reach = np.einsum("ij,ij->i", own.directions, own.vectors)
     weights = own.weights * reach**2
@@ -112,11 +121,17 @@ def rho_star_gradient(instance: Instance, d: int | None = None, eps: float = 0.0
     >>> rho_star_gradient(pair).theta.round(4).tolist()
     [-8.0, 8.0]
     """
-    problem, best = require_linear_means(instance).problem, instance.best
+    require_linear_means(instance)
     try:
         design = rho_star(instance, d, eps=eps, solver="newton", tol=_FINE_TOL)
     except CertificationError:
         design = rho_star(instance, d, eps=eps)
+    return _gradient_of(design, instance, eps)
+
+
+@watchable
+def _gradient_of(design: Design, instance: Instance, eps: float) -> Gradient:
+    problem, best = instance.problem, instance.best
     arms, targets = np.zeros(instance.arms.shape), np.zeros(instance.targets.shape)
     means, own = np.zeros(problem.n_targets), design.certificate
     if design.value:

@@ -33,7 +33,10 @@ from designs.proofs.feasible import Range, feasible_near
 _DENOMINATORS = np.arange(1, 50_001)
 _FIT, _CLOSE = 0.05, 3e-3  # how far a fraction may be from a value: in numerators, and outright
 _SIMPLE = 10**8  # the largest denominator in an instance that is likely to have a simple optimum
-_MOST_SIMPLE_ENTRIES = 5000
+_MOST_SIMPLE_ENTRIES = 1500
+_MOST_BITS = (
+    5000  # in a determinant of the evidence: with more it is not simple, and is slow to check
+)
 _LARGEST_PROGRAM = 40_000  # entries of a linear program's table
 
 
@@ -126,7 +129,8 @@ def _slopes(
 ) -> Iterator[Slopes]:
     """For D, the one slope is M⁻¹."""
     inverse = _inverse(optimum, information)
-    yield Slopes(1, lambda: [optimum.scores(inverse)], lambda _: {"matrix": texts(inverse)})
+    if optimum.d * max(x.denominator for row in inverse for x in row).bit_length() <= _MOST_BITS:
+        yield Slopes(1, lambda: [optimum.scores(inverse)], lambda _: {"matrix": texts(inverse)})
 
 
 @_slopes.register

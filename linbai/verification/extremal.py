@@ -65,7 +65,7 @@ class Extremum(text.Readable):
                 f"reached {self.ratio:.4g}, with {self.detail}."
             )
         else:
-            ratio = "" if math.isnan(self.ratio) else f" has the ratio {self.ratio:.5g}"
+            ratio = f" has the ratio {self.ratio:.5g}" if math.isfinite(self.ratio) else " is below"
             tightest = f"the tightest of {self.tried:,} instances"
             found = f"{self.verdict}: {tightest}{ratio}, with {self.detail}."
         return f"{text.paragraph(found)}\n{self.instance!r}"

@@ -18,7 +18,7 @@ BINARY = [operator.add, operator.sub, operator.mul, operator.truediv]
         *zip(BINARY, BINARY, strict=True),
         (lb.minimum, min),
         (np.maximum, max),
-        *[(lambda a, b, n=n: (a - b) ** n,) * 2 for n in (2, 3, -1, -2, 0)],
+        *[(lambda a, b, n=n: (a - b) ** n,) * 2 for n in (2, 3, -1, -2, 0, 65, 130)],
         (lambda a, b: abs(-a) * 0.1 - 1 / b, lambda a, b: abs(a) * F(0.1) - 1 / b),
     ],
 )
@@ -73,6 +73,11 @@ def test_division_near_zero_and_infinite_ends():
     assert 1 / Interval(-1, 2) == Interval(-math.inf, math.inf)
     assert Interval(1, math.inf) * 0 == Interval(0, 0)
     assert Interval(1e300, 1e300) ** 2 == Interval(np.finfo(float).max, math.inf)
+    assert np.exp(Interval(800, 800)) == Interval(np.finfo(float).max, math.inf)
+    assert np.exp(Interval(-800, -800)).low == 0 < np.exp(Interval(-800, -800)).high
+    assert (Interval(F(1, 4), 1) + np.longdouble(1)).ends == (F(5, 4), 2)
+    with pytest.raises(ValueError, match="cannot be above"):
+        Interval(3, 1)
     with pytest.raises(ZeroDivisionError):
         1 / Interval(0, 0)
     with pytest.raises(ValueError, match="negative"):

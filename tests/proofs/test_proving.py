@@ -104,6 +104,28 @@ def test_exact_numbers_survive_slicing_but_not_a_change(proved):
     assert type(2 * arms) is type(arms @ arms) is np.ndarray
 
 
+def test_a_frames_whole_numbers_are_not_rounded_by_its_floats():
+    arms = pd.DataFrame({"a": [2**53 + 1, 0], "b": [0.0, 0.5]})
+    assert lb.xy_design(arms).prove().document["instance"]["arms"][0][0] == str(2**53 + 1)
+
+
+def test_a_proof_says_all_that_it_is_about():
+    truth = lb.Instance(np.eye(2), [1, -1], targets=[[1, 0], [0, 1], [2, 1]], noise_sd=2)
+    said = repr(lb.characteristic_time(truth, Threshold(0, Decimal("0.1"))).prove())
+    assert "2 arms, 3 targets, d = 2, noise_sd = 2, eps = 1/10, level = 0, a limit as" in said
+    assert "with the stated fit" in repr(lb.rho_tilde(lb.instances.misspecified(), eps=1).prove())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_ends_of_a_fit_meet(seed, proved):
+    rng = np.random.default_rng(seed)
+    arms, means = rng.normal(size=(9, 3)), rng.normal(size=9)
+    if seed % 2:  # with ties and repeats
+        arms, means = np.sign(arms), np.rint(2 * means)
+    fit = lb.misspecification(lb.Instance.from_means(arms, means))
+    assert fit.lower_bound <= proved(fit).lower == proved(fit).upper <= fit.value
+
+
 def test_an_irrational_optimum_is_enclosed(proved):
     proof = proved(lb.optimal_design(QUADRATIC, "D"))  # det M = 4/27
     assert proof.lower**3 < F(27, 4) < proof.upper**3 < F(27, 4) * (1 + F(1, 10**15))

@@ -362,7 +362,7 @@ MUTANTS = {
     ),
     "the rival truths go a tenth too far": Mutant(
         "alternatives",
-        edits(f"{SENSITIVITY}:hardest_rivals", "theta - shifts", "theta - 1.1 * shifts"),
+        edits(f"{SENSITIVITY}:_rivals_of", "theta - shifts", "theta - 1.1 * shifts"),
     ),
     "the rival truths have equal weights": Mutant(
         "alternatives",
@@ -373,7 +373,7 @@ MUTANTS = {
     ),
     "the gradient forgets that a target moves its gap": Mutant(
         "rho_star_gradient",
-        edits(f"{SENSITIVITY}:rho_star_gradient", "np.outer(means, instance.theta)", "0"),
+        edits(f"{SENSITIVITY}:_gradient_of", "np.outer(means, instance.theta)", "0"),
     ),
     "the gradient by the arms is 1% too large": Mutant(
         "rho_star_gradient",

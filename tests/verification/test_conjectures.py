@@ -66,6 +66,44 @@ def test_a_loose_or_magnified_error_is_inconclusive(conjecture):
     assert Conjecture(conjecture).check(case).verdict == "inconclusive"
 
 
+def d_optimal(case):
+    return lb.optimal_design(case.arms, "D").weights
+
+
+def euler(case):
+    gradient = lb.rho_star_gradient(case)
+    return abs(gradient.theta @ case.theta + 2 * gradient.design.value), 0
+
+
+def rounded_up(case, combine):
+    values = (lb.g_design(scale * case.arms).value for scale in (1, 2))
+    return combine(map(math.ceil, values)), combine([case.problem.rank] * 2)
+
+
+@pytest.mark.parametrize(
+    "conjecture",
+    [
+        lambda case: (lb.evaluate_design(case.arms, case.arms, d_optimal(case)), case.dim),
+        lambda case: (1, lb.efficiency(case.arms, d_optimal(case), "G")),
+        lambda case: (
+            lb.evaluate_design(case.arms, case.arms, lb.g_design(case.arms).weights) - case.dim,
+            0,
+        ),
+        euler,
+        lambda case: rounded_up(case, sum),
+        lambda case: rounded_up(case, max),
+        lambda case: (np.log(1 + np.exp(lb.rho_star(case))), 1 + lb.rho_star(case)),
+    ],
+)
+def test_nor_does_error_in_weights_slopes_steps_or_overflow(conjecture):
+    for case in (
+        lb.instances.soare(3, 0.001),
+        lb.instances.soare(2, 0.5),
+        lb.instances.model_selection(2, 0.01, spanning_arm=True),
+    ):
+        assert Conjecture(conjecture).check(case).verdict in ("holds", "inconclusive")
+
+
 def test_error_is_seen_through_bounds_and_profiles_and_leaves_no_trace():
     def conjecture(case):
         floor = lb.bounds.static_samples_lower(case, 0.01, d=case.dim)
@@ -216,6 +254,16 @@ def test_a_start_keeps_its_shape_and_what_the_hypotheses_need():
         pytest.approx((1 / 2 + 1 / 2 + 1 / 3 + 1 / 4) / 2, rel=1e-3),
     )
     assert repr(lb.extremal(conjecture, start=start, rng=0).instance) == repr(worst.instance)
+
+
+def test_a_start_with_tiny_gaps_is_searched_from():
+    start = lb.Instance([[1, 0], [0, 1], [1, 1]], [1e-9, 2e-9])
+    assert lb.extremal(pairs_over_star, start=start, steps=200, rng=0).ratio > 2.5
+
+
+def test_a_negative_right_side_is_not_called_unbounded():
+    worst = lb.extremal(lambda case: (np.tanh(case.min_gap) - 9.5, -9), steps=40, rng=0)
+    assert (worst.verdict, worst.ratio, worst.is_unbounded) == ("violated", math.inf, False)
 
 
 def test_an_equality_never_has_a_ratio_above_one():

@@ -41,7 +41,7 @@ class Climb:
     """A search, and the best that it has found: ``instance``, which may be one that raises.
 
     A score is the ratio of the sides. Where the right side is not positive, it is 1 plus their
-    difference over the size of the numbers involved, or inf once the left is clearly the larger.
+    difference over the size of the numbers involved, or inf for a left side clearly above 0.
     """
 
     conjecture: Conjecture
@@ -111,7 +111,7 @@ class Climb:
             return smaller / larger if larger < math.inf else 0.0
         size = abs(smaller) + abs(larger) + sum(each.high for each in solved.brackets)
         excess = smaller - larger if math.isinf(size) else (smaller - larger) / (size or 1)
-        return math.inf if excess > CLEAR_EXCESS else 1 + excess
+        return math.inf if excess > CLEAR_EXCESS and larger == 0 else 1 + excess
 
     def _random_starts(self, count: int) -> list[Instance]:
         drawn = (random_start(self.space, self.rng) for _ in range(count))

@@ -2,8 +2,10 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from designs import Interval
@@ -15,7 +17,7 @@ from theory.claims.evidence import TOLERANCE, Evidence, Inequality, Verdict
 from theory.claims.solved import Solved
 from theory.instance import Instance
 
-_SMALL = 1e-3  # of the numbers involved: a larger effect of their errors is a jump or a blow-up
+_SMALL = 1e-2  # of the numbers involved: a larger effect of their errors is a jump or a blow-up
 
 
 class Sides(NamedTuple):
@@ -76,7 +78,11 @@ class Conjecture:
         return Sides(smaller, larger, is_bare)
 
     def _allowing_for_error(self, instance: Instance, sides: Sides, solved: Solved) -> Verdict:
-        error = max((self._change(instance, sides, own) for own in solved.variations()), default=0)
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # they would be about numbers that we made up
+            change = partial(self._change, instance, sides)
+            error = sum(max(map(change, pair)) for pair in solved.variations())
         blurred = Inequality(sides.smaller + Interval(-error, error), sides.larger)
         if (verdict := blurred.judge(exact=self.exact).verdict) != Verdict.INCONCLUSIVE:
             return verdict

@@ -79,7 +79,7 @@ class Space:
                 targets = targets if problem.has_separate_targets else arms
                 with suppress(ValueError):  # too few are left, or the arms don't span the targets
                     candidate = _restricted(instance, columns, arms, targets)
-                    if self._allows(candidate):
+                    if self._allows(candidate) and candidate.min_gap > 1e-7 * candidate.noise_unit:
                         yield candidate
 
     def contains(self, instance: Instance) -> bool:
@@ -96,7 +96,7 @@ class Space:
         return (
             instance.dim >= self.min_dim
             and len(instance.arms) >= self.min_arms
-            and instance.min_gap > 1e-7 * instance.noise_unit
+            and instance.min_gap > 0
             and (self.targets == "any" or instance.problem.target_arms is not None)
             and (self.misspecified is None or self.misspecified != instance.is_linear(instance.dim))
             and (not self.small_gaps or instance.gaps.max() <= 2 * instance.noise_unit)

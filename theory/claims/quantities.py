@@ -184,12 +184,20 @@ def _drawn_width(instance: Instance, weights: Floats) -> tuple[float, float]:
     "For ε > 0, T* is the least value of the change-of-measure program over the right answers. It "
     "bounds the samples only in the limit as δ → 0.",
     _LINEAR,
-    known=(instances.soare(2, 0.1),),
+    # On the second, the runner-up is the quickest answer to confirm.
+    known=(
+        instances.soare(2, 0.1),
+        Instance(np.eye(2), [1, 0], targets=[[0, 1], [-0.1, 0], [-0.2, -1]]),
+    ),
 )
 def characteristic_time_eps(instance: Instance) -> Parts:
     require(instance.is_linear(instance.dim) and instance.min_gap > 0, "linear means and no tie")
     require_small_program(instance)
-    targets, gaps, eps = instance.targets, instance.gaps, math.pi * instance.min_gap
+    targets, gaps, eps = (
+        instance.targets,
+        instance.gaps,
+        math.pi * float(instance.gaps[instance.gaps > 0].mean()),
+    )
     values = [
         change_of_measure(
             instance,
