@@ -129,9 +129,9 @@ def _as_real(value: object) -> float:
 
 def _as_numbers(name: str, values: ArrayLike) -> Floats:
     try:
-        if np.iscomplexobj(values):
+        if np.iscomplexobj(array := np.asarray(values)):
             raise TypeError("it holds complex numbers")
-        return np.asarray(values, dtype=float)
+        return array.astype(float, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(
             f"{name} must hold real numbers in rows of equal length: {error}"
