@@ -163,7 +163,16 @@ def test_peace_halves_its_criterion():
     trace = exact_run(
         lb.instances.standard_basis(np.arange(8)), alg.Peace(400, criterion="iota")
     ).trace
-    assert (trace.survivors.tolist(), trace.pulls.tolist()) == ([8, 4, 2], [100] * 3)
+    assert (trace.survivors.tolist(), trace.pulls.tolist()) == ([8, 4, 2, 2], [100] * 4)
+
+
+@pytest.mark.parametrize("criterion", ["gamma", "iota"])
+def test_peace_spends_every_round_on_bundles_whose_pairs_are_wide(criterion):
+    bundles = np.random.default_rng(0).integers(2, size=(12, 6)) * 3.0
+    instance = lb.Instance(np.eye(6), theta=2.0 ** -np.arange(6), targets=bundles)
+    trace = exact_run(instance, alg.Peace(1200, criterion=criterion)).trace
+    assert trace.survivors.min() == 2
+    assert trace.pulls.sum() > 1200 - len(trace)
 
 
 def test_bayes_gap_pulls_one_at_a_time_among_the_leaders():

@@ -45,8 +45,8 @@ def test_validation_beats_a_wrong_model():
 @pytest.mark.slow
 def test_the_lectures_methods_spend_their_budgets():
     results = lb.reproduce("lecture", trials=1).results
-    # The driver enforces the budget itself. Peace stops early once it has one survivor.
-    assert (results.samples >= 0.85 * results.budget).drop_sel(algorithm="Peace").all()
+    # The driver enforces the budget itself.
+    assert (results.samples >= 0.85 * results.budget).all()
     assert results.sizes["algorithm"] == 5
     assert {"cvxpy", "none", "uncertified"} <= {
         name for row in results.engine.values.ravel() for name in row.split(", ")

@@ -15,12 +15,13 @@ from theory import Problem, standard_features
 
 @dataclass(frozen=True)
 class BayesGap(FixedBudget):
-    """BayesGap, with its structure from third-party code and its β as recalled.
+    """BayesGap (Hoffman, Shahriari and de Freitas 2014), checked against the article.
 
     U and L are the posterior mean ± β·sd, and B_k = max_{i≠k} U_i − L_k. With J = argmin B and
     j = argmax_{k≠J} U_k, it pulls the one with the larger sd, and it returns the J of the round
     with the least B_J. β² = ((T − K)/σ² + κ/η²)/(4H), with κ = Σ‖x_k‖⁻² and
-    H = Σ max((Δ_k + ε)/2, ε)⁻². Every target must be an arm, and T must exceed K.
+    H = Σ max((Δ_k + ε)/2, ε)⁻². Every target must be an arm. Refusing a budget that does not
+    exceed K is our choice: the article also runs below it, where β rests on the prior alone.
 
     Parameters
     ----------

@@ -27,7 +27,8 @@ class Peace(FixedBudget):
 
     With η standard normal, γ(S) = min_λ (E max_{z∈S} zᵀA(λ)^(−1/2) η)². There are
     R = ⌈max(log2 γ(Z), 2)⌉ rounds of ⌊T/R⌋ pulls on the γ-optimal design, with all data pooled.
-    After each, the longest prefix by estimate whose γ is at most max(⌈γ/2⌉, 1) survives.
+    After each, the longest prefix by estimate whose γ is at most max(⌈γ/2⌉, 1) survives. The last
+    two always survive, and share the rounds that remain.
 
     γ is a Monte-Carlo objective, here on 256 fixed draws, and this is the one design in linbai
     without a certificate. The prefix is found by binary search.
@@ -55,7 +56,7 @@ class Peace(FixedBudget):
     _: KW_ONLY
     criterion: str = checked(one_of, "gamma", choices=("gamma", "iota"))
 
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         survivors, runs = np.arange(problem.n_targets), Runs.of()
@@ -70,10 +71,8 @@ class Peace(FixedBudget):
             estimates = merits(fit, problem.targets[survivors], has_gaps=runs.failed > 0)
             ranked = survivors[context.top(estimates, len(survivors))]
             context.recommend(int(ranked[0]))
-            if number < rounds:
+            if number < rounds and len(survivors) > 2:
                 survivors = context.decide(partial(self._prefix, problem, context, ranked))
-            if len(survivors) == 1:
-                return
 
     def _prefix(self, problem: Problem, context: Context, ranked: Ints) -> Ints:
         limit = max(math.ceil(self._width(problem, context, np.sort(ranked)) / 2), 1)
@@ -84,7 +83,7 @@ class Peace(FixedBudget):
                 return not context.xy_at_most(problem.arms, problem.targets[prefix], limit)
             return self._width(problem, context, prefix) > limit
 
-        return np.sort(ranked[: 1 + bisect_left(range(2, len(ranked) + 1), True, key=too_wide)])
+        return np.sort(ranked[: 2 + bisect_left(range(3, len(ranked) + 1), True, key=too_wide)])
 
     def _width(self, problem: Problem, context: Context, survivors: Ints) -> float:
         if self.criterion == "iota":  # the lower end, so that an exact power of two stays one
