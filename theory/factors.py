@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from designs import Floats, Ints
+from theory.members import Members
 
 AVERAGED = -1  # in place of a level: the target is an equal average over that factor's levels
 
@@ -27,12 +28,15 @@ class Factors:
         For a numeric factor its levels in increasing order, and for labels None.
     over : tuple
         For each factor, the levels that `AVERAGED` stands for; none if no target is an average.
+    members : Members or None
+        The settings that each average is over. Without them, it is over every combination.
     """
 
     arms: Ints
     targets: Ints
     values: tuple[Floats | None, ...]
     over: tuple[Ints, ...]
+    members: Members | None = None
 
     @cached_property
     def target_arms(self) -> Ints | None:
@@ -47,11 +51,13 @@ class Factors:
 
     def averaging(self) -> Floats:
         """Over (target, arm): equal weights on the arms that a target is, or is the average of."""
-        members = self._members()
-        return members / np.maximum(members.sum(axis=1, keepdims=True), 1)
+        behind = self._behind()
+        return behind / np.maximum(behind.sum(axis=1, keepdims=True), 1)
 
     def unrunnable(self) -> np.ndarray:
         """Which targets are, or average over, a setting that is no arm."""
+        if self.members:
+            return np.bincount(self.members.owners, self._member_arms < 0) > 0
         own = self.targets[0] != AVERAGED
         counts = Counter(_keys(self.arms[self._are_averaged()][:, own]))
         needed = math.prod(len(levels) or 1 for levels in self.over)
@@ -61,7 +67,7 @@ class Factors:
         """Those that some target is, or is an average over."""
         if self.target_arms is not None:
             return np.unique(self.target_arms)
-        return np.flatnonzero(self._members().any(axis=0))
+        return np.flatnonzero(self._behind().any(axis=0))
 
     def _are_averaged(self) -> np.ndarray:
         """Which arms have, of each factor that is averaged, a level that counts."""
@@ -71,7 +77,17 @@ class Factors:
         )
         return np.all(list(inside), axis=0)
 
-    def _members(self) -> np.ndarray:
+    @cached_property
+    def _member_arms(self) -> Ints:
+        """The arm that each member is, or −1."""
+        assert self.members
+        return positions_in(self.members.levels, self.arms)
+
+    def _behind(self) -> np.ndarray:
+        if self.members:
+            found = np.zeros((len(self.targets), len(self.arms) + 1), dtype=bool)
+            found[self.members.owners, self._member_arms] = True
+            return found[:, :-1]
         own = self.targets[0] != AVERAGED
         rows = np.r_[self.targets[:, own], self.arms[:, own]]
         targets, arms = np.split(
@@ -82,7 +98,9 @@ class Factors:
     def restricted(self, arms: Ints | slice, targets: Ints | list[int]) -> Self:
         """With only these arms and targets."""
         rows, choices = self.arms[arms], self.targets[targets]
-        return replace(self, arms=rows, targets=rows if np.array_equal(rows, choices) else choices)
+        choices = rows if np.array_equal(rows, choices) else choices
+        members = self.members and self.members.among(targets)
+        return replace(self, arms=rows, targets=choices, members=members)
 
     def lost_with(self, arms: list[int]) -> np.ndarray:
         """Which targets could be run, in some combination, at these arms and at no other."""
@@ -92,7 +110,8 @@ class Factors:
     def saved(self) -> dict[str, Any]:
         """What `restored` takes, once its arrays are lists."""
         targets = None if self.targets is self.arms else self.targets
-        return {"arms": self.arms, "targets": targets, "values": self.values, "over": self.over}
+        saved = {"arms": self.arms, "targets": targets, "values": self.values, "over": self.over}
+        return saved | ({"members": self.members.saved()} if self.members else {})
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> Self:
@@ -103,6 +122,7 @@ class Factors:
             arms if saved["targets"] is None else np.array(saved["targets"], dtype=np.int64),
             tuple(None if own is None else np.array(own, dtype=float) for own in saved["values"]),
             tuple(np.array(own, dtype=np.int64) for own in saved["over"]),
+            Members.restored(**saved["members"]) if "members" in saved else None,
         )
 
 
@@ -110,8 +130,13 @@ def arms_of(targets: np.ndarray, arms: np.ndarray) -> Ints | None:
     """The arm with each target's row, of levels or of features; None if some target has none."""
     if targets is arms:
         return np.arange(len(arms))
-    index = {key: arm for arm, key in enumerate(_keys(arms))}
-    return None if None in (found := list(map(index.get, _keys(targets)))) else np.array(found)
+    return None if ((found := positions_in(targets, arms)) < 0).any() else found
+
+
+def positions_in(rows: np.ndarray, among: np.ndarray) -> Ints:
+    """Where each row is among some others, or −1."""
+    index = {key: at for at, key in enumerate(_keys(among))}
+    return np.array([index.get(key, -1) for key in _keys(rows)], dtype=np.int64)
 
 
 def only_at(targets: np.ndarray, arms: np.ndarray, chosen: list[int]) -> np.ndarray:

@@ -11,10 +11,12 @@ from designs import numerics
 from designs.checks import MAX_SCALE, Floats, as_vector, read_only
 from designs.unrounded import as_given, is_rounded
 from designs.whitening import whiten
+from theory.factors import positions_in
 from theory.gaps import gaps_behind
+from theory.members import Members
 from theory.noise import Known, Rates
 from theory.noise.base import Linearised, PerArm
-from theory.problem import Problem
+from theory.problem import Problem, members_of, per_target, rate_rows
 from theory.tangent import tangent
 
 _TIE = 64 * np.finfo(float).eps  # means closer than this share of their size are tied
@@ -106,9 +108,12 @@ class Instance:
     def _set_linear(self, problem: Problem, theta: ArrayLike, rounding: float = 0.0) -> None:
         vector = as_vector("theta", theta, problem.dim, "column of arms")
         with np.errstate(over="ignore", invalid="ignore"):
-            both: list[Floats] = [problem.arms @ vector, problem.targets @ vector]
-        model = problem.noise.family
-        means, of_targets = (model.sign * model.rates(links) if model else links for links in both)
+            means, of_targets = problem.arms @ vector, problem.targets @ vector
+            if model := problem.noise.family:
+                means = model.sign * model.rates(means)
+                of_targets = model.sign * per_target(
+                    problem, model.rates(rate_rows(problem) @ vector)
+                )
         self._set(problem, vector, means, of_targets, rounding)
 
     def _set(
@@ -169,13 +174,21 @@ class Instance:
         """The problem or, with a family, its tangent at the true rates."""
         if not isinstance(noise := self.problem.noise, Rates):
             return self.problem
-        family = noise.family
+        family, of_rows = noise.family, self.target_means
+        if members := members_of(self.problem):
+            of_rows = self._of_members(members)
         with np.errstate(divide="ignore"):
             at_arms, at_targets = (
-                family.rates(family.link(noise.sign * means))
-                for means in (self.means, self.target_means)
+                family.rates(family.link(noise.sign * means)) for means in (self.means, of_rows)
             )
         return tangent(self.problem, Linearised(Known(noise.sds(at_arms)), (at_arms, at_targets)))
+
+    def _of_members(self, members: Members) -> Floats:
+        """Their means. Without θ, one that is no arm is taken to be like its target."""
+        if self.theta is not None and (family := self.problem.noise.family):
+            return family.sign * family.rates(members.rows @ self.theta)
+        arms = positions_in(members.rows, self.arms)
+        return np.where(arms < 0, self.target_means[members.owners], self.means[arms])
 
     @property
     def dim(self) -> int:
@@ -216,6 +229,8 @@ class Instance:
         """
         points, means = self.points()
         if self.theta is None and (model := self.problem.noise.family):
+            if members_of(self.problem):  # an average of rates is linear after no link
+                points, means = self.arms, self.means
             with np.errstate(divide="ignore"):
                 means = model.link(model.rates(model.link(model.sign * means)))
         # Only the later features' part is tested, so that a large intercept cannot hide it.
@@ -233,8 +248,11 @@ class Instance:
         return np.vstack([self.arms, self.targets]), np.r_[self.means, self.target_means]
 
     def __repr__(self) -> str:
-        """Python that rebuilds it, given ``lb`` and any ``Fraction``, unless it is large."""
-        if self.arms.size + self.targets.size > _LONGEST_REPR:
+        """Python that rebuilds it, given ``lb`` and any ``Fraction``, unless it is large or its
+        targets are averages of rates.
+        """
+        is_large = self.arms.size + self.targets.size > _LONGEST_REPR
+        if is_large or (self.problem.family and members_of(self.problem)):
             return repr(self.problem).replace("<Problem", "<Instance")
         options = self.problem.options()
         if self.theta is None and self.problem.target_arms is None:

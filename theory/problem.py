@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
@@ -15,6 +15,7 @@ from designs.program import scaled
 from designs.unrounded import are_equal
 from designs.whitening import whiten
 from theory.factors import Factors, arms_of, factors_in_columns
+from theory.members import Members
 from theory.misfit import Exact, Misfit
 from theory.noise import Noise
 from theory.noise.arguments import checked_sds, noise_from
@@ -223,7 +224,7 @@ class Problem:
     @cached_property
     def target_arms(self) -> Ints | None:
         """The arm that measures each target directly, or None if some target has none."""
-        return arms_of(self.targets, self.arms)
+        return None if members_of(self) else arms_of(self.targets, self.arms)
 
     def with_noise_sd(self, noise_sd: ArrayLike | None) -> Self:
         """The same problem with this noise, taken as known, or with None as unknown."""
@@ -275,7 +276,7 @@ class Problem:
 
     def _with(self, **changes: Any) -> Self:
         twin = copy.copy(self)
-        if changes.keys() & {"arms", "targets"}:
+        if changes.keys() & {"arms", "targets", "_factors"}:
             vars(twin).pop("target_arms", None)
         vars(twin).update(changes)
         return twin
@@ -311,6 +312,18 @@ def with_misfit(problem: Problem, misfit: Misfit) -> Problem:
     return problem._with(misfit=misfit)
 
 
+def with_more_arms(problem: Problem, rows: Floats, levels: Ints, like: int) -> Problem:
+    """The same targets, with further arms that have the noise of the arm that they are ``like``."""
+    arms, factors = read_only(np.r_[problem.arms, rows]), factors_of(problem)
+    return problem._with(
+        arms=arms,
+        noise=problem.noise.at(np.r_[: problem.n_arms, [like] * len(rows)]),
+        arm_labels=(*problem.arm_labels, *[""] * len(rows)),
+        rank=whiten(arms).rank,
+        _factors=replace(factors, arms=np.r_[factors.arms, levels]),
+    )
+
+
 def restricted(problem: Problem, arms: Ints, targets: Ints) -> Problem:
     """The problem with only these arms and targets, which may be a single one."""
     rows = read_only(problem.arms[arms])
@@ -328,6 +341,28 @@ def restricted(problem: Problem, arms: Ints, targets: Ints) -> Problem:
 def factors_of(problem: Problem) -> Factors:
     """Those of the table that it came from, or else those that its columns seem to code."""
     return problem._factors or factors_in_columns(problem.arms, problem.targets)
+
+
+def members_of(problem: Problem) -> Members | None:
+    """The settings that its targets average over, where those are listed."""
+    return problem._factors.members if problem._factors else None
+
+
+def rate_rows(problem: Problem) -> Floats:
+    """With a family, the features of the settings whose rates make the targets."""
+    return members.rows if (members := members_of(problem)) else problem.targets
+
+
+def per_target(problem: Problem, values: Floats) -> Floats:
+    """From a number or a row for each of the `rate_rows` to one for each target."""
+    return members.mean(values) if (members := members_of(problem)) else values
+
+
+def are_arms(problem: Problem) -> bool:
+    """Whether every target is an arm, or a listed average of arms."""
+    if members_of(problem):
+        return not factors_of(problem).unrunnable().any()
+    return problem.target_arms is not None
 
 
 def run_scales(problem: Problem, arms: Ints | slice = slice(None)) -> Floats:
@@ -349,8 +384,8 @@ def split_offset(problem: Problem, rows: Floats) -> tuple[Floats, PerArm]:
 
 
 def is_saturated(problem: Problem) -> bool:
-    """Whether each arm has a free mean and each target is an arm, so that no link matters."""
-    return problem.rank == problem.n_arms and problem.target_arms is not None
+    """Whether each arm has a free mean and the targets `are_arms`, so that no link matters."""
+    return problem.rank == problem.n_arms and are_arms(problem)
 
 
 def assumed_noise(problem: Problem) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 
 from designs import Floats
 from theory.noise.base import Linearised
-from theory.problem import Problem, is_saturated, with_features, with_noise
+from theory.problem import Problem, is_saturated, per_target, rate_rows, with_features, with_noise
 
 
 def tangent(problem: Problem, at: Linearised, *, offsets: bool = False) -> Problem:
@@ -23,5 +23,7 @@ def tangent(problem: Problem, at: Linearised, *, offsets: bool = False) -> Probl
         slopes = features * family.variance(rates)[:, None]
         return np.column_stack([slopes, family.sign * rates]) if offsets else slopes
 
-    arms, targets = map(rows, (problem.arms, problem.targets), at.rates)
-    return with_features(linear, arms, targets, problem.rank, has_offset=offsets)
+    arms, targets = map(rows, (problem.arms, rate_rows(problem)), at.rates)
+    return with_features(
+        linear, arms, per_target(problem, targets), problem.rank, has_offset=offsets
+    )

@@ -6,10 +6,20 @@ from functools import lru_cache
 import numpy as np
 
 from designs import Design, Floats
-from linbai.models import Examination, Fit, Layout, Runs, TooWideError, WideEstimates, fit_runs
+from linbai.models import (
+    Examination,
+    Fit,
+    Layout,
+    LinearModel,
+    Runs,
+    TooWideError,
+    WideEstimates,
+    fit_runs,
+    linearised,
+)
 from linbai.models.fit import comparable_means, tied_means
 from linbai.protocol import Context
-from theory import Answer, Problem, Question
+from theory import Answer, Problem, Question, is_saturated
 
 
 def opening_design(
@@ -59,6 +69,18 @@ def wider_answer(context: Context, estimates: WideEstimates, question: Question)
         estimates.comparable(relative=question.relative), nan=-np.inf, neginf=-np.inf
     )
     return question.answer(means, context.top(means, len(means)))
+
+
+def fitted_answer(
+    context: Context, problem: Problem, question: Question, runs: Runs, *, recurring: bool = False
+) -> Answer:
+    """The answer at the formula's fit to all the data."""
+    if problem.family and runs.counts.any() and (runs.elsewhere or not is_saturated(problem)):
+        means = LinearModel(problem).fit(runs).comparable(relative=question.relative)
+        return answer_at(context, problem, question, np.where(np.isnan(means), -np.inf, means))
+    linear = linearised(problem, runs)
+    means = pooled_merits(linear, question, runs, recurring=recurring and linear is problem)
+    return answer_at(context, linear, question, means)
 
 
 def pooled_merits(

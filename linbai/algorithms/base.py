@@ -94,7 +94,9 @@ class Settings:
 
     def _question(self) -> Question:
         given = getattr(self, "question", None)
-        return given if isinstance(given, Question) else question_from_eps(self)
+        if not isinstance(given, Question):
+            return question_from_eps(self)
+        return asked(given, getattr(self, "eps", None) or None)
 
     def _set(self, **checked: Any) -> None:
         vars(self).update(checked)

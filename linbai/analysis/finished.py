@@ -1,13 +1,12 @@
 """Analyse a table whose runs were all chosen before any outcome was seen."""
 
-import shlex
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from designs import numerics
-from linbai.analysis.fitted import effects_of, residuals_of
+from linbai.analysis.fitted import residuals_of, table_effects
 from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import verdicts
 from linbai.models import Estimates
@@ -30,6 +29,7 @@ from linbai.studies.study import (
 )
 from linbai.support.checks import checked_confidence, warn_of
 from linbai.support.seeds import Rng, as_seed
+from linbai.support.shell import command_line
 from linbai.support.text import number, percent
 from theory import Question, asked, assumed_noise
 from theory.questions.options import as_options
@@ -114,12 +114,13 @@ def analyze(
         as_series(components) if (components := components_of(study)) else None,
         _verdicts=found,
         _source=Source(
-            summary(study),
+            summary(study, with_preface=False),
             study.outcome or "outcome",
             study.goal,
             partial(residuals_of, reported_model(study), runs_of(study), study.sign, generator),
             partial(fitted_effects, study),
             tuple(study.settings),
+            reading_of(study).preface,
         ),
         _refuted=assessment.refuted,
     )
@@ -159,8 +160,9 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
         if study.trials_per_run:
             runs = runs_of(study)
             rate = (study.sign * runs.sums.sum() + 0.5) / (runs.counts.sum() + 1)
-            size = (rate if study.problem.family == "poisson" else min(rate, 1 - rate)) / 10
-            origin = "a tenth of the rate of the rarer outcome"
+            size, origin = min(rate, 1 - rate) / 10, "a tenth of the rate of the rarer outcome"
+            if study.problem.family == "poisson":
+                size, origin = rate / 10, "a tenth of the overall rate"
         question = question.with_eps(float(f"{size:.1g}"))
         words = (
             "To find the runs that would settle the rest, put the shortfall that you can accept in "
@@ -176,10 +178,10 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
     options = as_options(question, study.problem.labels) | {"eps": str(question.eps)}
     options |= {"confidence": str(confidence)} if confidence != 0.95 else {}
     flags = [word for name, value in options.items() for word in as_option(name, value)]
-    return words, shlex.join(["linbai", "plan", *source, *flags, "--screen"])
+    return words, command_line(["linbai", "plan", *source, *flags, "--screen"])
 
 
 def fitted_effects(study: Study) -> pd.DataFrame:
     """`Analysis.effects`, without the cost of the intervals."""
     model = reported_model(taken_as_exact(study), evenly=True)
-    return effects_of(averages_of(study).terms(), model, runs_of(study), study.sign)
+    return table_effects(averages_of(study), model, runs_of(study), study.sign)

@@ -1,21 +1,59 @@
 """A fit's effects and residuals, as tables in the outcome's sign."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from designs import Floats
+from linbai.formulas.averages import Averages
+from linbai.formulas.settings import plain_values
 from linbai.formulas.terms import Terms
 from linbai.models import PILOT, FactorEstimates, LinearModel, Model, Runs
+from theory.members import Members
 
 
-def effects_of(terms: Terms, model: LinearModel, runs: Runs, sign: int) -> pd.DataFrame:
+def table_effects(averages: Averages, model: LinearModel, runs: Runs, sign: int) -> pd.DataFrame:
     """See `Analysis.effects`."""
+    margins = (
+        (factor, plain_values(own.levels[factor]), own.members or _alone(own.rows))
+        for factor, own in averages.marginals()
+    )
+    return _effects(margins, model, runs, sign)
+
+
+def saved_effects(
+    terms: Terms, settings: pd.DataFrame, model: LinearModel, runs: Runs, sign: int
+) -> pd.DataFrame:
+    """The same from a journal. Rates are averaged over the arms, whose ``settings`` these are."""
+
+    def margin(factor: str) -> tuple[str, list[Any], Members]:
+        levels = terms.marginals[factor].levels
+        if not model.problem.family:
+            return factor, levels, _alone(terms.marginal_rows(factor))
+        arms = {level: np.flatnonzero(settings[factor] == level) for level in levels}
+        arms = {level: own for level, own in arms.items() if len(own)}
+        owners = np.repeat(range(len(arms)), list(map(len, arms.values())))
+        rows = model.problem.arms[np.concatenate(list(arms.values()))]
+        return factor, list(arms), Members.equal(owners, owners[:, None], rows)
+
+    return _effects(map(margin, terms.marginals), model, runs, sign)
+
+
+def _alone(rows: Floats) -> Members:
+    numbers = np.arange(len(rows))
+    return Members.equal(numbers, numbers[:, None], rows)
+
+
+def _effects(
+    margins: Iterable[tuple[str, list[Any], Members]], model: LinearModel, runs: Runs, sign: int
+) -> pd.DataFrame:
     estimate = model.means_of(runs)
     rows = [
         (factor, *row)
-        for factor, marginal in terms.marginals.items()
-        for row in zip(marginal.levels, *estimate(terms.marginal_rows(factor)), strict=True)
+        for factor, levels, members in margins
+        for row in zip(levels, *estimate(members), strict=True)
     ]
     return _effects_table(rows, sign)
 

@@ -28,6 +28,7 @@ class Source(NamedTuple):
     residuals: Callable[[], pd.DataFrame]
     effects: Callable[[], pd.DataFrame] | None = None
     factors: tuple[str, ...] = ()
+    preface: str = ""  # what must be known before the answer is read
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -147,6 +148,7 @@ class Analysis(text.Readable):
     def _text(self, most: int, legend: str) -> str:
         return "\n\n".join(
             [
+                *filter(None, [text.paragraph(self._source.preface)]),
                 text.paragraph(self.answer),
                 self._source.heading,
                 self._verdicts.as_text(most, self.confidence),

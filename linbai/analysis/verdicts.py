@@ -92,6 +92,14 @@ def verdicts(
     means = estimates.comparable(relative=question.relative)
     ahead = means - (question.reference(means) if np.isfinite(means).any() else np.nan)
     low, high = (-distances.high, -distances.low) if sign > 0 else (distances.low, distances.high)
+    if family := problem.noise.family:  # a normal approximation knows nothing of a rate's range
+        least, most = family.possible_means
+        ends = -most, most
+        if not question.relative:
+            level = sign * question.reference(means)
+            ends = least - level, most - level
+        own = sign * np.clip(sign * own, least, most)
+        low, high = (np.where(np.isinf(end), end, np.clip(end, *ends)) for end in (low, high))
     verdict = np.where(confirmed, "confirmed", np.where(contenders, "contender", "ruled out"))
     if isinstance(question, BeatsControl):
         verdict[question.position] = "control"

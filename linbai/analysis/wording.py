@@ -42,7 +42,8 @@ def legend(question: Question, confidence: float) -> str:
 def interval(low: float, high: float) -> str:
     """Its two ends."""
     if math.isinf(low) or math.isinf(high):
-        return "unknown"
+        ends = [f"{word} {number(end, 3)}" for word, end in [("at least", low), ("at most", high)]]
+        return ends[math.isinf(low)] if 0 < min(abs(low), abs(high)) < math.inf else "unknown"
     return f"{number(low, 3)} to {number(high, 3)}" if low < high else number(low, 3)
 
 

@@ -61,7 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = partial(_show_warning, set())
         try:
-            app(arguments, prog_name="linbai")
+            # Or on Windows a formula's ~ and * would be taken for a folder and a wildcard.
+            app(arguments, prog_name="linbai", windows_expand_args=False)
         except Exception as error:
             ours = isinstance(error, linbai.NumericalError)
             if not (ours or isinstance(error, ValueError | OSError | linbai.CertificationError)):

@@ -10,7 +10,7 @@ from typer import Option
 
 import linbai as lb
 from linbai.cli import options as opt
-from linbai.cli.common import check_output, show_json, tell_user
+from linbai.cli.common import check_output, refuse_unused, show_json, tell_user
 from linbai.cli.subjects import takes_subject
 
 
@@ -42,6 +42,7 @@ def analyze(
     check_output(report, ".html", ".htm")
     check_output(output, ".csv", ".xlsx")
     if isinstance(subject, lb.Experiment):
+        refuse_unused("on a journal, which has its own", seed=seed)
         result = subject.analyze(confidence=confidence, **asked.arguments())
     else:
         level = 0.95 if confidence is None else confidence

@@ -38,6 +38,13 @@ def check_output(path: Path | None, *suffixes: str) -> None:
         raise ValueError(f"{path} already exists. Choose another name, or delete it first.")
 
 
+def refuse_unused(where: str, **given: object) -> None:
+    """Refuse the first of these flags that was given, since it would be ignored ``where``."""
+    for name, value in given.items():
+        if value:
+            raise ValueError(f"--{name.replace('_', '-')} has no effect {where}. Leave it out.")
+
+
 def parse_costs(text: str | None) -> float | list[float] | None:
     """One number, or several with commas between."""
     refusal = (

@@ -1,6 +1,5 @@
 """The command that shares runs among settings, or rates a design of the user's own."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +8,7 @@ from typer import Option
 from linbai.cli import options as opt
 from linbai.cli.common import check_output, show, show_json, tell_user
 from linbai.cli.subjects import Source, takes_subject
+from linbai.support.shell import shell_word
 
 _RUNS_FILE = "a row per run, or per setting with a column 'runs'"
 
@@ -91,6 +91,7 @@ def design(
 
     check_output(output, ".csv", ".xlsx")
     check_output(proof, ".json")
+    source.refuse_unused("on a design, which is for the formula", "misfit")
     request = Request(
         criterion.lower(),
         budget=runs,
@@ -108,7 +109,7 @@ def design(
     sharing = share_runs(subject, request)
     if proof:
         sharing.design.prove().save(proof)
-        tell_user(f"Wrote {proof}. To check it: linbai check {shlex.quote(str(proof))}")
+        tell_user(f"Wrote {proof}. To check it: linbai check {shell_word(str(proof))}")
     if output:
         table = sharing.table() if sharing.blocks is None else sharing.block_table()
         write_table(table.reset_index(), output)

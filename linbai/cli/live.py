@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import linbai as lb
 from linbai.cli import options as opt
-from linbai.cli.common import check_output, parse_costs, show, show_json, tell_user
+from linbai.cli.common import check_output, parse_costs, refuse_unused, show, show_json, tell_user
 from linbai.cli.methods import Method, parse_algorithm
 from linbai.cli.subjects import takes_subject, understood
 
@@ -54,6 +54,7 @@ def start(
     if method.guaranteed:
         if algorithm:
             raise ValueError("Give --plan or --algorithm, not both.")
+        refuse_unused("with --plan, which chooses its own solver", solver=solver != "auto")
         goal |= {"made": reuse_pilot, "screen": screen, "costs": parse_costs(costs)}
         chosen = method.plan(subject, confidence, seed, **goal)
     elif screen:
@@ -119,10 +120,12 @@ def next_batch(
     if sheet.empty:
         tell_user("The experiment is finished, so there are no more runs. See 'linbai status'.")
     elif output:
-        unit = "rows" if experiment.problem.family else "runs"
+        is_totals = experiment.problem.family
+        unit = "rows" if is_totals else "runs"
+        rest = f" Change {sheet.columns[-2]!r} where you made another number." if is_totals else ""
         tell_user(
             f"{output} lists {len(sheet):,} {unit}. Fill in the column {sheet.columns[-1]!r}, or "
-            "write 'failed' there."
+            f"write 'failed' there.{rest}"
         )
 
 

@@ -8,12 +8,13 @@ from typer import Argument, Option
 
 import linbai as lb
 from linbai.cli import options as opt
-from linbai.cli.common import show, show_json, tell_user
-from linbai.cli.subjects import takes_subject, understood
+from linbai.cli.common import refuse_unused, show, show_json, tell_user
+from linbai.cli.subjects import Source, takes_subject, understood
 
 
 @takes_subject
 def verify(
+    source: Source,
     subject: Any = None,
     claim: Annotated[
         list[str] | None,
@@ -35,7 +36,12 @@ def verify(
     The exit status is 1 if a claim that should hold is violated, or if a check crashes.
     """
     names = [name.strip() for listed in claim for name in listed.split(",")] if claim else None
+    source.refuse_unused("on the claims, which count runs under the formula", "cost", "misfit")
+    refuse_unused("on one instance of your own", examples=subject and examples != 100)
     if list_claims:
+        refuse_unused("with --list", exact=exact, examples=examples != 100, seed=seed)
+        if subject is not None:
+            raise ValueError("--list checks nothing, so leave out the table or instance.")
         _list(names, details, as_json)
         return
     result = lb.verify(

@@ -9,7 +9,15 @@ from typer import Option
 
 import linbai as lb
 from linbai.cli import options as opt
-from linbai.cli.common import check_output, parse_costs, parse_layout, show, show_json, tell_user
+from linbai.cli.common import (
+    check_output,
+    parse_costs,
+    parse_layout,
+    refuse_unused,
+    show,
+    show_json,
+    tell_user,
+)
 from linbai.cli.examples import EXAMPLES
 from linbai.cli.methods import parse_algorithm
 from linbai.cli.subjects import Source, takes_subject
@@ -66,6 +74,7 @@ def plan(
     if asked.eps is None and budget is None and source.example:
         _, usual_eps = EXAMPLES[source.example]
         asked = replace(asked, eps=usual_eps)
+    refuse_unused("with --no-estimates", algorithm=algorithm and estimates is False)
     goal = asked.arguments()
     extra = {
         name: parse_algorithm(name, budget=10**6, confidence=confidence, **goal)
@@ -118,6 +127,7 @@ def plan(
 @takes_subject
 def complexity(
     subject: Any,
+    source: Source,
     asked: opt.Asked,
     dim: Annotated[
         list[int] | None, Option(help="Only the model with this many columns. May be repeated.")
@@ -136,6 +146,7 @@ def complexity(
     from linbai.reporting.summaries import heading, time_text
     from linbai.support.text import jsonable
 
+    source.refuse_unused("on complexities, which count runs under the formula", "cost", "misfit")
     if question := asked.arguments()["question"]:
         if dim:
             raise ValueError("--dim applies only to the search for the best.")

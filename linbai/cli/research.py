@@ -8,16 +8,21 @@ from typer import Option
 
 import linbai as lb
 from linbai.cli import options as opt
-from linbai.cli.common import check_output, parse_numbers, show, show_json
+from linbai.cli.common import check_output, parse_numbers, refuse_unused, show, show_json
 from linbai.cli.methods import Method, parse_algorithm
-from linbai.cli.subjects import takes_subject, understood
+from linbai.cli.subjects import Source, takes_subject, understood
 
 _DELTAS = "--deltas takes numbers, such as 0.1,0.01, not {!r}."
+
+
+def _any_has(racers: dict[str, Any], setting: str, value: float) -> bool:
+    return any(getattr(racer, setting, None) == value for racer in racers.values())
 
 
 @takes_subject
 def simulate(
     subject: Any,
+    source: Source,
     asked: opt.Asked,
     method: Method,
     algorithm: Annotated[
@@ -98,7 +103,17 @@ def simulate(
         algorithm = usual if is_plain and not method.settings else usual[1:]
     for name in algorithm or ():
         racers[name] = parse_algorithm(name, confidence=confidence, **goal, **method.settings)
-    if method.guaranteed:
+    if not method.guaranteed:
+        source.refuse_unused("without --plan, since the other methods count runs", "cost")
+        refuse_unused(
+            f"on {' or '.join(racers)}. To end each trial there, give --horizon",
+            budget=len(budget or ()) == 1 and not _any_has(racers, "budget", goal["budget"]),
+        )
+        level = confidence not in (None, 0.95) and round(1 - (confidence or 0), 15)
+        refuse_unused(
+            f"on {' or '.join(racers)}", confidence=level and not _any_has(racers, "delta", level)
+        )
+    else:
         plan = method.plan(subject, confidence, seed, **goal)
         racers, question = {"plan": plan.algorithm} | racers, plan.question
     results = lb.sweep(

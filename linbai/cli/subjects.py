@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +14,7 @@ from typer import Argument, Option
 
 import linbai as lb
 from linbai.cli import options as opt
-from linbai.cli.common import tell_user
+from linbai.cli.common import refuse_unused, tell_user
 from linbai.cli.examples import EXAMPLES, load_example
 from linbai.cli.instance_file import load_instance
 
@@ -154,6 +155,25 @@ class Source:
         options["misfit"] = "auto" if self.misfit is None else self.misfit
         return lb.from_table(table, goal=goal, **options)
 
+    def refuse_unused(self, where: str, *names: str) -> None:
+        """Of --cost and --misfit. A cost's column matters to a dot, and only "any" is a request."""
+        given = {"cost": self.cost and not self._has_dot, "misfit": self.misfit == "any"}
+        refuse_unused(where, **{name: given[name] for name in names})
+
+    def check_use(self, subject: Any, *others: Path | None) -> None:
+        """Refuse the flags that this subject leaves idle. ``others`` are further tables."""
+        if isinstance(subject, lb.Study) and subject.fit is None and not self._has_dot:
+            where = "on a table with no outcomes. To make new runs in blocks, give --block-size"
+            refuse_unused(where, block=self.block)
+            refuse_unused("on a table with no outcomes", covariates=self.covariates)
+        files = [str(own) for own in (self.table, self.candidates, self.targets, *others) if own]
+        if all(name == "factorial" or name.lower().endswith(".xlsx") for name in files):
+            refuse_unused("on a workbook", encoding=self.encoding)
+
+    @property
+    def _has_dot(self) -> bool:
+        return bool(re.search(r"(?<![\w.`])\.(?![\w.`])", self.formula or "."))
+
     def journal(self) -> "lb.Experiment | None":
         """The live experiment that TABLE names, if it does."""
         if self.table is None or self.table.suffix.lower() != ".jsonl":
@@ -223,6 +243,9 @@ def takes_subject(
         # The table's warnings read better after what was understood, and after the answer.
         with warnings.catch_warnings(record=True) as caught:
             subject = (or_journal and source.journal()) or source.load()
+        source.check_use(subject, given.get("made"), given.get("score"))
+        if not needs_model:
+            source.refuse_unused("on Hierarchical, which has no formula to doubt", "misfit")
         if is_implied:
             _refuse_measurements(subject.settings)
         if given["as_json"] and understood(subject):

@@ -22,11 +22,13 @@ from formulaic.parser.types import Factor, Term
 
 from designs import Floats, check_size
 from linbai.formulas.parser import Names, Parser, is_code, split_sides
+from linbai.formulas.r_code import as_in_r
 from linbai.formulas.transforms import FUNCTIONS, LABELLING
 
 _LONGEST = 100_000  # characters
 _UNPARSED = (FormulaicError, SyntaxError, RecursionError, AttributeError, TypeError)
 _LABELLING_CALL = rf"({'|'.join(LABELLING)})\("
+_LEARNING = r"\b(learnt|cut)\("
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,19 +107,24 @@ class Formula:
         called = re.compile(rf"\b({'|'.join(functions)})\(")
         return self._columns_of(factor for factor in self._factors if called.search(factor.expr))
 
-    def features(self, settings: pd.DataFrame, pilot: pd.DataFrame) -> Features:
-        """The right side at these settings. Transforms learn from the rows of ``pilot`` alone."""
+    def features(
+        self, settings: pd.DataFrame, pilot: pd.DataFrame, *, every_level: bool = False
+    ) -> Features:
+        """The right side at these settings. Transforms learn from the rows of ``pilot`` alone.
+
+        With ``every_level``, no level is the baseline, so the columns are dependent.
+        """
         data, state = self._with_aliases(settings), dict[str, Any]()
         widths = {factor: self._least_width(factor, data) for factor in self._factors}
         for factor in filter(is_code, self._factors):
-            if not re.match(_LABELLING_CALL, factor.expr) or "learnt(" in factor.expr:
+            if not re.match(_LABELLING_CALL, factor.expr) or re.search(_LEARNING, factor.expr):
                 alone = self._evaluate([Term([factor])], self._with_aliases(pilot), {})
                 state |= alone.model_spec.transform_state
                 widths[factor] = alone.shape[1] - (not self._is_numeric(factor.expr, alone))
         least = sum(math.prod(max(widths[f], 1) for f in term.factors) for term in self._terms)
         check_size("The model", len(data), least)
 
-        matrix = self._evaluate(self._terms, data, state)
+        matrix = self._evaluate(self._terms, data, state, ensure_full_rank=not every_level)
         self._refuse_lost_powers(matrix)
         spec, restore = matrix.model_spec, self._names.restore
         ends = {max(at) + 1: restore(str(term)) for term, at in spec.term_indices.items() if at}
@@ -139,7 +146,7 @@ class Formula:
         made = columns.notna().all(axis=1).to_numpy()
         sides = np.full((len(self._left), len(columns)), np.nan)
         for side, code in zip(sides, self._left if made.any() else (), strict=False):
-            factor = Factor(f"I({code})", eval_method="python")
+            factor = Factor(f"I(counted({as_in_r(code, is_term=False)}))", eval_method="python")
             matrix = self._evaluate([Term([factor])], self._with_aliases(columns[made]), {})
             if matrix.shape[1] != 1:
                 raise ValueError(f"The left side of {self.text!r} must give one number per row.")
@@ -159,11 +166,24 @@ class Formula:
                 self.outcome, self.trials = restore(self._left[0]), restore(total)
             case ast.Call(ast.Name("cbind")):
                 raise FormulaicError("cbind takes the successes and the failures, and nothing else")
+            case ast.BinOp(op=ast.Add() | ast.Sub()) as node if self._adds_columns(node):
+                raise ValueError(
+                    f"The left side of {self.text!r} could mean several outcomes, or their sum. "
+                    f"For the sum, write I({text.strip()}). Otherwise analyse one at a time."
+                )
 
-    def _evaluate(self, terms: Any, data: pd.DataFrame, state: dict[str, Any]) -> Any:
+    def _adds_columns(self, node: ast.expr) -> bool:
+        if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub)):
+            return False
+        sides = (self._names.named_in(ast.unparse(side)) for side in (node.left, node.right))
+        return (isinstance(node.op, ast.Add) and all(sides)) or self._adds_columns(node.left)
+
+    def _evaluate(
+        self, terms: Any, data: pd.DataFrame, state: dict[str, Any], **options: Any
+    ) -> Any:
         with self._explained(Exception), np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("error", DataMismatchWarning)  # levels= has left some out
-            spec = formulaic.ModelSpec(terms, na_action="ignore", transform_state=state)
+            spec = formulaic.ModelSpec(terms, na_action="ignore", transform_state=state, **options)
             return spec.get_model_matrix(data, context=FUNCTIONS)
 
     def _refuse_lost_powers(self, matrix: Any) -> None:

@@ -1,6 +1,6 @@
 """Factors and their levels: tables that only list them, and a study's settings in their terms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from designs import Ints
+from linbai.formulas.averages import Averaged
 from linbai.formulas.formula import Formula
 from linbai.formulas.settings import LEVELS_HINT
 from linbai.tables.cells import Table
@@ -58,22 +59,29 @@ def level_list_doubts(settings: pd.DataFrame, budget: int) -> list[str]:
 
 
 def factors_of_settings(
-    settings: pd.DataFrame, model: Formula, arms: Ints, choices: Ints, by: Sequence[str]
+    settings: pd.DataFrame, arms: Ints, choices: Ints, averaged: Averaged | None
 ) -> Factors:
     """``arms`` and ``choices`` are rows of ``settings``, as in `Averages`."""
-    values, codes = [], []
-    for name in model.variables:
-        own, levels = pd.factorize(settings[name], sort=settings[name].dtype != "category")
-        values.append(None if settings[name].dtype == "category" else levels.to_numpy(float))
-        codes.append(own)
-    table = np.column_stack(codes).astype(np.int64)
-    rows, targets = table[arms], table[choices]
+    levels = {
+        name: pd.factorize(column, sort=column.dtype != "category")[1]
+        for name, column in settings.items()
+    }
+
+    def coded(rows: pd.DataFrame) -> Ints:
+        columns = [
+            own.get_indexer(rows[name]) if name in rows else np.full(len(rows), AVERAGED)
+            for name, own in levels.items()
+        ]
+        return np.column_stack(columns).astype(np.int64)
+
+    table, members = coded(settings), None
+    rows, targets = table[arms], table[choices] if averaged is None else coded(averaged.levels)
     over = [
-        np.unique(own) if by and name not in by else own[:0].copy()
-        for name, own in zip(model.variables, targets.T, strict=True)
+        np.unique(own) if level == AVERAGED else own[:0].copy()
+        for level, own in zip(targets[0], table[choices].T, strict=True)
     ]
-    if by:
-        averaged = np.array([len(levels) > 0 for levels in over])
-        targets = pd.DataFrame(np.where(averaged, AVERAGED, targets)).drop_duplicates().to_numpy()
-    targets = rows if np.array_equal(rows, targets) else np.ascontiguousarray(targets)
-    return Factors(rows, targets, tuple(values), tuple(over))
+    if averaged and averaged.members:
+        members = replace(averaged.members, levels=coded(averaged.settings))
+    values = [None if own.dtype == "category" else own.to_numpy(float) for own in levels.values()]
+    targets = rows if np.array_equal(rows, targets) else targets
+    return Factors(rows, targets, tuple(values), tuple(over), members)

@@ -1,5 +1,6 @@
 """The left side of a formula, on every row of a table."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +8,13 @@ import pandas as pd
 
 from designs import Floats
 from linbai.formulas.formula import Formula
-from linbai.tables.cells import Table
+from linbai.formulas.random_terms import without_terms
+from linbai.tables.cells import Table, key
 from linbai.tables.results import FAILED, is_percentage, results
+
+_EXPOSURE = re.compile(
+    r"[~+]\s*(?P<term>offset\(\s*(np\.)?log\(\s*(?P<column>`[^`]+`|[\w.]+)\s*\)\s*\))\s*(?=[-+]|$)"
+)
 
 
 class Outcomes(NamedTuple):
@@ -76,11 +82,11 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
     possible = (values >= 0) & (values <= trials) & (trials >= 1)
     if family == "poisson":
         possible = (values >= 0) & (values % 1 == 0) & (trials > 0)
-    elif model.trials or family:  # two outcomes side by side would pass for counts
-        possible &= (values % 1 == 0) & (trials % 1 == 0)
+    else:  # a share, or two outcomes side by side, would pass for counts
+        possible &= (values % 1 == 0) & ((trials % 1 == 0) | (not (model.trials or family)))
     if (broken := made & ~possible).any():
         at = broken.argmax()
-        is_count = values[at] >= 0 and not (family and values[at] % 1)
+        is_count = values[at] >= 0 and not values[at] % 1
         cause = f"{values[at]:g} out of {trials[at]:g} is not a count of successes"
         if np.isnan(trials[at]):
             cause = "this run has an outcome but nothing to count it out of. Fill this cell in"
@@ -88,9 +94,54 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
             cause = f"{values[at]:g} in an exposure of {trials[at]:g} is not a count of events"
         elif values[at] > trials[at]:
             cause += ": there are more successes than trials"
+        if values[at] > 0 and values[at] % 1 and not (model.trials or np.isnan(trials[at])):
+            cause = _not_whole(model, family, cause)
         column = ((is_count or np.isnan(trials[at])) and out_of) or model.outcomes[0]
         raise table.error(table.cells.index[at], column, f"{cause}.")
     return Outcomes(values / np.where(made, trials, 1), trials, marks, failed=failed)
+
+
+def _not_whole(model: Formula, family: str | None, cause: str) -> str:
+    remedy = "" if family else ". For shares that are worked out already, leave out_of out"
+    return (
+        f"{_named(model)}{cause}. Put the count itself on the left of the formula, and name the "
+        f"column that it is out of in out_of (--out-of){remedy}"
+    )
+
+
+def _named(model: Formula) -> str:
+    """What is on the left, where a cell does not show it."""
+    return "" if model.outcome in model.outcomes else f"{model.outcome} = "
+
+
+def how_read(model: Formula) -> str:
+    """A sentence for a left side that R's lm would read in another way."""
+    if not model.trials:
+        return ""
+    return (
+        f"cbind is read as successes and failures: the outcome is {model.outcome} out of "
+        f"{model.trials}. If they are two outcomes, analyse one at a time."
+    )
+
+
+def split_exposure(formula: str, family: str | None, out_of: str | None) -> tuple[str, str | None]:
+    """The formula without R's spelling of an exposure, and the column that has the exposure.
+
+    Examples
+    --------
+    >>> split_exposure("faults ~ offset(log(hours)) + line", "poisson", None)
+    ('faults ~ line', 'hours')
+    """
+    if (
+        family != "poisson"
+        or not isinstance(formula, str)
+        or not (found := _EXPOSURE.search(formula))
+    ):
+        return formula, out_of
+    column = found["column"].strip("`")
+    if out_of is not None and key(out_of) != key(column):
+        raise ValueError(f"{found['term']} gives the exposure, so leave out_of (--out-of) out.")
+    return without_terms(formula, [found.span("term")]), column
 
 
 def _runs_of_family(
@@ -108,7 +159,7 @@ def _runs_of_family(
         raise table.error(
             table.cells.index[stray.argmax()],
             model.outcomes[0],
-            f"{values[stray][0]:g} is not a yes or a no. For totals, give the successes here and "
+            f"{_named(model)}{values[stray][0]:g} is not a yes or a no. For totals, give the successes here and "
             "name the column of trials in out_of (--out-of).",
         )
     return np.ones(len(values))

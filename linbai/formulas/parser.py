@@ -11,15 +11,18 @@ from formulaic.parser.algos import tokenize
 from formulaic.parser.types import Factor, Operator, OrderedSet, Term, Token
 
 from designs import MAX_COLUMNS
-from linbai.formulas.transforms import FUNCTIONS, SUMMARIES
+from linbai.formulas.r_code import as_in_r
+from linbai.formulas.transforms import SUMMARIES, check_known
 
 _WORD = re.compile(
     r"""`(?P<quoted>[^`]+)`
       | \bQ\(\s*(?P<mark>["'])(?P<patsy>.+?)(?P=mark)\s*\)
-      | "[^"]*" | '[^']*' | \^ | \b(?:splines|stats|base)::
+      | "[^"]*" | '[^']*' | \^ | &+ | \|+ | !(?!=) | \b(?:splines|stats|base)::
       | (?<![\w.])(?P<name>[^\W\d][\w.]*)(?P<call>\s*\(|\s*=(?!=))?""",
     re.VERBOSE,
 )
+# Python's words bind as loosely as R's signs do, and its own & and | more tightly.
+_SIGNS = {"^": "**", "&": " and ", "|": " or ", "!": " not "}
 _NOT_COLUMNS = re.compile(r"(np|contr)\..*|True|False|None|and|or|not|in|if|else")
 _CONTRASTS = re.compile(r"Treatment|Sum|Helmert|Diff|Poly")
 _ALIAS = re.compile(r"column(\d+)_")
@@ -60,19 +63,18 @@ class Names:
         return _WORD.sub(self._translate, code).strip()
 
     def python(self, code: str) -> str:
-        """`spell`, with each summary of a column marked to be learnt from the pilot."""
-        tree = ast.parse(self.spell(code), mode="eval")
-        shown, marked = ast.unparse(tree), ast.unparse(_MarkSummaries().visit(tree))
-        if marked != shown:
-            self._shown[marked] = shown
-        return marked
+        """`spell`, with R's meaning, for a term of the right side."""
+        shown = ast.unparse(ast.parse(self.spell(code), mode="eval"))
+        if (meant := as_in_r(shown, is_term=True)) != shown:
+            self._shown[meant] = shown
+        return meant
 
     def _translate(self, word: re.Match[str]) -> str:
         name, before = word["name"], word.string[: word.start()].rstrip()
         if column := word["quoted"] or word["patsy"]:
             return self.alias(column)
-        if name is None:  # a power, an R package or a string
-            return "**" if word[0] == "^" else "" if word[0].endswith("::") else word[0]
+        if name is None:  # a sign, an R package or a string
+            return "" if word[0].endswith("::") else _SIGNS.get(word[0][0], word[0])
         if _NOT_COLUMNS.fullmatch(name) or (_CONTRASTS.fullmatch(name) and before.endswith(",")):
             return word[0]
         if word["call"]:
@@ -80,21 +82,15 @@ class Names:
             if owner and method in SUMMARIES:
                 return f"{self.alias(owner)}.{method}{word['call']}"
             spelt = name.replace(".", "_")
-            return spelt + word["call"] if spelt in FUNCTIONS else word[0]
+            if word["call"].endswith("("):
+                check_known(name, spelt)
+            return spelt + word["call"]
+        if name == "Inf":
+            return "np.inf"
         is_option = before.endswith("=") and before[-2:] not in ("==", "<=", ">=", "!=")
         if name in ("TRUE", "FALSE") or (name in ("T", "F") and is_option):
             return str(name[0] == "T")
         return self.alias(name)
-
-
-class _MarkSummaries(ast.NodeTransformer):
-    """Wraps each call that sums up a column in ``learnt``."""
-
-    def visit_Call(self, node: ast.Call) -> ast.Call:
-        self.generic_visit(node)
-        if ast.unparse(node.func).rpartition(".")[2].removeprefix("nan") not in SUMMARIES:
-            return node
-        return ast.Call(ast.Name("learnt"), [node], [])
 
 
 class _Operators(DefaultOperatorResolver):

@@ -43,6 +43,11 @@ def split_random(formula: str) -> tuple[str, list[str]]:
             is_a_term = formula[:start].rstrip()[-1:] in ("+", "~")
             if not depth and is_random and is_a_term and _ends_a_term(formula[token.end() :]):
                 spans.append((start, token.end()))
+    return without_terms(formula, spans), [formula[start:end] for start, end in spans]
+
+
+def without_terms(formula: str, spans: list[tuple[int, int]]) -> str:
+    """The formula less the terms at these places, each of which follows a plus or the tilde."""
     fixed = formula
     for start, end in reversed(spans):
         before, after = fixed[:start].rstrip(), fixed[end:].strip()
@@ -50,7 +55,7 @@ def split_random(formula: str) -> tuple[str, list[str]]:
             fixed = f"{before[:-1].rstrip()} {after}".rstrip()
         else:
             fixed = f"{before} {after.removeprefix('+').strip() or 1}"
-    return fixed, [formula[start:end] for start, end in spans]
+    return fixed
 
 
 def columns_in(text: str) -> list[str]:

@@ -1,22 +1,23 @@
 """The settings of a study: the pilot's own, the candidates and the targets."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from designs import Ints, check_size
+from linbai.formulas.dependence import ROUNDED_SHARES, mixture, refuse_derived
 from linbai.formulas.formula import Formula
 from linbai.support.text import jsonable
 from linbai.tables.cells import Table, quoted
 from linbai.tables.extra_rows import refuse_extra_rows
-from linbai.tables.labels import first_code, labels, match_levels
+from linbai.tables.labels import first_code, first_well, labels, match_levels
 from linbai.tables.numeric import looks_numeric, numbers, without_rounding_twins
 from linbai.tables.reader import Source, read_table
 
 _SURELY_FINE = 1e15  # numbers below it need none of the checks of each cell
-_ROUNDED_SHARES = 0.011  # three thirds typed as 0.33 still make a whole
 LEVELS_HINT = (
     "If each column lists a factor's levels, give candidates='factorial' (--candidates factorial)."
 )
@@ -32,6 +33,14 @@ class Settings(NamedTuple):
     of_arms: Ints
     of_listed: Ints  # the arms, before any were forbidden
     of_model: Ints  # the arms, and then any others that were run
+    listing: tuple[Table, Ints] | None  # a table of candidates, and the setting of each of its rows
+
+    def tables_with(self, column: str) -> list[tuple[Table, Ints]]:
+        """Those that have it, the candidates first, each with the settings of its rows."""
+        tables = [*filter(None, [self.listing]), (self.table, self.of_rows)]
+        if not (having := [own for own in tables if own[0].find(column) is not None]):
+            tables[0][0].column(column)  # which names the column that is missing
+        return having
 
 
 def read_settings(table: Table, model: Formula, like: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -57,23 +66,27 @@ def other_settings(
     doubts: list[str],
     encoding: str | None,
     *,
+    columns: Sequence[str] = (),
     lists_levels: bool = False,
+    has_outcomes: bool = False,
 ) -> tuple[pd.DataFrame, Table | None]:
     """The settings in a second table, and that table; or for "factorial", all combinations of the
-    pilot's levels.
+    pilot's levels. The table may have other ``columns`` of use.
     """
-    parts, total = ([], 0.0) if lists_levels else _mixture(own)  # whose rows are no settings
+    parts, total = ([], 0.0) if lists_levels else mixture(own)  # whose rows are no settings
     table = None
     if is_factorial := means_factorial(source):
+        if not (lists_levels or all(column.is_unique for _, column in own.items())) or has_outcomes:
+            refuse_derived(own)
         levels = [column.drop_duplicates().sort_values() for _, column in own.items()]
         check_size("The full factorial", math.prod(map(len, levels)), len(levels))
         other = pd.MultiIndex.from_product(levels).to_frame(index=False)
     else:
-        table = read_table(source, model.variables, encoding=encoding)
+        table = read_table(source, model.variables, columns, encoding=encoding)
         refuse_extra_rows(table, model.variables, model.outcomes)
         other = read_settings(table, model, like=own)
         doubts += table.doubts
-    apart = np.abs(other[parts].sum(axis=1) - total).to_numpy() > _ROUNDED_SHARES * total
+    apart = np.abs(other[parts].sum(axis=1) - total).to_numpy() > ROUNDED_SHARES * total
     if not (parts and apart.any()):
         return other, table
     cause = f"In every pilot row, {' + '.join(parts)} sums to {total:g}, as in a mixture."
@@ -160,6 +173,11 @@ def _holds_labels(table: Table, name: str) -> bool:
             f"Column {name!r} has codes such as {code!r}, so it is read as labels and not as "
             f"numbers. Write C({quoted(name)}) to confirm that."
         )
+    elif (well := first_well(given)) and "E" in well and not well.startswith("1E"):
+        table.doubts.append(
+            f"Column {name!r} is read as numbers, so {well} is {float(well):g}. If it holds labels, "
+            f"write C({quoted(name)})."
+        )
     return code is not None
 
 
@@ -174,19 +192,3 @@ def _amounts(table: Table, name: str) -> pd.Series:
         row = values.index[values.isna().argmax()]
         raise table.error(row, name, f"{cause} {LEVELS_HINT}" if is_short else cause)
     return without_rounding_twins(values + 0.0)  # -0.0 is the same setting as 0.0
-
-
-def _mixture(settings: pd.DataFrame) -> tuple[list[str], float]:
-    """Amounts that have the same sum in every row, and that sum; no names if there are none."""
-    rows = settings[numeric_columns(settings)].drop_duplicates()
-    rows = rows.loc[:, (rows.min() >= 0) & (rows.nunique() > 1)]
-    if rows.shape[1] >= 2:
-        shares = np.linalg.lstsq((rows / rows.max()).to_numpy(), np.ones(len(rows)))[0]
-        parts = list(rows.columns[shares > 4 * _ROUNDED_SHARES])
-        for chosen in (list(rows.columns), parts):
-            sums = rows[chosen].sum(axis=1)
-            # A sum is also steady when its parts hardly vary, as with temperatures in kelvin.
-            widest = np.ptp(rows[chosen].to_numpy(), axis=0).max(initial=0)
-            if len(chosen) >= 2 and np.ptp(sums) <= min(_ROUNDED_SHARES * sums.max(), widest / 10):
-                return chosen, float(f"{sums.max():.3g}")
-    return [], 0.0

@@ -19,8 +19,8 @@ class Term(NamedTuple):
 class MarginalRows(NamedTuple):
     """The feature rows of one factor's marginal means, one for each of its ``levels``.
 
-    Only the columns of terms with that factor differ between levels. Each level has its ``own``
-    values of those, and takes the rest from the row ``shared``.
+    Usually only the columns of terms with that factor differ between levels. Each level has its
+    ``own`` values of those, or of all, and takes any others from the row ``shared``.
     """
 
     levels: list[Any]
@@ -49,6 +49,8 @@ class Terms:
     def marginal_rows(self, factor: str) -> Floats:
         """A row of features for each level, averaged equally over the other factors."""
         levels, shared, own = self.marginals[factor]
+        if len(own[0]) == len(shared):
+            return np.array(own, dtype=float)
         rows = np.tile(np.array(shared, dtype=float), (len(levels), 1))
         rows[:, [factor in term.factors for term in self.terms for _ in term.columns]] = own
         return rows

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic import transforms
+from formulaic.errors import FormulaicError
 from formulaic.transforms import TRANSFORMS, stateful_transform
 
 from designs import MAX_COLUMNS
 
 # Calls that make labels of their first argument.
-LABELLING = ("C", "factor", "as_factor", "ordered", "as_ordered", "as_character", "relevel")
+FACTORS = ("factor", "as_factor", "ordered", "as_ordered")
+LABELLING = ("C", *FACTORS, "as_character", "relevel")
 # Calls that sum up a column. Their value is learnt from the pilot, as a spline's knots are.
 SUMMARIES = (
     "mean",
@@ -30,11 +33,26 @@ SUMMARIES = (
     "ptp",
 )
 
+_FORMULAICS = {"C", "I", "Q", "cbind", "center", "scale", "standardize", "exp2", "pow"}
+_FORMULAICS |= {"Treatment", "Sum", "Helmert", "Diff", "Poly"}
+_QUADRATIC = "for a quadratic in a and b, write (a + b)^2 + I(a^2) + I(b^2)"
+_INSTEAD = dict.fromkeys(["quad", "SO", "FO", "PQ", "TWI"], _QUADRATIC) | {
+    "cubic": "for a cubic in a and b, write poly(a, b, degree=3)",
+    "s": "for a smooth curve, write ns(x, 3)",
+    "offset": "for counts, write + offset(log(hours)) with family='poisson' (--family poisson), or "
+    "give out_of (--out-of); for a measurement, subtract it on the left, as in 'y - z ~ a + b'",
+}
+_NO_ORDER = (
+    "labels have no order to number them by; write as.numeric(factor(x, levels=c('low', 'high'))) "
+    "or, for labels that are numbers, as.numeric(as.character(x))"
+)
+
 
 @stateful_transform
-def learnt(value: Any, _state: Any = None) -> Any:
-    """The value that this had on the pilot, if it is one number."""
-    return value if np.ndim(value) else _state.setdefault("value", value)
+def learnt(value: Any, is_quantile: bool = False, _state: Any = None) -> Any:
+    """The value that this had on the pilot, if it is one number or a few quantiles."""
+    is_column = np.ndim(value) and not is_quantile
+    return value if is_column else _state.setdefault("value", value)
 
 
 @stateful_transform
@@ -102,11 +120,47 @@ def _bounded(name: str) -> Callable[..., Any]:
     return spline
 
 
-def _factor(x: Any, levels: Any = None, ordered: bool = False) -> Any:
+@stateful_transform
+def cut(
+    x: Any,
+    breaks: Any,
+    labels: Any = None,
+    include_lowest: bool = False,
+    right: bool = True,
+    _state: Any = None,
+) -> Any:
+    """R's. Where that would leave a value out, and with it the run, this refuses."""
+    if not np.ndim(breaks):
+        low, high = np.min(x), np.max(x)
+        breaks = np.linspace(low, high, _check_width("cut's breaks", breaks) + 1)
+        breaks[[0, -1]] += np.array([-1, 1]) * (high - low) / 1000
+    edges, values = _state.setdefault("edges", np.sort(breaks)), np.asarray(x, dtype=float)
+    if labels is not None and len(set(np.ravel(labels))) != len(edges) - 1:
+        raise ValueError("cut's labels must be one different name for each interval")
+    which = np.searchsorted(edges, values, "left" if right else "right")
+    if include_lowest:
+        which[values == edges[0 if right else -1]] = 1 if right else len(edges) - 1
+    if (outside := (which == 0) | (which == len(edges))).any():
+        raise ValueError(f"{values[outside][0]:g} is outside cut's breaks")
+    return transforms.C(pd.Series(which))
+
+
+def _factor(x: Any, levels: Any = None, *, ordered: bool = False) -> Any:
     """The order of the levels changes no fitted mean."""
-    if levels is not None and (lost := set(map(_text, _plain(x))) - set(map(_text, levels))):
-        raise ValueError(f"levels leaves out {min(lost)}")
+    if levels is not None:
+        _level_numbers(x, levels)
     return transforms.C(_plain(x))
+
+
+def _level_numbers(x: Any, levels: Any = None, *, ordered: bool = False) -> Any:
+    """R's as.numeric of a factor. Words have no order but the one that is given."""
+    values = list(_plain(x))
+    if levels is None and any(isinstance(value, str) for value in values):
+        raise ValueError(_NO_ORDER)
+    places = {_text(level): at for at, level in enumerate(levels or sorted(set(values)), start=1)}
+    if lost := set(map(_text, values)) - set(places):
+        raise ValueError(f"levels leaves out {min(lost)}")
+    return np.array([places[_text(value)] for value in values], dtype=float)
 
 
 def _relevel(x: Any, ref: Any) -> Any:
@@ -115,10 +169,38 @@ def _relevel(x: Any, ref: Any) -> Any:
 
 
 def _as_numeric(x: Any) -> Any:
-    """As in R, a factor gives the numbers of its levels."""
-    values = pd.Series(_plain(x))
-    is_factor = x is not _plain(x) or values.dtype == "category"
-    return values.astype("category").cat.codes + 1.0 if is_factor else values.astype(float)
+    if _is_labels(x) or str(getattr(x, "dtype", "")) == "category":
+        raise ValueError(_NO_ORDER)
+    return np.asarray(x, dtype=float)
+
+
+def _counted(x: Any) -> Any:
+    """True and false as 1 and 0."""
+    return x * 1.0 if np.asarray(x).dtype == bool else x
+
+
+def _logical_as_labels(x: Any) -> Any:
+    """So that x:I(x > 5) has a slope on each side."""
+    return transforms.C(pd.Series(x), levels=[False, True]) if np.asarray(x).dtype == bool else x
+
+
+def _ifelse(test: Any, yes: Any, no: Any) -> Any:
+    """As in R, a factor would give the numbers of its levels, so it is refused."""
+    if _is_labels(yes) or _is_labels(no):
+        raise ValueError(_NO_ORDER)
+    chosen = np.where(test, yes, no)
+    return transforms.C(pd.Series(chosen).astype(str)) if chosen.dtype.kind in "OU" else chosen
+
+
+def _is_labels(x: Any) -> bool:
+    return x is not _plain(x) and x.__formulaic_metadata__.kind.value == "categorical"
+
+
+def _round(x: Any, digits: int = 0) -> Any:
+    """R's: to the nearer of the two floats that have so many digits, and on a tie the even one."""
+    below = np.floor(x * 10.0**digits)
+    down, up = below / 10.0**digits, (below + 1) / 10.0**digits
+    return np.where((x - down < up - x) | ((x - down == up - x) & (below % 2 == 0)), down, up)
 
 
 def _interaction(*factors: Any) -> Any:
@@ -126,8 +208,16 @@ def _interaction(*factors: Any) -> Any:
     return transforms.C(combined)
 
 
-def _offset(_: Any) -> Any:
-    raise ValueError("there are no offsets; subtract it on the left, as in 'y - z ~ a + b'")
+def _of_one(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """NumPy takes a second argument for an axis, or for where to put the result."""
+    return lambda x: function(_counted(x))
+
+
+def check_known(name: str, spelt: str) -> None:
+    """Refuse a function that is not on the list, with what to write where that is known."""
+    if spelt not in FUNCTIONS and spelt not in _FORMULAICS:
+        instead = _INSTEAD.get(name, "docs/tables.md lists those that there are")
+        raise FormulaicError(f"there is no function {name}(); {instead}")
 
 
 def _plain(x: Any) -> Any:
@@ -146,31 +236,39 @@ def _check_width(what: str, count: Any) -> int:
     return int(count)
 
 
+_ELEMENTARY = "sqrt sin cos tan sinh cosh tanh exp log2 log10 log1p expm1 floor trunc sign abs"
+
 FUNCTIONS: dict[str, Any] = {
-    **{name: getattr(np, name) for name in ("sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    **{name: getattr(np, name) for name in ("floor", "round", "sign", "log1p", "expm1", "trunc")},
-    **{name: getattr(np, name) for name in ("mean", "median", "quantile")},
-    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan")},
-    **dict.fromkeys(LABELLING[1:-1], _factor),
+    **{name: _of_one(getattr(np, name)) for name in _ELEMENTARY.split()},
+    **{name: _of_one(getattr(np, name)) for name in ("mean", "median", "sum", "min", "max")},
+    **{f"a{name}": _of_one(getattr(np, f"arc{name}")) for name in ("sin", "cos", "tan")},
+    **dict.fromkeys([*FACTORS, "as_character"], _factor),
     **{name: _bounded(name) for name in ("cr", "cs", "cc")},
     "relevel": _relevel,
     "interaction": _interaction,
     "as_numeric": _as_numeric,
     "as_double": _as_numeric,
     "as_integer": lambda x: np.trunc(_as_numeric(x)),
-    "c": lambda *values: list(values),
-    "ceiling": np.ceil,
+    "c": lambda *values: np.hstack(values).tolist(),
+    "ceiling": _of_one(np.ceil),
+    "cut": cut,
     "exp10": lambda x: 10.0**x,  # formulaic's own is x¹⁰
-    "ifelse": np.where,
-    "log": lambda x, base=math.e: np.log(x) / math.log(base),
-    "pmin": np.minimum,
-    "pmax": np.maximum,
+    "ifelse": _ifelse,
+    "log": lambda x, base=math.e: np.log(_counted(x)) / math.log(base),
+    "pmin": lambda *values: reduce(np.minimum, values) * 1.0,
+    "pmax": lambda *values: reduce(np.maximum, values) * 1.0,
+    "quantile": lambda x, probs: np.quantile(x, probs),
+    "round": _round,
     "sd": lambda x: np.std(x, ddof=1),
     "var": lambda x: np.var(x, ddof=1),
-    "offset": _offset,
-    "learnt": learnt,
     "poly": poly,
     "polym": poly,
     "bs": bs,
     "ns": ns,
+    # Those that `as_in_r` puts in.
+    "counted": _counted,
+    "learnt": learnt,
+    "level_numbers": _level_numbers,
+    "logical_as_labels": _logical_as_labels,
+    "numbers_written": lambda x: np.array(list(_plain(x)), dtype=float),
 }

@@ -1,6 +1,5 @@
 """What a live experiment's own results say against it: repeated failures, and the wrong noise."""
 
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from linbai.models import REPEATED, Examination, Runs
 from linbai.models.noise_check import contradiction
 from linbai.studies.command import as_argument
 from linbai.studies.grounds import departure_size
+from linbai.support.shell import command_line
 from linbai.support.text import listed, number
 
 _BEYOND_PLAN = 1.1  # of the variance that a plan for rates allowed for
@@ -41,7 +41,7 @@ def failure_warning(state: State, arms: Ints, path: Path) -> str:
     words += [word for arm in arms[: 2 * _MOST_NAMED] for word in ("--arm", str(arm))]
     return (
         f"Runs keep failing at {named}. If a setting cannot be run, exclude it (Experiment."
-        f"exclude), so that it is never asked for or recommended: {shlex.join(words)}"
+        f"exclude), so that it is never asked for or recommended: {command_line(words)}"
     )
 
 

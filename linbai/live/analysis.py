@@ -1,6 +1,5 @@
 """What a live experiment's results show so far, by intervals that hold at every look."""
 
-import shlex
 from collections.abc import Callable
 from functools import partial, singledispatch
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from designs import numerics
-from linbai.analysis.fitted import effects_of, posterior_effects, residuals_of
+from linbai.analysis.fitted import posterior_effects, residuals_of, saved_effects
 from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import Verdicts, verdicts
 from linbai.inference.anytime import AnytimeIntervals
@@ -23,7 +22,7 @@ from linbai.live.failures import failure_rates, failures_text
 from linbai.live.recommendation import fitting_stream
 from linbai.live.remaining import Remaining, RemainingInGroups, remaining_of
 from linbai.live.state import State
-from linbai.models import Estimates, Examination, FactorModel, LinearModel, Model
+from linbai.models import Estimates, Examination, FactorModel, Layout, LinearModel, Model, Runs
 from linbai.models.mixed.model import MixedModel
 from linbai.models.noise_check import doubted
 from linbai.studies.command import as_argument
@@ -31,6 +30,7 @@ from linbai.studies.grounds import AS_SEEN, GAUSSIAN, holds
 from linbai.studies.grouping_text import as_series, assumed_effects, components_line, scope_line
 from linbai.studies.study import with_columns
 from linbai.support.checks import checked_confidence
+from linbai.support.shell import command_line
 from linbai.support.text import number, paragraph
 from theory import Best, Distances, Problem, Question, assumed_noise, check_rate_units
 
@@ -62,6 +62,10 @@ def analysis_of(
     check_rate_units(state.problem, asked)
     model, question = remaining.model, remaining.question(asked)
     question.check(model.problem)
+    if not question.relative and remaining.runs().blocks is not None:
+        Layout(shifts=True, option="this experiment's batch effects or blocks").check(
+            model.problem, asked
+        )
     if confidence is None:
         confidence = max(header.confidence or _USUAL_CONFIDENCE, 0.5)
     confidence = checked_confidence(confidence)
@@ -127,7 +131,7 @@ def _at_every_look(
         distances,
         f"This holds however often you look, and {grounds}.",
         (alert,) if alert else (),
-        partial(effects_of, header.terms, model, found.runs, state.sign) if header.terms else None,
+        _effects(remaining, model, found.runs),
         ("formula",) if found.refutes_formula and not found.is_wide else (),
     )
 
@@ -162,11 +166,19 @@ def _in_groups(
         distances,
         f"This {'holds' if is_the_look else 'allows for several looks, and holds'} {grounds}.",
         (),
-        partial(effects_of, header.terms, model, fit.runs, state.sign) if header.terms else None,
+        _effects(remaining, model, fit.runs),
         ("formula",) if found.refutes_formula and not found.is_wide else (),
         as_series(model.components),
         "".join(f"\n{paragraph(line)}" for line in lines),
     )
+
+
+def _effects(
+    remaining: Remaining, model: LinearModel, runs: Runs
+) -> Callable[[], pd.DataFrame] | None:
+    header = remaining.state.header
+    settings = pd.DataFrame(header.settings).iloc[remaining.arms]
+    return header.terms and partial(saved_effects, header.terms, settings, model, runs, header.sign)
 
 
 def _needs_a_wider_model(found: Examination) -> bool:
@@ -238,12 +250,12 @@ def _next_step(state: State, path: Path, *, settled: bool, is_own: bool) -> tupl
     words = ["linbai", "next", as_argument(path)]
     other = "" if is_own else "The experiment chooses its runs for its own question, not this one. "
     if not state.is_done:
-        return f"{other}For the runs to make next:", shlex.join(words)
+        return f"{other}For the runs to make next:", command_line(words)
     if is_own and (check := plan_check(state)) and (more := check.runs_to_finish):
-        return "To meet the plan's promise:", shlex.join(
+        return "To meet the plan's promise:", command_line(
             [*words, "--budget", str(state.spent() + more)]
         )
     if is_own and state.budget and state.rule.built_in and state.rule.budget_can_rise:
         doubled = ["--budget", str(2 * state.budget)]
-        return "To go on to twice the budget:", shlex.join([*words, *doubled])
+        return "To go on to twice the budget:", command_line([*words, *doubled])
     return "The experiment has ended. To settle the rest, start another on the contenders.", None

@@ -21,11 +21,11 @@ from linbai.live.analysis import analysis_of
 from linbai.live.checks import plan_check
 from linbai.live.header import Header
 from linbai.live.journal import Journal
-from linbai.live.limits import check_batch, check_budget
+from linbai.live.limits import check_batch, check_budget, first_batch_remedy
 from linbai.live.recommendation import current_recommendation
 from linbai.live.remaining import arms_named, check_exclusion, pilot_doubt, remaining_of
 from linbai.live.results import Entry, entries_of, new_results, results_record
-from linbai.live.runs import issue_record, observations_table, runs_table
+from linbai.live.runs import issue_record, observations_table, runs_table, with_own_trials
 from linbai.live.sheets import is_blank_sheet, read_sheet
 from linbai.live.starting import live_algorithm, new_header
 from linbai.live.state import State, Step
@@ -107,7 +107,7 @@ class Experiment:
         _, step = Stepper().decide(state, algorithm)  # a refusal leaves no file
         check_budget(state, algorithm)
         if step.batch:
-            check_batch(state, sum(step.batch["counts"]), "Choose a larger eps, or another method.")
+            check_batch(state, sum(step.batch["counts"]), first_batch_remedy(state, algorithm))
         for doubt in state.header.warnings:
             warnings.warn(doubt, StudyWarning, stacklevel=2)
         experiment._journal.create(header, step.saved())
@@ -449,7 +449,7 @@ class Experiment:
         return runs_table(state, state.open_runs)
 
     def _sheet(self, state: State) -> pd.DataFrame:
-        sheet = self._ask(state).reset_index()
+        sheet = with_own_trials(state, self._ask(state)).reset_index()
         sheet.insert(1, "experiment", state.header.experiment)
         sheet[state.header.outcome] = math.nan
         return sheet

@@ -12,6 +12,7 @@ from linbai.live.book import Book, Grouped
 from linbai.live.entries import restored_entries
 from linbai.live.rule import Rule
 from linbai.models import FactorModel, LinearModel, Model, Runs, terms as term_kinds
+from linbai.models.runs import Elsewhere
 from linbai.support import codec
 from linbai.support.storage import Record
 from linbai.support.text import jsonable
@@ -37,12 +38,17 @@ class Pilot(NamedTuple):
     best_outcome: float = math.nan  # with a family, neither of these is used
     best_setting: str = ""
     entries: Record | None = None  # those behind the rows, for a wider model than the formula
+    elsewhere: Record | None = None  # runs at settings that are not arms
 
     def as_runs(self, sign: int) -> Runs:
         """With rewards in place of the outcomes."""
         rewards = sign * np.array(self.outcomes, dtype=float)
         if self.rows is None:
-            return Runs.pilot(self.runs, self.arms or (), self.trials, rewards)
+            runs = Runs.pilot(self.runs, self.arms or (), self.trials, rewards)
+            if self.elsewhere is None:
+                return runs
+            rest = Elsewhere(**{name: np.array(own) for name, own in self.elsewhere.items()})
+            return replace(runs, elsewhere=rest._replace(sums=sign * rest.sums))
         runs = Runs.pilot(self.runs, summary=np.column_stack([self.rows, rewards]))
         if self.entries is None:
             return runs
@@ -65,6 +71,7 @@ class Header:
     terms: Terms | None
     goal: str
     outcome: str
+    denominator: str | None
     plain_shares: bool
     algorithm: Rule
     question: Record
@@ -108,6 +115,13 @@ class Header:
             f"{name} (setting)" if name.casefold() in taken else name: values
             for name, values in self.settings.items()
         }
+
+    @cached_property
+    def own_trials(self) -> str | None:
+        """The table's own name for a row's trials, where a sheet can have a column for it."""
+        taken = [*reserved_columns(self.problem.family), self.outcome, *self.sheet_settings]
+        name = self.denominator
+        return None if not name or name.casefold() in map(str.casefold, taken) else name
 
     def setting_of(self, target: int) -> dict[str, Any]:
         """A target's level of each factor."""

@@ -22,6 +22,20 @@ def check_batch(state: State, runs: int, remedy: str) -> None:
         )
 
 
+def first_batch_remedy(state: State, algorithm: Algorithm) -> str:
+    """What made it so large."""
+    if getattr(algorithm, "batch_size", None):
+        return "Choose a smaller batch_size (--batch-size)."
+    if state.header.promise:
+        return "Plan for a larger eps or a smaller budget, or make the runs in parts (--looks)."
+    if state.budget:
+        return f"Choose a smaller budget than {state.budget:,}."
+    return (
+        f"{state.rule.name} sizes its first batch by the model and its own settings. Use "
+        "TrackConfidence ('linbai start --confidence'), or a smaller formula."
+    )
+
+
 @numerics()
 def check_budget(state: State, algorithm: Algorithm) -> None:
     """Rehearse a large budget on pure noise, since its batches follow a schedule."""

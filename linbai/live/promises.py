@@ -1,6 +1,5 @@
 """Whether a finished experiment has kept its promise, as judged by its own results."""
 
-import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from linbai.live.state import State
 from linbai.models import Examination, TooWideError
 from linbai.studies.command import as_argument
 from linbai.studies.grounds import AS_SEEN, GAUSSIAN, holds, noise_seen
+from linbai.support.shell import command_line
 from linbai.support.text import number, percent
 from theory import Answer, Best
 
@@ -88,7 +88,7 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
         f"Up to {more:,} more runs should meet it. None is issued until you raise the budget."
     )
     command = ["linbai", "next", as_argument(path), "--budget", str(state.spent() + more)]
-    return Outcome(" ".join(words), False, reached, more, shlex.join(command))
+    return Outcome(" ".join(words), False, reached, more, command_line(command))
 
 
 def _of_a_stopping_rule(state: State, answer: Answer) -> Outcome:

@@ -1,5 +1,6 @@
 """Results coming back, and the checks that they must pass to enter a journal."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -100,23 +101,35 @@ def new_results(entries: list[Entry], state: State, *, correct: bool) -> dict[in
             raise ValueError(
                 f"{where}: run {run} is given twice, as {shown(given[run])} and {shown(result)}."
             )
-        if run in state.results and result == saved:
+        if run in state.results and all(map(_is_shown_as, saved, result)):
             continue
+        if run in state.withdrawn and not (correct and result.arm != saved.arm):
+            raise ValueError(
+                f"{where}: run {run} was withdrawn when {state.problem.arm_labels[saved.arm]} was "
+                "excluded, so it takes no result. Leave its outcome blank, or delete its row."
+            )
         if run in state.results and not (correct and run in state.latest_runs):
             remedy = (
                 "To replace it, record it as a correction (correct, or --correct)."
                 if run in state.latest_runs
                 else "It can no longer be corrected, because the next batch was issued on it."
             )
-            before = "withdrawn" if run in state.withdrawn else shown(saved)
             raise ValueError(
-                f"{where}: {shown(result)} conflicts with run {run}'s recorded result, {before}. "
+                f"{where}: {shown(result)} conflicts with run {run}'s recorded result, {shown(saved)}. "
                 f"{remedy}"
             )
         if result.arm != saved.arm and result.arm in state.excluded:
             raise ValueError(f"{where}: {state.problem.arm_labels[result.arm]} is excluded.")
         fresh[run] = result
     return fresh
+
+
+def _is_shown_as(saved: float | None, given: float | None) -> bool:
+    """A spreadsheet keeps 15 digits of a number, and may save as few as nine."""
+    if saved is None or given is None or not saved % 1:
+        return saved == given
+    shortened = (float(f"{saved:.{digits}g}") for digits in range(9, 16))
+    return given in shortened or math.isclose(saved, given, rel_tol=1e-14)
 
 
 def results_record(fresh: dict[int, Result], state: State) -> Record:

@@ -72,6 +72,12 @@ def runs_table(state: State, runs: Iterable[int]) -> pd.DataFrame:
     return frame
 
 
+def with_own_trials(state: State, runs: pd.DataFrame) -> pd.DataFrame:
+    """For a file: the trials again under the table's own name, so that its formula reads them."""
+    name = state.header.own_trials
+    return runs.assign(**{name: runs["trials"]}) if name and name not in runs else runs
+
+
 def observations_table(state: State) -> pd.DataFrame:
     """See `Experiment.observations`."""
 
@@ -81,7 +87,7 @@ def observations_table(state: State) -> pd.DataFrame:
         return "failed" if state.results[run] is None else "done"
 
     runs = range(1, len(state.run_arms) + 1)
-    frame = runs_table(state, runs)
+    frame = with_own_trials(state, runs_table(state, runs))
     frame.insert(0, "batch", np.searchsorted(state.batch_starts, runs))
     frame[state.header.outcome] = np.array([state.results.get(run) for run in runs], dtype=float)
     frame["state"] = list(map(condition, runs))

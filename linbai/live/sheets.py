@@ -1,21 +1,29 @@
 """Run sheets coming back."""
 
 import math
-import warnings
+import re
+from collections.abc import Hashable
 from pathlib import Path
 
 import pandas as pd
 
+from linbai.live.header import reserved_columns
 from linbai.live.results import Entry
 from linbai.live.sheet_settings import moved_runs
 from linbai.live.state import State
 from linbai.studies.understood import rows_line
-from linbai.support.checks import StudyWarning
+from linbai.support.checks import warn_of
 from linbai.support.text import listed
-from linbai.tables.cells import Table
-from linbai.tables.numeric import numbers
+from linbai.tables.cells import Table, is_unnamed, key
+from linbai.tables.numeric import looks_numeric, numbers
 from linbai.tables.reader import Source, read_table
 from linbai.tables.results import FAILED, is_no_result, is_percentage, results
+
+_OUR_COLUMNS = ("block", "plot", "look", "order", "cost", "cost of run")
+_DENOMINATORS = re.compile(
+    r"n|total|out.?of|denominator|exposure|(sample.?)?size"
+    r"|(n.?|total.?|actual.?)?(trial|visit|visitor|user|session|view|impression|attempt|hour)s"
+)
 
 
 def read_sheet(
@@ -29,21 +37,21 @@ def read_sheet(
     if isinstance(source, pd.DataFrame) and source.index.name == "run" and "run" not in source:
         source = source.reset_index()
     settings = list(state.header.sheet_settings)
-    optional = [*settings, "trials"] if state.header.in_totals else settings
+    sizes = [*filter(None, ["trials", state.header.own_trials])] * state.header.in_totals
     plots = {plot: run for run, plot in enumerate(state.run_groups.get("plot", ()), 1) if plot}
     has_plots = len(plots) == len(state.run_arms) > 0  # so a plan's own field book will do too
     needed, ids = ([outcome], ["run", "plot"]) if has_plots else (["run", outcome], [])
-    table = read_table(source, needed, [*ids, *optional], sheet=sheet, encoding=encoding)
+    table = read_table(source, needed, [*ids, *settings, *sizes], sheet=sheet, encoding=encoding)
     cells = table.column(outcome, one_per_row=True).astype(object)
     failed = cells.map(lambda cell: str(cell).casefold() in FAILED).astype(bool)
     values = _outcomes(table, cells.mask(failed, ""), state)
     runs = _run_ids(table, plots)
     _check_origin(table, state)
-    moved, trials = moved_runs(table, runs, state, correct=correct), {}
-    if state.header.in_totals and table.find("trials") is not None:
-        hint = " This column holds each row's trials or exposure."
-        column, is_whole = table.column("trials").astype(object), state.problem.family == "binomial"
-        trials = numbers(table, column, hint, counts=is_whole).dropna().to_dict()
+    moved, trials = (
+        moved_runs(table, runs, state, correct=correct),
+        _trials(table, sizes, runs, state),
+    )
+    _note_unused(table, state)
 
     entries = []
     for row, run, value, has_failed in zip(cells.index, runs, values, failed, strict=True):
@@ -57,13 +65,12 @@ def read_sheet(
     if not entries:
         raise ValueError(f"{table.name} holds no results: fill in its column {outcome!r}.")
     if state.header.in_totals and (assumed := values.notna() & ~values.index.isin(trials)).any():
-        warnings.warn(
+        table.doubts.append(
             f"{table.name} gives no trials for {assumed.sum():,} of its rows, from row "
             f"{assumed.idxmax()}, so they are taken as issued. If other numbers were made, put "
-            "them in a column 'trials', and record it again as a correction (--correct).",
-            StudyWarning,
-            stacklevel=3,
+            f"them in a column {sizes[-1]!r}, and record it again as a correction (--correct)."
         )
+    warn_of(table.doubts)
     waiting = {"with no result yet": len(cells) - len(entries)}
     marks = sorted(filter(is_no_result, cells.unique()))
     checked = [name for name in settings if table.find(name) is not None]
@@ -71,7 +78,57 @@ def read_sheet(
         f"{rows_line(len(entries), table.skipped, waiting, marks)} Failed runs: {failed.sum():,}.\n"
         f"Numbers: {outcome}. Settings checked against the runs issued: {listed(checked)}."
         f"{f' Made at another setting: {len(moved):,}.' if moved else ''}"
+        f"{''.join(f' {remark}' for remark in table.remarks)}"
     )
+
+
+def _trials(table: Table, names: list[str], runs: pd.Series, state: State) -> dict[Hashable, float]:
+    """By row. A sheet may have them twice, and the column that was changed is then believed."""
+    hint, found = " This column holds each row's trials or exposure.", dict[Hashable, float]()
+    for name in (name for name in names if table.find(name) is not None):
+        column = table.column(name).astype(object)
+        values = numbers(table, column, hint, counts=state.problem.family == "binomial").dropna()
+        for row, value in values.items():
+            is_issued = runs[row] in range(1, len(state.run_trials) + 1)
+            issued = state.run_trials[int(runs[row]) - 1] if is_issued else value
+            if found.get(row, issued) == issued:
+                found[row] = value
+            elif value not in (issued, found[row]):
+                raise table.error(
+                    row,
+                    name,
+                    f"this is {value:,.15g}, but its 'trials' are {found[row]:,.15g}. Both are the "
+                    "number that were made, so make them agree.",
+                )
+    return found
+
+
+def _note_unused(table: Table, state: State) -> None:
+    """Numbers that someone added could be a second outcome, or what the first is out of."""
+    header = state.header
+    known = [*table.used, *reserved_columns(None), *state.run_groups, *_OUR_COLUMNS]
+    taken = {key(name) + end for name in known for end in ("", " of runs")}
+    used = set(map(table.find, table.used))
+    names = [
+        str(name) or f"column {at + 1}"
+        for at, (name, cells) in enumerate(table.cells.items())
+        if at not in used
+        and key(name) not in taken
+        and (at or not is_unnamed(name))  # or it numbers the rows
+        and cells[cells != ""].astype(object).map(looks_numeric).mean() > 0.5
+    ]
+    for name in names if header.in_totals else ():
+        if _DENOMINATORS.fullmatch(key(name)):
+            raise ValueError(
+                f"{table.name} has a column {name!r}, which looks like the number of trials or the "
+                f"exposure. If it is, put those numbers in the column "
+                f"{header.own_trials or 'trials'!r}. Either way, delete it."
+            )
+    if names:
+        table.doubts.append(
+            f"{table.name} has numbers that are not recorded, in {listed(list(map(repr, names)))}. "
+            f"The experiment keeps only {header.outcome!r}, so keep the sheet if you need them."
+        )
 
 
 def _run_ids(table: Table, plots: dict[int, int]) -> pd.Series:

@@ -28,12 +28,13 @@ from linbai.studies.study import (
     pilot_of,
     posed,
     reading_of,
+    require_choice,
     runs_of,
     unpack,
     working_problem,
 )
 from linbai.support import codec
-from linbai.support.text import in_words
+from linbai.support.text import in_words, jsonable
 from linbai.support.version import VERSION
 from theory import Problem, check_rate_units
 
@@ -51,7 +52,7 @@ def new_header(
 ) -> Header:
     """Everything that a later release needs."""
     model, (given, _, study) = model_of(algorithm), unpack(subject)
-    problem = working_problem(subject) if model.has_formula else given
+    problem = working_problem(subject) if model.has_formula else require_choice(given)
     has_own_means = problem.arms is not given.arms
     reading, sign = (reading_of(study), study.sign) if study else (Reading(), problem.sign)
     outcome = (study.outcome if study else None) or "outcome"
@@ -61,6 +62,7 @@ def new_header(
         outcome += " (outcome)"
     if reuse_pilot:
         _check_reuse(study, algorithm)
+    has_a_column = problem.family and not (reading.denominator or "(").startswith("(")
     doubts = _doubts(problem, study, algorithm) + _cost_doubts(study, plan)
     doubts += [] if plan else _group_doubts(study)
     conduct, promise = conduct_of(algorithm), promise_of(algorithm, problem)
@@ -85,6 +87,7 @@ def new_header(
         terms=averages_of(study).terms() if study and not has_own_means else None,
         goal="max" if sign > 0 else "min",
         outcome=outcome,
+        denominator=reading.denominator if has_a_column else None,
         plain_shares=reading.plain_shares,
         algorithm=Rule.of(algorithm, problem, sign),
         question=codec.plain(conduct.question),
@@ -206,6 +209,8 @@ def _pilot(study: Study, model: type[Model], plan: Plan | None, *, reused: bool)
     else:
         rows, rewards = kept.summary[:, :-1], kept.summary[:, -1]
         pilot = Pilot(reused, kept.earlier, (sign * rewards).tolist(), rows.tolist())
+    if rest := kept.elsewhere:
+        pilot = pilot._replace(elsewhere=jsonable(rest._replace(sums=sign * rest.sums)._asdict()))
     if kept.behind_summary is not None:
         pilot = pilot._replace(entries=saved_entries(kept.behind_summary, sign))
     best = int(runs.means.argmax())

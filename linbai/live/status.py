@@ -1,6 +1,5 @@
 """Where an experiment stands."""
 
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -32,6 +31,7 @@ from linbai.models import TooWideError
 from linbai.studies.command import as_argument
 from linbai.studies.grounds import holds
 from linbai.support import codec, text
+from linbai.support.shell import shell_word
 from linbai.support.text import listed
 from theory import BeatsControl, Best
 
@@ -274,7 +274,7 @@ def _findings(
 
 
 def _next_step(state: State, path: Path) -> str:
-    journal, sheet = shlex.quote(as_argument(path)), f"batch{len(state.issued) + 1}.csv"
+    journal, sheet = shell_word(as_argument(path)), f"batch{len(state.issued) + 1}.csv"
     if state.open_runs:
         return f"Next, once the run sheet is filled in: linbai record {journal} SHEET"
     if state.is_done:

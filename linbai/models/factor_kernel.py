@@ -1,11 +1,13 @@
 """How alike two settings are expected to be: a product over their factors."""
 
 import itertools
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from designs import Floats, Ints
-from theory.factors import AVERAGED, Factors
+from theory.factors import AVERAGED, Factors, positions_in
 
 # A number's two distances, beside a label's 0 or 1. The square gives curves with about one bend
 # over the range, and a little of the plain distance lets them be rough.
@@ -24,6 +26,7 @@ class FactorKernel:
     def __init__(self, factors: Factors) -> None:
         self._positions = [_positions(values) for values in factors.values]
         self._over = [own[:: len(own) // (_MOST_AVERAGED + 1) + 1] for own in factors.over]
+        self._targets, self._members = factors.targets, factors.members
         self.n_factors = len(self._positions)
         self.owners = np.repeat(  # the factor of each distance
             range(self.n_factors), [1 if own is None else 2 for own in self._positions]
@@ -43,6 +46,8 @@ class FactorKernel:
 
         An average of a product over all combinations is the product of each factor's average.
         """
+        if self._are_listed(rows):
+            return self._over_members(partial(self.correlation, weights), rows, columns)
         averaged = rows[0] == AVERAGED
         exponents = np.tensordot(weights * ~averaged[self.owners], self.distances(rows, columns), 1)
         product = np.exp(np.negative(exponents, out=exponents), out=exponents)
@@ -71,6 +76,8 @@ class FactorKernel:
 
     def overlap(self, rows: Ints, columns: Ints) -> Floats:
         """The covariance of effects that are independent from setting to setting."""
+        if self._are_listed(rows):
+            return self._over_members(self.overlap, rows, columns)
         shared = np.ones((len(rows), len(columns)))
         for at, over in enumerate(self._over):
             if rows[0, at] == AVERAGED:
@@ -78,6 +85,30 @@ class FactorKernel:
             else:
                 shared *= rows[:, at, None] == columns[:, at]
         return shared
+
+    def variances(self, prior: Callable[[Ints, Ints], Floats], rows: Ints) -> Floats:
+        """The diagonal of a ``prior`` made from this kernel; one entry, if they are all alike."""
+        distinct = rows if self._are_listed(rows) else rows[:1]
+        return np.concatenate([prior(row[None], row[None])[..., 0] for row in distinct], axis=-1)
+
+    def _are_listed(self, rows: Ints) -> bool:
+        return self._members is not None and AVERAGED in rows[0]
+
+    def _over_members(
+        self, between: Callable[[Ints, Ints], Floats], rows: Ints, columns: Ints
+    ) -> Floats:
+        """Any covariance ``between`` settings, averaged over each side's members."""
+        assert self._members
+        own, others = self._members.among(positions_in(rows, self._targets)), None
+        if self._are_listed(columns):
+            others = self._members.among(positions_in(columns, self._targets))
+            columns = others.levels
+        step, parts = max(1, _AT_ONCE // len(columns)), []
+        for first in range(0, len(own.levels), step):
+            part = between(own.levels[first : first + step], columns).T
+            parts.append(others.mean(part) if others else part)
+        joined = np.concatenate(parts, axis=1)  # over (column, member), and any set of weights
+        return own.mean(joined.swapaxes(0, 1)).swapaxes(0, 1).T
 
     def _apart(self, factor: int, rows: Ints, columns: Ints) -> Floats:
         if (positions := self._positions[factor]) is None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from designs import Floats, Ints
 from linbai.models.arm_means import ArmMeans
 from linbai.models.base import Estimates, Model
+from linbai.models.elsewhere import as_entries, with_elsewhere
 from linbai.models.runs import Runs
 from linbai.models.surface import Surface
 from theory import Question
@@ -21,7 +22,10 @@ from theory.problem import factors_of
 
 @dataclass(frozen=True, eq=False)
 class FactorEstimates(Estimates):
-    """Posterior means and sds. ``failed`` marks the arms whose latest runs gave no result."""
+    """Posterior means and sds. ``failed`` marks the arms whose latest runs gave no result.
+
+    The factors' arms may go on past those, to settings that only a reused pilot ran.
+    """
 
     factors: Factors
     seen: ArmMeans
@@ -44,7 +48,7 @@ class FactorEstimates(Estimates):
     def marginals(self) -> Iterator[tuple[Ints, Floats, Floats]]:
         """For each factor: an arm at each level, and the level's mean and sd over the others."""
         surface, arms = self.surface and self.surface.over_all_levels(), self.factors.arms
-        for factor, column in enumerate(arms.T):
+        for factor, column in enumerate(arms[: len(self.failed)].T):
             levels, first = np.unique(column, return_index=True)
             rows = np.where(np.arange(arms.shape[1]) == factor, levels[:, None], AVERAGED)
             yield first, *_mixed(*self._draws(surface, rows))
@@ -106,7 +110,9 @@ class FactorModel(Model):
 
     def fit(self, runs: Runs, rng: np.random.Generator) -> FactorEstimates:
         failed = runs.failure_streaks(self.problem.n_arms) > 0
-        return FactorEstimates(self.factors, ArmMeans.of(self.problem, runs), failed, rng)
+        problem, runs = with_elsewhere(self.problem, runs)
+        factors = self.factors if problem is self.problem else factors_of(problem)
+        return FactorEstimates(factors, ArmMeans.of(problem, runs), failed, rng)
 
     def residuals(self, runs: Runs, rng: np.random.Generator) -> tuple[Floats, Floats]:
         arms, which = np.unique(runs.indices, return_inverse=True)
@@ -121,9 +127,9 @@ class FactorModel(Model):
 
     def as_pilot(self, runs: Runs, n_arms: int) -> Runs:
         """The runs as they are."""
-        if runs.has_nuisance or runs.indices.max() >= n_arms:
+        if runs.has_nuisance:
             raise ValueError(
-                "Hierarchical can reuse a pilot only if it has no blocks or covariates, and all "
-                "its settings are among the candidates."
+                "Hierarchical can reuse a pilot only if it has no blocks or covariates."
             )
-        return Runs.pilot(len(runs.indices), runs.indices, [1] * len(runs.indices), runs.means)
+        singles = Runs(runs.indices, np.ones_like(runs.indices), runs.means)
+        return as_entries(self.problem, singles, len(runs.indices), n_arms)

@@ -11,6 +11,7 @@ from linbai.models.glm import HALF_EVENT
 from linbai.models.runs import Runs
 from linbai.models.scatter import scatter_of
 from theory import Problem, is_saturated
+from theory.problem import rate_rows
 from theory.tangent import tangent
 
 
@@ -58,4 +59,4 @@ class _Evidence:
         problem = self.problem
         fit = fit_runs(problem, self.runs, added=HALF_EVENT)
         at_arms, variances = fitted_rates(problem, fit, problem.arms)
-        return (at_arms, fitted_rates(problem, fit, problem.targets)[0]), variances
+        return (at_arms, fitted_rates(problem, fit, rate_rows(problem))[0]), variances

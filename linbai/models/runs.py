@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,15 @@ PILOT = -1  # in place of the number of a batch
 # Failures with no result since. One run in five failing by chance seldom gives so many.
 REPEATED = 3
 NAMED_COLUMNS = ("groups", "covariates", "random", "slopes")
+
+
+class Elsewhere(NamedTuple):
+    """A reused pilot's entries at settings that are not arms, with their features and levels."""
+
+    rows: Floats
+    levels: Ints
+    counts: Floats
+    sums: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +53,8 @@ class Runs(Observation):
         arms, and the last column is their rewards.
     behind_summary : Runs or None
         That pilot's own entries, for a model that is wider than the formula.
+    elsewhere : Elsewhere or None
+        The rest of a pilot that is kept as entries.
     """
 
     _: KW_ONLY
@@ -58,6 +69,7 @@ class Runs(Observation):
     earlier: int = 0
     summary: Floats | None = None
     behind_summary: "Runs | None" = None
+    elsewhere: Elsewhere | None = None
 
     @classmethod
     def of(cls, *parts: Observation) -> "Runs":
@@ -234,4 +246,5 @@ def _joined(parts: list[Runs]) -> Runs:
         earlier=sum(part.earlier for part in parts),
         summary=next((part.summary for part in parts if part.summary is not None), None),
         behind_summary=next(filter(None, (part.behind_summary for part in parts)), None),
+        elsewhere=next(filter(None, (part.elsewhere for part in parts)), None),
     )

@@ -21,7 +21,7 @@ def statsmodels_results(
 
     if family := model.problem.noise.family:
         events = pd.Series(sign * runs.sums + 0.0, name=outcome)
-        return glm_results(family, columns, events, runs.counts * 1.0, scale=family.dispersion)
+        return glm_results(family, columns, events, runs.counts * 1.0)
     entries = model.regression(runs).without_free_effects()
     whole = replace(entries, rows=columns.to_numpy(float)).independent()
     columns = pd.DataFrame(whole.rows, columns=columns.columns)

@@ -72,7 +72,8 @@ class Surface:
 
     def over_all_levels(self) -> "Surface":
         """The same posterior, in which any factor may be averaged over its arms' levels."""
-        factors = replace(self.factors, over=tuple(map(np.unique, self.factors.arms.T)))
+        over = tuple(map(np.unique, self.factors.arms.T))
+        factors = replace(self.factors, over=over, members=None)
         return Surface(FactorKernel(factors), factors, self.seen, self._draws)
 
     def thinned(self, count: int) -> "Surface":
@@ -100,7 +101,7 @@ class Surface:
             explained = self.explained(rows[start : start + step])
             means.append(np.einsum("drn,dn->dr", explained, self._white_means))
             known.append(np.einsum("drn,drn->dr", explained, explained))
-        before = self.prior(rows[:1], rows[:1])[:, 0]
+        before = self._kernel.variances(self.prior, rows)
         return np.hstack(means), np.maximum(before - np.hstack(known), 0)
 
     def covariance(self, rows: Ints, columns: Ints) -> Floats:

@@ -152,22 +152,35 @@ def _papers(
 ) -> list[tuple[str, str, Callable[[], float], str]]:
     tol = affordable_tol(instance.problem)  # each bound takes the safe end of its bracket
 
-    def budget(error: Callable[..., float], **options: float) -> Callable[[], float]:
+    def budget(error: Callable[..., float], **options: float | None) -> Callable[[], float]:
         return lambda: bounds.smallest_budget(partial(error, instance, **options), delta)
 
+    # The theorems are about the smallest model that holds the means, which no method is told.
+    dim, least = instance.dim, instance.intrinsic_dim
+    models: list[tuple[str, int | None, str]] = [("", None, f"the full model (d = {dim})")]
+    if least and least < dim:
+        smallest = f"the smallest model that holds these means (d = {least} of {dim})"
+        models = [("", None, smallest), (", full model", dim, models[0][2])]
     return [
-        (
-            "Theorem 1",
-            "lower bound",
-            partial(bounds.adaptive_samples_lower, instance, delta, tol=tol),
-            "No method that is reliable for every θ averages fewer for the exact best, at these "
-            "means. It does not bound a budget for eps.",
+        *(
+            (
+                f"Theorem 1{name}",
+                "lower bound",
+                partial(bounds.adaptive_samples_lower, instance, delta, d=d, tol=tol),
+                f"No method that is reliable for every θ in {model} averages fewer for the exact "
+                "best, at these means. It does not bound a budget for eps.",
+            )
+            for name, d, model in models
         ),
-        (
-            "Theorem 2",
-            "lower bound",
-            budget(bounds.static_error_lower, tol=tol),
-            "No allocation fixed in advance finds the exact best with fewer, at these means.",
+        *(
+            (
+                f"Theorem 2{name}",
+                "lower bound",
+                budget(bounds.static_error_lower, d=d, tol=tol),
+                f"No allocation fixed in advance for {model} finds the exact best with fewer, at "
+                "these means.",
+            )
+            for name, d, model in models
         ),
         (
             "Theorem 3 (AdaptiveGEMS)",

@@ -170,7 +170,7 @@ class _Evenly:
             return OwnMeans(
                 problem, unit, 1 / self._worth, math.inf, None, cells, factors_of(problem)
             )
-        check_width(len(cells.arms), problem.n_targets)
+        check_width(len(cells.arms), problem)
         if problem.n_targets > _SAMPLED:
             problem = problem.among(
                 np.random.default_rng(0).permutation(problem.n_targets)[:_SAMPLED]

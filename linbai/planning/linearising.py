@@ -18,13 +18,13 @@ from theory import Instance, Problem, is_saturated, with_noise
 from theory.misfit import AnyMeans
 from theory.noise import Bounded, Rates
 from theory.noise.base import RANGE_SHARE, Linearised
-from theory.problem import with_misfit
+from theory.problem import are_arms, rate_rows, with_misfit
 from theory.tangent import tangent
 
 _MOST_SCENARIOS = 200
 _SCENARIO_ENTRIES = 2e7  # scenarios × pairs of targets
 
-Both = tuple[Floats, Floats]  # rates at the arms, and at the targets
+Both = tuple[Floats, Floats]  # rates at the arms, and at the `rate_rows`
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +93,9 @@ class LineariseRates(Reduction):
 
     def _noisiest(self, problem: Problem, pilot: Fit | None, risk: float) -> tuple[Both, str]:
         """The rates, and a sentence on where they came from."""
-        noise, both = self.noise, (problem.arms, problem.targets)
+        noise, both = self.noise, (problem.arms, rate_rows(problem))
         if pilot:
-            tail = risk / (problem.n_arms + problem.n_targets * (problem.target_arms is None))
+            tail = risk / (problem.n_arms + len(both[1]) * (not are_arms(problem)))
             arms, targets = (noise.noisiest(*fitted_rates(problem, pilot, x), tail) for x in both)
             return (arms, targets), _from_the_pilot(noise, arms, risk)
         if self.instance is not None and self.instance.theta is not None:
@@ -103,7 +103,7 @@ class LineariseRates(Reduction):
             span = _range_text(noise, arms)
             return (arms, targets), f"It takes the noise of the rates given: {span}."
         rates, assumption = _without_a_pilot(noise, problem.n_arms, is_free=is_saturated(problem))
-        return (rates, np.full(problem.n_targets, rates[0])), assumption
+        return (rates, np.full(len(both[1]), rates[0])), assumption
 
     def _tangent(self, problem: Problem, rates: Both, excess: float = 1.0) -> Problem:
         bounded = Bounded(self.noise.sds(rates[0]) * excess**0.5, self.noise.df)
@@ -123,7 +123,7 @@ class LineariseRates(Reduction):
             return variances.largest(runs) * linear.noise_unit**2
 
         def variance_at(theta: Floats) -> float:
-            drawn = (family.rates(rows @ theta) for rows in (problem.arms, problem.targets))
+            drawn = (family.rates(rows @ theta) for rows in (problem.arms, rate_rows(problem)))
             arms, targets = (
                 np.where(family.variance(own) < family.variance(most), own, most)
                 for own, most in zip(drawn, noisiest, strict=True)

@@ -11,7 +11,7 @@ from designs import CRITERIA, Floats, Ints, OptimalDesign, Task, certified, nume
 from linbai.models import Layout
 from linbai.planning.limits import Limits
 from linbai.studies.allocation import Allocation
-from linbai.studies.study import Study, arm_table, pilot_of, unpack, with_columns
+from linbai.studies.study import Study, arm_table, averages_of, pilot_of, unpack, with_columns
 from theory import Instance, Problem, require_instance
 from theory.complexities import rho_program
 from theory.instance import linear_problem
@@ -111,6 +111,7 @@ class Sharing:
 def share_runs(subject: Subject, request: Request) -> Sharing:
     """The optimal design, with its whole runs or with the rating of the user's own."""
     _check(request)
+    _refuse_unused_targets(subject, request.criterion)
     labels, budget = unpack(subject)[0].arm_labels, request.budget
     costs = _costs(subject, request)
     if request.score:
@@ -156,11 +157,35 @@ def _check(request: Request) -> None:
         raise ValueError("--block-size needs --runs or, with costs, --budget.")
 
 
+def _refuse_unused_targets(subject: Subject, criterion: str) -> None:
+    if isinstance(subject, Study) and criterion in ("d", "a", "e", "g"):
+        problem = subject.problem
+        if set(problem.labels) != set(problem.arm_labels):
+            raise ValueError(
+                f"--criterion {criterion.upper()} is about the whole model, so --by and --targets "
+                "would be ignored. Leave them out, or use --criterion XY or I."
+            )
+
+
 def _costs(subject: Subject, request: Request) -> Floats | None:
     """The rules given, over any costs that the table has."""
     problem, _, study = unpack(subject)
     own = study.costs if study else None
     return Limits(problem.arm_labels, None).costs(request.costs, own) if request.costs else own
+
+
+def _without_baselines(study: Study) -> Floats | None:
+    """What takes its features to a coefficient for every level; None if it has no labels.
+
+    With a baseline, A and E would favour whichever level comes first in the alphabet.
+    """
+    averages, arms = averages_of(study), study.problem.arms
+    every = averages.model.features(averages.settings, averages.runs, every_level=True)
+    if every.names == averages.features.names:
+        return None
+    columns = every.matrix[averages.arms]
+    axes = np.linalg.svd(columns, full_matrices=False)[2][: study.problem.rank]
+    return np.linalg.lstsq(arms, columns @ axes.T)[0]
 
 
 def _task(subject: Subject, request: Request, costs: Floats | None, limits: Limits) -> Task:
@@ -178,9 +203,12 @@ def _task(subject: Subject, request: Request, costs: Floats | None, limits: Limi
         if study is None:
             raise ValueError("--reuse-pilot needs a TABLE with outcomes. Here, give --made.")
         made = Layout().information(linear, pilot_of(study))
+    arms = linear.weighted_arms
+    if study and name in ("a", "e") and (basis := _without_baselines(study)) is not None:
+        arms, made = arms @ basis, made @ basis if request.reuse_pilot else made
     matrix, bounds, names = limits.constraints(request.constraints)
     task = task_of(
-        linear.weighted_arms,
+        arms,
         name,
         targets=targets,
         costs=costs,

@@ -1,6 +1,5 @@
 """A plan as text: one screen of it, the long form, and the sentences that they share."""
 
-import shlex
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,6 +17,7 @@ from linbai.studies.command import as_option
 from linbai.studies.grounds import despite
 from linbai.studies.study import reading_of, unpack
 from linbai.support import text
+from linbai.support.shell import command_line
 from theory import BeatsControl, Best, Question
 from theory.questions.options import as_options
 
@@ -125,7 +125,7 @@ def next_commands(plan: Plan) -> str:
     listed = "the runs" if plan._book is None else "each block's runs"
     opening = f"Next: -o FILE.csv lists {listed}, --report FILE.html writes a page, and {more}."
     if words := _start_words(plan):
-        return f"{text.paragraph(f'{opening} To run the plan:')}\n{shlex.join(words)}"
+        return f"{text.paragraph(f'{opening} To run the plan:')}\n{command_line(words)}"
     return text.paragraph(
         f"{opening} To run the plan, give the same options to 'linbai start trial.jsonl --plan'."
     )

@@ -19,13 +19,15 @@ from theory.noise import Proportions
 _MOST_NAMED = 6
 
 
-def study_text(study: Study, *, with_best: bool) -> str:
+def study_text(study: Study, *, with_best: bool, with_preface: bool) -> str:
     """What was read, the size of the model, and the checks that could not be run."""
     problem, instance, assessment = study.problem, study.instance, assessment_of(study)
-    targets = f" and {problem.n_targets:,} targets" if problem.has_separate_targets else ""
+    reading = reading_of(study)
+    targets = f" and {problem.n_targets:,} target{'s' * (problem.n_targets > 1)}"
+    targets *= problem.has_separate_targets
     lines = [
         f"{'Maximise' if study.goal == 'max' else 'Minimise'} {study.formula}",
-        *map(paragraph, reading_of(study).lines),
+        *map(paragraph, filter(None, [with_preface * reading.preface, *reading.lines])),
         f"{problem.n_arms:,} settings{targets}, {problem.rank} parameters, "
         f"{problem.noise.summary()}",
     ]

@@ -1,54 +1,35 @@
 """From a table and a formula to a study."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from designs import Floats, numerics, rank_of
-from linbai.formulas.averages import Averages, averaging_line, factors_named
-from linbai.formulas.formula import Features, Formula
-from linbai.formulas.levels import factors_of_settings, table_of_levels, with_short_columns_filled
-from linbai.formulas.outcomes import read_outcomes
+from designs import numerics
+from linbai.formulas.averages import factors_named
+from linbai.formulas.formula import Formula
+from linbai.formulas.levels import table_of_levels, with_short_columns_filled
+from linbai.formulas.outcomes import how_read, read_outcomes, split_exposure
 from linbai.formulas.random_terms import split_random
-from linbai.formulas.settings import (
-    Settings,
-    distinct_settings,
-    means_factorial,
-    other_settings,
-    read_settings,
-    setting_labels,
-)
-from linbai.models import LinearModel, Runs, covers
-from linbai.models.statsmodels_results import statsmodels_results
+from linbai.formulas.settings import means_factorial, read_settings
 from linbai.models.terms import Term
 from linbai.studies import hints
+from linbai.studies.choices import Choices, Wanted
 from linbai.studies.command import command_words
 from linbai.studies.costs import Cost, costs_line, costs_of_arms
-from linbai.studies.forbidden import Forbid, Forbidden
-from linbai.studies.grouping import Grouping, with_given_terms
-from linbai.studies.hidden_groups import with_found_terms
+from linbai.studies.fitting import Fitted
+from linbai.studies.forbidden import Forbid
 from linbai.studies.noise_options import NoiseOptions
-from linbai.studies.nuisance import as_names, block_terms, read_nuisance
+from linbai.studies.nuisance import as_names
 from linbai.studies.roles import Roles
-from linbai.studies.study import NO_FITTED_MEANS, Reading, Study, assessment_of
+from linbai.studies.study import Reading, Study, assessment_of
 from linbai.studies.understood import failures_line, understood
 from linbai.support.checks import warn_of
 from linbai.tables.extra_rows import refuse_extra_rows
 from linbai.tables.reader import Source
-from theory import Instance, Problem, with_noise
-from theory.instance import fitted_instance
 from theory.misfit import checked_misfit
-from theory.noise import Known, Noise
-from theory.problem import CovarianceTerm, with_factors
-
-MAX_PILOT_ENTRIES = 50_000_000  # runs × columns, as for any matrix
-
-_FIT_ROUNDING = 1e-14  # of the largest outcome: how far least squares may move a mean
+from theory.noise import Noise
 
 
 @numerics()
@@ -105,14 +86,14 @@ def from_table(
         The settings to choose among, if they are not the ones that can be run.
     covariates : str or sequence of str, optional
         Numbers that were measured and not chosen, such as a starting weight. Each gets a slope,
-        and fitted means are at their averages in the pilot.
+        and fitted means are at their averages in the pilot. One may be a function, as ``"log(x)"`` is.
     sheet : str or int, optional
         The sheet of a workbook that holds ``table``: its name, or its number from 1.
     encoding : str, optional
         Of every text file read, such as "cp932". By default UTF-8, or else Windows-1252.
     by : str or sequence of str, optional
         The factors to choose among. The targets are then their levels, each averaged equally over
-        the levels of the other factors. The arms stay the same.
+        the levels of the other factors that can go with it. The arms stay the same.
     noise_by : str or sequence of str, optional
         Factors of the formula, each of whose levels or combinations gets a noise sd of its own.
     family : {"binomial", "poisson"}, optional
@@ -160,25 +141,24 @@ def from_table(
             f"goal must be 'max' or 'min', to say which outcomes are better, not {goal!r}."
         )
     if lists_levels := isinstance(table, Mapping):
-        table, candidates = (
-            table_of_levels(table),
-            "factorial" if candidates is None else candidates,
-        )
-    sign, trust = 1 if goal == "max" else -1, checked_misfit(misfit)
-    options = NoiseOptions.checked(noise_sd, noise_by, family, noise, sign)
+        table = table_of_levels(table)
+        candidates = "factorial" if candidates is None else candidates
+    trust = checked_misfit(misfit)
+    options = NoiseOptions.checked(noise_sd, noise_by, family, noise, 1 if goal == "max" else -1)
     fixed, in_formula = split_random(formula)
+    fixed, exposure = split_exposure(fixed, options.family, out_of)
     model = written = Formula(fixed)
     roles = Roles(
         as_names("block", block),
         [*in_formula, *as_names("random", random)],
         as_names("covariates", covariates),
-        [*model.outcomes, *as_names("out_of", out_of)],
+        [*model.outcomes, *as_names("out_of", exposure)],
         [options.sd] if isinstance(options.sd, str) else [],
         [cost] if isinstance(cost, str) else [],
+        as_names("by", by),
     )
     source, model = roles.read(table, model, sheet, encoding, needs_outcomes=not options.is_given)
-    terms, spelt = block_terms(source, roles.blocks), roles.random_terms(source)
-    factors = factors_named(source, model, as_names("by", by))
+    factors = factors_named(source, model, roles.by)
     options = replace(options, by=factors_named(source, model, options.by, "noise_by"))
     if lists_levels and any(source.find(name) is not None for name in model.outcomes):
         raise ValueError("A dict gives each factor's levels. For outcomes, give a DataFrame.")
@@ -188,218 +168,75 @@ def from_table(
     hints.refuse_wide_table(source, model.outcomes)
     refuse_extra_rows(source, model.variables, model.outcomes)
 
-    doubts, own = source.doubts, read_settings(source, model)
-    outcomes = read_outcomes(source, model, out_of, options.family)
+    own = read_settings(source, model)
+    outcomes = read_outcomes(source, model, exposure, options.family)
     made = ~np.isnan(outcomes.values)
-    doubts += [
-        *hints.doubtful_settings(own, model, factors),
-        *hints.costs_in_the_dot(model, written),
-    ]
-    other = partial(other_settings, encoding=encoding, lists_levels=lists_levels)
-    arms, listing = (own, None) if candidates is None else other(candidates, own, model, doubts)
-    choices = arms if targets is None else other(targets, own, model, doubts)[0]
-    distinct, (run_ids, arm_rows, target_ids) = distinct_settings([own, arms, choices])
-    listed_ids, labels = pd.unique(arm_rows), setting_labels(distinct)
-    forbidden = Forbidden.of(forbid, distinct, doubts)
-    arm_ids = forbidden.without(listed_ids, "settings", 2 if targets is None else 1)
-    target_ids = forbidden.without(pd.unique(target_ids), "targets", 2)
-    # The model's arms are the study's, and then any other settings that were run.
-    model_ids = pd.unique(np.r_[arm_ids, run_ids[made]])
-    settings = Settings(source, distinct, labels, run_ids, arm_ids, listed_ids, model_ids)
-    listings = [(listing, arm_rows)] if listing else []
-    costs = None if cost is None else costs_of_arms(cost, settings, listings)
-    as_run = distinct.iloc[run_ids[made] if made.any() else run_ids]
-    doubts += hints.beyond_the_pilot(model, as_run, distinct)
-    features = _finite(model.features(distinct, as_run), labels)
-    averages = Averages(model, distinct, as_run, features, arm_ids, target_ids)
-    with _adding(forbidden.blame()):
-        target_settings, target_rows, lines = _targets(averages, factors)
-    target_labels = setting_labels(target_settings) if factors else labels[target_ids]
+    source.doubts.extend(hints.doubtful_settings(own, model, factors))
+    source.doubts.extend(hints.costs_in_the_dot(model, written))
+    columns, of_rates = [*roles.noise_sd, *roles.cost], bool(options.family)
+    wanted = Wanted(candidates, targets, factors, forbid, encoding, columns, lists_levels, of_rates)
+    choices = Choices.read(source, own, made, model, wanted)
+    settings, forbidden = choices.settings, choices.forbidden
+    costs = None if cost is None else costs_of_arms(cost, settings)
+    fitted = Fitted.of(choices, outcomes, roles, options, covariance, trust)
 
-    def problem_on(ids: np.ndarray, covariance: Iterable[CovarianceTerm]) -> Problem:
-        with _adding(forbidden.blame()):
-            return Problem(
-                features.matrix[ids],
-                targets=target_rows,
-                noise_sd=None,
-                dims=features.terms,
-                labels=target_labels,
-                arm_labels=labels[ids],
-                covariance=covariance,
-            )
-
-    runs, nuisance, trials, block_doubts = None, None, None, list[str]()
-    if made.any():
-        nuisance = read_nuisance(source, terms, roles.covariates, made)
-        set_aside = int(nuisance.blocks.nunique().sum()) + len(roles.covariates)
-        _check_pilot_size(len(as_run), len(features.names) + set_aside)
-        trials = None if outcomes.trials is None else outcomes.trials[made]
-        run_arms = pd.Index(model_ids).get_indexer(run_ids[made])
-        runs = nuisance.added_to(options.runs(run_arms, outcomes.values[made], trials))
-        doubts += (block_doubts := list(hints.doubtful_blocks(nuisance, as_run)))
-    elif spelt:
-        raise ValueError(
-            f"The random term {spelt[0].name} needs a table with outcomes, from which its variance "
-            "is estimated. Without a pilot, leave it out, and plan in blocks (--block-size)."
-        )
-    problem = problem_on(arm_ids, covariance)
-    fitted = LinearModel(
-        problem_on(model_ids, problem.covariance) if len(model_ids) > len(arm_ids) else problem,
-        nuisance.terms() if nuisance else (),
-    )
-    # A block that was misread is the likeliest cause.
-    with _adding(*block_doubts, forbidden.blame() if options.by else ""):
-        noise = options.noise(fitted, runs, trials, settings, doubts)
-        problem = _with_its_noise(problem, noise.at(np.arange(len(arm_ids))))
-        problem = with_factors(
-            problem, factors_of_settings(distinct, model, arm_ids, target_ids, factors)
-        )
-        whole = problem
-        if len(model_ids) > len(arm_ids):
-            whole = with_noise(fitted.problem, noise, problem.noise_unit)
-            levels = factors_of_settings(distinct, model, model_ids, target_ids, factors)
-            whole = with_factors(whole, levels)
-        fitted = replace(fitted, problem=whole)
-        grouped, grouping = fitted, None
-        if runs:
-            made_rows = replace(source, cells=source.cells[made])
-            grouping = Grouping.read(made_rows, as_run, roles.blocks).with_given(made_rows, spelt)
-            fitted, runs, grouping = with_given_terms(fitted, runs, grouping, spelt)
-            grouped, runs, grouping = with_found_terms(fitted, runs, grouping, trust)
-        if spelt and not problem.family:
-            problem = with_noise(problem, fitted.problem.noise.at(np.arange(len(arm_ids))))
-        is_optional = options.is_given or bool(options.family) or len(distinct) > len(set(run_ids))
-        instance = _fitted_truth(problem, fitted, runs, doubts, is_optional) if runs else None
-
-    results = None
-    if runs and nuisance:
-        rows = pd.DataFrame(features.matrix[run_ids[made]], columns=features.names)
-        columns = pd.concat([rows, nuisance.columns()], axis=1)
-        results = statsmodels_results(fitted, runs, columns, model.outcome or "outcome", sign)
-    if forbidden.mask.any():
-        ranks = rank_of(features.matrix[listed_ids]), problem.rank
-        lines += (forbidden.line(listed_ids, run_ids[made], ranks),)
+    lines = [*understood(source, own, outcomes, fitted.nuisance, **choices.listed)]
+    lines += choices.lines(made, fitted.problem.rank)
     if cost is not None and costs is not None:
         is_left_out = model.has_dot and any(name not in model.named for name in roles.cost)
-        lines += (costs_line(cost, costs, is_left_out),)
-    denominator = out_of or model.trials
+        lines.append(costs_line(cost, costs, is_left_out))
+    command = command_words(
+        table,
+        goal,
+        formula=formula,
+        by=factors,
+        block=roles.blocks,
+        random=roles.random[len(in_formula) :],
+        covariates=roles.covariates,
+        noise_sd=options.sd,
+        noise_by=options.by,
+        family=options.family,
+        out_of=out_of,
+        candidates=candidates,
+        targets=targets,
+        sheet=sheet,
+        encoding=encoding,
+        cost=cost,
+        misfit=None if trust.name == "auto" else trust.name,
+        forbid=list(forbidden.rules),
+    )
+    denominator = exposure or model.trials
     study = Study(
-        settings=distinct.iloc[arm_ids].reset_index(drop=True),
-        target_settings=target_settings,
-        problem=problem,
-        instance=instance,
-        fit=results,
+        settings=settings.distinct.iloc[settings.of_arms].reset_index(drop=True),
+        target_settings=choices.target_settings,
+        problem=fitted.problem,
+        instance=fitted.instance,
+        fit=fitted.results,
         formula=formula,
         goal=goal,
         outcome=f"{model.outcome}/{denominator}" if denominator else model.outcome,
-        terms=features.terms,
-        trials_per_run=noise.trials_per_run,
-        dispersion=noise.seen_dispersion,
+        terms=choices.averages.features.terms,
+        trials_per_run=fitted.noise.trials_per_run,
+        dispersion=fitted.noise.seen_dispersion,
         costs=costs,
-        _runs=runs,
-        _model=fitted,
-        _grouped=grouped,
-        _grouping=grouping,
-        _averages=averages,
+        _runs=fitted.runs,
+        _model=fitted.model,
+        _grouped=fitted.grouped,
+        _grouping=fitted.grouping,
+        _averages=choices.averages,
         _misfit=trust,
         _reading=Reading(
-            understood(source, own, outcomes, nuisance, candidates=arms, targets=choices) + lines,
-            tuple(dict.fromkeys(doubts)),
+            tuple(lines),
+            tuple(dict.fromkeys(source.doubts)),
             denominator,
             outcomes.plain_shares,
-            command_words(
-                table,
-                goal,
-                formula=formula,
-                by=factors,
-                block=roles.blocks,
-                random=roles.random[len(in_formula) :],
-                covariates=roles.covariates,
-                noise_sd=options.sd,
-                noise_by=options.by,
-                family=options.family,
-                out_of=out_of,
-                candidates=candidates,
-                targets=targets,
-                sheet=sheet,
-                encoding=encoding,
-                cost=cost,
-                misfit=None if trust.name == "auto" else trust.name,
-                forbid=list(forbidden.rules),
-            )
-            if forbidden.is_text
-            else (),
+            command if forbidden.is_text else (),
             model.outcome,
             forbidden.rules,
-            failures_line(outcomes, labels[run_ids]),
+            failures_line(outcomes, settings.labels[settings.of_rows]),
+            how_read(model),
         ),
     )
     assessment_of(study)  # which refuses a model that cannot be had
     warn_of(study.warnings)
     return study
-
-
-@contextmanager
-def _adding(*causes: str) -> Iterator[None]:
-    """End the message of any refusal with its likely causes."""
-    try:
-        yield
-    except ValueError as error:
-        error.args = (" ".join([str(error), *filter(None, causes)]),)
-        raise
-
-
-def _check_pilot_size(runs: int, columns: int) -> None:
-    """Refuse a pilot past the size limit, before its matrix is built."""
-    if runs * columns > MAX_PILOT_ENTRIES:
-        raise ValueError(
-            f"The pilot has {runs:,} runs and {columns:,} columns to fit, past the size limit of "
-            f"{MAX_PILOT_ENTRIES:,} entries. Use a smaller model or fewer blocks, or a sample of "
-            f"at most {MAX_PILOT_ENTRIES // columns:,} rows."
-        )
-
-
-def _with_its_noise(problem: Problem, noise: Noise) -> Problem:
-    """Sds that were given are checked, and become one number if they are all the same."""
-    return problem.with_noise_sd(noise.sd) if type(noise) is Known else with_noise(problem, noise)
-
-
-def _fitted_truth(
-    problem: Problem, model: LinearModel, runs: Runs, doubts: list[str], is_optional: bool
-) -> Instance | None:
-    """The fitted instance, if the runs determine the mean of every arm and target."""
-    fit = model.coefficients(runs)
-    if not (unknown := ~covers(fit, np.r_[problem.arms, problem.targets])).any():
-        rounding = 0.0 if problem.family else _FIT_ROUNDING * np.abs(runs.means).max()
-        return fitted_instance(problem, fit.theta, rounding)
-    cause = (
-        f"it cannot estimate the mean of {(problem.arm_labels + problem.labels)[unknown.argmax()]}"
-    )
-    if not is_optional:
-        raise ValueError(
-            f"The pilot is too small to fit: {cause}. Add runs, use a smaller formula"
-            f"{' or fewer blocks and covariates' if runs.has_nuisance else ''}, or give noise_sd "
-            "(--noise-sd) to plan without a fit."
-        )
-    doubts.append(f"{NO_FITTED_MEANS}, because {cause}.")
-    return None
-
-
-def _targets(
-    averages: Averages, factors: list[str]
-) -> tuple[pd.DataFrame, Floats, tuple[str, ...]]:
-    """Their settings and features, and a line on how they were made if they are averages."""
-    if not factors:
-        settings = averages.settings.iloc[averages.choices].reset_index(drop=True)
-        return settings, averages.features.matrix[averages.choices], ()
-    settings, rows, is_partial = averages.by(factors)
-    if len(settings) < 2:
-        raise ValueError(f"by={factors} leaves one level, so there is nothing to choose between.")
-    return settings, rows, (averaging_line(factors, averages.model, is_partial),)
-
-
-def _finite(features: Features, labels: np.ndarray) -> Features:
-    if (broken := ~(np.abs(features.matrix) < 1e150)).any():
-        row, column = np.argwhere(broken)[0]
-        raise ValueError(f"The term {features.names[column]} is not finite for {labels[row]}.")
-    return features

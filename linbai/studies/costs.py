@@ -51,11 +51,8 @@ def checked_costs(name: str, costs: Any, labels: Sequence[str]) -> Floats:
     return values
 
 
-def costs_of_arms(cost: Cost, settings: Settings, others: list[tuple[Table, Ints]]) -> Floats:
-    """From `from_table`'s ``cost``.
-
-    ``others`` are tables with the setting of each row. A cost there replaces the pilot's.
-    """
+def costs_of_arms(cost: Cost, settings: Settings) -> Floats:
+    """From `from_table`'s ``cost``. One among the candidates replaces the pilot's."""
     distinct, labels = settings.distinct, settings.labels
     listed, kept = settings.of_listed, settings.of_arms
     if callable(cost):
@@ -66,7 +63,7 @@ def costs_of_arms(cost: Cost, settings: Settings, others: list[tuple[Table, Ints
     elif cost in distinct and distinct[cost].dtype != "category":  # such as the minutes of a run
         cost = distinct[cost].to_numpy()[kept]
     else:
-        cost = _from_columns(cost, [*others, (settings.table, settings.of_rows)], labels, kept)
+        cost = _from_columns(cost, settings.tables_with(cost), labels, kept)
     return read_only(checked_costs("cost (--cost)", cost, labels[kept].tolist()))
 
 
@@ -80,11 +77,8 @@ def costs_line(cost: Cost, costs: Floats, is_beside_dot: bool) -> str:
 def _from_columns(
     name: str, tables: list[tuple[Table, Ints]], labels: np.ndarray, arms: Ints
 ) -> Floats:
-    having = [(table, ids) for table, ids in tables if table.find(name) is not None]
-    if not having:
-        tables[0][0].column(name)  # which names the column that is missing
     costs = pd.Series(np.nan, index=arms)
-    for table, ids in having:
+    for table, ids in tables:
         wanted = np.isin(ids, costs.index[costs.isna()])
         costs = costs.fillna(_per_setting(table, name, ids, wanted))
     if (lacking := costs.index[costs.isna()]).size:

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from designs import Ints, call_users
+from linbai.formulas.possible import every_combination
 from linbai.support.text import listed
 from linbai.tables.cells import key, spellings
 from linbai.tables.labels import BLANK_LEVEL, as_label, gist
@@ -42,14 +43,20 @@ class Forbidden:
     """Which of a study's distinct settings are ruled out, and each rule in words."""
 
     mask: Mask
+    combinations: pd.DataFrame  # those settings, and any other combinations that were looked at
     rules: tuple[str, ...] = ()
     is_text: bool = True  # whether those words, given as rules, rule out the same
 
     @classmethod
-    def of(cls, forbid: Forbid | None, settings: pd.DataFrame, doubts: list[str]) -> Self:
-        """From `from_table`'s argument."""
+    def of(
+        cls, forbid: Forbid | None, distinct: pd.DataFrame, doubts: list[str], *, averages: bool
+    ) -> Self:
+        """From `from_table`'s argument. ``averages`` reach combinations that are not among them."""
+        rules, settings = _as_rules(forbid), distinct
+        if rules and averages:
+            settings = pd.concat([distinct, every_combination(distinct)], ignore_index=True)
         mask, words, is_text = np.zeros(len(settings), dtype=bool), [], True
-        for rule in _as_rules(forbid):
+        for rule in rules:
             if callable(rule):
                 own, text, is_text = _called(rule, settings), "the function given", False
             else:
@@ -60,7 +67,7 @@ class Forbidden:
                 doubts.append(f"forbid (--forbid) rules out nothing by {text}: no setting is such.")
             mask |= own
             words.append(text)
-        return cls(mask, tuple(words), is_text)
+        return cls(mask[: len(distinct)], settings[mask], tuple(words), is_text)
 
     def without(self, ids: Ints, kind: str, least: int) -> Ints:
         """Those of these settings that remain, of which there must be ``least``."""

@@ -24,6 +24,10 @@ _LABEL_WORDS = re.compile(
     r"|supplier|vendor|operator|machine|method|recipe|mix|formulation|catalyst|ligand|solvent"
     r"|reagent|diet|feed|drug|product|material|medium|condition|category|class|label|id|code"
 )
+_MEASURE_WORDS = re.compile(
+    r"(trait|variable|measure|measurement|metric|parameter|analyte|endpoint|outcome|response"
+    r"|phenotype|indicator|attribute|characteristic)s?"
+)
 _COST_WORDS = re.compile(r"\b(costs?|prices?)\b")
 _COUNTERS = {"no", "nr", "num", "number", "id", "code", "f"}
 
@@ -65,6 +69,11 @@ def is_named_like_a_block(name: str) -> bool:
     """Such as "site", "Rep no." or "day"."""
     word = _meaning(name)
     return bool(_BLOCK_WORDS.fullmatch(word) or _BLOCK_WORDS_IF_LABELS.fullmatch(word))
+
+
+def is_named_like_a_measure(name: str) -> bool:
+    """Such as "trait" or "variable", as in a table with a row for each thing measured."""
+    return bool(_MEASURE_WORDS.fullmatch(_meaning(re.sub(r"(?i)[\W_]*name$", "", name))))
 
 
 def doubtful_settings(settings: pd.DataFrame, model: Formula, by: list[str]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """A table's noise: given, estimated, or following from its rates."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -43,6 +44,11 @@ class NoiseOptions:
         """From what the caller gave."""
         if pd.api.types.is_list_like(sd):
             sd = as_vector("noise_sd", sd, len(sd), "setting, in order of appearance")
+        elif isinstance(sd, str) and re.fullmatch(r"\d*,\d+", sd.strip()):
+            raise ValueError(
+                f"noise_sd (--noise-sd) has a decimal comma. Write {sd.replace(',', '.')}, with a "
+                "point."
+            )
         elif not (sd is None or isinstance(sd, str)):
             sd = as_positive("noise_sd", sd)
         if not isinstance(kind, Noise | None):
@@ -95,7 +101,7 @@ class NoiseOptions:
             return self.kind
         if self.by:
             levels = settings.distinct.iloc[settings.of_model][self.by]
-            return estimated_by_group(model, runs, levels, len(settings.of_arms), doubts)
+            return estimated_by_group(model, runs, levels, doubts)
         if isinstance(self.sd, str | np.ndarray):
             return Known(given_sds(self.sd, settings)[settings.of_model])
         if runs is not None and trials is not None:

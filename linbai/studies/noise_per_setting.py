@@ -7,54 +7,60 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from designs import Floats, as_vector
+from designs import Floats, Ints, as_vector
 from linbai.formulas.settings import Settings, group_ids, setting_labels
 from linbai.models import LinearModel, Runs, Scatter
+from linbai.tables.cells import Table
 from linbai.tables.numeric import numbers
 from theory.noise import Estimated
 from theory.noise.arguments import checked_sds
 
 
 def given_sds(given: str | ArrayLike, settings: Settings) -> Floats:
-    """The sd of each distinct setting, from a column's name or from one number per arm."""
-    table, labels = settings.table, settings.labels
+    """The sd of each distinct setting, from a column's name or from one number per arm.
+
+    One among the candidates replaces the pilot's.
+    """
+    labels = settings.labels
     arm_ids = settings.of_arms if isinstance(given, str) else settings.of_listed
     sds = np.full(len(labels), np.nan)
     if isinstance(given, str):
-        hint = " This column holds each setting's noise sd."
-        column = numbers(table, table.column(given).astype(object), hint)
-        for row, setting, sd in zip(column.index, settings.of_rows, column, strict=True):
-            if sd <= 0:
-                raise table.error(row, given, f"a noise sd must be above 0, not {sd:g}.")
-            if not math.isnan(sd):
-                if not (math.isnan(sds[setting]) or sds[setting] == sd):
-                    raise table.error(row, given, f"this setting's sd was {sds[setting]:g} before.")
-                sds[setting] = sd
+        for table, ids in settings.tables_with(given):
+            sds = np.where(np.isnan(sds), _from_column(table, given, ids, len(labels)), sds)
     else:
         sds[arm_ids] = as_vector("noise_sd", given, len(arm_ids), "setting, in order of appearance")
-    needed = np.r_[arm_ids, settings.of_rows]
+    needed = np.r_[arm_ids, settings.of_model]
     if (lacking := np.isnan(sds[needed])).any():
         raise ValueError(f"noise_sd (--noise-sd) has no value for {labels[needed[lacking][0]]}.")
     checked_sds(sds[arm_ids], list(labels[arm_ids]))
     return sds
 
 
+def _from_column(table: Table, name: str, ids: Ints, count: int) -> Floats:
+    column = numbers(
+        table, table.column(name).astype(object), " This column holds each setting's noise sd."
+    )
+    sds = np.full(count, np.nan)
+    for row, setting, sd in zip(column.index, ids, column, strict=True):
+        if sd <= 0:
+            raise table.error(row, name, f"a noise sd must be above 0, not {sd:g}.")
+        if not math.isnan(sd):
+            if not (math.isnan(sds[setting]) or sds[setting] == sd):
+                raise table.error(row, name, f"this setting's sd was {sds[setting]:g} before.")
+            sds[setting] = sd
+    return sds
+
+
 def estimated_by_group(
-    model: LinearModel, runs: Runs | None, levels: pd.DataFrame, n_arms: int, doubts: list[str]
+    model: LinearModel, runs: Runs | None, levels: pd.DataFrame, doubts: list[str]
 ) -> Estimated:
-    """``levels`` has the group of each of the model's arms, of which only ``n_arms`` can be run.
+    """``levels`` has the group of each of the model's arms.
 
     Each group is fitted by itself, so that the estimates are independent and each is exactly χ².
     """
     if runs is None:
         raise ValueError("noise_by (--noise-by) needs a pilot with outcomes to estimate from.")
     groups, names = group_ids(levels), setting_labels(levels)
-    # Such a group's estimate would weigh in the fit, but its uncertainty in no guarantee.
-    if (apart := ~np.isin(groups, groups[:n_arms])).any():
-        raise ValueError(
-            f"The pilot has runs at {names[apart][0]}, a group of noise_by (--noise-by) that no "
-            "candidate is in. Leave those runs out, or add a candidate from that group."
-        )
     entries, found = model.regression(runs), []
     for group in range(groups.max() + 1):
         own, name = entries.part(groups[runs.indices] == group), names[groups == group][0]

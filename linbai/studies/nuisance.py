@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 import pandas as pd
 
+from linbai.formulas.formula import Formula
+from linbai.formulas.settings import group_ids
 from linbai.models import Runs
+from linbai.models.clusters import is_nested
 from linbai.models.terms import Blocks, Covariate, Term
 from linbai.tables.cells import Table
 from linbai.tables.labels import labels
@@ -24,11 +28,13 @@ class Nuisance:
 
     blocks: pd.DataFrame
     covariates: pd.DataFrame  # centred, so that fitted means are at their pilot averages
+    within: dict[str, tuple[int, ...]]  # by a kind of block, as in `Blocks`
 
     def terms(self) -> tuple[Term, ...]:
         """Their free effects."""
         varied = [str(name) for name, levels in self.blocks.items() if levels.nunique() > 1]
-        return (*map(Blocks, varied), *map(Covariate, self.covariates))
+        blocks = (Blocks(name, within=self.within.get(name, ())) for name in varied)
+        return (*blocks, *map(Covariate, self.covariates))
 
     def added_to(self, runs: Runs) -> Runs:
         """The runs, with their groups and covariates."""
@@ -71,15 +77,39 @@ def block_terms(table: Table, blocks: list[str]) -> list[list[str]]:
 
 
 def read_nuisance(
-    table: Table, terms: list[list[str]], covariates: list[str], made: np.ndarray
+    table: Table,
+    terms: list[list[str]],
+    covariates: list[str],
+    made: np.ndarray,
+    averaged: pd.DataFrame,
 ) -> Nuisance:
-    """The blocks and covariates of the runs that were ``made``."""
+    """The blocks and covariates of the runs that were ``made``.
+
+    Blocks may lie within factors that are ``averaged`` over, which has those runs' levels.
+    """
     runs = replace(table, cells=table.cells[made])
     rows = range(made.sum())
     parts = {name: labels(runs, name).array for name in dict.fromkeys(chain(*terms))}
     blocks = {":".join(term): _combined([parts[name] for name in term]) for term in terms}
     amounts = pd.DataFrame({name: _covariate(runs, name) for name in covariates}, index=rows)
-    return Nuisance(pd.DataFrame(blocks, index=rows), amounts - amounts.mean())
+    within = {}
+    for name, column in blocks.items():
+        codes = pd.factorize(column)[0]
+        outer = [
+            own for own, levels in averaged.items() if is_nested(codes, pd.factorize(levels)[0])
+        ]
+        outer = [own for own in outer if averaged[own].nunique() > 1]
+        if outer and len(column.categories) > (levels := group_ids(averaged[outer])).max() + 1:
+            within[name] = tuple(levels[np.unique(codes, return_index=True)[1]].tolist())
+    return Nuisance(pd.DataFrame(blocks, index=rows), amounts - amounts.mean(), within)
+
+
+def computed(covariate: str) -> Formula | None:
+    """A formula with it on the left, if it reads as a function of columns."""
+    with suppress(ValueError):
+        if "(" in covariate and (model := Formula(f"I({covariate}) ~ `~`")).outcomes:
+            return model
+    return None
 
 
 def _terms(block: str) -> list[list[str]]:
@@ -98,6 +128,20 @@ def _combined(columns: list[pd.Categorical]) -> pd.Categorical:
 
 
 def _covariate(table: Table, name: str) -> np.ndarray:
+    if table.find(name) is None and (model := computed(name)):
+        columns = pd.DataFrame({own: _amounts(table, own) for own in model.outcomes})
+        values = model.outcome_values(columns)[0]
+        if (broken := ~np.isfinite(values)).any():
+            row = table.cells.index[broken.argmax()]
+            raise table.error(row, model.outcomes[0], f"the covariate {name} is not finite here.")
+    else:
+        values = _amounts(table, name)
+    if not np.ptp(values):
+        raise ValueError(f"The covariate {name!r} is the same in every run. Leave it out.")
+    return values
+
+
+def _amounts(table: Table, name: str) -> np.ndarray:
     cells = table.column(name).astype(object)
     hint = " A covariate is a number. If the column holds labels, make it a block (--block)."
     values = numbers(table, cells.mask(cells.map(is_no_result).astype(bool), ""), hint)
@@ -107,6 +151,4 @@ def _covariate(table: Table, name: str) -> np.ndarray:
             name,
             "this run has an outcome but no covariate. Fill it in or delete the row.",
         )
-    if values.nunique() == 1:
-        raise ValueError(f"The covariate {name!r} is the same in every run. Leave it out.")
     return values.to_numpy()

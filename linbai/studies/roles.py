@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from linbai.formulas.averages import factors_named
 from linbai.formulas.formula import Formula
 from linbai.formulas.random_terms import Spelt, columns_in, expanded
 from linbai.studies.hints import is_named_like_a_block
-from linbai.studies.nuisance import block_terms, possible_columns
+from linbai.studies.nuisance import block_terms, computed, possible_columns
 from linbai.tables.cells import Table, is_unnamed
 from linbai.tables.reader import Source, read_table
 
@@ -24,6 +25,7 @@ class Roles:
     outcomes: list[str]
     noise_sd: list[str]
     cost: list[str]
+    by: list[str]
 
     def read(
         self,
@@ -35,10 +37,13 @@ class Roles:
         needs_outcomes: bool,
     ) -> tuple[Table, Formula]:
         """The table, and the formula with any dot filled in."""
-        needed = [*model.variables, *self.covariates, *self.noise_sd]
+        functions = {name: own.outcomes for name in self.covariates if (own := computed(name))}
+        needed = [*model.variables, *(name for name in self.covariates if name not in functions)]
         needed += self.outcomes if model.has_dot or needs_outcomes else []
         optional = [*self.outcomes, *possible_columns(self.blocks), *self.cost, *self.random]
-        optional += chain(*map(columns_in, self.random))
+        optional += chain(
+            self.noise_sd, functions, *functions.values(), *map(columns_in, self.random)
+        )
         table = read_table(source, needed, optional, sheet=sheet, encoding=encoding)
         return self._checked(table, model)
 
@@ -63,14 +68,32 @@ class Roles:
             return [name for name in names if table.find(name) is not None]
 
         random, named = self.random_terms(table), set(map(table.find, model.variables))
-        assign(self.covariates, "a covariate")
+        for name in self.covariates:
+            own = computed(name) if table.find(name) is None else None
+            assign(own.outcomes if own else [name], "a covariate")
         assign(present(model.outcomes), "the outcome")
         # A setting may be its own cost, as minutes are.
         assign((name for name in present(self.cost) if table.find(name) not in named), "the cost")
         for name in chain(*(term.columns for term in random)):
             if table.find(name) is None or table.find(name) in roles:
                 assign([name], "in a random term")
-        assign(chain(*block_terms(table, self.blocks)), "a block")
+        # Blocks may be numbered afresh at each level of a factor, unless that is being chosen.
+        chosen = (
+            set(map(table.find, factors_named(table, model, self.by)))
+            if not model.has_dot
+            else named
+        )
+        for term in block_terms(table, self.blocks):
+            outer = [name for name in term if table.find(name) in named]
+            if outer and len(outer) < len(term):
+                if not self.by or chosen & set(map(table.find, outer)):
+                    raise ValueError(
+                        f"The blocks {':'.join(term)} lie within {outer[0]}, so they would take up "
+                        "its effect. Choose by the other factors (--by) or, to compare its levels, "
+                        f"give random= (--random {':'.join(term)}) in place of the block."
+                    )
+                term = [name for name in term if name not in outer]
+            assign(term, "a block")
         if model.has_dot:
             groups = [
                 name

@@ -37,6 +37,7 @@ class Reading(NamedTuple):
     numerator: str | None = None  # the name of the events, for rates
     forbidden: tuple[str, ...] = ()  # the rules, in words
     failures: str = ""  # a sentence on any runs that the table marks as failed
+    preface: str = ""  # one on a left side that could be read in another way
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -195,6 +196,7 @@ class Study(Readable):
 
     def require_instance(self) -> Instance:
         """The fitted instance, or an error that says why there is none."""
+        require_choice(self.problem)
         if self.instance is None:
             raise ValueError(
                 "This needs fitted means for every setting, and the table does not give them. "
@@ -227,11 +229,11 @@ class Study(Readable):
         return summary(self, with_best=True)
 
 
-def summary(study: Study, *, with_best: bool = False) -> str:
+def summary(study: Study, *, with_best: bool = False, with_preface: bool = True) -> str:
     """What was read. A result that has its own word on what is best goes without the study's."""
     from linbai.reporting.study_text import study_text
 
-    return study_text(study, with_best=with_best)
+    return study_text(study, with_best=with_best, with_preface=with_preface)
 
 
 def averages_of(study: Study) -> Averages:
@@ -279,6 +281,7 @@ def assessment_of(study: Study) -> Assessment:
 def working_problem(subject: object, *, argument: str = "The first argument") -> Problem:
     """The problem that guarantees are for. A study's allows for what its runs have shown."""
     problem, _, study = unpack(subject, argument=argument)
+    require_choice(problem)
     return study._assessment.problem if study else problem
 
 
@@ -347,6 +350,16 @@ def unpack(
     )
 
 
+def require_choice(problem: Problem) -> Problem:
+    """A table may name one target, for a design that is to predict it."""
+    if problem.n_targets < 2:
+        raise ValueError(
+            "There must be at least two targets to choose between, not 1. One target serves only "
+            "for a design (linbai design --criterion I)."
+        )
+    return problem
+
+
 def sign_of(subject: object) -> int | None:
     """What turns the user's outcomes into rewards. Only a study has a goal."""
     return subject.sign if isinstance(subject, Study) else None
@@ -354,7 +367,7 @@ def sign_of(subject: object) -> int | None:
 
 def posed(question: Question, subject: Problem | Instance | Study) -> Question:
     """The question in the subject's labels and sign, once it is found to be answerable there."""
-    problem = unpack(subject)[0]
+    problem = require_choice(unpack(subject)[0])
     question = question.posed(problem, sign_of(subject))
     question.check(problem)
     check_rate_units(problem, question)

@@ -37,7 +37,8 @@ def understood(
         seen.append(other)
     if not pilot:
         rows += " There are no outcomes, so it lists settings only."
-    return (rows, columns, rest) if len(columns + rest) >= WIDTH else (rows, f"{columns} {rest}")
+    lines = (columns, rest) if len(columns + rest) >= WIDTH else (f"{columns} {rest}",)
+    return (rows, *lines)
 
 
 def failures_line(outcomes: Outcomes, labels: np.ndarray) -> str:

@@ -5,7 +5,8 @@ A line counts once it is whole. Callers hold `locked` around reading and appendi
 
 import json
 import os
-import tempfile
+import secrets
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -17,6 +18,8 @@ from filelock import lock_descriptor
 Record = dict[str, Any]
 
 _ENDING = 256  # bytes, which take in the last line's checksum
+_DRAFT, _ABANDONED = ".linbai-draft-", 3600  # how its name starts, and its age in seconds
+_LOCKED: dict[tuple[int, Any], None] = {}  # each thread's open files that have a lock
 
 
 class Mark(NamedTuple):
@@ -45,7 +48,7 @@ def locked(path: Path, *, wait: float = 120) -> Iterator[None]:
             return
         path.touch()
     deadline = time.monotonic() + wait
-    with path.open("r+b" if can_write(path) else "rb") as file:
+    with path.open("r+b" if can_write(path) else "rb", buffering=0) as file:
         # NFS refuses the lock to one who can only read, and who can do no harm without it.
         with _naming(path) if file.writable() else suppress(OSError):
             while not lock_descriptor(file.fileno(), blocking=False):
@@ -54,7 +57,26 @@ def locked(path: Path, *, wait: float = 120) -> Iterator[None]:
                         f"{path} is in use by another process. Try again when it is done."
                     )
                 time.sleep(0.02)
-        yield
+        _LOCKED[threading.get_ident(), file] = None
+        try:
+            yield
+        finally:
+            del _LOCKED[threading.get_ident(), file]
+
+
+@contextmanager
+def _opened(path: Path, mode: str) -> Iterator[Any]:
+    """The file at its start. On an SMB mount, one that is locked can be used only through the
+    descriptor that has the lock.
+    """
+    for thread, file in list(_LOCKED):
+        is_ours = thread == threading.get_ident() and (mode == "rb" or file.writable())
+        if is_ours and os.path.samestat(os.fstat(file.fileno()), path.stat()):
+            file.seek(0)
+            yield file
+            return
+    with path.open(mode, buffering=0) as file:
+        yield file
 
 
 def can_write(path: Path) -> bool:
@@ -77,9 +99,22 @@ def whole_or_nothing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if target.exists() and not (target.is_file() and can_write(target.parent)):
             yield target  # such as a device, which no draft can replace
             return
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".linbai-") as folder:
-            yield (draft := Path(folder) / Path(path).name)
+        _remove_abandoned_drafts(target.parent)
+        # Made like any file in that folder, so that it has the same permissions.
+        draft = target.with_name(f"{_DRAFT}{secrets.token_hex(8)}{Path(path).suffix}")
+        try:
+            yield draft
             draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Those of commands that were killed."""
+    for draft in folder.glob(f"{_DRAFT}*"):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > _ABANDONED:
+                draft.unlink()
 
 
 def write_text(path: str | os.PathLike[str], content: str, encoding: str = "utf-8") -> None:
@@ -108,7 +143,7 @@ def create(path: Path, records: Sequence[Record]) -> None:
 def append(path: Path, records: Sequence[Record]) -> None:
     """Add records, in place of any torn last line, and return once they are on disk."""
     lines = "".join(json.dumps(record, allow_nan=False) + "\n" for record in records)
-    with _naming(path), path.open("r+b", buffering=0) as file:
+    with _naming(path), _opened(path, "r+b") as file:
         if file.seek(0, os.SEEK_END):
             file.seek(-1, os.SEEK_END)
             if file.read(1) != b"\n":
@@ -134,7 +169,8 @@ def read(path: Path, kind: str, newest: int) -> tuple[dict[int, Record], bool]:
 
     They are keyed by line number. Blank lines, which an editor may add, are passed over.
     """
-    *lines, last = path.read_bytes().split(b"\n")
+    with _opened(path, "rb") as file:
+        *lines, last = file.read().split(b"\n")
     if _parse(last) is not None:  # an editor may also drop the final newline
         lines, last = [*lines, last], b""
     header = (_parse(lines[0]) if lines else None) or {}
@@ -157,7 +193,7 @@ def read_on(path: Path, mark: Mark) -> list[Record] | None:
 
     It is None if the file has changed in any other way, or does not end in a whole record.
     """
-    with path.open("rb") as file:
+    with _opened(path, "rb") as file:
         now = os.fstat(file.fileno())
         file.seek(mark.size - len(mark.ending))
         if now.st_ino != mark.inode or file.read(len(mark.ending)) != mark.ending:
@@ -171,7 +207,7 @@ def read_on(path: Path, mark: Mark) -> list[Record] | None:
 
 def mark_of(path: Path) -> Mark | None:
     """The file as it is now; None unless it ends with a line."""
-    with path.open("rb") as file:
+    with _opened(path, "rb") as file:
         now = os.fstat(file.fileno())
         file.seek(max(now.st_size - _ENDING, 0))
         ending = file.read()

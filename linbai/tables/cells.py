@@ -41,6 +41,7 @@ class Table:
     skipped: int = 0  # notes and repeated headers
     flags: dict[tuple[int, bool], Any] = field(default_factory=dict)  # (column, merged): first row
     doubts: list[str] = field(default_factory=list)  # what reading it gave cause to warn of
+    remarks: tuple[str, ...] = ()  # how it was read, where that is not the usual way
 
     def find(self, column: str) -> int | None:
         """The position of a column, whatever its letter case or spacing, or as R would name it."""
@@ -137,6 +138,8 @@ def unknown_columns(name: str, missing: Sequence[str], headers: Iterable[Any]) -
         f"{name} has no column {' or '.join(map(repr, missing))}. "
         f"Its columns are: {', '.join(header[:60] for header in present[:60])}."
     )
+    if "pi" in missing:
+        message += " For the number, write np.pi."
     awkward = [header for header in present if quoted(header) != header]
     if awkward:
         example = next((h for h in awkward if any(key(m) in key(h) for m in missing)), awkward[0])

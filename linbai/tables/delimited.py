@@ -1,5 +1,6 @@
 """Rows of raw cells from delimited text."""
 
+import codecs
 import csv
 import io
 import logging
@@ -20,8 +21,8 @@ _USUAL_ENCODINGS = ["utf-8", "cp1252"]
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # a loss is reported as an error
 
 
-def splittings(path: Path, content: bytes, encoding: str | None) -> dict[str, Rows]:
-    """A text file's rows under each separator."""
+def splittings(path: Path, content: bytes, encoding: str | None) -> tuple[dict[str, Rows], str]:
+    """A text file's rows under each separator, and a sentence on any encoding but UTF-8."""
     allowed = [encoding] if encoding else _USUAL_ENCODINGS
     found = UnicodeDammit(content, user_encodings=allowed)
     decoded = found.unicode_markup or ""
@@ -45,7 +46,12 @@ def splittings(path: Path, content: bytes, encoding: str | None) -> dict[str, Ro
                 f"{path}, line {reader.line_num}: {error}. Is a quote left open?"
             ) from None
 
-    return {separator: rows(separator) for separator in _SEPARATORS}
+    used, remark = codecs.lookup(found.original_encoding or "utf-8").name, ""
+    if not used.startswith("utf-8"):
+        remark = f"{path} is read as {used}."
+    if used == "cp1252" and not encoding:
+        remark += " If its labels look garbled, name its encoding, such as --encoding cp1251 or mac-roman."
+    return {separator: rows(separator) for separator in _SEPARATORS}, remark
 
 
 def has_row_names(header: list[Any], rows: list[list[Any]], separator: str) -> bool:

@@ -13,11 +13,20 @@ from linbai.tables.numeric import is_number, looks_numeric, numbers, without_rou
 BLANK_LEVEL = "(blank)"
 
 _CODE = re.compile(r"0\d+|\d{16,}")  # such as 007, or an id too long for a float
+_WELL = re.compile(r"\d+[eE]\d+")  # such as 2E1, where a number would have a sign or a point
+_VERSION = re.compile(r"\d+\.[1-9]\d*0")  # such as 1.10, beside 1.9
+# What spreadsheets show for a formula that failed, in any language.
+_ERROR = re.compile(r"#[^\W\d][\w/ ¡¿]*[!?]|#[¡¿].+[!?]|#N/?[ADV]|#N/B|Err:\d{3}|#{3,}")
 
 
 def first_code(cells: pd.Series) -> str | None:
     """A cell that looks like a number, but would not survive being read as one."""
     return next((c for c in cells.unique() if isinstance(c, str) and _CODE.fullmatch(c)), None)
+
+
+def first_well(cells: pd.Series) -> str | None:
+    """A cell that is a number with an exponent, or else a place on a plate."""
+    return next((c for c in cells.unique() if isinstance(c, str) and _WELL.fullmatch(c)), None)
 
 
 def labels(table: Table, name: str, *, confirmed: bool = False) -> pd.Series:
@@ -33,9 +42,12 @@ def labels(table: Table, name: str, *, confirmed: bool = False) -> pd.Series:
     if blank.all():
         raise ValueError(f"{table.name}: column {name!r} is empty.")
     given = cells[~blank]
-    if all(map(looks_numeric, given.unique())) and first_code(given) is None:
+    _refuse_errors(table, given)
+    is_numeric = all(map(looks_numeric, given.unique())) and first_code(given) is None
+    if is_numeric:
         values = numbers(table, cells)
         _refuse_numeric_twins(table, given, values[~blank])
+    if is_numeric and not _are_names(given):
         values = without_rounding_twins(values)
         whole = (values.dropna() % 1 == 0).all() and values.abs().max() < 2**53
         levels = (values.astype("Int64") if whole else values).astype(object)
@@ -79,6 +91,20 @@ def as_label(cell: Any) -> str:
     if isinstance(cell, float):
         return str(int(cell)) if cell.is_integer() else f"{cell:.14g}"
     return " ".join(str(cell).split())
+
+
+def _are_names(cells: pd.Series) -> bool:
+    """Whether labels that are all numbers would be hard to know again, if shown as numbers."""
+    texts = [cell for cell in cells.unique() if isinstance(cell, str)]
+    has_tenths = any(re.fullmatch(r"\d+\.[1-9]", text) for text in texts)
+    return bool(first_well(cells) or (has_tenths and any(map(_VERSION.fullmatch, texts))))
+
+
+def _refuse_errors(table: Table, cells: pd.Series) -> None:
+    for row, cell in cells.drop_duplicates().items():
+        if isinstance(cell, str) and _ERROR.fullmatch(cell):
+            cause = f"{cell} is a spreadsheet's error, and no label. Correct it or delete the row."
+            raise table.error(row, cells.name, cause)
 
 
 def _with_blank_level(table: Table, levels: pd.Series, blank: np.ndarray) -> pd.Series:

@@ -17,7 +17,6 @@ from designs import MAX_ROWS
 from linbai.tables import delimited, workbook
 from linbai.tables.cells import (
     Flagged,
-    Rows,
     Table,
     clean,
     file_bytes,
@@ -25,6 +24,7 @@ from linbai.tables.cells import (
     spellings,
     unknown_columns,
 )
+from linbai.tables.workbook import Sheet
 
 Source: TypeAlias = pd.DataFrame | str | PathLike[str]
 
@@ -81,11 +81,13 @@ def _read_file(
 ) -> Table:
     content = file_bytes(path)
     is_workbook = content.startswith(b"PK\x03\x04") or zipfile.is_zipfile(path)
+    sheets, remark = {}, ""
     if is_workbook:
-        readings = _chosen(path, workbook.sheets(path, content), sheet)
+        sheets = _chosen(path, workbook.sheets(path, content), sheet)
+        readings = {title: own.rows for title, own in sheets.items()}
     else:
         _refuse_sheet(f"{path} is text", sheet)
-        readings = delimited.splittings(path, content, encoding)
+        readings, remark = delimited.splittings(path, content, encoding)
     del content  # it may be 100 MB
 
     wanted, desired = {key(name) for name in columns}, {key(name) for name in optional}
@@ -120,7 +122,12 @@ def _read_file(
     label = max(matches, key=lambda label: matches[label][0])
     _, top, at = matches[label]
     body = [*top[at + 1 :], *islice(readings[label], MAX_ROWS + 1)]
-    return _under_header(str(path), top[at], at + 1, body, "" if is_workbook else label)
+    table = _under_header(str(path), top[at], at + 1, body, "" if is_workbook else label)
+    if is_workbook:
+        table.doubts.extend(
+            workbook.hidden_doubts(str(path), label, sheets[label], table.cells.index)
+        )
+    return replace(table, remarks=(remark,) if remark else ())
 
 
 def _under_header(
@@ -155,11 +162,15 @@ def _under_header(
     return Table(name, cells, separator, skipped=repeats, flags=flags)
 
 
-def _chosen(path: Path, sheets: dict[str, Rows], sheet: str | int | None) -> dict[str, Rows]:
-    """The sheet of this name or, failing that, of this number from 1; all of them for None."""
+def _chosen(path: Path, sheets: dict[str, Sheet], sheet: str | int | None) -> dict[str, Sheet]:
+    """The sheet of this name or, failing that, of this number from 1; all of them for None.
+
+    Hidden sheets are numbered last, since people count the tabs that they see.
+    """
     if sheet is None:
         return sheets
-    numbered = {str(number): title for number, title in enumerate(sheets, start=1)}
+    ordered = sorted(sheets, key=lambda title: sheets[title].is_hidden)
+    numbered = {str(number): title for number, title in enumerate(ordered, start=1)}
     titles = numbered | {key(title): title for title in sheets if isinstance(sheet, str)}
     if key(sheet) not in titles:
         raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are: {', '.join(sheets)}.")

@@ -4,23 +4,36 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import pandas as pd
+
+from linbai.support.text import listed
 from linbai.tables.cells import Flagged, Rows, check_bytes, clean
 
-# openpyxl's streaming reader leaves out merged ranges, and takes a missing flag to be set.
+# openpyxl's streaming reader leaves out merged ranges and hidden rows, and takes a missing flag to be set.
 _MERGED = re.compile(rb"""mergeCell\s[^>]*?ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
+_HIDDEN_ROW = re.compile(rb"""[<:]row(?=[^>]*\shidden=["'](?:1|true))[^>]*?\sr=["'](\d+)""")
 _NEEDS_COMPUTING = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
 # In a number format: quoted or escaped text, padding, and colours or conditions.
 _LITERAL = re.compile(r'"[^"]*"|\\.')
 _UNSEEN = re.compile(r"[_*].|\[[^]]*]")
 
 
-def sheets(path: Path, content: bytes) -> dict[str, Rows]:
-    """Each sheet's rows."""
+class Sheet(NamedTuple):
+    """Its rows, and what a spreadsheet program would not show of it."""
+
+    rows: Rows
+    is_hidden: bool
+    hidden_rows: Callable[[], list[int]]
+
+
+def sheets(path: Path, content: bytes) -> dict[str, Sheet]:
+    """By their titles."""
     import openpyxl
 
     with _unreadable_on_failure(path):
@@ -45,7 +58,32 @@ def sheets(path: Path, content: bytes) -> dict[str, Rows]:
             )
             yield from _unmerged(shown, archive.read(versions[0]._worksheet_path))
 
-    return {sheet.title: rows(sheet, typed[sheet.title]) for sheet in computed.worksheets}
+    def hidden_rows(sheet: Any) -> list[int]:
+        return list(map(int, _HIDDEN_ROW.findall(archive.read(sheet._worksheet_path))))
+
+    return {
+        own.title: Sheet(
+            rows(own, typed[own.title]), own.sheet_state != "visible", partial(hidden_rows, own)
+        )
+        for own in computed.worksheets
+    }
+
+
+def hidden_doubts(name: str, title: str, sheet: Sheet, used: pd.Index) -> list[str]:
+    """For a table from this sheet, which has the rows with the numbers ``used``."""
+    doubts = []
+    if sheet.is_hidden:
+        doubts.append(
+            f"{name}: the sheet {title!r} is hidden, and it is the one that was read. To choose "
+            "another, give sheet= (--sheet)."
+        )
+    if rows := used.intersection(sheet.hidden_rows()).tolist():
+        doubts.append(
+            f"{name} has hidden rows, and they are used like the rest: "
+            f"row{'s' * (len(rows) > 1)} {listed(list(map(str, rows)))}. To leave them out, delete "
+            "them, or copy the rows that show to a new sheet."
+        )
+    return doubts
 
 
 def unreadable(path: Path) -> ValueError:

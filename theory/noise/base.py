@@ -25,7 +25,7 @@ class Evidence(Protocol):
 
     @property
     def is_saturated(self) -> bool:
-        """Whether each arm has a free mean and each target is an arm."""
+        """Whether each arm has a free mean and the targets are arms, or averages of them."""
 
     def totals(self) -> tuple[Floats, Floats]:
         """Each arm's runs, and the sum of their rewards."""
@@ -34,11 +34,11 @@ class Evidence(Protocol):
         """The sd of one run, from the residuals if there are any."""
 
     def rates(self) -> tuple[tuple[Floats, Floats], Floats]:
-        """The fitted rates at the arms and at the targets, and the variance of each arm's link."""
+        """The fitted rates at the arms and the `rate_rows`, and the variance of each arm's link."""
 
 
 class Linearised(NamedTuple):
-    """A noise with stated sds and, for a GLM, the arms' and targets' rates at its tangent."""
+    """A noise with stated sds and, for a GLM, the rates at its arms and at its `rate_rows`."""
 
     noise: "Noise"
     rates: tuple[Floats, Floats] | None = None

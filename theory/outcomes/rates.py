@@ -34,8 +34,8 @@ class Family(OutcomeModel):
         """The value of x·θ at each rate."""
 
     def rates(self, links: Floats) -> Floats:
-        """The inverse of `link`."""
-        return self._inverse(np.clip(links, -_WIDEST_LINK, _WIDEST_LINK))
+        """`inverse`, kept off the limits of a rate."""
+        return self.inverse(np.clip(links, -_WIDEST_LINK, _WIDEST_LINK))
 
     @abstractmethod
     def noisiest(self, events: Floats, runs: Floats, tail: float) -> Floats:
@@ -46,7 +46,8 @@ class Family(OutcomeModel):
         """The events and runs after adding so many of each kind of outcome."""
 
     @abstractmethod
-    def _inverse(self, links: Floats) -> Floats: ...
+    def inverse(self, links: Floats) -> Floats:
+        """Of `link`, exactly."""
 
     def sd(self, means: Floats) -> Floats:
         return np.sqrt(self.dispersion * self.variance(self.sign * means))
@@ -65,7 +66,7 @@ class Binomial(Family):
     def link(self, rates: Floats) -> Floats:
         return special.logit(rates)
 
-    def _inverse(self, links: Floats) -> Floats:
+    def inverse(self, links: Floats) -> Floats:
         return special.expit(links)
 
     def noisiest(self, events: Floats, runs: Floats, tail: float) -> Floats:
@@ -103,7 +104,7 @@ class Poisson(Family):
     def link(self, rates: Floats) -> Floats:
         return np.log(rates)
 
-    def _inverse(self, links: Floats) -> Floats:
+    def inverse(self, links: Floats) -> Floats:
         return np.exp(links)
 
     def noisiest(self, events: Floats, runs: Floats, tail: float) -> Floats:

@@ -105,7 +105,9 @@ class Best(Question):
 
 
 def asked(question: Question | None, eps: float | None = None) -> Question:
-    """The question that two arguments name, of which ``eps`` is short for ``Best(eps)``."""
+    """The question that two arguments name, of which ``eps`` is short for ``Best(eps)``, or
+    else is for a question that has none.
+    """
     if question is None:
         return Best(0.0 if eps is None else eps)
     if isinstance(question, list | tuple | set) and len(question) > 1:
@@ -115,6 +117,8 @@ def asked(question: Question | None, eps: float | None = None) -> Question:
             f"question must be one of lb.questions, such as lb.questions.Best(0.1), not "
             f"{question!r}."
         )
+    if eps is not None and not question.eps:
+        return question.with_eps(eps) if eps else question
     if eps is not None and Best(eps).eps != question.eps:
         raise ValueError(
             f"eps={eps} contradicts question={question!r}. Give eps once, in the question."

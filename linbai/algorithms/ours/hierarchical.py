@@ -77,7 +77,7 @@ class Hierarchical(FixedBudget):
     def _batch(self, found: FactorEstimates, runs: Runs, size: int, context: Context) -> Batch:
         factors, seen, surface = found.factors, found.seen, found.surface
         left = self.budget - context.spent
-        allowed, failed = _open_arms(factors, runs, left)
+        allowed, failed = _open_arms(factors, len(found.failed), runs, left)
         allowed = context.rng.permutation(allowed)
         n_levels = int((factors.arms.max(axis=0) + 1).sum())
         if surface is None or seen.counts.sum() < min(self.budget // _OPENING_PARTS, n_levels):
@@ -115,7 +115,8 @@ class Hierarchical(FixedBudget):
                 f"{_MOST_FACTORS}. Use fewer, or TrackBudget."
             )
         tried = np.unique(runs.with_results().indices)
-        if (settings := min(n_arms, len(tried) + left)) > _MOST_SETTINGS:
+        others = len(np.unique(runs.elsewhere.levels, axis=0)) if runs.elsewhere else 0
+        if (settings := others + min(n_arms, len(tried) + left)) > _MOST_SETTINGS:
             raise ValueError(
                 f"Hierarchical might run {settings:,} different settings, counting those already "
                 f"run, which is past its size limit of {_MOST_SETTINGS}. Use a smaller budget, or "
@@ -123,12 +124,12 @@ class Hierarchical(FixedBudget):
             )
 
 
-def _open_arms(factors: Factors, runs: Runs, left: int) -> tuple[Ints, Ints]:
+def _open_arms(factors: Factors, n_arms: int, runs: Runs, left: int) -> tuple[Ints, Ints]:
     """The arms worth running, and those given up, which count as tried so that the search moves on.
 
     One failure is enough to give up an arm with no result, if untried ones could fill the budget.
     """
-    arms = np.arange(len(factors.arms))
+    arms = np.arange(n_arms)
     useful = arms if factors.target_arms is None else np.unique(factors.target_arms)
     streaks = runs.failure_streaks(len(arms))[useful]
     is_unknown = ~np.isin(useful, runs.with_results().indices)

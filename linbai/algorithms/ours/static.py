@@ -10,9 +10,8 @@ import numpy as np
 
 from designs import Design, Information, Ints, apportion, as_count, as_positive, as_vector, pivots
 from linbai.algorithms.answering import (
-    answer_at,
+    fitted_answer,
     opening_design,
-    pooled_merits,
     wider_answer,
     wider_estimates,
 )
@@ -78,7 +77,7 @@ class Static(FixedBudget):
     boundary: float | None = checked(as_positive, None, or_zero=True)
     blocks: Sequence[Sequence[int]] | None = None
 
-    revision: ClassVar[int] = 3
+    revision: ClassVar[int] = 4
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
     _takes_any_noise: ClassVar[bool] = True
@@ -132,9 +131,7 @@ class Static(FixedBudget):
                 if wide := wider_estimates(problem, runs):
                     answer = wider_answer(context, wide, question)
                 else:
-                    linear = linearised(problem, runs)
-                    means = pooled_merits(linear, question, runs, recurring=linear is problem)
-                    answer = answer_at(context, linear, question, means)
+                    answer = fitted_answer(context, problem, question, runs, recurring=True)
                 context.recommend(shortlist.answer(answer) if shortlist else answer)
                 if runs.n_batches >= self.looks or self._is_clear(
                     problem, question, runs, answer, wide

@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 from designs import Floats, Ints, as_count, as_positive, largest
 from linbai.algorithms.answering import (
     answer_at,
+    fitted_answer,
     opening_design,
     pooled_merits,
     wider_answer,
@@ -102,7 +103,7 @@ class TrackBudget(FixedBudget):
     batch_size: int | None = None
     batch_effects: bool = False
 
-    revision: ClassVar[int] = 4
+    revision: ClassVar[int] = 5
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
     budget_can_rise: ClassVar[bool] = True
@@ -272,6 +273,8 @@ class TrackBudget(FixedBudget):
     def _answer(self, problem: Problem, context: Context, runs: Runs, *, final: bool) -> Answer:
         if wide := wider_estimates(problem, runs):
             return wider_answer(context, wide, context.pose(self._question()))
+        if not self.select_model:
+            return fitted_answer(context, problem, context.pose(self._question()), runs)
         problem = linearised(problem, runs)
         merits = self._merits(problem, context, runs, final=final)
         return answer_at(context, problem, context.pose(self._question()), merits)
@@ -279,8 +282,6 @@ class TrackBudget(FixedBudget):
     def _merits(self, problem: Problem, context: Context, runs: Runs, *, final: bool) -> Floats:
         """Each target's estimate or, at the end of model selection, its chance of being right."""
         question, features = context.pose(self._question()), standard_features(problem)
-        if not self.select_model:
-            return pooled_merits(problem, question, runs)
         posterior = model_average(problem, runs)
         # The prior has a mean even for a target whose runs all failed, but the data have none.
         unknown = np.zeros(problem.n_targets, dtype=bool)

@@ -135,7 +135,7 @@ class MixedModel(LinearModel):
         self, found: LinearEstimates, runs: Runs, added: float | None
     ) -> MixedEstimates:
         runs = runs.with_results()
-        strata = Strata.of(self.used, found.fit, self.regression(runs, added), runs)
+        strata = Strata.of(self.used, found.fit, self.table_entries(runs, added), runs)
         return MixedEstimates(**vars(found), strata=strata)
 
 

@@ -25,14 +25,22 @@ class Shifts(Term):
 class Blocks(Term):
     """A table's blocks of one kind. Their effects average 0 over the runs or, ``evenly``, over the
     blocks, so that fitted means are at the average block.
+
+    Where they lie ``within`` the levels of a factor, that has each block's level, and they average
+    0 at each of those.
     """
 
     name: str
     evenly: bool = False
+    within: tuple[int, ...] = ()
 
     def loadings(self, runs: Runs, features: Floats) -> Floats:
-        columns = indicators(_column(runs.groups, self.name, "block"))
-        return (columns - (1 / columns.shape[1] if self.evenly else columns.mean(axis=0)))[:, 1:]
+        blocks, first = np.unique(labels := _column(runs.groups, self.name, "block"), True)
+        levels = np.array(self.within)[labels] if self.within else 0 * labels
+        columns, own = indicators(labels), levels[first]
+        sizes = np.ones(len(blocks)) if self.evenly else columns.sum(axis=0)
+        columns -= (levels[:, None] == own) * (sizes / np.bincount(own, sizes)[own])
+        return np.delete(columns, np.unique(own, return_index=True)[1], axis=1)
 
     def describe(self) -> str:
         return f"each {self.name} shifts all its outcomes alike"

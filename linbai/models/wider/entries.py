@@ -11,7 +11,8 @@ from designs import Floats, Ints, largest
 from linbai.models.fit import fit_regression, standardise
 from linbai.models.glm import HALF_EVENT
 from linbai.models.linearising import linearised
-from linbai.models.regression import Regression
+from linbai.models.rates import BlockShifts, FittedRates
+from linbai.models.regression import Regression, terms_of
 from linbai.models.runs import Runs
 from linbai.models.terms import Blocks, Covariate, Level, Term
 from linbai.models.wider.cells import Cells
@@ -70,6 +71,14 @@ class Entries:
         """Each arm's mean under the formula, in the outcome's units or on its link."""
         fit = fit_regression(self.linear, self.regression)
         return standardise(fit, self.problem.arms)[1] * self.regression.sd
+
+    @cached_property
+    def blocks(self) -> BlockShifts:
+        """Under a family's formula."""
+        if not (self.regression.glm and self.nuisance):
+            return BlockShifts()
+        terms = terms_of(self.linear, self.runs, self.nuisance)
+        return FittedRates.of(self.linear, self.regression, terms).shifts
 
     @cached_property
     def fitted(self) -> Floats:

@@ -150,7 +150,7 @@ class Examination:
         if self.problem.misfit.is_free:
             return self._own_means()
         entries, ratios, scale = self.entries, self.repeats.ratios, self._first_fit
-        check_width(int(np.count_nonzero(entries.counts)), self.problem.n_targets)
+        check_width(int(np.count_nonzero(entries.counts)), self.problem)
         found, shifts = self._estimates(Kriged, scale, ratios), np.zeros(self.problem.n_arms)
         for step in range(_RELINEARISATIONS if entries.regression.glm else 0):
             arms = found.cells.arms
@@ -222,6 +222,7 @@ class Examination:
             scale.sizes,
             cells,
             entries.factors,
+            entries.blocks,
         )
 
 

@@ -1,7 +1,7 @@
 """Estimates under the formula plus random departures from it (universal kriging)."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,13 +11,17 @@ from scipy.linalg import cholesky, solve_triangular
 from designs import Floats, Ints, squared_norms
 from linbai.models.base import Estimates
 from linbai.models.factor_kernel import FactorKernel
+from linbai.models.rates import BlockShifts
 from linbai.models.wider.cells import Cells
 from theory import Problem, standard_features
 from theory.factors import AVERAGED, Factors
+from theory.members import Members
 from theory.misfit import Sizes
+from theory.problem import members_of, rate_rows
 
 MAX_SETTINGS_RUN = 5000
 MAX_ENTRIES = 40_000_000  # settings run × targets
+MAX_MEMBERS = 10_000  # listed settings behind averages, every pair of which is needed
 
 _VAGUE = 1e8  # the variance of a mean that no run measures, over the largest of one that is
 _SECANT = 2.0  # standard errors, over which a rate's slope along the link is taken
@@ -27,8 +31,15 @@ class TooWideError(ValueError):
     """The wider model is past its size limit, so no confidence can be stated."""
 
 
-def check_width(run: int, n_targets: int) -> None:
+def check_width(run: int, problem: Problem) -> None:
     """Refuse so many different settings ``run``, if they are past the size limit."""
+    n_targets = len(rate_rows(problem))
+    if members_of(problem) and n_targets > MAX_MEMBERS:
+        raise TooWideError(
+            f"The data refute the formula, and the choice averages over {n_targets:,} settings, "
+            f"past the size limit of {MAX_MEMBERS:,} for a wider model. So no confidence can be "
+            "stated. Enlarge the formula, or average over fewer levels."
+        )
     if run > MAX_SETTINGS_RUN or run * n_targets > MAX_ENTRIES:
         raise TooWideError(
             f"The data refute the formula, and {run:,} settings run among {n_targets:,} are past "
@@ -57,6 +68,8 @@ class WideEstimates(Estimates):
         The departures allowed for, in units of the noise.
     cells : Cells
         The runs, weighed so that their errors have a variance of 1.
+    blocks : BlockShifts
+        With a family, those of a table, over which its rates are averaged.
     """
 
     problem: Problem
@@ -66,6 +79,7 @@ class WideEstimates(Estimates):
     sizes: Sizes | None
     cells: Cells
     factors: Factors
+    blocks: BlockShifts = field(default_factory=BlockShifts)
 
     @abstractmethod
     def _at_targets(self) -> Marginals:
@@ -108,7 +122,8 @@ class WideEstimates(Estimates):
 
     def arm_rewards(self) -> Floats:
         """Each arm's mean; NaN where no run measures it."""
-        return self._rewards(self.arm_means(np.arange(self.problem.n_arms)) / self.unit)
+        means, family = self.arm_means(np.arange(self.problem.n_arms)), self.problem.noise.family
+        return family.sign * self.blocks.rates(family, means)[0] if family else means
 
     def _rewards(self, means: Floats) -> Floats:
         family = self.problem.noise.family
@@ -198,8 +213,11 @@ class Kriged(WideEstimates):
 
     @cached_property
     def _target_marginals(self) -> Marginals:
-        side = self._targets
-        before = self._prior(side.levels[:1], side.levels[:1]).item()
+        side, family = self._targets, self.problem.noise.family
+        if family and not self.factors.members:
+            rates = self.blocks.rates(family, side.means * self.unit)[0]
+            side = side._replace(means=family.link(rates) / self.unit)
+        before = self._kernel.variances(self._prior, side.levels)
         left = np.maximum(before - squared_norms(side.explained), 1e-14 * before)
         return Marginals(side.means, left + squared_norms(side.spanned))
 
@@ -220,11 +238,26 @@ class Kriged(WideEstimates):
     def _kernel(self) -> FactorKernel:
         return FactorKernel(self.factors)
 
+    @cached_property
+    def _averaged_rates(self) -> tuple[Members, Floats] | None:
+        """The members, weighed by how far each one's link moves that of its target's average rate;
+        and those links.
+        """
+        if not ((members := self.factors.members) and (family := self.problem.noise.family)):
+            return None
+        side = self._side(standard_features(self.problem).convert(members.rows), members.levels)
+        rates, slopes = self.blocks.rates(family, side.means * self.unit)
+        means = members.mean(rates)
+        weights = members.weights * slopes.sum(axis=1) / family.variance(means)[members.owners]
+        return replace(members, weights=weights), family.link(means)
+
     def _prior(self, rows: Ints, columns: Ints) -> Floats:
         if not (self.sizes and len(rows) and len(columns)):
             return np.zeros((len(rows), len(columns)))
         kernel, (shared, own, weights) = self._kernel, self.sizes
         if AVERAGED in rows[0]:
+            if self._averaged_rates:
+                kernel = FactorKernel(replace(self.factors, members=self._averaged_rates[0]))
             alike = kernel.correlation(np.array([weights]), rows, columns)[0]
             return shared * alike + own * kernel.overlap(rows, columns)
         found = kernel.by_tables(np.array(weights), rows, columns)
@@ -262,8 +295,12 @@ class Kriged(WideEstimates):
 
     @cached_property
     def _targets(self) -> _Side:
-        rows = standard_features(self.problem).rows(relative=False)
-        return self._side(rows, self.factors.targets)
+        features = standard_features(self.problem)
+        if not self._averaged_rates:
+            return self._side(features.rows(relative=False), self.factors.targets)
+        members, links = self._averaged_rates
+        side = self._side(features.convert(members.mean(members.rows)), self.factors.targets)
+        return side._replace(means=links / self.unit)
 
     def _arms(self, arms: Ints) -> _Side:
         if not self.problem.has_separate_targets and "_targets" in vars(self):

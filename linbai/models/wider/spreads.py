@@ -22,6 +22,7 @@ _FEW_RUNS, _FEW_RUNS_LEVEL = 0.7, 0.08
 _SMALL_SAMPLE = 2.0  # over its degrees of freedom, what a group's variance is raised by
 _PRIOR_DF = 0.5, 2.0  # the least and the most that the common variance counts for at a setting
 _HEAVY = 3.0  # an excess kurtosis, below which a large sample refutes nothing
+_ROUNDING = 1e-26  # of all the squares: what arithmetic leaves of none
 _TAIL_CAUTION = 1.5  # standard errors by which heavy tails raise a variance
 
 
@@ -95,9 +96,12 @@ class Spreads:
         rest, share = whole - own, (squares / max(whole, 1e-300)).clip(0, 1)
         is_usable = (own >= _LEAST_DF) & (rest >= _LEAST_DF)
         own, rest = np.maximum(own, _LEAST_DF), np.maximum(rest, _LEAST_DF)
-        p_values = special.betainc(rest / 2, own / 2, 1 - share)
+        # Summed afresh for the largest, beside which the rest can be lost in rounding.
+        others = squares.sum() - squares
+        others[squares.argmax()] = np.delete(squares, squares.argmax()).sum()
+        p_values = special.betainc(rest / 2, own / 2, (others / max(whole, 1e-300)).clip(0, 1))
         # A rest with no scatter at all comes from rounded outcomes, unless it has many runs.
-        p_values[(share > 1 - 1e-12) & (rest < 20)] = 1
+        p_values[(others < _ROUNDING * whole) & (rest < 20)] = 1
         ratios = share / own * rest / np.maximum(1 - share, 1e-12)
         raised = squares / own * (1 + _SMALL_SAMPLE / np.maximum(own, _SMALL_SAMPLE))
         return np.where(is_usable, p_values, np.inf), ratios, raised
