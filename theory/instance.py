@@ -108,7 +108,8 @@ class Instance:
     def _set_linear(self, problem: Problem, theta: ArrayLike, rounding: float = 0.0) -> None:
         vector = as_vector("theta", theta, problem.dim, "column of arms")
         with np.errstate(over="ignore", invalid="ignore"):
-            means, of_targets = problem.arms @ vector, problem.targets @ vector
+            means: Floats = problem.arms @ vector
+            of_targets: Floats = problem.targets @ vector
             if model := problem.noise.family:
                 means = model.sign * model.rates(means)
                 of_targets = model.sign * per_target(

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import linbai as lb
 from linbai.cli import options as opt
-from linbai.cli.common import check_output, parse_costs, refuse_unused, show, show_json, tell_user
+from linbai.cli.common import check_output, parse_costs, show, show_json, tell_user
 from linbai.cli.methods import Method, parse_algorithm
 from linbai.cli.subjects import takes_subject, understood
 
@@ -54,7 +54,6 @@ def start(
     if method.guaranteed:
         if algorithm:
             raise ValueError("Give --plan or --algorithm, not both.")
-        refuse_unused("with --plan, which chooses its own solver", solver=solver != "auto")
         goal |= {"made": reuse_pilot, "screen": screen, "costs": parse_costs(costs)}
         chosen = method.plan(subject, confidence, seed, **goal)
     elif screen:

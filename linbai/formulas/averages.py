@@ -75,8 +75,8 @@ class Averages:
         if found is None:
             raise ValueError(
                 f"The average by {in_words(factors)} is over more combinations of levels than the "
-                f"size limit of {MAX_COMBINATIONS:,}. If a number was measured and not chosen, make "
-                "it a covariate (--covariates)."
+                f"size limit of {MAX_COMBINATIONS:,}. If a number was measured and not chosen, "
+                "make it a covariate (--covariates)."
             )
         if (known := self._are_known(found)).sum() > 1:
             return found.among(known)
@@ -141,7 +141,7 @@ class Averages:
     def _are_known(self, found: Averaged) -> np.ndarray:
         """The levels that can be compared. A rate needs each of its settings."""
         if self.of_rates and (members := found.members):
-            return members.mean(~self._span.covers(members.rows)) == 0
+            return members.mean(1.0 - self._span.covers(members.rows)) == 0
         return self._span.covers(found.rows - found.rows[self._span.covers(found.rows).argmax()])
 
     def _over_every_combination(self, levels: pd.DataFrame) -> Floats:

@@ -86,7 +86,7 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
         possible &= (values % 1 == 0) & ((trials % 1 == 0) | (not (model.trials or family)))
     if (broken := made & ~possible).any():
         at = broken.argmax()
-        is_count = values[at] >= 0 and not values[at] % 1
+        is_count = values[at] >= 0 and (not values[at] % 1 or (trials[at] < 1 and not family))
         cause = f"{values[at]:g} out of {trials[at]:g} is not a count of successes"
         if np.isnan(trials[at]):
             cause = "this run has an outcome but nothing to count it out of. Fill this cell in"
@@ -94,7 +94,7 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
             cause = f"{values[at]:g} in an exposure of {trials[at]:g} is not a count of events"
         elif values[at] > trials[at]:
             cause += ": there are more successes than trials"
-        if values[at] > 0 and values[at] % 1 and not (model.trials or np.isnan(trials[at])):
+        if values[at] > 0 and not (is_count or model.trials or np.isnan(trials[at])):
             cause = _not_whole(model, family, cause)
         column = ((is_count or np.isnan(trials[at])) and out_of) or model.outcomes[0]
         raise table.error(table.cells.index[at], column, f"{cause}.")
@@ -159,8 +159,8 @@ def _runs_of_family(
         raise table.error(
             table.cells.index[stray.argmax()],
             model.outcomes[0],
-            f"{_named(model)}{values[stray][0]:g} is not a yes or a no. For totals, give the successes here and "
-            "name the column of trials in out_of (--out-of).",
+            f"{_named(model)}{values[stray][0]:g} is not a yes or a no. For totals, give the "
+            "successes here and name the column of trials in out_of (--out-of).",
         )
     return np.ones(len(values))
 

@@ -175,8 +175,8 @@ def _holds_labels(table: Table, name: str) -> bool:
         )
     elif (well := first_well(given)) and "E" in well and not well.startswith("1E"):
         table.doubts.append(
-            f"Column {name!r} is read as numbers, so {well} is {float(well):g}. If it holds labels, "
-            f"write C({quoted(name)})."
+            f"Column {name!r} is read as numbers, so {well} is {float(well):g}. If it holds "
+            f"labels, write C({quoted(name)})."
         )
     return code is not None
 

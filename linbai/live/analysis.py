@@ -178,7 +178,9 @@ def _effects(
 ) -> Callable[[], pd.DataFrame] | None:
     header = remaining.state.header
     settings = pd.DataFrame(header.settings).iloc[remaining.arms]
-    return header.terms and partial(saved_effects, header.terms, settings, model, runs, header.sign)
+    if header.terms is None:
+        return None
+    return partial(saved_effects, header.terms, settings, model, runs, header.sign)
 
 
 def _needs_a_wider_model(found: Examination) -> bool:

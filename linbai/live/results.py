@@ -115,8 +115,8 @@ def new_results(entries: list[Entry], state: State, *, correct: bool) -> dict[in
                 else "It can no longer be corrected, because the next batch was issued on it."
             )
             raise ValueError(
-                f"{where}: {shown(result)} conflicts with run {run}'s recorded result, {shown(saved)}. "
-                f"{remedy}"
+                f"{where}: {shown(result)} conflicts with run {run}'s recorded result, "
+                f"{shown(saved)}. {remedy}"
             )
         if result.arm != saved.arm and result.arm in state.excluded:
             raise ValueError(f"{where}: {state.problem.arm_labels[result.arm]} is excluded.")

@@ -14,7 +14,7 @@ from linbai.live.state import State
 from linbai.studies.understood import rows_line
 from linbai.support.checks import warn_of
 from linbai.support.text import listed
-from linbai.tables.cells import Table, is_unnamed, key
+from linbai.tables.cells import Table, is_unnamed, key, spellings
 from linbai.tables.numeric import looks_numeric, numbers
 from linbai.tables.reader import Source, read_table
 from linbai.tables.results import FAILED, is_no_result, is_percentage, results
@@ -41,7 +41,7 @@ def read_sheet(
     plots = {plot: run for run, plot in enumerate(state.run_groups.get("plot", ()), 1) if plot}
     has_plots = len(plots) == len(state.run_arms) > 0  # so a plan's own field book will do too
     needed, ids = ([outcome], ["run", "plot"]) if has_plots else (["run", outcome], [])
-    table = read_table(source, needed, [*ids, *settings, *sizes], sheet=sheet, encoding=encoding)
+    table = read_table(source, needed, [*ids, *settings], sheet=sheet, encoding=encoding)
     cells = table.column(outcome, one_per_row=True).astype(object)
     failed = cells.map(lambda cell: str(cell).casefold() in FAILED).astype(bool)
     values = _outcomes(table, cells.mask(failed, ""), state)
@@ -51,7 +51,7 @@ def read_sheet(
         moved_runs(table, runs, state, correct=correct),
         _trials(table, sizes, runs, state),
     )
-    _note_unused(table, state)
+    _note_unused(table, sizes, state)
 
     entries = []
     for row, run, value, has_failed in zip(cells.index, runs, values, failed, strict=True):
@@ -85,9 +85,11 @@ def read_sheet(
 def _trials(table: Table, names: list[str], runs: pd.Series, state: State) -> dict[Hashable, float]:
     """By row. A sheet may have them twice, and the column that was changed is then believed."""
     hint, found = " This column holds each row's trials or exposure.", dict[Hashable, float]()
-    for name in (name for name in names if table.find(name) is not None):
-        column = table.column(name).astype(object)
-        values = numbers(table, column, hint, counts=state.problem.family == "binomial").dropna()
+    for name, cells in table.cells.items():
+        if not spellings(name) & set(map(key, names)):
+            continue
+        is_whole = state.problem.family == "binomial"
+        values = numbers(table, cells.astype(object), hint, counts=is_whole).dropna()
         for row, value in values.items():
             is_issued = runs[row] in range(1, len(state.run_trials) + 1)
             issued = state.run_trials[int(runs[row]) - 1] if is_issued else value
@@ -97,23 +99,23 @@ def _trials(table: Table, names: list[str], runs: pd.Series, state: State) -> di
                 raise table.error(
                     row,
                     name,
-                    f"this is {value:,.15g}, but its 'trials' are {found[row]:,.15g}. Both are the "
+                    f"this is {value:,.15g}, but another column has {found[row]:,.15g}. Both are the "
                     "number that were made, so make them agree.",
                 )
     return found
 
 
-def _note_unused(table: Table, state: State) -> None:
+def _note_unused(table: Table, sizes: list[str], state: State) -> None:
     """Numbers that someone added could be a second outcome, or what the first is out of."""
     header = state.header
-    known = [*table.used, *reserved_columns(None), *state.run_groups, *_OUR_COLUMNS]
+    known = [*table.used, *sizes, *reserved_columns(None), *state.run_groups, *_OUR_COLUMNS]
     taken = {key(name) + end for name in known for end in ("", " of runs")}
     used = set(map(table.find, table.used))
     names = [
         str(name) or f"column {at + 1}"
         for at, (name, cells) in enumerate(table.cells.items())
         if at not in used
-        and key(name) not in taken
+        and not spellings(name) & taken
         and (at or not is_unnamed(name))  # or it numbers the rows
         and cells[cells != ""].astype(object).map(looks_numeric).mean() > 0.5
     ]

@@ -16,11 +16,11 @@ def as_entries(problem: Problem, runs: Runs, earlier: int, n_arms: int) -> Runs:
     if not len(rest.indices):
         return pilot
     rows, levels = problem.arms[rest.indices], factors_of(problem).arms[rest.indices]
-    return replace(pilot, elsewhere=Elsewhere(rows, levels, rest.counts, rest.sums))
+    return replace(pilot, elsewhere=Elsewhere(rows, levels, rest.counts * 1.0, rest.sums))
 
 
 def with_elsewhere(problem: Problem, runs: Runs) -> tuple[Problem, Runs]:
-    """For a fit: those settings as further arms, each as noisy as the noisiest, and all the runs."""
+    """For a fit: those settings as further arms, as noisy as the noisiest, and all the runs."""
     if (rest := runs.elsewhere) is None:
         return problem, runs
     levels, first, which = np.unique(rest.levels, True, True, axis=0)

@@ -57,7 +57,7 @@ def fit_rates(
 ) -> RateFit:
     """Maximum likelihood, after adding so many events for each parameter, shared by leverage.
 
-    That is Firth's, at the fitted weights: one event where the curve expects none would bend it.
+    A row that is expected to have next to none gets next to none, lest it bend the whole curve.
     With a free rate for each row, ½ gives Haldane's estimate and 1 gives Agresti and Caffo's. By
     default nothing is added, unless the fit would then be infinite.
     """
@@ -68,10 +68,11 @@ def fit_rates(
     if not columns.shape[1]:
         return RateFit(family, rows, events, runs, family.rates(np.zeros(len(rows))))
     if added:
-        weights = runs
-        if len(rows) > columns.shape[1]:
-            links = columns @ most_likely(family, columns, events, runs)
-            weights = runs * family.variance(family.inverse(links))
+        weights, has_extremes = runs, not family.variance(events / runs).all()
+        if has_extremes and len(rows) > columns.shape[1]:
+            rates = family.inverse(columns @ most_likely(family, columns, events, runs))
+            expected = runs * family.variance(rates)
+            weights = runs * np.minimum(expected / min(expected.max(), 1), 1)
         leverage = squared_norms(np.linalg.qr(columns * np.sqrt(weights)[:, None])[0])
         events, runs = family.smoothed(events, runs, added * leverage)
     links = columns @ most_likely(family, columns, events, runs)
@@ -107,9 +108,9 @@ def most_likely(family: Family, columns: Floats, events: Floats, runs: Floats) -
     unmet = np.abs(surplus(columns @ theta) @ columns).max() / np.abs(columns).max()
     if not unmet <= _UNMET * (1 + events.sum()):
         raise ValueError(
-            f"The {type(family).__name__.lower()} fit does not converge: the events that it expects "
-            f"are {unmet:.3g} from those seen. Use a smaller formula, or C(...) for a number whose "
-            "rates follow no curve."
+            f"The {type(family).__name__.lower()} fit does not converge: the events that it "
+            f"expects are {unmet:.3g} from those seen. Use a smaller formula, or C(...) for a "
+            "number whose rates follow no curve."
         )
     return theta
 

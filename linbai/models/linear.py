@@ -153,7 +153,7 @@ class LinearModel(Model):
         return True
 
     def coefficients(self, runs: Runs, added: float | None = None) -> Fit:
-        """The fit of θ itself. With a family it is on the link of the rates' average over blocks."""
+        """The fit of θ itself. With a family, it is on the link of rates averaged over blocks."""
         entries = self.regression(pooled(self.problem, runs, self.nuisance), added)
         if (glm := entries.glm) and runs.has_groups:
             found = self._rates_of(entries, runs)

@@ -84,7 +84,8 @@ class FittedRates:
 
     def exactly_at(self, rows: Floats) -> Floats:
         """The rates alone. One that only an infinite link would reach is exactly 0 or 1."""
-        assert (glm := self.entries.glm) is not None
+        glm = self.entries.glm
+        assert glm is not None
         rates, (low, high) = self.at(rows)[0], glm.family.possible_means
         least = max(_NO_EVENTS / glm.runs.sum(), 2 * float(glm.family.rates(np.array(-np.inf))))
         return np.where(rates < least, low, np.where(high - rates < least, high, rates))

@@ -205,7 +205,7 @@ def _task(subject: Subject, request: Request, costs: Floats | None, limits: Limi
         made = Layout().information(linear, pilot_of(study))
     arms = linear.weighted_arms
     if study and name in ("a", "e") and (basis := _without_baselines(study)) is not None:
-        arms, made = arms @ basis, made @ basis if request.reuse_pilot else made
+        arms, made = arms @ basis, np.asarray(made) @ basis if request.reuse_pilot else made
     matrix, bounds, names = limits.constraints(request.constraints)
     task = task_of(
         arms,

@@ -86,7 +86,7 @@ def from_table(
         The settings to choose among, if they are not the ones that can be run.
     covariates : str or sequence of str, optional
         Numbers that were measured and not chosen, such as a starting weight. Each gets a slope,
-        and fitted means are at their averages in the pilot. One may be a function, as ``"log(x)"`` is.
+        and fitted means are at their averages in the pilot. One may be ``"log(x)"``.
     sheet : str or int, optional
         The sheet of a workbook that holds ``table``: its name, or its number from 1.
     encoding : str, optional

@@ -88,7 +88,7 @@ class Choices:
             arm_ids,
             listed_ids,
             model_ids,
-            listing and (listing, arm_rows),
+            (listing, arm_rows) if listing else None,
         )
         as_run = distinct.iloc[run_ids[made] if made.any() else run_ids]
         doubts += hints.beyond_the_pilot(model, as_run, distinct)
@@ -164,9 +164,9 @@ def _averaged(averages: Averages, by: list[str], doubts: list[str]) -> Averaged:
         raise ValueError(f"by={by} leaves one level, so there is nothing to choose between.")
     if found.left_out:
         doubts.append(
-            f"Left out of the choice, as unknown: {listed(list(found.left_out), '; ')}. The average "
-            "needs combinations that are not among the settings, and that the formula cannot "
-            "predict. To compare them too, leave out an interaction."
+            f"Left out of the choice, as unknown: {listed(list(found.left_out), '; ')}. The "
+            "average needs combinations that are not among the settings, and that the formula "
+            "cannot predict. To compare them too, leave out an interaction."
         )
     return found
 

@@ -92,7 +92,8 @@ class Fitted:
     def _with_runs(
         self, choices: Choices, roles: Roles, made: np.ndarray, options: NoiseOptions, trust: Misfit
     ) -> Self:
-        assert self.runs and self.nuisance
+        assert self.runs
+        assert self.nuisance
         table, averages, problem = choices.settings.table, choices.averages, self.problem
         rows, spelt = replace(table, cells=table.cells[made]), roles.random_terms(table)
         grouping = Grouping.read(rows, averages.runs, roles.blocks).with_given(rows, spelt)
@@ -136,8 +137,8 @@ def _nuisance(choices: Choices, roles: Roles, made: np.ndarray, options: NoiseOp
     if len(runs) * (columns := columns + int(nuisance.blocks.nunique().sum())) > MAX_PILOT_ENTRIES:
         raise ValueError(
             f"The pilot has {len(runs):,} runs and {columns:,} columns to fit, past the size limit "
-            f"of {MAX_PILOT_ENTRIES:,} entries. Use a smaller model or fewer blocks, or a sample of "
-            f"at most {MAX_PILOT_ENTRIES // columns:,} rows."
+            f"of {MAX_PILOT_ENTRIES:,} entries. Use a smaller model or fewer blocks, or a sample "
+            f"of at most {MAX_PILOT_ENTRIES // columns:,} rows."
         )
     return nuisance
 
@@ -159,7 +160,8 @@ def _fitted_truth(
     unknown = listed(list(dict.fromkeys(labels)), "; ", _MOST_NAMED)
     cause = _confounding(problem, model, runs, fit) or f"it cannot estimate the mean of {unknown}."
     doubts.append(
-        f"{NO_FITTED_MEANS}, because {cause} An analysis shows what is unknown, and compares the rest."
+        f"{NO_FITTED_MEANS}, because {cause} An analysis shows what is unknown, and compares the "
+        "rest."
     )
     return None
 

@@ -41,7 +41,8 @@ def outlier_doubts(model: LinearModel, runs: Runs, table: Table, formula: Formul
             named = ", ".join(f"row {row} ({cell})" for row, cell in cells.items())
             yield (
                 f"{table.name}: {formula.outcome} is far out of line in {named}, by about "
-                f"{float(f'{size:.2g}'):,.0f} times the scatter of the other rows. It is used as it "
-                "stands. If it is a slip, or a code for a failed run, correct it or leave it blank."
+                f"{float(f'{size:.2g}'):,.0f} times the scatter of the other rows. It is used as "
+                "it stands. If it is a slip, or a code for a failed run, correct it or leave it "
+                "blank."
             )
             return

@@ -50,7 +50,7 @@ def splittings(path: Path, content: bytes, encoding: str | None) -> tuple[dict[s
     if not used.startswith("utf-8"):
         remark = f"{path} is read as {used}."
     if used == "cp1252" and not encoding:
-        remark += " If its labels look garbled, name its encoding, such as --encoding cp1251 or mac-roman."
+        remark += " If its labels look garbled, give another, as in --encoding cp1251."
     return {separator: rows(separator) for separator in _SEPARATORS}, remark
 
 

@@ -15,7 +15,7 @@ import pandas as pd
 from linbai.support.text import listed
 from linbai.tables.cells import Flagged, Rows, check_bytes, clean
 
-# openpyxl's streaming reader leaves out merged ranges and hidden rows, and takes a missing flag to be set.
+# openpyxl's streaming reader leaves out merged and hidden cells, and takes a missing flag as set.
 _MERGED = re.compile(rb"""mergeCell\s[^>]*?ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 _HIDDEN_ROW = re.compile(rb"""[<:]row(?=[^>]*\shidden=["'](?:1|true))[^>]*?\sr=["'](\d+)""")
 _NEEDS_COMPUTING = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")

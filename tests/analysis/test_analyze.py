@@ -86,8 +86,11 @@ def test_by_with_a_missing_combination(unbalanced):
     study = lb.from_table(table, "y ~ a * b + x", goal="max", by="x")
     assert "the combinations that occur" in " ".join(str(study).split())
     assert np.ptp(study.instance.target_means) == pytest.approx(4 * study.fit.params["x"])
+    with pytest.warns(lb.StudyWarning, match="Left out of the choice, as unknown: a=C"):
+        rest = lb.from_table(table, "y ~ a * b + x", goal="max", by="a")
+    assert sorted(rest.problem.labels) == ["a=A", "a=B"]
     with pytest.raises(ValueError, match=r"a=C.* cannot be compared on average"):
-        lb.from_table(table, "y ~ a * b + x", goal="max", by="a")
+        lb.from_table(table[table.a != "B"], "y ~ a * b + x", goal="max", by="a")
     with pytest.raises(ValueError, match="factors of the formula, which are a, x, not 'rep'"):
         lb.from_table(table, "y ~ a + x", goal="max", by="rep", block="rep")
 

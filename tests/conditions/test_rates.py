@@ -238,7 +238,7 @@ def test_trials_with_a_mark_that_could_group_thousands_are_refused(visits, tmp_p
 
 def test_a_sheet_without_trials_says_what_was_assumed(tmp_path):
     experiment = lb.Experiment.create(tmp_path / "ab.jsonl", shop(), Static(20_000))
-    sheet = experiment.sheet().assign(sales=300).rename(columns={"trials": "visits"})
+    sheet = experiment.sheet().assign(sales=300).drop(columns=["trials", "visits"])
     with pytest.warns(lb.StudyWarning, match="no trials for 2 of its rows"):
         experiment.record(sheet)
 

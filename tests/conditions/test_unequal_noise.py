@@ -159,10 +159,13 @@ def test_a_bad_table_is_named(uneven, change, options, message):
         lb.from_table(change(uneven), "y ~ a + x", goal="max", **options)
 
 
-def test_a_group_of_the_pilot_must_have_a_candidate():
+def test_a_group_with_no_candidate_informs_the_fit_but_no_new_experiment():
     table = pd.DataFrame({"m": list("AAAABBBB"), "x": [0, 0, 1, 1] * 2, "y": np.sin(np.arange(8))})
-    with pytest.raises(ValueError, match=r"m=B, a group of noise_by .* no candidate is in"):
-        lb.from_table(table, "y ~ m + x", goal="max", noise_by="m", candidates=table[:4])
+    whole = lb.from_table(table, "y ~ m + x", goal="max", noise_by="m")
+    part = lb.from_table(table, "y ~ m + x", goal="max", noise_by="m", forbid="m=B")
+    expected = lb.analyze(whole).table.estimate[:2].to_numpy()
+    assert lb.analyze(part).table.estimate.to_numpy() == pytest.approx(expected)
+    assert lb.plan(part, eps=0.5, made=True, rng=0).runs_made == 4
 
 
 def test_a_screened_plan_is_for_the_weights_that_its_fit_will_use():

@@ -55,7 +55,7 @@ def test_effects_are_the_marginal_means_and_need_no_formula(tmp_path, monkeypatc
     assert "no effects" not in (tmp_path / "report.html").read_text("utf-8")
 
 
-def test_effects_with_a_family_are_rates_at_the_average_link(tmp_path):
+def test_effects_with_a_family_are_averages_of_rates(tmp_path):
     study = lb.from_table(LEVELS, "~ flour + batch", goal="min", family="binomial")
     experiment = lb.Experiment.create(tmp_path / "a.jsonl", study, alg.Static(90_000), rng=0)
     runs = experiment.ask()
@@ -66,7 +66,10 @@ def test_effects_with_a_family_are_rates_at_the_average_link(tmp_path):
     rates = 1 / (1 + np.exp(-link(runs.flour, runs["batch (setting)"])))
     experiment.tell(runs.index, (rates * runs.trials).round())
     effects = experiment.analyze().effects.set_index("level")["mean"]
-    assert effects["rye"] == pytest.approx(1 / (1 + np.exp(-link("rye", 70 / 3))), rel=1e-3)
+    batches = study.settings.batch.unique()
+    assert effects["rye"] == pytest.approx(
+        np.mean(1 / (1 + np.exp(-link("rye", batches)))), rel=1e-3
+    )
 
 
 @pytest.mark.slow

@@ -69,9 +69,11 @@ def test_bad_options_name_their_cause(table, options, message):
         read(table, **options)
 
 
-def test_forbidding_what_a_comparison_needs_is_named(table):
-    with pytest.raises(ValueError, match=r"cannot be compared.* after forbid"):
-        read(table, "y ~ base * solvent", by="base", forbid="base=P2Et, solvent=THF")
+def test_an_average_leaves_out_what_is_forbidden(table):
+    study = read(table, "y ~ base * solvent", by="base", forbid="base=P2Et, solvent=THF")
+    cells = table.groupby(["base", "solvent"]).y.mean().drop(("P2Et", "THF"))
+    expected = cells.groupby("base").mean()[study.target_settings.base]
+    assert study.instance.target_means == pytest.approx(expected.to_numpy())
     study = read(table, "y ~ base * solvent", forbid="base=P2Et, solvent=THF")
     assert "only 5 of the 6 parameters" in " ".join(str(study).split())
 
