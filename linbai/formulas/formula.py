@@ -126,6 +126,7 @@ class Formula:
 
         matrix = self._evaluate(self._terms, data, state, ensure_full_rank=not every_level)
         self._refuse_lost_powers(matrix)
+        self._refuse_missing_margins(matrix)
         spec, restore = matrix.model_spec, self._names.restore
         ends = {max(at) + 1: restore(str(term)) for term, at in spec.term_indices.items() if at}
         with self._explained(Exception):
@@ -195,6 +196,26 @@ class Formula:
                     f"means an interaction, which leaves just {name}. For the power, write "
                     f"I({name}**{power}); otherwise write {name} once."
                 )
+
+    def _refuse_missing_margins(self, matrix: Any) -> None:
+        """In x:a + x:g, R takes x to be in the model, and so gives g's first level no slope."""
+        numbers = {own for own in self._factors if self._is_numeric(own.expr, matrix)}
+        holders: dict[Factor, list[set[Factor]]] = {}
+        for term in self._terms if numbers else ():
+            factors = set(term.factors)
+            for label in factors - numbers if len(factors) > 1 else ():
+                rest = factors - {label}
+                earlier = [own for own in holders.get(min(rest), ()) if rest <= own]
+                if earlier and all((own - rest) & numbers for own in earlier):
+                    margin = ":".join(own.expr for own in term.factors if own != label)
+                    raise ValueError(
+                        self._names.restore(
+                            f"R would fit {term} without the first level of {label.expr}, and "
+                            f"other programs with it. To have every level, add the term {margin}."
+                        )
+                    )
+            for factor in factors:
+                holders.setdefault(factor, []).append(factors)
 
     @staticmethod
     def _is_numeric(code: str, matrix: Any) -> bool:

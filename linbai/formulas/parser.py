@@ -3,6 +3,8 @@
 import ast
 import re
 from collections.abc import Iterable, MutableMapping
+from functools import reduce
+from operator import mul
 from typing import Any
 
 from formulaic.errors import FormulaicError
@@ -105,6 +107,7 @@ class _Operators(DefaultOperatorResolver):
         own = {
             "*": (200, "left", lambda left, right: left | right | self._product(left, right)),
             ":": (300, "left", self._product),
+            "in": (250, "left", self._within),
             "**": (500, "right", self._power),
             "^": (500, "right", self._power),
         }
@@ -128,6 +131,10 @@ class _Operators(DefaultOperatorResolver):
                     f"{MAX_COLUMNS:,} columns. Leave out the higher interactions."
                 )
         return OrderedSet(products)
+
+    def _within(self, inner: OrderedSet, outer: OrderedSet) -> OrderedSet:
+        """R's %in%. formulaic's own also adds the outer terms."""
+        return self._product(inner, OrderedSet([reduce(mul, outer)]))
 
     def _power(self, base: OrderedSet, exponent: OrderedSet) -> OrderedSet:
         """One product at a time: formulaic's own lists all the nᵏ tuples first."""

@@ -13,7 +13,7 @@ from linbai.formulas.formula import Formula
 from linbai.support.text import jsonable
 from linbai.tables.cells import Table, quoted
 from linbai.tables.extra_rows import refuse_extra_rows
-from linbai.tables.labels import first_code, first_well, labels, match_levels
+from linbai.tables.labels import first_code, labels, match_levels, wells
 from linbai.tables.numeric import looks_numeric, numbers, without_rounding_twins
 from linbai.tables.reader import Source, read_table
 
@@ -173,7 +173,7 @@ def _holds_labels(table: Table, name: str) -> bool:
             f"Column {name!r} has codes such as {code!r}, so it is read as labels and not as "
             f"numbers. Write C({quoted(name)}) to confirm that."
         )
-    elif (well := first_well(given)) and "E" in well and not well.startswith("1E"):
+    elif well := next((own for own in wells(given) if "E" in own and own[:2] != "1E"), None):
         table.doubts.append(
             f"Column {name!r} is read as numbers, so {well} is {float(well):g}. If it holds "
             f"labels, write C({quoted(name)})."

@@ -99,8 +99,8 @@ def _trials(table: Table, names: list[str], runs: pd.Series, state: State) -> di
                 raise table.error(
                     row,
                     name,
-                    f"this is {value:,.15g}, but another column has {found[row]:,.15g}. Both are the "
-                    "number that were made, so make them agree.",
+                    f"this is {value:,.15g}, but another column has {found[row]:,.15g}. Both are "
+                    "the number that were made, so make them agree.",
                 )
     return found
 

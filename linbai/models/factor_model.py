@@ -16,7 +16,7 @@ from linbai.models.elsewhere import as_entries, with_elsewhere
 from linbai.models.runs import Runs
 from linbai.models.surface import Surface
 from theory import Question
-from theory.factors import AVERAGED, Factors
+from theory.factors import AVERAGED, Factors, positions_in
 from theory.problem import factors_of
 
 
@@ -74,19 +74,31 @@ class FactorEstimates(Estimates):
             return np.where(rivals == leader, 0, np.nan), np.where(rivals == leader, 0, np.inf)
         leads, variances = self.surface.leads(self.factors.targets[np.r_[leader, rivals]])
         errors = np.sqrt(variances.mean(axis=0) + leads.var(axis=0))
-        return self.seen.unit * leads.mean(axis=0)[1:], self.seen.unit * errors[1:]
+        beyond = self.beyond(self.factors.targets[np.r_[leader, rivals]])
+        return self.seen.unit * leads.mean(axis=0)[1:] + beyond[0] - beyond[
+            1:
+        ], self.seen.unit * errors[1:]
 
     def means(self, rows: Ints) -> Floats:
         """At any rows of levels."""
         if self.surface is None:
             return np.full(len(rows), self.seen.centre)
-        return self.seen.centre + self.seen.unit * self.surface.moments(rows)[0].mean(axis=0)
+        return self._draws(self.surface, rows)[0].mean(axis=0)
+
+    def beyond(self, rows: Ints) -> Floats:
+        """How much worse each setting was than the surface takes it to be. See `ArmMeans`."""
+        if not (are_disasters := self.seen.beyond < 0).any():
+            return np.zeros(len(rows))
+        places = positions_in(rows, self.factors.arms[self.seen.arms[are_disasters]])
+        return np.r_[self.seen.beyond[are_disasters], 0][places]
 
     def _draws(self, surface: Surface | None, rows: Ints) -> tuple[Floats, Floats]:
         if surface is None:
             return np.full((1, len(rows)), np.nan), np.full((1, len(rows)), np.nan)
         means, variances = surface.moments(rows)
-        return self.seen.centre + self.seen.unit * means, self.seen.unit * np.sqrt(variances)
+        return self.seen.centre + self.seen.unit * means + self.beyond(
+            rows
+        ), self.seen.unit * np.sqrt(variances)
 
 
 def _mixed(means: Floats, sds: Floats) -> tuple[Floats, Floats]:

@@ -57,7 +57,8 @@ def fit_rates(
 ) -> RateFit:
     """Maximum likelihood, after adding so many events for each parameter, shared by leverage.
 
-    A row that is expected to have next to none gets next to none, lest it bend the whole curve.
+    Where a row is expected to have next to none, that is Firth's leverage at the fitted weights,
+    since an event there could bend the whole curve.
     With a free rate for each row, ½ gives Haldane's estimate and 1 gives Agresti and Caffo's. By
     default nothing is added, unless the fit would then be infinite.
     """
@@ -72,7 +73,7 @@ def fit_rates(
         if has_extremes and len(rows) > columns.shape[1]:
             rates = family.inverse(columns @ most_likely(family, columns, events, runs))
             expected = runs * family.variance(rates)
-            weights = runs * np.minimum(expected / min(expected.max(), 1), 1)
+            weights = expected if expected.min() < HALF_EVENT else runs
         leverage = squared_norms(np.linalg.qr(columns * np.sqrt(weights)[:, None])[0])
         events, runs = family.smoothed(events, runs, added * leverage)
     links = columns @ most_likely(family, columns, events, runs)

@@ -184,10 +184,7 @@ def _confounding(problem: Problem, model: LinearModel, runs: Runs, fit: Fit) -> 
     cause, remedy = "a covariate follows the settings exactly", "Leave it out."
     if runs.has_groups:
         cause = "some blocks share no setting with the others"
-        remedy = (
-            "Run one setting in both sets of blocks or, if the blocks are a sample of such blocks, "
-            f"give random= (--random {next(iter(runs.groups))}) in their place."
-        )
+        remedy = "Run one setting in both sets of blocks, or analyse each set by itself."
     words = f"{cause}, so {first} cannot be compared with {rest}. {remedy}"
     if is_main.mean() <= 0.5 and problem.noise_df is not None:
         raise ValueError(words[0].upper() + words[1:])

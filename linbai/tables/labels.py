@@ -24,9 +24,9 @@ def first_code(cells: pd.Series) -> str | None:
     return next((c for c in cells.unique() if isinstance(c, str) and _CODE.fullmatch(c)), None)
 
 
-def first_well(cells: pd.Series) -> str | None:
-    """A cell that is a number with an exponent, or else a place on a plate."""
-    return next((c for c in cells.unique() if isinstance(c, str) and _WELL.fullmatch(c)), None)
+def wells(cells: pd.Series) -> list[str]:
+    """The cells that are numbers with an exponent, or else places on a plate."""
+    return [cell for cell in cells.unique() if isinstance(cell, str) and _WELL.fullmatch(cell)]
 
 
 def labels(table: Table, name: str, *, confirmed: bool = False) -> pd.Series:
@@ -97,7 +97,7 @@ def _are_names(cells: pd.Series) -> bool:
     """Whether labels that are all numbers would be hard to know again, if shown as numbers."""
     texts = [cell for cell in cells.unique() if isinstance(cell, str)]
     has_tenths = any(re.fullmatch(r"\d+\.[1-9]", text) for text in texts)
-    return bool(first_well(cells) or (has_tenths and any(map(_VERSION.fullmatch, texts))))
+    return bool(wells(cells) or (has_tenths and any(map(_VERSION.fullmatch, texts))))
 
 
 def _refuse_errors(table: Table, cells: pd.Series) -> None:

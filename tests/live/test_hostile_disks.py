@@ -129,3 +129,34 @@ def test_a_budget_whose_batches_could_not_be_issued_is_never_written(tmp_path, b
     assert experiment.path.read_bytes() == before
     experiment.raise_budget(2_000_000)  # its batches are a sixth of that
     assert not experiment.done
+
+
+def test_a_locked_journal_is_used_through_one_descriptor_as_smb_needs(study, tmp_path, monkeypatch):
+    """flock(2): on such a mount, I/O through any other descriptor fails with EACCES."""
+    lb.Experiment.create(path := tmp_path / "a.jsonl", study, lb.algorithms.Static(12), rng=0)
+    opened, plain = [], Path.open
+
+    def only_once(self, *arguments, **options):
+        if self == path and any(not file.closed for file in opened):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        file = plain(self, *arguments, **options)
+        opened.extend([file] * (self == path))
+        return file
+
+    monkeypatch.setattr(Path, "open", only_once)
+    experiment = lb.Experiment.open(path)
+    runs = experiment.ask()
+    assert experiment.tell(runs.index, runs.arm) == 12
+    assert lb.Experiment.open(path).done
+
+
+def test_a_draft_is_an_ordinary_file_and_an_abandoned_one_is_removed(tmp_path):
+    with storage.whole_or_nothing(tmp_path / "a.csv") as draft:
+        draft.write_text("whole")
+        assert (draft.parent, draft.suffix) == (tmp_path, ".csv")
+    draft.write_text("left by a command that was killed")
+    storage.write_text(tmp_path / "b.csv", "")
+    assert draft.exists()  # it could be another command's, still at work
+    os.utime(draft, (0, 0))
+    storage.write_text(tmp_path / "b.csv", "")
+    assert sorted(own.name for own in tmp_path.iterdir()) == ["a.csv", "b.csv"]
