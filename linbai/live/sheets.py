@@ -47,10 +47,8 @@ def read_sheet(
     values = _outcomes(table, cells.mask(failed, ""), state)
     runs = _run_ids(table, plots)
     _check_origin(table, state)
-    moved, trials = (
-        moved_runs(table, runs, state, correct=correct),
-        _trials(table, sizes, runs, state),
-    )
+    moved = moved_runs(table, runs, state, correct=correct)
+    trials = _trials(table, sizes, runs, state)
     _note_unused(table, sizes, state)
 
     entries = []

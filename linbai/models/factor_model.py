@@ -72,12 +72,11 @@ class FactorEstimates(Estimates):
     def leads(self, leader: int, rivals: Ints) -> tuple[Floats, Floats]:
         if self.surface is None:
             return np.where(rivals == leader, 0, np.nan), np.where(rivals == leader, 0, np.inf)
-        leads, variances = self.surface.leads(self.factors.targets[np.r_[leader, rivals]])
+        rows = self.factors.targets[np.r_[leader, rivals]]
+        (leads, variances), beyond = self.surface.leads(rows), self.beyond(rows)
         errors = np.sqrt(variances.mean(axis=0) + leads.var(axis=0))
-        beyond = self.beyond(self.factors.targets[np.r_[leader, rivals]])
-        return self.seen.unit * leads.mean(axis=0)[1:] + beyond[0] - beyond[
-            1:
-        ], self.seen.unit * errors[1:]
+        leads = self.seen.unit * leads.mean(axis=0) + beyond[0] - beyond
+        return leads[1:], self.seen.unit * errors[1:]
 
     def means(self, rows: Ints) -> Floats:
         """At any rows of levels."""
@@ -96,9 +95,8 @@ class FactorEstimates(Estimates):
         if surface is None:
             return np.full((1, len(rows)), np.nan), np.full((1, len(rows)), np.nan)
         means, variances = surface.moments(rows)
-        return self.seen.centre + self.seen.unit * means + self.beyond(
-            rows
-        ), self.seen.unit * np.sqrt(variances)
+        means = self.seen.centre + self.seen.unit * means + self.beyond(rows)
+        return means, self.seen.unit * np.sqrt(variances)
 
 
 def _mixed(means: Floats, sds: Floats) -> tuple[Floats, Floats]:
