@@ -24,6 +24,7 @@ _CLOSE_ENOUGH = 1e-3  # a loss to rounding that is not worth a search
 _POOL = 3_000  # arms that a run may move to, beside those in use
 _SOURCES = 200  # arms that a run may leave in one step
 _IDLE_KICKS = 3  # times the square of the arms in use, after which the search gives up
+_FEW_RUNS, _FRESH_STARTS = 32, 0.3  # in so small a design, this share of kicks moves every run
 _WANDER = 10.0  # a kick is kept if it adds no more than about this many times the loss per arm
 
 
@@ -117,6 +118,8 @@ class _ExchangeSearch(LocalSearch):
         first = self._descended(self._start)
         in_use = int(np.count_nonzero(first[1]))
         patience, wander = _IDLE_KICKS * in_use**2, _WANDER / (in_use or 1)
+        if self._start.sum() <= _FEW_RUNS:  # fresh starts find more, and each costs more
+            patience //= 2
         runs = self._improved(first, bound, _CLOSE_ENOUGH, patience, wander)
         return np.bincount(self._pool, runs[:-1], self._n_arms).astype(float)
 
@@ -200,6 +203,9 @@ class _ExchangeSearch(LocalSearch):
     def _kicked(self, runs: Floats) -> Floats | None:
         """Allowed runs a few moves away, or None if the rows could not be mended."""
         arrivals, moves = [], int(self._rng.integers(1, 4))
+        # A symmetric design, such as a central composite, is many moves from the next best.
+        if runs.sum() <= _FEW_RUNS and self._rng.random() < _FRESH_STARTS:
+            moves = 2 * int(runs.sum())
         self._spend(0)
         for _ in range(moves):
             sources, sinks = np.flatnonzero(runs), np.flatnonzero(runs[:-1] < self._most[:-1])

@@ -24,6 +24,21 @@ def test_fifteen_runs_match_the_published_design():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("criterion", ["A", "I"])
+@pytest.mark.parametrize("order", range(4))
+def test_fourteen_runs_match_the_central_composite_in_any_order(criterion, order):
+    arms = np.random.default_rng(order).permutation(factorial([-1, 0, 1], 3, squares=True))
+    is_composite = np.isin(np.count_nonzero(arms, axis=1), [3, 10])  # faces and corners
+    assert is_composite.sum() == 14
+    targets = arms if criterion == "I" else np.eye(10)
+
+    def value(runs):
+        return np.trace(targets @ np.linalg.solve((arms.T * runs) @ arms, targets.T))
+
+    assert value(lb.optimal_design(arms, criterion).round(14)) <= value(is_composite) * (1 + 1e-9)
+
+
+@pytest.mark.slow
 def test_four_blocks_of_eight_match_the_published_design():
     """It gives 0.8049815 for 2⁷ with two-way terms, with the columns centred within blocks."""
     arms = factorial([-1, 1], 7)

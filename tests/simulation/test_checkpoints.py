@@ -127,10 +127,9 @@ def test_the_oldest_format_knows_a_study_by_its_regrets_and_says_so(path):
     arguments = released(path, "022a841", "polynomial-finished")
     with pytest.warns(lb.StudyWarning, match="too old to confirm"):
         lb.sweep(**arguments)
-    for other in (
-        study("y ~ variety + poly(dose, 2)", PILOT[1:], goal="min"),
-        study("y ~ variety"),
-    ):
+    with pytest.warns(lb.StudyWarning, match="'dose' splits the outcome"):
+        simpler = study("y ~ variety")
+    for other in (study("y ~ variety + poly(dose, 2)", PILOT[1:], goal="min"), simpler):
         with pytest.raises(ValueError, match="different settings"):
             lb.sweep(**arguments | {"instances": other})
 

@@ -379,12 +379,12 @@ MUTANTS = {
         "rho_star_gradient",
         returns(f"{SENSITIVITY}:rho_star_gradient", lambda own: replace(own, arms=1.01 * own.arms)),
     ),
-    "the width leaves out the best": Mutant(
+    "the width misplaces the best": Mutant(
         "gaussian_width",
         edits(
             f"{WIDTH}:_width_and_slopes",
             "np.zeros(program.rank)",
-            "program.directions.rows[0] @ root",
+            "program.directions.rows[0] @ root / 2",
         ),
     ),
     "T* for ε confirms only the best": Mutant(
