@@ -108,7 +108,8 @@ class Analysis(text.Readable):
     @numerics()
     def effects(self) -> pd.DataFrame | None:
         """A row per ``factor`` and ``level``: its ``mean``, averaged equally over the other
-        factors, with a ``standard_error``. None for a live experiment whose journal has no terms.
+        factors' combinations that can exist, with a ``standard_error``. With a family it is an
+        average of rates. None for a live experiment whose journal has no terms.
         """
         return self._source.effects() if self._source.effects else None
 

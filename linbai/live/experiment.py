@@ -241,7 +241,9 @@ class Experiment:
             return sheet
 
     def sheet(self) -> pd.DataFrame:
-        """The rows that `write_sheet` writes."""
+        """The rows that `write_sheet` writes. For totals, the number to make stands under
+        ``trials``, and again under the table's own name for it.
+        """
         with self._locked() as state:
             return self._sheet(state)
 
