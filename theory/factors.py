@@ -102,6 +102,23 @@ class Factors:
         members = self.members and self.members.among(targets)
         return replace(self, arms=rows, targets=choices, members=members)
 
+    def in_averages(self, arms: list[int]) -> list[int]:
+        """Those of these arms that some target averages over, beside others."""
+        if not (self.targets == AVERAGED).any():
+            return []
+        return np.intersect1d(arms, self.arms_behind_targets()).astype(int).tolist()
+
+    def without_members(self, arms: list[int], features: Floats) -> Self:
+        """With averages over any other settings that they have. ``features`` are all the arms'."""
+        if not (own := self.members):
+            owners, behind = np.nonzero(self._behind())
+            own = Members.equal(owners, self.arms[behind], features[behind])
+        kept = positions_in(own.levels, self.arms[arms]) < 0
+        kept |= (own.mean(1.0 * kept) == 0)[own.owners]
+        return replace(
+            self, members=Members.equal(own.owners[kept], own.levels[kept], own.rows[kept])
+        )
+
     def lost_with(self, arms: list[int]) -> np.ndarray:
         """Which targets could be run, in some combination, at these arms and at no other."""
         own = self.targets[0] != AVERAGED

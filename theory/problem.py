@@ -338,6 +338,14 @@ def restricted(problem: Problem, arms: Ints, targets: Ints) -> Problem:
     )
 
 
+def without_members(problem: Problem, arms: list[int]) -> Problem:
+    """The problem whose targets are averages over all their settings but these arms."""
+    factors = factors_of(problem).without_members(arms, problem.arms)
+    assert factors.members
+    targets = read_only(factors.members.mean(factors.members.rows))
+    return problem._with(targets=targets, _factors=factors)
+
+
 def factors_of(problem: Problem) -> Factors:
     """Those of the table that it came from, or else those that its columns seem to code."""
     return problem._factors or factors_in_columns(problem.arms, problem.targets)

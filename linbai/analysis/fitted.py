@@ -55,7 +55,8 @@ def _effects(
         for factor, levels, members in margins
         for row in zip(levels, *estimate(members), strict=True)
     ]
-    return _effects_table(rows, sign)
+    table = _effects_table(rows, sign)
+    return table.assign(mean=table["mean"].clip(*model.problem.noise.possible_means))
 
 
 def posterior_effects(

@@ -92,8 +92,8 @@ def verdicts(
     means = estimates.comparable(relative=question.relative)
     ahead = means - (question.reference(means) if np.isfinite(means).any() else np.nan)
     low, high = (-distances.high, -distances.low) if sign > 0 else (distances.low, distances.high)
-    if family := problem.noise.family:  # a normal approximation knows nothing of a rate's range
-        least, most = family.possible_means
+    least, most = problem.noise.possible_means
+    if np.isfinite(least):  # a normal approximation knows nothing of a rate's range
         ends = -most, most
         if not question.relative:
             level = sign * question.reference(means)

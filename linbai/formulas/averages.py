@@ -80,7 +80,7 @@ class Averages:
             )
         if (known := self._are_known(found)).sum() > 1:
             return found.among(known)
-        first, other = setting_labels(found.levels.iloc[[known.argmax(), known.argmin()]])
+        first, other = setting_labels(found.levels.iloc[np.argsort(~known, kind="stable")[[0, -1]]])
         inner = next(name for name in self.model.variables if name not in factors)
         raise ValueError(
             f"{other} and {first} cannot be compared on average over the other factors, since "

@@ -75,6 +75,8 @@ class Names:
         name, before = word["name"], word.string[: word.start()].rstrip()
         if column := word["quoted"] or word["patsy"]:
             return self.alias(column)
+        if word[0] in ("&&", "||"):
+            raise FormulaicError(f"{word[0]} is for single values; for columns, write {word[0][0]}")
         if name is None:  # a sign, an R package or a string
             return "" if word[0].endswith("::") else _SIGNS.get(word[0][0], word[0])
         if _NOT_COLUMNS.fullmatch(name) or (_CONTRASTS.fullmatch(name) and before.endswith(",")):

@@ -35,7 +35,9 @@ class Possible:
         sets = [names for names, inner in self._nested if not (inner in by or {*names} <= {*by})]
         sets += [names for names in self._bound if not {*names} <= {*by}]
         tables = [self.settings[names].drop_duplicates() for names in sets]
-        return [table for table in [*tables, *self._own_ranges(by)] if not _is_crossed(table)]
+        tables += self._own_ranges(by)
+        tables += [table for table in self._ranges_of_labels if not {*table} <= {*by}]
+        return [table for table in tables if not _is_crossed(table)]
 
     def members(self, by: list[str], ties: list[pd.DataFrame]) -> pd.DataFrame | None:
         """Every combination that these ties leave, level by level; None if there are too many."""
@@ -53,29 +55,35 @@ class Possible:
         return whole[~both.duplicated().to_numpy()[len(self.forbidden) :]].reset_index(drop=True)
 
     def refuse_doubtful(self, by: list[str], members: pd.DataFrame | None) -> None:
-        """A level that was only ever at 0 is either a control, or short of runs."""
+        """A level that was only ever at 0 is either a control, or short of runs. That matters
+        if it is being chosen, or if it or the amount interacts with what is.
+        """
+        meets = {name for pair in self.model.interacting if pair & {*by} for name in pair}
         for name in (own for own in numeric_columns(self.settings) if own not in by):
             values = self.settings[name]
             if values.min() or values.nunique() < 3:
                 continue
-            most = values.groupby(group_ids(self.settings[by])).transform("max")
-            at_zero = self.settings.loc[most == 0, by].drop_duplicates()
-            if members is not None:
-                at_zero = at_zero.merge(members.loc[members[name] > 0, by])
-            if len(at_zero):
-                level = setting_labels(at_zero.head(1))[0]
-                raise ValueError(
-                    f"{level} occurs only with {name}=0, so it is unclear whether to average it "
-                    f"over the other levels of {name}. If it cannot have them, give forbid= "
-                    f"(--forbid {shell_word(f'{level}, {name}>0')}). If it can, give "
-                    "candidates='factorial' (--candidates factorial)."
-                )
+            for group in [by, *([label] for label in self._labels if meets & {label, name})]:
+                most = values.groupby(group_ids(self.settings[group])).transform("max")
+                at_zero = self.settings.loc[most == 0, group].drop_duplicates()
+                if members is not None:
+                    at_zero = at_zero.merge(members.loc[members[name] > 0, group])
+                if len(at_zero):
+                    raise _doubtful(setting_labels(at_zero.head(1))[0], name)
+
+    @property
+    def _labels(self) -> list[str]:
+        return list(self.settings.columns.drop(numeric_columns(self.settings)))
+
+    @cached_property
+    def _ranges_of_labels(self) -> list[pd.DataFrame]:
+        return [table for label in self._labels for table in self._own_ranges([label])]
 
     @cached_property
     def _nested(self) -> list[tuple[list[str], str | None]]:
         """Each label that lies within another factor, and its name if only the data say so."""
         terms, found = list(map(set, self.model.term_columns)), []
-        labels = self.settings.columns.drop(numeric_columns(self.settings))
+        labels = self._labels
         for outer, inner in permutations(self.settings, 2):
             if inner not in labels:
                 continue
@@ -119,6 +127,15 @@ def every_combination(settings: pd.DataFrame) -> pd.DataFrame:
     if np.prod(list(map(len, levels)), dtype=float) > MAX_COMBINATIONS:
         return settings.iloc[:0]
     return pd.MultiIndex.from_product(levels).to_frame(index=False).astype(settings.dtypes)
+
+
+def _doubtful(level: str, name: str) -> ValueError:
+    return ValueError(
+        f"{level} occurs only with {name}=0, so it is unclear whether to average it over the other "
+        f"levels of {name}. If it cannot have them, give forbid= (--forbid "
+        f"{shell_word(f'{level}, {name}>0')}). If it can, give candidates='factorial' "
+        "(--candidates factorial)."
+    )
 
 
 def _is_crossed(table: pd.DataFrame) -> bool:

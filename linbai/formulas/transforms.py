@@ -39,8 +39,9 @@ _QUADRATIC = "for a quadratic in a and b, write (a + b)^2 + I(a^2) + I(b^2)"
 _INSTEAD = dict.fromkeys(["quad", "SO", "FO", "PQ", "TWI"], _QUADRATIC) | {
     "cubic": "for a cubic in a and b, write poly(a, b, degree=3)",
     "s": "for a smooth curve, write ns(x, 3)",
-    "offset": "for counts, write + offset(log(hours)) with family='poisson' (--family poisson), or "
-    "give out_of (--out-of); for a measurement, subtract it on the left, as in 'y - z ~ a + b'",
+    "offset": "for counts, write + offset(log(hours)), of one column as it stands, with "
+    "family='poisson' (--family poisson); for a measurement, subtract it on the left, as in "
+    "'I(y - z) ~ a + b'",
 }
 _NO_ORDER = (
     "labels have no order to number them by; write as.numeric(factor(x, levels=c('low', 'high'))) "
@@ -86,6 +87,8 @@ def bs(x: Any, df: int | None = None, *others: Any, _state: Any = None, **option
     """formulaic's. As in R it extends beyond the pilot's range, which `from_table` warns of."""
     _check_width("bs's df", max(df or 1, options.get("degree", 1)))
     options = {"extrapolation": "extend"} | options
+    if options.get("knots") is not None:
+        options["knots"] = np.sort(np.ravel(options["knots"])).tolist()
     if "intercept" in options:
         options["include_intercept"] = options.pop("intercept")
     return transforms.basis_spline(x, df, *others, _state=_state, **options)
@@ -155,7 +158,7 @@ def _factor(x: Any, levels: Any = None, *, ordered: bool = False) -> Any:
 def _level_numbers(x: Any, levels: Any = None, *, ordered: bool = False) -> Any:
     """R's as.numeric of a factor. Words have no order but the one that is given."""
     values = list(_plain(x))
-    if levels is None and any(isinstance(value, str) for value in values):
+    if levels is None and (_is_labels(x) or any(isinstance(value, str) for value in values)):
         raise ValueError(_NO_ORDER)
     places = {_text(level): at for at, level in enumerate(levels or sorted(set(values)), start=1)}
     if lost := set(map(_text, values)) - set(places):
@@ -208,9 +211,16 @@ def _interaction(*factors: Any) -> Any:
     return transforms.C(combined)
 
 
-def _of_one(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _of_one(name: str, function: Callable[[Any], Any]) -> Callable[..., Any]:
     """NumPy takes a second argument for an axis, or for where to put the result."""
-    return lambda x: function(_counted(x))
+
+    def call(x: Any, *others: Any, **options: Any) -> Any:
+        if others or options:
+            across = f"; across columns, write p{name}(x, z)" * (name in ("min", "max"))
+            raise ValueError(f"{name} takes one column and nothing else{across}")
+        return function(_counted(x))
+
+    return call
 
 
 def check_known(name: str, spelt: str) -> None:
@@ -236,12 +246,13 @@ def _check_width(what: str, count: Any) -> int:
     return int(count)
 
 
-_ELEMENTARY = "sqrt sin cos tan sinh cosh tanh exp log2 log10 log1p expm1 floor trunc sign abs"
+_ELEMENTARY = (
+    "sqrt sin cos tan asin acos atan sinh cosh tanh exp log2 log10 log1p expm1 floor trunc sign abs"
+)
+_ONE_NUMBER = "mean median sum min max"
 
 FUNCTIONS: dict[str, Any] = {
-    **{name: _of_one(getattr(np, name)) for name in _ELEMENTARY.split()},
-    **{name: _of_one(getattr(np, name)) for name in ("mean", "median", "sum", "min", "max")},
-    **{f"a{name}": _of_one(getattr(np, f"arc{name}")) for name in ("sin", "cos", "tan")},
+    **{name: _of_one(name, getattr(np, name)) for name in f"{_ELEMENTARY} {_ONE_NUMBER}".split()},
     **dict.fromkeys([*FACTORS, "as_character"], _factor),
     **{name: _bounded(name) for name in ("cr", "cs", "cc")},
     "relevel": _relevel,
@@ -250,7 +261,7 @@ FUNCTIONS: dict[str, Any] = {
     "as_double": _as_numeric,
     "as_integer": lambda x: np.trunc(_as_numeric(x)),
     "c": lambda *values: np.hstack(values).tolist(),
-    "ceiling": _of_one(np.ceil),
+    "ceiling": _of_one("ceiling", np.ceil),
     "cut": cut,
     "exp10": lambda x: 10.0**x,  # formulaic's own is x¹⁰
     "ifelse": _ifelse,

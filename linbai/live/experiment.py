@@ -23,7 +23,13 @@ from linbai.live.header import Header
 from linbai.live.journal import Journal
 from linbai.live.limits import check_batch, check_budget, first_batch_remedy
 from linbai.live.recommendation import current_recommendation
-from linbai.live.remaining import arms_named, check_exclusion, pilot_doubt, remaining_of
+from linbai.live.remaining import (
+    arms_named,
+    check_exclusion,
+    leaving_averages,
+    pilot_doubt,
+    remaining_of,
+)
 from linbai.live.results import Entry, entries_of, new_results, results_record
 from linbai.live.runs import issue_record, observations_table, runs_table, with_own_trials
 from linbai.live.sheets import is_blank_sheet, read_sheet
@@ -195,8 +201,8 @@ class Experiment:
         """Give up settings that cannot be run. Return how many open runs this withdraws.
 
         They are never asked for or recommended again, their results are set aside, and any
-        guarantee is then about the settings that remain. Withdrawn runs cost no budget. A method
-        that does not resume from its data, such as RAGE, begins again on what is left.
+        average or guarantee is then about the settings that remain. Withdrawn runs cost no budget.
+        A method that does not resume from its data, such as RAGE, begins again on what is left.
 
         Parameters
         ----------
@@ -213,6 +219,8 @@ class Experiment:
             stands = answer is not None and np.isin(answer, remaining_of(state, new).targets).all()
             runs = [run for run in state.open_runs if state.run_arms[run - 1] in new]
             record = {"type": "exclude", "arms": new, "runs": runs, "stands": bool(stands)}
+            if unaveraged := leaving_averages(state, new):
+                record |= {"unaveraged": unaveraged, "stands": (stands := False)}
             if not stands and (algorithm := state.rule.algorithm(self._own)):
                 self._rehearse(state, record, algorithm)
             if doubt := pilot_doubt(state, new):

@@ -1,6 +1,7 @@
 """A journal's first record: the problem, the algorithm and how runs are shown to people."""
 
 import math
+import re
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -120,8 +121,14 @@ class Header:
     def own_trials(self) -> str | None:
         """The table's own name for a row's trials, where a sheet can have a column for it."""
         taken = [*reserved_columns(self.problem.family), self.outcome, *self.sheet_settings]
-        name = self.denominator
-        return None if not name or name.casefold() in map(str.casefold, taken) else name
+        name = self.denominator or "("
+        return None if name[0] == "(" or name.casefold() in map(str.casefold, taken) else name
+
+    @cached_property
+    def own_failures(self) -> str | None:
+        """The table's column of failures, if its trials were those plus the successes."""
+        found = re.fullmatch(rf"\({re.escape(self.outcome)} \+ (.+)\)", self.denominator or "")
+        return found[1] if found else None
 
     def setting_of(self, target: int) -> dict[str, Any]:
         """A target's level of each factor."""

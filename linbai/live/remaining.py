@@ -4,7 +4,7 @@ Algorithms, fits and intervals see only this smaller problem, with its own numbe
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,7 +23,7 @@ from linbai.models.linear import within_reach
 from linbai.protocol import Batch
 from theory import Answer, BeatsControl, Problem, Question, Shortlist
 from theory.labels import find_label
-from theory.problem import restricted
+from theory.problem import factors_of, restricted, without_members
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +130,9 @@ class Remaining:
             self.state.rule.built_in_setting,
         )
         among, include = (tuple(setting(name) or ()) for name in ("among", "include"))
-        if shortlist := Shortlist(among, include).within(self.targets) if among else None:
+        # A screening says nothing of averages that have changed since.
+        is_screened = among and not self.state.unaveraged
+        if shortlist := Shortlist(among, include).within(self.targets) if is_screened else None:
             return *narrowed(self.problem, question, shortlist), shortlist
         return self.problem, question, None
 
@@ -203,7 +205,7 @@ class RemainingInGroups(Remaining):
         return self.observation(runs_in_groups(self.state, self.grouped)).with_results()
 
 
-def remaining_of(state: State, also: Iterable[int] = ()) -> Remaining:
+def remaining_of(state: State, also: Sequence[int] = ()) -> Remaining:
     """After the journal's exclusions, and those of ``also``."""
     whole, out = state.problem, [*state.excluded, *also]
     arms, targets = np.setdiff1d(np.arange(whole.n_arms), out), np.arange(whole.n_targets)
@@ -217,7 +219,30 @@ def remaining_of(state: State, also: Iterable[int] = ()) -> Remaining:
         targets = arms
     if not (len(arms) and len(targets)):
         raise ValueError("That would exclude every setting, and leave nothing to choose.")
+    if unaveraged := [*state.unaveraged, *leaving_averages(state, also)]:
+        whole = without_members(whole, unaveraged)
     return kind(state, restricted(whole, arms, targets), arms, targets)
+
+
+def leaving_averages(state: State, arms: Sequence[int]) -> list[int]:
+    """Those that an exclusion takes out of averages. That needs the features of the rest."""
+    if not (found := _in_averages(state, arms)):
+        return []
+    factors = factors_of(state.problem)
+    return found if factors.members or not factors.unrunnable().any() else []
+
+
+def still_averaged(state: State) -> list[int]:
+    """The excluded arms that some remaining target averages over all the same."""
+    return _in_averages(state, sorted({*state.excluded} - {*state.unaveraged}))
+
+
+def _in_averages(state: State, arms: Sequence[int]) -> list[int]:
+    if not (arms and state.problem.has_separate_targets):
+        return []
+    factors = factors_of(state.problem)
+    kept = np.flatnonzero(~factors.lost_with([*state.excluded, *arms]))
+    return factors.restricted(slice(None), kept).in_averages(list(arms)) if kept.size else []
 
 
 def arms_named(state: State, given: object) -> list[int]:

@@ -1,7 +1,6 @@
 """Run sheets coming back."""
 
 import math
-import re
 from collections.abc import Hashable
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from linbai.live.header import reserved_columns
 from linbai.live.results import Entry
 from linbai.live.sheet_settings import moved_runs
 from linbai.live.state import State
+from linbai.studies.denominators import is_named_like_a_denominator
 from linbai.studies.understood import rows_line
 from linbai.support.checks import warn_of
 from linbai.support.text import listed
@@ -20,10 +20,6 @@ from linbai.tables.reader import Source, read_table
 from linbai.tables.results import FAILED, is_no_result, is_percentage, results
 
 _OUR_COLUMNS = ("block", "plot", "look", "order", "cost", "cost of run")
-_DENOMINATORS = re.compile(
-    r"n|total|out.?of|denominator|exposure|(sample.?)?size"
-    r"|(n.?|total.?|actual.?)?(trial|visit|visitor|user|session|view|impression|attempt|hour)s"
-)
 
 
 def read_sheet(
@@ -38,6 +34,7 @@ def read_sheet(
         source = source.reset_index()
     settings = list(state.header.sheet_settings)
     sizes = [*filter(None, ["trials", state.header.own_trials])] * state.header.in_totals
+    sources = [*sizes, *filter(None, [state.header.own_failures])]
     plots = {plot: run for run, plot in enumerate(state.run_groups.get("plot", ()), 1) if plot}
     has_plots = len(plots) == len(state.run_arms) > 0  # so a plan's own field book will do too
     needed, ids = ([outcome], ["run", "plot"]) if has_plots else (["run", outcome], [])
@@ -48,8 +45,8 @@ def read_sheet(
     runs = _run_ids(table, plots)
     _check_origin(table, state)
     moved = moved_runs(table, runs, state, correct=correct)
-    trials = _trials(table, sizes, runs, state)
-    _note_unused(table, sizes, state)
+    trials = _trials(table, sources, runs, values, state)
+    _note_unused(table, sources, state)
 
     entries = []
     for row, run, value, has_failed in zip(cells.index, runs, values, failed, strict=True):
@@ -80,15 +77,19 @@ def read_sheet(
     )
 
 
-def _trials(table: Table, names: list[str], runs: pd.Series, state: State) -> dict[Hashable, float]:
+def _trials(
+    table: Table, names: list[str], runs: pd.Series, events: pd.Series, state: State
+) -> dict[Hashable, float]:
     """By row. A sheet may have them twice, and the column that was changed is then believed."""
     hint, found = " This column holds each row's trials or exposure.", dict[Hashable, float]()
     for name, cells in table.cells.items():
         if not spellings(name) & set(map(key, names)):
             continue
         is_whole = state.problem.family == "binomial"
-        values = numbers(table, cells.astype(object), hint, counts=is_whole).dropna()
-        for row, value in values.items():
+        values = numbers(table, cells.astype(object), hint, counts=is_whole)
+        if key(state.header.own_failures or "") in spellings(name):
+            values += events
+        for row, value in values.dropna().items():
             is_issued = runs[row] in range(1, len(state.run_trials) + 1)
             issued = state.run_trials[int(runs[row]) - 1] if is_issued else value
             if found.get(row, issued) == issued:
@@ -118,7 +119,7 @@ def _note_unused(table: Table, sizes: list[str], state: State) -> None:
         and cells[cells != ""].astype(object).map(looks_numeric).mean() > 0.5
     ]
     for name in names if header.in_totals else ():
-        if _DENOMINATORS.fullmatch(key(name)):
+        if is_named_like_a_denominator(name):
             raise ValueError(
                 f"{table.name} has a column {name!r}, which looks like the number of trials or the "
                 f"exposure. If it is, put those numbers in the column "

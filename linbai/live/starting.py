@@ -62,7 +62,6 @@ def new_header(
         outcome += " (outcome)"
     if reuse_pilot:
         _check_reuse(study, algorithm)
-    has_a_column = problem.family and not (reading.denominator or "(").startswith("(")
     doubts = _doubts(problem, study, algorithm) + _cost_doubts(study, plan)
     doubts += [] if plan else _group_doubts(study)
     conduct, promise = conduct_of(algorithm), promise_of(algorithm, problem)
@@ -87,7 +86,7 @@ def new_header(
         terms=averages_of(study).terms() if study and not has_own_means else None,
         goal="max" if sign > 0 else "min",
         outcome=outcome,
-        denominator=reading.denominator if has_a_column else None,
+        denominator=reading.denominator if problem.family else None,
         plain_shares=reading.plain_shares,
         algorithm=Rule.of(algorithm, problem, sign),
         question=codec.plain(conduct.question),

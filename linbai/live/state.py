@@ -67,6 +67,7 @@ class State:
     issued_arms: dict[int, int] = field(default_factory=dict)  # of runs that were made elsewhere
     withdrawn: set[int] = field(default_factory=set)
     excluded: list[int] = field(default_factory=list)
+    unaveraged: list[int] = field(default_factory=list)  # those that no target averages over now
     handovers: list[Handover] = field(default_factory=list)
     restarted_after: int = 0  # the batches issued before the last exclusion or handover
     block_numbers: list[int] = field(default_factory=list)  # from 1 across all batches; 0 for none
@@ -213,6 +214,7 @@ class State:
                 self.upcoming = None
             case "exclude":
                 self.excluded = sorted({*self.excluded, *record["arms"]})
+                self.unaveraged = [*self.unaveraged, *record.get("unaveraged", ())]
                 self._touch(record["runs"])
                 self.withdrawn.update(record["runs"])
                 self.results.update(dict.fromkeys(record["runs"]))

@@ -25,7 +25,7 @@ from linbai.live.checks import examination_of
 from linbai.live.failures import failure_rates, failures_text
 from linbai.live.promises import Outcome, outcome_of
 from linbai.live.recommendation import Recommendation, current_recommendation, fitting_stream
-from linbai.live.remaining import Remaining, remaining_of
+from linbai.live.remaining import Remaining, remaining_of, still_averaged
 from linbai.live.state import State
 from linbai.models import TooWideError
 from linbai.studies.command import as_argument
@@ -170,6 +170,8 @@ def status_of(state: State, path: Path) -> Status:
     if state.excluded:
         names = [state.problem.arm_labels[arm] for arm in state.excluded]
         reason += f" Excluded, and so no part of any answer: {listed(names, '; ', most=_SHOWN)}."
+    if still_averaged(state):
+        reason += " The averages still include the model's estimates there."
     reason = " ".join([reason, *_handovers(state)])
     alerts = [failure_warning(state, failing, path)] if failing.size else []
     alerts += filter(
@@ -311,7 +313,8 @@ def _best_seen(state: State) -> tuple[float | None, str | None]:
         for run, value in sorted(state.results.items())
         if value is not None and state.run_arms[run - 1] not in state.excluded
     ]
-    seen += [(pilot.best_outcome, pilot.best_setting)] if pilot else []
+    if pilot and pilot.best_setting not in (labels[arm] for arm in state.excluded):
+        seen.append((pilot.best_outcome, pilot.best_setting))
     return max(seen, key=lambda run: state.sign * run[0]) if seen else (None, None)
 
 

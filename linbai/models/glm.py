@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 from scipy.linalg import cho_solve
 
 from designs import Floats, Information, orthonormal_columns, squared_norms
@@ -50,6 +51,15 @@ class RateFit:
     def pearson_residuals(self) -> Floats:
         """Each row's, at a dispersion of 1."""
         return (self.events - self.runs * self.fitted) / np.sqrt(self.weights)
+
+    @property
+    def deviances(self) -> Floats:
+        """Each row's."""
+        expected = self.runs * self.fitted
+        halves = special.kl_div(self.events, expected)
+        if isinstance(self.family, Binomial):
+            halves += special.kl_div(self.runs - self.events, self.runs - expected)
+        return 2 * halves.clip(0)
 
 
 def fit_rates(

@@ -32,7 +32,8 @@ def study_text(study: Study, *, with_best: bool, with_preface: bool) -> str:
         f"{problem.noise.summary()}",
     ]
     if with_best and instance is not None:
-        mean = number(study.sign * instance.target_means[instance.best])
+        fitted = study.sign * instance.target_means[instance.best]
+        mean = number(fitted.clip(*problem.noise.possible_means))
         tie = "" if instance.min_gap else ", in a tie"
         has_more_terms = (grouping := grouping_of(study)) and grouping.refutes_given
         by = " by the formula" if assessment.problem.misfit.is_wide or has_more_terms else ""

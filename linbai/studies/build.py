@@ -18,9 +18,11 @@ from linbai.studies import hints
 from linbai.studies.choices import Choices, Wanted
 from linbai.studies.command import command_words
 from linbai.studies.costs import Cost, costs_line, costs_of_arms
+from linbai.studies.denominators import denominator_doubts
 from linbai.studies.fitting import Fitted
-from linbai.studies.forbidden import Forbid
+from linbai.studies.forbidden import Forbid, as_rules
 from linbai.studies.noise_options import NoiseOptions
+from linbai.studies.noise_per_setting import groups_without_outcomes
 from linbai.studies.nuisance import as_names
 from linbai.studies.roles import Roles
 from linbai.studies.study import Reading, Study, assessment_of
@@ -173,7 +175,9 @@ def from_table(
     made = ~np.isnan(outcomes.values)
     source.doubts.extend(hints.doubtful_settings(own, model, factors))
     source.doubts.extend(hints.costs_in_the_dot(model, written))
+    source.doubts.extend(denominator_doubts(source, outcomes))
     columns, of_rates = [*roles.noise_sd, *roles.cost], bool(options.family)
+    forbid = [*as_rules(forbid), *groups_without_outcomes(own[options.by], made, source.doubts)]
     wanted = Wanted(candidates, targets, factors, forbid, encoding, columns, lists_levels, of_rates)
     choices = Choices.read(source, own, made, model, wanted)
     settings, forbidden = choices.settings, choices.forbidden

@@ -52,7 +52,7 @@ class Forbidden:
         cls, forbid: Forbid | None, distinct: pd.DataFrame, doubts: list[str], *, averages: bool
     ) -> Self:
         """From `from_table`'s argument. ``averages`` reach combinations that are not among them."""
-        rules, settings = _as_rules(forbid), distinct
+        rules, settings = as_rules(forbid), distinct
         if rules and averages:
             settings = pd.concat([distinct, every_combination(distinct)], ignore_index=True)
         mask, words, is_text = np.zeros(len(settings), dtype=bool), [], True
@@ -103,7 +103,8 @@ class Forbidden:
         return listed(list(self.rules), "; ", most=6)
 
 
-def _as_rules(forbid: Any) -> list[Any]:
+def as_rules(forbid: Any) -> list[Any]:
+    """One for each combination that the argument names."""
     if isinstance(forbid, pd.DataFrame):
         return [row.dropna().to_dict() for _, row in forbid.astype(object).iterrows()]
     if isinstance(forbid, pd.Series) and not pd.api.types.is_numeric_dtype(forbid.index):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from designs import Floats, Ints, as_vector
 from linbai.formulas.settings import Settings, group_ids, setting_labels
 from linbai.models import LinearModel, Runs, Scatter
+from linbai.support.text import listed
 from linbai.tables.cells import Table
 from linbai.tables.numeric import numbers
 from theory.noise import Estimated
@@ -49,6 +50,23 @@ def _from_column(table: Table, name: str, ids: Ints, count: int) -> Floats:
                 raise table.error(row, name, f"this setting's sd was {sds[setting]:g} before.")
             sds[setting] = sd
     return sds
+
+
+def groups_without_outcomes(
+    levels: pd.DataFrame, made: np.ndarray, doubts: list[str]
+) -> list[dict[str, object]]:
+    """Rules that forbid them, if that leaves a choice. ``levels`` has each row's noise group."""
+    if levels.empty:
+        return []
+    groups = group_ids(levels)
+    lacking = levels[~np.isin(groups, groups[made])].drop_duplicates()
+    if lacking.empty or len(set(groups[made])) < 2:
+        return []
+    doubts.append(
+        f"Left out of the choice, as unknown: {listed(list(setting_labels(lacking)), '; ')}. With "
+        "noise_by, a group with no outcome has no noise sd."
+    )
+    return lacking.astype(object).to_dict("records")
 
 
 def estimated_by_group(

@@ -23,11 +23,15 @@ def unequal_noise_warning(found: Examination, settings: pd.DataFrame, sign: int)
     first = settings[np.isin(found.runs.indices, noisiest.arms)].head(1)
     where = _named(noisiest, first, 1 if problem.family else sign)
     effect = "Every confidence allows for that." if problem.misfit.widens else ON_YOUR_WORD
+    remedy = ""
+    if not problem.noise.trials_per_run:
+        remedy = (
+            " If a factor sets the noise, naming it as noise_by (--noise-by)"
+            f"{' in place of noise_sd' * problem.noise.is_known} gives a guarantee with a proof."
+        )
     return (
         f"Unequal noise: the runs {where} scatter {noisiest.ratio:.2g} times as much as the rest "
-        f"({sd}adjusted p = {noisiest.p_value:.1g}). {effect} Look for a mistyped outcome. If a "
-        "factor sets the noise of a measurement, naming it as noise_by (--noise-by) gives a "
-        "guarantee with a proof."
+        f"({sd}adjusted p = {noisiest.p_value:.1g}). {effect} Look for a mistyped outcome.{remedy}"
     )
 
 

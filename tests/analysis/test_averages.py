@@ -234,3 +234,71 @@ def test_excluding_a_whole_level_leaves_the_rest(pilot, tmp_path):
     table = finish(experiment, lambda runs: study.instance.means[runs.arm])
     assert table.verdict["variety=Bea"] == "excluded"
     assert study.problem.labels[experiment.recommendation] == "variety=Cy"
+
+
+def treated(control, doses):
+    rows = [grid(product=["water"], dose=[control]), grid(product=["P", "Q"], dose=doses)]
+    table = pd.concat(rows).merge(grid(soil=["dry", "wet"], rep=[0, 1]), how="cross")
+    gain = np.where((table["product"] == "water") == (table.soil == "dry"), 6, 0)
+    return table.assign(y=gain + np.sin(np.arange(len(table))) + pd.factorize(table.dose)[0])
+
+
+@pytest.mark.parametrize(("control", "doses"), [(0, [10, 20, 30]), ("none", ["low", "high"])])
+def test_a_control_keeps_its_own_dose_when_a_third_factor_is_chosen(control, doses):
+    table, formula = treated(control, doses), "y ~ product*soil + dose"
+    expected = smf.ols(formula, table).fit().fittedvalues.groupby(table.soil).mean()
+    found = estimates(lb.from_table(table, formula, goal="max", by="soil", misfit="none"))
+    assert [found["soil=dry"], found["soil=wet"]] == pytest.approx(expected.tolist())
+
+
+def test_a_doubtful_control_is_refused_only_where_it_bears_on_the_choice():
+    table = treated(0, [0, 10, 20])
+    with pytest.raises(ValueError, match="product=water occurs only with dose=0"):
+        lb.from_table(table, "y ~ product*soil + dose", goal="max", by="soil")
+    assert len(estimates(lb.from_table(table, "y ~ product + soil + dose", goal="max", by="soil")))
+
+
+@pytest.mark.parametrize("options", [{}, {"misfit": "any"}, RATES])
+def test_an_average_leaves_out_what_is_excluded(tmp_path, options):
+    table = grid(page=["new", "old"], device=["desk", "phone", "watch"], day=[0, 1, 2])
+    table["sales"] = np.repeat([100, 120, 900, 200, 220, 240], 3) + np.tile([-4, 0, 4], 6)
+    table = table.assign(visits=1000) if options is RATES else table
+    study = lb.from_table(table, "sales ~ page*device", goal="max", by="page", **options)
+    path, unit = tmp_path / "ab.jsonl", 1000 if options is RATES else 1
+    experiment = lb.Experiment.create(path, study, alg.TrackBudget(6000), reuse_pilot=True, rng=0)
+    assert experiment.status().leader == "page=new"
+    experiment.exclude("page=new, device=watch")
+    again = lb.Experiment.open(path)
+    assert (unit * again.analyze().table.estimate).tolist() == pytest.approx([110, 220], abs=1)
+    assert again.status().leader == "page=old"
+    assert 2 not in again.ask().arm.tolist()
+
+
+def test_a_finished_plan_is_judged_again_on_the_averages_that_are_left(tmp_path):
+    levels = {"page": ["new", "old"], "device": ["desk", "phone", "watch"]}
+    study = lb.from_table(levels, "~ page*device", goal="max", by="page", noise_sd=1)
+    experiment = lb.Experiment.create(tmp_path / "ab.jsonl", study, lb.plan(study, eps=1), rng=0)
+    runs = experiment.ask()
+    experiment.tell(runs.index, np.array([0, 0, 90, 9, 9, 9])[runs.arm] + np.sin(runs.index))
+    assert experiment.status().leader == "page=new"
+    experiment.exclude([2])
+    assert experiment.status().leader == "page=old"
+
+
+def test_an_average_that_must_keep_an_excluded_setting_says_so(tmp_path):
+    table = grid(page=["new", "old"], device=["desk", "phone", "watch"]).iloc[1:]
+    study = lb.from_table(table, "~ page + device", goal="max", by="page", noise_sd=1)
+    experiment = lb.Experiment.create(tmp_path / "ab.jsonl", study, alg.TrackBudget(60), rng=0)
+    experiment.exclude("page=old, device=watch")
+    assert "The averages still include" in experiment.status().reason
+
+
+@pytest.mark.parametrize("formula", ["cbind(k, n - k) ~ a + b", "I(k > 1) ~ a + b"])
+def test_shares_without_a_family_stay_within_their_range(formula):
+    table = grid(a=["a1", "a2"], b=["b1", "b2"]).assign(k=[0, 2, 2, 30], n=100)
+    study = lb.from_table(table, formula, goal="min" if "cbind" in formula else "max")
+    result = lb.analyze(study)
+    assert result.table.estimate.between(0, 1).all()
+    assert result.effects["mean"].between(0, 1).all()
+    assert result.table[["low", "high"]].abs().max(axis=None) <= 1
+    assert "(-0.0" not in str(study)

@@ -65,13 +65,15 @@ def measure(instance, algorithm, trials, seed=FINAL):
     return row
 
 
-def best_rival(instance, rivals, heats, final, cost, show, close):
-    """The best of the finalists. ``heats`` and ``final`` give each method's trials."""
+def best_rival(instance, rivals, heats, final, cost, show, close, byes=()):
+    """The best of the finalists and ``byes``. ``heats`` and ``final`` give each one's trials."""
     rows = {name: measure(instance, it, heats(it), HEATS) for name, it in rivals.items()}
     ranked = sorted((name for name in rows if rows[name] is not None), key=lambda n: cost(rows[n]))
     finalists = [name for name in ranked[:2] if cost(rows[name]) <= cost(rows[ranked[0]]) + close]
-    rows = {name: measure(instance, rivals[name], final(rivals[name])) for name in finalists}
-    name = min(rows, key=lambda name: cost(rows[name]))
+    rows = {
+        name: measure(instance, rivals[name], final(rivals[name])) for name in {*finalists, *byes}
+    }
+    name = min(sorted(rows), key=lambda name: cost(rows[name]))
     return f"{show(rows[name])} {name}"
 
 
@@ -142,10 +144,11 @@ def budget(cases):
             instance,
             {label: make(size) for label, make in BUDGET_RIVALS.items()},
             partial(trials, usual=100, slow=6),
-            partial(trials, usual=800, slow=30),
+            partial(trials, usual=800, slow=200),
             lambda row: -row.success,
             error,
             CLOSE_ERROR,
+            ["Peace"] if large else [],  # so short a heat could miss the strongest of the slow ones
         )
         ours = [alg.TrackBudget(size, select_model=select) for select in (False, True)]
         yield name, size, *(error(measure(instance, it, trials(it, 800, 0))) for it in ours), rival

@@ -120,3 +120,11 @@ def test_runs_that_diverge_do_not_hide_the_best_run(tmp_path, seed):
     seen, table = experiment.observations(), experiment.analyze().table
     assert loss(seen[seen.arm == experiment.recommendation])[0] == seen.outcome.min()
     assert table.estimate[seen.arm].to_numpy() == pytest.approx(seen.outcome, rel=1e-3, abs=0.2)
+
+
+def test_a_sheet_may_give_the_failures_as_its_table_did(tmp_path):
+    pilot = pd.DataFrame({"page": ["new", "old"], "yes": [30, 35], "no": [970, 965]})
+    study = lb.from_table(pilot, "cbind(yes, no) ~ page", goal="max", family="binomial")
+    experiment = lb.Experiment.create(tmp_path / "ab.jsonl", study, alg.TrackBudget(6000), rng=0)
+    experiment.record(experiment.sheet().sort_values("page").assign(yes=[10, 20], no=[90, 980]))
+    assert experiment.analyze().table.estimate.tolist() == pytest.approx([0.1, 0.02])

@@ -178,3 +178,40 @@ def test_a_lower_bound_says_which_model_it_is_for():
     ]  # 235.06, rounded up
     assert "d = 1 of 5" in rows.promise["Theorem 1"]
     assert "d = 5" in rows.promise["Theorem 2, full model"]
+
+
+@pytest.mark.parametrize("family", [None, "poisson"])
+def test_an_unused_denominator_is_named(family):
+    table = pd.DataFrame(
+        {"page": list("AAABBB"), "orders": [30, 28, 33, 20, 22, 19], "Visitors": [990, 1000] * 3}
+    )
+    with pytest.warns(lb.StudyWarning, match="--out-of Visitors"):
+        lb.from_table(table, "orders ~ page", goal="max", family=family)
+    for sound, out_of in [(table, "Visitors"), (table.assign(Visitors=1000), None)]:
+        study = lb.from_table(sound, "orders ~ page", goal="max", family=family, out_of=out_of)
+        assert not study.warnings
+
+
+def test_frequencies_are_not_taken_for_single_runs():
+    table = pd.DataFrame({"page": list("AABB"), "y": [1, 0, 1, 0], "Freq": [30, 970, 80, 920]})
+    with pytest.raises(ValueError, match=r"table of frequencies.*'Freq'"):
+        lb.from_table(table, "y ~ page", goal="max", family="binomial")
+    with pytest.warns(lb.StudyWarning, match="'Freq' is not used, so all rows count alike"):
+        lb.from_table(table.assign(y=[1.5, 2.5, 3.0, 5.0]), "y ~ page", goal="max")
+
+
+@pytest.mark.parametrize(("family", "wild"), [("poisson", 999_999), ("binomial", 999)])
+def test_a_wild_count_is_named_and_no_remedy_is_one_that_a_family_refuses(family, wild):
+    table = pd.DataFrame({"v": list("AB") * 6, "k": [3, 9, 5, 8, 4, 11, 6, 7, 2, 9, wild, 9]})
+    with pytest.warns(lb.StudyWarning):
+        study = lb.from_table(table.assign(m=1000), "k ~ v", goal="max", family=family, out_of="m")
+    assert f"({wild})" in " ".join(study.warnings)
+    assert "noise_by" not in " ".join(study.warnings)
+
+
+def test_a_noise_group_without_outcomes_does_not_block_the_rest():
+    table = pd.DataFrame({"v": list("AABBC"), "y": [1, 2, 7, 9, None]})
+    with pytest.warns(lb.StudyWarning, match="as unknown: v=C"):
+        study = lb.from_table(table, "y ~ v", goal="max", noise_by="v")
+    assert study.instance.means == pytest.approx([1.5, 8])
+    assert study.problem.noise_sd == pytest.approx([0.5**0.5, 2**0.5])

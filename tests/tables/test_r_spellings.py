@@ -70,6 +70,9 @@ def test_levels_are_numbered_in_the_order_given(fault):
         ("y ~ x:a + x:g", "add the term x"),
         ("y ~ g + offset(x)", "subtract it on the left"),
         ("y + a ~ g", r"write I\(y \+ a\)"),
+        ("y ~ max(x, a)", r"write pmax\("),
+        ("y ~ I(x > 2 && a > 0)", "for columns, write &"),
+        ("y ~ as.numeric(factor(as.character(x)))", "no order"),
     ],
 )
 def test_what_is_not_imitated_is_refused(formula, message):
@@ -82,6 +85,7 @@ def test_what_is_not_imitated_is_refused(formula, message):
     [
         ("y ~ sin(np.pi * x / 20)", "y ~ np.sin(np.pi * x / 20)"),
         ("I(y + a) ~ g", "I(y + a) ~ g"),
+        ("y ~ bs(x, knots=5)", "y ~ bs(x, knots=[5])"),
         ("y ~ x + x:a + x:g", "y ~ x + x:a + x:g"),
     ],
 )

@@ -145,6 +145,11 @@ class Noise(ABC):
         return None
 
     @property
+    def possible_means(self) -> tuple[float, float]:
+        """Of an outcome, before the sign of the goal. No estimate is shown outside them."""
+        return self.family.possible_means if self.family else (-np.inf, np.inf)
+
+    @property
     def outcome_model(self) -> OutcomeModel:
         """How a simulation draws runs."""
         return Gaussian(1.0 if self.sd is None else self.sd)

@@ -28,6 +28,10 @@ class Proportions(Noise):
             f"50%{extra} (sd {number(self.sd)})"
         )
 
+    @property
+    def possible_means(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
     def bound(self, squares: Floats, df: Floats, delta: float) -> PerArm:
         """Shares are far from Gaussian, so their scatter says nothing that a bound could use."""
         return super().bound(0 * squares, 0 * df, delta)
