@@ -117,6 +117,10 @@ def _checked(instance: Instance, question: Question) -> Question:
     question = question.posed(problem)
     question.check(problem)
     check_margins(problem, question)
+    if question.is_a_test:
+        raise ValueError(
+            f"There is no characteristic time for {question!r}. Ask it of BeatsControl (--control)."
+        )
     if question.eps and isinstance(question, Top) and question.m == 1:
         return Best(question.eps)
     if question.eps and not isinstance(question, Best | Threshold | BeatsControl):

@@ -51,6 +51,7 @@ class Settings:
     _model: ClassVar[type[Model]] = LinearModel  # by which a live experiment reads its results
     _needs_noise_sd: ClassVar[bool] = False
     _takes_any_noise: ClassVar[bool] = False
+    _tests: ClassVar[bool] = False  # whether it selects on evidence, though its budget is fixed
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -84,6 +85,11 @@ class Settings:
         if problem.noise.follows_means and not self._takes_any_noise:
             kind = f"family={problem.family!r}" if problem.family else problem.noise.describe()
             raise ValueError(f"{name} cannot fit {kind}. {others} can.")
+        if self._question().is_a_test and not (self._tests or isinstance(self, FixedConfidence)):
+            raise ValueError(
+                f"{name} gives its best guess, and Improves selects only what is shown to win. Run "
+                "a plan (--plan), or TrackConfidence (--confidence)."
+            )
         if problem.covariance and not self._takes_any_noise:
             raise ValueError(f"{name} assumes that runs share no effects. {others} do not.")
         if self._needs_noise_sd and not problem.noise.is_stated:

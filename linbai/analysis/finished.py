@@ -9,11 +9,13 @@ from designs import numerics
 from linbai.analysis.fitted import residuals_of, table_effects
 from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import verdicts
+from linbai.inference.fixed_design import ONCE, ONGOING
 from linbai.models import Estimates
 from linbai.studies.command import as_option
 from linbai.studies.grounds import holds
 from linbai.studies.grouping_text import as_series, assumed_effects
 from linbai.studies.intervals import after_an_analysis, evidence_of, table_distances
+from linbai.studies.lifts import in_outcome_units
 from linbai.studies.study import (
     Study,
     assessment_of,
@@ -32,7 +34,10 @@ from linbai.support.seeds import Rng, as_seed
 from linbai.support.shell import command_line
 from linbai.support.text import number, percent
 from theory import Question, asked, assumed_noise
-from theory.questions.options import as_options
+from theory.questions.options import as_options, tolerance_option
+
+_ONE_LOOK = "It is for one look: if the table will grow, give ongoing=True (--ongoing)."
+_EVERY_LOOK = "It holds however often you analyse the table in this way as it grows."
 
 
 @numerics()
@@ -42,6 +47,7 @@ def analyze(
     question: Question | None = None,
     eps: float | None = None,
     confidence: float = 0.95,
+    ongoing: bool = False,
     rng: Rng = None,
 ) -> Analysis:
     """What do the runs in a table show? Which targets may belong in the answer, and which do?
@@ -58,6 +64,9 @@ def analyze(
     eps : float, optional
         Short for ``question=Best(eps)``.
     confidence : float
+    ongoing : bool
+        For a table that grows. The confidence then covers all its analyses together, however many
+        you make and whenever you stop. Otherwise it is for one look.
     rng : int or Generator, optional
         For the critical values, whose small simulation error is kept on the safe side. By default
         the seed is fixed, so that one table has one analysis.
@@ -90,24 +99,26 @@ def analyze(
         if named := averages_of(study).model.outcomes:
             remedy = f"Fill in the column {named[0]!r}."
         raise ValueError(f"The table has no outcomes to analyse. {remedy}")
-    problem, question = study.problem, posed(asked(question, eps), study)
+    problem, question = study.problem, posed(asked(in_outcome_units(question, study), eps), study)
     confidence, seed = checked_confidence(confidence), as_seed(0 if rng is None else rng)
     assessment = assessment_of(study)
     assessment.require_noise()
-    distances = table_distances(study, question, 1 - confidence, seed)
+    distances = table_distances(study, question, 1 - confidence, seed, ONGOING if ongoing else ONCE)
     found = verdicts(
         problem, question, _estimates(study), distances, study.sign, study.target_settings
     )
 
     next_step, command = "No more runs are needed for this question.", None
-    if found.shortlist.among:
+    if found.shortlist.among and ongoing:
+        next_step = "To settle the rest, add rows to the table and analyse it again in this way."
+    elif found.shortlist.among:
         next_step, command = _how_to_settle(study, question, confidence)
     warn_of(study.warnings)
     generator = np.random.default_rng(seed)
     return Analysis(
         question,
         confidence,
-        _assumptions(study),
+        f"{_assumptions(study)} {_EVERY_LOOK if ongoing else _ONE_LOOK}",
         next_step,
         command,
         study.warnings,
@@ -153,8 +164,11 @@ def _assumptions(study: Study) -> str:
 
 
 def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple[str, str]:
-    """Always a screened plan, whose guarantee survives an eps that is chosen after a look."""
-    words = "To find the runs that would settle the rest:"
+    """A screened plan, whose guarantee survives an eps that is chosen after a look. A test for a
+    win begins afresh.
+    """
+    words, screen = "To find the runs that would settle the rest:", not question.is_a_test
+    asked_for = "the shortfall that you can accept" if screen else "the least gain worth finding"
     if not question.eps:  # no budget is enough for that
         size, origin = assessment_of(study).problem.noise_unit / 2, "half the noise sd"
         if study.trials_per_run:
@@ -165,20 +179,22 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
                 size, origin = rate / 10, "a tenth of the overall rate"
         question = question.with_eps(float(f"{size:.1g}"))
         words = (
-            "To find the runs that would settle the rest, put the shortfall that you can accept in "
-            f"place of {number(question.eps)}, which is about {origin}:"
+            f"To find the runs that would settle the rest, put {asked_for} in place of "
+            f"{number(question.eps)}, which is about {origin}:"
         )
+    both = after_an_analysis(confidence) if screen else round(2 * confidence - 1, 12)
     words = (
-        "If you go on to a screened plan only because this is unsettled, the two steps together "
-        f"have {percent(after_an_analysis(confidence))} confidence. {words}"
+        f"If you go on to a {'screened ' if screen else ''}plan only because this is unsettled, "
+        f"the two steps together have {percent(both)} confidence. {words}"
     )
     if not (source := reading_of(study).command):
         level = "" if confidence == 0.95 else f", confidence={confidence}"
-        return words, f"lb.plan(study, question=lb.questions.{question!r}{level}, screen=True)"
-    options = as_options(question, study.problem.labels) | {"eps": str(question.eps)}
+        level += ", screen=True" if screen else ""
+        return words, f"lb.plan(study, question=lb.questions.{question!r}{level})"
+    options = as_options(question, study.problem.labels) | tolerance_option(question)
     options |= {"confidence": str(confidence)} if confidence != 0.95 else {}
     flags = [word for name, value in options.items() for word in as_option(name, value)]
-    return words, command_line(["linbai", "plan", *source, *flags, "--screen"])
+    return words, command_line(["linbai", "plan", *source, *flags, *["--screen"] * screen])
 
 
 def fitted_effects(study: Study) -> pd.DataFrame:

@@ -12,6 +12,8 @@ from linbai.models import Estimates
 from linbai.studies.study import with_columns
 from linbai.support import text
 from theory import BeatsControl, Distances, Problem, Question, Shortlist
+from theory.questions.distances import positions
+from theory.questions.dividing import Dividing
 
 _LONG_LABEL = 42  # characters
 
@@ -22,6 +24,7 @@ class Verdicts(NamedTuple):
     table: pd.DataFrame
     ranking: tuple[int, ...]
     shortlist: Shortlist
+    close: tuple[int, ...] = ()  # within eps of a level or a control, and shown on neither side
 
     def with_excluded(self, kept: Ints, whole: pd.DataFrame) -> "Verdicts":
         """These are for the targets ``kept``. ``whole`` has the factors and labels of all."""
@@ -33,15 +36,18 @@ class Verdicts(NamedTuple):
         table[list(whole)] = whole
         among, include = (tuple(kept[list(part)].tolist()) for part in self.shortlist)
         ranking = (*kept[list(self.ranking)].tolist(), *np.flatnonzero(out).tolist())
-        return Verdicts(table, ranking, Shortlist(among, include))
+        close = tuple(kept[list(self.close)].tolist())
+        return Verdicts(table, ranking, Shortlist(among, include), close)
 
     def numbered(self) -> pd.DataFrame:
         """The table, with each target's index as its first column."""
         return self.table.rename(columns={"target": "target (setting)"}).reset_index()
 
     def ranked(self) -> pd.DataFrame:
-        """The table, with the best estimate first."""
-        return self.table.iloc[list(self.ranking)]
+        """The table as it is shown, with the best estimate first."""
+        is_close = self.table.index.isin(self.close) & self.table["confirmed"]
+        shown = self.table.assign(verdict=self.table["verdict"].mask(is_close, wording.TOO_CLOSE))
+        return shown.iloc[list(self.ranking)]
 
     def telling(self, most: int) -> pd.DataFrame:
         """Any control, then contenders and then the rest until there are ``most``, best first."""
@@ -87,7 +93,7 @@ def verdicts(
     settings: pd.DataFrame | None = None,
 ) -> Verdicts:
     """For a posed question. ``settings`` are the targets' factors, where they have such."""
-    contenders, confirmed = distances.contenders, distances.confirmed(question.eps)
+    contenders, confirmed = distances.contenders, question.confirmed(distances)
     shortlist, (own, errors) = question.shortlist(distances), estimates.targets()
     means = estimates.comparable(relative=question.relative)
     ahead = means - (question.reference(means) if np.isfinite(means).any() else np.nan)
@@ -116,4 +122,7 @@ def verdicts(
         confirmed=confirmed,
     )
     ranking = tuple(np.argsort(-means, kind="stable").tolist())
-    return Verdicts(table.rename_axis("target"), ranking, shortlist)
+    close = np.zeros(len(table), dtype=bool)
+    if isinstance(question, Dividing) and not question.is_a_test:
+        close = (np.abs(ahead) <= question.eps) & (distances.high > 0) & contenders
+    return Verdicts(table.rename_axis("target"), ranking, shortlist, positions(close))

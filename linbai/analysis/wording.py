@@ -6,7 +6,10 @@ import pandas as pd
 
 from linbai.support.text import number, percent
 from theory import BeatsControl, Best, Question
+from theory.questions import Improves
 from theory.questions.dividing import Dividing
+
+TOO_CLOSE = "too close to call"
 
 _MOST_NAMED = 3
 
@@ -16,7 +19,9 @@ def answer(
 ) -> str:
     """One sentence, from the table with the best first."""
     rows = rows[rows["verdict"] != "excluded"]
-    if isinstance(question, Dividing):
+    if isinstance(question, Improves):
+        found = _shipped(question, rows)
+    elif isinstance(question, Dividing):
         found = _on_which_side(question, rows)
     else:
         found = _among_the_best(question, rows, settled)
@@ -28,6 +33,10 @@ def legend(question: Question, confidence: float) -> str:
     """What the table shows."""
     reference, eps = question.describe_reference(), number(question.eps)
     shown = f"to be at most {eps} behind {reference}" if question.eps else "to belong in it"
+    if question.is_a_test:
+        shown = f"to beat the control. One that is ruled out gains less than {eps}"
+    elif question.eps and isinstance(question, Dividing):
+        shown += f". So is one that is {TOO_CLOSE}, which is estimated to be within {eps} of it"
     is_best = not isinstance(question, Dividing) and getattr(question, "m", 1) == 1
     narrowly = (
         " One that is ruled out is beaten, though perhaps by next to nothing." if is_best else ""
@@ -65,6 +74,12 @@ def _among_the_best(question: Question, rows: pd.DataFrame, settled: bool) -> st
 
 
 def _on_which_side(question: Dividing, rows: pd.DataFrame) -> str:
+    if len(close := rows[rows["verdict"] == TOO_CLOSE]):
+        rest, names = rows.drop(index=close.index), _in_brackets(close)
+        words = f"{_count(close)} {TOO_CLOSE}{names}"
+        if len(rest) == isinstance(question, BeatsControl):
+            return f"no setting is shown to {question.describe_side('be')}, and {words}"
+        return f"{words}. Of the rest, {_on_which_side(question, rest)}"
     total = len(rows) - isinstance(question, BeatsControl)
     sure, possible = int(rows["confirmed"].sum()), int(rows["contender"].sum())
     side = question.describe_side("is" if sure == 1 else "are")
@@ -77,8 +92,34 @@ def _on_which_side(question: Dividing, rows: pd.DataFrame) -> str:
     rest = f", {possible - sure:,} more may" if possible > sure else ""
     out = f", and {total - possible:,} {'is' if total - possible == 1 else 'are'} ruled out"
     found = f"{sure:,} of the {total:,} settings {side}{slack if question.eps else ''}"
-    names = f" ({_named(rows[rows['confirmed']])})" if sure <= _MOST_NAMED else ""
+    names = _in_brackets(rows[rows["confirmed"]])
     return f"{found}{names}{rest}{out if total > possible else ''}"
+
+
+def _shipped(question: Improves, rows: pd.DataFrame) -> str:
+    """The winners, each with its gain as a percentage too, and whether any other could yet win."""
+    won, base = rows[rows["confirmed"]], rows["estimate"][rows["verdict"] == "control"].iloc[0]
+    left = int(rows["contender"].sum()) - len(won)
+    by = f" by {number(question.eps)}" if question.eps else ""
+    by += f" ({number(100 * question.eps / base, 3)}%)" if question.eps and base > 0 else ""
+    rest = f"{left:,} {'more ' if len(won) else ''}may yet beat it{by}"
+    if not left:
+        rest = f"{'no other' if len(won) else 'none'} beats it{by}"
+    if not len(won):
+        return f"no setting is shown to {question.describe_side('be')}, and {rest}"
+    gains = [
+        f"{label}, by an estimated {number(abs(gain), 3)}"
+        + (f" or {number(100 * abs(gain) / base, 3)}%" if base > 0 else "")
+        for label, gain in zip(won["setting"], won["difference"], strict=True)
+    ]
+    names = f" ({'; '.join(gains)})" if len(won) <= _MOST_NAMED else ""
+    side = question.describe_side("is" if len(won) == 1 else "are")
+    words = f"{len(won):,} of the {len(rows) - 1:,} settings {side}{names}"
+    return words if len(won) == len(rows) - 1 else f"{words}, and {rest}"
+
+
+def _in_brackets(rows: pd.DataFrame) -> str:
+    return f" ({_named(rows)})" if len(rows) <= _MOST_NAMED else ""
 
 
 def _count(rows: pd.DataFrame) -> str:

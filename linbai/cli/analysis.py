@@ -22,6 +22,10 @@ def analyze(
         float | None,
         Option(help="That every statement is right; by default 0.95, or a journal's own."),
     ] = None,
+    ongoing: Annotated[
+        bool,
+        Option("--ongoing", help="Stay valid however often a growing table is analysed."),
+    ] = False,
     report: opt.Report = None,
     output: Annotated[
         Path | None,
@@ -45,10 +49,13 @@ def analyze(
         refuse_unused("on a journal, which has its own", seed=seed)
         result = subject.analyze(confidence=confidence, **asked.arguments())
     else:
+        refuse_unused("with --ongoing, which draws nothing", seed=ongoing and seed)
         level = 0.95 if confidence is None else confidence
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", lb.StudyWarning)  # the result holds them
-            result = lb.analyze(subject, confidence=level, rng=seed, **asked.arguments())
+            result = lb.analyze(
+                subject, confidence=level, ongoing=ongoing, rng=seed, **asked.arguments()
+            )
     if output:
         write_table(verdicts_of(result).numbered(), output)
     if report:

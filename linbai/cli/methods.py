@@ -21,6 +21,7 @@ class Method:
             "--plan", help="Run the allocation that 'linbai plan' guarantees for these options."
         ),
     ] = False
+    power: opt.Power = None
     looks: opt.Looks = 1
     block_size: opt.BlockSize = None
     groups: opt.Groups = None
@@ -48,6 +49,8 @@ class Method:
                 "--looks and --block-size need --plan. The other methods take --batch-size and "
                 "--batch-effects."
             )
+        if not self.guaranteed and self.power is not None:
+            raise ValueError("--power needs --plan. TrackConfidence's power is its confidence.")
         if not self.guaranteed and (self.groups or self.group_costs):
             raise ValueError(
                 "--groups and --group-costs need --plan. No other method counts groups."
@@ -68,7 +71,8 @@ class Method:
     def plan(self, subject: Any, confidence: float | None, seed: int | None, **goal: Any) -> Any:
         """The plan to run, without its optional estimates."""
         goal["confidence"] = 0.95 if confidence is None else confidence
-        goal |= {"looks": self.looks} | parse_layout(self.block_size, self.groups, self.group_costs)
+        goal |= {"looks": self.looks, "power": self.power}
+        goal |= parse_layout(self.block_size, self.groups, self.group_costs)
         return lb.plan(subject, rng=seed or 0, estimates=False, progress=True, **goal)
 
 

@@ -15,6 +15,10 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Da
 Eps = Annotated[
     float | None, Option(help="How close to the best is close enough, in the outcome's units.")
 ]
+Power = Annotated[
+    float | None,
+    Option(help="With --lift: the chance of selecting a setting that has it. By default 0.8."),
+]
 Screen = Annotated[
     bool, Option("--screen", help="First drop the settings that the pilot rules out.")
 ]
@@ -75,6 +79,15 @@ class Asked:
     ] = None
     control: Annotated[
         str | None, Option(metavar="LABEL", help="Ask for every setting that beats this one.")
+    ] = None
+
+    lift: Annotated[
+        str | None,
+        Option(
+            metavar="L",
+            help="With --control: select only what is shown to beat it. L is the least gain worth "
+            "finding, in the outcome's units or as a percentage, such as 5%.",
+        ),
     ] = None
 
     def arguments(self) -> dict[str, Any]:

@@ -35,6 +35,7 @@ def plan(
         ),
     ] = None,
     confidence: Annotated[float, Option(help="The chance of ending within eps.")] = 0.95,
+    power: opt.Power = None,
     reuse_pilot: opt.ReusePilot = False,
     screen: opt.Screen = False,
     looks: opt.Looks = 1,
@@ -71,7 +72,7 @@ def plan(
 
     check_output(report, ".html", ".htm")
     check_output(output, ".csv", ".xlsx")
-    if asked.eps is None and budget is None and source.example:
+    if asked.eps is None and asked.lift is None and budget is None and source.example:
         _, usual_eps = EXAMPLES[source.example]
         asked = replace(asked, eps=usual_eps)
     refuse_unused("with --no-estimates", algorithm=algorithm and estimates is False)
@@ -89,6 +90,7 @@ def plan(
             subject,
             budget=budget,
             confidence=confidence,
+            power=power,
             rng=seed,
             made=reuse_pilot,
             screen=screen,

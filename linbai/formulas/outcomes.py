@@ -15,6 +15,9 @@ from linbai.tables.results import FAILED, is_percentage, results
 _EXPOSURE = re.compile(
     r"[~+]\s*(?P<term>offset\(\s*(np\.)?log\(\s*(?P<column>`[^`]+`|[\w.]+)\s*\)\s*\))\s*(?=[-+]|$)"
 )
+_AVERAGE = re.compile(
+    r"%|(?<![a-z])(rate|mean|avg|average|per|pct|percent|percentage|share|ratio)(?![a-z])"
+)
 
 
 class Outcomes(NamedTuple):
@@ -25,6 +28,7 @@ class Outcomes(NamedTuple):
     marks: list[str]  # the words that stood for a run not made
     plain_shares: bool = False  # all from 0 to 1, and not written as percentages
     failed: np.ndarray | None = None  # the rows that are marked as failed runs
+    are_measured: bool = False  # with trials: averages of a measurement, and not shares
 
 
 def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str | None) -> Outcomes:
@@ -79,6 +83,8 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
             f"{table.name}: column {percentages[0]!r} holds percentages, but successes and trials "
             "must be counts. Give the counts, or leave out_of (--out-of) out."
         )
+    if not (family or model.trials) and _are_totals(values[made], trials[made]):
+        return _averages(table, model, out_of or "", Outcomes(values, trials, marks, failed=failed))
     possible = (values >= 0) & (values <= trials) & (trials >= 1)
     if family == "poisson":
         possible = (values >= 0) & (values % 1 == 0) & (trials > 0)
@@ -101,6 +107,33 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
     return Outcomes(values / np.where(made, trials, 1), trials, marks, failed=failed)
 
 
+def _are_totals(values: Floats, trials: Floats) -> bool:
+    """Whether most rows cannot be counts of successes, so that it is no slip, nor are shares."""
+    are_counts = (values >= 0) & (values <= trials) & (values % 1 == 0)
+    return bool(
+        len(values) and are_counts.mean() <= 0.5 and not (np.abs(values - 0.5) <= 0.5).all()
+    )
+
+
+def _averages(table: Table, model: Formula, out_of: str, totals: Outcomes) -> Outcomes:
+    """Of a measurement. A column that seems to hold averages already is refused."""
+    assert totals.trials is not None
+    values, trials = totals.values, totals.trials
+    made = ~np.isnan(values) & ~((values == 0) & (trials == 0))
+    if (broken := made & ~((trials >= 1) & (trials % 1 == 0))).any():
+        cause = f"a total of {model.outcome} needs the whole number of runs that it is over."
+        raise table.error(table.cells.index[broken.argmax()], out_of, cause)
+    means = np.where(made, values, np.nan) / np.where(made, trials, 1)
+    as_given, divided = (np.std(own[made]) / np.abs(own[made]).mean() for own in (values, means))
+    if _AVERAGE.search(key(model.outcome or "")) or as_given < divided / 2:
+        raise ValueError(
+            f"{table.name}: {model.outcome} looks like an average or a percentage already, and "
+            f"out_of (--out-of) would divide it by {out_of} again. Give each row's total, or leave "
+            "out_of out."
+        )
+    return totals._replace(values=means, are_measured=True)
+
+
 def _not_whole(model: Formula, family: str | None, cause: str) -> str:
     remedy = "" if family else ". For shares that are worked out already, leave out_of out"
     return (
@@ -114,8 +147,13 @@ def _named(model: Formula) -> str:
     return "" if model.outcome in model.outcomes else f"{model.outcome} = "
 
 
-def how_read(model: Formula) -> str:
-    """A sentence for a left side that R's lm would read in another way."""
+def how_read(model: Formula, outcomes: Outcomes, out_of: str | None) -> str:
+    """A sentence for a left side that could be read in another way."""
+    if outcomes.are_measured:
+        return (
+            f"{model.outcome} is read as each row's total over its {out_of}. A run is one of "
+            "those, and every estimate is per run."
+        )
     if not model.trials:
         return ""
     return (

@@ -18,13 +18,14 @@ from linbai.models.scatter import scatter_by_estimate
 from linbai.protocol import Observation
 from theory import Leads, Problem, split_offset, standard_features, with_noise
 from theory.noise.base import NOISE_SHARE, RANGE_SHARE
+from theory.questions.distances import Simultaneous
 
 _POOLED_SHARE = 0.1  # of δ, on which the pooled bound depends only weakly
 
 Bounds = tuple[Floats, Floats]
 
 
-class AnytimeIntervals:
+class AnytimeIntervals(Simultaneous):
     """The intersection of two sequences of intervals.
 
     One adds up what each batch says by itself, and is the sharper. The other is an ellipsoid around

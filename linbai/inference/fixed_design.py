@@ -1,21 +1,54 @@
 """Simultaneous intervals for runs that were all chosen before any outcome was seen."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from designs import squared_norms
 from linbai.inference.fixed_intervals import FixedIntervals
+from linbai.inference.ongoing import OngoingIntervals, OngoingWideIntervals
 from linbai.inference.satterthwaite import SatterthwaiteIntervals
 from linbai.inference.wide_intervals import WideIntervals
-from linbai.models import Examination, LinearModel, Runs, standardise
+from linbai.models import Examination, LinearEstimates, LinearModel, Runs, standardise
 from linbai.models.mixed.model import MixedEstimates
 from theory import Distances, Problem, Question
+from theory.questions.distances import Simultaneous
 
 MAX_TARGETS = 50_000
 MAX_PAIRED_TARGETS = 10_000  # where every pair is compared, whatever the data
 _SKEW = 0.7  # over the root of a setting's events: how far its variance is raised
+
+
+class Looking(NamedTuple):
+    """How often a table is analysed: the intervals for its formula's fit, and for a wider one."""
+
+    linear: Callable[[LinearEstimates, Question, float, int], Simultaneous]
+    wide: type[WideIntervals]
+
+
+def _for_one_look(
+    found: LinearEstimates, question: Question, delta: float, seed: int
+) -> Simultaneous:
+    if isinstance(found, MixedEstimates):
+        return SatterthwaiteIntervals(found, delta, seed, relative=question.relative)
+    return FixedIntervals(found, delta, seed)
+
+
+def _for_every_look(
+    found: LinearEstimates, question: Question, delta: float, seed: int
+) -> Simultaneous:
+    """Every comparison gets the fewest degrees of freedom that any has."""
+    dfs = found.problem.noise.dfs
+    if isinstance(found, MixedEstimates):
+        dfs = found.strata.dfs(found.shares(relative=question.relative))
+    return OngoingIntervals(found, dfs.min(initial=np.inf), delta)
+
+
+ONCE = Looking(_for_one_look, WideIntervals)
+ONGOING = Looking(_for_every_look, OngoingWideIntervals)
 
 
 def fixed_distances(
@@ -25,14 +58,14 @@ def fixed_distances(
     delta: float,
     seed: int,
     shown: Examination | None = None,
+    looking: Looking = ONCE,
 ) -> Distances:
     """What a table's intervals say of a question, given what its runs have ``shown``."""
     check_targets(model.problem, question)
     if shown and shown.is_wide and model.feels_departures(runs):
         wide, df = shown.wide, model.least_df(runs, relative=question.relative)
-        return WideIntervals(replace(wide, df=df) if df < wide.df else wide, delta).distances(
-            question
-        )
+        wide = replace(wide, df=df) if df < wide.df else wide
+        return looking.wide(wide, delta).distances(question)
     # Agresti and Coull's z²/2 events for a rate, of which each side of a difference gets half.
     tail = delta / max(question.ways_to_err(model.problem.n_targets), 2)
     added = special.ndtri(tail) ** 2 / (4 if question.relative else 2)
@@ -47,12 +80,7 @@ def fixed_distances(
                 1 + _SKEW * np.sqrt(np.minimum(variances * model.problem.dispersion, 1))
             )
         found = model.widened(found, runs, ratios, added)
-    intervals = (
-        SatterthwaiteIntervals(found, delta, seed, relative=question.relative)
-        if isinstance(found, MixedEstimates)
-        else FixedIntervals(found, delta, seed)
-    )
-    return question.distances(found.problem.targets, intervals)
+    return question.distances(found.problem.targets, looking.linear(found, question, delta, seed))
 
 
 def check_targets(problem: Problem, question: Question) -> None:

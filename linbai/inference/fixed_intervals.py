@@ -36,6 +36,15 @@ class FixedIntervals:
         own = self._at_rows(value, rows)
         return self._bounds(means, errors, own, own)
 
+    def signed(self, rows: Floats) -> tuple[Floats, Floats]:
+        """One-sided towards 0, so that a sign is shown as soon as a one-sided test shows it."""
+        means, errors = estimates(self._fit, rows, self._stretch)
+        critical = self._critical(standardise(self._fit, rows[covers(self._fit, rows)])[0])
+        count, shares = int(rows.any(axis=1).sum()), (1 - FAR_SIDE_SHARE, FAR_SIDE_SHARE)
+        reaches = (self._at_rows(critical.bound(count, own * self._delta), rows) for own in shares)
+        (low, high), (far_low, far_high) = (self._bounds(means, errors, at, at) for at in reaches)
+        return np.minimum(low, far_low.clip(0)), np.maximum(high, np.minimum(far_high, 0))
+
     def all_leads(self) -> Iterator[Leads]:
         """Tukey's intervals."""
         contrasts, count = self._contrasts(), self._problem.n_targets

@@ -12,13 +12,14 @@ from linbai.models import Examination, Runs, WideEstimates
 from linbai.models.leads import in_blocks
 from theory import Distances, Leads, Question, run_scales
 from theory.noise.base import NOISE_SHARE
+from theory.questions.distances import Simultaneous
 
 _MOST_EXACT = 20_000_000  # leads; past it, the least hopeful targets get a bound on their errors
 _MIXING_RUNS = 0.25  # the precision of the mixture behind each setting's confidence sequence
 LOOKS = 10  # an allowance for looking again and again, as a divisor of δ
 
 
-class WideIntervals:
+class WideIntervals(Simultaneous):
     """Estimates, plus or minus their standard errors times Bonferroni's critical value."""
 
     def __init__(self, estimates: WideEstimates, delta: float) -> None:

@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from linbai.models.wider.entries import Entries
 from linbai.models.wider.kriging import Kriged, OwnMeans, check_width
 from linbai.models.wider.own_means import MAX_COLUMNS, SMALL, with_own_means
 from linbai.planning.guarantee import Guarantee
+from linbai.planning.looks import Stopping
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, Solver
 from linbai.planning.solution import Solution
@@ -93,7 +95,13 @@ class _Evenly:
         self._made = Entries(problem, planning.made).cells() if planning.made.earlier else None
         self._order = np.random.default_rng([planning.seed, 7]).permutation(problem.n_arms)
         tail = planning.delta / planning.question.ways_to_err(problem.n_targets)
-        self._critical = problem.noise.critical(tail, None if problem.misfit.pilot_sizes else 2)
+        critical = partial(
+            problem.noise.critical, at_once=None if problem.misfit.pilot_sizes else 2
+        )
+        self._critical, self._stopping = critical(tail), None
+        if planning.question.is_a_test:
+            self._stopping = Stopping((self._critical,), (miss := critical(1 - planning.power),))
+            self._critical += miss
         self._found: dict[int, float] = {}
 
     def solution(self) -> Solution:
@@ -105,7 +113,7 @@ class _Evenly:
                 "targets, since the formula is not taken as exact. Give a larger one, or use "
                 "TrackBudget ('linbai start --budget')."
             )
-        best = Guarantee(self._counts(runs), shortfall, self._weights)
+        best = Guarantee(self._counts(runs), shortfall, self._weights, stopping=self._stopping)
         return Solution(planning, best, best)
 
     def _counts(self, runs: int) -> Ints:

@@ -16,7 +16,7 @@ from linbai.planning.allocation import AllocationSearch
 from linbai.planning.draws import MONTE_CARLO_RISK, risk_at
 from linbai.planning.errors import Errors
 from linbai.planning.field import Field
-from linbai.planning.looks import Boundaries
+from linbai.planning.looks import Stopping, boundaries_for
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.rounding import cheapest_basis, runs_within, trimmed, whole_runs
 from linbai.planning.shortfall import Shortfall
@@ -47,7 +47,7 @@ class Guarantee:
     allowance: float = 0.0  # what could be spent on them, in cheapest runs
     errors: Errors | None = None
     blocks: Ints | None = None  # the arms over (block, place), for the runs up to one look
-    boundary: float | None = None  # in standard errors, at each look but the last
+    stopping: Stopping | None = None
     field: Field | None = None  # for a plan that counts groups
 
     @property
@@ -72,7 +72,7 @@ class BudgetSearch:
         self._step: float = _STEP_WITH_COSTS if self._costs_differ else 1  # of an allowance
         self._step *= layout.looks * (layout.size or 1)
         self._layout = layout
-        self._boundaries = Boundaries(planning, self._rank) if layout.looks > 1 else None
+        self._boundaries = boundaries_for(planning, self._rank, layout.looks)
         self._draws = (self._boundaries or shortfall).draws
         self._blocks: dict[bytes, Ints] = {}
         self._rounded: dict[tuple[bytes, float], Ints] = {}
@@ -194,12 +194,12 @@ class BudgetSearch:
                 self._blocks[key] = self._layout.blocks(self._problem, Batch.from_counts(part))
             blocks = self._blocks[key]
         errors = self.shortfall.exact_errors(part, looks, blocks)
-        if errors is None or self._boundaries is None or not allowance:
-            boundary, shortfall = None, self.shortfall.of_errors(errors, risk)
+        if errors is None or self._boundaries is None or (looks > 1 and not allowance):
+            stopping, shortfall = None, self.shortfall.of_errors(errors, risk)
         else:
-            boundary, quantile = self._boundaries(errors.points, risk)
+            stopping, quantile = self._boundaries(errors.points, risk)
             shortfall = quantile * (errors.scale if risk is None else errors.widest)
-        return Guarantee(looks * part, shortfall, weights, allowance, errors, blocks, boundary)
+        return Guarantee(looks * part, shortfall, weights, allowance, errors, blocks, stopping)
 
     def _reaching(self, weights: Floats, goal: float, tried: Guarantee | None = None) -> Guarantee:
         """An estimate of the least that reaches the goal, from any allocation ``tried`` before."""

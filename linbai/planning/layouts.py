@@ -38,7 +38,12 @@ def choices(
         yield Choice(layout)
         return
     is_asked = bool(request.columns or grouping.given)
-    if is_asked or (grouping.terms and not as_one):
+    if is_asked and planning.question.is_a_test:
+        raise ValueError(
+            "A plan that counts groups cannot test for a win (Improves). Ask which settings beat "
+            "the control to within eps (--control X --eps E), or leave the random terms out."
+        )
+    if is_asked or (grouping.terms and not (as_one or planning.question.is_a_test)):
         structure = Structure.of(study, request.columns)
         yield Choice(
             layout, InGroups(structure, request, assessment_of(study).usual_variance, reuses)

@@ -5,32 +5,77 @@ wrong only if a false margin's error passes the boundary early, or passes eps at
 is in docs/budgets.md.
 """
 
-import math
 from collections.abc import Iterator
-from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special, stats
-from scipy.interpolate import CubicSpline
-from scipy.optimize import brentq
 
 from designs import Floats, squared_norms
+from linbai.planning.crossings import Spending, critical_values
 from linbai.planning.draws import EXCEEDANCES, MOST_DRAW_ENTRIES, Draws
 from linbai.planning.problem import PlanningProblem
 from theory import Best, Top
-from theory.noise.estimation import chance_below
+from theory.questions import Improves
 from theory.questions.base import exceeded_by
 from theory.questions.dividing import Dividing
 
 # The share of δ that the early looks may spend. More would lower the average and raise the cap.
 EARLY_SHARE = 0.5
 
-_SAFETY = 1.001  # on a probability, for the error of the quadrature
-_NOISE_NODES = 48
-_SPACING = 0.35  # of a path's grid, in standard deviations of one step
-_DEPTH = 5.0  # standard deviations below 0, from which no path returns to matter
+_FLAT = Spending(EARLY_SHARE)
+_BETWEEN_TWO = Spending(0.68, 0.12, binds=True)  # about the least mean runs for its cap
+_FOR_A_WIN = Spending(EARLY_SHARE, 0.25)
+_MOST_BINDING_LOOKS = 20  # past which that integral is slow
 _MOST_WORK = 2e9  # draws × looks × margins tried
 _LEAST_TAIL_DRAWS = 300  # with fewer, the simulation's safety margin costs more than it gains
+
+
+class Stopping(NamedTuple):
+    """`Static`'s settings of these names, with a number for each look."""
+
+    boundary: tuple[float, ...]
+    futility: tuple[float, ...] | None = None
+
+    @classmethod
+    def flat(cls, boundary: float, looks: int) -> "Stopping":
+        """The same at each look but the last, which takes the answer as it stands."""
+        return cls((*[boundary] * (looks - 1), 0.0))
+
+    def settings(self, raised: float) -> dict[str, Any]:
+        """For standard errors that were planned so many times too large. If flat, one number."""
+        boundary = [own * raised for own in self.boundary]
+        is_flat = not self.futility and len(set(boundary[:-1])) == 1
+        return {"boundary": boundary[0] if is_flat else boundary, "futility": self.futility}
+
+
+def boundaries_for(
+    planning: PlanningProblem, rank: int, looks: int
+) -> "Boundaries | WinBoundaries | None":
+    """None where the answer is simply that at the estimates. The errors have this ``rank``."""
+    if isinstance(planning.question, Improves):
+        return WinBoundaries(planning, rank, looks)
+    return Boundaries(planning, rank) if looks > 1 else None
+
+
+class WinBoundaries:
+    """For `Improves`: one boundary keeps false wins within δ, and another keeps the power."""
+
+    def __init__(self, planning: PlanningProblem, rank: int, looks: int) -> None:
+        noise, delta, at_once = planning.problem.noise, planning.delta, planning.estimates_at_once
+        variants = planning.question.ways_to_err(planning.problem.n_targets)
+        self._wins = np.array(critical_values(noise, looks, delta / variants, at_once, _FOR_A_WIN))
+        self._futility = critical_values(noise, looks, 1 - planning.power, at_once, _FOR_A_WIN)
+        count = _draw_count(planning, rank, looks, 10 * variants) * bool(self._wins.min() > 0)
+        self.draws = Draws([planning.seed, 3], (looks, rank, count), delta, noise.single_df)
+
+    def __call__(self, points: Floats, risk: float | None) -> tuple[Stopping, float]:
+        """As for `Boundaries`. The union bound's boundary is lowered as far as the draws allow."""
+        (paths, allowed), wins = self.draws.at(risk), self._wins
+        if allowed >= 0:
+            rows = _unit(points.astype(np.float32))
+            rises = np.array([_largest(rows, own[: points.shape[1]]) for own in paths])
+            wins = wins * min(exceeded_by(allowed, (rises / wins[:, None]).max(axis=0)), 1)
+        return Stopping(tuple(wins.tolist()), self._futility), wins[-1] + self._futility[-1]
 
 
 class Boundaries:
@@ -40,24 +85,19 @@ class Boundaries:
         problem, question, delta = planning.problem, planning.question, planning.delta
         noise, looks, at_once = problem.noise, planning.layout.looks, planning.estimates_at_once
         self._delta, ways_to_err = delta, question.ways_to_err(problem.n_targets)
-        tail = delta / ways_to_err
-        if noise.is_normal:
-            self._by_union = _for_one_margin(looks, tail, tuple(noise.dfs), at_once)
-        else:  # the errors follow no Brownian motion, so each look gets its own share
-            early, last = EARLY_SHARE * tail / (looks - 1), (1 - EARLY_SHARE) * tail
-            self._by_union = noise.critical(early, at_once), noise.critical(last, at_once)
-
         is_top_one = isinstance(question, Top) and question.m == 1
         self._is_best = isinstance(question, Best) or is_top_one
-        margins = problem.n_targets * (problem.n_targets if self._is_best else 2)
-        affordable = min(_MOST_WORK / margins, MOST_DRAW_ENTRIES / rank) / looks
-        count = int(min(EXCEEDANCES / delta, affordable))
-        is_worthwhile = ways_to_err > 1 and count * delta >= _LEAST_TAIL_DRAWS
-        can_simulate = noise.has_joint_law and (self._is_best or isinstance(question, Dividing))
-        shape = looks, rank, count * (can_simulate and is_worthwhile)
-        self.draws = Draws([planning.seed, 3], shape, delta, noise.single_df)
+        is_known = self._is_best or isinstance(question, Dividing)
+        binds = is_known and ways_to_err == 1 and looks <= _MOST_BINDING_LOOKS
+        spending = _BETWEEN_TWO if binds and not planning.is_screened else _FLAT
+        *early, last = critical_values(noise, looks, delta / ways_to_err, at_once, spending)
+        self._by_union = Stopping((*early, 0.0)), last
 
-    def __call__(self, points: Floats, risk: float | None) -> tuple[float, float]:
+        margins = problem.n_targets * (problem.n_targets if self._is_best else 2)
+        count = _draw_count(planning, rank, looks, margins) * is_known
+        self.draws = Draws([planning.seed, 3], (looks, rank, count), delta, noise.single_df)
+
+    def __call__(self, points: Floats, risk: float | None) -> tuple[Stopping, float]:
         """The boundary, and the eps guaranteed over the widest standard error at the last look.
 
         ``points`` are those of `Errors`, and ``risk`` is as for `Shortfall`.
@@ -82,7 +122,8 @@ class Boundaries:
             rises = _largest(rows, paths[-1])
             rises[draws[_largest(_unit(rows), far) >= boundary]] = np.inf
             quantile = max(quantile, exceeded_by(allowed, rises))
-        return min(self._by_union, (max(boundary, 0.0), quantile), key=lambda pair: pair[1])
+        simulated = Stopping.flat(max(boundary, 0.0), len(paths)), quantile
+        return min(self._by_union, simulated, key=lambda pair: pair[1])
 
     def _false_margins(self, points: Floats) -> Iterator[Floats]:
         """Sets of rows. At any θ, the errors that favour a false margin are within one of them."""
@@ -90,6 +131,17 @@ class Boundaries:
             yield from (points - best for best in points)
         else:
             yield np.vstack([points, -points])
+
+
+def _draw_count(planning: PlanningProblem, rank: int, looks: int, margins: int) -> int:
+    """As many as can be afforded; none where they would gain nothing on the union bound."""
+    problem, delta = planning.problem, planning.delta
+    affordable = min(_MOST_WORK / margins, MOST_DRAW_ENTRIES / rank) / looks
+    count = int(min(EXCEEDANCES / delta, affordable))
+    has_several = planning.question.ways_to_err(problem.n_targets) > 1
+    return count * (
+        has_several and problem.noise.has_joint_law and count * delta >= _LEAST_TAIL_DRAWS
+    )
 
 
 def _unit(rows: Floats) -> Floats:
@@ -104,65 +156,3 @@ def _largest(rows: Floats, draws: Floats) -> Floats:
         (rows @ draws[:, at : at + step]).max(axis=0) for at in range(0, draws.shape[1], step)
     )
     return np.concatenate([np.zeros(0, dtype=np.float32), *blocks])
-
-
-@lru_cache(maxsize=16)
-def _for_one_margin(
-    looks: int, tail: float, dfs: tuple[float, ...], at_once: int
-) -> tuple[float, float]:
-    """The boundary c and the last look's k at which one error passes either with this chance."""
-    ratios, chances = _noise_ratios(np.array(dfs), at_once, tail)
-    highest = float(stats.norm.isf(tail * 1e-6 / looks))  # a higher boundary counts as this one
-    levels = np.linspace(0, highest, 40)
-    logs = np.log([_first_crossings(looks, level)[0] for level in levels])
-    from_table = CubicSpline(levels, logs)
-
-    def early(log_value: float) -> float:
-        crossed = np.exp(from_table(np.minimum(np.exp(log_value) * ratios, highest)))
-        return float(chances @ crossed) / (EARLY_SHARE * tail) - 1
-
-    boundary = math.exp(brentq(early, -10, 350))
-    walks = [_first_crossings(looks, min(boundary * ratio, highest)) for ratio in ratios]
-
-    def either(log_value: float) -> float:
-        ends = math.exp(log_value) * ratios * math.sqrt(looks)
-        errors = [
-            crossed + masses @ special.ndtr(places - end)
-            for (crossed, places, masses), end in zip(walks, ends, strict=True)
-        ]
-        return _SAFETY * float(chances @ errors) / tail - 1
-
-    return boundary, math.exp(brentq(either, -10, 350)) if either(-10) > 0 else 0.0
-
-
-def _first_crossings(looks: int, level: float) -> tuple[float, Floats, Floats]:
-    """The chance that a standard random walk has passed level·√step before its last step, and
-    otherwise where it then is, as places and their masses (Armitage, McPherson and Rowe).
-    """
-    crossed, places, masses = 0.0, np.zeros(1), np.ones(1)
-    for step in range(1, looks):
-        top, bottom = level * math.sqrt(step), -_DEPTH * math.sqrt(step)
-        crossed += float(masses @ special.ndtr(places - top))
-        nodes, weights = _legendre(8 * math.ceil((top - bottom) / _SPACING / 8))
-        reached = (top + bottom + (top - bottom) * nodes) / 2
-        density = np.exp(-((reached[:, None] - places) ** 2) / 2) @ masses / math.sqrt(2 * math.pi)
-        places, masses = reached, density * weights * (top - bottom) / 2
-    return crossed, places, masses
-
-
-def _noise_ratios(dfs: Floats, at_once: int, tail: float) -> tuple[Floats, Floats]:
-    """A quadrature for the estimated noise sd over the true one, by its probability's logit."""
-    if not len(dfs):
-        return np.ones(1), np.ones(1)
-    least, most = special.logit(1e-5 * tail), 8.0
-    logits = np.linspace(least, most, _NOISE_NODES + int(most - least))
-    low, high = np.full(len(logits), -350.0), np.full(len(logits), 3.0)
-    for _ in range(60):  # bisection in the ratio's logarithm
-        middle = (low + high) / 2
-        is_low = chance_below(np.exp(middle), dfs, at_once) < special.expit(logits)
-        low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
-    chances = special.expit(logits) * special.expit(-logits)
-    return np.exp(low), chances / chances.sum()
-
-
-_legendre = lru_cache(maxsize=None)(special.roots_legendre)

@@ -20,6 +20,7 @@ from linbai.planning.groups.in_groups import InGroups
 from linbai.planning.groups.request import Request
 from linbai.planning.layouts import ONE_BLOCK, Choice, choices
 from linbai.planning.linearising import Linearise, LineariseRates, OwnRates
+from linbai.planning.power import checked_power
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, solve_through
 from linbai.planning.result import Plan
@@ -30,6 +31,7 @@ from linbai.planning.shortfall import Shortfall
 from linbai.planning.solution import Solution
 from linbai.protocol.conduct import answering, require_answer
 from linbai.studies.costs import checked_costs
+from linbai.studies.lifts import in_outcome_units
 from linbai.studies.study import (
     Study,
     assessment_of,
@@ -45,6 +47,7 @@ from linbai.support.seeds import Rng, as_seed
 from linbai.support.text import number
 from theory import Best, Instance, Problem, Question, asked, is_saturated
 from theory.noise import Rates
+from theory.questions import BeatsControl, Improves
 
 MAX_TARGETS = 50_000
 _WIDEST_EPS = 1e50  # in units of the noise
@@ -59,6 +62,7 @@ def plan(
     budget: float | None = None,
     question: Question | None = None,
     confidence: float = 0.95,
+    power: float | None = None,
     rng: Rng = None,
     made: bool | ArrayLike = False,
     screen: bool = False,
@@ -92,6 +96,9 @@ def plan(
     question : one of `linbai.questions`, optional
         ``eps`` is short for ``Best(eps)``. With ``budget``, its eps is found, not given.
     confidence : float
+    power : float, optional
+        For `linbai.questions.Improves`: the chance of selecting a given target that is better than
+        the control by the lift, 0.8 by default. ``confidence`` is then that of no false win.
     rng : int or Generator, optional
     made : bool or array_like
         Runs already made, which the final fit will include: a count per arm, or True for a
@@ -148,8 +155,12 @@ def plan(
     request = Request.checked(study, groups, group_costs)
     if request.costs and prices is None:
         prices = np.ones(problem.n_arms)
-    eps, budget = _checked_goal(problem, question, eps, budget, prices)
+    if power is not None and type(question) is BeatsControl and not (question.eps or eps):
+        question = Improves(question.control)  # whose lift a budget leaves to be found
+    question = in_outcome_units(question, subject)
     confidence, seed = checked_confidence(confidence), as_seed(rng)
+    power = checked_power(question, power, 1 - confidence, budget, screen=screen)
+    eps, budget = _checked_goal(problem, question, eps, budget, prices)
     question = posed(question or Best(eps or 0), subject)
     as_one = isinstance(block_size, str) and block_size.casefold() == ONE_BLOCK
     layout = Layout.in_blocks(None if as_one else block_size, looks)  # type: ignore[arg-type]
@@ -158,6 +169,7 @@ def plan(
     planning = PlanningProblem(
         problem, question, 1 - confidence, eps, budget, prices, layout, seed=seed, progress=progress
     )
+    planning = replace(planning, power=power)
     options = choices(planning, study, request, reuses=made is True, as_one=as_one)
     planning, solution = _first_that_works(options, planning, subject, made, screen)
     found = _guaranteed(subject, confidence, planning, solution)
@@ -171,6 +183,10 @@ def plan(
     ):
         sys.stderr.write(f"{found.kind.capitalize()}: {found.answer}\n")
 
+    if found.power:
+        note = "A plan for Improves has no estimates for other methods."
+        warn_of(doubts := tuple(caveats.warnings_for(subject, question)))
+        return replace(found, warnings=doubts, _notes=(note,))
     found = _with_comparisons(found)
     estimated: Plan | None = found
     if solution.grouped and study:

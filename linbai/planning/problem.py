@@ -7,6 +7,8 @@ from linbai.inference.fixed_intervals import are_fitted_apart
 from linbai.models import Layout, Runs
 from theory import Problem, Question
 
+USUAL_POWER = 0.8
+
 
 @dataclass(frozen=True, eq=False)
 class PlanningProblem:
@@ -18,6 +20,10 @@ class PlanningProblem:
         The shortfall to reach, or else what may be spent: runs or, with costs, money.
     made : Runs
         Those in hand, which the final fit will include.
+    power : float
+        For `Improves`, the chance of selecting a given target that is better by eps.
+    is_screened : bool
+        Whether the pilot has chosen the targets.
     """
 
     problem: Problem
@@ -30,6 +36,8 @@ class PlanningProblem:
     made: Runs = field(default_factory=Runs.of)
     seed: int = 0
     progress: bool = False
+    power: float = USUAL_POWER
+    is_screened: bool = False
 
     @property
     def estimates_at_once(self) -> int:

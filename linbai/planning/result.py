@@ -24,6 +24,7 @@ from linbai.studies.study import Study, arm_table, fitted_truth, sign_of, unpack
 from linbai.support import codec, text
 from theory import BeatsControl, Best, Instance, Problem, Question
 from theory.problem import factors_of
+from theory.questions import Improves
 
 _SEQUENTIAL_HORIZON = 10  # times the plan's runs
 
@@ -141,7 +142,14 @@ class Plan(text.Readable):
     @property
     def looks(self) -> int:
         """The number of equal parts in which the runs are made."""
-        return 1 if self._solution.best.boundary is None else self._asked.layout.looks
+        return len(stopping.boundary) if (stopping := self._solution.best.stopping) else 1
+
+    @property
+    def power(self) -> float | None:
+        """For `Improves`, the least chance of selecting a given target that is better by the lift.
+        The ``confidence`` is then that of no false win.
+        """
+        return self._asked.power if isinstance(self.question, Improves) else None
 
     @property
     def boundaries(self) -> pd.DataFrame:
@@ -150,19 +158,25 @@ class Plan(text.Readable):
         It stops there if every margin of the answer, such as the leader's lead over a rival, is at
         least so many ``standard_errors`` once eps is added. ``lead`` is the margin, in the
         outcome's units and without eps, that is enough for the least precise comparison.
+
+        For `Improves`, a target wins if it leads the control by so many ``standard_errors``. It is
+        futile if it trails the lift by ``futility`` of them, or leads by less than ``futile_lead``.
         """
         found, looks = self._solution, np.arange(1, self.looks + 1)
-        boundaries = np.where(looks < self.looks, found.best.boundary or 0.0, 0.0)
+        boundaries, futility = found.best.stopping or ((0.0,), None)
         widest = found.best.errors.widest if found.best.errors else 0.0
         errors = widest * found.solved.problem.noise_unit * np.sqrt(self.looks / looks)
-        return pd.DataFrame(
+        table = pd.DataFrame(
             {
                 "look": looks,
                 "runs": looks * (self.guaranteed_budget // self.looks),
-                "standard_errors": boundaries * found.raised,
-                "lead": np.maximum(boundaries * errors - self.eps, 0),
+                "standard_errors": np.array(boundaries) * found.raised,
+                "lead": np.maximum(boundaries * errors - (0 if futility else self.eps), 0),
             }
         )
+        if futility is None:
+            return table
+        return table.assign(futility=futility, futile_lead=self.eps - futility * errors)
 
     @cached_property
     def expected_runs(self) -> float:
@@ -302,8 +316,8 @@ class Plan(text.Readable):
             among=among,
             include=include,
             looks=self.looks,
-            boundary=best.boundary and best.boundary * found.raised,
             blocks=None if best.blocks is None else best.blocks.tolist(),
+            **(best.stopping.settings(found.raised) if best.stopping else {}),
         )
 
     @property
@@ -367,7 +381,7 @@ class Plan(text.Readable):
         names += ["warnings", "seed", "cost", "expected_cost", "costs", "contenders", "looks"]
         names += ["boundaries", "expected_runs", "blocks", "kind", "exact_formula_budget"]
         names += ["sequential_runs", "confidence_after_analysis", "groups", "replicates"]
-        names += ["trade_off"]
+        names += ["trade_off", "power"]
         problem, study = self._asked.problem, unpack(self.subject)[2]
         extras = {
             "labels": problem.arm_labels,

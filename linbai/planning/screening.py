@@ -73,7 +73,7 @@ def second_stage(whole: PlanningProblem, shortlist: Shortlist) -> PlanningProble
         kind = Known if noise.has_joint_law else Bounded
         problem = with_noise(problem, kind(noise.sd / anchor))
     problem, question = narrowed(problem, whole.question, shortlist)
-    return replace(whole, problem=problem, question=question, delta=delta)
+    return replace(whole, problem=problem, question=question, delta=delta, is_screened=True)
 
 
 @lru_cache(maxsize=16)

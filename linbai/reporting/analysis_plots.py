@@ -10,12 +10,14 @@ from scipy.special import ndtri
 
 from linbai.analysis.result import Analysis, source_of, verdicts_of
 from linbai.analysis.verdicts import short_labels
+from linbai.analysis.wording import TOO_CLOSE
 from linbai.reporting.axes import axes_or_new, finish, literal
 from linbai.support.text import percent
 
 # Shapes differ too, so that colour is never the only sign.
 _VERDICTS = {
     "confirmed": ("#1b7f3b", "D"),
+    TOO_CLOSE: ("#b7791f", "d"),
     "contender": ("#1f77b4", "o"),
     "ruled out": ("#8a93a0", "x"),
     "control": ("black", "s"),
@@ -45,9 +47,10 @@ def intervals(analysis: Analysis, *, ax: Axes | None = None, most: int = 30) -> 
     lines.append(ax.axvline(0, color="black", linewidth=0.8))
     names.append(analysis.question.describe_reference())
     if eps := analysis.question.eps:
-        edge = -eps if source.goal == "max" else eps
+        is_lift = analysis.question.is_a_test
+        edge = eps if (source.goal == "max") == is_lift else -eps
         lines.append(ax.axvline(edge, color="black", linestyle="--", linewidth=0.8))
-        names.append("eps behind it")
+        names.append("the lift" if is_lift else "eps behind it")
 
     ends = rows[["low", "high"]].to_numpy()
     ax.update_datalim([(end, 0) for end in ends[np.isfinite(ends)]])

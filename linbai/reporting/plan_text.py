@@ -15,11 +15,13 @@ from linbai.reporting.profile_text import profile_text
 from linbai.reporting.study_text import family_hint, run_name, trial_name
 from linbai.studies.command import as_option
 from linbai.studies.grounds import despite
+from linbai.studies.lifts import lift_text
 from linbai.studies.study import reading_of, unpack
 from linbai.support import text
 from linbai.support.shell import command_line
 from theory import BeatsControl, Best, Question
-from theory.questions.options import as_options
+from theory.questions import Improves
+from theory.questions.options import as_options, tolerance_option
 
 _BRIEF_ROWS, _FULL_ROWS, _BLOCK_ROWS = 4, 50, 6
 _MOST_NAMED = 6  # settings, in a sentence on screening
@@ -150,11 +152,15 @@ def answer(plan: Plan) -> str:
         runs = f"{count.capitalize()} {unit}"
     picked = f"{plan.question.noun} {plan.question.describe(text.number(plan.eps))}".strip()
     cost = "" if plan.cost is None else f" They cost {at_most}{text.amount(plan.cost)}."
-    promise = (
-        f"{runs} are enough to pick {picked}, "
-        f"with probability at least {text.percent(plan.confidence)}.{_in_trials(plan)}{cost}"
-    )
-    return despite(plan._refuted, promise)
+    promise = f"to pick {picked}, with probability at least {text.percent(plan.confidence)}."
+    if isinstance(question := plan.question, Improves):
+        promise = (
+            f"to select a setting that {question.describe_side()} by "
+            f"{lift_text(question, plan.subject)}, with a power of at least "
+            f"{text.percent(plan.power or 0)}. The chance of any false win is at most "
+            f"{text.percent(1 - plan.confidence)}."
+        )
+    return despite(plan._refuted, f"{runs} are enough {promise}{_in_trials(plan)}{cost}")
 
 
 def groups_verdict(plan: Plan) -> str | None:
@@ -242,11 +248,20 @@ def looks_verdict(plan: Plan) -> str | None:
     margin = "the leader's lead over every rival"
     if not isinstance(plan.question, Best):
         margin = "every margin by which the answer is right"
+    first = plan.boundaries.iloc[0]
+    rule = f"{margin}, plus eps, is at least {first.standard_errors:.3f} standard errors"
+    if plan.power:
+        rule = (
+            f"every setting has won or is futile: it leads the control by "
+            f"{first.standard_errors:.3f} standard errors, or trails the lift by "
+            f"{first.futility:.3f}"
+        )
+    if plan.boundaries["standard_errors"][:-1].nunique() > 1:
+        rule += ". Later looks ask for less"
     cost = f", which cost {text.number(plan.expected_cost, 3)}" if plan.expected_cost else ""
     return (
         f"Look after every {plan.guaranteed_budget // plan.looks:,} {run_name(plan.subject)}, "
-        f"{plan.looks} times in all. Stop early if {margin}, plus eps, is at least "
-        f"{plan.boundaries['standard_errors'][0]:.3f} standard errors. "
+        f"{plan.looks} times in all. Stop early if {rule}. "
         f"Estimate by simulation: {where}, it averages {plan.expected_runs:,.0f}{cost}."
     )
 
@@ -262,7 +277,7 @@ def screening_verdict(plan: Plan) -> str | None:
             f"{words} If you run this plan only because an analysis was unsettled, the two steps "
             f"together have {text.percent(plan.confidence_after_analysis or 0)} confidence."
         )
-    if study is None or study.fit is None or plan.runs_made:
+    if study is None or study.fit is None or plan.runs_made or plan.power:
         return None
     return (
         "This plan ignores the pilot's means. screen=True (--screen) first drops the settings "
@@ -384,7 +399,7 @@ def _start_words(plan: Plan) -> list[str]:
         return []
     options: dict[str, object] = dict(as_options(plan.question, problem.labels))
     options |= (
-        {"eps": plan.eps}
+        tolerance_option(plan.question)
         if plan._asked.budget is None
         else {"budget": text.amount(plan._asked.budget, "")}
     )
@@ -394,6 +409,7 @@ def _start_words(plan: Plan) -> list[str]:
         "seed": (plan.seed, 0),
     }
     options |= {name: value for name, (value, usual) in unusual.items() if value != usual}
+    options |= {"power": plan.power} if plan.power else {}
     flags = [word for name, value in options.items() for word in as_option(name, value)]
     flags += [word for name, value in plan._options for word in as_option(name, value)]
     if plan.contenders is not None:

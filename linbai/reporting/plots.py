@@ -203,7 +203,8 @@ def sensitivity(plan: Plan, *, ax: Axes | None = None) -> Axes:
         number(factor * problem.noise_unit, 3) if problem.noise.has_one_sd else f"× {factor:g}"
         for factor in factors
     ]
-    ax.set(xlabel="eps: the shortfall accepted", ylabel="Guaranteed runs in all")
+    asked = "The lift" if plan.power else "eps: the shortfall accepted"
+    ax.set(xlabel=asked, ylabel="Guaranteed runs in all")
     return finish(ax, lines, [*(f"noise sd {name}" for name in names), "this plan"], log="xy")
 
 

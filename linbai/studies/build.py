@@ -81,6 +81,7 @@ def from_table(
         Several are crossed. ``"rep:blk"`` or ``"rep/blk"`` nests one in another.
     out_of : str, optional
         The column of denominators, when the outcome counts successes. For counts, the exposure.
+        For totals of a measurement, such as revenue, the number of runs that each is over.
     candidates : DataFrame, path or "factorial", optional
         The settings that can be run, in place of the table's own. "factorial" is every
         combination of the table's levels. Its columns may then just list those, in any numbers.
@@ -173,6 +174,7 @@ def from_table(
     own = read_settings(source, model)
     outcomes = read_outcomes(source, model, exposure, options.family)
     made = ~np.isnan(outcomes.values)
+    options = replace(options, are_measured=outcomes.are_measured)
     source.doubts.extend(hints.doubtful_settings(own, model, factors))
     source.doubts.extend(hints.costs_in_the_dot(model, written))
     source.doubts.extend(denominator_doubts(source, outcomes))
@@ -238,7 +240,7 @@ def from_table(
             model.outcome,
             forbidden.rules,
             failures_line(outcomes, settings.labels[settings.of_rows]),
-            how_read(model),
+            how_read(model, outcomes, exposure),
         ),
     )
     assessment_of(study)  # which refuses a model that cannot be had

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from linbai.inference.fixed_design import fixed_distances
+from linbai.inference.fixed_design import ONCE, Looking, fixed_distances
 from linbai.models import Examination
 from linbai.studies.study import Study, assessment_of, model_of_table, runs_of
 from theory import Distances, Question
@@ -10,11 +10,13 @@ from theory import Distances, Question
 SCREENING_SHARE = 0.5  # the share of δ that screening may spend
 
 
-def table_distances(study: Study, question: Question, delta: float, seed: int) -> Distances:
+def table_distances(
+    study: Study, question: Question, delta: float, seed: int, looking: Looking = ONCE
+) -> Distances:
     """Under the narrowest model that those runs, and the study's ``misfit``, allow."""
     shown = evidence_of(study) if assessment_of(study).problem.misfit.widens else None
     model = model_of_table(study, evenly=True)
-    return fixed_distances(model, runs_of(study), question, delta, seed, shown)
+    return fixed_distances(model, runs_of(study), question, delta, seed, shown, looking)
 
 
 def evidence_of(study: Study) -> Examination:

@@ -38,6 +38,7 @@ class NoiseOptions:
     family: str | None
     kind: Noise | None
     sign: int
+    are_measured: bool = False  # whether any trials are those behind totals of a measurement
 
     @classmethod
     def checked(cls, sd: Any, by: Any, family: Any, kind: Any, sign: int) -> Self:
@@ -74,7 +75,7 @@ class NoiseOptions:
             return Runs(arms, np.ones(len(arms), np.int64), self.sign * outcomes)
         if self.family:
             return Runs(arms, trials, self.sign * (outcomes * trials).round())  # type: ignore[arg-type]
-        counts = trials / _run_size(trials)
+        counts = trials if self.are_measured else trials / _run_size(trials)
         return Runs(arms, counts, self.sign * outcomes * counts)  # type: ignore[arg-type]
 
     def noise(
@@ -89,6 +90,7 @@ class NoiseOptions:
         if self.family:
             rates = Rates(self.family, sign=self.sign)
             return rates if runs is None else _with_dispersion(rates, model, runs, settings, doubts)
+        trials = None if self.are_measured else trials
         is_one_sd = not (self.kind or self.by or isinstance(self.sd, str | np.ndarray))
         if trials is not None and not is_one_sd:
             raise ValueError(

@@ -98,7 +98,8 @@ def _as_setting(value: Any) -> Any:
     ):
         return value
     if isinstance(value, Question):
-        public = {name: own for name, own in _settings(value).items() if not name.startswith("_")}
+        given = (own.name for own in dataclasses.fields(value) if own.init)  # type: ignore[arg-type]
+        public = {name: getattr(value, name) for name in given if not name.startswith("_")}
         return {"question": type(value).__name__, "settings": public | chosen_settings(value)}
     if hasattr(value, "run"):
         return encode(value)

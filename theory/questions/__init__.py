@@ -2,7 +2,8 @@
 
 from theory.questions.beats_control import BeatsControl
 from theory.questions.best import Best
+from theory.questions.improves import Improves
 from theory.questions.threshold import Threshold
 from theory.questions.top import Top
 
-__all__ = ["BeatsControl", "Best", "Threshold", "Top"]
+__all__ = ["BeatsControl", "Best", "Improves", "Threshold", "Top"]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from designs import Floats, Information, Ints, NotEstimableError, as_scale
 from theory.instance import Instance
@@ -44,6 +45,8 @@ class Question(ABC):
     relative: ClassVar[bool] = True
     # Whether its margins are all among its `estimands` and their negatives, though it is relative.
     has_anchor: ClassVar[bool] = False
+    # Whether a target may be selected only on evidence, so that a best guess is no answer.
+    is_a_test: ClassVar[bool] = False
     # The fields that are in the reward's units.
     reward_fields: ClassVar[tuple[str, ...]] = ("eps",)
     noun: ClassVar[str] = "a selection"
@@ -157,6 +160,10 @@ class Question(ABC):
     def distances(self, targets: Floats, intervals: Simultaneous) -> Distances:
         """What the intervals say of each target's distance behind the reference."""
         raise self._not_analysable()
+
+    def confirmed(self, distances: Distances) -> NDArray[np.bool_]:
+        """The targets that those show to belong in the answer."""
+        return distances.confirmed(self.eps)
 
     def shortlist(self, distances: Distances) -> Shortlist:
         """What those leave to decide. With nothing left ``among``, it includes a right answer."""

@@ -78,7 +78,11 @@ class BeatsControl(Dividing):
         return replace(self, _index=index, _label=problem.labels[index])
 
     def asks_the_same(self, other: Question) -> bool:
-        return isinstance(other, BeatsControl) and other.position == self.position
+        return (
+            isinstance(other, BeatsControl)
+            and not other.is_a_test
+            and other.position == self.position
+        )
 
     def estimands(self, targets: Floats) -> Floats:
         return targets - targets[self.position]

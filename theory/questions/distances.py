@@ -18,6 +18,10 @@ class Simultaneous(Protocol):
     def listed(self, rows: Floats) -> tuple[Floats, Floats]:
         """The lower and upper bounds on each y·θ."""
 
+    def signed(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The same, where it is their signs that matter. A lower bound of 0 shows a gain."""
+        return self.listed(rows)
+
     def all_leads(self) -> Iterator[Leads]:
         """Every target's lead over every other."""
 

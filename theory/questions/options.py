@@ -1,7 +1,10 @@
 """A question from the options that name one, and those options from a question."""
 
+from contextlib import suppress
+from typing import Any
+
 from theory.problem import Problem
-from theory.questions import BeatsControl, Threshold, Top
+from theory.questions import BeatsControl, Improves, Threshold, Top
 from theory.questions.base import Question
 
 # Each flag, its question, and the field that it fills.
@@ -12,23 +15,34 @@ _FLAGS = {
 }
 
 
-def from_options(eps: float | None, **given: object) -> Question | None:
+def from_options(eps: float | None, lift: str | None = None, **given: Any) -> Question | None:
     """The question of ``top``, ``threshold`` or ``control``; None if none is given."""
     named = {flag: value for flag, value in given.items() if value is not None}
     if len(named) > 1:
         listed = " and ".join(f"--{flag}" for flag in named)
         raise ValueError(f"Ask one question at a time: {listed} cannot be given together.")
+    if lift is not None:
+        if eps is not None or "control" not in named:
+            raise ValueError("--lift needs --control, and takes the place of --eps.")
+        with suppress(ValueError):
+            return Improves(named["control"], float(lift))
+        return Improves(named["control"], lift)
     return next((_FLAGS[flag][0](value, eps or 0.0) for flag, value in named.items()), None)
 
 
 def as_options(question: Question, labels: tuple[str, ...]) -> dict[str, str]:
     """The flag and value that ask this question, apart from its eps; none for the best."""
     for flag, (kind, name) in _FLAGS.items():
-        if type(question) is kind:
+        if isinstance(question, kind):
             value = getattr(question, name)
             is_index = kind is BeatsControl and isinstance(value, int)
             return {flag: labels[value] if is_index else str(value)}
     return {}
+
+
+def tolerance_option(question: Question) -> dict[str, str]:
+    """The flag and value that give its eps."""
+    return {"lift" if isinstance(question, Improves) else "eps": str(question.eps)}
 
 
 def check_rate_units(problem: Problem, question: Question) -> None:

@@ -17,12 +17,14 @@ from linbai.algorithms.answering import (
 )
 from linbai.algorithms.base import ROUND_TOL, FixedBudget, checked
 from linbai.inference.risks import Risks
+from linbai.inference.wins import verdict
 from linbai.models import Examination, Layout, Runs, WideEstimates, fit_runs, linearised
 from linbai.models.leads import estimates
 from linbai.protocol import Batch, Context, Steps
 from theory import Answer, Problem, Question, Shortlist, asked, standard_features
 
 _NAMED = ("uniform", "g", "xy")
+_USUAL_LEVEL = 0.05  # of false wins
 _RANGE_DELTA = 0.005  # sets how wide a range of rates the standard errors at a look allow for
 
 
@@ -30,6 +32,17 @@ def _indices(name: str, targets: Sequence[int]) -> tuple[int, ...]:
     return tuple(
         as_count(f"each index in {name}", at, least=0) for at in np.ravel(targets).tolist()
     )
+
+
+def _per_look(name: str, given: Any) -> float | tuple[float, ...]:
+    if np.ndim(given):
+        return tuple(as_vector(name, given, len(given), "look").tolist())
+    return as_positive(name, given, or_zero=True)
+
+
+def at_look(given: float | Sequence[float], look: int) -> float:
+    """A boundary at this look, counted from 1. Further runs have the last."""
+    return float(np.ravel(given)[:look][-1])
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,9 +66,14 @@ class Static(FixedBudget):
         Other targets, which are put in the answer whatever the runs say.
     looks : int
         Spend the budget in so many equal parts, each with the same design.
-    boundary : float, optional
+    boundary : float or sequence of float, optional
         Stop after a part if every margin of the answer, with its eps, is this many standard errors
-        above 0. `linbai.plan` finds one that keeps a guarantee.
+        above 0. Give one number, or one for each look. `linbai.plan` finds those that keep a
+        guarantee. For `Improves` it is the lead that wins, at the last look too, and by default
+        keeps false wins within 5%.
+    futility : float or sequence of float, optional
+        For `Improves`: stop after a part if every target has won, or trails the lift by this many
+        standard errors.
     blocks : sequence of sequence of int, optional
         The arms of each block of one part, in place of ``design``. Each block has a free effect.
 
@@ -74,13 +92,15 @@ class Static(FixedBudget):
     among: Sequence[int] | None = checked(_indices, None)
     include: Sequence[int] = checked(_indices, ())
     looks: int = checked(as_count, 1)
-    boundary: float | None = checked(as_positive, None, or_zero=True)
+    boundary: float | Sequence[float] | None = checked(_per_look, None)
+    futility: float | Sequence[float] | None = checked(_per_look, None)
     blocks: Sequence[Sequence[int]] | None = None
 
     revision: ClassVar[int] = 4
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
     _takes_any_noise: ClassVar[bool] = True
+    _tests: ClassVar[bool] = True
     _is_restricted: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -110,6 +130,11 @@ class Static(FixedBudget):
             raise ValueError(f"There are more looks ({self.looks:,}) than runs ({self.budget:,}).")
         if self.budget % self.looks:
             raise ValueError(f"A budget of {self.budget:,} is not {self.looks:,} equal parts.")
+        for name, given in [("boundary", self.boundary), ("futility", self.futility)]:
+            if isinstance(given, tuple) and len(given) != self.looks:
+                raise ValueError(f"{name} has {len(given)} numbers, for {self.looks:,} looks.")
+        if self.futility is not None and not self._question().is_a_test:
+            raise ValueError("futility is for question=Improves(control, lift).")
         if self.blocks is not None:
             self._set(blocks=tuple(_indices("blocks", block) for block in self.blocks))
             if (runs := sum(map(len, self.blocks))) * self.looks != self.budget:
@@ -123,23 +148,37 @@ class Static(FixedBudget):
         shortlist = Shortlist(tuple(self.among), tuple(self.include)) if self.among else None
         if shortlist:
             problem, question = narrowed(problem, question, shortlist)
-        if self.boundary is not None and not problem.noise.is_stated:
+        if (self.boundary is not None or question.is_a_test) and not problem.noise.is_stated:
             raise ValueError("A boundary is in standard errors, so it needs noise_sd (--noise-sd).")
         part = None
         while True:
             if runs.n_batches:
-                if wide := wider_estimates(problem, runs):
-                    answer = wider_answer(context, wide, question)
-                else:
-                    answer = fitted_answer(context, problem, question, runs, recurring=True)
+                decide = self._tested if question.is_a_test else self._estimated
+                answer, is_clear = decide(problem, question, runs, context)
                 context.recommend(shortlist.answer(answer) if shortlist else answer)
-                if runs.n_batches >= self.looks or self._is_clear(
-                    problem, question, runs, answer, wide
-                ):
+                if is_clear or runs.n_batches >= self.looks:
                     return
             context.note(dimension=problem.rank)
             part = part or self._part(problem, question, context, runs)
             runs = Runs.of(runs, (yield part))
+
+    def _estimated(
+        self, problem: Problem, question: Question, runs: Runs, context: Context
+    ) -> tuple[Answer, bool]:
+        if wide := wider_estimates(problem, runs):
+            answer = wider_answer(context, wide, question)
+        else:
+            answer = fitted_answer(context, problem, question, runs, recurring=True)
+        is_early = runs.n_batches < self.looks
+        return answer, is_early and self._is_clear(problem, question, runs, answer, wide)
+
+    def _tested(
+        self, problem: Problem, question: Question, runs: Runs, context: Context
+    ) -> tuple[Answer, bool]:
+        tail = _USUAL_LEVEL / max(question.ways_to_err(problem.n_targets), 1) / self.looks
+        win = problem.noise.critical(tail) if self.boundary is None else self.boundary
+        bars = win, np.inf if self.futility is None else self.futility
+        return verdict(problem, question, runs, *(at_look(own, runs.n_batches) for own in bars))
 
     def _is_clear(
         self,
@@ -150,21 +189,26 @@ class Static(FixedBudget):
         wide: WideEstimates | None,
     ) -> bool:
         """Whether the boundary is passed, also by any noise or departures that the runs show."""
-        if self.boundary is None or not (wide or self._passes(problem, question, runs, answer)):
+        if self.boundary is None:
+            return False
+        boundary = at_look(self.boundary, runs.n_batches)
+        if not (wide or self._passes(problem, question, runs, answer, boundary)):
             return False
         found = Examination(problem, runs)
         if wide is None and (found.is_wide or not found.noise.faults):
             return not found.is_wide
         risks = Risks.of(wide or found.narrow, question, answer)
-        return bool((risks.values >= self.boundary * risks.errors).all())
+        return bool((risks.values >= boundary * risks.errors).all())
 
-    def _passes(self, problem: Problem, question: Question, runs: Runs, answer: Answer) -> bool:
+    def _passes(
+        self, problem: Problem, question: Question, runs: Runs, answer: Answer, boundary: float
+    ) -> bool:
         linear = linearised(problem, runs, _RANGE_DELTA)
         fit = fit_runs(linear, runs, recurring=linear is problem)
         rows, offsets = question.margins(linear.targets, answer)
         leads, errors = estimates(fit, rows)
         margins = leads + offsets / linear.noise_unit
-        return bool(np.isfinite(errors).all() and (margins >= (self.boundary or 0) * errors).all())
+        return bool(np.isfinite(errors).all() and (margins >= boundary * errors).all())
 
     def _part(self, problem: Problem, question: Question, context: Context, made: Runs) -> Batch:
         runs = self.budget // self.looks
@@ -221,7 +265,10 @@ class Static(FixedBudget):
         question = f", question={self.question!r}" if self.question else ""
         among = f", among=<{len(self.among)} targets>" if self.among else ""
         looks = f", looks={self.looks}" if self.looks > 1 else ""
-        looks += "" if self.boundary is None else f", boundary={self.boundary:.4g}"
+        for name, given in [("boundary", self.boundary), ("futility", self.futility)]:
+            if given is not None:
+                shown = ", ".join(f"{own:.4g}" for own in np.ravel(given))
+                looks += f", {name}=[{shown}]" if np.ndim(given) else f", {name}={shown}"
         layout = f"blocks=<{len(self.blocks)} blocks>" if self.blocks else f"design={design!r}"
         return f"Static(budget={self.budget}, {layout}{question}{among}{looks})"
 

@@ -16,6 +16,7 @@ from linbai.planning.groups.request import Request
 from linbai.planning.groups.search import Fixed, Search
 from linbai.planning.groups.structure import Structure
 from linbai.planning.guarantee import Guarantee
+from linbai.planning.looks import Stopping
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, Solver
 from linbai.planning.solution import MAX_BLOCKED_RUNS, Grouped, Solution
@@ -118,16 +119,17 @@ class _Choice:
             raise self._refusal()
         allocation = np.bincount(self._arms, minlength=planning.problem.n_arms) * math.prod(counts)
         (variance, df), unit = precision.variance(counts), planning.problem.noise_unit
-        boundary = None
+        stopping = None
         if self._looks > 1:
             ways = planning.question.ways_to_err(planning.problem.n_targets) * (self._looks - 1)
             boundary = float(-special.ndtri(EARLY_SHARE * planning.delta / ways))
+            stopping = Stopping.flat(boundary, self._looks)
         best = Guarantee(
             allocation,
             precision.eps(counts, search.delta) / unit,
             allocation / allocation.sum(),
             errors=Errors(np.zeros((1, 1)), variance**0.5 / unit, pairs=False),
-            boundary=boundary,
+            stopping=stopping,
             field=self._counting.field(counts, precision.orders(math.prod(counts))),
         )
         grouped = Grouped(
