@@ -1,29 +1,36 @@
 """Analyse a table whose runs were all chosen before any outcome was seen."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from designs import numerics
+from linbai.analysis.excess import Excess, Standing
 from linbai.analysis.fitted import residuals_of, table_effects
+from linbai.analysis.limits import among_those_that_meet, within_limits
 from linbai.analysis.result import Analysis, Source
-from linbai.analysis.verdicts import verdicts
-from linbai.inference.fixed_design import ONCE, ONGOING
+from linbai.analysis.verdicts import Verdicts, verdicts
+from linbai.inference.fixed_design import ONCE, ONGOING, Looking
 from linbai.models import Estimates
 from linbai.studies.command import as_option
 from linbai.studies.grounds import holds
 from linbai.studies.grouping_text import as_series, assumed_effects
 from linbai.studies.intervals import after_an_analysis, evidence_of, table_distances
 from linbai.studies.lifts import in_outcome_units
+from linbai.studies.limits import each_confidence
 from linbai.studies.study import (
+    Limited,
     Study,
     assessment_of,
     averages_of,
     components_of,
+    limits_of,
     model_of_table,
     posed,
     reading_of,
+    refuted_in,
     reported_model,
     runs_of,
     summary,
@@ -99,14 +106,17 @@ def analyze(
         if named := averages_of(study).model.outcomes:
             remedy = f"Fill in the column {named[0]!r}."
         raise ValueError(f"The table has no outcomes to analyse. {remedy}")
-    problem, question = study.problem, posed(asked(in_outcome_units(question, study), eps), study)
+    question = posed(asked(in_outcome_units(question, study), eps), study)
     confidence, seed = checked_confidence(confidence), as_seed(0 if rng is None else rng)
-    assessment = assessment_of(study)
-    assessment.require_noise()
-    distances = table_distances(study, question, 1 - confidence, seed, ONGOING if ongoing else ONCE)
-    found = verdicts(
-        problem, question, _estimates(study), distances, study.sign, study.target_settings
-    )
+    limits = limits_of(study)
+    delta = 1 - each_confidence(confidence, question, len(limits))
+    judged = partial(_verdicts, delta=delta, seed=seed, looking=ONGOING if ongoing else ONCE)
+    if limits:
+        standing = Standing([_excess(own, question, judged) for own in limits])
+        main = judged(study, among_those_that_meet(question, standing))
+        found = within_limits(main, question, standing)
+    else:
+        found = judged(study, question)
 
     next_step, command = "No more runs are needed for this question.", None
     if found.shortlist.among and ongoing:
@@ -133,8 +143,25 @@ def analyze(
             tuple(study.settings),
             reading_of(study).preface,
         ),
-        _refuted=assessment.refuted,
+        _refuted=refuted_in(study),
     )
+
+
+def _verdicts(
+    study: Study, question: Question, *, delta: float, seed: int, looking: Looking
+) -> Verdicts:
+    assessment_of(study).require_noise()
+    distances = table_distances(study, question, delta, seed, looking)
+    return verdicts(
+        study.problem, question, _estimates(study), distances, study.sign, study.target_settings
+    )
+
+
+def _excess(
+    limited: Limited, main: Question, judged: Callable[[Study, Question], Verdicts]
+) -> Excess:
+    question = posed(limited.limit.question(main), limited.study)
+    return Excess.of(limited.limit, question, judged(limited.study, question).table)
 
 
 def _estimates(study: Study) -> Estimates:
@@ -154,30 +181,52 @@ def _assumptions(study: Study) -> str:
         is_even = model_of_table(study, evenly=True) is not model_of_table(study)
         adjusted.insert(0, "the table's blocks" + ("" if is_even else " (weighted by their runs)"))
     at = f" Means are at the average of {' and '.join(adjusted)}." if adjusted else ""
-    assessment = assessment_of(study)
-    assumed = assumed_effects if components_of(study) else assumed_noise
     if study.has_blocks and not components_of(study):
         at = f"{at[:-1]}, so the answer is about these blocks."
+    others = (f"For {limit.outcome}, it holds {_grounds(own)}." for limit, own in limits_of(study))
+    parts = [
+        f"This holds {_grounds(study)}.{at}",
+        *dict.fromkeys(others),
+        reading_of(study).failures,
+    ]
+    return " ".join(filter(None, parts))
+
+
+def _grounds(study: Study) -> str:
+    assessment, assumed = (
+        assessment_of(study),
+        assumed_effects if components_of(study) else assumed_noise,
+    )
     given = f"{assumed(assessment.problem)}, in runs that were chosen in advance"
-    grounds = holds(assessment.problem, study.formula, given, is_wide=assessment.is_wide)
-    return " ".join(filter(None, [f"This holds {grounds}.{at}", reading_of(study).failures]))
+    return holds(assessment.problem, study.formula, given, is_wide=assessment.is_wide)
+
+
+def _usual_eps(study: Study) -> tuple[float, str]:
+    """A tolerance to suggest, and where it comes from."""
+    size, origin = assessment_of(study).problem.noise_unit / 2, "half the noise sd"
+    if study.trials_per_run:
+        runs = runs_of(study)
+        rate = (study.sign * runs.sums.sum() + 0.5) / (runs.counts.sum() + 1)
+        size, origin = min(rate, 1 - rate) / 10, "a tenth of the rate of the rarer outcome"
+        if study.problem.family == "poisson":
+            size, origin = rate / 10, "a tenth of the overall rate"
+    return float(f"{size:.1g}"), origin
 
 
 def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple[str, str]:
     """A screened plan, whose guarantee survives an eps that is chosen after a look. A test for a
     win begins afresh.
     """
-    words, screen = "To find the runs that would settle the rest:", not question.is_a_test
-    asked_for = "the shortfall that you can accept" if screen else "the least gain worth finding"
+    words, screen = (
+        "To find the runs that would settle the rest:",
+        not (question.is_a_test or limits_of(study)),
+    )
+    asked_for = "the shortfall that you can accept"
+    if question.is_a_test:
+        asked_for = "the least gain worth finding"
     if not question.eps:  # no budget is enough for that
-        size, origin = assessment_of(study).problem.noise_unit / 2, "half the noise sd"
-        if study.trials_per_run:
-            runs = runs_of(study)
-            rate = (study.sign * runs.sums.sum() + 0.5) / (runs.counts.sum() + 1)
-            size, origin = min(rate, 1 - rate) / 10, "a tenth of the rate of the rarer outcome"
-            if study.problem.family == "poisson":
-                size, origin = rate / 10, "a tenth of the overall rate"
-        question = question.with_eps(float(f"{size:.1g}"))
+        size, origin = _usual_eps(study)
+        question = question.with_eps(size)
         words = (
             f"To find the runs that would settle the rest, put {asked_for} in place of "
             f"{number(question.eps)}, which is about {origin}:"
@@ -187,6 +236,11 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
         f"If you go on to a {'screened ' if screen else ''}plan only because this is unsettled, "
         f"the two steps together have {percent(both)} confidence. {words}"
     )
+    lacking = {
+        limit.outcome: _usual_eps(own)[0] for limit, own in limits_of(study) if not limit.eps
+    }
+    if lacking:
+        words = f"Each limit needs a tolerance, require_eps, such as {lacking}. {words}"
     if not (source := reading_of(study).command):
         level = "" if confidence == 0.95 else f", confidence={confidence}"
         level += ", screen=True" if screen else ""
@@ -194,6 +248,9 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
     options = as_options(question, study.problem.labels) | tolerance_option(question)
     options |= {"confidence": str(confidence)} if confidence != 0.95 else {}
     flags = [word for name, value in options.items() for word in as_option(name, value)]
+    flags += [
+        word for own in lacking.items() for word in as_option("require_eps", "{}={}".format(*own))
+    ]
     return words, command_line(["linbai", "plan", *source, *flags, *["--screen"] * screen])
 
 

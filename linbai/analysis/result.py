@@ -73,7 +73,8 @@ class Analysis(text.Readable):
         After any factors come its ``setting``, ``estimate`` and ``standard_error``; its
         ``difference`` from the best, the m-th best, the level or the control, with a simultaneous
         interval from ``low`` to ``high``; its ``verdict`` in words; and whether it is a
-        ``contender`` and ``confirmed``.
+        ``contender`` and ``confirmed``. The outcome of each limit, such as "impurity", adds the
+        columns ``impurity estimate``, ``impurity low`` and ``impurity high``.
         """
         return self._verdicts.table
 
@@ -101,6 +102,7 @@ class Analysis(text.Readable):
             self.confidence,
             settled=self.settled,
             credible=self._credible,
+            limits=[own.limit for own in self._verdicts.limits],
         )
         return despite(self._refuted, found)
 
@@ -144,7 +146,7 @@ class Analysis(text.Readable):
 
     def __str__(self) -> str:
         most = min(max(_FEWEST_ROWS, len(self.contenders) + 2), _MOST_ROWS)
-        return self._text(most, f"Each difference is from {self.question.describe_reference()}.")
+        return self._text(most, wording.reference(self.question, bool(self._verdicts.limits)))
 
     def _text(self, most: int, legend: str) -> str:
         return "\n\n".join(

@@ -7,6 +7,7 @@ import pandas as pd
 
 from designs import Ints
 from linbai.analysis import wording
+from linbai.analysis.excess import Excess
 from linbai.formulas.settings import setting_labels
 from linbai.models import Estimates
 from linbai.studies.study import with_columns
@@ -25,6 +26,7 @@ class Verdicts(NamedTuple):
     ranking: tuple[int, ...]
     shortlist: Shortlist
     close: tuple[int, ...] = ()  # within eps of a level or a control, and shown on neither side
+    limits: tuple[Excess, ...] = ()
 
     def with_excluded(self, kept: Ints, whole: pd.DataFrame) -> "Verdicts":
         """These are for the targets ``kept``. ``whole`` has the factors and labels of all."""
@@ -37,7 +39,7 @@ class Verdicts(NamedTuple):
         among, include = (tuple(kept[list(part)].tolist()) for part in self.shortlist)
         ranking = (*kept[list(self.ranking)].tolist(), *np.flatnonzero(out).tolist())
         close = tuple(kept[list(self.close)].tolist())
-        return Verdicts(table, ranking, Shortlist(among, include), close)
+        return Verdicts(table, ranking, Shortlist(among, include), close, self.limits)
 
     def numbered(self) -> pd.DataFrame:
         """The table, with each target's index as its first column."""
@@ -59,8 +61,12 @@ class Verdicts(NamedTuple):
         """The `telling` rows, in few columns."""
         rows = self.telling(most)
         intervals = list(map(wording.interval, rows["low"], rows["high"]))
-        shown = rows[["estimate", "difference"]].assign(
-            **{f"{text.percent(confidence)} interval": intervals}, verdict=rows["verdict"]
+        others = {own.limit.outcome: rows[own.column] for own in self.limits}
+        shown = with_columns(
+            rows[["estimate", "difference"]],
+            **{f"{text.percent(confidence)} interval": intervals},
+            **others,
+            verdict=rows["verdict"],
         )
         return pd.concat([short_labels(rows), shown], axis=1)
 

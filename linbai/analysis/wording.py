@@ -1,21 +1,29 @@
 """An analysis in words."""
 
 import math
+from collections.abc import Sequence
 
 import pandas as pd
 
-from linbai.support.text import number, percent
+from linbai.studies.limits import Limit
+from linbai.support.text import in_words, number, percent
 from theory import BeatsControl, Best, Question
 from theory.questions import Improves
 from theory.questions.dividing import Dividing
 
-TOO_CLOSE = "too close to call"
+TOO_CLOSE, FAILS = "too close to call", "fails a limit"
 
 _MOST_NAMED = 3
 
 
 def answer(
-    question: Question, rows: pd.DataFrame, confidence: float, *, settled: bool, credible: bool
+    question: Question,
+    rows: pd.DataFrame,
+    confidence: float,
+    *,
+    settled: bool,
+    credible: bool,
+    limits: Sequence[Limit] = (),
 ) -> str:
     """One sentence, from the table with the best first."""
     rows = rows[rows["verdict"] != "excluded"]
@@ -25,8 +33,16 @@ def answer(
         found = _on_which_side(question, rows)
     else:
         found = _among_the_best(question, rows, settled)
+    if limits:
+        found = _within(limits, question, rows, found, settled)
     kind = "posterior probability" if credible else "confidence"
     return f"With {percent(confidence)} {kind}, {found}."
+
+
+def reference(question: Question, has_limits: bool) -> str:
+    """What the differences are from."""
+    within = " that meets the limits" * (has_limits and not isinstance(question, Dividing))
+    return f"Each difference is from {question.describe_reference()}{within}."
 
 
 def legend(question: Question, confidence: float) -> str:
@@ -60,7 +76,7 @@ def _among_the_best(question: Question, rows: pd.DataFrame, settled: bool) -> st
     contenders, confirmed = rows[rows["contender"]], rows[rows["confirmed"]]
     size, eps = getattr(question, "m", 1), number(question.eps)
     place = "the best" if isinstance(question, Best) or size == 1 else f"among the best {size:,}"
-    if settled and len(contenders) == size:
+    if settled and len(contenders) == size == len(confirmed):
         among = f"of the {len(rows):,} settings"
         if size == 1:
             return f"{_named(contenders)} is the best {among}"
@@ -94,6 +110,22 @@ def _on_which_side(question: Dividing, rows: pd.DataFrame) -> str:
     found = f"{sure:,} of the {total:,} settings {side}{slack if question.eps else ''}"
     names = _in_brackets(rows[rows["confirmed"]])
     return f"{found}{names}{rest}{out if total > possible else ''}"
+
+
+def _within(
+    limits: Sequence[Limit], question: Question, rows: pd.DataFrame, found: str, settled: bool
+) -> str:
+    named, rivals = (
+        in_words([limit.describe() for limit in limits]),
+        rows[rows["verdict"] != "control"],
+    )
+    is_empty = settled and not isinstance(question, Dividing) and not rows["confirmed"].any()
+    if (rivals["verdict"] == FAILS).all():
+        but = " but the control" if len(rivals) < len(rows) else ""
+        return f"no setting{but} meets the limits: {in_words(list(map(str, limits)))}"
+    if is_empty:
+        return f"no setting meets the limits with their tolerance to spare: {named}"
+    return f"counting only settings with {named}, {found}"
 
 
 def _shipped(question: Improves, rows: pd.DataFrame) -> str:

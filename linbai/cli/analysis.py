@@ -14,7 +14,7 @@ from linbai.cli.common import check_output, refuse_unused, show_json, tell_user
 from linbai.cli.subjects import takes_subject
 
 
-@partial(takes_subject, or_journal=True, shows_warnings=True)
+@partial(takes_subject, or_journal=True, shows_warnings=True, takes_limits=True)
 def analyze(
     subject: Any,
     asked: opt.Asked,

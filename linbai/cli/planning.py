@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -23,7 +24,7 @@ from linbai.cli.methods import parse_algorithm
 from linbai.cli.subjects import Source, takes_subject
 
 
-@takes_subject
+@partial(takes_subject, takes_limits=True)
 def plan(
     subject: Any,
     source: Source,

@@ -104,6 +104,21 @@ class Source:
             "ligand=XPhos|SPhos' or 'dose>5'. May be repeated.",
         ),
     ] = None
+    require: Annotated[
+        list[str] | None,
+        Option(
+            metavar="LIMIT",
+            help="A limit on another outcome, such as 'impurity <= 2' or 'refunds <= control + "
+            "0.002'. May be repeated.",
+        ),
+    ] = None
+    require_eps: Annotated[
+        list[str] | None,
+        Option(
+            metavar="OUTCOME=EPS",
+            help="A setting this close to that outcome's limit may go either way. May be repeated.",
+        ),
+    ] = None
     misfit: Annotated[
         str | None,
         Option(
@@ -153,6 +168,7 @@ class Source:
             options["noise_sd"] = float(options["noise_sd"])
         goal = "max" if self.maximize else "min"
         options["misfit"] = "auto" if self.misfit is None else self.misfit
+        options["require_eps"] = self.require_eps and ",".join(self.require_eps)
         return lb.from_table(table, goal=goal, **options)
 
     def refuse_unused(self, where: str, *names: str) -> None:
@@ -217,6 +233,7 @@ def takes_subject(
     *,
     or_journal: bool = False,
     shows_warnings: bool = False,
+    takes_limits: bool = False,
 ) -> Callable[..., None]:
     """Give a command the flags of `Source`, and pass it what they name as ``subject``.
 
@@ -243,6 +260,8 @@ def takes_subject(
         # The table's warnings read better after what was understood, and after the answer.
         with warnings.catch_warnings(record=True) as caught:
             subject = (or_journal and source.journal()) or source.load()
+        if not takes_limits:
+            refuse_unused("on this command, which has one outcome", require=source.require)
         source.check_use(subject, given.get("made"), given.get("score"))
         if not needs_model:
             source.refuse_unused("on Hierarchical, which has no formula to doubt", "misfit")

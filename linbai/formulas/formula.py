@@ -170,7 +170,8 @@ class Formula:
             case ast.BinOp(op=ast.Add() | ast.Sub()) as node if self._adds_columns(node):
                 raise ValueError(
                     f"The left side of {self.text!r} could mean several outcomes, or their sum. "
-                    f"For the sum, write I({text.strip()}). Otherwise analyse one at a time."
+                    f"For the sum, write I({text.strip()}). To find the best within a "
+                    "limit on the other, give require (--require), such as 'impurity <= 2'."
                 )
 
     def _adds_columns(self, node: ast.expr) -> bool:

@@ -158,7 +158,8 @@ def how_read(model: Formula, outcomes: Outcomes, out_of: str | None) -> str:
         return ""
     return (
         f"cbind is read as successes and failures: the outcome is {model.outcome} out of "
-        f"{model.trials}. If they are two outcomes, analyse one at a time."
+        f"{model.trials}. If they are two outcomes, put one on the left, and a limit on the "
+        "other in require (--require)."
     )
 
 

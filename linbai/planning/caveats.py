@@ -12,7 +12,7 @@ from linbai.planning.field import Field
 from linbai.protocol import Batch, ties
 from linbai.studies.grounds import holds
 from linbai.studies.grouping_text import assumed_effects, scope_line
-from linbai.studies.study import Study, assessment_of, unpack, working_problem
+from linbai.studies.study import Study, refuted_in, unpack, working_problem
 from linbai.support.progress import tracked
 from theory import Instance, Problem, Question, assumed_noise, run_scales
 
@@ -106,7 +106,7 @@ def refuted(subject: Problem | Instance | Study) -> tuple[str, ...]:
     """What a plan assumes, of the "formula" and the "noise", though its own subject refutes it."""
     _, instance, study = unpack(subject)
     if study:
-        return assessment_of(study).refuted
+        return refuted_in(study)
     return ("formula",) if instance is not None and instance.intrinsic_dim is None else ()
 
 

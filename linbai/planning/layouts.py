@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from linbai.planning.problem import PlanningProblem
 from linbai.studies.study import Study, assessment_of, grouping_of, runs_of
 from theory import is_saturated
 
-ONE_BLOCK = "none"  # as a block size
+ONE_BLOCK: Final = "none"  # as a block size
 
 
 class Choice(NamedTuple):

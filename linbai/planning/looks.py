@@ -89,7 +89,9 @@ class Boundaries:
         self._is_best = isinstance(question, Best) or is_top_one
         is_known = self._is_best or isinstance(question, Dividing)
         binds = is_known and ways_to_err == 1 and looks <= _MOST_BINDING_LOOKS
-        spending = _BETWEEN_TWO if binds and not planning.is_screened else _FLAT
+        spending = (
+            _BETWEEN_TWO if binds and not (planning.is_screened or planning.is_shared) else _FLAT
+        )
         *early, last = critical_values(noise, looks, delta / ways_to_err, at_once, spending)
         self._by_union = Stopping((*early, 0.0)), last
 
@@ -138,7 +140,8 @@ def _draw_count(planning: PlanningProblem, rank: int, looks: int, margins: int) 
     problem, delta = planning.problem, planning.delta
     affordable = min(_MOST_WORK / margins, MOST_DRAW_ENTRIES / rank) / looks
     count = int(min(EXCEEDANCES / delta, affordable))
-    has_several = planning.question.ways_to_err(problem.n_targets) > 1
+    # Further runs would change the correlations that the draws rest on.
+    has_several = planning.question.ways_to_err(problem.n_targets) > 1 and not planning.is_shared
     return count * (
         has_several and problem.noise.has_joint_law and count * delta >= _LEAST_TAIL_DRAWS
     )

@@ -23,6 +23,7 @@ from linbai.planning.linearising import Linearise, LineariseRates, OwnRates
 from linbai.planning.power import checked_power
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, solve_through
+from linbai.planning.requiring import plan_within_limits, refuse_options
 from linbai.planning.result import Plan
 from linbai.planning.reuse import Reuse, ReuseGroups
 from linbai.planning.rounding import whole_runs
@@ -36,6 +37,7 @@ from linbai.studies.study import (
     Study,
     assessment_of,
     grouping_of,
+    limits_of,
     posed,
     sign_of,
     taken_as_exact,
@@ -76,6 +78,7 @@ def plan(
     n_jobs: int = 1,
     progress: bool = False,
     _on_guarantee: Callable[[Plan], None] | None = None,
+    _is_shared: bool = False,
 ) -> Plan:
     """How many runs to get within ``eps`` of the best? Or, given ``budget``, what eps?
 
@@ -162,6 +165,16 @@ def plan(
     power = checked_power(question, power, 1 - confidence, budget, screen=screen)
     eps, budget = _checked_goal(problem, question, eps, budget, prices)
     question = posed(question or Best(eps or 0), subject)
+    if study and limits_of(study):
+        refuse_options(study, block_size, screen=screen, groups=groups or group_costs)
+        one = partial(plan, rng=seed, costs=costs, block_size=ONE_BLOCK, _is_shared=True)
+        goal = {"eps": eps, "budget": budget, "power": power, "made": made, "looks": looks}
+        found = plan_within_limits(one, study, question, confidence, goal)
+        found = replace(found, _options=[] if costs is None else None)
+        if _on_guarantee:
+            _on_guarantee(found)
+        warn_of(found.warnings)
+        return found
     as_one = isinstance(block_size, str) and block_size.casefold() == ONE_BLOCK
     layout = Layout.in_blocks(None if as_one else block_size, looks)  # type: ignore[arg-type]
     _check_targets(problem, question)
@@ -169,10 +182,12 @@ def plan(
     planning = PlanningProblem(
         problem, question, 1 - confidence, eps, budget, prices, layout, seed=seed, progress=progress
     )
-    planning = replace(planning, power=power)
+    planning = replace(planning, power=power, is_shared=_is_shared)
     options = choices(planning, study, request, reuses=made is True, as_one=as_one)
     planning, solution = _first_that_works(options, planning, subject, made, screen)
     found = _guaranteed(subject, confidence, planning, solution)
+    if _is_shared:
+        return found
     if costs is None:
         sizes = [] if block_size is None else [("block_size", block_size)]
         found = replace(found, _options=[*sizes, *request.as_options()])

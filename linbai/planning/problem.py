@@ -24,6 +24,8 @@ class PlanningProblem:
         For `Improves`, the chance of selecting a given target that is better by eps.
     is_screened : bool
         Whether the pilot has chosen the targets.
+    is_shared : bool
+        Whether other outcomes will add runs, and may keep it from stopping at a look.
     """
 
     problem: Problem
@@ -38,6 +40,7 @@ class PlanningProblem:
     progress: bool = False
     power: float = USUAL_POWER
     is_screened: bool = False
+    is_shared: bool = False
 
     @property
     def estimates_at_once(self) -> int:

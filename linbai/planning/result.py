@@ -77,6 +77,7 @@ class Plan(text.Readable):
     _notes: tuple[str, ...] = field(default=(), kw_only=True)  # on what was skipped
     _refuted: tuple[str, ...] = field(default=(), kw_only=True)  # and assumed all the same
     _if_exact: "Plan | None" = field(default=None, kw_only=True)
+    _parts: tuple["Plan", ...] = field(default=(), kw_only=True)  # the main outcome's, and limits'
     # The flags and values that ask for its layout again; None if it has costs that no flag gave.
     _options: list[tuple[str, object]] | None = field(default=None, kw_only=True)
 
@@ -87,7 +88,8 @@ class Plan(text.Readable):
         """
         if self._refuted:
             return "not guaranteed"
-        is_calibrated = self._asked.problem.misfit.pilot_sizes or self._solution.grouped
+        sized = (own._asked.problem.misfit.pilot_sizes for own in (self, *self._parts))
+        is_calibrated = any(sized) or self._solution.grouped
         return "calibrated" if is_calibrated else "guaranteed"
 
     @property
@@ -182,9 +184,9 @@ class Plan(text.Readable):
     def expected_runs(self) -> float:
         """The average that it spends at the means given or fitted, or else where all are equal.
 
-        With looks this is an estimate by simulation, found on first use.
+        With looks this is an estimate by simulation, found on first use. With limits it is the cap.
         """
-        if self.looks == 1:
+        if self.looks == 1 or self._parts:
             return float(self.guaranteed_budget)
         (_, truth, study), problem = unpack(self.subject), self._asked.problem
         if study and truth:
@@ -280,7 +282,7 @@ class Plan(text.Readable):
         It covers at most 12 of the nested models, and is certified to 2% on large problems.
         """
         problem, instance, study = unpack(self.subject)
-        if instance is None or problem.family or not isinstance(self.question, Best):
+        if instance is None or problem.family or self._parts or not isinstance(self.question, Best):
             return None
         spaced = np.geomspace(1, len(problem.dims), 11).round().astype(int) - 1
         dims = (
@@ -293,6 +295,11 @@ class Plan(text.Readable):
     @property
     def algorithm(self) -> Static:
         """The algorithm that runs this allocation, in simulation or live."""
+        if self._parts:
+            raise ValueError(
+                "An algorithm sees one outcome, so it would ignore this plan's limits. Run it "
+                "by Experiment.create(path, study, plan)."
+            )
         if self.runs_made:
             raise ValueError(
                 "This plan counts on runs already made, which a new experiment would not use. "

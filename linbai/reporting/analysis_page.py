@@ -36,6 +36,10 @@ def write_analysis(analysis: Analysis, path: str | PathLike[str]) -> None:
             partial(plots.intervals, analysis, most=_MOST_PLOTTED),
             height=1.2 + 0.24 * min(len(analysis.table), _MOST_PLOTTED),
         ),
+        limits=[
+            image(partial(plots.against_limit, analysis, limit=at))
+            for at in range(len(verdicts_of(analysis).limits))
+        ],
         variances=_variances(analysis),
         effects=effects,
         has_runs=len(analysis.residuals),

@@ -10,14 +10,16 @@ from scipy.special import ndtri
 
 from linbai.analysis.result import Analysis, source_of, verdicts_of
 from linbai.analysis.verdicts import short_labels
-from linbai.analysis.wording import TOO_CLOSE
+from linbai.analysis.wording import FAILS, TOO_CLOSE
 from linbai.reporting.axes import axes_or_new, finish, literal
 from linbai.support.text import percent
 
 # Shapes differ too, so that colour is never the only sign.
+_MOST_NAMED = 3
 _VERDICTS = {
     "confirmed": ("#1b7f3b", "D"),
     TOO_CLOSE: ("#b7791f", "d"),
+    FAILS: ("#c0392b", "x"),
     "contender": ("#1f77b4", "o"),
     "ruled out": ("#8a93a0", "x"),
     "control": ("black", "s"),
@@ -174,3 +176,38 @@ def _points(ax: Axes, x: object, y: np.ndarray | pd.Series) -> None:
 
 def _is_amount(rows: pd.DataFrame) -> bool:
     return isinstance(rows["level"].iloc[0], float)
+
+
+def against_limit(analysis: Analysis, *, ax: Axes | None = None, limit: int = 0) -> Axes:
+    """Each target's outcome against the outcome that is limited, with the limit drawn.
+
+    Parameters
+    ----------
+    analysis : Analysis
+    ax : matplotlib Axes, optional
+        Where to draw; by default, in a new figure. It is returned.
+    limit : int
+        Which of its limits.
+    """
+    found = verdicts_of(analysis)
+    if not 0 <= limit < len(found.limits):
+        raise ValueError(f"This analysis has {len(found.limits)} limits. For one, give require.")
+    ax, rows, own = axes_or_new(ax), found.ranked(), found.limits[limit]
+    lines, names, outcome = [], [], own.limit.outcome
+    for verdict, (colour, marker) in _VERDICTS.items():
+        if len(part := rows[rows["verdict"] == verdict]):
+            lines += ax.plot(part[own.column], part["estimate"], marker, color=colour, ms=5)
+            names.append(verdict)
+    if np.isfinite(own.level):
+        lines.append(ax.axvline(own.level, color="black", linestyle="--", linewidth=0.8))
+        names.append(str(own.limit))
+    ax.set_xlim(ends := ax.get_xlim())
+    shown = rows[rows["contender"]].head(_MOST_NAMED)
+    low, high = (shown[f"{outcome} {end}"].clip(*ends) for end in ("low", "high"))
+    ax.hlines(shown["estimate"], low, high, colors=[_VERDICTS[at][0] for at in shown["verdict"]])
+    for label, x, y in zip(short_labels(shown), shown[own.column], shown["estimate"], strict=True):
+        ax.annotate(
+            literal(label, _LONG_LABEL), (x, y), xytext=(4, 4), textcoords="offset points", size=7
+        )
+    ax.set(xlabel=literal(outcome), ylabel=literal(source_of(analysis).outcome))
+    return finish(ax, lines, names, log="")

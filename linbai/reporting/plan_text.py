@@ -16,7 +16,7 @@ from linbai.reporting.study_text import family_hint, run_name, trial_name
 from linbai.studies.command import as_option
 from linbai.studies.grounds import despite
 from linbai.studies.lifts import lift_text
-from linbai.studies.study import reading_of, unpack
+from linbai.studies.study import limits_of, reading_of, unpack
 from linbai.support import text
 from linbai.support.shell import command_line
 from theory import BeatsControl, Best, Question
@@ -160,6 +160,9 @@ def answer(plan: Plan) -> str:
             f"{text.percent(plan.power or 0)}. The chance of any false win is at most "
             f"{text.percent(1 - plan.confidence)}."
         )
+    if limits := [limit.describe() for limit, _ in limits_of(plan.subject)]:
+        none = ", and the answer may be that there is none" * isinstance(plan.question, Best)
+        promise += f" That counts only settings with {text.in_words(limits)}{none}."
     return despite(plan._refuted, f"{runs} are enough {promise}{_in_trials(plan)}{cost}")
 
 
@@ -259,10 +262,12 @@ def looks_verdict(plan: Plan) -> str | None:
     if plan.boundaries["standard_errors"][:-1].nunique() > 1:
         rule += ". Later looks ask for less"
     cost = f", which cost {text.number(plan.expected_cost, 3)}" if plan.expected_cost else ""
+    outlook = f"Estimate by simulation: {where}, it averages {plan.expected_runs:,.0f}{cost}."
+    if plan._parts:
+        outlook = "Every limit must be as clear, by a boundary of its own."
     return (
         f"Look after every {plan.guaranteed_budget // plan.looks:,} {run_name(plan.subject)}, "
-        f"{plan.looks} times in all. Stop early if {rule}. "
-        f"Estimate by simulation: {where}, it averages {plan.expected_runs:,.0f}{cost}."
+        f"{plan.looks} times in all. Stop early if {rule}. {outlook}"
     )
 
 
@@ -277,7 +282,7 @@ def screening_verdict(plan: Plan) -> str | None:
             f"{words} If you run this plan only because an analysis was unsettled, the two steps "
             f"together have {text.percent(plan.confidence_after_analysis or 0)} confidence."
         )
-    if study is None or study.fit is None or plan.runs_made or plan.power:
+    if study is None or study.fit is None or plan.runs_made or plan.power or plan._parts:
         return None
     return (
         "This plan ignores the pilot's means. screen=True (--screen) first drops the settings "
@@ -290,6 +295,8 @@ def uniform_verdict(plan: Plan) -> str:
     """How the allocation compares with equal replication."""
     if plan.groups:
         return "Every group gets the same runs."
+    if plan._parts:
+        return "Each has the runs that the most demanding outcome needs."
     if plan.uniform_saving < _JUST_AS_GOOD:
         return f"Uniform sampling is just as good here (to within {_JUST_AS_GOOD:.0%})."
     if plan.uniform_saving >= 1:

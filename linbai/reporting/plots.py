@@ -9,7 +9,13 @@ from matplotlib.ticker import PercentFormatter
 
 from linbai.planning.result import Plan
 from linbai.reporting.allocation_plot import allocation
-from linbai.reporting.analysis_plots import effects, intervals, normal_quantiles, residuals
+from linbai.reporting.analysis_plots import (
+    against_limit,
+    effects,
+    intervals,
+    normal_quantiles,
+    residuals,
+)
 from linbai.reporting.axes import MARKERS, axes_or_new, finish, literal
 from linbai.reporting.complexity_plots import complexity_by_instance, complexity_profile
 from linbai.simulation.summary import summarize
@@ -19,6 +25,7 @@ from linbai.support.text import number
 from theory import Best
 
 __all__ = [
+    "against_limit",
     "allocation",
     "complexity_by_instance",
     "complexity_profile",

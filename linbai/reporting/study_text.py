@@ -9,6 +9,7 @@ from linbai.studies.study import (
     assessment_of,
     components_of,
     grouping_of,
+    limits_of,
     reading_of,
     unpack,
 )
@@ -31,7 +32,9 @@ def study_text(study: Study, *, with_best: bool, with_preface: bool) -> str:
         f"{problem.n_arms:,} settings{targets}, {problem.rank} parameters, "
         f"{problem.noise.summary()}",
     ]
-    if with_best and instance is not None:
+    for limit, own in limits_of(study):
+        lines.append(paragraph(f"Limit: {limit.describe()}; {own.problem.noise.summary()}"))
+    if with_best and instance is not None and not limits_of(study):
         fitted = study.sign * instance.target_means[instance.best]
         mean = number(fitted.clip(*problem.noise.possible_means))
         tie = "" if instance.min_gap else ", in a tie"

@@ -24,6 +24,7 @@ from linbai.studies.forbidden import Forbid, as_rules
 from linbai.studies.noise_options import NoiseOptions
 from linbai.studies.noise_per_setting import groups_without_outcomes
 from linbai.studies.nuisance import as_names
+from linbai.studies.requiring import study_with_limits
 from linbai.studies.roles import Roles
 from linbai.studies.study import Reading, Study, assessment_of
 from linbai.studies.understood import failures_line, understood
@@ -57,6 +58,9 @@ def from_table(
     covariance: Iterable[Term] = (),
     misfit: str = "auto",
     random: str | Sequence[str] | None = None,
+    require: str | Sequence[str] | None = None,
+    require_eps: float | Mapping[str, float] | None = None,
+    _others: Sequence[str] = (),
 ) -> Study:
     """Read a table of settings, with or without a pilot's outcomes.
 
@@ -122,6 +126,12 @@ def from_table(
         answer is then about new groups like these. The formula may say ``(1|site:gen)`` or
         ``Error(rep/nitro)`` instead. Unless ``misfit`` is "none", terms that the data call for
         are added. See docs/groups.md.
+    require : str or sequence of str, optional
+        Limits on other outcomes, such as ``"impurity <= 2"`` or ``"refunds <= control + 0.002"``.
+        Each is fitted by the formula's right side. ``family``, ``out_of`` and ``noise_sd`` may then
+        be mappings from each outcome to its own. See docs/require.md.
+    require_eps : mapping, optional
+        Such as ``{"impurity": 0.1}``. A setting this close to a limit may go either way.
 
     Returns
     -------
@@ -139,6 +149,8 @@ def from_table(
     Fitted best: oven=B, minutes=9 (4.75)
     Not tested, as ...
     """
+    if require or require_eps is not None:
+        return study_with_limits(from_table, dict(locals()))
     if goal not in ("max", "min"):
         raise ValueError(
             f"goal must be 'max' or 'min', to say which outcomes are better, not {goal!r}."
@@ -159,6 +171,7 @@ def from_table(
         [options.sd] if isinstance(options.sd, str) else [],
         [cost] if isinstance(cost, str) else [],
         as_names("by", by),
+        list(_others),
     )
     source, model = roles.read(table, model, sheet, encoding, needs_outcomes=not options.is_given)
     factors = factors_named(source, model, roles.by)

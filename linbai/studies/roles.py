@@ -26,6 +26,7 @@ class Roles:
     noise_sd: list[str]
     cost: list[str]
     by: list[str]
+    others: list[str]  # the outcomes that are read apart, for limits
 
     def read(
         self,
@@ -42,7 +43,11 @@ class Roles:
         needed += self.outcomes if model.has_dot or needs_outcomes else []
         optional = [*self.outcomes, *possible_columns(self.blocks), *self.cost, *self.random]
         optional += chain(
-            self.noise_sd, functions, *functions.values(), *map(columns_in, self.random)
+            self.noise_sd,
+            self.others,
+            functions,
+            *functions.values(),
+            *map(columns_in, self.random),
         )
         table = read_table(source, needed, optional, sheet=sheet, encoding=encoding)
         return self._checked(table, model)
@@ -71,7 +76,7 @@ class Roles:
         for name in self.covariates:
             own = computed(name) if table.find(name) is None else None
             assign(own.outcomes if own else [name], "a covariate")
-        assign(present(model.outcomes), "the outcome")
+        assign(present([*model.outcomes, *self.others]), "the outcome")
         # A setting may be its own cost, as minutes are.
         assign((name for name in present(self.cost) if table.find(name) not in named), "the cost")
         for name in chain(*(term.columns for term in random)):

@@ -1,7 +1,9 @@
 """A table understood as a best-arm problem."""
 
+import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ from linbai.studies.assessment import Assessment, assess, assess_grouped
 from linbai.studies.diagnostics import Diagnostics, diagnose
 from linbai.studies.grouping import Grouping
 from linbai.studies.grouping_text import as_series
+from linbai.studies.limits import Limit
 from linbai.studies.unequal_noise import unequal_noise_warning
 from linbai.support.text import Readable
 from theory import Instance, Problem, Question, check_rate_units, with_noise
@@ -38,6 +41,13 @@ class Reading(NamedTuple):
     forbidden: tuple[str, ...] = ()  # the rules, in words
     failures: str = ""  # a sentence on any runs that the table marks as failed
     preface: str = ""  # one on a left side that could be read in another way
+
+
+class Limited(NamedTuple):
+    """A limit, and the study of its outcome, in which better is further inside it."""
+
+    limit: Limit
+    study: "Study"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,6 +96,12 @@ class Study(Readable):
     _averages: Averages = field(kw_only=True)
     _reading: Reading = field(kw_only=True)
     _misfit: Misfit = field(kw_only=True)
+    _limits: tuple[Limited, ...] = field(default=(), kw_only=True)
+
+    @property
+    def required(self) -> dict[str, "Study"]:
+        """From each limit, in words, to the study of its outcome."""
+        return {str(limit): own for limit, own in self._limits}
 
     @property
     def misfit(self) -> str:
@@ -134,10 +150,17 @@ class Study(Readable):
 
         Where the model holds, those that come from tests appear in at most 5% of pilots together.
         """
-        if self._diagnostics is None or (found := self._assessment.found) is None:
-            return self._reading.doubts
-        unequal = unequal_noise_warning(found, self._averages.runs, self.sign)
-        return (*self._diagnostics.warnings, *filter(None, [unequal]), *self._reading.doubts)
+        own = self._reading.doubts
+        if self._diagnostics is not None and (found := self._assessment.found) is not None:
+            unequal = unequal_noise_warning(found, self._averages.runs, self.sign)
+            own = (*self._diagnostics.warnings, *filter(None, [unequal]), *own)
+        others = (
+            f"For {limit.outcome}: {doubt}"
+            for limit, study in self._limits
+            for doubt in study.warnings
+            if doubt not in own
+        )
+        return (*own, *dict.fromkeys(others))
 
     @property
     def untested(self) -> dict[str, str]:
@@ -197,6 +220,10 @@ class Study(Readable):
     def require_instance(self) -> Instance:
         """The fitted instance, or an error that says why there is none."""
         require_choice(self.problem)
+        if self._limits:
+            raise ValueError(
+                "This works on one outcome, so it would ignore require (--require). Leave it out."
+            )
         if self.instance is None:
             raise ValueError(
                 "This needs fitted means for every setting, and the table does not give them. "
@@ -234,6 +261,24 @@ def summary(study: Study, *, with_best: bool = False, with_preface: bool = True)
     from linbai.reporting.study_text import study_text
 
     return study_text(study, with_best=with_best, with_preface=with_preface)
+
+
+def limits_of(subject: object) -> tuple[Limited, ...]:
+    """Only a study has any."""
+    return subject._limits if isinstance(subject, Study) else ()
+
+
+def refuted_in(study: Study) -> tuple[str, ...]:
+    """What is assumed, of the "formula" and the "noise", though some outcome's runs refute it."""
+    each = (own._assessment.refuted for own in [study, *(own for _, own in study._limits)])
+    return tuple(dict.fromkeys(chain(*each)))
+
+
+def without_limits(study: Study) -> Study:
+    """That of the main outcome alone, which keeps what has been worked out for it."""
+    twin = copy.copy(study)
+    vars(twin)["_limits"] = ()
+    return twin
 
 
 def averages_of(study: Study) -> Averages:

@@ -30,7 +30,7 @@ def growing(trials):
 
 def _outcomes(plan, truth, trials):
     runs = [lb.run(truth, plan.algorithm, rng=SEED + at) for at in range(trials)]
-    return [run.answer for run in runs], np.mean([run.samples for run in runs])
+    return [run.selected for run in runs], np.mean([run.samples for run in runs])
 
 
 def wins(trials):
@@ -53,7 +53,14 @@ def wins(trials):
         )
         (none, tied), (one, lifted) = (_outcomes(plan, own, 10 * trials) for own in truths)
         false, power = np.mean(list(map(bool, none))), np.mean([1 in own for own in one])
-        yield name, plan.guaranteed_budget, f"{false:.1%}", round(tied), f"{power:.1%}", round(lifted)
+        yield (
+            name,
+            plan.guaranteed_budget,
+            f"{false:.1%}",
+            round(tied),
+            f"{power:.1%}",
+            round(lifted),
+        )
 
 
 def looks(trials):

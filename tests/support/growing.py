@@ -1,4 +1,4 @@
-"""A/A tests as tables of daily totals, and whether analysing them each day gives a false verdict."""
+"""A/A tests as tables of daily totals, and whether a daily analysis gives a false verdict."""
 
 import warnings
 

@@ -1,0 +1,70 @@
+"""What intervals on several outcomes say together. The proof is in docs/require.md."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from designs import Floats
+from linbai.analysis.excess import Mask, Standing
+from linbai.analysis.verdicts import Verdicts
+from linbai.analysis.wording import FAILS
+from theory import Best, Distances, Question, Shortlist
+from theory.questions.distances import Simultaneous, positions
+from theory.questions.dividing import Dividing
+
+
+@dataclass(frozen=True)
+class _BestWithin(Best):
+    """Distances are from the best target that is inside every limit by its eps."""
+
+    standing: Standing = field(kw_only=True)
+
+    def reference(self, means: Floats) -> float:
+        own = means[self.standing.seems_to_meet & np.isfinite(means)]
+        return float(own.max()) if own.size else np.nan
+
+    def distances(self, targets: Floats, intervals: Simultaneous) -> Distances:
+        standing, count = self.standing, len(targets)
+        sure, clear, possible = standing.meets(), standing.meets(-1), ~standing.fails(-1)
+        beaten, (low, high) = np.zeros(count, dtype=bool), np.full((2, count), -np.inf)
+        for block, least, most in intervals.all_leads():
+            beaten |= (least[sure[block]] > 0).any(axis=0)
+            low = np.maximum(low, least[clear[block]].max(axis=0, initial=-np.inf))
+            high = np.maximum(high, most[possible[block]].max(axis=0, initial=-np.inf))
+        return Distances(low, high if possible.any() else -high, ~beaten)
+
+    def confirmed(self, distances: Distances) -> Mask:
+        return distances.confirmed(np.inf if self.standing.fails(-1).all() else self.eps)
+
+    def shortlist(self, distances: Distances) -> Shortlist:
+        return Shortlist(positions(distances.contenders))
+
+
+def among_those_that_meet(question: Question, standing: Standing) -> Question:
+    """What to ask of the main outcome. Only the best depends on which targets meet the limits."""
+    if isinstance(question, Dividing):
+        return question
+    return _BestWithin(question.eps, standing=standing)
+
+
+def within_limits(main: Verdicts, question: Question, standing: Standing) -> Verdicts:
+    """From the verdicts for `among_those_that_meet`."""
+    table, fails = main.table.copy(), standing.fails()
+    is_rival = (table["verdict"] != "control").to_numpy()
+    contender = table["contender"].to_numpy() & ~fails
+    confirmed = table["confirmed"].to_numpy() & contender & standing.meets(1)
+    verdict = np.where(confirmed, "confirmed", np.where(contender, "contender", "ruled out"))
+    table["verdict"] = np.where(is_rival, np.where(fails, FAILS, verdict), "control")
+    table["contender"], table["confirmed"] = contender, confirmed
+    for own in standing.parts:
+        ends = np.sort([own.level - own.limit.sign * end for end in (own.low, own.high)], axis=0)
+        for suffix, column in zip(("estimate", "low", "high"), (own.means, *ends), strict=True):
+            table[f"{own.limit.outcome} {suffix}"] = column
+
+    undecided = np.isin(table.index, [*main.shortlist.among, *main.shortlist.include])
+    among = positions(undecided & is_rival & ~confirmed & ~standing.fails(-1))
+    shortlist = Shortlist(among, positions(confirmed))
+    order = sorted(main.ranking, key=lambda at: (fails[at], not standing.seems_to_meet[at]))
+    if not isinstance(question, Dividing) and confirmed.any():
+        shortlist = Shortlist((), (next(at for at in order if confirmed[at]),))
+    return Verdicts(table, tuple(order), shortlist, main.close, tuple(standing.parts))

@@ -1,0 +1,146 @@
+"""A study with limits: the same table and formula, read once for each outcome."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from designs import as_scale
+from linbai.formulas.parser import split_sides
+from linbai.studies.choices import adding
+from linbai.studies.command import as_option
+from linbai.studies.limits import Limit, parsed_limits
+from linbai.studies.study import Limited, Study, averages_of, read_by, reading_of, runs_of
+from linbai.support.checks import StudyWarning, warn_of
+from linbai.support.text import listed
+from linbai.tables.cells import key, quoted
+
+_BY_OUTCOME = ("family", "out_of", "noise_sd")
+
+
+def study_with_limits(read: Callable[..., Study], given: dict[str, Any]) -> Study:
+    """``given`` has `from_table`'s arguments, and ``read`` takes them without any limit."""
+    limits = _with_tolerances(parsed_limits(given.pop("require") or ()), given.pop("require_eps"))
+    own = {name: _by_outcome(given[name]) for name in _BY_OUTCOME}
+    left, right = split_sides(given["formula"])
+    names = [left.strip().strip("`"), *(limit.outcome for limit in limits)]
+    for name, values in own.items():
+        _refuse_strangers(name, values or {}, names)
+
+    def options(outcome: str) -> dict[str, Any]:
+        return given | {name: at.get(key(outcome)) for name, at in own.items() if at is not None}
+
+    with warnings.catch_warnings(action="ignore", category=StudyWarning):  # given below, together
+        main = read(**options(names[0]) | {"_others": names[1:]})
+        parts = []
+        for limit in limits:
+            is_named = main.fit is not None
+            changed = {
+                "formula": f"{quoted(limit.outcome) if is_named else ''} ~{right}",
+                "goal": "max" if limit.sign > 0 else "min",
+                "noise": None,
+                "_others": [*averages_of(main).model.outcomes, *names[1:]],
+            }
+            changed |= {} if own["noise_sd"] else {"noise_sd": None}
+            with adding(_hint(limit, given)):
+                parts.append(_checked(limit, read(**options(limit.outcome) | changed), main))
+    study = replace(read_by(main, *_command(main, parts, own)), _limits=tuple(parts))
+    warn_of(study.warnings)
+    return study
+
+
+def _by_outcome(given: Any) -> dict[str, Any] | None:
+    """From a mapping, or from text such as "orders=binomial, refunds=poisson"; else None."""
+    if isinstance(given, str) and "=" in given:
+        pairs = (part.rpartition("=")[::2] for part in given.split(","))
+        given = {name.strip().strip("`"): _typed(value.strip()) for name, value in pairs}
+    return {key(name): own for name, own in given.items()} if isinstance(given, Mapping) else None
+
+
+def _typed(text: str) -> float | str | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None if text.casefold() in ("", "none") else text
+
+
+def _refuse_strangers(option: str, values: Mapping[str, Any], outcomes: list[str]) -> None:
+    for name in values.keys() - set(map(key, outcomes)):
+        raise ValueError(
+            f"{option} (--{option.replace('_', '-')}) names {name!r}, which is none of these "
+            f"outcomes: {listed(list(filter(None, outcomes)))}."
+        )
+
+
+def _with_tolerances(limits: list[Limit], given: Any) -> list[Limit]:
+    names = list(dict.fromkeys(limit.outcome for limit in limits))
+    if not limits:
+        raise ValueError("require_eps (--require-eps) is for limits, so give require (--require).")
+    if given is None:
+        return limits
+    if (tolerances := _by_outcome(given)) is None:
+        if len(names) > 1:
+            raise ValueError(
+                "With limits on several outcomes, require_eps (--require-eps) must name each, as "
+                f"in {names[0]}=0.1."
+            )
+        tolerances = {key(names[0]): _typed(given) if isinstance(given, str) else given}
+    _refuse_strangers("require_eps", tolerances, names)
+    sizes = (tolerances.get(key(limit.outcome), 0) for limit in limits)
+    return [
+        limit._replace(eps=as_scale("require_eps", eps, or_zero=True))
+        for limit, eps in zip(limits, sizes, strict=True)
+    ]
+
+
+def _hint(limit: Limit, given: dict[str, Any]) -> str:
+    """For a refusal while a limit's outcome is read."""
+    shared = [name for name in ("family", "out_of") if given[name] and not _by_outcome(given[name])]
+    words = f"This is for the limit {limit}."
+    if shared:
+        words += (
+            f" It shares {' and '.join(shared)} with the main outcome. To part them, name each "
+            f"outcome's own, as in --{shared[0].replace('_', '-')} 'OUTCOME={given[shared[0]]}'."
+        )
+    return words
+
+
+def _checked(limit: Limit, own: Study, main: Study) -> Limited:
+    if main.fit is not None and own.fit is None:
+        raise ValueError(f"The table has no outcomes in a column {limit.outcome!r}.")
+    if (own.problem.labels, own.problem.arm_labels) != (
+        main.problem.labels,
+        main.problem.arm_labels,
+    ):
+        raise ValueError("Its blanks leave other settings to choose among than the main outcome's.")
+    if key(limit.outcome) in map(key, averages_of(main).model.outcomes):
+        raise ValueError(
+            "That is the main outcome. For a level on it, ask Threshold (--threshold)."
+        )
+    if limit.is_percentage and not own.trials_per_run:
+        means = own.sign * runs_of(own).means if own.fit is not None else np.array([np.inf])
+        if reading_of(own).plain_shares or np.abs(means).max() > 1:
+            raise ValueError(
+                f"The column {limit.outcome!r} is not written in per cent, so write its limit as "
+                "that column would have it, with no % sign."
+            )
+    return Limited(limit, own)
+
+
+def _command(main: Study, parts: list[Limited], own: dict[str, Any]) -> list[str]:
+    """The main outcome's words, with the limits, and each outcome's own options."""
+    words = list(reading_of(main).command)
+    if not words:
+        return []
+    for name, values in own.items():
+        if values is not None:
+            if (flag := as_option(name, "")[0]) in words:
+                del words[words.index(flag) : words.index(flag) + 2]
+            words += as_option(name, ",".join(f"{at}={value}" for at, value in values.items()))
+    for limit, _ in parts:
+        words += as_option("require", limit._replace(outcome=quoted(limit.outcome)))
+    for outcome, eps in {limit.outcome: limit.eps for limit, _ in parts if limit.eps}.items():
+        words += as_option("require_eps", f"{outcome}={eps}")
+    return words
