@@ -10,9 +10,10 @@ from theory.questions import BeatsControl, Improves
 
 def in_outcome_units(question: Any, subject: Problem | Instance | Study) -> Any:
     """The question, with any lift that is a percentage taken of the control's mean."""
-    if isinstance(question, Improves) and (mean := _control_mean(question, subject)):
-        return question.at_baseline(mean)
-    return question
+    if not isinstance(question, Improves):
+        return question
+    mean = _control_mean(question, subject)
+    return (question.at_baseline(mean) if mean else question).posed(unpack(subject)[0])
 
 
 def lift_text(question: Improves, subject: Problem | Instance | Study) -> str:

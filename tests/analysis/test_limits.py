@@ -155,7 +155,8 @@ def test_the_report_draws_the_limit_and_the_next_command_works(tmp_path, capsys)
     assert [2, 2] in [list(line.get_xdata()) for line in ax.lines]
     found.report(tmp_path / "page.html")
     assert "<h2>Limits</h2>" in (tmp_path / "page.html").read_text()
-    assert not main(shlex.split(found.command)[1:])
+    with pytest.raises(SystemExit, match="0"):
+        main(shlex.split(found.command)[1:])
     assert "only settings with imp <= 2 (to within 0.2)" in " ".join(
         capsys.readouterr().out.split()
     )
