@@ -140,6 +140,7 @@ def from_table(
 
     Examples
     --------
+    >>> import pandas as pd
     >>> pilot = pd.DataFrame({"oven": list("ABAB"), "minutes": [5, 5, 9, 9], "y": [1, 3, 2, 5]})
     >>> from_table(pilot, "y ~ oven + minutes", goal="max")
     Maximise y ~ oven + minutes
