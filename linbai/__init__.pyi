@@ -26,6 +26,7 @@ from .protocol.promise import Promise as Promise
 from .protocol.resampler import Resampler as Resampler
 from .reproduction.experiments import reproduce as reproduce
 from .reproduction.result import Reproduction as Reproduction
+from .search.find_best import find_best as find_best
 from .simulation.contract import ContractError as ContractError, check_algorithm as check_algorithm
 from .simulation.simulate import simulate as simulate, sweep as sweep
 from .simulation.summary import Summary as Summary, summarize as summarize

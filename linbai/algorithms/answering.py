@@ -1,11 +1,12 @@
 """The steps between a question and the data, for the methods that fit the model."""
 
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from designs import Design, Floats
+from linbai.algorithms.frugal import cheapest
 from linbai.models import (
     Examination,
     Fit,
@@ -23,13 +24,19 @@ from theory import Answer, Problem, Question, is_saturated
 
 
 def opening_design(
-    context: Context, problem: Problem, question: Question, tol: float, layout: Layout
+    context: Context,
+    problem: Problem,
+    question: Question,
+    tol: float,
+    layout: Layout,
+    costs: Floats | None = None,
 ) -> Design:
     """The design for the least precise margin that any answer could have."""
     if question.compares_all_pairs:
-        return context.xy_design(*layout.design_space(problem, problem.targets), tol=tol)
+        space = layout.design_space(problem, problem.targets)
+        return cheapest(partial(context.xy_design, tol=tol), *space, costs, pairs=True)
     space = layout.design_space(problem, question.estimands(problem.targets))
-    return context.minimax_design(*space, tol=tol)
+    return cheapest(partial(context.minimax_design, tol=tol), *space, costs)
 
 
 def merits(fit: Fit, targets: Floats, *, has_gaps: bool = False, relative: bool = True) -> Floats:

@@ -51,6 +51,7 @@ class Settings:
     _model: ClassVar[type[Model]] = LinearModel  # by which a live experiment reads its results
     _needs_noise_sd: ClassVar[bool] = False
     _takes_any_noise: ClassVar[bool] = False
+    _takes_spend: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -63,6 +64,7 @@ class Settings:
         return Conduct(
             question=self._question(),
             budget=getattr(self, "budget", None),  # which a user's subclass may add to any method
+            spend=getattr(self, "spend", None) if self._takes_spend else None,
             never_stops=self.never_stops,
             resumes_from_data=self.resumes_from_data,
             budget_can_rise=self.budget_can_rise,

@@ -10,6 +10,7 @@ from linbai.live.remaining import Remaining
 from linbai.live.state import State
 from linbai.models import REPEATED, Examination, Runs
 from linbai.models.noise_check import contradiction
+from linbai.models.score_model import ScoreModel
 from linbai.studies.command import as_argument
 from linbai.studies.grounds import departure_size
 from linbai.support.shell import command_line
@@ -127,5 +128,7 @@ def unplanned_runs(state: State) -> str | None:
 
 def is_yes_no(state: State) -> bool:
     """Whether many results, taken as measurements of unknown sd, are all 0 or 1."""
+    if state.header.model is ScoreModel:  # which suits them as they are
+        return False
     values = [value for value in state.results.values() if value is not None]
     return not state.problem.noise.is_stated and len(values) >= _MANY and set(values) == {0, 1}

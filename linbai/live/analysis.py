@@ -18,6 +18,7 @@ from linbai.inference.posterior import posterior_distances
 from linbai.inference.wide_intervals import LOOKS, at_every_look
 from linbai.live.alerts import noise_alert
 from linbai.live.checks import examination_of, plan_check
+from linbai.live.credible import CredibleIntervals, numbered
 from linbai.live.failures import failure_rates, failures_text
 from linbai.live.recommendation import fitting_stream
 from linbai.live.remaining import Remaining, RemainingInGroups, remaining_of
@@ -25,6 +26,7 @@ from linbai.live.state import State
 from linbai.models import Estimates, Examination, FactorModel, Layout, LinearModel, Model, Runs
 from linbai.models.mixed.model import MixedModel
 from linbai.models.noise_check import doubted
+from linbai.models.score_model import ScoreModel
 from linbai.studies.command import as_argument
 from linbai.studies.grounds import AS_SEEN, GAUSSIAN, holds
 from linbai.studies.grouping_text import as_series, assumed_effects, components_line, scope_line
@@ -214,6 +216,19 @@ def _by_posterior(
         "That probability is what Hierarchical's model believes, and no guarantee. The estimate "
         "for a setting that was not run is a prediction.",
         effects=effects,
+    )
+
+
+@_evidence.register
+def _by_scores(
+    model: ScoreModel, remaining: Remaining, question: Question, delta: float
+) -> _Evidence:
+    estimates = model.fit(remaining.runs())
+    return _Evidence(
+        estimates,
+        question.distances(numbered(model.problem.n_targets), CredibleIntervals(estimates, delta)),
+        "That probability is what the search's model believes, and no guarantee. The estimate for "
+        "a setting that was not run is a prediction.",
     )
 
 

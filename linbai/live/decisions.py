@@ -37,6 +37,7 @@ class JournalContext(Context):
             _sign=header.sign,
         )
         self._rank = header.problem.rank
+        self.costs = remaining.costs
         self.begin(0, None)
 
     def pose(self, question: Question) -> Question:
@@ -122,8 +123,8 @@ def encode(decision: Any) -> Any:
 
 def _tagged(value: Any) -> Any:
     if isinstance(value, Batch):
-        blocks = {} if value.blocks is None else {"blocks": value.blocks.tolist()}
-        return {"indices": value.indices.tolist(), "counts": value.counts.tolist(), **blocks}
+        columns = {name: getattr(value, name) for name in ("indices", "counts", "blocks", "items")}
+        return {name: own.tolist() for name, own in columns.items() if own is not None}
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         kind = {"b": "bool", "f": "float64"}.get(value.dtype.kind, "int64")
         return {"array": value.tolist(), "type": kind}

@@ -19,7 +19,7 @@ from designs import as_count, check_solver, numerics
 from linbai.analysis.result import Analysis
 from linbai.live.analysis import analysis_of
 from linbai.live.checks import plan_check
-from linbai.live.header import Header
+from linbai.live.header import Header, Search
 from linbai.live.journal import Journal
 from linbai.live.limits import check_batch, check_budget, first_batch_remedy
 from linbai.live.recommendation import current_recommendation
@@ -87,6 +87,7 @@ class Experiment:
         rng: Rng = None,
         solver: str = "auto",
         reuse_pilot: bool = False,
+        _search: Search | None = None,
     ) -> Self:
         """Start a journal at ``path``, which must not exist.
 
@@ -105,7 +106,13 @@ class Experiment:
         require_algorithm(algorithm)
         seed, solver = as_seed(rng), check_solver(solver)
         header = new_header(
-            subject, algorithm, plan, seed=seed, solver=solver, reuse_pilot=reuse_pilot
+            subject,
+            algorithm,
+            plan,
+            seed=seed,
+            solver=solver,
+            reuse_pilot=reuse_pilot,
+            search=_search,
         ).saved()
         experiment = cls(path, algorithm)
         storage.refuse_existing(experiment.path)
@@ -359,6 +366,10 @@ class Experiment:
 
     def __repr__(self) -> str:
         return f"Experiment.open({str(self.path)!r})"
+
+    def _search(self) -> Search | None:
+        with self._locked() as state:
+            return state.header.search
 
     @contextmanager
     def _locked(self) -> Iterator[State]:

@@ -14,6 +14,7 @@ from linbai.live.entries import restored_entries
 from linbai.live.rule import Rule
 from linbai.models import FactorModel, LinearModel, Model, Runs, terms as term_kinds
 from linbai.models.runs import Elsewhere
+from linbai.models.score_model import ScoreModel
 from linbai.support import codec
 from linbai.support.storage import Record
 from linbai.support.text import jsonable
@@ -24,7 +25,7 @@ from theory.problem import with_factors, with_misfit
 Columns = dict[str, list[Any]]
 
 _SIGNS = {"max": 1, "min": -1}
-_MODELS = {kind.name: kind for kind in (LinearModel, FactorModel)}
+_MODELS = {kind.name: kind for kind in (LinearModel, FactorModel, ScoreModel)}
 
 
 class Pilot(NamedTuple):
@@ -54,6 +55,13 @@ class Pilot(NamedTuple):
         if self.entries is None:
             return runs
         return replace(runs, behind_summary=restored_entries(sign, **self.entries))
+
+
+class Search(NamedTuple):
+    """What `linbai.find_best` adds to an experiment."""
+
+    arguments: Record  # those that a call must share to resume it, each as a digest
+    items: list[int] | None  # their indices, in the random order by which runs number them
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,6 +95,13 @@ class Header:
     costs: list[float] | None
     forbidden: list[str]
     book: Book | None
+    spend: float | None
+    search: Search | None
+
+    @property
+    def item_order(self) -> list[int] | None:
+        """The index of the item that each of the runs' numbers stands for, if there are items."""
+        return self.search.items if self.search else None
 
     @property
     def grouped(self) -> Grouped | None:
@@ -142,6 +157,7 @@ class Header:
                 "problem": saved_problem(self.problem),
                 "model": self.model.name,
                 "pilot": self.pilot and self.pilot._asdict(),
+                "search": self.search and self.search._asdict(),
                 "terms": self.terms and self.terms.saved(),
                 "algorithm": asdict(self.algorithm),
                 "book": self.book and self.book.saved(self.sign),
@@ -155,6 +171,7 @@ class Header:
             "problem": _restored_problem(**saved["problem"]),
             "model": _MODELS[saved["model"]],
             "pilot": saved["pilot"] and Pilot(**saved["pilot"]),
+            "search": saved["search"] and Search(**saved["search"]),
             "terms": saved["terms"] and Terms.restored(saved["terms"]),
             "algorithm": Rule(**saved["algorithm"]),
             "book": saved["book"] and Book.restored(_SIGNS[saved["goal"]], **saved["book"]),

@@ -44,6 +44,8 @@ def check_budget(state: State, algorithm: Algorithm) -> None:
         return
     if getattr(algorithm, "batch_size", None):  # every batch is like the first
         return
+    if conduct.spend or state.header.search:  # its batches follow no schedule of runs
+        return
     rng, problem = np.random.default_rng(0), (remaining := remaining_of(state)).problem
     context = Context(problem, rng, limit=conduct.budget, solver="newton", _sign=state.sign)
     if conduct.resumes_from_data:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linbai.algorithms.ours.paired_race import open_margins
 from linbai.inference.risks import Risks
 from linbai.live.alerts import unplanned_runs
 from linbai.live.checks import plan_check
@@ -37,6 +38,8 @@ def outcome_of(state: State, chosen: Recommendation, path: Path) -> Outcome:
         return Outcome("Stopped: the exclusions leave nothing to choose between.")
     if check := plan_check(state):
         return _of_a_plan(state, check, path)
+    if state.rule.claim and state.header.item_order:
+        return _of_a_race(state, chosen.answer)
     if state.rule.claim and chosen.is_algorithms and chosen.answer is not None:
         return _of_a_stopping_rule(state, chosen.answer)
     if state.rule.built_in_setting("threshold", "proved") != "proved":
@@ -47,6 +50,12 @@ def outcome_of(state: State, chosen: Recommendation, path: Path) -> Outcome:
 def _cause(state: State) -> str:
     setting = state.rule.built_in_setting
     if state.budget == state.spent():
+        return "the budget is spent"
+    if order := state.header.item_order:
+        arms = remaining_of(state).arms
+        if np.isin(state.run_arms, arms).sum() == len(arms) * len(order):
+            return "every setting has been scored on every item"
+    if state.header.spend:
         return "the budget is spent"
     if state.header.promise and state.raised_budget:
         return "the further runs are in"
@@ -118,6 +127,26 @@ def _of_a_stopping_rule(state: State, answer: Answer) -> Outcome:
     grounds = holds(found.problem, header.formula, noise, is_wide=departs)
     reason = f"Stopped: the {subject} is shown to be {claim} This holds {grounds}."
     return Outcome(reason, True, question.eps)
+
+
+def _of_a_race(state: State, answer: Answer | None) -> Outcome:
+    """Its test is made again, since it also stops when the items run out."""
+    remaining, header = remaining_of(state), state.header
+    subject = "leader" if isinstance(header.posed_question, Best) else "selection"
+    question, confidence = remaining.question(header.posed_question), header.confidence or 0.95
+    if answer is not None:
+        own, count = tuple(np.searchsorted(remaining.targets, answer).tolist()), len(remaining.arms)
+        delta = state.rule.settings["delta"]
+        if not open_margins(question, own, remaining.runs(), count, delta).ahead.size:
+            reason = f"Stopped: the {subject} is shown to be {state.rule.claim}"
+            return Outcome(reason, True, question.eps)
+    claim = header.posed_question.describe(number(question.eps))
+    return Outcome(
+        f"Stopped: the {len(header.item_order or ()):,} items ran out before the {subject} was "
+        f"shown to be {claim} with {percent(confidence)} confidence. That needs more items, or a "
+        "larger eps.",
+        False,
+    )
 
 
 def _faults(found: Examination, departs: bool) -> list[str]:

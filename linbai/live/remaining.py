@@ -12,7 +12,7 @@ from numbers import Integral
 
 import numpy as np
 
-from designs import Information, Ints
+from designs import Floats, Information, Ints
 from linbai.algorithms.ours.static import narrowed
 from linbai.live.book import Grouped
 from linbai.live.grouped_fit import GroupedFit, fitted_in_groups, runs_in_groups, with_pilot
@@ -39,6 +39,12 @@ class Remaining:
     def model(self) -> Model:
         """The experiment's model, of this problem."""
         return self.state.header.model(self.problem)
+
+    @property
+    def costs(self) -> Floats | None:
+        """What one run of each arm costs."""
+        costs = self.state.header.costs
+        return None if costs is None else np.array(costs, dtype=float)[self.arms]
 
     @property
     def is_whole(self) -> bool:
@@ -140,6 +146,8 @@ class Remaining:
         """The batch, by the whole problem's arms."""
         if batch is None or self.is_whole:
             return batch
+        if batch.items is not None:
+            return Batch._on_items(self.arms[batch.indices], batch.items)
         return Batch(self.arms[batch.indices], batch.counts, blocks=batch.blocks)
 
     def whole_answer(self, answer: Answer | None) -> Answer | None:

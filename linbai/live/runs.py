@@ -23,15 +23,14 @@ def issue_record(state: State, batch: Record) -> Record:
         return {"type": "issue"} | lines
     rng = np.random.default_rng([state.header.seed, len(state.issued), _ORDER_STREAM])
     entries = np.arange(len(batch["indices"]))
-    entries = rng.permutation(
-        entries if state.header.in_totals else np.repeat(entries, batch["counts"])
-    )
-    columns = {"arms": batch["indices"]}
+    in_rows = state.header.in_totals and not state.header.search  # which saves each call by itself
+    entries = rng.permutation(entries if in_rows else np.repeat(entries, batch["counts"]))
+    columns = {"arms": batch["indices"]} | ({"items": batch["items"]} if "items" in batch else {})
     if "blocks" in batch:
         places = rng.permutation(max(batch["blocks"]) + 1)[batch["blocks"]]
         entries = entries[np.argsort(places[entries], kind="stable")]
         columns["blocks"] = batch["blocks"]
-    if state.header.in_totals:
+    if in_rows:
         columns["trials"] = batch["counts"]
     return {"type": "issue"} | {
         name: np.array(values)[entries].tolist() for name, values in columns.items()
@@ -57,6 +56,8 @@ def runs_table(state: State, runs: Iterable[int]) -> pd.DataFrame:
     groups = {name: own for name, own in state.run_groups.items() if name != "plot"}
     groups |= {"block": [*state.block_numbers]} if state.n_blocks else {}
     groups |= {"plot": state.run_groups["plot"]} if "plot" in state.run_groups else {}
+    if order := state.header.item_order:
+        groups["item"] = [order[item] for item in state.run_items]
     taken = [*frame, state.header.outcome, *reserved_columns(state.problem.family)]
     for name, own in reversed(groups.items()):
         numbers = pd.Series([own[run - 1] for run in index], index, dtype="Int64")

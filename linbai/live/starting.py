@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linbai.algorithms import Static
+from linbai.algorithms import Static, TrackConfidence
 from linbai.algorithms.base import model_of
+from linbai.algorithms.ours.paired_race import PairedRace
 from linbai.formulas.levels import level_list_doubts
 from linbai.formulas.settings import plain_values
 from linbai.live.book import Book
 from linbai.live.entries import saved_entries
-from linbai.live.header import Columns, Header, Pilot, reserved_columns
+from linbai.live.header import Columns, Header, Pilot, Search, reserved_columns
 from linbai.live.rule import Rule
 from linbai.models import Model
 from linbai.planning.caveats import level_doubts, refuted
@@ -49,6 +50,7 @@ def new_header(
     seed: int,
     solver: str,
     reuse_pilot: bool,
+    search: Search | None = None,
 ) -> Header:
     """Everything that a later release needs."""
     model, (given, _, study) = model_of(algorithm), unpack(subject)
@@ -62,7 +64,7 @@ def new_header(
         outcome += " (outcome)"
     if reuse_pilot:
         _check_reuse(study, algorithm)
-    doubts = _doubts(problem, study, algorithm) + _cost_doubts(study, plan)
+    doubts = _doubts(problem, study, algorithm) + _cost_doubts(study, plan, algorithm)
     doubts += [] if plan else _group_doubts(study)
     conduct, promise = conduct_of(algorithm), promise_of(algorithm, problem)
     if promise:
@@ -101,6 +103,8 @@ def new_header(
         costs=None if costs is None else list(costs),
         forbidden=list(reading.forbidden),
         book=Book.of(plan, keeps_pilot=keeps_pilot) if plan else None,
+        spend=conduct.spend,
+        search=search,
     )
 
 
@@ -172,13 +176,16 @@ def _doubts(problem: Problem, study: Study | None, algorithm: Algorithm) -> list
     return doubts
 
 
-def _cost_doubts(study: Study | None, plan: Plan | None) -> list[str]:
-    """Only a plan weighs costs."""
+def _cost_doubts(study: Study | None, plan: Plan | None, algorithm: Algorithm) -> list[str]:
+    """For a method that will not weigh them."""
     if plan or study is None or study.costs is None or not np.ptp(study.costs):
+        return []
+    if conduct_of(algorithm).spend or isinstance(algorithm, TrackConfidence | PairedRace):
         return []
     return [
         "This method counts runs and not their costs, so a budget is in runs, and it may favour "
-        "dear settings. For the cheapest guarantee, run a plan (--plan)."
+        "dear settings. For a budget in money, give TrackBudget or Hierarchical a spend (--spend). "
+        "For the cheapest guarantee, run a plan (--plan)."
     ]
 
 

@@ -60,6 +60,7 @@ class State:
     run_arms: list[int] = field(default_factory=list)
     run_blocks: list[int] = field(default_factory=list)  # numbered within the batch; −1 for none
     run_trials: list[int] = field(default_factory=list)  # as issued
+    run_items: list[int] = field(default_factory=list)  # empty unless a search has items
     run_groups: dict[str, list[int | None]] = field(default_factory=dict)  # by a book's columns
     batch_starts: list[int] = field(default_factory=list)  # positions in run_arms
     results: dict[int, float | None] = field(default_factory=dict)
@@ -127,6 +128,14 @@ class State:
             if run not in self.withdrawn
         )
 
+    def paid(self, batches: int | None = None) -> float:
+        """What the first so many batches have cost, or all. Failed runs are paid for too."""
+        if (costs := self.header.costs) is None:
+            return 0.0
+        count = [*self.batch_starts, len(self.run_arms)][-1 if batches is None else batches]
+        runs = (run for run in range(1, count + 1) if run not in self.withdrawn)
+        return math.fsum(costs[self.run_arms[run - 1]] * self.trials_of(run) for run in runs)
+
     def trials_of(self, run: int) -> float:
         """Those recorded for a run, or else those issued."""
         return self.trials.get(run, self.run_trials[run - 1])
@@ -171,14 +180,17 @@ class State:
             int(np.array(self.run_trials[start:stop])[missing].sum()),
             blocks=np.array(self.run_blocks[start:stop]) if self.run_blocks[start] >= 0 else None,
             lost=lost.astype(np.int64) if moved or not seen.all() else None,
+            items=np.array(self.run_items[start:stop]) if self.run_items else None,
         )
 
     def observation(self, batch: int, *, as_issued: bool = False) -> Runs:
         """`each_run`, as an algorithm is sent it."""
         known = self._observed.get((batch, as_issued))
         if known is None or known[0] != self.changes[batch]:
-            merged = self.each_run(batch, as_issued=as_issued).merged(self.problem.n_arms)
-            known = self._observed[batch, as_issued] = self.changes[batch], merged
+            runs = self.each_run(batch, as_issued=as_issued)
+            if not self.header.model.needs_single_runs:
+                runs = runs.merged(self.problem.n_arms)
+            known = self._observed[batch, as_issued] = self.changes[batch], runs
         return known[1]
 
     def observations(self) -> list[Runs]:
@@ -200,6 +212,7 @@ class State:
                 self._add_groups(record.get("groups", {}), len(record["arms"]))
                 self.run_arms += record["arms"]
                 self._add_blocks(record.get("blocks", [-1] * len(record["arms"])))
+                self.run_items += record.get("items", [])
                 self.run_trials += record.get("trials", [1] * len(record["arms"]))
                 self.upcoming = None
             case "results" | "moved":

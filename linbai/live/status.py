@@ -28,6 +28,7 @@ from linbai.live.recommendation import Recommendation, current_recommendation, f
 from linbai.live.remaining import Remaining, remaining_of, still_averaged
 from linbai.live.state import State
 from linbai.models import TooWideError
+from linbai.protocol.driver import ROUNDING
 from linbai.studies.command import as_argument
 from linbai.studies.grounds import holds
 from linbai.support import codec, text
@@ -64,7 +65,9 @@ class Status(text.Readable):
         With `Hierarchical` they all come from its own posterior.
     batches, results, failed, waiting : int
     budget_left : int or None
-        The runs not yet issued.
+        The runs not yet issued. Where the budget is money, it is the most that the rest could buy.
+    cost : float or None
+        What the runs made or issued cost, if the study has costs.
     selected : tuple of int
         Every target in the answer, best first.
     warnings : tuple of str
@@ -75,7 +78,7 @@ class Status(text.Readable):
         targets, where they would slow every command, and with `Hierarchical`.
     best_outcome : float or None
         The best single outcome seen so far, in any pilot that was used too, and ``best_setting``
-        where it was. Noise makes it flatter that setting. With a family there is none.
+        where it was. Noise makes it flatter that setting. With a family or items there is none.
     excluded, failing : tuple of int
         The arms that are excluded, and the others whose last three runs or more have failed.
     intervals : DataFrame or None
@@ -119,6 +122,8 @@ class Status(text.Readable):
     eps_reached: float | None = None
     runs_to_finish: int | None = None
     failure_rates: pd.DataFrame | None = None
+    cost: float | None = None
+    _spend: float | None = field(default=None, kw_only=True)  # a budget in money
     _alerts: tuple[str, ...] = field(default=(), kw_only=True)  # the warnings that results gave
     _findings: tuple[str, ...] = field(default=(), kw_only=True)  # paragraphs on the answer so far
     _next_step: str = field(default="", kw_only=True)
@@ -130,6 +135,9 @@ class Status(text.Readable):
 
     def __str__(self) -> str:
         left = "" if self.budget_left is None else f" Budget left: {self.budget_left:,}."
+        if self.cost is not None:
+            spent = f" Cost: {text.amount(self.cost)}"
+            left = f"{spent} of {text.amount(self._spend)}." if self._spend else f"{left}{spent}."
         parts = [
             f"Experiment {self.experiment}, run by {self.algorithm}\n"
             f"Batches: {self.batches:,}. Results: {self.results:,}. Failed: {self.failed:,}. "
@@ -205,7 +213,9 @@ def status_of(state: State, path: Path) -> Status:
         results=results,
         failed=failed,
         waiting=len(state.open_runs),
-        budget_left=None if state.budget is None else state.budget - state.spent(),
+        budget_left=_budget_left(state),
+        cost=None if state.header.costs is None else state.paid(),
+        _spend=state.header.spend,
         warnings=(*state.header.warnings, *alerts),
         selected=chosen.answer or (),
         contenders=tuple(analysis.contenders.tolist()) if analysis else None,
@@ -228,6 +238,15 @@ def status_of(state: State, path: Path) -> Status:
     )
 
 
+def _budget_left(state: State) -> int | None:
+    if state.budget is None:
+        return None
+    left, header = state.budget - state.spent(), state.header
+    if header.spend and header.costs:
+        return min(left, int((header.spend * (1 + ROUNDING) - state.paid()) // min(header.costs)))
+    return left
+
+
 def _findings(
     state: State,
     chosen: Recommendation,
@@ -246,7 +265,7 @@ def _findings(
     if not remaining_of(state).has_choice:
         return
     if not state.header.model.is_guaranteed:
-        yield from _beliefs(state.rule.name, standings)
+        yield from _beliefs(state, standings)
         return
     if analysis is None:
         if state.problem.n_targets <= _MOST_ANALYSED and state.header.posed_question.is_analysable:
@@ -277,6 +296,8 @@ def _findings(
 
 def _next_step(state: State, path: Path) -> str:
     journal, sheet = shell_word(as_argument(path)), f"batch{len(state.issued) + 1}.csv"
+    if state.header.search and not state.is_done:
+        return "To go on, call find_best again with the same arguments."
     if state.open_runs:
         return f"Next, once the run sheet is filled in: linbai record {journal} SHEET"
     if state.is_done:
@@ -291,7 +312,7 @@ def _shown_intervals(analysis: Analysis) -> pd.DataFrame:
     return verdicts_of(analysis).telling(_SHOWN)[columns].reset_index()
 
 
-def _beliefs(method: str, standings: pd.DataFrame) -> Iterator[str]:
+def _beliefs(state: State, standings: pd.DataFrame) -> Iterator[str]:
     note = "No two settings' results differ, so the choice among those that were run is by lot."
     if len(standings) > 1:
         yield text.table(standings.drop(columns="target"), wrap=_LABEL_WIDTH)
@@ -299,13 +320,16 @@ def _beliefs(method: str, standings: pd.DataFrame) -> Iterator[str]:
             "These are its model's estimates. From low to high is a 95% credible interval for how "
             "far each is behind the leader."
         )
+    caveat = f"{state.rule.name} has no guarantee, and a setting that was not run may be better."
+    if state.header.search:
+        caveat = "A search on a budget has no guarantee."
     yield text.paragraph(
-        f"{method} has no guarantee, and a setting that was not run may be better. {note}"
+        f"{note} No guarantee rests on them." if state.rule.claim else f"{caveat} {note}"
     )
 
 
 def _best_seen(state: State) -> tuple[float | None, str | None]:
-    if state.header.in_totals:
+    if state.header.in_totals or state.header.item_order:
         return None, None
     labels, pilot = state.problem.arm_labels, state.header.pilot
     seen = [
@@ -321,8 +345,11 @@ def _best_seen(state: State) -> tuple[float | None, str | None]:
 def _algorithm_text(state: State) -> str:
     rule = state.rule
     settings = rule.settings | ({"budget": state.budget} if state.budget else {})
+    is_ours = rule.built_in or state.header.search
+    if state.header.search and state.header.spend:
+        del settings["budget"]  # which only follows from the money
     shown = [
-        f"{name}={codec.decode_setting(value) if rule.built_in else value}"
+        f"{name}={codec.decode_setting(value) if is_ours else value}"
         for name, value in settings.items()
         if (value != _UNSAID[name] if name in _UNSAID else value)
         and not isinstance(value, list)

@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from designs import numerics
 from linbai.algorithms import BudgetTooSmallError
 from linbai.live.book import as_issued
@@ -169,6 +171,8 @@ class _Run:
         conduct = conduct_of(self._algorithm)
         conduct = replace(conduct, budget=self._budget or conduct.budget)
         self._context = JournalContext(self._state.header, conduct, self._remaining)
+        if not self._resumes:
+            self._context.paid = self._state.paid(self._first)
         self._driver = Driver(self._algorithm, conduct, self._remaining.problem, self._context)
 
     def _resumed(self) -> Batch | None:
@@ -183,7 +187,7 @@ class _Run:
         else:
             self._start()
             self._context.history = [*self._remaining.pilot(), *self._remaining.batches()]
-        self._context.spent = state.spent()
+        self._context.spent, self._context.paid = state.spent(), state.paid()
         self._context.begin(number, None)
         return self._driver.advance(observation)
 
@@ -215,7 +219,11 @@ class _Run:
         return observation
 
     def _results_of(self, number: int) -> Observation:
-        self._context.spent += sum(self._state.issued[number].batch["counts"])  # type: ignore[index]
+        batch, costs = self._state.issued[number].batch, self._state.header.costs
+        assert batch
+        self._context.spent += sum(batch["counts"])
+        if costs is not None:
+            self._context.paid += float(np.take(costs, batch["indices"]) @ batch["counts"])
         return self._remaining.observation(self._state.observation(number, as_issued=True))
 
 

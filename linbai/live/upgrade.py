@@ -25,7 +25,7 @@ _ABSENT: Record = {
 def upgrade(header: Record) -> Record:
     """The header in the newest format, with every key present."""
     header = header if header["version"] > 1 else _from_format_1(header)
-    header = {"book": None, "denominator": None} | header
+    header = dict.fromkeys(["book", "denominator", "spend", "search"]) | header
     if "planned_eps" in header:
         return header
     # An experiment that began with no test of its formula goes on taking it as exact.

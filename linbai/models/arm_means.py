@@ -58,7 +58,7 @@ class ArmMeans:
 
         own = means
         if factors_of(problem).target_arms is not None:  # an average must count its disasters
-            means = _tempered(own)
+            means = tempered(own)
         beyond, is_usual = own - means, (own == means)[which]
         repeats = float(np.sum(dfs[is_usual] + 1) - np.sum(own == means))
         centre = float(means.mean())
@@ -85,7 +85,7 @@ class ArmMeans:
         return replace(self, means=(scores - scores.mean()) / (scores.std() or 1))
 
 
-def _tempered(means: Floats) -> Floats:
+def tempered(means: Floats) -> Floats:
     """With each disaster as far below the worst of the others as that is below the best."""
     distinct = np.unique(means)[::-1]
     if len(distinct) < 4:

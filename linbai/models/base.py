@@ -56,6 +56,7 @@ class Model(ABC):
     is_guaranteed: ClassVar[bool] = True
     # Its methods recommend by `Estimates.merits` alone, so their pick can be renewed without them.
     picks_by_merit: ClassVar[bool] = False
+    needs_single_runs: ClassVar[bool] = False  # an entry for each, and not an arm's totals
 
     @abstractmethod
     def fit(self, runs: Runs, rng: np.random.Generator) -> Estimates:

@@ -37,6 +37,8 @@ class Runs(Observation):
         Each entry's sum of squares about its own average, where the raw values gave it.
     lost : ndarray or None
         Each entry's failed runs; None if every batch was run as it was issued.
+    items : ndarray or None
+        The shared item on which each entry was scored. Its number is the same in every batch.
     groups, covariates : mapping
         By the name of a table's column: the number of each entry's level, and its centred value.
     random, slopes : mapping
@@ -60,6 +62,7 @@ class Runs(Observation):
     _: KW_ONLY
     scatter: Floats | None = None
     lost: Ints | None = None
+    items: Ints | None = None
     groups: Mapping[str, Ints] = field(default_factory=dict)
     covariates: Mapping[str, Floats] = field(default_factory=dict)
     random: Mapping[str, Ints] = field(default_factory=dict)
@@ -241,6 +244,7 @@ def _joined(parts: list[Runs]) -> Runs:
         blocks=column("blocks", -1),
         scatter=column("scatter", np.nan),
         lost=column("lost"),
+        items=column("items"),
         batches=np.concatenate(numbers),
         n_batches=n_batches,
         earlier=sum(part.earlier for part in parts),

@@ -26,6 +26,8 @@ class Conduct:
         What it answers, and so what a simulation scores it by unless told otherwise.
     budget : int, optional
         The most pulls that it may make. This is enforced.
+    spend : float, optional
+        The most that its pulls may cost together, by ``context.costs``. This is enforced too.
     never_stops : bool
         It needs a horizon.
     resumes_from_data : bool
@@ -40,6 +42,7 @@ class Conduct:
 
     question: Question = dataclasses.field(default_factory=Best)
     budget: int | None = None
+    spend: float | None = None
     never_stops: bool = False
     resumes_from_data: bool = False
     budget_can_rise: bool = False

@@ -37,6 +37,10 @@ class Context:
         The only source of randomness that an algorithm may use.
     spent : int
         The pulls made so far.
+    costs : ndarray or None
+        What one pull of each arm costs, in a live experiment whose study has costs.
+    paid : float
+        What the pulls made so far have cost.
     history : sequence of Observation
         What was observed before ``run`` was called. It is empty unless a live experiment is
         resuming an algorithm that declares ``resumes_from_data`` in its `Conduct`. A reused pilot
@@ -59,6 +63,8 @@ class Context:
         self._sign = _sign
         self.rng = rng
         self.spent = 0
+        self.costs: Floats | None = None
+        self.paid = 0.0
         self.history: Sequence[Observation] = ()
         self.answer: Answer | None = None
         self.notes: dict[str, Any] = {}

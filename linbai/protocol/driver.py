@@ -10,6 +10,8 @@ from linbai.protocol.context import Algorithm, Context
 from linbai.protocol.messages import Batch, Observation
 from theory import Answer, Problem
 
+ROUNDING = 1e-12  # relative, in a sum of costs, so that 0.3 pays for three pulls at 0.1
+
 
 class ProtocolError(ValueError):
     """An algorithm broke the rules that every algorithm must keep."""
@@ -39,6 +41,12 @@ class Driver:
         declaration(algorithm, "_check", problem)
         self._name = type(algorithm).__name__
         self._budget = conduct.most_pulls
+        self._spend = conduct.spend
+        if conduct.spend and context.costs is None:
+            raise ValueError(
+                f"{self._name}'s spend is a sum of money, so it needs a live experiment on a study "
+                "with costs: from_table(..., cost=) (--cost)."
+            )
         self._n_arms = problem.n_arms
         self._context = context
         self._checked: Answer | None = None
@@ -76,6 +84,13 @@ class Driver:
                 f"{self._name} asked for {batch.total:,} pulls after {self._context.spent:,}, "
                 f"past its budget of {self._budget:,}."
             )
+        if self._spend and (costs := self._context.costs) is not None:
+            total = self._context.paid + costs[batch.indices] @ batch.counts
+            if total > self._spend * (1 + 2 * ROUNDING):
+                raise OverBudgetError(
+                    f"{self._name} asked for pulls that bring the cost to {total:g}, past the "
+                    f"{self._spend:g} that it may spend."
+                )
         return batch
 
     def _check_answer(self) -> None:

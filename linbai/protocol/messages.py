@@ -35,6 +35,7 @@ class Batch:
     counts: Ints
     total: int
     blocks: Ints | None = field(default=None, repr=False)
+    items: Ints | None = field(default=None, repr=False)
 
     def __init__(
         self, indices: ArrayLike, counts: ArrayLike, *, blocks: ArrayLike | None = None
@@ -64,6 +65,15 @@ class Batch:
     def from_counts(cls, counts: ArrayLike) -> Self:
         """The batch with a count for every arm, as `Design.round` returns."""
         return cls(np.arange(np.size(counts)), counts)
+
+    @classmethod
+    def _on_items(cls, arms: Ints, items: Ints) -> Self:
+        """One pull of each arm on the item beside it. Only `linbai.find_best` has items."""
+        batch, order = cls.__new__(cls), np.lexsort((items, arms))
+        vars(batch).update(
+            indices=arms[order], counts=np.ones_like(arms), total=len(arms), items=items[order]
+        )
+        return batch
 
     @classmethod
     def single(cls, arm: int, count: int = 1) -> Self:

@@ -35,12 +35,13 @@ def balanced(levels: Ints, allowed: Ints, tried: Ints, count: int) -> Ints:
 
 
 def most_improving(
-    surface: Surface, allowed: Ints, assumed: Ints, shares: Ints, boldness: float
+    surface: Surface, allowed: Ints, assumed: Ints, shares: Ints, boldness: float, costs: Floats
 ) -> Ints:
     """The arms expected to add most to the best mean among the arms that have been run.
 
     Without noise that is the expected improvement. With it, a repeat can gain more than a new arm.
-    ``assumed`` arms count as tried, and ``boldness`` multiplies each run's sd.
+    ``assumed`` arms count as tried, and ``boldness`` multiplies each run's sd. Each arm's gain is
+    divided by its entry in ``costs``.
     """
     levels, made = surface.factors.arms, surface.seen.arms
     new = allowed[~np.isin(allowed, made)]
@@ -49,6 +50,7 @@ def most_improving(
         means, variances = rough.moments(levels[new])
         best = rough.moments(levels[made])[0].max(axis=1, keepdims=True)
         gains = _expected_excess(means - best, boldness * np.sqrt(variances + _TINY)).mean(axis=0)
+        gains /= costs[new]
         allowed = allowed[~np.isin(allowed, new[np.argsort(-gains, kind="stable")[_SHORTLIST:]])]
     ahead = _Lookahead(surface, allowed, assumed, len(shares))
     is_run, picks = np.isin(ahead.arms, made) & ahead.is_allowed, []
@@ -63,13 +65,15 @@ def most_improving(
         leads = np.where(is_run & (means == best), second - best, means - best)
         moves = ahead.variances / np.sqrt(ahead.variances + ahead.noise / share)
         gains = _expected_excess(leads, np.where(is_run, 1, boldness) * moves + _TINY)
-        picks.append(pick := ahead.best(gains.mean(axis=0)))
+        picks.append(pick := ahead.best(gains.mean(axis=0) / costs[ahead.arms]))
         ahead.add(pick, share)
         is_run[pick] = True
     return ahead.arms[picks]
 
 
-def most_deciding(surface: Surface, allowed: Ints, assumed: Ints, shares: Ints) -> Ints:
+def most_deciding(
+    surface: Surface, allowed: Ints, assumed: Ints, shares: Ints, costs: Floats
+) -> Ints:
     """For targets that cannot be run: the arms that best sharpen the leader's uncertain leads.
 
     Each lead's fall in variance is weighed by what it adds to that rival's expected excess.
@@ -99,7 +103,8 @@ def most_deciding(surface: Surface, allowed: Ints, assumed: Ints, shares: Ints) 
     for share in shares:
         logs = -0.5 * (leads**2 / (doubts + _TINY) + np.log(doubts + _TINY))
         gains = np.einsum("dr,dra,dra->da", np.exp(logs - logs.max()), links, links)
-        picks.append(ahead.best((gains / (ahead.variances + ahead.noise / share)).mean(axis=0)))
+        gains = (gains / (ahead.variances + ahead.noise / share)).mean(axis=0)
+        picks.append(ahead.best(gains / costs[ahead.arms]))
         add(picks[-1], share)
     return ahead.arms[picks]
 

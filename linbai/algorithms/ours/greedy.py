@@ -18,8 +18,13 @@ def place_runs(
     *,
     power: int,
     steps: int | None = None,
+    costs: Floats | None = None,
 ) -> Batch:
-    """Greedily lower Σ_j Var(y_j)^power, and update the covariance after each of ``steps``."""
+    """Greedily lower Σ_j Var(y_j)^power, and update the covariance after each of ``steps``.
+
+    With ``costs``, each step takes the arm that lowers it most for what it costs.
+    """
+    costs = np.ones(len(arms)) if costs is None else costs
     solved = arms @ covariance
     cross, own = solved @ directions.T, np.einsum("ij,ij->i", solved, arms)
     variances = np.einsum("ij,ij->i", directions @ covariance, directions)
@@ -28,7 +33,7 @@ def place_runs(
 
     def gains(group: int) -> Floats:
         urgency = np.abs(variances / max(variances.max(), 1e-300)) ** (power - 1)
-        return (cross * cross) @ urgency / (1 / group + np.abs(own))
+        return (cross * cross) @ urgency / (1 / group + np.abs(own)) / costs
 
     # A random order settles ties. Among many arms, the most useful are kept with a random sample.
     candidates = rng.permutation(len(arms))
@@ -37,7 +42,7 @@ def place_runs(
             largest(gains(groups[0]), _CANDIDATE_ARMS // 2), candidates[: _CANDIDATE_ARMS // 2]
         ]
     arms, solved = arms[candidates], solved[candidates]
-    cross, own = cross[candidates], own[candidates]
+    cross, own, costs = cross[candidates], own[candidates], costs[candidates]
     chosen = []
     for group in groups:
         arm = ties.first_highest(gains(group), ties.TIE_AFTER_UPDATES)

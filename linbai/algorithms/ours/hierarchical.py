@@ -1,14 +1,15 @@
 """Hierarchical: a cold start, with more parameters than runs."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
-from designs import Ints, as_count
-from linbai.algorithms.base import FixedBudget, checked
+from designs import Floats, Ints, as_count, as_positive
+from linbai.algorithms.base import BudgetTooSmallError, FixedBudget, checked
 from linbai.algorithms.ours.acquisition import balanced, most_deciding, most_improving
+from linbai.algorithms.ours.purse import Purse
 from linbai.models import REPEATED, FactorEstimates, FactorModel, Model, Runs
 from linbai.protocol import Batch, Context, Steps
 from theory import Problem
@@ -43,6 +44,9 @@ class Hierarchical(FixedBudget):
     batch_size : int, optional
         Make every batch exactly this many runs. What is left of the budget after the last whole
         batch is not spent. By default there are up to about ten batches.
+    spend : float, optional
+        The most that the runs may cost, in a live experiment on a study with costs. Each run's
+        gain is then weighed against its cost, and ``budget`` only caps their number.
 
     Examples
     --------
@@ -52,33 +56,67 @@ class Hierarchical(FixedBudget):
     """
 
     batch_size: int | None = checked(as_count, None)
+    _: KW_ONLY
+    spend: float | None = checked(as_positive, None)
 
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
     budget_can_rise: ClassVar[bool] = True
     _model: ClassVar[type[Model]] = FactorModel
+    _takes_spend: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_budget(self.batch_size or 1, "that is one batch")
+        if self.spend and self.batch_size:
+            raise ValueError(
+                "With spend, Hierarchical sizes its batches by their cost, so it cannot go with "
+                "batch_size."
+            )
 
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         self._require_budget(_LEAST_BUDGET, "two settings to compare, and a repeat for the noise")
         model, runs = FactorModel(problem), Runs.of(*context.history)
         self._check_size(model.factors, runs, self.budget - context.spent)
         while True:
-            found, size = model.fit(runs, context.rng), self._next_size(self.budget - context.spent)
+            found = model.fit(runs, context.rng)
+            purse = Purse.of(context, problem.n_arms, self.budget, self.spend)
+            paced = self._paced(purse, context.spent)
+            left = paced.budget - context.spent
+            allowed, failed = _open_arms(model.factors, problem.n_arms, runs, left)
+            allowed = np.intersect1d(allowed, purse.affordable)
+            size = paced._next_size(left) if len(allowed) else 0
+            if not (size or context.spent or runs.earlier):
+                raise BudgetTooSmallError(f"spend={self.spend:g} does not pay for any run.")
             if runs.counts.any() or not size:
                 context.recommend(context.argmax(found.merits(relative=True)))
             if not size:
                 return
-            runs = Runs.of(runs, (yield self._batch(found, runs, size, context)))
+            # Costs count for less as the money goes, or the best setting might never be run.
+            costs = purse.costs ** (purse.left / purse.total)
+            batch = purse.within(paced._batch(found, runs, size, context, allowed, failed, costs))
+            assert batch  # each allowed arm can be paid for
+            runs = Runs.of(runs, (yield batch))
 
-    def _batch(self, found: FactorEstimates, runs: Runs, size: int, context: Context) -> Batch:
+    def _paced(self, purse: Purse, spent: int) -> "Hierarchical":
+        """With ``spend``, its budget is the runs that the money seems set to pay for."""
+        if not self.spend:
+            return self
+        each = purse.paid / spent if spent else purse.costs.mean()
+        return replace(self, budget=min(spent + max(int(purse.left / each), 1), self.budget))
+
+    def _batch(
+        self,
+        found: FactorEstimates,
+        runs: Runs,
+        size: int,
+        context: Context,
+        allowed: Ints,
+        failed: Ints,
+        costs: Floats,
+    ) -> Batch:
         factors, seen, surface = found.factors, found.seen, found.surface
-        left = self.budget - context.spent
-        allowed, failed = _open_arms(factors, len(found.failed), runs, left)
-        allowed = context.rng.permutation(allowed)
+        left, allowed = self.budget - context.spent, context.rng.permutation(allowed)
         n_levels = int((factors.arms.max(axis=0) + 1).sum())
         if surface is None or seen.counts.sum() < min(self.budget // _OPENING_PARTS, n_levels):
             context.note(stage="balanced")
@@ -89,7 +127,7 @@ class Hierarchical(FixedBudget):
         context.note(stage="model")
         shares = _shares(size, _PICKS_PER_ARM * len(allowed))
         if factors.target_arms is None:
-            return Batch(most_deciding(surface, allowed, failed, shares), shares)
+            return Batch(most_deciding(surface, allowed, failed, shares, costs), shares)
         # Only a repeat tells noise from interaction: one early, and one to confirm it at the end.
         is_last = not self._next_size(left - size)
         leader = factors.target_arms[[context.recommendation or 0]]
@@ -98,7 +136,7 @@ class Hierarchical(FixedBudget):
             return Batch(repeat, shares)
         boldness = 1 + (_FIRST_BOLDNESS - 1) * (left - size) / self.budget
         scored, rest = surface.on_scores(context.rng), shares[len(repeat) :]
-        picks = most_improving(scored, allowed, np.r_[failed, repeat], rest, boldness)
+        picks = most_improving(scored, allowed, np.r_[failed, repeat], rest, boldness, costs)
         return Batch(np.r_[repeat, picks], shares)
 
     def _next_size(self, left: int) -> int:

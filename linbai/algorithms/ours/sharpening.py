@@ -20,7 +20,14 @@ _FREE_LEVEL = 100  # a batch effect's variance, over the largest that anything e
 _ANCHOR_SHARE = 0.3  # of a margin's variance, for a target that many margins share
 
 
-def sharpening(risks: Risks, pulls: int, layout: Layout, wanted: Floats | None = None) -> Batch:
+def sharpening(
+    risks: Risks,
+    pulls: int,
+    layout: Layout,
+    wanted: Floats | None = None,
+    *,
+    costs: Floats | None = None,
+) -> Batch:
     """Runs that bring the margins' errors towards being in proportion to those ``wanted``, which
     by default follow their values. Nothing is random, so that a resumed round is the same.
     """
@@ -32,7 +39,7 @@ def sharpening(risks: Risks, pulls: int, layout: Layout, wanted: Floats | None =
     if is_wide_open and risks.estimates.target_arms is not None:
         return _one_by_one(risks, wanted, pulls)
     kept = largest(urgency, MANY_MARGINS)
-    return _jointly(risks.part(kept), wanted[kept], pulls, layout)
+    return _jointly(risks.part(kept), wanted[kept], pulls, layout, costs)
 
 
 def runs_to_reach(risks: Risks, wanted: Floats, layout: Layout, guess: int) -> int | None:
@@ -82,7 +89,9 @@ def variances_after(risks: Risks, batch: Batch, layout: Layout) -> Floats:
     return risks.errors**2 - np.einsum("ij,ji->i", links, np.linalg.solve(seen, links.T))
 
 
-def _jointly(risks: Risks, wanted: Floats, pulls: int, layout: Layout) -> Batch:
+def _jointly(
+    risks: Risks, wanted: Floats, pulls: int, layout: Layout, costs: Floats | None = None
+) -> Batch:
     estimates, (targets, rows) = risks.estimates, risks.rows()
     own, rng = estimates.target_arms, np.random.default_rng(pulls)
     arms = rng.permutation(estimates.problem.n_arms)
@@ -96,7 +105,10 @@ def _jointly(risks: Risks, wanted: Floats, pulls: int, layout: Layout) -> Batch:
         features = np.pad(features, [(0, 0), (0, 1)], constant_values=1)
         joint = block_diag(joint, _FREE_LEVEL * max(joint.diagonal()[len(targets) :].max(), 1))
     steps = min(_STEPS, 24 + len(joint))
-    batch = place_runs(features, joint, directions, pulls, rng, power=_SOFT_MAXIMUM, steps=steps)
+    costs = None if costs is None else costs[arms]
+    batch = place_runs(
+        features, joint, directions, pulls, rng, power=_SOFT_MAXIMUM, steps=steps, costs=costs
+    )
     return Batch(arms[batch.indices], batch.counts)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from itertools import islice
 from typing import ClassVar
 
@@ -17,9 +18,11 @@ from linbai.algorithms.answering import (
     wider_answer,
     wider_estimates,
 )
-from linbai.algorithms.base import FixedBudget, checked, checked_eps
+from linbai.algorithms.base import BudgetTooSmallError, FixedBudget, checked, checked_eps
+from linbai.algorithms.frugal import unequal
 from linbai.algorithms.ours.greedy import place_runs
 from linbai.algorithms.ours.probing import is_probed, probes
+from linbai.algorithms.ours.purse import Purse
 from linbai.algorithms.ours.sharpening import sharpening
 from linbai.inference.risks import Risks
 from linbai.models import Layout, Runs, linearised
@@ -84,6 +87,9 @@ class TrackBudget(FixedBudget):
         after the last whole batch is not spent.
     batch_effects : bool
         Compare runs only within a batch, so that a shift between batches changes nothing.
+    spend : float, optional
+        The most that the runs may cost, in a live experiment on a study with costs. Each run then
+        goes where it does most for its cost, and ``budget`` only caps their number.
 
     Examples
     --------
@@ -102,12 +108,14 @@ class TrackBudget(FixedBudget):
     question: Question | None = None
     batch_size: int | None = None
     batch_effects: bool = False
+    spend: float | None = checked(as_positive, None)
 
     revision: ClassVar[int] = 5
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
     budget_can_rise: ClassVar[bool] = True
     _takes_any_noise: ClassVar[bool] = True
+    _takes_spend: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -126,6 +134,11 @@ class TrackBudget(FixedBudget):
             raise ValueError(
                 "TrackBudget's validation has batches of its own sizes, and compares averages "
                 "across them, so it cannot go with batch_size or batch_effects."
+            )
+        if self.spend and (self.validation or layout.size):
+            raise ValueError(
+                "With spend, TrackBudget sizes its batches by their cost, so it cannot go with "
+                "batch_size or validation."
             )
         self._require_budget(layout.size or 1, "that is one batch")
 
@@ -151,7 +164,9 @@ class TrackBudget(FixedBudget):
         if self.select_model and problem.family and not is_saturated(problem):
             raise ValueError("select_model is for linear means, so it cannot go with a family.")
 
-        if layout.size:
+        if self.spend:
+            runs = yield from self._by_cost(problem, context, runs, rank)
+        elif layout.size:
             runs = yield from self._in_whole_batches(problem, context, runs, least)
         else:
             runs = yield from self._in_own_batches(problem, context, runs, rank, modelled)
@@ -183,6 +198,38 @@ class TrackBudget(FixedBudget):
             context.recommend(answer := self._answer(problem, context, runs, final=end >= modelled))
         return runs
 
+    def _by_cost(self, problem: Problem, context: Context, runs: Runs, least: int) -> Steps[Runs]:
+        """Batches of about equal cost, until the money or the runs are used up."""
+        while (purse := Purse.of(context, problem.n_arms, self.budget, self.spend)).left > 0:
+            if is_opening := not (context.spent or runs.earlier):
+                answer, parts = None, min(self.batches, _FIRST_SHARE)
+            else:
+                answer = context.answer or self._answer(problem, context, runs, final=False)
+                parts = max(self.batches - runs.n_batches, 1)
+            make = partial(self._batch, problem, context, runs, answer=answer)
+            wanted = purse.sized(make, parts, least if is_opening else 1)
+            if (
+                is_opening
+                and (cost := purse.cost_of(wanted)) > purse.left
+                and wanted.total == least
+            ):
+                raise BudgetTooSmallError(
+                    f"TrackBudget needs to spend at least {cost:g} here, not {self.spend:g}: the "
+                    f"model has {max(problem.rank, 1)} parameters."
+                )
+            if (paid_for := purse.within(wanted)) is None:
+                break
+            context.note(stage="model", dimension=problem.rank)
+            (batch,) = self._layout.split(problem, paid_for)
+            runs = Runs.of(runs, (yield batch))
+            context.recommend(self._answer(problem, context, runs, final=False))
+        context.recommend(self._answer(problem, context, runs, final=True))
+        return runs
+
+    def _costs(self, context: Context) -> Floats | None:
+        """Those to weigh. A budget in runs is best spent without regard to them."""
+        return unequal(context.costs) if self.spend else None
+
     def _in_whole_batches(
         self, problem: Problem, context: Context, runs: Runs, least: int
     ) -> Steps[Runs]:
@@ -212,7 +259,9 @@ class TrackBudget(FixedBudget):
 
     def _opening(self, problem: Problem, context: Context, pulls: int) -> Batch:
         linear, question = linearised(problem, Runs.of()), context.pose(self._question())
-        design = opening_design(context, linear, question, _FIRST_TOL, self._layout)
+        design = opening_design(
+            context, linear, question, _FIRST_TOL, self._layout, self._costs(context)
+        )
         return context.round(design, pulls)
 
     def _batch(
@@ -225,7 +274,7 @@ class TrackBudget(FixedBudget):
         if wide := wider_estimates(problem, runs):
             risks = Risks.of(wide, question, answer or wider_answer(context, wide, question))
             if len(risks.values):
-                return sharpening(risks, pulls, self._layout)
+                return sharpening(risks, pulls, self._layout, costs=self._costs(context))
         spent = context.spent
         probing = ((spent + pulls) // _PROBE_EVERY - spent // _PROBE_EVERY) * is_probed(problem)
         if not probing:
@@ -268,7 +317,15 @@ class TrackBudget(FixedBudget):
             directions = np.pad(directions, [(0, 0), (0, 1)])
             covariance = block_diag(covariance, _FREE_LEVEL * max(np.trace(covariance), 1))
         arms = arms * run_scales(problem)[:, None]
-        return place_runs(arms, covariance, directions, pulls, context.rng, power=_SOFT_MAXIMUM)
+        return place_runs(
+            arms,
+            covariance,
+            directions,
+            pulls,
+            context.rng,
+            power=_SOFT_MAXIMUM,
+            costs=self._costs(context),
+        )
 
     def _answer(self, problem: Problem, context: Context, runs: Runs, *, final: bool) -> Answer:
         if wide := wider_estimates(problem, runs):

@@ -14,6 +14,7 @@ import numpy as np
 from designs import Design, Ints
 from linbai.algorithms.answering import answer_at, opening_design
 from linbai.algorithms.base import FixedConfidence, checked, checked_eps, one_of
+from linbai.algorithms.frugal import cheapest, unequal
 from linbai.algorithms.ours.probing import is_probed, probes
 from linbai.algorithms.ours.rounds import LEAST_RUNS, Rounds, exploring_runs
 from linbai.algorithms.ours.stopping_test import LEAST_GROWTH, StoppingTest
@@ -41,7 +42,8 @@ class TrackConfidence(FixedConfidence):
 
     The first batch follows the XY design, and so does one run in 25 after it. The rest follow the
     certified design that gives every rival the precision that it still seems to lack, and a batch
-    at most doubles the pulls so far.
+    at most doubles the pulls so far. In a live experiment on a study with costs, each design is the
+    cheapest for its precision.
     With ``eps`` = 0 and a tie for best, only a horizon stops it.
 
     It does not stop while the noise that its runs show leaves the answer in doubt. On a study,
@@ -79,7 +81,7 @@ class TrackConfidence(FixedConfidence):
     batch_effects: bool = False
     learn_noise: bool | None = checked(one_of, None, choices=(True, False, None))
 
-    revision: ClassVar[int] = 4
+    revision: ClassVar[int] = 5
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
     _needs_noise_sd: ClassVar[bool] = False
@@ -128,8 +130,9 @@ class TrackConfidence(FixedConfidence):
         if isinstance(question, Top) and question.m == 1:
             question = Best(question.eps)
         batches = batch_fits(problem, question, self.delta, learns=self._learns(problem))
+        costs = unequal(context.costs)
         opening = cache(
-            partial(opening_design, context, batches.problem, question, _DESIGN_TOL, layout)
+            partial(opening_design, context, batches.problem, question, _DESIGN_TOL, layout, costs)
         )
         test = StoppingTest(batches, question, shifts=layout.shifts)
         first = math.ceil(problem.noise.opening_runs(question.eps) * max(context._rank, 1))
@@ -152,13 +155,13 @@ class TrackConfidence(FixedConfidence):
                 return
             if doubts:
                 wanted = doubts.batch(
-                    rounds.round_size(doubts.runs_wanted(runs, rounds.last_runs)), layout
+                    rounds.round_size(doubts.runs_wanted(runs, rounds.last_runs)), layout, costs
                 )
             elif lack:
                 if isinstance(question, Best):  # whose margin i is about target i
                     context.note(**context.notes, survivors=np.r_[answer, lack.positions])
                 space = layout.design_space(linear, lack.directions)
-                design = context.minimax_design(*space, tol=_DESIGN_TOL)
+                design = cheapest(partial(context.minimax_design, tol=_DESIGN_TOL), *space, costs)
                 pulls = _pulls_for(design, runs.made + runs.earlier, problem.rank)
                 if _leans_on_failures(design, pulls, runs):
                     pulls = max(min(pulls, rounds.last_runs), LEAST_RUNS * problem.rank)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from designs import largest
+from designs import Floats, largest
 from linbai.algorithms.ours.sharpening import (
     MANY_MARGINS,
     needs_a_failing_arm,
@@ -41,10 +41,10 @@ class Doubts:
         runs = max(math.ceil(growth * (made.made + made.earlier)), self.least_runs)
         return max(min(runs, last_round), 2) if needs_a_failing_arm(self.left, made) else runs
 
-    def batch(self, pulls: int, layout: Layout) -> Batch:
+    def batch(self, pulls: int, layout: Layout, costs: Floats | None) -> Batch:
         """Where they are best made."""
         assert self.left is not None
-        return sharpening(self.left, pulls, layout)
+        return sharpening(self.left, pulls, layout, costs=costs)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,81 @@
+"""PairedRace: how `find_best` reaches a confidence on shared items."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from linbai.algorithms.base import FixedConfidence
+from linbai.algorithms.ours.paired_test import LEAST_ITEMS, PairedMargins, proved
+from linbai.models import Model, Runs
+from linbai.models.score_model import ScoreModel
+from linbai.protocol import Batch, Context, Promise, Steps
+from theory import Answer, Problem, Question
+
+MOST_SETTINGS = 2000  # every one is run, and a fit's time grows as their cube
+
+_GROWTH = 1.25  # of the items behind an open margin, in one round
+
+
+@dataclass(frozen=True, repr=False)
+class PairedRace(FixedConfidence):
+    """Score the settings on the same items, until paired tests prove every margin of the answer.
+
+    The formula only helps to choose the leader, so the guarantee holds for any means. If the items
+    run out first, it stops without one. See docs/find-best.md.
+
+    Parameters
+    ----------
+    delta : float
+    items : int
+        How many shared items there are. Every setting takes them in the same order.
+    question : one of `linbai.questions`, optional
+    """
+
+    _: KW_ONLY
+    items: int
+    question: Question | None = None
+
+    resumes_from_data: ClassVar[bool] = True
+    _model: ClassVar[type[Model]] = ScoreModel
+    _needs_noise_sd: ClassVar[bool] = False
+    _takes_any_noise: ClassVar[bool] = True
+
+    def promise(self, problem: Problem) -> Promise:
+        needs = (
+            "the items are a random sample of those that matter",
+            "scores are yes/no or their differences are normal",
+        )
+        return Promise(self._question().posed(problem), self.delta, assumptions=needs)
+
+    def run(self, problem: Problem, context: Context) -> Steps[None]:
+        if (count := problem.n_arms) > MOST_SETTINGS:
+            raise ValueError(
+                f"A confidence on items needs runs at all {count:,} settings, which is past the "
+                f"size limit of {MOST_SETTINGS:,}. Give a budget in its place."
+            )
+        model, runs = ScoreModel(problem), Runs.of(*context.history)
+        question = context.pose(self._question())
+        while True:
+            merits = np.nan_to_num(model.fit(runs).merits(relative=True), nan=-np.inf)
+            context.recommend(answer := question.answer(merits, context.top(merits, count)))
+            ahead, behind, _ = open_margins(question, answer, runs, count, self.delta)
+            # The last entry is for a margin about a fixed level, which never lacks an item.
+            tried = np.r_[np.bincount(runs.indices, minlength=count), self.items]
+            shared, wanted = np.minimum(tried[ahead], tried[behind]), tried.copy()
+            more = np.maximum(np.ceil(_GROWTH * shared), LEAST_ITEMS).astype(np.int64)
+            np.maximum.at(wanted, np.r_[ahead, behind], np.tile(np.minimum(more, self.items), 2))
+            if (wanted == tried).all():
+                return
+            items = np.concatenate(list(map(np.arange, tried, wanted)))
+            arms = np.repeat(np.arange(count + 1), wanted - tried)
+            runs = Runs.of(runs, (yield Batch._on_items(arms, items)))
+
+
+def open_margins(
+    question: Question, answer: Answer, runs: Runs, n_arms: int, delta: float
+) -> PairedMargins:
+    """Those of the answer that the runs have not proved. With none, the answer is shown."""
+    margins = PairedMargins.of(question, answer, n_arms)
+    is_open = ~proved(margins, runs, n_arms, delta / max(question.ways_to_err(n_arms), 1))
+    return PairedMargins(margins.ahead[is_open], margins.behind[is_open], margins.offsets[is_open])
