@@ -37,7 +37,7 @@ SCENARIOS = {
 
 
 class World:
-    """Yes/no scores. Some items suit some models and prompts, and dearer models tend to be better."""
+    """Yes/no scores. Items suit some models and prompts, and dearer models tend to be better."""
 
     def __init__(self, seed, has_items=True, has_costs=False, n_items=1000):
         rng = np.random.default_rng([seed, 0])

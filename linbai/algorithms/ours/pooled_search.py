@@ -6,28 +6,26 @@ from typing import ClassVar
 
 import numpy as np
 
-from designs import Floats, Ints, largest
+from designs import Floats, Ints
 from linbai.algorithms.base import FixedBudget
 from linbai.algorithms.ours.acquisition import balanced
+from linbai.algorithms.ours.aiming import aimed
 from linbai.algorithms.ours.purse import Purse
 from linbai.models import REPEATED, Model, Runs
 from linbai.models.score_model import ScoreEstimates, ScoreModel
 from linbai.protocol import Batch, Context, Steps
-from theory import Answer, Best, Problem, Question
+from theory import Problem, Question
 from theory.problem import factors_of
 
-_OPENING = 0.15  # of the budget
+_OPENING = 0.1  # of the budget
 _ROUNDS = 14  # after it
-_STEPS = 60  # groups of runs in a round
-_WEIGHED = 300  # settings in a round, and margins
 _MOST_OPENED, _MOST_RUN = 400, 800  # settings; a fit's time grows as their cube
-_CAUTION = 1.5  # times each posterior variance, since the runs also guide later rounds
 _PER_ITEM = 12  # scores; fewer would leave its effect unknown, and more would use too few items
 
 
 @dataclass(frozen=True, repr=False)
 class PooledSearch(FixedBudget):
-    """Spend a budget where it most lowers the expected shortfall, for each unit of cost.
+    """Spend a budget where it best tells the likely answers apart, for each unit of cost.
 
     Settings inform each other through a `ScoreModel`. It has no theorem. See docs/find-best.md.
 
@@ -68,7 +66,7 @@ class PooledSearch(FixedBudget):
             amount = purse.total * ((1 - _OPENING) / _ROUNDS if runs.n_batches else _OPENING)
             amount = purse.left if purse.left < 1.5 * amount else amount
             if found.seen.unit and len(found.seen.arms) > 1:
-                counts = _aimed(found, question, answer, room, purse.costs, amount)
+                counts = aimed(found, question, answer, room, purse.costs, amount, context.rng)
             else:
                 counts = self._spread(problem, tried, room, purse.costs, amount, context.rng)
             batch = purse.within(Batch.from_counts(counts))
@@ -118,61 +116,3 @@ class PooledSearch(FixedBudget):
             fresh = np.setdiff1d(np.arange(min(max(pool, len(used) + count), self.items)), used)
             chosen.append(rng.choice(fresh, count, replace=False))
         return Batch._on_items(np.repeat(batch.indices, batch.counts), np.concatenate(chosen))
-
-
-def _aimed(
-    found: ScoreEstimates,
-    question: Question,
-    answer: Answer,
-    room: Ints,
-    costs: Floats,
-    amount: float,
-) -> Ints:
-    """Greedily lower the margins' variances, each weighed by what it adds to the expected loss."""
-    means, sds = found.targets()
-    arms = _in_doubt(means, sds, question, answer, room)
-    ends, offsets = question.margins(_columns(len(means), arms, means), answer)
-    rows, values = ends[:, :-1], ends[:, -1] + offsets
-    whole = 2 if question.relative else 1
-    rows, values = (own[np.abs(rows).sum(axis=1) == whole] for own in (rows, values))
-    joint = found.covariance(arms)
-    links = rows @ joint
-    doubts = np.maximum(np.einsum("ra,ra->r", links, rows), tiny := 1e-14 * found.seen.unit**2)
-    kept = largest(-values / np.sqrt(doubts), _WEIGHED)
-    links, doubts, values = links[kept], doubts[kept], values[kept]
-
-    counts, costs, room = np.zeros_like(room), costs[arms], room[arms].copy()
-    group, left = np.maximum(amount / _STEPS // costs, 1).astype(np.int64), amount
-    while left > 0 and room.any():
-        sizes = np.clip(np.minimum(group, np.ceil(left / costs)), 1, np.maximum(room, 1))
-        logs = -0.5 * (values**2 / (_CAUTION * doubts) + np.log(doubts))
-        spreads = np.maximum(joint.diagonal(), 0) + found.noise / sizes + tiny
-        gains = np.exp(logs - logs.max(initial=-np.inf)) @ links**2 / (spreads * sizes * costs)
-        at = int(np.where(room > 0, gains, -1).argmax())
-        moves, falls = (own[:, at] / math.sqrt(spreads[at]) for own in (joint, links))
-        joint, links = joint - np.outer(moves, moves), links - np.outer(falls, moves)
-        doubts = np.maximum(doubts - falls**2, tiny)
-        counts[arms[at]] += (size := int(sizes[at]))
-        room[at], left = room[at] - size, left - size * costs[at]
-    return counts
-
-
-def _in_doubt(means: Floats, sds: Floats, question: Question, answer: Answer, room: Ints) -> Ints:
-    """The settings worth weighing: those nearest the question's reference that can be run, and
-    those of the answer or the control with which they are compared.
-    """
-    if len(means) <= _WEIGHED:
-        return np.arange(len(means))
-    reference = (question if question.is_analysable else Best()).reference(means)
-    nearness = -np.abs(means - reference) / (sds + 1e-300)
-    near = largest(np.where(room > 0, nearness, -np.inf), _WEIGHED)
-    anchors = np.array(answer, dtype=np.int64)
-    anchors = anchors[largest(nearness[anchors], _STEPS)]
-    return np.union1d(near, np.r_[anchors, nearness.argmax()])
-
-
-def _columns(count: int, arms: Ints, means: Floats) -> Floats:
-    """Targets whose margins come out as a row over these arms, and then their value."""
-    columns = np.zeros((count, len(arms) + 1))
-    columns[arms, np.arange(len(arms))], columns[:, -1] = 1, means
-    return columns
