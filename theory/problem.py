@@ -96,6 +96,8 @@ class Problem:
     misfit: Misfit = _EXACT
     #: The one number by which rewards are scaled: the largest sd, or 1 if there is none.
     noise_unit: float = 1.0
+    # Arms whose results count, but which a live experiment has excluded from any further run.
+    _closed: tuple[int, ...] = ()
 
     @numerics()
     def __init__(
@@ -336,6 +338,16 @@ def restricted(problem: Problem, arms: Ints, targets: Ints) -> Problem:
         rank=whiten(rows).rank,
         _factors=problem._factors and problem._factors.restricted(arms, targets),
     )
+
+
+def with_closed_arms(problem: Problem, arms: Iterable[int]) -> Problem:
+    """The same problem, in which these arms can no longer be run."""
+    return problem._with(_closed=tuple(arms))
+
+
+def open_arms(problem: Problem) -> Ints:
+    """Those that can still be run."""
+    return np.delete(np.arange(problem.n_arms), problem._closed)
 
 
 def without_members(problem: Problem, arms: list[int]) -> Problem:

@@ -52,6 +52,7 @@ class Settings:
     _needs_noise_sd: ClassVar[bool] = False
     _takes_any_noise: ClassVar[bool] = False
     _takes_spend: ClassVar[bool] = False
+    _takes_closed_arms: ClassVar[bool] = False  # it keeps to the problem's `open_arms`
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -166,6 +167,12 @@ class FixedConfidence(Settings):
 def model_of(algorithm: object) -> type[Model]:
     """The model that an algorithm decides by. A user's own has the linear one."""
     return algorithm._model if isinstance(algorithm, Settings) else LinearModel
+
+
+def keeps_off_closed_arms(algorithm: object) -> bool:
+    """A subclass with a ``run`` of its own is not taken to."""
+    owner = next((kind for kind in type(algorithm).__mro__ if "run" in vars(kind)), object)
+    return bool(vars(owner).get("_takes_closed_arms"))
 
 
 def checked_eps(question: Question | None, eps: float) -> float:

@@ -31,6 +31,10 @@ def start(
             "you can spend."
         ),
     ] = None,
+    spend: Annotated[
+        float | None,
+        Option(help="With --cost, what TrackBudget or Hierarchical may spend on its runs."),
+    ] = None,
     confidence: Annotated[
         float | None,
         Option(help="Stop on reaching this confidence. The method is then TrackConfidence."),
@@ -47,10 +51,16 @@ def start(
     as_json: opt.Json = False,
 ) -> None:
     """Begin an experiment. An existing journal is never overwritten."""
+    from linbai.algorithms.frugal import most_runs
     from linbai.support.storage import refuse_existing
 
     refuse_existing(journal)
     goal = asked.arguments() | {"budget": budget}
+    if spend is not None:
+        if method.guaranteed:
+            raise ValueError("For what a --plan may spend, give --budget in place of --spend.")
+        most = most_runs(spend, getattr(subject, "costs", None))
+        goal |= {"spend": spend, "budget": (budget := most if budget is None else budget)}
     if method.guaranteed:
         if algorithm:
             raise ValueError("Give --plan or --algorithm, not both.")
@@ -59,7 +69,7 @@ def start(
     elif screen:
         raise ValueError("--screen needs --plan. The other methods can take --reuse-pilot.")
     elif costs:
-        raise ValueError("--costs needs --plan. The other methods count runs.")
+        raise ValueError("--costs needs --plan. The other methods take a column, as --cost.")
     else:
         name = algorithm or _usual_algorithm(budget, confidence, asked.eps)
         goal |= method.settings
@@ -166,22 +176,27 @@ def exclude(
         list[str] | None,
         Argument(
             metavar="[SETTING]...",
-            help="A setting's label, such as 'flour=rye, oven=200', or else its arm's number.",
+            help="A setting's label, such as 'flour=rye, oven=200'; a rule, as for --forbid, such "
+            "as 'oven > 220'; or an arm's number.",
         ),
     ] = None,
     arm: Annotated[
         list[int] | None, Option(help="A number from a run sheet's column 'arm'. May be repeated.")
     ] = None,
+    faulty: Annotated[
+        bool,
+        Option("--faulty", help="Set aside the results made there. Otherwise they inform the fit."),
+    ] = False,
     as_json: opt.Json = False,
 ) -> None:
-    """Give up settings that cannot be run.
+    """Give up some settings.
 
     This withdraws their open runs, and rules them out as answers.
     """
     if not (settings or arm):
-        raise ValueError("Name the settings to exclude, by label or with --arm.")
+        raise ValueError("Name the settings to exclude, by label, by a rule or with --arm.")
     experiment = lb.Experiment.open(journal)
-    count = experiment.exclude([*(settings or ()), *(arm or ())])
+    count = experiment.exclude([*(settings or ()), *(arm or ())], faulty=faulty)
     tell_user(f"Open runs withdrawn: {count:,}.")
     _show_status(experiment, as_json)
 

@@ -22,13 +22,14 @@ from linbai.live.checks import plan_check
 from linbai.live.header import Header, Search
 from linbai.live.journal import Journal
 from linbai.live.limits import check_batch, check_budget, first_batch_remedy
+from linbai.live.naming import arms_meant
 from linbai.live.recommendation import current_recommendation
 from linbai.live.remaining import (
     arms_named,
     check_exclusion,
     leaving_averages,
     pilot_doubt,
-    remaining_of,
+    runnable_of,
 )
 from linbai.live.results import Entry, entries_of, new_results, results_record
 from linbai.live.runs import issue_record, observations_table, runs_table, with_own_trials
@@ -40,6 +41,7 @@ from linbai.live.stepper import Stepper, on_budget
 from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of
 from linbai.protocol.driver import require_algorithm
+from linbai.studies.forbidden import Forbid
 from linbai.studies.study import Study, working_problem
 from linbai.support import storage
 from linbai.support.checks import StudyWarning
@@ -204,33 +206,38 @@ class Experiment:
             entries = [entry._replace(arm=arm) for entry, arm in zip(entries, places, strict=True)]
         return self._record(entries, correct=True)
 
-    def exclude(self, arms: ArrayLike) -> int:
-        """Give up settings that cannot be run. Return how many open runs this withdraws.
+    def exclude(self, arms: ArrayLike | Forbid, *, faulty: bool = False) -> int:
+        """Give up some settings. Return how many open runs this withdraws.
 
-        They are never asked for or recommended again, their results are set aside, and any
-        average or guarantee is then about the settings that remain. Withdrawn runs cost no budget.
+        They are never asked for or recommended again, and any average or guarantee is then about
+        the settings that remain. Withdrawn runs cost no budget.
         A method that does not resume from its data, such as RAGE, begins again on what is left.
 
         Parameters
         ----------
-        arms : int, str or a sequence of them
-            Indices, as in `ask`'s column ``arm``, or labels.
+        arms : int, str, dict, callable or a sequence of them
+            Indices, as in `ask`'s column ``arm``; labels; or rules, as for `from_table`'s
+            ``forbid``, such as ``"temp > 110"``.
+        faulty : bool
+            Set aside the results already made there. Otherwise they still inform the fit.
         """
         with self._locked() as state:
-            new = sorted(set(arms_named(state, arms)) - set(state.excluded))
+            settled = set(state.excluded) - (state.sound if faulty else set())
+            new = sorted(set(arms_meant(state, arms)) - settled)
             if not new:
                 return 0
             check_exclusion(state, new)
             self._try_to_decide(state)
             answer = current_recommendation(state).answer if state.is_done else None
-            stands = answer is not None and np.isin(answer, remaining_of(state, new).targets).all()
+            stands = answer is not None and np.isin(answer, runnable_of(state, new).targets).all()
             runs = [run for run in state.open_runs if state.run_arms[run - 1] in new]
             record = {"type": "exclude", "arms": new, "runs": runs, "stands": bool(stands)}
+            record["faulty"] = bool(faulty)
             if unaveraged := leaving_averages(state, new):
                 record |= {"unaveraged": unaveraged, "stands": (stands := False)}
             if not stands and (algorithm := state.rule.algorithm(self._own)):
                 self._rehearse(state, record, algorithm)
-            if doubt := pilot_doubt(state, new):
+            if doubt := pilot_doubt(state, new, faulty=faulty):
                 warnings.warn(doubt, StudyWarning, stacklevel=2)
             self._journal.append(record)
             self._try_to_decide(state)

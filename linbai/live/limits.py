@@ -3,7 +3,7 @@
 import numpy as np
 
 from designs import numerics
-from linbai.live.remaining import remaining_of
+from linbai.live.remaining import remaining_for
 from linbai.live.state import State
 from linbai.protocol import Algorithm, Batch, Context, Observation, conduct_of
 from linbai.protocol.driver import Driver
@@ -46,7 +46,7 @@ def check_budget(state: State, algorithm: Algorithm) -> None:
         return
     if conduct.spend or state.header.search:  # its batches follow no schedule of runs
         return
-    rng, problem = np.random.default_rng(0), (remaining := remaining_of(state)).problem
+    rng, problem = np.random.default_rng(0), (remaining := remaining_for(state, algorithm)).problem
     context = Context(problem, rng, limit=conduct.budget, solver="newton", _sign=state.sign)
     if conduct.resumes_from_data:
         context.history, context.spent = [*remaining.pilot(), *remaining.batches()], spent

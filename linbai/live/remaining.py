@@ -13,6 +13,7 @@ from numbers import Integral
 import numpy as np
 
 from designs import Floats, Information, Ints
+from linbai.algorithms.base import keeps_off_closed_arms
 from linbai.algorithms.ours.static import narrowed
 from linbai.live.book import Grouped
 from linbai.live.grouped_fit import GroupedFit, fitted_in_groups, runs_in_groups, with_pilot
@@ -20,15 +21,18 @@ from linbai.live.results import as_cells
 from linbai.live.state import State
 from linbai.models import REPEATED, Estimates, Examination, Model, Runs, TooWideError
 from linbai.models.linear import within_reach
-from linbai.protocol import Batch
+from linbai.protocol import Algorithm, Batch
 from theory import Answer, BeatsControl, Problem, Question, Shortlist
 from theory.labels import find_label
-from theory.problem import factors_of, restricted, without_members
+from theory.problem import factors_of, open_arms, restricted, with_closed_arms, without_members
 
 
 @dataclass(frozen=True, eq=False)
 class Remaining:
-    """``arms`` and ``targets`` are the indices, in the whole problem, of those in ``problem``."""
+    """``arms`` and ``targets`` are the indices, in the whole problem, of those in ``problem``.
+
+    The arms include any that are excluded but whose results still count. Those are closed.
+    """
 
     state: State
     problem: Problem
@@ -39,6 +43,11 @@ class Remaining:
     def model(self) -> Model:
         """The experiment's model, of this problem."""
         return self.state.header.model(self.problem)
+
+    @property
+    def runnable(self) -> Ints:
+        """The arms that are not excluded."""
+        return self.arms[open_arms(self.problem)]
 
     @property
     def costs(self) -> Floats | None:
@@ -74,7 +83,7 @@ class Remaining:
         return posed.narrowed(Shortlist(tuple(self.targets.tolist())))
 
     def observation(self, seen: Runs) -> Runs:
-        """Without the results at excluded arms, which may be as faulty as their failures."""
+        """Without the results that are set aside."""
         if self.is_whole:
             return seen
         part = seen.part(kept := np.isin(seen.indices, self.arms))
@@ -169,7 +178,7 @@ class RemainingInGroups(Remaining):
     def runs_per_set(self) -> int:
         """Those that one more outermost group would be issued."""
         field = self.grouped.field
-        return int(np.isin(field.arms, self.arms).sum()) * math.prod(field.counts[1:])
+        return int(np.isin(field.arms, self.runnable).sum()) * math.prod(field.counts[1:])
 
     @property
     def sets_done(self) -> int:
@@ -179,7 +188,8 @@ class RemainingInGroups(Remaining):
     @property
     def is_failing(self) -> bool:
         """Whether some setting's runs keep failing."""
-        return bool(Runs.of(*self.batches()).failure_streaks(len(self.arms)).max() >= REPEATED)
+        streaks = Runs.of(*self.batches()).failure_streaks(len(self.arms))
+        return bool(streaks[open_arms(self.problem)].max() >= REPEATED)
 
     def fit(self, *, for_analysis: bool = False) -> GroupedFit | None:
         """None while there is no result. An analysis may use a pilot that only screened."""
@@ -213,8 +223,38 @@ class RemainingInGroups(Remaining):
         return self.observation(runs_in_groups(self.state, self.grouped)).with_results()
 
 
-def remaining_of(state: State, also: Sequence[int] = ()) -> Remaining:
-    """After the journal's exclusions, and those of ``also``."""
+def remaining_of(state: State) -> Remaining:
+    """After the journal's exclusions, with every result that still counts."""
+    left, closed = runnable_of(state), _with_results(state, state.sound)
+    if not closed or state.header.search:  # whose model has no arm that is not a target
+        return left
+    whole, arms = state.problem, np.union1d(left.arms, closed)
+    if whole.has_separate_targets:
+        whole = without_members(whole, state.unaveraged) if state.unaveraged else whole
+        problem = restricted(whole, arms, left.targets)
+    else:
+        problem = restricted(whole, arms, arms).among(np.searchsorted(arms, left.targets))
+    problem = with_closed_arms(problem, np.searchsorted(arms, closed).tolist())
+    return replace(left, problem=problem, arms=arms)
+
+
+def remaining_for(state: State, algorithm: Algorithm) -> Remaining:
+    """What an algorithm sees. Only some can learn from an arm without asking for it again."""
+    return remaining_of(state) if keeps_off_closed_arms(algorithm) else runnable_of(state)
+
+
+def _with_results(state: State, arms: set[int]) -> list[int]:
+    """Those of the arms that have a result, in the journal or among a pilot's entries."""
+    if not arms:
+        return []
+    seen = {state.run_arms[run - 1] for run, value in state.results.items() if value is not None}
+    if (pilot := state.header.pilot) and pilot.arms and pilot.trials:
+        seen.update(arm for arm, count in zip(pilot.arms, pilot.trials, strict=True) if count)
+    return sorted(arms & seen)
+
+
+def runnable_of(state: State, also: Sequence[int] = ()) -> Remaining:
+    """Only the arms that can still be run, after the journal's exclusions and those of ``also``."""
     whole, out = state.problem, [*state.excluded, *also]
     arms, targets = np.setdiff1d(np.arange(whole.n_arms), out), np.arange(whole.n_targets)
     grouped = state.header.grouped
@@ -290,7 +330,7 @@ def _labelled(labels: tuple[str, ...], text: str) -> int:
 
 def check_exclusion(state: State, arms: list[int]) -> None:
     """Refuse one that would leave the question without an answer."""
-    remaining, question = remaining_of(state, arms), state.header.posed_question
+    remaining, question = runnable_of(state, arms), state.header.posed_question
     problem, question = remaining.problem, remaining.question(question)
     if question.ways_to_err(problem.n_targets) < 0:
         raise ValueError(
@@ -304,18 +344,22 @@ def check_exclusion(state: State, arms: list[int]) -> None:
         )
 
 
-def pilot_doubt(state: State, arms: list[int]) -> str | None:
+def pilot_doubt(state: State, arms: list[int], *, faulty: bool) -> str | None:
     """A reused pilot is saved only as what it says of θ, so single runs cannot be taken out."""
-    pilot, remaining = state.header.pilot, remaining_of(state, arms)
+    pilot, remaining = state.header.pilot, runnable_of(state, arms)
     if not (pilot and pilot.reused and pilot.rows):
         return None
-    if remaining.lacks_a_noise_group:
+    counted = _with_results(state, state.sound - {*arms} if faulty else state.sound | {*arms})
+    groups = state.problem.noise.at(np.union1d(remaining.arms, counted).astype(np.int64)).dfs
+    if len(groups) < len(state.problem.noise.dfs):
         return (
             "That leaves one of the noise groups with no setting, so its sd can no longer be "
             "bounded. The reused pilot's outcomes are set aside, and only its sds still count."
         )
     left = remaining.problem.arms
-    if not Information.of(left, np.ones(len(left))).covers(state.problem.arms[arms]).any():
+    if not (
+        faulty and Information.of(left, np.ones(len(left))).covers(state.problem.arms[arms]).any()
+    ):
         return None
     return (
         "Any runs that the reused pilot made at that setting still count. If they may be faulty, "

@@ -68,6 +68,7 @@ class State:
     issued_arms: dict[int, int] = field(default_factory=dict)  # of runs that were made elsewhere
     withdrawn: set[int] = field(default_factory=set)
     excluded: list[int] = field(default_factory=list)
+    sound: set[int] = field(default_factory=set)  # those of them whose results still count
     unaveraged: list[int] = field(default_factory=list)  # those that no target averages over now
     handovers: list[Handover] = field(default_factory=list)
     restarted_after: int = 0  # the batches issued before the last exclusion or handover
@@ -97,6 +98,11 @@ class State:
     def sign(self) -> int:
         """An outcome times this is a reward."""
         return self.header.sign
+
+    @property
+    def exclusions(self) -> tuple[int, int]:
+        """It changes with every exclusion."""
+        return len(self.excluded), len(self.sound)
 
     @property
     def latest_runs(self) -> range:
@@ -148,7 +154,7 @@ class State:
 
     def remembered(self, name: str, compute: Callable[[], T]) -> T:
         """What ``compute`` gives, once for as long as the results and the budget stay the same."""
-        key = len(self.issued), sum(self.changes), len(self.excluded), self.raised_budget
+        key = len(self.issued), sum(self.changes), self.exclusions, self.raised_budget
         if name not in self._remembered or self._remembered[name][0] != key:
             self._remembered[name] = key, compute()
         return self._remembered[name][1]
@@ -227,6 +233,8 @@ class State:
                 self.upcoming = None
             case "exclude":
                 self.excluded = sorted({*self.excluded, *record["arms"]})
+                is_faulty = record.get("faulty", True)  # as every exclusion was, before the key
+                (self.sound.difference_update if is_faulty else self.sound.update)(record["arms"])
                 self.unaveraged = [*self.unaveraged, *record.get("unaveraged", ())]
                 self._touch(record["runs"])
                 self.withdrawn.update(record["runs"])

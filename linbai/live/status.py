@@ -178,6 +178,7 @@ def status_of(state: State, path: Path) -> Status:
     if state.excluded:
         names = [state.problem.arm_labels[arm] for arm in state.excluded]
         reason += f" Excluded, and so no part of any answer: {listed(names, '; ', most=_SHOWN)}."
+        reason += _excluded_results(state, remaining)
     if still_averaged(state):
         reason += " The averages still include the model's estimates there."
     reason = " ".join([reason, *_handovers(state)])
@@ -236,6 +237,15 @@ def status_of(state: State, path: Path) -> Status:
             text.paragraph(failures_text(failures)),
         ),
     )
+
+
+def _excluded_results(state: State, remaining: Remaining) -> str:
+    """What becomes of them, where any still count."""
+    arms = [state.run_arms[run - 1] for run, value in state.results.items() if value is not None]
+    kept, others = (np.isin(arms, own).sum() for own in (remaining.arms, remaining.runnable))
+    if not (count := kept - others):
+        return ""
+    return f" Results made there that still inform the fit: {count:,}."
 
 
 def _budget_left(state: State) -> int | None:

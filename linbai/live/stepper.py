@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from designs import numerics
-from linbai.algorithms import BudgetTooSmallError
+from linbai.algorithms import BudgetTooSmallError, Static
 from linbai.live.book import as_issued
 from linbai.live.checks import plan_check
 from linbai.live.decisions import DivergedError, JournalContext, encode
 from linbai.live.grouped_check import GroupedCheck
 from linbai.live.recommendation import recommend
-from linbai.live.remaining import RemainingInGroups, remaining_of
+from linbai.live.remaining import RemainingInGroups, remaining_for, remaining_of
 from linbai.live.rule import Rule
 from linbai.live.state import State, Step
 from linbai.protocol import Algorithm, Batch, Observation, conduct_of
@@ -121,8 +121,13 @@ class _Run:
     _context: JournalContext
 
     def __init__(self, state: State, algorithm: Algorithm, *, takes_over: bool) -> None:
-        self._state, self._remaining = state, (remaining := remaining_of(state))
-        self._terms = len(state.excluded), state.budget, len(state.handovers) + takes_over
+        remaining = remaining_for(state, algorithm)
+        self._state, self._remaining = state, remaining
+        # A fixed design picks by the fit, so it loses nothing if the fuller fit picks for it.
+        self._picks = not isinstance(algorithm, Static) or len(remaining.arms) == len(
+            remaining_of(state).arms
+        )
+        self._terms = state.exclusions, state.budget, len(state.handovers) + takes_over
         self._resumes = conduct_of(algorithm).resumes_from_data
         # The first batch that is its own. One that cannot resume sees nothing of the others.
         self._first = len(state.issued) if takes_over else state.restarted_after
@@ -142,7 +147,7 @@ class _Run:
         """Whether the journal has only gone on from the last step given."""
         return (
             state is self._state
-            and self._terms == (len(state.excluded), state.budget, len(state.handovers))
+            and self._terms == (state.exclusions, state.budget, len(state.handovers))
             and self._steps == len(state.issued) - 1
             and state.changes[-2:-1] == self._changes
         )
@@ -153,7 +158,7 @@ class _Run:
         if remaining.has_choice and self._budget != 0:
             try:
                 batch = self._resumed() if self._resumes else self._replayed()
-                answer = self._context.answer
+                answer = self._context.answer if self._picks else None
                 decisions = [] if self._resumes else self._context.made
             except (BudgetTooSmallError, OverBudgetError):
                 if self._resumes or not self._first:

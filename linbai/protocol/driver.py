@@ -47,7 +47,7 @@ class Driver:
                 f"{self._name}'s spend is a sum of money, so it needs a live experiment on a study "
                 "with costs: from_table(..., cost=) (--cost)."
             )
-        self._n_arms = problem.n_arms
+        self._n_arms, self._closed = problem.n_arms, problem._closed
         self._context = context
         self._checked: Answer | None = None
         self._steps = algorithm.run(problem, context)
@@ -79,6 +79,8 @@ class Driver:
                 f"{self._name} asked for arm {last}, but the arms are numbered "
                 f"0 to {self._n_arms - 1}."
             )
+        if self._closed and not set(self._closed).isdisjoint(batch.indices.tolist()):
+            raise ProtocolError(f"{self._name} asked for a setting that is excluded.")
         if self._context.spent + batch.total > self._budget:
             raise OverBudgetError(
                 f"{self._name} asked for {batch.total:,} pulls after {self._context.spent:,}, "

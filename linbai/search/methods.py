@@ -1,11 +1,11 @@
 """Which algorithm a search uses."""
 
-import math
 
 import numpy as np
 
 from designs import as_count, as_positive
 from linbai.algorithms import Hierarchical, TrackConfidence
+from linbai.algorithms.frugal import most_runs
 from linbai.algorithms.ours.paired_race import PairedRace
 from linbai.algorithms.ours.pooled_search import PooledSearch
 from linbai.protocol import Algorithm
@@ -45,7 +45,7 @@ def for_a_budget(budget: float, study: Study, question: Question, items: int | N
     """`Hierarchical` where there are far more settings than calls, and no formula was chosen."""
     most, usual, spend = int(budget), budget, None
     if (costs := study.costs) is not None:
-        most = min(math.floor(budget * (1 + ROUNDING) / costs.min()), 10**15)
+        most = most_runs(budget, costs)
         usual, spend = budget / costs.mean(), budget
     is_plain = isinstance(question, Best) and not (items or study.problem.family)
     is_cold = usual >= _LEAST_RUNS and most <= min(_COLD_START, study.problem.n_arms / 2)

@@ -199,7 +199,7 @@ def test_it_warns_that_a_reused_pilot_still_counts(tmp_path):
     method = lb.algorithms.TrackBudget(20)
     experiment = lb.Experiment.create(tmp_path / "e.jsonl", study, method, reuse_pilot=True)
     with pytest.warns(lb.StudyWarning, match="reused pilot made at that setting still count"):
-        experiment.exclude(3)
+        experiment.exclude(3, faulty=True)
 
 
 @pytest.mark.filterwarnings("ignore:Lack of fit")

@@ -22,9 +22,12 @@ def place_runs(
 ) -> Batch:
     """Greedily lower Σ_j Var(y_j)^power, and update the covariance after each of ``steps``.
 
-    With ``costs``, each step takes the arm that lowers it most for what it costs.
+    With ``costs``, each step takes the arm that lowers it most for what it costs. One whose cost
+    is infinite is never taken.
     """
     costs = np.ones(len(arms)) if costs is None else costs
+    usable = np.flatnonzero(costs < np.inf)
+    arms, costs = arms[usable], costs[usable]
     solved = arms @ covariance
     cross, own = solved @ directions.T, np.einsum("ij,ij->i", solved, arms)
     variances = np.einsum("ij,ij->i", directions @ covariance, directions)
@@ -55,4 +58,4 @@ def place_runs(
             for part in (cross, solved)
         )
         chosen.append(candidates[arm])
-    return Batch(chosen, groups)
+    return Batch(usable[chosen], groups)

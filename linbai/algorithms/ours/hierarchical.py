@@ -14,6 +14,7 @@ from linbai.models import REPEATED, FactorEstimates, FactorModel, Model, Runs
 from linbai.protocol import Batch, Context, Steps
 from theory import Problem
 from theory.factors import Factors
+from theory.problem import open_arms
 
 # The fit's time grows as the cube of the settings run, and its memory with the factors.
 _MOST_SETTINGS, _MOST_FACTORS = 500, 100
@@ -64,6 +65,7 @@ class Hierarchical(FixedBudget):
     budget_can_rise: ClassVar[bool] = True
     _model: ClassVar[type[Model]] = FactorModel
     _takes_spend: ClassVar[bool] = True
+    _takes_closed_arms: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,8 +85,8 @@ class Hierarchical(FixedBudget):
             purse = Purse.of(context, problem.n_arms, self.budget, self.spend)
             paced = self._paced(purse, context.spent)
             left = paced.budget - context.spent
-            allowed, failed = _open_arms(model.factors, problem.n_arms, runs, left)
-            allowed = np.intersect1d(allowed, purse.affordable)
+            allowed, failed = _worth_running(model.factors, problem.n_arms, runs, left)
+            allowed = np.intersect1d(allowed, np.intersect1d(purse.affordable, open_arms(problem)))
             size = paced._next_size(left) if len(allowed) else 0
             if not (size or context.spent or runs.earlier):
                 raise BudgetTooSmallError(f"spend={self.spend:g} does not pay for any run.")
@@ -162,7 +164,7 @@ class Hierarchical(FixedBudget):
             )
 
 
-def _open_arms(factors: Factors, n_arms: int, runs: Runs, left: int) -> tuple[Ints, Ints]:
+def _worth_running(factors: Factors, n_arms: int, runs: Runs, left: int) -> tuple[Ints, Ints]:
     """The arms worth running, and those given up, which count as tried so that the search moves on.
 
     One failure is enough to give up an arm with no result, if untried ones could fill the budget.

@@ -4,6 +4,7 @@ import numpy as np
 
 from designs import Floats, Ints
 from theory import Problem
+from theory.problem import open_arms
 
 _PER_PARAMETER, _BESIDES = 3, 20  # settings; fewer, with more runs each, show a departure sooner
 
@@ -15,7 +16,7 @@ def is_probed(problem: Problem) -> bool:
 
 def probe_arms(problem: Problem) -> Ints:
     """A fixed sample of the arms, or all of them. It keeps to the targets, if those are enough."""
-    arms = np.arange(problem.n_arms)
+    arms = open_arms(problem)
     if problem.target_arms is not None and problem.has_separate_targets:
         arms = np.unique(problem.target_arms)
     count = _PER_PARAMETER * problem.rank + _BESIDES

@@ -8,6 +8,7 @@ from linbai.algorithms.ours.greedy import place_runs
 from linbai.inference.risks import NONE, Risks
 from linbai.models import REPEATED, Layout, Runs
 from linbai.protocol import Batch
+from theory.problem import open_arms
 from theory.search import smallest_integer
 
 MANY_MARGINS = 300  # past which they are not weighed jointly
@@ -94,7 +95,7 @@ def _jointly(
 ) -> Batch:
     estimates, (targets, rows) = risks.estimates, risks.rows()
     own, rng = estimates.target_arms, np.random.default_rng(pulls)
-    arms = rng.permutation(estimates.problem.n_arms)
+    arms = rng.permutation(open_arms(estimates.problem))
     if own is not None:
         arms = np.union1d(own[targets], arms[:_OTHER_ARMS])
     arms = arms[: MANY_MARGINS + 2 * _OTHER_ARMS]

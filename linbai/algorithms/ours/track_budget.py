@@ -19,7 +19,7 @@ from linbai.algorithms.answering import (
     wider_estimates,
 )
 from linbai.algorithms.base import BudgetTooSmallError, FixedBudget, checked, checked_eps
-from linbai.algorithms.frugal import unequal
+from linbai.algorithms.frugal import relative_costs
 from linbai.algorithms.ours.greedy import place_runs
 from linbai.algorithms.ours.probing import is_probed, probes
 from linbai.algorithms.ours.purse import Purse
@@ -116,6 +116,7 @@ class TrackBudget(FixedBudget):
     budget_can_rise: ClassVar[bool] = True
     _takes_any_noise: ClassVar[bool] = True
     _takes_spend: ClassVar[bool] = True
+    _takes_closed_arms: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -226,9 +227,9 @@ class TrackBudget(FixedBudget):
         context.recommend(self._answer(problem, context, runs, final=True))
         return runs
 
-    def _costs(self, context: Context) -> Floats | None:
+    def _costs(self, problem: Problem, context: Context) -> Floats | None:
         """Those to weigh. A budget in runs is best spent without regard to them."""
-        return unequal(context.costs) if self.spend else None
+        return relative_costs(problem, context.costs if self.spend else None)
 
     def _in_whole_batches(
         self, problem: Problem, context: Context, runs: Runs, least: int
@@ -260,7 +261,7 @@ class TrackBudget(FixedBudget):
     def _opening(self, problem: Problem, context: Context, pulls: int) -> Batch:
         linear, question = linearised(problem, Runs.of()), context.pose(self._question())
         design = opening_design(
-            context, linear, question, _FIRST_TOL, self._layout, self._costs(context)
+            context, linear, question, _FIRST_TOL, self._layout, self._costs(problem, context)
         )
         return context.round(design, pulls)
 
@@ -274,7 +275,7 @@ class TrackBudget(FixedBudget):
         if wide := wider_estimates(problem, runs):
             risks = Risks.of(wide, question, answer or wider_answer(context, wide, question))
             if len(risks.values):
-                return sharpening(risks, pulls, self._layout, costs=self._costs(context))
+                return sharpening(risks, pulls, self._layout, costs=self._costs(problem, context))
         spent = context.spent
         probing = ((spent + pulls) // _PROBE_EVERY - spent // _PROBE_EVERY) * is_probed(problem)
         if not probing:
@@ -324,7 +325,7 @@ class TrackBudget(FixedBudget):
             pulls,
             context.rng,
             power=_SOFT_MAXIMUM,
-            costs=self._costs(context),
+            costs=self._costs(problem, context),
         )
 
     def _answer(self, problem: Problem, context: Context, runs: Runs, *, final: bool) -> Answer:

@@ -14,7 +14,7 @@ import numpy as np
 from designs import Design, Ints
 from linbai.algorithms.answering import answer_at, opening_design
 from linbai.algorithms.base import FixedConfidence, checked, checked_eps, one_of
-from linbai.algorithms.frugal import cheapest, unequal
+from linbai.algorithms.frugal import cheapest, relative_costs
 from linbai.algorithms.ours.probing import is_probed, probes
 from linbai.algorithms.ours.rounds import LEAST_RUNS, Rounds, exploring_runs
 from linbai.algorithms.ours.stopping_test import LEAST_GROWTH, StoppingTest
@@ -86,6 +86,7 @@ class TrackConfidence(FixedConfidence):
     reuses_pilot: ClassVar[bool] = True
     _needs_noise_sd: ClassVar[bool] = False
     _takes_any_noise: ClassVar[bool] = True
+    _takes_closed_arms: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -130,7 +131,7 @@ class TrackConfidence(FixedConfidence):
         if isinstance(question, Top) and question.m == 1:
             question = Best(question.eps)
         batches = batch_fits(problem, question, self.delta, learns=self._learns(problem))
-        costs = unequal(context.costs)
+        costs = relative_costs(problem, context.costs)
         opening = cache(
             partial(opening_design, context, batches.problem, question, _DESIGN_TOL, layout, costs)
         )

@@ -18,6 +18,7 @@ from linbai.inference.wide_intervals import OwnMeanSequences
 from linbai.models import Examination, Layout, Runs, TooWideError
 from linbai.protocol import Batch
 from theory import Answer, Question
+from theory.problem import open_arms
 
 _GROWTH, _FAST_GROWTH = 0.15, 0.3  # of the runs so far, in one round
 _FAR_OFF = 3.0  # a total risk from which the search will not end soon
@@ -92,6 +93,6 @@ class Vigilance:
         if not estimates.sizes or count > _MOST_ARMS or not estimates.factors.unrunnable().any():
             return False
         risks = risks.part(largest(risks.chances, MANY_MARGINS))
-        endless = Batch(range(count), min(100 * (runs.made + runs.earlier), 10**12))
+        endless = Batch(open_arms(estimates.problem), min(100 * (runs.made + runs.earlier), 10**12))
         is_stuck = variances_after(risks, endless, Layout()) > _STUCK * risks.errors**2
         return not risks.part(np.flatnonzero(is_stuck)).are_small(self.delta, growth)
