@@ -50,12 +50,12 @@ class SettingScores:
         centre, spread = float(scores.mean()), float(np.ptp(scores))
         scores, ratio = (scores - centre) / spread, 1.0
         if runs.items is None:
-            means = np.bincount(which, scores) / counts
+            means: Floats = np.bincount(which, scores) / counts
             errors, squares = np.diag(1 / counts), float(((scores - means[which]) ** 2).sum())
         else:
             table = _TwoWay(which, np.unique(runs.items, return_inverse=True)[1], scores)
             means, root, squares, _ = table.solve(ratio := table.likeliest_ratio())
-            errors = np.asarray(cho_solve(root, np.eye(len(arms))), dtype=float)
+            errors = cho_solve(root, np.eye(len(arms)))
         unit = float(np.sqrt(means.var() + squares / max(df, 1))) or 1.0
         centre, means = centre + spread * float(means.mean()), (means - means.mean()) / unit
         return cls(arms, means, errors, squares / unit**2, df, centre, spread * unit, beyond, ratio)

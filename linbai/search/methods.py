@@ -1,6 +1,5 @@
 """Which algorithm a search uses."""
 
-
 import numpy as np
 
 from designs import as_count, as_positive

@@ -60,7 +60,8 @@ class Space:
             cost = np.asarray(cost)[is_new]
         given, table = given[is_new], table[is_new]
 
-        study = from_table(table, f"~{right}", goal=goal, cost=cost, family=family)
+        # One odd setting would defeat a confidence that leans on the formula.
+        study = from_table(table, f"~{right}", goal=goal, cost=cost, family=family, misfit="any")
         if isinstance(cost, str) and cost not in study.settings:
             given = given.drop(columns=[cost], errors="ignore")
         if study.problem.n_arms < len(table):
