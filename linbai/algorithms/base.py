@@ -51,6 +51,7 @@ class Settings:
     _model: ClassVar[type[Model]] = LinearModel  # by which a live experiment reads its results
     _needs_noise_sd: ClassVar[bool] = False
     _takes_any_noise: ClassVar[bool] = False
+    _takes_a_family: ClassVar[bool] = False  # if it does not take any noise
     _takes_spend: ClassVar[bool] = False
     _takes_closed_arms: ClassVar[bool] = False  # it keeps to the problem's `open_arms`
 
@@ -84,7 +85,9 @@ class Settings:
     def _check(self, problem: Problem) -> None:
         """The driver calls this first."""
         name, others = type(self).__name__, "Static, TrackBudget and TrackConfidence"
-        if problem.noise.follows_means and not self._takes_any_noise:
+        if problem.noise.follows_means and not (
+            self._takes_any_noise or (problem.family and self._takes_a_family)
+        ):
             kind = f"family={problem.family!r}" if problem.family else problem.noise.describe()
             raise ValueError(f"{name} cannot fit {kind}. {others} can.")
         if problem.covariance and not self._takes_any_noise:

@@ -64,7 +64,7 @@ def new_header(
         outcome += " (outcome)"
     if reuse_pilot:
         _check_reuse(study, algorithm)
-    doubts = _doubts(problem, study, algorithm) + _cost_doubts(study, plan, algorithm)
+    doubts = _doubts(problem, study, algorithm, search) + _cost_doubts(study, plan, algorithm)
     doubts += [] if plan else _group_doubts(study)
     conduct, promise = conduct_of(algorithm), promise_of(algorithm, problem)
     if promise:
@@ -155,12 +155,14 @@ def _columns(settings: pd.DataFrame | None, labels: tuple[str, ...]) -> Columns:
     return {str(name): plain_values(column) for name, column in settings.items()}
 
 
-def _doubts(problem: Problem, study: Study | None, algorithm: Algorithm) -> list[str]:
+def _doubts(
+    problem: Problem, study: Study | None, algorithm: Algorithm, search: Search | None
+) -> list[str]:
     """The study's warnings, and those for running it live by this algorithm."""
     if not model_of(algorithm).has_formula:
         if study is None:
             return []
-        budget = conduct_of(algorithm).budget
+        budget = None if search else conduct_of(algorithm).budget  # whose rows are its settings
         read = [*reading_of(study).doubts, *level_list_doubts(study.settings, budget or 0)]
         return [doubt for doubt in read if not doubt.startswith(NO_FITTED_MEANS)]
     promise = promise_of(algorithm, problem)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -32,6 +32,7 @@ class FactorEstimates(Estimates):
     failed: NDArray[np.bool_]
     rng: np.random.Generator
     df: float = math.inf
+    limits: tuple[float, float] = (-math.inf, math.inf)  # of a reward, as a rate has
 
     @cached_property
     def surface(self) -> Surface | None:
@@ -43,7 +44,7 @@ class FactorEstimates(Estimates):
         return self._draws(self.surface, self.factors.targets)
 
     def targets(self) -> tuple[Floats, Floats]:
-        return _mixed(*self.draws())
+        return self._possible(*_mixed(*self.draws()))
 
     def marginals(self) -> Iterator[tuple[Ints, Floats, Floats]]:
         """For each factor: an arm at each level, and the level's mean and sd over the others."""
@@ -51,7 +52,7 @@ class FactorEstimates(Estimates):
         for factor, column in enumerate(arms[: len(self.failed)].T):
             levels, first = np.unique(column, return_index=True)
             rows = np.where(np.arange(arms.shape[1]) == factor, levels[:, None], AVERAGED)
-            yield first, *_mixed(*self._draws(surface, rows))
+            yield first, *self._possible(*_mixed(*self._draws(surface, rows)))
 
     def comparable(self, *, relative: bool) -> Floats:
         return self.targets()[0]
@@ -91,6 +92,9 @@ class FactorEstimates(Estimates):
         places = positions_in(rows, self.factors.arms[self.seen.arms[are_disasters]])
         return np.r_[self.seen.beyond[are_disasters], 0][places]
 
+    def _possible(self, means: Floats, sds: Floats) -> tuple[Floats, Floats]:
+        return np.clip(means, *self.limits), sds
+
     def _draws(self, surface: Surface | None, rows: Ints) -> tuple[Floats, Floats]:
         if surface is None:
             return np.full((1, len(rows)), np.nan), np.full((1, len(rows)), np.nan)
@@ -122,12 +126,24 @@ class FactorModel(Model):
         failed = runs.failure_streaks(self.problem.n_arms) > 0
         problem, runs = with_elsewhere(self.problem, runs)
         factors = self.factors if problem is self.problem else factors_of(problem)
-        return FactorEstimates(factors, ArmMeans.of(problem, runs), failed, rng)
+        found = FactorEstimates(factors, ArmMeans.of(problem, runs), failed, rng)
+        if (family := problem.noise.family) is None:
+            return found
+        low, high = sorted(family.sign * limit for limit in family.possible_means)
+        return replace(found, limits=(low, high))
 
     def residuals(self, runs: Runs, rng: np.random.Generator) -> tuple[Floats, Floats]:
         arms, which = np.unique(runs.indices, return_inverse=True)
         fitted = self.fit(runs, rng).means(self.factors.arms[arms])[which]
-        return fitted, runs.means - fitted
+        if runs.blocks is not None:
+            batches = np.unique(runs.apart_by_batch(runs.blocks), return_inverse=True)[1]
+            left = np.bincount(batches, runs.sums - runs.counts * fitted)
+            fitted = fitted + (left / np.bincount(batches, runs.counts))[batches]
+        if (family := self.problem.noise.family) is None:
+            return fitted, runs.means - fitted
+        rates = np.clip(family.sign * fitted, *family.possible_means)
+        sds = np.sqrt(np.maximum(family.variance(rates), 0.5 / runs.counts.sum()) / runs.counts)
+        return family.sign * rates, (runs.means - family.sign * rates) / sds
 
     def lost_with(self, arms: list[int]) -> NDArray[np.bool_]:
         return self.factors.lost_with(arms)
@@ -141,5 +157,7 @@ class FactorModel(Model):
             raise ValueError(
                 "Hierarchical can reuse a pilot only if it has no blocks or covariates."
             )
+        if self.problem.family:
+            return as_entries(self.problem, runs, math.ceil(runs.counts.sum()), n_arms)
         singles = Runs(runs.indices, np.ones_like(runs.indices), runs.means)
         return as_entries(self.problem, singles, len(runs.indices), n_arms)

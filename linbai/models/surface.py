@@ -19,6 +19,7 @@ _ORDER_WIDTH = 0.6  # of all the weights together, which sets how fast the order
 _FACTOR_WIDTH = 0.6  # of each one apart
 _QUIRK, _QUIRK_WIDTH = 0.02, 1.2  # the share of variance that no other setting can predict
 _LEVEL = 1.0  # the prior variance of the overall mean, once the outcomes are standardised
+_SHIFT = 100.0  # that of a batch's effect, which leaves it as good as free
 _JITTER = 1e-9  # two arms may have the same levels
 
 _DRAWS = 16  # each the end of its own Markov chain
@@ -66,7 +67,13 @@ class Surface:
 
     def on_scores(self, rng: np.random.Generator) -> "Surface":
         """The same model of the means' normal scores."""
-        seen = self.seen.as_scores(float(np.sqrt(np.median(self._hyper.noise))))
+        seen = self.seen
+        if seen.batches is not None:  # ranks mean something only once the shifts are out
+            pulls = np.einsum("dn,dnm->m", self._white_means, self._inverse_roots) / len(
+                self._draws
+            )
+            seen = replace(seen, means=seen.means - _shifts(seen.batches) @ pulls)
+        seen = seen.as_scores(float(np.sqrt(np.median(self._hyper.noise))))
         draws = _sample(self._kernel, self.factors, seen, self._draws, _STEPS_AFTER_A_FIT, rng)
         return Surface(self._kernel, self.factors, seen, draws)
 
@@ -143,7 +150,13 @@ def _covariance(hyper: _Hyperparameters, correlation: Floats, overlap: Floats) -
 def _errors(seen: ArmMeans, hyper: _Hyperparameters) -> Floats:
     """The covariance of the errors in the means seen."""
     variances = hyper.noise[:, None] * seen.relative_sds[seen.arms] ** 2 / seen.counts
-    return (variances + _JITTER * hyper.variance[:, None])[:, None] * np.eye(len(seen.arms))
+    errors = (variances + _JITTER * hyper.variance[:, None])[:, None] * np.eye(len(seen.arms))
+    return errors if seen.batches is None else errors + _shifts(seen.batches)
+
+
+def _shifts(batches: Ints) -> Floats:
+    """The covariance of the batches' effects. They sum to 0, so means are at the average batch."""
+    return _SHIFT * ((batches[:, None] == batches) - 1 / (batches.max() + 1))
 
 
 def _sample(

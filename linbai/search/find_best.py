@@ -147,8 +147,7 @@ def find_best(
             experiment = _resumed(path, search, method)
         else:
             experiment = Experiment.create(path, study, method, rng=seed, _search=search)
-        cap = None if confidence is None else budget
-        runner = Runner(experiment, evaluator, cap, is_kept=journal is not None)
+        runner = Runner(experiment, evaluator, budget, is_kept=journal is not None)
         with meter(budget, has_costs=study.costs is not None, show=progress) as report:
             runner.run(workers, report)
         status = experiment.status()

@@ -2,15 +2,18 @@
 
 import math
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import pandas as pd
 
 from linbai.live.experiment import Experiment
-from linbai.protocol.driver import ROUNDING
 from linbai.search.calls import Call, Evaluator, make_calls
 from linbai.search.failures import GIVE_UP, Failures
 from linbai.support.checks import StudyWarning
+
+_MANY = 500  # calls
+_SLACK = 1e-9  # relative: a running total of costs gathers more rounding error than one sum
 
 
 class Runner:
@@ -26,14 +29,15 @@ class Runner:
         self, experiment: Experiment, evaluator: Evaluator, cap: float | None, *, is_kept: bool
     ) -> None:
         self._experiment, self._evaluator, self._is_kept = experiment, evaluator, is_kept
-        self._cap = (cap or math.inf) * (1 + ROUNDING)
+        self._cap = (cap or math.inf) * (1 + _SLACK)
         study, runs = evaluator.space.study, experiment.observations()
         self._costs = [1.0] * len(study.settings) if study.costs is None else study.costs.tolist()
         arms = runs["arm"]
         self.spent = math.fsum(self._costs[a] for a in arms[runs["state"].isin(["done", "failed"])])
         self._failures = Failures(arms[runs["state"] == "done"])
         self._unsaved: dict[int, float | None] = {}
-        self._is_capped = False
+        self._values = Counter[float]()  # the results, until two differ
+        self._is_capped, self._failed_at = False, ""
         self._hopeless: list[int] = []
 
     def run(self, n_jobs: int, report: Callable[[float], None]) -> None:
@@ -50,6 +54,7 @@ class Runner:
             finally:
                 self._save()
             self._give_up()
+            self._check_variation()
             if self._failures.are_repeated:
                 raise self.stopped("evaluate keeps failing") from self._failures.last
         if self._failures.last and "done" not in self._experiment.observations()["state"].values:
@@ -87,6 +92,8 @@ class Runner:
             self._failed_at = self._evaluator.describe(call)
         else:
             self._failures.succeeded(call.arm)
+            if len(self._values) < 2:
+                self._values[result] += 1
         self._hopeless += self._failures.hopeless()
         if self._is_kept:
             self._save()
@@ -99,6 +106,18 @@ class Runner:
         if failed := [run for run in self._unsaved if run not in values]:
             self._experiment.fail(failed)
         self._unsaved.clear()
+
+    def _check_variation(self) -> None:
+        """With no scatter to judge by, only a cap or the items' end would stop a confidence."""
+        study = self._evaluator.space.study
+        if self._cap < math.inf or self._evaluator.items or study.problem.family:
+            return
+        if len(self._values) == 1 and self._values.total() >= max(_MANY, 3 * len(study.settings)):
+            ((value, count),) = self._values.items()
+            raise ValueError(
+                f"evaluate returned {value:g} in all {count:,} calls, so no confidence can be "
+                "reached. Check it or, for rare events, give family."
+            )
 
     def _give_up(self) -> None:
         arms, self._hopeless = self._hopeless, []

@@ -10,7 +10,7 @@ from designs import Floats, Ints, as_count, as_positive
 from linbai.algorithms.base import BudgetTooSmallError, FixedBudget, checked
 from linbai.algorithms.ours.acquisition import balanced, most_deciding, most_improving
 from linbai.algorithms.ours.purse import Purse
-from linbai.models import REPEATED, FactorEstimates, FactorModel, Model, Runs
+from linbai.models import REPEATED, FactorEstimates, FactorModel, Layout, Model, Runs
 from linbai.protocol import Batch, Context, Steps
 from theory import Problem
 from theory.factors import Factors
@@ -22,6 +22,7 @@ _LEAST_BUDGET = 3
 _BATCHES, _SMALL_BATCH = 10, 5  # by default; smaller batches gain little, and each takes a sitting
 _OPENING_PARTS = 5  # the balanced runs are one part in this many of the budget
 _FIRST_BOLDNESS = 2.0  # falling to 1: an early run also guides the later batches, and the last none
+_MOST_ROWS = 20  # settings in a batch with a family, whose single trials say too little to be picks
 _PICKS_PER_ARM = 4  # a larger batch than this is placed in groups of runs
 
 
@@ -41,10 +42,14 @@ class Hierarchical(FixedBudget):
     Parameters
     ----------
     budget : int
-        At most 500, with any reused pilot, unless there are no more settings than that.
+        At most 500, with any reused pilot, unless there are no more settings than that. With a
+        family it counts trials, and a batch shares them among at most 20 settings.
     batch_size : int, optional
         Make every batch exactly this many runs. What is left of the budget after the last whole
         batch is not spent. By default there are up to about ten batches.
+    batch_effects : bool
+        Give each batch a free effect, so that a shift between batches changes nothing. Each batch
+        then repeats the leader, to link it with the others.
     spend : float, optional
         The most that the runs may cost, in a live experiment on a study with costs. Each run's
         gain is then weighed against its cost, and ``budget`` only caps their number.
@@ -58,17 +63,20 @@ class Hierarchical(FixedBudget):
 
     batch_size: int | None = checked(as_count, None)
     _: KW_ONLY
+    batch_effects: bool = False
     spend: float | None = checked(as_positive, None)
 
     resumes_from_data: ClassVar[bool] = True
     reuses_pilot: ClassVar[bool] = True
     budget_can_rise: ClassVar[bool] = True
     _model: ClassVar[type[Model]] = FactorModel
+    _takes_a_family: ClassVar[bool] = True
     _takes_spend: ClassVar[bool] = True
     _takes_closed_arms: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._set(batch_effects=Layout.in_batches(self.batch_size, self.batch_effects).shifts)
         self._require_budget(self.batch_size or 1, "that is one batch")
         if self.spend and self.batch_size:
             raise ValueError(
@@ -79,7 +87,9 @@ class Hierarchical(FixedBudget):
     def run(self, problem: Problem, context: Context) -> Steps[None]:
         self._require_budget(_LEAST_BUDGET, "two settings to compare, and a repeat for the noise")
         model, runs = FactorModel(problem), Runs.of(*context.history)
-        self._check_size(model.factors, runs, self.budget - context.spent)
+        left, most = self.budget - context.spent, _MOST_ROWS if problem.family else None
+        batches = math.ceil(left / max(self._next_size(left), 1))
+        self._check_size(model.factors, runs, min(left, (most or left) * batches))
         while True:
             found = model.fit(runs, context.rng)
             purse = Purse.of(context, problem.n_arms, self.budget, self.spend)
@@ -96,8 +106,12 @@ class Hierarchical(FixedBudget):
                 return
             # Costs count for less as the money goes, or the best setting might never be run.
             costs = purse.costs ** (purse.left / purse.total)
-            batch = purse.within(paced._batch(found, runs, size, context, allowed, failed, costs))
+            batch = purse.within(
+                paced._batch(found, runs, size, context, allowed, failed, costs, most)
+            )
             assert batch  # each allowed arm can be paid for
+            if self.batch_effects:
+                batch = Batch(batch.indices, batch.counts, blocks=0)
             runs = Runs.of(runs, (yield batch))
 
     def _paced(self, purse: Purse, spent: int) -> "Hierarchical":
@@ -116,24 +130,29 @@ class Hierarchical(FixedBudget):
         allowed: Ints,
         failed: Ints,
         costs: Floats,
+        most: int | None,
     ) -> Batch:
+        """``size`` runs at no more than ``most`` settings, if that is given."""
         factors, seen, surface = found.factors, found.seen, found.surface
         left, allowed = self.budget - context.spent, context.rng.permutation(allowed)
         n_levels = int((factors.arms.max(axis=0) + 1).sum())
-        if surface is None or seen.counts.sum() < min(self.budget // _OPENING_PARTS, n_levels):
+        made, rows = seen.counts.sum(), len(runs.with_results().indices)
+        picked = rows if most else made
+        if surface is None or (made < self.budget // _OPENING_PARTS and picked < n_levels):
             context.note(stage="balanced")
-            shares = _shares(size, len(allowed))
+            shares = _shares(size, min(len(allowed), most or size))
             tried = np.r_[seen.arms, failed]
             return Batch(balanced(factors.arms, allowed, tried, len(shares)), shares)
 
         context.note(stage="model")
-        shares = _shares(size, _PICKS_PER_ARM * len(allowed))
+        shares = _shares(size, min(_PICKS_PER_ARM * len(allowed), most or size))
         if factors.target_arms is None:
             return Batch(most_deciding(surface, allowed, failed, shares, costs), shares)
         # Only a repeat tells noise from interaction: one early, and one to confirm it at the end.
         is_last = not self._next_size(left - size)
         leader = factors.target_arms[[context.recommendation or 0]]
-        repeat = leader[: int(seen.repeats < 1 + is_last and leader[0] in allowed)]
+        is_wanted = seen.repeats < 1 + is_last or self.batch_effects
+        repeat = leader[: int(is_wanted and leader[0] in allowed)]
         if len(repeat) == len(shares):
             return Batch(repeat, shares)
         boldness = 1 + (_FIRST_BOLDNESS - 1) * (left - size) / self.budget
@@ -145,7 +164,7 @@ class Hierarchical(FixedBudget):
         if self.batch_size:
             return self.batch_size if left >= self.batch_size else 0
         small = min(_SMALL_BATCH, self.budget // _LEAST_BUDGET)
-        return min(left, max(math.ceil(self.budget / _BATCHES), small))
+        return min(left, max(math.ceil(self.budget / _BATCHES), small, 2 * self.batch_effects))
 
     def _check_size(self, factors: Factors, runs: Runs, left: int) -> None:
         n_arms, n_factors = factors.arms.shape

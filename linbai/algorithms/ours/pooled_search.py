@@ -56,7 +56,8 @@ class PooledSearch(FixedBudget):
         while True:
             found = model.fit(runs)
             merits = np.nan_to_num(found.merits(relative=True), nan=-np.inf, neginf=-np.inf)
-            answer = question.answer(merits, context.top(merits, len(merits)))
+            ranks = np.unique(merits, return_inverse=True)[1]  # or a disaster would tie the rest
+            answer = question.answer(merits, context.top(ranks, len(ranks)))
             context.recommend(answer)
             purse = Purse.of(context, problem.n_arms, self.budget, self.spend)
             tried = np.bincount(runs.indices, minlength=problem.n_arms)
