@@ -52,6 +52,9 @@ class Settings:
     _needs_noise_sd: ClassVar[bool] = False
     _takes_any_noise: ClassVar[bool] = False
     _tests: ClassVar[bool] = False  # whether it selects on evidence, though its budget is fixed
+    _takes_a_family: ClassVar[bool] = False  # if it does not take any noise
+    _takes_spend: ClassVar[bool] = False
+    _takes_closed_arms: ClassVar[bool] = False  # it keeps to the problem's `open_arms`
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -64,6 +67,7 @@ class Settings:
         return Conduct(
             question=self._question(),
             budget=getattr(self, "budget", None),  # which a user's subclass may add to any method
+            spend=getattr(self, "spend", None) if self._takes_spend else None,
             never_stops=self.never_stops,
             resumes_from_data=self.resumes_from_data,
             budget_can_rise=self.budget_can_rise,
@@ -82,7 +86,9 @@ class Settings:
     def _check(self, problem: Problem) -> None:
         """The driver calls this first."""
         name, others = type(self).__name__, "Static, TrackBudget and TrackConfidence"
-        if problem.noise.follows_means and not self._takes_any_noise:
+        if problem.noise.follows_means and not (
+            self._takes_any_noise or (problem.family and self._takes_a_family)
+        ):
             kind = f"family={problem.family!r}" if problem.family else problem.noise.describe()
             raise ValueError(f"{name} cannot fit {kind}. {others} can.")
         if self._question().is_a_test and not (self._tests or isinstance(self, FixedConfidence)):
@@ -170,6 +176,12 @@ class FixedConfidence(Settings):
 def model_of(algorithm: object) -> type[Model]:
     """The model that an algorithm decides by. A user's own has the linear one."""
     return algorithm._model if isinstance(algorithm, Settings) else LinearModel
+
+
+def keeps_off_closed_arms(algorithm: object) -> bool:
+    """A subclass with a ``run`` of its own is not taken to."""
+    owner = next((kind for kind in type(algorithm).__mro__ if "run" in vars(kind)), object)
+    return bool(vars(owner).get("_takes_closed_arms"))
 
 
 def checked_eps(question: Question | None, eps: float) -> float:

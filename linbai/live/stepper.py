@@ -6,14 +6,16 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from designs import numerics
-from linbai.algorithms import BudgetTooSmallError
+from linbai.algorithms import BudgetTooSmallError, Static
 from linbai.live.book import as_issued
 from linbai.live.checks import plan_check
 from linbai.live.decisions import DivergedError, JournalContext, encode
 from linbai.live.grouped_check import GroupedCheck
 from linbai.live.recommendation import recommend
-from linbai.live.remaining import RemainingInGroups, remaining_of
+from linbai.live.remaining import RemainingInGroups, remaining_for, remaining_of
 from linbai.live.rule import Rule
 from linbai.live.state import State, Step
 from linbai.protocol import Algorithm, Batch, Observation, conduct_of
@@ -119,8 +121,13 @@ class _Run:
     _context: JournalContext
 
     def __init__(self, state: State, algorithm: Algorithm, *, takes_over: bool) -> None:
-        self._state, self._remaining = state, (remaining := remaining_of(state))
-        self._terms = len(state.excluded), state.budget, len(state.handovers) + takes_over
+        remaining = remaining_for(state, algorithm)
+        self._state, self._remaining = state, remaining
+        # A fixed design picks by the fit, so it loses nothing if the fuller fit picks for it.
+        self._picks = not isinstance(algorithm, Static) or len(remaining.arms) == len(
+            remaining_of(state).arms
+        )
+        self._terms = state.exclusions, state.budget, len(state.handovers) + takes_over
         self._resumes = conduct_of(algorithm).resumes_from_data
         # The first batch that is its own. One that cannot resume sees nothing of the others.
         self._first = len(state.issued) if takes_over else state.restarted_after
@@ -140,7 +147,7 @@ class _Run:
         """Whether the journal has only gone on from the last step given."""
         return (
             state is self._state
-            and self._terms == (len(state.excluded), state.budget, len(state.handovers))
+            and self._terms == (state.exclusions, state.budget, len(state.handovers))
             and self._steps == len(state.issued) - 1
             and state.changes[-2:-1] == self._changes
         )
@@ -151,7 +158,7 @@ class _Run:
         if remaining.has_choice and self._budget != 0:
             try:
                 batch = self._resumed() if self._resumes else self._replayed()
-                answer = self._context.answer
+                answer = self._context.answer if self._picks else None
                 decisions = [] if self._resumes else self._context.made
             except (BudgetTooSmallError, OverBudgetError):
                 if self._resumes or not self._first:
@@ -169,6 +176,8 @@ class _Run:
         conduct = conduct_of(self._algorithm)
         conduct = replace(conduct, budget=self._budget or conduct.budget)
         self._context = JournalContext(self._state.header, conduct, self._remaining)
+        if not self._resumes:
+            self._context.paid = self._state.paid(self._first)
         self._driver = Driver(self._algorithm, conduct, self._remaining.problem, self._context)
 
     def _resumed(self) -> Batch | None:
@@ -183,7 +192,7 @@ class _Run:
         else:
             self._start()
             self._context.history = [*self._remaining.pilot(), *self._remaining.batches()]
-        self._context.spent = state.spent()
+        self._context.spent, self._context.paid = state.spent(), state.paid()
         self._context.begin(number, None)
         return self._driver.advance(observation)
 
@@ -215,7 +224,11 @@ class _Run:
         return observation
 
     def _results_of(self, number: int) -> Observation:
-        self._context.spent += sum(self._state.issued[number].batch["counts"])  # type: ignore[index]
+        batch, costs = self._state.issued[number].batch, self._state.header.costs
+        assert batch
+        self._context.spent += sum(batch["counts"])
+        if costs is not None:
+            self._context.paid += float(np.take(costs, batch["indices"]) @ batch["counts"])
         return self._remaining.observation(self._state.observation(number, as_issued=True))
 
 
