@@ -67,4 +67,5 @@ def within_limits(main: Verdicts, question: Question, standing: Standing) -> Ver
     order = sorted(main.ranking, key=lambda at: (fails[at], not standing.seems_to_meet[at]))
     if not isinstance(question, Dividing) and confirmed.any():
         shortlist = Shortlist((), (next(at for at in order if confirmed[at]),))
-    return Verdicts(table, tuple(order), shortlist, main.close, tuple(standing.parts))
+    close = tuple(at for at in main.close if not fails[at])
+    return Verdicts(table, tuple(order), shortlist, close, tuple(standing.parts))

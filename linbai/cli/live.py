@@ -1,6 +1,7 @@
 """Commands for running an experiment: start, next, record, exclude and status."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +19,7 @@ JournalPath = Annotated[
 ]
 
 
-@takes_subject
+@partial(takes_subject, takes_limits=True)
 def start(
     journal: JournalPath,
     subject: Any,
@@ -71,7 +72,7 @@ def start(
     elif costs:
         raise ValueError("--costs needs --plan. The other methods take a column, as --cost.")
     else:
-        name = algorithm or _usual_algorithm(budget, confidence, asked.eps)
+        name = algorithm or _usual_algorithm(budget, confidence, asked.eps or asked.lift)
         goal |= method.settings
         chosen = parse_algorithm(name, confidence=confidence, all_needed=True, **goal)
     with warnings.catch_warnings(record=True) as caught:  # they read better after the study
@@ -85,7 +86,7 @@ def start(
     _show_status(experiment, as_json)
 
 
-def _usual_algorithm(budget: float | None, confidence: float | None, eps: float | None) -> str:
+def _usual_algorithm(budget: float | None, confidence: float | None, eps: object) -> str:
     if budget is None and (confidence is not None or eps is not None):
         return "TrackConfidence"
     if budget is not None and confidence is None:
@@ -131,9 +132,12 @@ def next_batch(
     elif output:
         is_totals = experiment.problem.family
         unit = "rows" if is_totals else "runs"
-        rest = f" Change {sheet.columns[-2]!r} where you made another number." if is_totals else ""
+        blank = list(map(repr, sheet.columns[sheet.isna().all()]))
+        trials = sheet.columns[-len(blank) - 1]
+        rest = f" Change {trials!r} where you made another number." if is_totals else ""
+        columns = f"column{'s' * (len(blank) > 1)} {' and '.join(blank)}"
         tell_user(
-            f"{output} lists {len(sheet):,} {unit}. Fill in the column {sheet.columns[-1]!r}, or "
+            f"{output} lists {len(sheet):,} {unit}. Fill in the {columns}, or "
             f"write 'failed' there.{rest}"
         )
 

@@ -15,6 +15,7 @@ from linbai.tables.results import FAILED, is_percentage, results
 _EXPOSURE = re.compile(
     r"[~+]\s*(?P<term>offset\(\s*(np\.)?log\(\s*(?P<column>`[^`]+`|[\w.]+)\s*\)\s*\))\s*(?=[-+]|$)"
 )
+_TELLING_ROWS = 8  # from which totals would be seen to grow with their trials
 _AVERAGE = re.compile(
     r"%|(?<![a-z])(rate|mean|avg|average|per|pct|percent|percentage|share|ratio)(?![a-z])"
 )
@@ -125,7 +126,8 @@ def _averages(table: Table, model: Formula, out_of: str, totals: Outcomes) -> Ou
         raise table.error(table.cells.index[broken.argmax()], out_of, cause)
     means = np.where(made, values, np.nan) / np.where(made, trials, 1)
     as_given, divided = (np.std(own[made]) / np.abs(own[made]).mean() for own in (values, means))
-    if _AVERAGE.search(key(model.outcome or "")) or as_given < divided / 2:
+    is_level = made.sum() >= _TELLING_ROWS and as_given < divided / 2
+    if is_level or _AVERAGE.search(key(model.outcome or "")):
         raise ValueError(
             f"{table.name}: {model.outcome} looks like an average or a percentage already, and "
             f"out_of (--out-of) would divide it by {out_of} again. Give each row's total, or leave "

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from designs import numerics
+from linbai.analysis.excess import Excess, Standing
 from linbai.analysis.fitted import posterior_effects, residuals_of, saved_effects
+from linbai.analysis.limits import among_those_that_meet, within_limits
 from linbai.analysis.result import Analysis, Source
 from linbai.analysis.verdicts import Verdicts, verdicts
 from linbai.inference.anytime import AnytimeIntervals
@@ -30,6 +32,7 @@ from linbai.models.score_model import ScoreModel
 from linbai.studies.command import as_argument
 from linbai.studies.grounds import AS_SEEN, GAUSSIAN, holds
 from linbai.studies.grouping_text import as_series, assumed_effects, components_line, scope_line
+from linbai.studies.limits import each_confidence
 from linbai.studies.study import with_columns
 from linbai.support.checks import checked_confidence
 from linbai.support.shell import command_line
@@ -72,8 +75,12 @@ def analysis_of(
         confidence = max(header.confidence or _USUAL_CONFIDENCE, 0.5)
     confidence = checked_confidence(confidence)
 
-    evidence = _evidence(model, remaining, question, 1 - confidence)
-    found = _verdicts(remaining, question, evidence)
+    found, (evidence, *others) = _judged(state, asked, confidence)
+    notes = [
+        f"For {own.limit.outcome}, it{it.assumptions.removeprefix('This')}"
+        for own, it in zip(header.limits, others, strict=True)
+        if model.is_guaranteed
+    ]
     runs = remaining.single_runs()
     results = sum(
         int((remaining.observation(state.each_run(at)).counts > 0).sum())
@@ -84,9 +91,9 @@ def analysis_of(
     return Analysis(
         asked,
         confidence,
-        f"{evidence.assumptions} {failures_text(failure_rates(state))}".strip(),
+        " ".join([evidence.assumptions, *notes, failures_text(failure_rates(state))]).strip(),
         *_next_step(state, path, settled=not found.shortlist.among, is_own=is_own),
-        (*header.warnings, *evidence.warnings),
+        (*header.warnings, *(doubt for own in (evidence, *others) for doubt in own.warnings)),
         evidence.variances,
         _verdicts=found,
         _source=Source(
@@ -98,8 +105,36 @@ def analysis_of(
             tuple(header.settings),
         ),
         _credible=not model.is_guaranteed,
-        _refuted=evidence.refuted,
+        _refuted=tuple(dict.fromkeys(name for own in (evidence, *others) for name in own.refuted)),
     )
+
+
+def verdicts_within(state: State, question: Question, confidence: float) -> Verdicts:
+    """Those of `analysis_of`, for a posed question."""
+    return _judged(state, question, confidence)[0]
+
+
+def _judged(state: State, asked: Question, confidence: float) -> tuple[Verdicts, list[_Evidence]]:
+    """With the evidence on each outcome."""
+    delta, evidence = 1 - each_confidence(confidence, asked, len(state.views)), []
+
+    def judge(view: State, question: Question) -> Verdicts:
+        remaining = remaining_of(view)
+        evidence.append(_evidence(remaining.model, remaining, question, delta))
+        return _verdicts(remaining, question, evidence[-1])
+
+    remaining, parts = remaining_of(state), []
+    for view, (limit, _) in zip(state.views, state.header.limits, strict=True):
+        own = remaining_of(view).question(limit.question(asked).posed(view.problem, view.sign))
+        parts.append(Excess.of(limit, own, judge(view, own).table))
+    question, standing = remaining.question(asked), Standing(parts)
+    if parts:
+        found = within_limits(
+            judge(state, among_those_that_meet(question, standing)), question, standing
+        )
+    else:
+        found = judge(state, question)
+    return _with_excluded(remaining, found), [evidence[-1], *evidence[:-1]]
 
 
 @singledispatch
@@ -199,7 +234,8 @@ def _needs_a_wider_model(found: Examination) -> bool:
 def _by_posterior(
     model: FactorModel, remaining: Remaining, question: Question, delta: float
 ) -> _Evidence:
-    if not isinstance(question, Best):
+    is_limited = remaining.state.views or remaining.state.header.is_a_limit
+    if not (isinstance(question, Best) or is_limited):
         raise ValueError(
             f"Hierarchical cannot answer {question!r}: it finds only the best. To ask that under a "
             "formula, export the runs (status --export, or Experiment.observations) and analyze "
@@ -212,7 +248,9 @@ def _by_posterior(
         effects = partial(posterior_effects, estimates, settings, header.sign)
     return _Evidence(
         estimates,
-        posterior_distances(estimates, delta),
+        _credible(estimates, question, delta)
+        if is_limited
+        else posterior_distances(estimates, delta),
         "That probability is what Hierarchical's model believes, and no guarantee. The estimate "
         "for a setting that was not run is a prediction.",
         effects=effects,
@@ -226,25 +264,35 @@ def _by_scores(
     estimates = model.fit(remaining.runs())
     return _Evidence(
         estimates,
-        question.distances(numbered(model.problem.n_targets), CredibleIntervals(estimates, delta)),
+        _credible(estimates, question, delta),
         "That probability is what the search's model believes, and no guarantee. The estimate for "
         "a setting that was not run is a prediction.",
     )
 
 
+def _credible(estimates: Estimates, question: Question, delta: float) -> Distances:
+    count = len(estimates.targets()[0])
+    return question.distances(numbered(count), CredibleIntervals(estimates, delta))
+
+
 def _verdicts(remaining: Remaining, question: Question, evidence: _Evidence) -> Verdicts:
-    """A row for every target, the excluded ones too."""
-    state = remaining.state
-    columns = state.header.target_settings or state.header.settings
-    factors = {} if list(columns) == ["setting"] else columns  # which only repeats the labels
-    settings = pd.DataFrame(factors, index=range(state.problem.n_targets))
-    left = settings.iloc[remaining.targets].reset_index(drop=True)
-    found = verdicts(
+    left = _settings(state := remaining.state).iloc[remaining.targets].reset_index(drop=True)
+    return verdicts(
         remaining.problem, question, evidence.estimates, evidence.distances, state.sign, left
     )
+
+
+def _settings(state: State) -> pd.DataFrame:
+    columns = state.header.target_settings or state.header.settings
+    factors = {} if list(columns) == ["setting"] else columns  # which only repeats the labels
+    return pd.DataFrame(factors, index=range(state.problem.n_targets))
+
+
+def _with_excluded(remaining: Remaining, found: Verdicts) -> Verdicts:
+    """A row for every target."""
     if remaining.is_whole:
         return found
-    whole = with_columns(settings, setting=state.problem.labels)
+    whole = with_columns(_settings(remaining.state), setting=remaining.state.problem.labels)
     names = found.table.columns[: whole.shape[1]]
     return found.with_excluded(remaining.targets, whole.set_axis(names, axis=1))
 

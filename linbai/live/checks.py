@@ -5,7 +5,9 @@ from functools import partial
 from linbai.live.grouped_check import GroupedCheck
 from linbai.live.plan_check import PlanCheck
 from linbai.live.remaining import Remaining, RemainingInGroups, remaining_of
+from linbai.live.requiring.planned import LimitsCheck
 from linbai.live.state import State
+from linbai.live.win_check import WinCheck
 from linbai.models import Examination
 from theory.misfit import Departures
 from theory.problem import with_misfit
@@ -18,7 +20,8 @@ def plan_check(state: State) -> PlanCheck | None:
         return None
     if isinstance(remaining, RemainingInGroups):
         return state.remembered("plan check", partial(GroupedCheck, remaining))
-    return state.remembered("plan check", partial(PlanCheck, remaining))
+    kind = WinCheck if state.header.posed_question.is_a_test else PlanCheck
+    return state.remembered("plan check", partial(LimitsCheck if state.views else kind, remaining))
 
 
 def examination_of(remaining: Remaining, *, for_analysis: bool = False) -> Examination:

@@ -9,6 +9,7 @@ from designs import Floats
 from linbai.models import Estimates
 from linbai.models.leads import in_blocks
 from theory import Leads
+from theory.questions.distances import Simultaneous
 
 
 def numbered(count: int) -> Floats:
@@ -16,7 +17,7 @@ def numbered(count: int) -> Floats:
     return np.arange(1.0, count + 1)[:, None]
 
 
-class CredibleIntervals:
+class CredibleIntervals(Simultaneous):
     """The targets share δ equally, and each lead is bounded by its two targets' intervals."""
 
     def __init__(self, estimates: Estimates, delta: float) -> None:

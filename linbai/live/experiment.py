@@ -4,12 +4,12 @@ import copy
 import math
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,11 +19,11 @@ from designs import as_count, check_solver, numerics
 from linbai.analysis.result import Analysis
 from linbai.live.analysis import analysis_of
 from linbai.live.checks import plan_check
+from linbai.live.current import current_recommendation
 from linbai.live.header import Header, Search
 from linbai.live.journal import Journal
 from linbai.live.limits import check_batch, check_budget, first_batch_remedy
 from linbai.live.naming import arms_meant
-from linbai.live.recommendation import current_recommendation
 from linbai.live.remaining import (
     arms_named,
     check_exclusion,
@@ -31,9 +31,11 @@ from linbai.live.remaining import (
     pilot_doubt,
     runnable_of,
 )
-from linbai.live.results import Entry, entries_of, new_results, results_record
+from linbai.live.requiring.results import Entries, on_a_sheet, record_of, told
+from linbai.live.requiring.starting import header_within_limits
+from linbai.live.results import entries_of
 from linbai.live.runs import issue_record, observations_table, runs_table, with_own_trials
-from linbai.live.sheets import is_blank_sheet, read_sheet
+from linbai.live.sheets import is_blank_sheet
 from linbai.live.starting import live_algorithm, new_header
 from linbai.live.state import State, Step
 from linbai.live.status import Status, status_of
@@ -42,7 +44,7 @@ from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of
 from linbai.protocol.driver import require_algorithm
 from linbai.studies.forbidden import Forbid
-from linbai.studies.study import Study, working_problem
+from linbai.studies.study import Study, limits_of, working_problem
 from linbai.support import storage
 from linbai.support.checks import StudyWarning
 from linbai.support.seeds import Rng, as_seed
@@ -50,6 +52,8 @@ from linbai.support.storage import Record
 from linbai.tables.reader import Source
 from linbai.tables.writer import checked_table_path, write_table
 from theory import Problem, Question, asked
+
+Results = ArrayLike | Mapping[Any, Any]  # by run or, with limits, by outcome
 
 
 class Experiment:
@@ -107,8 +111,12 @@ class Experiment:
             algorithm = live_algorithm(algorithm, problem, reuse_pilot=reuse_pilot)
         require_algorithm(algorithm)
         seed, solver = as_seed(rng), check_solver(solver)
-        header = new_header(
-            subject,
+        header = (
+            header_within_limits
+            if limits_of(subject) or limits_of(plan and plan.subject)
+            else new_header
+        )(
+            subject,  # type: ignore[arg-type]
             algorithm,
             plan,
             seed=seed,
@@ -157,10 +165,10 @@ class Experiment:
     def tell(
         self,
         run_ids: ArrayLike,
-        rewards: ArrayLike | None = None,
+        rewards: Results | None = None,
         trials: ArrayLike | None = None,
         *,
-        values: ArrayLike | None = None,
+        values: Results | None = None,
     ) -> int:
         """Record results, in any order and any number of parts. Return how many were new.
 
@@ -171,24 +179,28 @@ class Experiment:
         ----------
         run_ids : array_like
         rewards, values : array_like
-            Two names for the outcomes. With a family, each is its row's number of events.
+            Two names for the outcomes. With a family, each is its row's number of events. With
+            limits, give a DataFrame with a column for each outcome.
         trials : array_like, optional
             With a family, each row's trials or exposure, if they are not those issued.
         """
         if (rewards is None) == (values is None):
             raise ValueError("tell needs the results, once: tell(run_ids, values).")
-        entries = entries_of(run_ids, values if rewards is None else rewards, trials)
+        with self._locked() as state:
+            entries = told(state, run_ids, values if rewards is None else rewards, trials)
         return self._record(entries, correct=False)
 
     def fail(self, run_ids: ArrayLike) -> int:
         """Mark runs that gave no result. They count against the budget."""
         entries = entries_of(run_ids, np.zeros(np.size(run_ids)))
-        return self._record([entry._replace(value=None) for entry in entries], correct=False)
+        with self._locked() as state:
+            failed = [[entry._replace(value=None) for entry in entries]] * len(state.outcomes)
+        return self._record(failed, correct=False)
 
     def correct(
         self,
         run_ids: ArrayLike,
-        rewards: ArrayLike,
+        rewards: Results,
         trials: ArrayLike | None = None,
         *,
         arms: ArrayLike | None = None,
@@ -197,13 +209,16 @@ class Experiment:
 
         ``arms`` has the index or the label of the setting at which each run was really made.
         """
-        entries = entries_of(run_ids, rewards, trials)
-        if arms is not None:
-            with self._locked() as state:
-                places = arms_named(state, arms)
-            if len(places) != len(entries):
-                raise ValueError(f"There are {len(entries)} run ids but {len(places)} arms.")
-            entries = [entry._replace(arm=arm) for entry, arm in zip(entries, places, strict=True)]
+        with self._locked() as state:
+            entries = told(state, run_ids, rewards, trials)
+            places = None if arms is None else arms_named(state, arms)
+        if places is not None:
+            if len(places) != len(entries[0]):
+                raise ValueError(f"There are {len(entries[0])} run ids but {len(places)} arms.")
+            entries = [
+                [entry._replace(arm=arm) for entry, arm in zip(own, places, strict=True)]
+                for own in entries
+            ]
         return self._record(entries, correct=True)
 
     def exclude(self, arms: ArrayLike | Forbid, *, faulty: bool = False) -> int:
@@ -286,7 +301,7 @@ class Experiment:
         ``verbose``, what was understood goes to standard error.
         """
         with self._locked() as state:
-            entries, understood = read_sheet(sheet, state, sheet_name, encoding, correct=correct)
+            entries, understood = on_a_sheet(sheet, state, sheet_name, encoding, correct=correct)
         count = self._record(entries, correct=correct)
         if verbose:
             sys.stderr.write(f"{understood}\n")
@@ -324,6 +339,12 @@ class Experiment:
         """The numeric problem, as saved."""
         with self._locked() as state:
             return state.problem
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The names of the main outcome and of each limit's, as a sheet and `tell` have them."""
+        with self._locked() as state:
+            return state.outcome_names
 
     @property
     def settings(self) -> pd.DataFrame:
@@ -457,9 +478,11 @@ class Experiment:
 
     def _rehearse(self, state: State, exclusion: Record, algorithm: Algorithm) -> None:
         """Raise now, with nothing written, if the algorithm could not go on after this."""
-        trial = copy.deepcopy(replace(state, _remembered={}))
+        views = [replace(own, _remembered={}) for own in state.views]
+        trial = copy.deepcopy(replace(state, views=views, _remembered={}))
         trial.apply(exclusion)
-        trial.results.update(dict.fromkeys(trial.open_runs))
+        for own in trial.outcomes:
+            own.results.update(dict.fromkeys(own.open_runs))
         Stepper().decide(trial, algorithm)
         if not conduct_of(algorithm).resumes_from_data and state.issued:
             warnings.warn(
@@ -479,13 +502,11 @@ class Experiment:
     def _sheet(self, state: State) -> pd.DataFrame:
         sheet = with_own_trials(state, self._ask(state)).reset_index()
         sheet.insert(1, "experiment", state.header.experiment)
-        sheet[state.header.outcome] = math.nan
-        return sheet
+        return sheet.assign(**dict.fromkeys(state.outcome_names, math.nan))
 
-    def _record(self, entries: list[Entry], *, correct: bool) -> int:
+    def _record(self, entries: Entries, *, correct: bool) -> int:
         with self._locked() as state:
-            fresh = new_results(entries, state, correct=correct)
-            if fresh:
-                self._journal.append(results_record(fresh, state))
+            if record := record_of(entries, state, correct=correct):
+                self._journal.append(record)
                 self._try_to_decide(state)
-            return len(fresh)
+            return len(record["runs"]) if record else 0

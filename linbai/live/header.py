@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -15,6 +16,7 @@ from linbai.live.rule import Rule
 from linbai.models import FactorModel, LinearModel, Model, Runs, terms as term_kinds
 from linbai.models.runs import Elsewhere
 from linbai.models.score_model import ScoreModel
+from linbai.studies.limits import Limit
 from linbai.support import codec
 from linbai.support.storage import Record
 from linbai.support.text import jsonable
@@ -64,6 +66,13 @@ class Search(NamedTuple):
     items: list[int] | None  # their indices, in the random order by which runs number them
 
 
+class Required(NamedTuple):
+    """A limit, and the header of an experiment that had its outcome alone."""
+
+    limit: Limit
+    header: "Header"
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Header:
     """All that is fixed when an experiment begins. docs/journal.md describes each field."""
@@ -97,6 +106,8 @@ class Header:
     book: Book | None
     spend: float | None
     search: Search | None
+    limits: Sequence[Required] = ()
+    is_a_limit: bool = False  # whether it is the header of one of those
 
     @property
     def item_order(self) -> list[int] | None:
@@ -158,6 +169,7 @@ class Header:
                 "model": self.model.name,
                 "pilot": self.pilot and self.pilot._asdict(),
                 "search": self.search and self.search._asdict(),
+                "limits": [own._asdict() | {"header": it.saved()} for own, it in self.limits],
                 "terms": self.terms and self.terms.saved(),
                 "algorithm": asdict(self.algorithm),
                 "book": self.book and self.book.saved(self.sign),
@@ -172,6 +184,10 @@ class Header:
             "model": _MODELS[saved["model"]],
             "pilot": saved["pilot"] and Pilot(**saved["pilot"]),
             "search": saved["search"] and Search(**saved["search"]),
+            "limits": [
+                Required(Limit(*map(own.get, Limit._fields)), cls.restored(own["header"]))
+                for own in saved["limits"]
+            ],
             "terms": saved["terms"] and Terms.restored(saved["terms"]),
             "algorithm": Rule(**saved["algorithm"]),
             "book": saved["book"] and Book.restored(_SIGNS[saved["goal"]], **saved["book"]),

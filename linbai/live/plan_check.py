@@ -147,7 +147,7 @@ class PlanCheck:
         risks = _in_doubt(self._risks, SETTLED_SHARE * self._delta)
         if risks.estimates.unknown[risks.rows()[0]].any() and not risks.estimates.unknown.all():
             return math.inf
-        return _largest_error(risks, (1 - SETTLED_SHARE) * self._delta)
+        return largest_error(risks, (1 - SETTLED_SHARE) * self._delta)
 
     @property
     def is_met(self) -> bool:
@@ -225,7 +225,7 @@ def _in_doubt(risks: Risks, settled: float) -> Risks:
     return risks.part(order[min(sure, len(order) - 1) :])
 
 
-def _largest_error(risks: Risks, delta: float) -> float:
+def largest_error(risks: Risks, delta: float) -> float:
     """The 1 − δ quantile of the largest error of these margins: simulated, or by a union bound."""
     df, widest = min(risks.estimates.df, 1e9), float(risks.errors.max())
     if not widest:

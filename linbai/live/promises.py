@@ -18,7 +18,7 @@ from linbai.models import Examination, TooWideError
 from linbai.studies.command import as_argument
 from linbai.studies.grounds import AS_SEEN, GAUSSIAN, holds, noise_seen
 from linbai.support.shell import command_line
-from linbai.support.text import number, percent
+from linbai.support.text import in_words, number, percent
 from theory import Answer, Best
 
 
@@ -38,6 +38,8 @@ def outcome_of(state: State, chosen: Recommendation, path: Path) -> Outcome:
         return Outcome("Stopped: the exclusions leave nothing to choose between.")
     if check := plan_check(state):
         return _of_a_plan(state, check, path)
+    if state.rule.claim and state.views:
+        return _of_a_search_within_limits(state)
     if state.rule.claim and state.header.item_order:
         return _of_a_race(state, chosen.answer)
     if state.rule.claim and chosen.is_algorithms and chosen.answer is not None:
@@ -76,6 +78,11 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
     shown = [_shown(faults)] if faults else []
     shown += [f"{fault}."] if (fault := unplanned_runs(state)) else []
     level, reached = percent(state.header.confidence or 0.95), check.eps_reached
+    if state.header.posed_question.is_a_test:
+        kept = f"The rate of false wins stands, and the power is for a lift of {number(reached, 3)}"
+        kept = f"{kept}, not {number(eps)}." if reached > eps else f"{kept} or less."
+        met = f"The plan's promise is {'' if check.is_met else 'not '}met."
+        return Outcome(" ".join([opening, met, *shown, kept]), check.is_met, reached)
     if check.is_met:
         answer = state.header.posed_question.with_eps(eps).describe(number(eps))
         grounds = holds(found.problem, state.header.formula, AS_SEEN, is_wide=check.departs)
@@ -87,7 +94,7 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
     words = [opening, "The plan's promise is not met.", *shown]
     if reached == np.inf:
         words.append(f"The runs reach no eps with {level} confidence.")
-    else:
+    elif reached > eps:
         both = f"{number(reached, 3)}, not {number(eps)}"
         words.append(f"With {level} confidence, the runs reach an eps of {both}.")
     if (more := check.runs_to_finish) is None:
@@ -126,6 +133,18 @@ def _of_a_stopping_rule(state: State, answer: Answer) -> Outcome:
     noise = GAUSSIAN if is_own_test and not (faults or found.problem.family) else AS_SEEN
     grounds = holds(found.problem, header.formula, noise, is_wide=departs)
     reason = f"Stopped: the {subject} is shown to be {claim} This holds {grounds}."
+    return Outcome(reason, True, question.eps)
+
+
+def _of_a_search_within_limits(state: State) -> Outcome:
+    """It stopped on intervals that allow for whatever its runs showed."""
+    header, question = state.header, state.header.posed_question
+    limits = in_words([own.limit.describe() for own in header.limits])
+    claim = f"the answer is shown to be {question.describe(number(question.eps))}"
+    if isinstance(question, Best) and state.upcoming and not state.upcoming.answer:
+        claim = "it is shown that there is no setting to choose"
+    level = percent(header.confidence or 0.95)
+    reason = f"Stopped: counting only settings with {limits}, {claim}, with {level} confidence."
     return Outcome(reason, True, question.eps)
 
 

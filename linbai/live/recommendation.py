@@ -43,6 +43,8 @@ def recommend(state: State, proposed: Answer | None) -> Recommendation:
     placed = np.setdiff1d(remaining.targets, none.unranked)
     if proposed is not None and np.isin(proposed, placed).all():
         return none._replace(answer=proposed, is_algorithms=True)
+    if question.is_a_test or state.views:  # which the fit's best guess does not answer
+        return none
     if problem.misfit.widens and not shortlist:
         estimates = remaining.estimates(remaining.examination(), fitting_stream(state))
     means = estimates.merits(relative=question.relative)
@@ -53,26 +55,13 @@ def recommend(state: State, proposed: Answer | None) -> Recommendation:
     return none._replace(answer=remaining.whole_answer(answer))
 
 
-def current_recommendation(state: State) -> Recommendation:
-    """That of the latest step, brought up to date with any results told since.
-
-    A finished experiment keeps its answer, even one that was the fit's.
-    """
-    step = state.upcoming or (state.issued[-1] if state.issued else None)
-    is_stale = state.header.model.picks_by_merit and _has_news(state)
-    if step is None or is_stale or (step.by_fit and not state.is_done):
-        return recommend(state, None)
-    chosen = recommend(state, step.answer)
-    return chosen._replace(is_algorithms=chosen.is_algorithms and not step.by_fit)
-
-
 def fitting_stream(state: State) -> np.random.Generator:
     """That of the step decided from these results, so that the estimates are those it saw."""
-    is_latest = state.upcoming is not None or not state.issued or _has_news(state)
+    is_latest = state.upcoming is not None or not state.issued or has_news(state)
     return np.random.default_rng([state.header.seed, len(state.issued) - (not is_latest), 0])
 
 
-def _has_news(state: State) -> bool:
+def has_news(state: State) -> bool:
     """Whether any result or exclusion has come since the latest step."""
     told = any(state.results.get(run) is not None for run in state.latest_runs)
     has_excluded = bool(state.excluded) and state.restarted_after == len(state.issued)

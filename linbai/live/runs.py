@@ -58,7 +58,7 @@ def runs_table(state: State, runs: Iterable[int]) -> pd.DataFrame:
     groups |= {"plot": state.run_groups["plot"]} if "plot" in state.run_groups else {}
     if order := state.header.item_order:
         groups["item"] = [order[item] for item in state.run_items]
-    taken = [*frame, state.header.outcome, *reserved_columns(state.problem.family)]
+    taken = [*frame, *state.outcome_names, *reserved_columns(state.problem.family)]
     for name, own in reversed(groups.items()):
         numbers = pd.Series([own[run - 1] for run in index], index, dtype="Int64")
         is_taken = name.casefold() in map(str.casefold, taken)
@@ -90,7 +90,8 @@ def observations_table(state: State) -> pd.DataFrame:
     runs = range(1, len(state.run_arms) + 1)
     frame = with_own_trials(state, runs_table(state, runs))
     frame.insert(0, "batch", np.searchsorted(state.batch_starts, runs))
-    frame[state.header.outcome] = np.array([state.results.get(run) for run in runs], dtype=float)
+    for own in state.outcomes:
+        frame[own.header.outcome] = np.array([own.results.get(run) for run in runs], dtype=float)
     frame["state"] = list(map(condition, runs))
     if state.header.costs is not None:
         trials = np.array([state.trials_of(run) * (run not in state.withdrawn) for run in runs])

@@ -1,7 +1,7 @@
 """Run sheets coming back."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -23,11 +23,18 @@ _OUR_COLUMNS = ("block", "plot", "look", "order", "cost", "cost of run")
 
 
 def read_sheet(
-    source: Source, state: State, sheet: str | int | None, encoding: str | None, *, correct: bool
+    source: Source,
+    state: State,
+    sheet: str | int | None,
+    encoding: str | None,
+    *,
+    correct: bool,
+    outcomes: Sequence[str] = (),
 ) -> tuple[list[Entry], str]:
     """The results on a sheet, and what was understood. Rows still without one are passed over.
 
-    With ``correct``, a row may show another setting than the one issued.
+    With ``correct``, a row may show another setting than the one issued. Other ``outcomes`` are
+    read apart.
     """
     outcome = state.header.outcome
     if isinstance(source, pd.DataFrame) and source.index.name == "run" and "run" not in source:
@@ -38,7 +45,7 @@ def read_sheet(
     plots = {plot: run for run, plot in enumerate(state.run_groups.get("plot", ()), 1) if plot}
     has_plots = len(plots) == len(state.run_arms) > 0  # so a plan's own field book will do too
     needed, ids = ([outcome], ["run", "plot"]) if has_plots else (["run", outcome], [])
-    table = read_table(source, needed, [*ids, *settings], sheet=sheet, encoding=encoding)
+    table = read_table(source, needed, [*ids, *settings, *outcomes], sheet=sheet, encoding=encoding)
     cells = table.column(outcome, one_per_row=True).astype(object)
     failed = cells.map(lambda cell: str(cell).casefold() in FAILED).astype(bool)
     values = _outcomes(table, cells.mask(failed, ""), state)
@@ -57,7 +64,7 @@ def read_sheet(
             entries.append(Entry(where, run, result, trials.get(row), moved.get(row)))
         elif row in moved:
             raise table.error(row, outcome, "this run's setting was changed, but it has no result.")
-    if not entries:
+    if not entries and outcome == next(iter(outcomes), outcome):
         raise ValueError(f"{table.name} holds no results: fill in its column {outcome!r}.")
     if state.header.in_totals and (assumed := values.notna() & ~values.index.isin(trials)).any():
         table.doubts.append(
@@ -128,7 +135,8 @@ def _note_unused(table: Table, sizes: list[str], state: State) -> None:
     if names:
         table.doubts.append(
             f"{table.name} has numbers that are not recorded, in {listed(list(map(repr, names)))}. "
-            f"The experiment keeps only {header.outcome!r}, so keep the sheet if you need them."
+            f"Keep the sheet if you need them. To limit another outcome, start with require "
+            "(--require)."
         )
 
 
@@ -168,10 +176,10 @@ def _outcomes(table: Table, cells: pd.Series, state: State) -> pd.Series:
 def is_blank_sheet(path: Path, state: State) -> bool:
     """Whether the file lists exactly the open runs of this experiment, with no result filled in."""
     try:
-        table = read_table(path, ["run", "experiment", state.header.outcome])
+        table = read_table(path, ["run", "experiment", *state.outcome_names])
         return bool(
             (table.column("experiment") == state.header.experiment).all()
-            and (table.column(state.header.outcome) == "").all()
+            and all((table.column(name) == "").all() for name in state.outcome_names)
             and sorted(numbers(table, table.column("run"))) == state.open_runs
         )
     except ValueError:

@@ -121,7 +121,7 @@ def live_algorithm(plan: Plan, problem: Problem, *, reuse_pilot: bool) -> Static
             "This plan's guarantee is for its own runs alone. To reuse the pilot, plan with "
             "made=True, and without screen."
         )
-    return plan._static() if reuse_pilot else plan.algorithm
+    return plan._static() if reuse_pilot or (plan._parts and not plan.runs_made) else plan.algorithm
 
 
 def _assumed(problem: Problem) -> dict[str, Any]:

@@ -75,9 +75,23 @@ class State:
     block_numbers: list[int] = field(default_factory=list)  # from 1 across all batches; 0 for none
     n_blocks: int = 0
     changes: list[int] = field(default_factory=list)  # how many records have touched each batch
+    views: list["State"] = field(default_factory=list)  # the same runs, with each limit's outcome
     _spent_before: list[int] = field(default_factory=list)  # each batch
     _observed: dict[tuple[int, bool], tuple[int, Runs]] = field(default_factory=dict)
     _remembered: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.views = self.views or [State(own.header) for own in self.header.limits]
+
+    @property
+    def outcomes(self) -> list["State"]:
+        """One for each outcome, the main one first."""
+        return [self, *self.views]
+
+    @property
+    def outcome_names(self) -> list[str]:
+        """Theirs. Two limits may share one."""
+        return [own.header.outcome for own in self.outcomes]
 
     @property
     def problem(self) -> Problem:
@@ -205,6 +219,8 @@ class State:
 
     def apply(self, record: Record) -> None:
         """Take in one record after the header."""
+        for at, view in enumerate(self.views if record["type"] != "handover" else ()):
+            view.apply(record | {"values": record["others"][at]} if "values" in record else record)
         match record["type"]:
             case "step":
                 self.upcoming = Step.restored(record)

@@ -11,6 +11,7 @@ from scipy import stats
 
 from designs import numerics
 from linbai.analysis.result import Analysis, source_of, verdicts_of
+from linbai.analysis.wording import reference
 from linbai.live.alerts import (
     YES_NO_HINT,
     failing_arms,
@@ -22,10 +23,12 @@ from linbai.live.alerts import (
 )
 from linbai.live.analysis import analysis_of
 from linbai.live.checks import examination_of
+from linbai.live.current import current_recommendation
 from linbai.live.failures import failure_rates, failures_text
 from linbai.live.promises import Outcome, outcome_of
-from linbai.live.recommendation import Recommendation, current_recommendation, fitting_stream
+from linbai.live.recommendation import Recommendation, fitting_stream
 from linbai.live.remaining import Remaining, remaining_of, still_averaged
+from linbai.live.requiring.margins import outcomes_of
 from linbai.live.state import State
 from linbai.models import TooWideError
 from linbai.protocol.driver import ROUNDING
@@ -34,7 +37,7 @@ from linbai.studies.grounds import holds
 from linbai.support import codec, text
 from linbai.support.shell import shell_word
 from linbai.support.text import listed
-from theory import BeatsControl, Best
+from theory import Answer, BeatsControl, Best
 
 _SHOWN = 6
 _MOST_NAMED = 20
@@ -78,7 +81,7 @@ class Status(text.Readable):
         targets, where they would slow every command, and with `Hierarchical`.
     best_outcome : float or None
         The best single outcome seen so far, in any pilot that was used too, and ``best_setting``
-        where it was. Noise makes it flatter that setting. With a family or items there is none.
+        where it was. Noise makes it flatter that setting. A family, items or limits leave none.
     excluded, failing : tuple of int
         The arms that are excluded, and the others whose last three runs or more have failed.
     intervals : DataFrame or None
@@ -264,14 +267,14 @@ def _findings(
     standings: pd.DataFrame,
     outcome: Outcome,
 ) -> Iterator[str]:
-    if chosen.answer is None:
+    if chosen.answer is None and not (state.header.posed_question.is_a_test and state.results):
         return
-    labels = [state.problem.labels[at] for at in chosen.answer]
+    labels = [state.problem.labels[at] for at in chosen.answer or ()]
     if isinstance(state.header.posed_question, Best):
-        yield f"{'Recommended' if state.is_done else 'Leader so far'}: {labels[0]}"
+        pick = labels[0] if labels else "none, as no setting seems to meet the limits"
+        yield f"{'Recommended' if state.is_done else 'Leader so far'}: {pick}"
     else:
-        opening = "Selected" if state.is_done else "Selected so far"
-        yield text.paragraph(f"{opening}: {listed(labels, '; ', most=_MOST_NAMED)}")
+        yield from _selection(state, chosen.answer or (), analysis)
     if not remaining_of(state).has_choice:
         return
     if not state.header.model.is_guaranteed:
@@ -289,7 +292,7 @@ def _findings(
         return
     yield text.paragraph(analysis.answer)
     yield verdicts_of(analysis).as_text(_SHOWN, analysis.confidence)
-    note = f"Each difference is from {analysis.question.describe_reference()}."
+    note = reference(analysis.question, bool(state.views))
     found = examination_of(remaining_of(state), for_analysis=True)
     if analysis.variance_components is not None:
         note = " ".join([note, *source_of(analysis).heading.splitlines()[1:]])
@@ -302,6 +305,17 @@ def _findings(
         so = "So they ask" if analysis.variance_components is None else "The intervals ask"
         note += f" {so} for more evidence than the guarantee above, which stands."
     yield text.paragraph(note)
+
+
+def _selection(state: State, answer: Answer, analysis: Analysis | None) -> Iterator[str]:
+    """What is within eps of a level or a control is set apart, on whichever side it fell."""
+    close = verdicts_of(analysis).close if analysis else ()
+    parts = {
+        "Selected" if state.is_done else "Selected so far": [at for at in answer if at not in close]
+    }
+    for opening, own in (parts | ({"Too close to call": list(close)} if close else {})).items():
+        labels = [state.problem.labels[at] for at in own]
+        yield text.paragraph(f"{opening}: {listed(labels, '; ', most=_MOST_NAMED)}")
 
 
 def _next_step(state: State, path: Path) -> str:
@@ -339,7 +353,7 @@ def _beliefs(state: State, standings: pd.DataFrame) -> Iterator[str]:
 
 
 def _best_seen(state: State) -> tuple[float | None, str | None]:
-    if state.header.in_totals or state.header.item_order:
+    if state.header.in_totals or state.header.item_order or state.views:
         return None, None
     labels, pilot = state.problem.arm_labels, state.header.pilot
     seen = [
@@ -376,6 +390,8 @@ def _standings(remaining: Remaining, leader: int | None) -> pd.DataFrame:
     state, first = remaining.state, int(np.searchsorted(remaining.targets, leader))
     estimates = remaining.estimates(examination_of(remaining), fitting_stream(state))
     order = np.argsort(-(merits := estimates.merits(relative=True)), kind="stable")
+    for own in outcomes_of(state)[1:] if state.views else ():
+        order = order[own.passes[order]]
     shown = np.r_[first, order[(order != first) & ~np.isnan(merits[order])]][:_SHOWN]
     behind, errors = estimates.leads(first, shown)
     reach = stats.t.ppf(0.975, estimates.df or np.nan) * errors

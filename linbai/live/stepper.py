@@ -14,6 +14,7 @@ from linbai.live.book import as_issued
 from linbai.live.checks import plan_check
 from linbai.live.decisions import DivergedError, JournalContext, encode
 from linbai.live.grouped_check import GroupedCheck
+from linbai.live.limited_steps import step_within_limits
 from linbai.live.recommendation import recommend
 from linbai.live.remaining import RemainingInGroups, remaining_for, remaining_of
 from linbai.live.rule import Rule
@@ -52,6 +53,8 @@ class Stepper:
             return None, _further_runs(state)
         if not state.rule.is_followed_by(algorithm):
             handover = _handover(state, algorithm, diverged=False)
+        if state.views and (state.issued or (remaining.pilot() and not state.header.promise)):
+            return handover, step_within_limits(state, algorithm)
         if handover or run is None or not run.can_follow(state):
             run = _Run(state, algorithm, takes_over=bool(handover))
         try:

@@ -26,6 +26,7 @@ def upgrade(header: Record) -> Record:
     """The header in the newest format, with every key present."""
     header = header if header["version"] > 1 else _from_format_1(header)
     header = dict.fromkeys(["book", "denominator", "spend", "search"]) | header
+    header = {"limits": [], "is_a_limit": False, **header}
     if "planned_eps" in header:
         return header
     # An experiment that began with no test of its formula goes on taking it as exact.

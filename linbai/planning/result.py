@@ -295,7 +295,7 @@ class Plan(text.Readable):
     @property
     def algorithm(self) -> Static:
         """The algorithm that runs this allocation, in simulation or live."""
-        if self._parts:
+        if self._parts and not self.runs_made:
             raise ValueError(
                 "An algorithm sees one outcome, so it would ignore this plan's limits. Run it "
                 "by Experiment.create(path, study, plan)."

@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linbai.search.space import Space
+from linbai.studies.study import Study, limits_of
+
+Result = tuple[float, ...]  # the main outcome, and then each limit's
 
 
 class Call(NamedTuple):
@@ -28,22 +31,33 @@ class Evaluator:
     space: Space
     items: list[Any] | None
 
-    def __call__(self, call: Call) -> float | Exception:
-        """The outcome, or the exception of a failed run. A return that is no outcome raises."""
+    def __call__(self, call: Call) -> Result | Exception:
+        """The outcomes, or the exception of a failed run. A return that is no outcome raises."""
         item = () if self.items is None or call.item is None else (self.items[call.item],)
         try:
             returned = self.evaluate(dict(self.space.settings[call.arm]), *item)
         except Exception as error:
             return error
-        return self._outcome(returned, call)
+        study, name = self.space.study, self.space.outcome
+        if not (limits := limits_of(study)):
+            return (self._outcome(returned, name, study, call),)
+        others = [limit.outcome for limit, _ in limits]
+        if not isinstance(returned, Mapping) or not {*others} <= returned.keys():
+            raise ValueError(
+                f"With require, evaluate must return a dict with the main outcome and {others}, "
+                f"not {returned!r:.100}."
+            )
+        rest = returned if name else {at: own for at, own in returned.items() if at not in others}
+        values = (self._outcome(returned, limit.outcome, own, call) for limit, own in limits)
+        return self._outcome(rest, name, study, call), *values
 
     def describe(self, call: Call) -> str:
         """For a message."""
         item = "" if call.item is None else f" on items[{call.item}]"
         return f"{self.space.study.problem.arm_labels[call.arm]}{item}"
 
-    def _outcome(self, returned: Any, call: Call) -> float:
-        name, value = self.space.outcome, returned
+    def _outcome(self, returned: Any, name: str | None, study: Study, call: Call) -> float:
+        value = returned
         if isinstance(returned, Mapping):
             if name is None and len(returned) == 1:
                 (name,) = returned
@@ -65,7 +79,7 @@ class Evaluator:
                 f"{opening}, and it must return a finite number. To mark a failed run, raise an "
                 "exception. If this is a bad outcome, return a bad score."
             )
-        problem = self.space.study.problem
+        problem = study.problem
         if problem.family and problem.noise.objection(number, 1):
             kind = "0 or 1" if problem.family == "binomial" else "a count"
             raise ValueError(f"{opening}, but with family={problem.family!r} it must be {kind}.")
@@ -76,7 +90,7 @@ def make_calls(
     evaluator: Evaluator,
     calls: Iterable[Call],
     n_jobs: int,
-    keep: Callable[[Call, float | Exception], None],
+    keep: Callable[[Call, Result | Exception], None],
 ) -> None:
     """Give each result to ``keep``, in this thread. ``calls`` is read as workers become free.
 
@@ -86,7 +100,7 @@ def make_calls(
         for call in calls:
             keep(call, evaluator(call))
         return
-    waiting, running = iter(calls), dict[Future[float | Exception], Call]()
+    waiting, running = iter(calls), dict[Future[Result | Exception], Call]()
     with ThreadPoolExecutor(n_jobs) as pool:
         try:
             while True:

@@ -2,7 +2,7 @@
 
 import inspect
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
@@ -24,7 +24,7 @@ from linbai.search.naming import digest, text_of
 from linbai.search.runner import Runner
 from linbai.search.space import Space
 from linbai.studies.costs import Cost
-from linbai.studies.study import posed
+from linbai.studies.study import limits_of, posed
 from linbai.support import codec
 from linbai.support.seeds import Rng, as_seed
 from linbai.support.text import amount, in_words, paragraph
@@ -45,7 +45,9 @@ def find_best(
     question: Question | None = None,
     items: Iterable[Any] | None = None,
     cost: Cost | None = None,
-    family: str | None = None,
+    require: str | Sequence[str] | None = None,
+    require_eps: float | Mapping[str, float] | None = None,
+    family: str | Mapping[str, str | None] | None = None,
     journal: str | PathLike[str] | None = None,
     n_jobs: int = 1,
     rng: Rng = None,
@@ -79,8 +81,12 @@ def find_best(
         aside, and no setting is scored twice on one. A DataFrame's rows are passed as dicts.
     cost : str, array_like or callable, optional
         What one call costs at each setting, as in `from_table`.
+    require, require_eps : optional
+        Limits on other outcomes, such as ``"latency <= 200"``, as in `from_table`. ``evaluate``
+        then returns a dict.
     family : {"binomial", "poisson"}, optional
-        Each call returns 0 or 1, or else a count.
+        Each call returns 0 or 1, or else a count. It is for the main outcome, unless it is a
+        mapping from each outcome to its own.
     journal : path, optional
         Every call is saved here as it ends. If the file exists, the search resumes from it.
     n_jobs : int
@@ -109,7 +115,10 @@ def find_best(
     >>> find_best(evaluate, levels, goal="max", budget=20, rng=0).setting
     {'solver': 'newton', 'depth': 4}
     """
-    space, seed = Space.of(settings, formula, goal, cost, family), as_seed(rng)
+    space, seed = (
+        Space.of(settings, formula, goal, cost, family, require, require_eps),
+        as_seed(rng),
+    )
     evaluator = Evaluator(evaluate, space, cases := _as_items(items))
     _check_signature(evaluate, has_items=cases is not None)
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or not n_jobs:
@@ -121,6 +130,11 @@ def find_best(
     budget = checked_budget(budget, study)
     if confidence is None and budget is None and question.eps:
         confidence = _USUAL_CONFIDENCE
+    if confidence is not None and count and study.required:
+        raise ValueError(
+            "With both items and require, a search takes a budget and no confidence, since its "
+            "paired test is for one outcome."
+        )
     if confidence is not None:
         method = for_a_confidence(confidence, question, count or None)
     elif budget is not None:
@@ -138,6 +152,7 @@ def find_best(
         "cost": study.costs,
         "family": study.problem.family,
     }
+    arguments |= {"limits": [limit for limit, _ in limits_of(study)]} if study.required else {}
     order = None if cases is None else np.random.default_rng(seed).permutation(len(cases)).tolist()
     search = Search({name: digest(value) for name, value in arguments.items()}, order)
 
@@ -184,9 +199,10 @@ def _check_signature(evaluate: Any, *, has_items: bool) -> None:
 
 def _resumed(path: Path, search: Search, method: Algorithm) -> Experiment:
     saved = Experiment.open(path)._search()
+    names = search.arguments | (saved.arguments if saved else {})
     if saved is None:
         fault = "of an experiment that find_best did not start"
-    elif other := [n for n, own in search.arguments.items() if saved.arguments.get(n) != own]:
+    elif other := [n for n in names if saved.arguments.get(n) != search.arguments.get(n)]:
         fault = f"of another search, which differs in its {in_words(other)}"
     else:
         return Experiment.open(path, algorithm=method)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import pandas as pd
 
 from linbai.live.experiment import Experiment
-from linbai.search.calls import Call, Evaluator, make_calls
+from linbai.search.calls import Call, Evaluator, Result, make_calls
 from linbai.search.failures import GIVE_UP, Failures
 from linbai.support.checks import StudyWarning
 
@@ -32,10 +32,10 @@ class Runner:
         self._cap = (cap or math.inf) * (1 + _SLACK)
         study, runs = evaluator.space.study, experiment.observations()
         self._costs = [1.0] * len(study.settings) if study.costs is None else study.costs.tolist()
-        arms = runs["arm"]
+        arms, self._names = runs["arm"], experiment.outcomes
         self.spent = math.fsum(self._costs[a] for a in arms[runs["state"].isin(["done", "failed"])])
         self._failures = Failures(arms[runs["state"] == "done"])
-        self._unsaved: dict[int, float | None] = {}
+        self._unsaved: dict[int, Result | None] = {}
         self._values = Counter[float]()  # the results, until two differ
         self._is_capped, self._failed_at = False, ""
         self._hopeless: list[int] = []
@@ -43,7 +43,7 @@ class Runner:
     def run(self, n_jobs: int, report: Callable[[float], None]) -> None:
         """Until it is done, or the cap is reached. ``report`` is told what is spent."""
 
-        def keep(call: Call, result: float | Exception) -> None:
+        def keep(call: Call, result: Result | Exception) -> None:
             self._keep(call, result)
             report(self.spent)
 
@@ -85,7 +85,7 @@ class Runner:
             self.spent += self._costs[call.arm]
             yield call
 
-    def _keep(self, call: Call, result: float | Exception) -> None:
+    def _keep(self, call: Call, result: Result | Exception) -> None:
         self._unsaved[call.run] = None if isinstance(result, Exception) else result
         if isinstance(result, Exception):
             self._failures.failed(call.arm, result)
@@ -93,7 +93,7 @@ class Runner:
         else:
             self._failures.succeeded(call.arm)
             if len(self._values) < 2:
-                self._values[result] += 1
+                self._values[result[0]] += 1
         self._hopeless += self._failures.hopeless()
         if self._is_kept:
             self._save()
@@ -102,7 +102,10 @@ class Runner:
         """A result that is told twice counts once, so this may be interrupted and done again."""
         values = {run: value for run, value in self._unsaved.items() if value is not None}
         if values:
-            self._experiment.tell(list(values), list(values.values()))
+            columns = dict(zip(self._names, zip(*values.values(), strict=True), strict=True))
+            self._experiment.tell(
+                list(values), columns if len(self._names) > 1 else columns[self._names[0]]
+            )
         if failed := [run for run in self._unsaved if run not in values]:
             self._experiment.fail(failed)
         self._unsaved.clear()

@@ -14,6 +14,7 @@ import pandas as pd
 from linbai.search.naming import text_of
 from linbai.studies.build import from_table
 from linbai.studies.costs import Cost
+from linbai.studies.limits import parsed_limits
 from linbai.studies.study import Study
 
 MOST_SETTINGS = 50_000
@@ -36,7 +37,9 @@ class Space:
         formula: str,
         goal: str,
         cost: Cost | None,
-        family: str | None,
+        family: Any,
+        require: Any,
+        require_eps: Any,
     ) -> Self:
         """From `find_best`'s arguments."""
         if not isinstance(formula, str) or "~" not in formula:
@@ -61,7 +64,20 @@ class Space:
         given, table = given[is_new], table[is_new]
 
         # One odd setting would defeat a confidence that leans on the formula.
-        study = from_table(table, f"~{right}", goal=goal, cost=cost, family=family, misfit="any")
+        if require:  # the study's own outcome has no name
+            own = family if isinstance(family, Mapping) else {outcome: family}
+            limited = {limit.outcome for limit in parsed_limits(require)}
+            family = {name if name in limited else "": it for name, it in own.items()}
+        study = from_table(
+            table,
+            f"~{right}",
+            goal=goal,
+            cost=cost,
+            family=family,
+            require=require,
+            require_eps=require_eps,
+            misfit="any",
+        )
         if isinstance(cost, str) and cost not in study.settings:
             given = given.drop(columns=[cost], errors="ignore")
         if study.problem.n_arms < len(table):

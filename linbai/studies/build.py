@@ -41,9 +41,9 @@ def from_table(
     formula: str,
     *,
     goal: str | None = None,
-    noise_sd: float | str | ArrayLike | None = None,
+    noise_sd: float | str | ArrayLike | Mapping[str, float | str] | None = None,
     block: str | Sequence[str] | None = None,
-    out_of: str | None = None,
+    out_of: str | Mapping[str, str | None] | None = None,
     candidates: Source | None = None,
     targets: Source | None = None,
     covariates: str | Sequence[str] | None = None,
@@ -51,7 +51,7 @@ def from_table(
     encoding: str | None = None,
     by: str | Sequence[str] | None = None,
     noise_by: str | Sequence[str] | None = None,
-    family: str | None = None,
+    family: str | Mapping[str, str | None] | None = None,
     cost: Cost | None = None,
     forbid: Forbid | None = None,
     noise: Noise | None = None,
@@ -152,6 +152,8 @@ def from_table(
     """
     if require or require_eps is not None:
         return study_with_limits(from_table, dict(locals()))
+    if isinstance(out_of, Mapping) or isinstance(family, Mapping) or isinstance(noise_sd, Mapping):
+        raise ValueError("A value for each outcome needs require. With one outcome, give just one.")
     if goal not in ("max", "min"):
         raise ValueError(
             f"goal must be 'max' or 'min', to say which outcomes are better, not {goal!r}."

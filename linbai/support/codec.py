@@ -98,9 +98,10 @@ def _as_setting(value: Any) -> Any:
     ):
         return value
     if isinstance(value, Question):
-        given = (own.name for own in dataclasses.fields(value) if own.init)  # type: ignore[arg-type]
-        public = {name: getattr(value, name) for name in given if not name.startswith("_")}
-        return {"question": type(value).__name__, "settings": public | chosen_settings(value)}
+        public = {name: own for name, own in _settings(value).items() if not name.startswith("_")}
+        given = inspect.signature(type(value)).parameters  # and not what it derives from those
+        settings = {n: own for n, own in (public | chosen_settings(value)).items() if n in given}
+        return {"question": type(value).__name__, "settings": settings}
     if hasattr(value, "run"):
         return encode(value)
     return getattr(value, "__qualname__", type(value).__name__)

@@ -173,7 +173,7 @@ class Static(FixedBudget):
         return answer, is_early and self._is_clear(problem, question, runs, answer, wide)
 
     def _tested(
-        self, problem: Problem, question: Question, runs: Runs, context: Context
+        self, problem: Problem, question: Question, runs: Runs, _: Context | None = None
     ) -> tuple[Answer, bool]:
         tail = _USUAL_LEVEL / max(question.ways_to_err(problem.n_targets), 1) / self.looks
         win = problem.noise.critical(tail) if self.boundary is None else self.boundary

@@ -1,0 +1,1 @@
+"""Live experiments with limits on other outcomes."""

@@ -1,0 +1,154 @@
+"""The claims on each outcome that an answer within limits rests on, and how doubtful each is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from designs import Floats, Ints
+from linbai.inference.risks import NONE
+from linbai.live.recommendation import fitting_stream
+from linbai.live.remaining import Remaining, remaining_of
+from linbai.live.state import State
+from linbai.models import Estimates
+from linbai.protocol import ties
+from theory import Answer, BeatsControl, Question
+from theory.questions.base import Margins
+from theory.questions.dividing import Dividing
+
+_TIE_STREAM = 3
+
+
+@dataclass(frozen=True)
+class _Within(BeatsControl):
+    """Which targets are at most ``allowance`` behind the control?"""
+
+    allowance: float = 0.0
+
+    @property
+    def cut(self) -> float:
+        return -self.allowance
+
+    def reference(self, means: Floats) -> float:
+        return super().reference(means) + self.cut
+
+    def margins(self, targets: Floats, answer: Answer) -> Margins:
+        rows, offsets = super().margins(targets, answer)
+        offsets[self.position] = 0  # which is no claim about θ
+        return Margins(rows, offsets)
+
+
+class Claims(NamedTuple):
+    """For each target: ``ahead`` less ``behind``, plus a constant, is at least 0. Its estimate,
+    with eps, is in ``values``.
+    """
+
+    ahead: Ints
+    behind: Ints
+    values: Floats
+    errors: Floats
+
+    @property
+    def scores(self) -> Floats:
+        """In standard errors, and 0 for what is unknown."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scores = np.where(self.errors == 0, np.inf, self.values / self.errors)
+        return np.nan_to_num(scores, nan=0.0, posinf=np.inf, neginf=-np.inf)
+
+    def part(self, kept: np.ndarray) -> Self:
+        """Only these."""
+        return type(self)(*(own[kept] for own in self))
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One outcome of an experiment. Its ``question`` is the main one, or else its limit."""
+
+    remaining: Remaining
+    question: Question
+    estimates: Estimates
+
+    @cached_property
+    def means(self) -> Floats:
+        """Those to compare, with NaN for the unknown."""
+        return self.estimates.comparable(relative=self.question.relative)
+
+    @property
+    def passes(self) -> np.ndarray:
+        """Which targets seem to be on the right side of a level or a control."""
+        return np.isin(np.arange(len(self.means)), self.question.answer(self.means))
+
+    def claims(self, sides: np.ndarray) -> Claims:
+        """That each target is on the side where ``sides`` puts it."""
+        question, everyone = self.question, np.arange(len(sides))
+        anchor = question.position if isinstance(question, BeatsControl) else NONE
+        errors = (
+            self.estimates.targets()[1]
+            if anchor == NONE
+            else self.estimates.leads(anchor, everyone)[1]
+        )
+        rows, offsets = question.margins(self.means[:, None], tuple(np.flatnonzero(sides).tolist()))
+        ahead, behind = np.where(sides, everyone, anchor), np.where(sides, anchor, everyone)
+        return Claims(ahead, behind, rows[:, 0] + offsets, errors)
+
+    def leads(self, leader: int | None) -> Claims:
+        """That each target is at most eps ahead of the leader. Without one, none can be claimed."""
+        everyone = np.arange(len(self.means))
+        if leader is None:
+            return Claims(
+                everyone, everyone, np.full(len(everyone), -np.inf), np.ones(len(everyone))
+            )
+        leads, errors = self.estimates.leads(leader, everyone)
+        return Claims(np.full(len(everyone), leader), everyone, leads + self.question.eps, errors)
+
+
+def outcomes_of(state: State, *, doubting: bool = False) -> list[Outcome]:
+    """The main one, and then each limit's. ``doubting``, a formula that is only in doubt is given
+    up too.
+    """
+    found = []
+    for view, limit in zip([state, *state.views], [None, *state.header.limits], strict=True):
+        remaining = remaining_of(view)
+        question = remaining.question(view.header.posed_question)
+        if limit and isinstance(question, BeatsControl):
+            fields = {"_index": question.position, "allowance": limit.limit.allowance}
+            question = _Within(question.control, question.eps, **fields)  # type: ignore[arg-type]
+        found.append(Outcome(remaining, question, _estimates(remaining, doubting)))
+    return found
+
+
+def _estimates(remaining: Remaining, doubting: bool) -> Estimates:
+    rng = fitting_stream(remaining.state)
+    if not remaining.model.is_guaranteed:
+        return remaining.model.fit(remaining.runs(), rng)
+    found = remaining.examination()
+    if doubting and found.has_results:
+        is_doubted = found.problem.misfit.widens and found.can_depart and found.doubts_formula
+        return replace(found, is_refuted=True).wide if is_doubted else found.estimates
+    return remaining.estimates(found, rng)
+
+
+def seeming_answer(outcomes: Sequence[Outcome]) -> Answer:
+    """The answer at the estimates, among the targets that seem to meet every limit."""
+    main, *limits = outcomes
+    merits = main.estimates.merits(relative=main.question.relative)
+    state, meets = main.remaining.state, np.all([own.passes for own in limits], axis=0)
+    rng = np.random.default_rng([state.header.seed, len(state.results), _TIE_STREAM])
+    ranking = ties.ranking(merits, rng)
+    return main.question.answer(merits, ranking[meets[ranking]])
+
+
+def claims_of(outcomes: Sequence[Outcome], answer: Answer) -> list[Claims]:
+    """For each outcome. A target in the answer needs them all, and any other just its surest."""
+    main, *limits = outcomes
+    is_in = np.isin(np.arange(len(main.means)), answer)
+    first = (
+        main.claims(is_in)
+        if isinstance(main.question, Dividing)
+        else main.leads(answer[0] if answer else None)
+    )
+    every = [first, *(own.claims(is_in) for own in limits)]
+    surest = np.argmax([own.scores for own in every], axis=0)
+    return [own.part((is_in | (surest == at)) & (own.errors != 0)) for at, own in enumerate(every)]

@@ -1,0 +1,209 @@
+"""Live experiments and searches with limits on other outcomes, and tests for a win."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import linbai as lb
+from linbai import algorithms as alg
+from linbai.questions import BeatsControl, Improves
+
+pytestmark = pytest.mark.filterwarnings("ignore::linbai.StudyWarning")
+
+# D is best but fails the limit, C is the answer, and A is plainly worse.
+YIELD, IMPURITY = np.array([0, 4, 5, 9.0]), np.array([0, 0, 1, 2.6])
+KNOWN = {"y": 1, "imp": 1}
+
+
+def study(**options):
+    table = pd.DataFrame({"s": list("ABCD"), "y": np.nan, "imp": np.nan})
+    options = {"require": "imp <= 2", "require_eps": 0.2, "noise_sd": KNOWN} | options
+    return lb.from_table(table, "y ~ s", goal="max", **options)
+
+
+def finished(experiment, y=YIELD, imp=IMPURITY, seed=0, sd=1, correlation=0.8):
+    rng = np.random.default_rng(seed)
+    while len(runs := experiment.ask()):
+        noise = rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], len(runs))
+        frame = pd.DataFrame(
+            {"y": y[runs.arm] + noise[:, 0], "imp": imp[runs.arm] + sd * noise[:, 1]}
+        )
+        experiment.tell(runs.index, frame)
+    return lb.Experiment.open(experiment.path).status()
+
+
+@pytest.fixture
+def start(tmp_path):
+    paths = (tmp_path / f"{at}.jsonl" for at in range(1000))
+    return lambda own, method, **options: lb.Experiment.create(
+        next(paths), own, method, rng=0, **options
+    )
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        alg.TrackConfidence(0.05, eps=0.2),
+        alg.TrackBudget(300),
+        alg.Hierarchical(100, batch_size=10),
+    ],
+    ids=repr,
+)
+def test_runs_go_where_the_limit_or_the_lead_is_in_doubt(start, method):
+    status = finished(experiment := start(study(), method))
+    assert status.setting == {"s": "C"}
+    runs = experiment.observations()
+    assert runs[["y", "imp"]].notna().all(axis=None)
+    assert (runs.s == "A").sum() < min((runs.s == "D").sum(), (runs.s == "B").sum())
+    assert status.budget_left in (0, None)
+    assert "imp estimate" in experiment.analyze().table
+
+
+def test_no_setting_may_meet_the_limit(start):
+    status = finished(start(study(), alg.TrackConfidence(0.05, eps=0.2)), imp=IMPURITY + 3)
+    assert (status.setting, status.selected, status.promise_met) == (None, (), True)
+    assert "no setting" in status.reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("looks", [1, 3])
+def test_a_plan_is_right_as_often_as_it_says(start, looks):
+    """D is just too far past the limit, and A and B just too far behind C, which is just safe."""
+    plan = lb.plan(own := study(require_eps=0.5), eps=0.5, confidence=0.7, looks=looks, rng=0)
+    y, imp = np.array([0, 0, 0.501, 9]), np.array([-9, -9, 1.499, 2.501])
+    picks = [
+        finished(start(own, plan), y, imp, seed, correlation=-0.9).recommendation
+        for seed in range(60)
+    ]
+    assert 0 < 60 - picks.count(2) < 0.3 * 60
+
+
+def test_a_plan_stops_early_only_when_its_limit_is_clear(start):
+    plan = lb.plan(own := study(), eps=1, looks=5, rng=0)
+    assert finished(start(own, plan), imp=np.array([0, 0, 0, 9.0])).batches == 1
+    assert finished(start(own, plan), imp=np.array([0, 0, 2, 2.0])).batches > 2
+
+
+def test_a_plan_checks_each_outcomes_noise(start):
+    plan = lb.plan(own := study(), eps=1, rng=0)
+    status = finished(experiment := start(own, plan), sd=3)
+    assert status.promise_met is False
+    assert "imp <= 2 is settled only to within" in status.reason
+    experiment.raise_budget(plan.guaranteed_budget + status.runs_to_finish)
+    assert finished(experiment, sd=3, seed=1).promise_met
+
+
+def test_a_sheet_carries_every_outcome(start):
+    experiment = start(study(), alg.TrackBudget(120))
+    sheet = experiment.sheet()
+    assert list(sheet)[-2:] == experiment.outcomes == ["y", "imp"]
+    filled = sheet.assign(y=sheet.run / 2, imp=(sheet.run / 4).astype(object))
+    with pytest.raises(ValueError, match="this run has no imp"):
+        experiment.record(filled.assign(imp=filled.imp.mask(filled.run == 2)))
+    with pytest.raises(ValueError, match="a column for each"):
+        experiment.tell(sheet.run, filled.y)
+    assert experiment.record(filled.assign(imp=filled.imp.mask(filled.run == 2, "failed"))) == len(
+        sheet
+    )
+    experiment.correct([1], {"y": [0.5], "imp": [7]})
+    runs = lb.Experiment.open(experiment.path).observations()
+    assert runs.imp[:3].tolist() == pytest.approx([7, np.nan, 0.75], nan_ok=True)
+    assert runs.state[:3].tolist() == ["done", "failed", "done"]
+
+
+def test_an_excluded_setting_is_no_answer(start):
+    experiment = start(study(), alg.TrackBudget(200))
+    runs = experiment.ask()
+    experiment.tell(
+        runs.index,
+        {"y": YIELD[runs.arm] + np.sin(runs.index), "imp": IMPURITY[runs.arm] + np.cos(runs.index)},
+    )
+    experiment.exclude("s=C")
+    assert finished(experiment).setting == {"s": "B"}
+    assert (experiment.observations().query("batch > 1").s != "C").all()
+    assert experiment.analyze().table.verdict[2] == "excluded"
+
+
+def test_what_would_ignore_a_limit_is_refused(start):
+    with pytest.raises(ValueError, match="would ignore require"):
+        start(study(), alg.RAGE(0.05))
+    with pytest.raises(ValueError, match="made for other limits"):
+        start(study(require="imp <= 3"), lb.plan(study(), eps=1))
+
+
+def shop(**options):
+    pilot = pd.DataFrame({"page": list("ABC"), "orders": 300, "refunds": 40, "visitors": 10_000})
+    return lb.from_table(
+        pilot, "orders ~ page", goal="max", family="binomial", out_of="visitors", **options
+    )
+
+
+def served(experiment, orders, refunds=None, seed=0):
+    rng = np.random.default_rng(seed)
+    while len(rows := experiment.ask()):
+        rates = {"orders": orders} | ({"refunds": refunds} if refunds else {})
+        counts = {
+            name: rng.binomial(rows.trials, np.array(own)[rows.arm]) for name, own in rates.items()
+        }
+        experiment.tell(rows.index, counts if refunds else counts["orders"])
+    return experiment.status()
+
+
+@pytest.mark.parametrize("is_planned", [True, False])
+def test_a_winner_with_more_refunds_is_not_shipped(start, is_planned):
+    own, question = (
+        shop(require="refunds <= control + 0.002", require_eps=0.001),
+        Improves("A", 0.005),
+    )
+    method = (
+        lb.plan(own, question=question, looks=3, rng=0)
+        if is_planned
+        else alg.TrackConfidence(0.05, question=question)
+    )
+    status = served(start(own, method), [0.03, 0.045, 0.04], [0.004, 0.01, 0.0045])
+    assert status.selected == (2,)
+
+
+@pytest.mark.slow
+def test_equal_pages_are_seldom_selected(start):
+    plan = lb.plan(own := shop(), question=Improves("A", "10%"), looks=4, rng=0)
+    ends = [served(start(own, plan), [0.03] * 3, seed=seed) for seed in range(30)]
+    assert sum(bool(own.selected) for own in ends) <= 4
+    assert "Selected: none" in str(next(own for own in ends if not own.selected))
+
+
+def test_more_noise_costs_power_and_not_false_wins(start):
+    plan = lb.plan(own := shop(), question=Improves("A", "10%"), rng=0)
+    status = served(start(own, plan), [0.3] * 3)
+    assert (status.promise_met, status.runs_to_finish) == (False, None)
+    assert status.eps_reached > 2 * 0.003
+    assert "The rate of false wins stands" in status.reason
+
+
+def test_equal_pages_are_too_close_to_call(start):
+    plan = lb.plan(own := shop(), question=BeatsControl("A", 0.003), rng=0)
+    status = served(start(own, plan), [0.03, 0.031, 0.031])
+    assert status.selected
+    assert "Selected: none" in str(status)
+    assert "Too close to call: page=B; page=C" in str(status)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"budget": 200}, {"budget": 200, "items": range(80)}, {"confidence": 0.9, "eps": 0.3}],
+    ids=str,
+)
+def test_find_best_keeps_to_a_limit(options):
+    rng, calls = np.random.default_rng(0), []
+
+    def evaluate(setting, *item):
+        calls.append((at := "ABCD".index(setting["s"]), *item))
+        shift = np.sin(sum(item))
+        return {"y": YIELD[at] + shift + rng.normal() / 2, "imp": IMPURITY[at] + rng.normal() / 2}
+
+    status = lb.find_best(
+        evaluate, {"s": list("ABCD")}, goal="max", require="imp <= 2", rng=0, **options
+    )
+    assert status.setting == {"s": "C"}
+    assert len(calls) <= options.get("budget", np.inf)
+    assert "items" not in options or len(set(calls)) == len(calls)
