@@ -13,9 +13,15 @@ from theory.questions.distances import Simultaneous, positions
 from theory.questions.dividing import Dividing
 
 
+class _Behind(Distances):
+    """With the most that each is behind any target that is inside every limit by its eps."""
+
+    safe: Floats
+
+
 @dataclass(frozen=True)
 class _BestWithin(Best):
-    """Distances are from the best target that is inside every limit by its eps."""
+    """Distances are from the best target that meets every limit."""
 
     standing: Standing = field(kw_only=True)
 
@@ -24,17 +30,23 @@ class _BestWithin(Best):
         return float(own.max()) if own.size else np.nan
 
     def distances(self, targets: Floats, intervals: Simultaneous) -> Distances:
-        standing, count = self.standing, len(targets)
-        sure, clear, possible = standing.meets(), standing.meets(-1), ~standing.fails(-1)
-        beaten, (low, high) = np.zeros(count, dtype=bool), np.full((2, count), -np.inf)
+        standing = self.standing
+        sure, possible, maybe_safe = standing.meets(), ~standing.fails(), ~standing.fails(-1)
+        low, high, behind_safe = np.full((3, len(targets)), -np.inf)
         for block, least, most in intervals.all_leads():
-            beaten |= (least[sure[block]] > 0).any(axis=0)
-            low = np.maximum(low, least[clear[block]].max(axis=0, initial=-np.inf))
-            high = np.maximum(high, most[possible[block]].max(axis=0, initial=-np.inf))
-        return Distances(low, high if possible.any() else -high, ~beaten)
+            for bound, leads, rivals in [
+                (low, least, sure),
+                (high, most, possible),
+                (behind_safe, most, maybe_safe),
+            ]:
+                np.maximum(bound, leads[rivals[block]].max(axis=0, initial=-np.inf), out=bound)
+        found = _Behind(low, high if possible.any() else -high, low <= 0)
+        found.safe = behind_safe
+        return found
 
     def confirmed(self, distances: Distances) -> Mask:
-        return distances.confirmed(np.inf if self.standing.fails(-1).all() else self.eps)
+        assert isinstance(distances, _Behind)
+        return distances.contenders & (distances.safe <= self.eps)
 
     def shortlist(self, distances: Distances) -> Shortlist:
         return Shortlist(positions(distances.contenders))
@@ -67,5 +79,7 @@ def within_limits(main: Verdicts, question: Question, standing: Standing) -> Ver
     order = sorted(main.ranking, key=lambda at: (fails[at], not standing.seems_to_meet[at]))
     if not isinstance(question, Dividing) and confirmed.any():
         shortlist = Shortlist((), (next(at for at in order if confirmed[at]),))
+    elif not (isinstance(question, Dividing) or standing.fails(-1).all()):
+        shortlist = Shortlist(positions(contender))  # a safe one may be beaten by one that is not
     close = tuple(at for at in main.close if not fails[at])
     return Verdicts(table, tuple(order), shortlist, close, tuple(standing.parts))

@@ -21,13 +21,12 @@ def gains(problem: Problem, question: Question, runs: Runs) -> Gains:
     """By the formula and the stated noise, unless the runs show that those would flatter them."""
     if not runs.counts.any() and runs.summary is None:
         return Gains(np.zeros(problem.n_targets), np.full(problem.n_targets, np.inf))
-    found = Examination(problem, runs) if problem.misfit.widens else None
-    if found and found.is_wide:
+    if (found := Examination(problem, runs)).is_wide:
         return _of(found.wide, question)
     linear = linearised(problem, runs)
     leads, errors = estimates(fit_runs(linear, runs), question.estimands(linear.targets))
     plain = Gains(leads * linear.noise_unit, errors * linear.noise_unit)
-    if found and found.noise.faults:
+    if found.noise.faults:
         return plain._replace(errors=np.maximum(plain.errors, _of(found.narrow, question).errors))
     return plain
 

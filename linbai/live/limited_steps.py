@@ -83,10 +83,10 @@ def _on_a_budget(state: State, algorithm: Algorithm) -> tuple[Batch | None, Answ
         purse = Purse(remaining.costs, state.header.spend, state.paid(), left)
     if left < (size or 1) or not purse.affordable.size:
         return None, answer
-    claims, rng = claims_of(outcomes, answer), _stream(state)
+    rng = _stream(state)
 
     def batch_of(pulls: int) -> Batch:
-        return Batch.from_counts(steered(outcomes, claims, pulls, rng))
+        return Batch.from_counts(steered(outcomes, answer, pulls, rng))
 
     parts = max(getattr(algorithm, "batches", _ROUNDS) - len(state.issued), 1)
     batch = purse.within(batch_of(size) if size else purse.sized(batch_of, parts, 1))
@@ -128,7 +128,7 @@ def _until_settled(state: State, algorithm: Algorithm) -> tuple[Batch | None, An
     if state.issued and any(needs_a_failing_arm(own, runs) for own in risks):
         pulls = min(pulls, state.spent() - state.spent(len(state.issued) - 1))
     pulls = getattr(algorithm, "batch_size", None) or max(pulls, 2)
-    return Batch.from_counts(steered(outcomes, claims, pulls, _stream(state))), answer
+    return Batch.from_counts(steered(outcomes, answer, pulls, _stream(state))), answer
 
 
 def _stream(state: State) -> np.random.Generator:

@@ -160,3 +160,12 @@ def test_the_report_draws_the_limit_and_the_next_command_works(tmp_path, capsys)
     assert "only settings with imp <= 2 (to within 0.2)" in " ".join(
         capsys.readouterr().out.split()
     )
+
+
+def test_safe_settings_that_are_beaten_by_unsafe_ones_do_not_mean_none():
+    table = pd.DataFrame({"s": list("ABCD"), "y": [10, 9.7, 10.95, 8.6], "imp": [1.8, 1, 1.8, 1]})
+    table = table.loc[table.index.repeat([400, 400, 4, 4])]
+    found = lb.analyze(study(table, noise_sd={"y": 1, "imp": 0.02}, require_eps=0.5))
+    assert not found.settled
+    assert (found.table.low <= found.table.difference).all()
+    assert (found.table.difference <= found.table.high).all()

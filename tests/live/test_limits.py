@@ -207,3 +207,12 @@ def test_find_best_keeps_to_a_limit(options):
     assert status.setting == {"s": "C"}
     assert len(calls) <= options.get("budget", np.inf)
     assert "items" not in options or len(set(calls)) == len(calls)
+
+
+def test_a_win_is_judged_by_the_noise_seen_whatever_the_misfit(start):
+    own = lb.from_table({"s": ["A", "B"]}, "~ s", goal="max", noise_sd=1, misfit="none")
+    experiment = start(own, lb.plan(own, question=Improves("A", 1)))
+    runs = experiment.ask()
+    noise = pd.Series(4 * np.sin(runs.index), runs.index)
+    experiment.tell(runs.index, 0.7 * runs.arm + noise - noise.groupby(runs.arm).transform("mean"))
+    assert (experiment.status().selected, experiment.status().promise_met) == ((), False)

@@ -4,30 +4,36 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from designs import Floats, Ints, apportion
 from linbai.algorithms.ours.probing import is_probed, probes
 from linbai.algorithms.ours.sharpening import sharpening
 from linbai.inference.risks import NONE, Risks
-from linbai.live.requiring.margins import Claims, Outcome
+from linbai.live.remaining import Remaining
+from linbai.live.requiring.margins import Claims, Outcome, claims_of
 from linbai.models import REPEATED, Layout, WideEstimates
+from theory import Answer
 from theory.problem import factors_of, open_arms
+from theory.questions.dividing import Dividing
 
 _PROBING = 0.15  # of the runs, which test the formula
 _MOST_URGENT = 4.0  # a claim whose estimate is 0 has this urgency
+_KEENNESS = 4  # the power of its worth at which a setting gets runs
 _SUREST = 6.0  # standard errors, past which a claim's chance no longer falls
 
 
 def steered(
-    outcomes: Sequence[Outcome], claims: Sequence[Claims], pulls: int, rng: np.random.Generator
+    outcomes: Sequence[Outcome], answer: Answer, pulls: int, rng: np.random.Generator
 ) -> Ints:
     """So many runs, for each of the remaining arms."""
     remaining = outcomes[0].remaining
     problem, runs = remaining.problem, remaining.runs()
-    made = runs.totals(problem.n_arms)[0]
+    made, claims = runs.totals(problem.n_arms)[0], claims_of(outcomes, answer)
     if not remaining.model.is_guaranteed:
-        weights = _by_chance(outcomes[0], claims)
+        is_best = answer and not isinstance(outcomes[0].question, Dividing)
+        worth = _by_gain(outcomes, answer[0]) if is_best else _by_chance(claims, problem.n_targets)
+        weights = _for_arms(remaining, worth)
         weights *= np.isin(np.arange(problem.n_arms), open_arms(problem))
         weights[(runs.failure_streaks(problem.n_arms) >= REPEATED) & (made == 0)] *= 1e-9
         return _drawn(weights / weights.sum(), pulls, rng)
@@ -70,23 +76,42 @@ def _unknown_arms(outcomes: Sequence[Outcome]) -> Ints:
     return problem.target_arms[targets]
 
 
-def _by_chance(main: Outcome, claims: Sequence[Claims]) -> Floats:
-    """Each arm's weight: the chance that its claims are false. One that many claims share, such as
-    the leader, gets the root of their squares' sum.
+def _by_gain(outcomes: Sequence[Outcome], leader: int) -> Floats:
+    """Each target's expected gain over the leader, times its chance of meeting the limits. The
+    leader is worth its share in those doubts, or else what its own failing would lose.
     """
-    squares = np.zeros(len(main.means) + 1)  # the last is for `NONE`
+    main, *limits = outcomes
+    inside = np.ones(len(main.means), dtype=bool)
+    meets = np.prod([special.ndtr(own.claims(inside).scores) for own in limits], axis=0)
+    leads = main.leads(leader)
+    scores, errors = leads.scores.clip(-1e6, _SUREST), np.nan_to_num(leads.errors, posinf=0)
+    worth = meets * errors * (stats.norm.pdf(scores) - scores * special.ndtr(-scores))
+    sd = np.nan_to_num(main.estimates.targets()[1][leader], posinf=0)
+    shares = np.minimum(sd / np.maximum(errors, 1e-300), 1)
+    runner_up = np.min(leads.values, initial=np.inf, where=(meets > 0.5) & (leads.values > 0))
+    loss = runner_up if runner_up < np.inf else errors.max()
+    worth[leader] = max((worth * shares).max(), (1 - meets[leader]) * loss)
+    return worth
+
+
+def _by_chance(claims: Sequence[Claims], count: int) -> Floats:
+    """The chance that each target's claims are false."""
+    worth = np.zeros(count + 1)  # the last is for `NONE`
     for own in claims:
-        chances = special.ndtr(-own.scores.clip(max=_SUREST))
         for end in (own.ahead, own.behind):
-            np.add.at(squares, end, chances**2)
-    weights: Floats = np.sqrt(squares[:NONE]) + 1e-12
-    problem = main.remaining.problem
+            np.maximum.at(worth, end, special.ndtr(-own.scores.clip(max=_SUREST)))
+    return worth[:NONE]
+
+
+def _for_arms(remaining: Remaining, worth: Floats) -> Floats:
+    """From each target's worth to each arm's weight."""
+    problem, costs = remaining.problem, remaining.costs
     if problem.target_arms is not None:
-        weights = 1.0 * np.bincount(problem.target_arms, weights, problem.n_arms)
+        worth = 1.0 * np.bincount(problem.target_arms, worth, problem.n_arms)
     else:
-        weights = weights @ factors_of(problem).averaging() + 1e-12
-    costs = main.remaining.costs
-    return weights**2 / (1 if costs is None else costs)
+        worth = worth @ factors_of(problem).averaging()
+    worth = worth / (1 if costs is None else np.sqrt(costs))
+    return (worth / (worth.max() or 1)) ** _KEENNESS + 1e-12
 
 
 def _drawn(shares: Floats, pulls: int, rng: np.random.Generator) -> Ints:
