@@ -140,7 +140,12 @@ def test_a_batch_follows_the_expected_improvement_as_its_variances_fall():
             gains[arm] = after.mean() - means[made].max()
         planned.append(int(gains.argmax()))
     arms = np.arange(24)
-    assert most_improving(surface, arms, arms[:0], np.ones(4, dtype=int), 1).tolist() == planned
+    assert (
+        most_improving(
+            surface, arms, arms[:0], np.ones(4, dtype=int), 1, np.ones(len(surface.factors.arms))
+        ).tolist()
+        == planned
+    )
 
 
 def test_the_opening_runs_are_balanced():

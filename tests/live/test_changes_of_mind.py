@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import linbai as lb
-from linbai.algorithms import Hierarchical, LinGapE, Static, TrackBudget, TrackConfidence
+from linbai.algorithms import GSE, Hierarchical, Static, TrackBudget, TrackConfidence
 from linbai.live.journal import _sealed
 
 LEVELS = {"base": ["KOH", "CsF"], "temp": [80, 100, 120, 140]}
@@ -103,10 +103,11 @@ def test_a_line_saved_without_the_key_sets_results_aside(tmp_path):
         (TrackConfidence(0.05), {"by": "base"}),
         (Hierarchical(60, 20), {}),
         (Hierarchical(60, 20), {"by": "base"}),
-        (LinGapE(0.05, eps=0.2), {}),
+        (GSE(600), {}),
         (lambda study: lb.plan(study, eps=0.15, looks=2, rng=0, estimates=False), {}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*begins again")
 def test_a_method_goes_on_without_asking_for_them(tmp_path, method, more):
     experiment, rng = begun(tmp_path / "a.jsonl", method, **more), np.random.default_rng(1)
     experiment.exclude("temp > 110")

@@ -99,17 +99,18 @@ def test_delta_is_shared_among_the_ways_to_err():
 @pytest.mark.slow
 @pytest.mark.parametrize("items", [None, range(400)])
 def test_a_confidence_holds_where_the_formula_is_wrong(items):
-    """The best has the worst main effects, and is just over eps ahead of four others."""
-    means = np.array([[0.55, -2, -2], [-2, 0, 0], [-2, 0, 0]])
+    """One setting with poor main effects is best. A rule that leans on the formula misses it."""
+    means = np.add.outer(np.arange(6.0), np.arange(6.0)) / 2
+    means[0, 0] = means.max() + 0.55
     rng, wrong = np.random.default_rng(0), 0
     effects = rng.normal(0, 10, 400)
 
     def evaluate(setting, item=None):
         shared = 0 if item is None else effects[item]
-        return means["abc".index(setting["x"]), "abc".index(setting["y"])] + shared + rng.normal()
+        return means[setting["x"], setting["y"]] + shared + rng.normal(0, 0.7)
 
-    for seed in range(trials := 12):
-        levels = dict.fromkeys("xy", tuple("abc"))
+    for seed in range(trials := 8):
+        levels = dict.fromkeys("xy", range(6))
         status = lb.find_best(evaluate, levels, goal="max", eps=0.5, items=items, rng=seed)
         assert status.promise_met
         wrong += status.recommendation != 0

@@ -271,3 +271,16 @@ def test_progress_is_shown_only_when_asked_for(capsys):
     assert capsys.readouterr().err == ""
     search(Scorer(), budget=20, progress=True)
     assert capsys.readouterr().err.endswith("20 of 20 calls\n")
+
+
+def test_scores_that_never_differ_do_not_run_for_ever():
+    with pytest.raises(ValueError, match="returned 0 in all"):
+        search(lambda setting: 0, eps=0.1)
+
+
+def test_a_diverged_run_does_not_hide_small_differences():
+    def loss(setting):
+        key = setting["model"], setting["shots"]
+        return 1e12 if key == ("large", 0) else -MEANS[key] / 1000
+
+    assert search(loss, goal="min", budget=60).setting == BEST

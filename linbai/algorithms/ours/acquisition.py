@@ -18,15 +18,19 @@ _PAIRS_WEIGHT = 0.01  # small enough that pairs of levels only settle ties betwe
 _TINY = 1e-18  # a variance that is none, but can divide
 
 
-def balanced(levels: Ints, allowed: Ints, tried: Ints, count: int) -> Ints:
+def balanced(
+    levels: Ints, allowed: Ints, tried: Ints, count: int, costs: Floats | None = None
+) -> Ints:
     """Arms whose levels, and then pairs of levels, have been tried least. None comes again before
-    all have come.
+    all have come. With ``costs``, levels are tried in inverse proportion to their roots.
     """
     rows, picks = levels[allowed], list[int]()
     load, uses = np.zeros(len(rows)), np.zeros(len(rows))
+    dear = 1 if costs is None else np.sqrt(costs[allowed] / costs[allowed].min())
     for step in range(len(tried) + count):
         if step >= len(tried):
-            picks.append(allowed[np.where(uses > uses.min(), np.inf, load).argmin()])
+            burden = load * dear + (dear - 1)
+            picks.append(allowed[np.where(uses > uses.min(), np.inf, burden).argmin()])
         arm = picks[-1] if picks else tried[step]
         shared = (rows == levels[arm]).sum(axis=1)
         load += shared + _PAIRS_WEIGHT / rows.shape[1] * shared**2

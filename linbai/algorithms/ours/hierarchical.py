@@ -105,7 +105,7 @@ class Hierarchical(FixedBudget):
             if not size:
                 return
             # Costs count for less as the money goes, or the best setting might never be run.
-            costs = purse.costs ** (purse.left / purse.total)
+            costs = purse.costs ** math.sqrt(max(purse.left, 0) / purse.total)
             batch = purse.within(
                 paced._batch(found, runs, size, context, allowed, failed, costs, most)
             )
@@ -142,7 +142,7 @@ class Hierarchical(FixedBudget):
             context.note(stage="balanced")
             shares = _shares(size, min(len(allowed), most or size))
             tried = np.r_[seen.arms, failed]
-            return Batch(balanced(factors.arms, allowed, tried, len(shares)), shares)
+            return Batch(balanced(factors.arms, allowed, tried, len(shares), costs), shares)
 
         context.note(stage="model")
         shares = _shares(size, min(_PICKS_PER_ARM * len(allowed), most or size))
