@@ -102,6 +102,7 @@ class Analysis(text.Readable):
             self.confidence,
             settled=self.settled,
             credible=self._credible,
+            outcome=self._source.outcome,
             limits=[own.limit for own in self._verdicts.limits],
         )
         return despite(self._refuted, found)

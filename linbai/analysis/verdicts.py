@@ -47,7 +47,7 @@ class Verdicts(NamedTuple):
 
     def ranked(self) -> pd.DataFrame:
         """The table as it is shown, with the best estimate first."""
-        is_close = self.table.index.isin(self.close) & self.table["confirmed"]
+        is_close = self.table.index.isin(self.close)
         shown = self.table.assign(verdict=self.table["verdict"].mask(is_close, wording.TOO_CLOSE))
         return shown.iloc[list(self.ranking)]
 

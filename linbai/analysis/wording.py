@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from linbai.studies.lifts import is_transformed
 from linbai.studies.limits import Limit
 from linbai.support.text import in_words, number, percent
 from theory import BeatsControl, Best, Question
@@ -14,6 +15,7 @@ from theory.questions.dividing import Dividing
 TOO_CLOSE, FAILS = "too close to call", "fails a limit"
 
 _MOST_NAMED = 3
+_CLEAR = 4  # standard errors
 
 
 def answer(
@@ -23,12 +25,13 @@ def answer(
     *,
     settled: bool,
     credible: bool,
-    limits: Sequence[Limit] = (),
+    limits: Sequence[Limit],
+    outcome: str,
 ) -> str:
     """One sentence, from the table with the best first."""
     rows = rows[rows["verdict"] != "excluded"]
     if isinstance(question, Improves):
-        found = _shipped(question, rows)
+        found = _shipped(question, rows, outcome)
     elif isinstance(question, Dividing):
         found = _on_which_side(question, rows)
     else:
@@ -52,7 +55,7 @@ def legend(question: Question, confidence: float) -> str:
     if question.is_a_test:
         shown = f"to beat the control. One that is ruled out gains less than {eps}"
     elif question.eps and isinstance(question, Dividing):
-        shown += f". So is one that is {TOO_CLOSE}, which is estimated to be within {eps} of it"
+        shown += f". One that is {TOO_CLOSE} is estimated to be within {eps} of it"
     is_best = not isinstance(question, Dividing) and getattr(question, "m", 1) == 1
     narrowly = (
         " One that is ruled out is beaten, though perhaps by next to nothing." if is_best else ""
@@ -90,26 +93,26 @@ def _among_the_best(question: Question, rows: pd.DataFrame, settled: bool) -> st
 
 
 def _on_which_side(question: Dividing, rows: pd.DataFrame) -> str:
-    if len(close := rows[rows["verdict"] == TOO_CLOSE]):
-        rest, names = rows.drop(index=close.index), _in_brackets(close)
-        words = f"{_count(close)} {TOO_CLOSE}{names}"
-        if len(rest) == isinstance(question, BeatsControl):
-            return f"no setting is shown to {question.describe_side('be')}, and {words}"
-        return f"{words}. Of the rest, {_on_which_side(question, rest)}"
-    total = len(rows) - isinstance(question, BeatsControl)
+    total, is_close = len(rows) - isinstance(question, BeatsControl), rows["verdict"] == TOO_CLOSE
+    close, rows = rows[is_close], rows[~is_close]
     sure, possible = int(rows["confirmed"].sum()), int(rows["contender"].sum())
-    side = question.describe_side("is" if sure == 1 else "are")
+    side, level = question.describe_side("is" if sure == 1 else "are"), ""
+    if len(close):
+        level = f"; {_count(close)} {TOO_CLOSE}{_in_brackets(close)}"
     if not possible:
-        return f"none of the {total:,} settings {question.describe_side()}"
+        verb = f"is shown to {question.describe_side('be')}" if level else question.describe_side()
+        return f"none of the {total:,} settings {verb}{level}"
     slack = f" or {'falls' if sure == 1 else 'fall'} short by at most {number(question.eps)}"
     if not sure:
         side = question.describe_side("be")
-        return f"{possible:,} of the {total:,} settings may {side}, but none is confirmed"
-    rest = f", {possible - sure:,} more may" if possible > sure else ""
-    out = f", and {total - possible:,} {'is' if total - possible == 1 else 'are'} ruled out"
+        return f"{possible:,} of the {total:,} settings may {side}, but none is confirmed{level}"
+    rest, left = (
+        f", {possible - sure:,} more may" if possible > sure else "",
+        total - possible - len(close),
+    )
+    out = f", and {left:,} {'is' if left == 1 else 'are'} ruled out" if left else ""
     found = f"{sure:,} of the {total:,} settings {side}{slack if question.eps else ''}"
-    names = _in_brackets(rows[rows["confirmed"]])
-    return f"{found}{names}{rest}{out if total > possible else ''}"
+    return f"{found}{_in_brackets(rows[rows['confirmed']])}{rest}{out}{level}"
 
 
 def _within(
@@ -128,10 +131,14 @@ def _within(
     return f"counting only settings with {named}, {found}"
 
 
-def _shipped(question: Improves, rows: pd.DataFrame) -> str:
+def _shipped(question: Improves, rows: pd.DataFrame, outcome: str) -> str:
     """The winners, each with its gain as a percentage too, and whether any other could yet win."""
-    won, base = rows[rows["confirmed"]], rows["estimate"][rows["verdict"] == "control"].iloc[0]
+    won, control = rows[rows["confirmed"]], rows[rows["verdict"] == "control"].iloc[0]
+    base = control["estimate"]
     left = int(rows["contender"].sum()) - len(won)
+    # A percentage means nothing of a logarithm, or of a mean that may be near 0.
+    if is_transformed(outcome) or not base > _CLEAR * control["standard_error"]:
+        base = 0
     by = f" by {number(question.eps)}" if question.eps else ""
     by += f" ({number(100 * question.eps / base, 3)}%)" if question.eps and base > 0 else ""
     rest = f"{left:,} {'more ' if len(won) else ''}may yet beat it{by}"

@@ -103,6 +103,8 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
             cause += ": there are more successes than trials"
         if values[at] > 0 and not (is_count or model.trials or np.isnan(trials[at])):
             cause = _not_whole(model, family, cause)
+        if model.trials:
+            cause += ". If cbind has two outcomes, put a limit on one in require (--require)"
         column = ((is_count or np.isnan(trials[at])) and out_of) or model.outcomes[0]
         raise table.error(table.cells.index[at], column, f"{cause}.")
     return Outcomes(values / np.where(made, trials, 1), trials, marks, failed=failed)

@@ -24,6 +24,7 @@ from linbai.live.credible import CredibleIntervals, numbered
 from linbai.live.failures import failure_rates, failures_text
 from linbai.live.recommendation import fitting_stream
 from linbai.live.remaining import Remaining, RemainingInGroups, remaining_of
+from linbai.live.requiring.exact import exact_means
 from linbai.live.state import State
 from linbai.models import Estimates, Examination, FactorModel, Layout, LinearModel, Model, Runs
 from linbai.models.mixed.model import MixedModel
@@ -120,7 +121,11 @@ def _judged(state: State, asked: Question, confidence: float) -> tuple[Verdicts,
 
     def judge(view: State, question: Question) -> Verdicts:
         remaining = remaining_of(view)
-        evidence.append(_evidence(remaining.model, remaining, question, delta))
+        if exact := exact_means(remaining):
+            words = "This is taken to have no noise, since all its repeats agree."
+            evidence.append(_Evidence(exact, _credible(exact, question, delta), words))
+        else:
+            evidence.append(_evidence(remaining.model, remaining, question, delta))
         return _verdicts(remaining, question, evidence[-1])
 
     remaining, parts = remaining_of(state), []

@@ -23,7 +23,7 @@ class CredibleIntervals(Simultaneous):
     def __init__(self, estimates: Estimates, delta: float) -> None:
         means, sds = estimates.targets()
         reach = -ndtri(delta / (2 * len(means))) * sds
-        self._low, self._high = means - reach, means + reach
+        self._low, self._high = np.fmax(means - reach, -np.inf), np.fmin(means + reach, np.inf)
 
     def listed(self, rows: Floats) -> tuple[Floats, Floats]:
         """For each target by itself, or less one that they all share."""

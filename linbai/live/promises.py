@@ -62,7 +62,12 @@ def _cause(state: State) -> str:
     if state.header.promise and state.raised_budget:
         return "the further runs are in"
     if len(state.issued) < setting("looks", 1):
-        return f"the boundary was passed at look {len(state.issued)} of {setting('looks')}"
+        cause = (
+            "each setting had won or was futile"
+            if setting("futility")
+            else "the boundary was passed"
+        )
+        return f"{cause} at look {len(state.issued)} of {setting('looks')}"
     if setting("batch_size"):
         return "too little of the budget is left for a whole batch"
     return "the method has made its last round"

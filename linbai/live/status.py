@@ -275,7 +275,9 @@ def _findings(
         yield f"{'Recommended' if state.is_done else 'Leader so far'}: {pick}"
     else:
         yield from _selection(state, chosen.answer or (), analysis)
-    if not remaining_of(state).has_choice:
+    if limits := [own.limit.describe() for own in state.header.limits]:
+        yield text.paragraph(f"That counts only settings with {text.in_words(limits)}.")
+    if not remaining_of(state).has_choice or (state.views and not labels and analysis is None):
         return
     if not state.header.model.is_guaranteed:
         yield from _beliefs(state, standings)
@@ -290,7 +292,9 @@ def _findings(
             else "This question gives no intervals, so no contenders are shown."
         )
         return
-    yield text.paragraph(analysis.answer)
+    # A finished test has given its verdict, on less evidence than these intervals ask for.
+    if not (analysis.question.is_a_test and state.is_done and not analysis.settled):
+        yield text.paragraph(analysis.answer)
     yield verdicts_of(analysis).as_text(_SHOWN, analysis.confidence)
     note = reference(analysis.question, bool(state.views))
     found = examination_of(remaining_of(state), for_analysis=True)
@@ -321,7 +325,7 @@ def _selection(state: State, answer: Answer, analysis: Analysis | None) -> Itera
 def _next_step(state: State, path: Path) -> str:
     journal, sheet = shell_word(as_argument(path)), f"batch{len(state.issued) + 1}.csv"
     if state.header.search and not state.is_done:
-        return "To go on, call find_best again with the same arguments."
+        return "To go on, call find_best again with the same arguments, or a larger budget."
     if state.open_runs:
         return f"Next, once the run sheet is filled in: linbai record {journal} SHEET"
     if state.is_done:

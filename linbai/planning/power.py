@@ -30,8 +30,8 @@ def checked_power(
         )
     if bool(question.lift) == (budget is not None):
         raise ValueError(
-            "Give exactly one of the lift (--lift), to find the runs that it needs, and budget "
-            "(--budget), to find the least lift that those runs would show."
+            "Give exactly one of a lift above 0 (--lift), to find the runs that it needs, and "
+            "budget (--budget), to find the least lift that those runs would show."
         )
     if screen:
         raise ValueError(

@@ -30,6 +30,8 @@ def plan_within_limits(
     ``made`` and ``looks``.
     """
     limits, made = limits_of(study), goal["made"]
+    if goal["looks"] > 1 and np.any(made):
+        raise ValueError("looks (--looks) cannot go with made (--reuse-pilot). Leave one out.")
     each = each_confidence(confidence, question, len(limits))
     plan = partial(plan, confidence=each, made=made, looks=goal["looks"])
     asked = {"question": question, "eps": goal["eps"], "power": None}

@@ -225,5 +225,6 @@ def _as_returned(
         reason += " Call find_best again with a larger budget to go on." if is_kept else ""
         status = replace(status, reason=reason, promise_met=False, _next_step="")
         status = replace(status, done=True, waiting=0, budget_left=0)
+        status = replace(status, cost=status.cost and runner.spent)  # of the calls that were made
     findings = (*status._findings, paragraph(runner.last_failure))
     return replace(status, _findings=findings, _next_step=status._next_step if is_kept else "")

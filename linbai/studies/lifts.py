@@ -1,5 +1,6 @@
 """A gain over the control, in the outcome's units and as a percentage of the control's mean."""
 
+import re
 from typing import Any
 
 from linbai.studies.study import Study, sign_of, unpack
@@ -23,9 +24,16 @@ def lift_text(question: Improves, subject: Problem | Instance | Study) -> str:
     return f"{number(lift)}{share}"
 
 
+def is_transformed(outcome: str) -> bool:
+    """Whether it is a function of a column, such as its logarithm. I(...) is only arithmetic."""
+    return bool(re.match(r"(np\.)?(log\w*|sqrt|exp\w*|asin|scale)\(", outcome))
+
+
 def _control_mean(question: Improves, subject: Problem | Instance | Study) -> float | None:
-    """As given or fitted, in the outcome's sign."""
-    problem, instance, _ = unpack(subject)
+    """As given or fitted, in the outcome's sign. None where a percentage of it would mislead."""
+    problem, instance, study = unpack(subject)
+    if study and is_transformed(study.outcome or ""):
+        return None
     position = BeatsControl(question.control).posed(problem).position
     sign = sign_of(subject) or 1
     return None if instance is None else sign * float(instance.target_means[position])

@@ -1,5 +1,6 @@
 """A study with limits: the same table and formula, read once for each outcome."""
 
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -33,6 +34,7 @@ def study_with_limits(read: Callable[..., Study], given: dict[str, Any]) -> Stud
         return given | {name: at.get(key(outcome)) for name, at in own.items() if at is not None}
 
     with warnings.catch_warnings(action="ignore", category=StudyWarning):  # given below, together
+        _refuse_settings(limits, right)
         main = read(**options(names[0]) | {"_others": names[1:]})
         parts = []
         for limit in limits:
@@ -46,6 +48,8 @@ def study_with_limits(read: Callable[..., Study], given: dict[str, Any]) -> Stud
             changed |= {} if own["noise_sd"] else {"noise_sd": None}
             with adding(_hint(limit, given)):
                 parts.append(_checked(limit, read(**options(limit.outcome) | changed), main))
+                if given["out_of"] and own["out_of"] is None:
+                    _require_a_rate(*parts[-1])
     study = replace(read_by(main, *_command(main, parts, own)), _limits=tuple(parts))
     warn_of(study.warnings)
     return study
@@ -74,6 +78,28 @@ def _refuse_strangers(option: str, values: Mapping[str, Any], outcomes: list[str
         )
 
 
+def _refuse_settings(limits: list[Limit], right: str) -> None:
+    for limit in limits:
+        if (
+            re.search(rf"(?<![\w.]){re.escape(limit.outcome)}(?![\w.(])", right)
+            and "." not in right.split()
+        ):
+            raise ValueError(
+                f"{limit.outcome!r} is in the formula, so it is a setting, and require (--require) "
+                "is for outcomes. To rule settings out, give forbid (--forbid)."
+            )
+
+
+def _require_a_rate(limit: Limit, study: Study) -> None:
+    """Of an outcome that was divided by the main one's trials, though nobody said so."""
+    if not (study.problem.family or (study.trials_per_run and abs(limit.level) <= 1)):
+        raise ValueError(
+            f"It is unclear whether {limit.outcome} is a total over "
+            f"{reading_of(study).denominator}, or an average already. Name in out_of just the "
+            "outcomes that are totals."
+        )
+
+
 def _with_tolerances(limits: list[Limit], given: Any) -> list[Limit]:
     names = list(dict.fromkeys(limit.outcome for limit in limits))
     if not limits:
@@ -99,10 +125,13 @@ def _hint(limit: Limit, given: dict[str, Any]) -> str:
     """For a refusal while a limit's outcome is read."""
     shared = [name for name in ("family", "out_of") if given[name] and not _by_outcome(given[name])]
     words = f"This is for the limit {limit}."
+    if given["noise_sd"] is not None and not _by_outcome(given["noise_sd"]):
+        words += f" One noise_sd is for the main outcome, so name its own: {limit.outcome}=SD."
     if shared:
+        flags = " ".join(f"--{name.replace('_', '-')} 'OUTCOME={given[name]}'" for name in shared)
         words += (
             f" It shares {' and '.join(shared)} with the main outcome. To part them, name each "
-            f"outcome's own, as in --{shared[0].replace('_', '-')} 'OUTCOME={given[shared[0]]}'."
+            f"outcome's own, as in {flags}."
         )
     return words
 

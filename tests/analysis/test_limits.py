@@ -54,6 +54,7 @@ def test_limits_are_read_as_people_write_them(text, expected):
         ({"require": "imp <= 1e999"}, "cannot read"),
         ({"require": "imp <= 2%"}, "not written in per cent"),
         ({"require": "y >= 2"}, "That is the main outcome"),
+        ({"require": "imp <= 2", "noise_sd": {"z": 1}}, "none of these outcomes"),
         ({"require_eps": {"purity": 1}}, "none of these outcomes"),
         ({"require": None, "require_eps": 1}, "so give require"),
     ],
@@ -110,7 +111,7 @@ def test_a_limit_against_the_control_with_families_of_their_own():
         table,
         "orders ~ page",
         goal="max",
-        out_of="visitors",
+        out_of=dict.fromkeys(["orders", "refunds", "revenue"], "visitors"),
         family={"orders": "binomial", "refunds": "poisson"},
         require=["refunds <= control + 0.002", "revenue >= 0.5"],
     )
@@ -163,9 +164,20 @@ def test_the_report_draws_the_limit_and_the_next_command_works(tmp_path, capsys)
 
 
 def test_safe_settings_that_are_beaten_by_unsafe_ones_do_not_mean_none():
-    table = pd.DataFrame({"s": list("ABCD"), "y": [10, 9.7, 10.95, 8.6], "imp": [1.8, 1, 1.8, 1]})
+    table = pd.DataFrame({"s": list("ABCD"), "y": [10, 9.7, 10.95, 9], "imp": [1.8, 1, 1.8, 1]})
     table = table.loc[table.index.repeat([400, 400, 4, 4])]
     found = lb.analyze(study(table, noise_sd={"y": 1, "imp": 0.02}, require_eps=0.5))
     assert not found.settled
     assert (found.table.low <= found.table.difference).all()
     assert (found.table.difference <= found.table.high).all()
+
+
+@pytest.mark.parametrize("family", [None, {"orders": "binomial"}])
+def test_a_measurement_is_never_divided_by_the_main_outcomes_trials_unasked(family):
+    table = daily_totals(np.random.default_rng(0), 6)
+    table["ms"] = np.where(table.page == "A", 100, 300) + table.day
+    options = {"goal": "max", "family": family, "require": "ms <= 150"}
+    with pytest.raises(ValueError, match="unclear whether ms is a total"):
+        lb.from_table(table, "orders ~ page", out_of="visitors", **options)
+    own = lb.from_table(table, "orders ~ page", out_of={"orders": "visitors"}, **options)
+    assert lb.analyze(own).table.verdict.tolist() == ["confirmed", "fails a limit"]

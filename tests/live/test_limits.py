@@ -216,3 +216,15 @@ def test_a_win_is_judged_by_the_noise_seen_whatever_the_misfit(start):
     noise = pd.Series(4 * np.sin(runs.index), runs.index)
     experiment.tell(runs.index, 0.7 * runs.arm + noise - noise.groupby(runs.arm).transform("mean"))
     assert (experiment.status().selected, experiment.status().promise_met) == ((), False)
+
+
+def test_a_limited_outcome_may_have_no_noise():
+    rng = np.random.default_rng(0)
+
+    def evaluate(setting):
+        return {"score": setting["layers"] + rng.normal(), "size": 100.0 * setting["layers"]}
+
+    options = {"confidence": 0.95, "eps": 0.3, "budget": 3000, "require": "size <= 300"}
+    status = lb.find_best(evaluate, {"layers": [1, 2, 3, 4, 5]}, goal="max", rng=0, **options)
+    assert (status.setting, status.promise_met) == ({"layers": 3}, True)
+    assert status.results < 1000

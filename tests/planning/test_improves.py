@@ -126,7 +126,7 @@ def test_what_lies_within_eps_is_too_close_to_call(question):
     [
         ({"question": Improves(0, 1), "power": 0.04}, "not above the rate of false wins"),
         ({"eps": 1, "power": 0.8}, "is for question=Improves"),
-        ({"question": Improves(0, 1), "budget": 50}, "exactly one of the lift"),
+        ({"question": Improves(0, 1), "budget": 50}, "exactly one of a lift"),
         ({"question": Improves(0, "5%")}, "needs the control's mean"),
     ],
 )

@@ -66,8 +66,9 @@ class Improves(BeatsControl):
     def posed(self, problem: Problem, sign: int | None = None) -> Self:
         if isinstance(self.lift, str):
             raise ValueError(
-                f"A lift of {self.lift} needs the control's mean, which only plan and analyze "
-                "find, from a table with outcomes. Give the lift in the outcome's units."
+                f"A lift of {self.lift} needs the control's mean, fitted to a table's own outcome "
+                "and not 0, and is for plan and analyze alone. Give the lift in the outcome's "
+                "units. On a logarithm, 5% is log(1.05)."
             )
         return super().posed(problem, sign)
 

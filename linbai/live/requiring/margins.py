@@ -11,6 +11,7 @@ from designs import Floats, Ints
 from linbai.inference.risks import NONE
 from linbai.live.recommendation import fitting_stream
 from linbai.live.remaining import Remaining, remaining_of
+from linbai.live.requiring.exact import exact_means
 from linbai.live.state import State
 from linbai.models import Estimates
 from linbai.protocol import ties
@@ -54,7 +55,9 @@ class Claims(NamedTuple):
     def scores(self) -> Floats:
         """In standard errors, and 0 for what is unknown."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            scores = np.where(self.errors == 0, np.inf, self.values / self.errors)
+            scores = np.where(
+                (self.errors == 0) & (self.values == 0), np.inf, self.values / self.errors
+            )
         return np.nan_to_num(scores, nan=0.0, posinf=np.inf, neginf=-np.inf)
 
     def part(self, kept: np.ndarray) -> Self:
@@ -77,7 +80,9 @@ class Outcome:
 
     @property
     def passes(self) -> np.ndarray:
-        """Which targets seem to be on the right side of a level or a control."""
+        """Which targets seem to be on the right side of a level or a control, or on a limit."""
+        if self.remaining.state.header.is_a_limit:
+            return self.means >= self.question.reference(self.means)
         return np.isin(np.arange(len(self.means)), self.question.answer(self.means))
 
     def claims(self, sides: np.ndarray) -> Claims:
@@ -121,6 +126,8 @@ def outcomes_of(state: State, *, doubting: bool = False) -> list[Outcome]:
 
 def _estimates(remaining: Remaining, doubting: bool) -> Estimates:
     rng = fitting_stream(remaining.state)
+    if exact := exact_means(remaining):
+        return exact
     if not remaining.model.is_guaranteed:
         return remaining.model.fit(remaining.runs(), rng)
     found = remaining.examination()

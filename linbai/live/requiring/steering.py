@@ -11,6 +11,7 @@ from linbai.algorithms.ours.probing import is_probed, probes
 from linbai.algorithms.ours.sharpening import sharpening
 from linbai.inference.risks import NONE, Risks
 from linbai.live.remaining import Remaining
+from linbai.live.requiring.exact import ExactMeans
 from linbai.live.requiring.margins import Claims, Outcome, claims_of
 from linbai.models import REPEATED, Layout, WideEstimates
 from theory import Answer
@@ -67,7 +68,10 @@ def _urgency(claims: Claims) -> float:
 def _unknown_arms(outcomes: Sequence[Outcome]) -> Ints:
     """Those to run while some outcome has no noise to go by, or some target no estimate."""
     problem = outcomes[0].remaining.problem
-    if not all(isinstance(own.estimates, WideEstimates) and own.estimates.df for own in outcomes):
+    if not all(
+        isinstance(own.estimates, WideEstimates | ExactMeans) and own.estimates.df
+        for own in outcomes
+    ):
         made = outcomes[0].remaining.runs().totals(problem.n_arms)[0]
         return np.flatnonzero(made) if made.any() else np.arange(problem.n_arms)
     targets = np.flatnonzero(np.any([np.isnan(own.means) for own in outcomes], axis=0))
