@@ -40,7 +40,7 @@ def test_the_number_of_runs_is_capped_too(tmp_path):
 
 
 def test_hierarchical_learns_where_it_is_cheap(tmp_path):
-    """The machine makes no difference, so a search blind to costs uses each about equally."""
+    """The machine makes no difference, so as many runs cost far more if they are blind to it."""
     levels = {"machine": ["cheap", "dear"], "x": range(12), "y": range(4)}
     study = lb.from_table(
         levels, "~ .", goal="max", cost=lambda s: np.where(s.machine == "dear", 10, 1)
@@ -49,7 +49,9 @@ def test_hierarchical_learns_where_it_is_cheap(tmp_path):
     experiment = finished(tmp_path / "a.jsonl", study, Hierarchical(80, spend=80), means, 0.05)
     runs = experiment.observations()
     assert 79 < runs.cost.sum() <= 80
-    assert (runs.machine == "cheap").mean() > 0.8
+    with pytest.warns(lb.StudyWarning, match="counts runs"):
+        blind = finished(tmp_path / "b.jsonl", study, Hierarchical(len(runs)), means, 0.05)
+    assert blind.status().cost > 1.5 * 80
     assert means[experiment.recommendation] == 0
 
 
