@@ -63,7 +63,7 @@ def find_best(
         Each factor's levels, for every combination of them, or else a row for each setting.
     formula : str
         As in `from_table`. Its left side names the outcome to use, if there are several.
-        Interactions that it leaves out are allowed for.
+        It need not be right: it guides the search, and no confidence rests on it.
     goal : {"max", "min"}
     budget : float, optional
         The most calls or, with ``cost``, what may be spent. Alone, it gives no guarantee.

@@ -39,19 +39,18 @@ def test_the_number_of_runs_is_capped_too(tmp_path):
     assert (status.results, status.budget_left) == (30, 0)
 
 
-def test_hierarchical_learns_where_it_is_cheap(tmp_path):
-    """The machine makes no difference, so as many runs cost far more if they are blind to it."""
-    levels = {"machine": ["cheap", "dear"], "x": range(12), "y": range(4)}
+@pytest.mark.parametrize("cheap", ["A", "B"])
+def test_hierarchical_learns_where_it_is_cheap(tmp_path, cheap):
+    """The machine makes no difference. A search blind to costs cannot favour both in turn."""
+    levels = {"machine": ["A", "B"], "x": range(12), "y": range(4)}
     study = lb.from_table(
-        levels, "~ .", goal="max", cost=lambda s: np.where(s.machine == "dear", 10, 1)
+        levels, "~ .", goal="max", cost=lambda s: np.where(s.machine == cheap, 1, 10)
     )
     means = -((study.settings.x - 7) ** 2) / 9 - (study.settings.y - 1) ** 2
     experiment = finished(tmp_path / "a.jsonl", study, Hierarchical(80, spend=80), means, 0.05)
     runs = experiment.observations()
     assert 79 < runs.cost.sum() <= 80
-    with pytest.warns(lb.StudyWarning, match="counts runs"):
-        blind = finished(tmp_path / "b.jsonl", study, Hierarchical(len(runs)), means, 0.05)
-    assert blind.status().cost > 1.5 * 80
+    assert runs.machine.mode().tolist() == [cheap]
     assert means[experiment.recommendation] == 0
 
 

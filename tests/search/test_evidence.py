@@ -99,19 +99,23 @@ def test_delta_is_shared_among_the_ways_to_err():
 @pytest.mark.slow
 @pytest.mark.parametrize("items", [None, range(400)])
 def test_a_confidence_holds_where_the_formula_is_wrong(items):
-    """One setting with poor main effects is best. A rule that leans on the formula misses it."""
-    means = np.add.outer(np.arange(6.0), np.arange(6.0)) / 2
-    means[0, 0] = means.max() + 0.55
+    """One setting at random is raised to the top. A rule that leans on the formula misses it."""
     rng, wrong = np.random.default_rng(0), 0
-    effects = rng.normal(0, 10, 400)
+    levels, effects = (
+        {"x": list("abcde"), "y": list("abcd"), "z": list("abc")},
+        rng.normal(0, 9, 400),
+    )
+    arms = {own: at for at, own in enumerate(itertools.product(*levels.values()))}
+    means = np.zeros(len(arms))
 
     def evaluate(setting, item=None):
         shared = 0 if item is None else effects[item]
-        return means[setting["x"], setting["y"]] + shared + rng.normal(0, 0.7)
+        return means[arms[tuple(setting.values())]] + shared + rng.normal()
 
     for seed in range(trials := 8):
-        levels = dict.fromkeys("xy", range(6))
+        means[:] = sum(rng.normal(size=shape) for shape in [(5, 1, 1), (4, 1), 3]).ravel()
+        means[best := rng.integers(len(arms))] = means.max() + 0.7
         status = lb.find_best(evaluate, levels, goal="max", eps=0.5, items=items, rng=seed)
         assert status.promise_met
-        wrong += status.recommendation != 0
+        wrong += status.recommendation != best
     assert wrong <= stats.binom.isf(0.01, trials, 0.05)
