@@ -19,11 +19,18 @@ class _Behind(Distances):
     safe: Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class _BestWithin(Best):
     """Distances are from the best target that meets every limit."""
 
-    standing: Standing = field(kw_only=True)
+    standing: Standing = field(kw_only=True, repr=False)
+
+    @property
+    def needs_every_pair(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return "the best within limits"
 
     def reference(self, means: Floats) -> float:
         own = means[self.standing.seems_to_meet & np.isfinite(means)]

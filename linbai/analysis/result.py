@@ -143,7 +143,7 @@ class Analysis(text.Readable):
 
     def details(self) -> str:
         """The summary with up to 200 settings, and all that its words mean."""
-        return self._text(_DETAILED_ROWS, wording.legend(self.question, self.confidence))
+        return self._text(_DETAILED_ROWS, legend_of(self))
 
     def __str__(self) -> str:
         most = min(max(_FEWEST_ROWS, len(self.contenders) + 2), _MOST_ROWS)
@@ -161,6 +161,12 @@ class Analysis(text.Readable):
                 text.paragraph(self.next_step) + (f"\n{self.command}" if self.command else ""),
             ]
         )
+
+
+def legend_of(analysis: Analysis) -> str:
+    """What its table shows, and with what standing."""
+    has_limits = bool(analysis._verdicts.limits)
+    return wording.legend(analysis.question, analysis.confidence, has_limits, analysis._credible)
 
 
 def source_of(analysis: Analysis) -> Source:

@@ -48,10 +48,20 @@ def reference(question: Question, has_limits: bool) -> str:
     return f"Each difference is from {question.describe_reference()}{within}."
 
 
-def legend(question: Question, confidence: float) -> str:
+def legend(question: Question, confidence: float, has_limits: bool, is_credible: bool) -> str:
     """What the table shows."""
-    reference, eps = question.describe_reference(), number(question.eps)
-    shown = f"to be at most {eps} behind {reference}" if question.eps else "to belong in it"
+    opening = f"{reference(question, has_limits)} A contender may belong in the answer"
+    if is_credible:
+        return (
+            f"{opening}. The intervals and verdicts are what the model believes, with "
+            f"{percent(confidence)} posterior probability, and are no guarantee."
+        )
+    eps = number(question.eps)
+    shown = (
+        f"to be at most {eps} behind {question.describe_reference()}"
+        if question.eps
+        else "to belong in it"
+    )
     if question.is_a_test:
         shown = f"to beat the control. One that is ruled out gains less than {eps}"
     elif question.eps and isinstance(question, Dividing):
@@ -61,9 +71,8 @@ def legend(question: Question, confidence: float) -> str:
         " One that is ruled out is beaten, though perhaps by next to nothing." if is_best else ""
     )
     return (
-        f"Each difference is from {reference}. A contender may belong in the answer, and one that "
-        f"is confirmed is shown {shown}.{narrowly} The intervals and verdicts are all right "
-        f"together with probability at least {percent(confidence)}."
+        f"{opening}, and one that is confirmed is shown {shown}.{narrowly} The intervals and "
+        f"verdicts are all right together with probability at least {percent(confidence)}."
     )
 
 

@@ -85,7 +85,7 @@ def fixed_distances(
 
 def check_targets(problem: Problem, question: Question) -> None:
     """Refuse an analysis past the size limit."""
-    most = MAX_PAIRED_TARGETS if getattr(question, "m", 1) > 1 else MAX_TARGETS
+    most = MAX_PAIRED_TARGETS if question.needs_every_pair else MAX_TARGETS
     if problem.n_targets > most:
         raise ValueError(
             f"There are {problem.n_targets:,} targets, past the size limit of {most:,} for an "

@@ -5,12 +5,10 @@ from os import PathLike
 
 import pandas as pd
 
-from linbai.analysis.result import Analysis, source_of, verdicts_of
-from linbai.analysis.wording import legend
+from linbai.analysis.result import Analysis, legend_of, source_of, verdicts_of
 from linbai.reporting import analysis_plots as plots
 from linbai.reporting.effects_picture import EffectsPicture, effects_picture
 from linbai.reporting.html import image, write_page
-from linbai.support.text import percent
 
 _MOST_PLOTTED, _MOST_LISTED = 24, 1000
 _ROUNDING = 1e-6  # of the fitted values; a GLM's iterations leave more than least squares does
@@ -32,7 +30,7 @@ def write_analysis(analysis: Analysis, path: str | PathLike[str]) -> None:
         outcome=source.outcome,
         heading=source.heading.splitlines(),
         rows=verdicts_of(analysis).for_reading(_MOST_LISTED, analysis.confidence),
-        legend=_caption(analysis),
+        legend=legend_of(analysis),
         intervals=image(
             partial(plots.intervals, analysis, most=_MOST_PLOTTED),
             height=1.2 + 0.24 * min(len(analysis.table), _MOST_PLOTTED),
@@ -46,16 +44,6 @@ def write_analysis(analysis: Analysis, path: str | PathLike[str]) -> None:
         has_runs=len(analysis.residuals),
         residuals=_has_scatter(analysis)
         and image(*(partial(draw, analysis) for draw in residuals), height=3.2, columns=2),
-    )
-
-
-def _caption(analysis: Analysis) -> str:
-    if not analysis._credible:
-        return legend(analysis.question, analysis.confidence)
-    return (
-        f"Each difference is from {analysis.question.describe_reference()}. A contender may belong "
-        "in the answer. The intervals and verdicts are what the model believes, with "
-        f"{percent(analysis.confidence)} posterior probability, and are no guarantee."
     )
 
 

@@ -79,6 +79,11 @@ class Question(ABC):
         return self.relative and not self.has_anchor
 
     @property
+    def needs_every_pair(self) -> bool:
+        """Whether an analysis compares all pairs of targets, whatever the data."""
+        return getattr(self, "m", 1) > 1
+
+    @property
     def is_analysable(self) -> bool:
         """Whether it gives `distances`."""
         return type(self).distances is not Question.distances
