@@ -111,10 +111,13 @@ def read_outcomes(table: Table, model: Formula, out_of: str | None, family: str 
 
 
 def _are_totals(values: Floats, trials: Floats) -> bool:
-    """Whether most rows cannot be counts of successes, so that it is no slip, nor are shares."""
-    are_counts = (values >= 0) & (values <= trials) & (values % 1 == 0)
+    """Whether most rows cannot be counts of successes, so that it is no slip, and they cannot be
+    shares or percentages either.
+    """
+    are_not_counts = (values < 0) | (values > trials) | (values % 1 != 0)
+    may_be_shares = ((values >= 0) & (values <= np.minimum(trials, 100))).all()
     return bool(
-        len(values) and are_counts.mean() <= 0.5 and not (np.abs(values - 0.5) <= 0.5).all()
+        2 * are_not_counts.sum() > len(values) and not (may_be_shares or (trials % 1 > 0).any())
     )
 
 
@@ -123,8 +126,8 @@ def _averages(table: Table, model: Formula, out_of: str, totals: Outcomes) -> Ou
     assert totals.trials is not None
     values, trials = totals.values, totals.trials
     made = ~np.isnan(values) & ~((values == 0) & (trials == 0))
-    if (broken := made & ~((trials >= 1) & (trials % 1 == 0))).any():
-        cause = f"a total of {model.outcome} needs the whole number of runs that it is over."
+    if (broken := made & ~(trials >= 1)).any():
+        cause = f"a total of {model.outcome} needs the number of runs that it is over."
         raise table.error(table.cells.index[broken.argmax()], out_of, cause)
     means = np.where(made, values, np.nan) / np.where(made, trials, 1)
     as_given, divided = (np.std(own[made]) / np.abs(own[made]).mean() for own in (values, means))

@@ -8,26 +8,39 @@ import pytest
 from scipy import stats
 
 import linbai as lb
+from linbai.planning.crossings import Spending, critical_values
 from linbai.questions import BeatsControl, Best, Threshold, Top
+from theory.noise import Known
 
 QUIET = {"rng": 0, "estimates": False}
 JUST_OVER = 1.0001
 
 
+def joint_law(looks):
+    steps = np.arange(1, looks + 1)
+    ratios = np.minimum.outer(steps, steps) / np.maximum.outer(steps, steps)
+    return stats.multivariate_normal(cov=np.sqrt(ratios), seed=0)
+
+
 def test_two_arms_match_the_multivariate_normal():
     """SciPy integrates the five looks' joint law, where the planner uses a recursion."""
     plan = lb.plan(lb.Problem(np.eye(2)), budget=2000, looks=5, **QUIET)
-    steps = np.arange(1, 6)
-    law = stats.multivariate_normal(
-        cov=np.sqrt(np.minimum.outer(steps, steps) / np.maximum.outer(steps, steps)), seed=0
+    ties = plan.eps / np.sqrt(4 / plan.boundaries.runs.to_numpy())  # the error at which they tie
+    tops = np.r_[plan.boundaries.standard_errors[:4], ties[4]]
+    bottoms = 2 * ties - tops
+    wrong = stats.norm.sf(tops[0]) + sum(
+        joint_law(at + 1).cdf([*tops[:at], 20], lower_limit=[*bottoms[:at], tops[at]])
+        for at in range(1, 5)
     )
-    limits = [*plan.boundaries.standard_errors[:4], plan.eps / np.sqrt(4 / 2000)]
-    assert 1 - law.cdf(limits) == pytest.approx(0.05, abs=2e-4)
-    assert 1 - law.cdf([*limits[:4], 20]) == pytest.approx(0.025, abs=2e-4)
-    # Pocock's (1977) constant for four looks at a two-sided 5%
-    assert limits[0] == pytest.approx(2.361, abs=2e-3)
+    assert 0.9 * wrong + 0.1 * (1 - joint_law(5).cdf(tops)) == pytest.approx(0.05, abs=2e-4)
     assert plan.boundaries.runs.tolist() == [400, 800, 1200, 1600, 2000]
-    assert plan.boundaries.lead[0] == pytest.approx(limits[0] * np.sqrt(4 / 400) - plan.eps)
+    assert plan.boundaries.lead[0] == pytest.approx(tops[0] * np.sqrt(4 / 400) - plan.eps)
+
+
+def test_a_flat_boundary_is_pococks():
+    *early, last = critical_values(Known(1.0), 5, 0.05, 1, Spending(0.5))
+    assert early == pytest.approx([2.361] * 4, abs=2e-3)  # Pocock (1977): four looks, two-sided 5%
+    assert 1 - joint_law(5).cdf([*early, last]) == pytest.approx(0.05, abs=2e-4)
 
 
 def errors_of(plan, means, ratios, rng):
