@@ -63,9 +63,16 @@ def test_totals_of_a_measurement_are_fitted_by_weighted_least_squares(block):
     assert str(found).startswith("revenue is read as each row's total over its visitors")
 
 
-@pytest.mark.parametrize("name", ["spend", "revenue per visitor"])
-def test_averages_are_not_divided_again(name):
-    table = daily_totals(np.random.default_rng(0), 8)
-    table[name] = table.revenue / table.visitors
-    with pytest.raises(ValueError, match="looks like an average"):
+@pytest.mark.parametrize(
+    ("name", "days", "unit", "message"),
+    [
+        ("cents", 8, 100, "looks like an average"),
+        ("cents per visitor", 2, 100, "looks like an average"),
+        ("spend", 2, 1, "not a count of successes"),
+    ],
+)
+def test_averages_are_not_divided_again(name, days, unit, message):
+    table = daily_totals(np.random.default_rng(0), days)
+    table[name] = unit * table.revenue / table.visitors
+    with pytest.raises(ValueError, match=message):
         lb.from_table(table, f"`{name}` ~ page", goal="max", out_of="visitors")
