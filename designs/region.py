@@ -217,12 +217,13 @@ def _solved(
     objective: Floats, below: Any, total: Floats, equals: float, bounds: Floats, *, presolve: bool
 ) -> Any:
     """Minimise subject to ``below @ x <= 0`` and ``total @ x == equals``."""
-    options = _HIGHS | {"presolve": presolve}
-    zeros = np.zeros(below.shape[0])
-    found = linprog(objective, below, zeros, total, [equals], bounds, options=options)
-    if not found.success:
-        raise CertificationError(
-            f"The linear program over the allowed weights failed ({found.message}). Check for "
-            "constraints that all but contradict each other, or coefficients of very unlike sizes."
-        )
-    return found
+    program = objective, below, np.zeros(below.shape[0]), total, [equals], bounds
+    # The simplex method may stall at so fine a tolerance, where many scores all but tie.
+    for method in ("highs", "highs-ipm"):
+        found = linprog(*program, method=method, options=_HIGHS | {"presolve": presolve})
+        if found.success:
+            return found
+    raise CertificationError(
+        f"The linear program over the allowed weights failed ({found.message}). Check for "
+        "constraints that all but contradict each other, or coefficients of very unlike sizes."
+    )
