@@ -25,6 +25,10 @@ def refuse_extra_rows(table: Table, settings: Sequence[str], outcomes: Sequence[
     blank = (cells.iloc[:, in_settings] == "").to_numpy()
     leading = (cells != "").to_numpy().argmax(axis=1)
     values = _rough_numbers(table, outcomes)
+    is_alone = np.flatnonzero(blank.all(axis=1)).tolist() == [0]
+    if is_alone and np.isnan(values[0]) and not np.isnan(values).all():
+        cause = "this has no setting and no outcome, so it looks like a row of units. Delete it."
+        raise table.error(cells.index[0], outcomes[0], cause)
     for position in range(cells.shape[1]):
         column = cells.iloc[:, position]
         words = {

@@ -215,3 +215,9 @@ def test_a_noise_group_without_outcomes_does_not_block_the_rest():
         study = lb.from_table(table, "y ~ v", goal="max", noise_by="v")
     assert study.instance.means == pytest.approx([1.5, 8])
     assert study.problem.noise_sd == pytest.approx([0.5**0.5, 2**0.5])
+
+
+def test_dashes_under_the_header_are_no_setting(tmp_path):
+    (path := tmp_path / "table.csv").write_text("v,y\n,-\nA,1\nA,2\nB,4\nB,6\n")
+    with pytest.raises(ValueError, match=r"row 2.*looks like a row of units"):
+        lb.from_table(path, "y ~ v", goal="max")
