@@ -55,9 +55,6 @@ class _BestWithin(Best):
         assert isinstance(distances, _Behind)
         return distances.contenders & (distances.safe <= self.eps)
 
-    def shortlist(self, distances: Distances) -> Shortlist:
-        return Shortlist(positions(distances.contenders))
-
 
 def among_those_that_meet(question: Question, standing: Standing) -> Question:
     """What to ask of the main outcome. Only the best depends on which targets meet the limits."""
@@ -69,6 +66,7 @@ def among_those_that_meet(question: Question, standing: Standing) -> Question:
 def within_limits(main: Verdicts, question: Question, standing: Standing) -> Verdicts:
     """From the verdicts for `among_those_that_meet`."""
     table, fails = main.table.copy(), standing.fails()
+    unsafe, seems_to_meet = standing.fails(-1), standing.seems_to_meet
     is_rival = (table["verdict"] != "control").to_numpy()
     contender = table["contender"].to_numpy() & ~fails
     confirmed = table["confirmed"].to_numpy() & contender & standing.meets(1)
@@ -80,13 +78,14 @@ def within_limits(main: Verdicts, question: Question, standing: Standing) -> Ver
         for suffix, column in zip(("estimate", "low", "high"), (own.means, *ends), strict=True):
             table[f"{own.limit.outcome} {suffix}"] = column
 
-    undecided = np.isin(table.index, [*main.shortlist.among, *main.shortlist.include])
-    among = positions(undecided & is_rival & ~confirmed & ~standing.fails(-1))
-    shortlist = Shortlist(among, positions(confirmed))
-    order = sorted(main.ranking, key=lambda at: (fails[at], not standing.seems_to_meet[at]))
-    if not isinstance(question, Dividing) and confirmed.any():
+    order = sorted(main.ranking, key=lambda at: (fails[at], not seems_to_meet[at]))
+    if isinstance(question, Dividing):
+        undecided = np.isin(table.index, [*main.shortlist.among, *main.shortlist.include])
+        among = positions(undecided & is_rival & ~confirmed & ~unsafe)
+        shortlist = Shortlist(among, positions(confirmed))
+    elif confirmed.any():
         shortlist = Shortlist((), (next(at for at in order if confirmed[at]),))
-    elif not (isinstance(question, Dividing) or standing.fails(-1).all()):
-        shortlist = Shortlist(positions(contender))  # a safe one may be beaten by one that is not
+    else:  # a safe one may be beaten by one that is not
+        shortlist = Shortlist(() if unsafe.all() else positions(contender))
     close = tuple(at for at in main.close if not fails[at])
     return Verdicts(table, tuple(order), shortlist, close, tuple(standing.parts))

@@ -7,7 +7,7 @@ import numpy as np
 from designs import Floats
 from linbai.models import Examination, Runs, WideEstimates, fit_runs, linearised
 from linbai.models.leads import estimates
-from theory import Answer, Problem, Question
+from theory import Answer, BeatsControl, Problem, Question
 
 
 class Gains(NamedTuple):
@@ -19,7 +19,7 @@ class Gains(NamedTuple):
 
 def gains(problem: Problem, question: Question, runs: Runs) -> Gains:
     """By the formula and the stated noise, unless the runs show that those would flatter them."""
-    if not runs.counts.any() and runs.summary is None:
+    if not runs.has_outcomes:
         return Gains(np.zeros(problem.n_targets), np.full(problem.n_targets, np.inf))
     if (found := Examination(problem, runs)).is_wide:
         return _of(found.wide, question)
@@ -44,8 +44,8 @@ def verdict(
 
 
 def _of(found: WideEstimates, question: Question) -> Gains:
-    means, numbers = found.marginals.means, np.arange(found.problem.n_targets)
-    control = int(question.reference(numbers.astype(float)))
+    assert isinstance(question, BeatsControl)
+    means, control = found.marginals.means, question.position
     errors = found.lead_errors(np.array([control]))[0]
     errors[found.unknown | found.unknown[control] | (not found.df)] = np.inf
     errors[control] = 0

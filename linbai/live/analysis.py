@@ -219,10 +219,14 @@ def _effects(
     remaining: Remaining, model: LinearModel, runs: Runs
 ) -> Callable[[], pd.DataFrame] | None:
     header = remaining.state.header
-    settings = pd.DataFrame(header.settings).iloc[remaining.arms]
-    if header.terms is None:
+    if (terms := header.terms) is None:
         return None
-    return partial(saved_effects, header.terms, settings, model, runs, header.sign)
+
+    def effects() -> pd.DataFrame:
+        settings = pd.DataFrame(header.settings).iloc[remaining.arms]
+        return saved_effects(terms, settings, model, runs, header.sign)
+
+    return effects
 
 
 def _needs_a_wider_model(found: Examination) -> bool:

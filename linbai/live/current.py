@@ -16,8 +16,7 @@ def current_recommendation(state: State) -> Recommendation:
         return recommend(state, step.answer)._replace(answer=step.answer, is_algorithms=True)
     if state.header.posed_question.is_a_test and not state.is_done:  # nothing has won yet
         return recommend(state, None)
-    runs = (remaining := remaining_of(state)).runs()
-    if state.views and (runs.counts.any() or runs.summary is not None):
+    if state.views and (remaining := remaining_of(state)).runs().has_outcomes:
         seeming = remaining.whole_answer(seeming_answer(outcomes_of(state)))
         return recommend(state, None)._replace(answer=seeming)
     is_stale = state.header.model.picks_by_merit and has_news(state)

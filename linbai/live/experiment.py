@@ -31,12 +31,12 @@ from linbai.live.remaining import (
     pilot_doubt,
     runnable_of,
 )
-from linbai.live.requiring.results import Entries, on_a_sheet, record_of, told
-from linbai.live.requiring.starting import header_within_limits
+from linbai.live.requiring.results import Entries, made_at, on_a_sheet, record_of, told
+from linbai.live.requiring.starting import header_of
 from linbai.live.results import entries_of
 from linbai.live.runs import issue_record, observations_table, runs_table, with_own_trials
 from linbai.live.sheets import is_blank_sheet
-from linbai.live.starting import live_algorithm, new_header
+from linbai.live.starting import live_algorithm
 from linbai.live.state import State, Step
 from linbai.live.status import Status, status_of
 from linbai.live.stepper import Stepper, on_budget
@@ -44,7 +44,7 @@ from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of
 from linbai.protocol.driver import require_algorithm
 from linbai.studies.forbidden import Forbid
-from linbai.studies.study import Study, limits_of, working_problem
+from linbai.studies.study import Study, working_problem
 from linbai.support import storage
 from linbai.support.checks import StudyWarning
 from linbai.support.seeds import Rng, as_seed
@@ -111,12 +111,8 @@ class Experiment:
             algorithm = live_algorithm(algorithm, problem, reuse_pilot=reuse_pilot)
         require_algorithm(algorithm)
         seed, solver = as_seed(rng), check_solver(solver)
-        header = (
-            header_within_limits
-            if limits_of(subject) or limits_of(plan and plan.subject)
-            else new_header
-        )(
-            subject,  # type: ignore[arg-type]
+        header = header_of(
+            subject,
             algorithm,
             plan,
             seed=seed,
@@ -188,14 +184,14 @@ class Experiment:
             raise ValueError("tell needs the results, once: tell(run_ids, values).")
         with self._locked() as state:
             entries = told(state, run_ids, values if rewards is None else rewards, trials)
-        return self._record(entries, correct=False)
+            return self._record(state, entries, correct=False)
 
     def fail(self, run_ids: ArrayLike) -> int:
         """Mark runs that gave no result. They count against the budget."""
         entries = entries_of(run_ids, np.zeros(np.size(run_ids)))
         with self._locked() as state:
             failed = [[entry._replace(value=None) for entry in entries]] * len(state.outcomes)
-        return self._record(failed, correct=False)
+            return self._record(state, failed, correct=False)
 
     def correct(
         self,
@@ -211,15 +207,9 @@ class Experiment:
         """
         with self._locked() as state:
             entries = told(state, run_ids, rewards, trials)
-            places = None if arms is None else arms_named(state, arms)
-        if places is not None:
-            if len(places) != len(entries[0]):
-                raise ValueError(f"There are {len(entries[0])} run ids but {len(places)} arms.")
-            entries = [
-                [entry._replace(arm=arm) for entry, arm in zip(own, places, strict=True)]
-                for own in entries
-            ]
-        return self._record(entries, correct=True)
+            if arms is not None:
+                entries = made_at(arms_named(state, arms), entries)
+            return self._record(state, entries, correct=True)
 
     def exclude(self, arms: ArrayLike | Forbid, *, faulty: bool = False) -> int:
         """Give up some settings. Return how many open runs this withdraws.
@@ -244,12 +234,12 @@ class Experiment:
             check_exclusion(state, new)
             self._try_to_decide(state)
             answer = current_recommendation(state).answer if state.is_done else None
-            stands = answer is not None and np.isin(answer, runnable_of(state, new).targets).all()
+            unaveraged, left = leaving_averages(state, new), runnable_of(state, new).targets
+            stands = answer is not None and not unaveraged and np.isin(answer, left).all()
             runs = [run for run in state.open_runs if state.run_arms[run - 1] in new]
             record = {"type": "exclude", "arms": new, "runs": runs, "stands": bool(stands)}
             record["faulty"] = bool(faulty)
-            if unaveraged := leaving_averages(state, new):
-                record |= {"unaveraged": unaveraged, "stands": (stands := False)}
+            record |= {"unaveraged": unaveraged} if unaveraged else {}
             if not stands and (algorithm := state.rule.algorithm(self._own)):
                 self._rehearse(state, record, algorithm)
             if doubt := pilot_doubt(state, new, faulty=faulty):
@@ -302,7 +292,7 @@ class Experiment:
         """
         with self._locked() as state:
             entries, understood = on_a_sheet(sheet, state, sheet_name, encoding, correct=correct)
-        count = self._record(entries, correct=correct)
+            count = self._record(state, entries, correct=correct)
         if verbose:
             sys.stderr.write(f"{understood}\n")
         return count
@@ -504,9 +494,8 @@ class Experiment:
         sheet.insert(1, "experiment", state.header.experiment)
         return sheet.assign(**dict.fromkeys(state.outcome_names, math.nan))
 
-    def _record(self, entries: Entries, *, correct: bool) -> int:
-        with self._locked() as state:
-            if record := record_of(entries, state, correct=correct):
-                self._journal.append(record)
-                self._try_to_decide(state)
-            return len(record["runs"]) if record else 0
+    def _record(self, state: State, entries: Entries, *, correct: bool) -> int:
+        if record := record_of(entries, state, correct=correct):
+            self._journal.append(record)
+            self._try_to_decide(state)
+        return len(record["runs"]) if record else 0

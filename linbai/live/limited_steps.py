@@ -16,7 +16,13 @@ from linbai.algorithms.ours.sharpening import needs_a_failing_arm
 from linbai.live.analysis import verdicts_within
 from linbai.live.decisions import encode
 from linbai.live.remaining import remaining_of
-from linbai.live.requiring.margins import Outcome, claims_of, outcomes_of, seeming_answer
+from linbai.live.requiring.margins import (
+    Outcome,
+    claims_of,
+    outcomes_of,
+    seem_to_meet,
+    seeming_answer,
+)
 from linbai.live.requiring.planned import part_of, planned_answer
 from linbai.live.requiring.steering import as_risks, steered
 from linbai.live.state import State, Step
@@ -53,7 +59,7 @@ def _by_the_plan(state: State) -> tuple[Batch | None, Answer]:
 
 def _is_clear(outcomes: Sequence[Outcome], answer: Answer) -> bool:
     """Whether every outcome passes its own plan's boundary."""
-    meets = np.flatnonzero(np.all([own.passes for own in outcomes[1:]], axis=0))
+    meets = np.flatnonzero(seem_to_meet(outcomes))
     for own in outcomes:
         problem, runs, question = own.remaining.problem, own.remaining.runs(), own.question
         static, sides = own.remaining.state.rule.algorithm(None), positions(own.passes)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from designs import Ints
+from designs import Floats, Ints
 from linbai.live.remaining import remaining_of
 from linbai.live.state import State
 from linbai.protocol import ties
@@ -38,7 +38,7 @@ def recommend(state: State, proposed: Answer | None) -> Recommendation:
     unplaced = estimates.unplaced(relative=question.relative)
     none = Recommendation(None, False, targets[unplaced])
     lacks_control = isinstance(question, BeatsControl) and unplaced[question.position]
-    if unplaced.all() or lacks_control or not (runs.counts.any() or runs.summary is not None):
+    if unplaced.all() or lacks_control or not runs.has_outcomes:
         return none
     placed = np.setdiff1d(remaining.targets, none.unranked)
     if proposed is not None and np.isin(proposed, placed).all():
@@ -48,11 +48,16 @@ def recommend(state: State, proposed: Answer | None) -> Recommendation:
     if problem.misfit.widens and not shortlist:
         estimates = remaining.estimates(remaining.examination(), fitting_stream(state))
     means = estimates.merits(relative=question.relative)
-    rng = np.random.default_rng([state.header.seed, len(state.results), _TIE_STREAM])
-    if not question.admits(answer := question.answer(means, ties.ranking(means, rng))):
+    if not question.admits(answer := question.answer(means, ranking_of(state, means))):
         return none
     answer = shortlist.answer(answer) if shortlist else answer
     return none._replace(answer=remaining.whole_answer(answer))
+
+
+def ranking_of(state: State, merits: Floats) -> Ints:
+    """Best first, with ties broken at random, and alike for as long as the results are."""
+    rng = np.random.default_rng([state.header.seed, len(state.results), _TIE_STREAM])
+    return ties.ranking(merits, rng)
 
 
 def fitting_stream(state: State) -> np.random.Generator:

@@ -10,8 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from designs import numerics
-from linbai.analysis.result import Analysis, source_of, verdicts_of
-from linbai.analysis.wording import reference
+from linbai.analysis.result import Analysis, verdicts_of
 from linbai.live.alerts import (
     YES_NO_HINT,
     failing_arms,
@@ -25,26 +24,22 @@ from linbai.live.analysis import analysis_of
 from linbai.live.checks import examination_of
 from linbai.live.current import current_recommendation
 from linbai.live.failures import failure_rates, failures_text
+from linbai.live.findings import MOST_ANALYSED, SHOWN, findings
 from linbai.live.promises import Outcome, outcome_of
-from linbai.live.recommendation import Recommendation, fitting_stream
+from linbai.live.recommendation import fitting_stream
 from linbai.live.remaining import Remaining, remaining_of, still_averaged
-from linbai.live.requiring.margins import outcomes_of
+from linbai.live.requiring.margins import outcomes_of, seem_to_meet
 from linbai.live.state import State
 from linbai.models import TooWideError
 from linbai.protocol.driver import ROUNDING
 from linbai.studies.command import as_argument
-from linbai.studies.grounds import holds
 from linbai.support import codec, text
 from linbai.support.shell import shell_word
 from linbai.support.text import listed
-from theory import Answer, BeatsControl, Best
+from theory import BeatsControl
 
-_SHOWN = 6
-_MOST_NAMED = 20
-_LABEL_WIDTH = 60  # which leaves the numbers room on the line
 # What goes without saying, for the settings where that is not 0, False or None.
 _UNSAID = {"learn_noise": None, "optimism": True, "looks": 1}
-_MOST_ANALYSED = 5000  # targets
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,7 +175,7 @@ def status_of(state: State, path: Path) -> Status:
         reason += " The control is one of them, so the question has no answer."
     if state.excluded:
         names = [state.problem.arm_labels[arm] for arm in state.excluded]
-        reason += f" Excluded, and so no part of any answer: {listed(names, '; ', most=_SHOWN)}."
+        reason += f" Excluded, and so no part of any answer: {listed(names, '; ', most=SHOWN)}."
         reason += _excluded_results(state, remaining)
     if still_averaged(state):
         reason += " The averages still include the model's estimates there."
@@ -196,7 +191,7 @@ def status_of(state: State, path: Path) -> Status:
     )
     if is_yes_no(state):
         alerts.append(YES_NO_HINT)
-    is_analysed = len(labels) <= _MOST_ANALYSED and question.is_analysable and remaining.has_choice
+    is_analysed = len(labels) <= MOST_ANALYSED and question.is_analysable and remaining.has_choice
     is_guaranteed = remaining.model.is_guaranteed
     try:
         analysis = analysis_of(state, path, question) if is_analysed and is_guaranteed else None
@@ -236,7 +231,7 @@ def status_of(state: State, path: Path) -> Status:
         _next_step=f"To go on: {outcome.command}" if outcome.command else _next_step(state, path),
         _alerts=tuple(alerts),
         _findings=(
-            *_findings(state, chosen, analysis, standings, outcome),
+            *findings(state, chosen, analysis, standings, outcome),
             text.paragraph(failures_text(failures)),
         ),
     )
@@ -260,68 +255,6 @@ def _budget_left(state: State) -> int | None:
     return left
 
 
-def _findings(
-    state: State,
-    chosen: Recommendation,
-    analysis: Analysis | None,
-    standings: pd.DataFrame,
-    outcome: Outcome,
-) -> Iterator[str]:
-    if chosen.answer is None and not (state.header.posed_question.is_a_test and state.results):
-        return
-    labels = [state.problem.labels[at] for at in chosen.answer or ()]
-    if isinstance(state.header.posed_question, Best):
-        pick = labels[0] if labels else "none, as no setting seems to meet the limits"
-        yield f"{'Recommended' if state.is_done else 'Leader so far'}: {pick}"
-    else:
-        yield from _selection(state, chosen.answer or (), analysis)
-    if limits := [own.limit.describe() for own in state.header.limits]:
-        yield text.paragraph(f"That counts only settings with {text.in_words(limits)}.")
-    if not remaining_of(state).has_choice or (state.views and not labels and analysis is None):
-        return
-    if not state.header.model.is_guaranteed:
-        yield from _beliefs(state, standings)
-        return
-    if analysis is None:
-        if state.problem.n_targets <= _MOST_ANALYSED and state.header.posed_question.is_analysable:
-            return  # a warning says why
-        yield text.paragraph(
-            f"With over {_MOST_ANALYSED:,} settings, contenders are not shown here. For them, see "
-            "Experiment.analyze ('linbai analyze JOURNAL')."
-            if state.header.posed_question.is_analysable
-            else "This question gives no intervals, so no contenders are shown."
-        )
-        return
-    # A finished test has given its verdict, on less evidence than these intervals ask for.
-    if not (analysis.question.is_a_test and state.is_done and not analysis.settled):
-        yield text.paragraph(analysis.answer)
-    yield verdicts_of(analysis).as_text(_SHOWN, analysis.confidence)
-    note = reference(analysis.question, bool(state.views))
-    found = examination_of(remaining_of(state), for_analysis=True)
-    if analysis.variance_components is not None:
-        note = " ".join([note, *source_of(analysis).heading.splitlines()[1:]])
-    elif found.is_wide and not state.is_done:
-        grounds = holds(found.problem, state.header.formula, "the noise seen", is_wide=True)
-        note += f" The intervals hold however often you look, and {grounds}."
-    elif found.is_wide or not found.refutes_formula:
-        note += " The intervals hold however often you look."
-    if outcome.promise_met and not analysis.settled:
-        so = "So they ask" if analysis.variance_components is None else "The intervals ask"
-        note += f" {so} for more evidence than the guarantee above, which stands."
-    yield text.paragraph(note)
-
-
-def _selection(state: State, answer: Answer, analysis: Analysis | None) -> Iterator[str]:
-    """What is within eps of a level or a control is set apart, on whichever side it fell."""
-    close = verdicts_of(analysis).close if analysis else ()
-    parts = {
-        "Selected" if state.is_done else "Selected so far": [at for at in answer if at not in close]
-    }
-    for opening, own in (parts | ({"Too close to call": list(close)} if close else {})).items():
-        labels = [state.problem.labels[at] for at in own]
-        yield text.paragraph(f"{opening}: {listed(labels, '; ', most=_MOST_NAMED)}")
-
-
 def _next_step(state: State, path: Path) -> str:
     journal, sheet = shell_word(as_argument(path)), f"batch{len(state.issued) + 1}.csv"
     if state.header.search and not state.is_done:
@@ -337,23 +270,7 @@ def _next_step(state: State, path: Path) -> str:
 
 def _shown_intervals(analysis: Analysis) -> pd.DataFrame:
     columns = ["setting", "estimate", "difference", "low", "high", "verdict"]
-    return verdicts_of(analysis).telling(_SHOWN)[columns].reset_index()
-
-
-def _beliefs(state: State, standings: pd.DataFrame) -> Iterator[str]:
-    note = "No two settings' results differ, so the choice among those that were run is by lot."
-    if len(standings) > 1:
-        yield text.table(standings.drop(columns="target"), wrap=_LABEL_WIDTH)
-        note = (
-            "These are its model's estimates. From low to high is a 95% credible interval for how "
-            "far each is behind the leader."
-        )
-    caveat = f"{state.rule.name} has no guarantee, and a setting that was not run may be better."
-    if state.header.search:
-        caveat = "A search on a budget has no guarantee."
-    yield text.paragraph(
-        f"{note} No guarantee rests on them." if state.rule.claim else f"{caveat} {note}"
-    )
+    return verdicts_of(analysis).telling(SHOWN)[columns].reset_index()
 
 
 def _best_seen(state: State) -> tuple[float | None, str | None]:
@@ -394,9 +311,9 @@ def _standings(remaining: Remaining, leader: int | None) -> pd.DataFrame:
     state, first = remaining.state, int(np.searchsorted(remaining.targets, leader))
     estimates = remaining.estimates(examination_of(remaining), fitting_stream(state))
     order = np.argsort(-(merits := estimates.merits(relative=True)), kind="stable")
-    for own in outcomes_of(state)[1:] if state.views else ():
-        order = order[own.passes[order]]
-    shown = np.r_[first, order[(order != first) & ~np.isnan(merits[order])]][:_SHOWN]
+    if state.views:
+        order = order[seem_to_meet(outcomes_of(state))[order]]
+    shown = np.r_[first, order[(order != first) & ~np.isnan(merits[order])]][:SHOWN]
     behind, errors = estimates.leads(first, shown)
     reach = stats.t.ppf(0.975, estimates.df or np.nan) * errors
     labels = [remaining.problem.labels[at] for at in shown]

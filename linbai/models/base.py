@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from designs import Floats, Ints
 from linbai.models.runs import Runs
 from theory import Problem, Question
+from theory.factors import Factors
+from theory.problem import factors_of
 
 
 class Estimates(ABC):
@@ -79,3 +82,23 @@ class Model(ABC):
     @abstractmethod
     def as_pilot(self, runs: Runs, n_arms: int) -> Runs:
         """What a new experiment on the first ``n_arms`` can keep of these runs."""
+
+
+@dataclass(frozen=True, eq=False)
+class PriorModel(Model):
+    """One with a prior over the factors' levels, which can predict any setting."""
+
+    has_formula: ClassVar[bool] = False
+    is_guaranteed: ClassVar[bool] = False
+    picks_by_merit: ClassVar[bool] = True
+
+    @cached_property
+    def factors(self) -> Factors:
+        """The levels of each arm and target."""
+        return factors_of(self.problem)
+
+    def lost_with(self, arms: list[int]) -> NDArray[np.bool_]:
+        return self.factors.lost_with(arms)
+
+    def unplaceable(self, question: Question) -> NDArray[np.bool_]:
+        return np.zeros(self.problem.n_targets, dtype=bool)

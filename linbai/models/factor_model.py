@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from designs import Floats, Ints
 from linbai.models.arm_means import ArmMeans
-from linbai.models.base import Estimates, Model
+from linbai.models.base import Estimates, PriorModel
 from linbai.models.elsewhere import as_entries, with_elsewhere
 from linbai.models.runs import Runs
 from linbai.models.surface import Surface
-from theory import Question
 from theory.factors import AVERAGED, Factors, positions_in
 from theory.problem import factors_of
 
@@ -109,18 +108,10 @@ def _mixed(means: Floats, sds: Floats) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True, eq=False)
-class FactorModel(Model):
+class FactorModel(PriorModel):
     """It ignores the problem's features, except to find the factors where no table gave them."""
 
     name: ClassVar[str] = "factors"
-    has_formula: ClassVar[bool] = False
-    is_guaranteed: ClassVar[bool] = False
-    picks_by_merit: ClassVar[bool] = True
-
-    @cached_property
-    def factors(self) -> Factors:
-        """The levels of each arm and target."""
-        return factors_of(self.problem)
 
     def fit(self, runs: Runs, rng: np.random.Generator) -> FactorEstimates:
         failed = runs.failure_streaks(self.problem.n_arms) > 0
@@ -144,12 +135,6 @@ class FactorModel(Model):
         rates = np.clip(family.sign * fitted, *family.possible_means)
         sds = np.sqrt(np.maximum(family.variance(rates), 0.5 / runs.counts.sum()) / runs.counts)
         return family.sign * rates, (runs.means - family.sign * rates) / sds
-
-    def lost_with(self, arms: list[int]) -> NDArray[np.bool_]:
-        return self.factors.lost_with(arms)
-
-    def unplaceable(self, question: Question) -> NDArray[np.bool_]:
-        return np.zeros(self.problem.n_targets, dtype=bool)
 
     def as_pilot(self, runs: Runs, n_arms: int) -> Runs:
         """The runs as they are."""

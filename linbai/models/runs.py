@@ -124,6 +124,11 @@ class Runs(Observation):
         return bool(self.failed or self.earlier) or not (self.blocks is self.lost is None)
 
     @property
+    def has_outcomes(self) -> bool:
+        """Whether there is any, in an entry or in a pilot's summary."""
+        return bool(self.counts.any()) or self.summary is not None
+
+    @property
     def has_groups(self) -> bool:
         """Whether some grouping has two levels or more."""
         return any(levels.any() for levels in self.groups.values())

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from designs import Floats, Ints
-from linbai.models.base import Estimates, Model
+from linbai.models.base import Estimates, PriorModel
 from linbai.models.factor_kernel import FactorKernel
 from linbai.models.runs import Runs
 from linbai.models.setting_scores import SettingScores
-from theory import Problem, Question, standard_features
+from theory import Problem, standard_features
 from theory.problem import factors_of
 
 # The share of the settings' variance that each kind of component is expected to hold.
@@ -164,13 +164,10 @@ class ScoreEstimates(Estimates):
 
 
 @dataclass(frozen=True, eq=False)
-class ScoreModel(Model):
+class ScoreModel(PriorModel):
     """For targets that are the arms. The formula is only one part of its prior."""
 
     name: ClassVar[str] = "scores"
-    has_formula: ClassVar[bool] = False
-    is_guaranteed: ClassVar[bool] = False
-    picks_by_merit: ClassVar[bool] = True
     needs_single_runs: ClassVar[bool] = True
 
     @cached_property
@@ -189,12 +186,6 @@ class ScoreModel(Model):
             totals = np.bincount(runs.items, runs.means - fitted)
             fitted += (totals / (np.bincount(runs.items) + 1 / found.seen.item_ratio))[runs.items]
         return fitted, runs.means - fitted
-
-    def lost_with(self, arms: list[int]) -> NDArray[np.bool_]:
-        return factors_of(self.problem).lost_with(arms)
-
-    def unplaceable(self, question: Question) -> NDArray[np.bool_]:
-        return np.zeros(self.problem.n_targets, dtype=bool)
 
     def as_pilot(self, runs: Runs, n_arms: int) -> Runs:
         raise ValueError("A search by find_best cannot reuse a pilot.")

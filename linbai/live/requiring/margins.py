@@ -9,17 +9,14 @@ import numpy as np
 
 from designs import Floats, Ints
 from linbai.inference.risks import NONE
-from linbai.live.recommendation import fitting_stream
+from linbai.live.recommendation import fitting_stream, ranking_of
 from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.requiring.exact import exact_means
 from linbai.live.state import State
 from linbai.models import Estimates
-from linbai.protocol import ties
 from theory import Answer, BeatsControl, Question
 from theory.questions.base import Margins
 from theory.questions.dividing import Dividing
-
-_TIE_STREAM = 3
 
 
 @dataclass(frozen=True)
@@ -137,14 +134,17 @@ def _estimates(remaining: Remaining, doubting: bool) -> Estimates:
     return remaining.estimates(found, rng)
 
 
+def seem_to_meet(outcomes: Sequence[Outcome]) -> np.ndarray:
+    """Which targets pass every limit at the estimates."""
+    return np.all([own.passes for own in outcomes[1:]], axis=0)
+
+
 def seeming_answer(outcomes: Sequence[Outcome]) -> Answer:
     """The answer at the estimates, among the targets that seem to meet every limit."""
-    main, *limits = outcomes
+    main = outcomes[0]
     merits = main.estimates.merits(relative=main.question.relative)
-    state, meets = main.remaining.state, np.all([own.passes for own in limits], axis=0)
-    rng = np.random.default_rng([state.header.seed, len(state.results), _TIE_STREAM])
-    ranking = ties.ranking(merits, rng)
-    return main.question.answer(merits, ranking[meets[ranking]])
+    ranking = ranking_of(main.remaining.state, merits)
+    return main.question.answer(merits, ranking[seem_to_meet(outcomes)[ranking]])
 
 
 def claims_of(outcomes: Sequence[Outcome], answer: Answer) -> list[Claims]:

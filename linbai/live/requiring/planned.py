@@ -10,7 +10,13 @@ import numpy as np
 from designs import Ints, apportion
 from linbai.live.plan_check import PlanCheck, largest_error
 from linbai.live.remaining import Remaining, remaining_of
-from linbai.live.requiring.margins import Outcome, claims_of, outcomes_of, seeming_answer
+from linbai.live.requiring.margins import (
+    Outcome,
+    claims_of,
+    outcomes_of,
+    seem_to_meet,
+    seeming_answer,
+)
 from linbai.live.requiring.steering import as_risks
 from linbai.live.win_check import WinCheck, winners
 from linbai.protocol import Batch
@@ -23,12 +29,11 @@ _SURE = 4.5  # standard errors, from which a claim is in no doubt
 
 def planned_answer(outcomes: Sequence[Outcome]) -> Answer:
     """A test for a win selects only its winners."""
-    main, *limits = outcomes
+    main = outcomes[0]
     if not main.question.is_a_test:
         return seeming_answer(outcomes)
-    return tuple(
-        at for at in winners(main.remaining, main.question) if all(own.passes[at] for own in limits)
-    )
+    meets = seem_to_meet(outcomes)
+    return tuple(at for at in winners(main.remaining, main.question) if meets[at])
 
 
 def part_of(remaining: Remaining) -> Ints:

@@ -36,6 +36,15 @@ def told(state: State, run_ids: Any, values: Any, trials: Any) -> Entries:
     ]
 
 
+def made_at(arms: list[int], entries: Entries) -> Entries:
+    """With the setting at which each run was really made."""
+    if len(arms) != len(entries[0]):
+        raise ValueError(f"There are {len(entries[0])} run ids but {len(arms)} arms.")
+    return [
+        [entry._replace(arm=arm) for entry, arm in zip(own, arms, strict=True)] for own in entries
+    ]
+
+
 def on_a_sheet(
     source: Source, state: State, sheet: str | int | None, encoding: str | None, *, correct: bool
 ) -> tuple[Entries, str]:

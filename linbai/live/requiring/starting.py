@@ -10,17 +10,30 @@ from linbai.live.header import Header, Required
 from linbai.live.starting import new_header
 from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of
-from linbai.studies.limits import each_confidence
+from linbai.studies.limits import Limit, each_confidence
 from linbai.studies.study import Study, limits_of, posed, reading_of, without_limits
 from linbai.support import codec
+from theory import Problem
 
 _STEERED = (TrackConfidence, TrackBudget, Hierarchical, PooledSearch)
 
 
-def header_within_limits(
-    study: Study, algorithm: Algorithm, plan: Plan | None, **options: Any
+def header_of(
+    subject: Problem | Study, algorithm: Algorithm, plan: Plan | None, **options: Any
 ) -> Header:
-    """``options`` are `new_header`'s."""
+    """`new_header`, with those of any limits."""
+    if plan and _limits(plan.subject) != _limits(subject):
+        raise ValueError("This plan was made for other limits, so its guarantee does not apply.")
+    if isinstance(subject, Study) and limits_of(subject):
+        return _within_limits(subject, algorithm, plan, **options)
+    return new_header(subject, algorithm, plan, **options)
+
+
+def _limits(subject: object) -> list[Limit]:
+    return [limit for limit, _ in limits_of(subject)]
+
+
+def _within_limits(study: Study, algorithm: Algorithm, plan: Plan | None, **options: Any) -> Header:
     _check(study, algorithm, plan, is_search=options["search"] is not None)
     main, limits = new_header(without_limits(study), algorithm, plan, **options), []
     question = conduct_of(algorithm).question
@@ -47,13 +60,7 @@ def header_within_limits(
 
 
 def _check(study: Study, algorithm: Algorithm, plan: Plan | None, *, is_search: bool) -> None:
-    if plan:
-        planned = [limit for limit, _ in limits_of(plan.subject)]
-        if planned != [limit for limit, _ in limits_of(study)]:
-            raise ValueError(
-                "This plan was made for other limits, so its guarantee does not apply."
-            )
-    elif type(algorithm) not in _STEERED:
+    if not plan and type(algorithm) not in _STEERED:
         kind = (
             "Without a plan, Static" if isinstance(algorithm, Static) else type(algorithm).__name__
         )
