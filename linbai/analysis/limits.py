@@ -1,4 +1,4 @@
-"""What intervals on several outcomes say together. The proof is in docs/require.md."""
+"""What intervals on several outcomes say together. The proof is in docs/mathematics/limits.md."""
 
 from dataclasses import dataclass, field
 
@@ -8,20 +8,23 @@ from designs import Floats
 from linbai.analysis.excess import Mask, Standing
 from linbai.analysis.verdicts import Verdicts
 from linbai.analysis.wording import FAILS
-from theory import Best, Distances, Question, Shortlist
+from linbai.studies.limits import places
+from theory import Distances, Question, Shortlist, Top
 from theory.questions.distances import Simultaneous, positions
 from theory.questions.dividing import Dividing
 
 
 class _Behind(Distances):
-    """With the most that each is behind any target that is inside every limit by its eps."""
+    """With the most that each is behind the m-th best of the safe targets, which are those inside
+    every limit by its eps.
+    """
 
     safe: Floats
 
 
 @dataclass(frozen=True, repr=False)
-class _BestWithin(Best):
-    """Distances are from the best target that meets every limit."""
+class _TopWithin(Top):
+    """Distances are from the m-th best target that meets every limit."""
 
     standing: Standing = field(kw_only=True, repr=False)
 
@@ -34,20 +37,21 @@ class _BestWithin(Best):
 
     def reference(self, means: Floats) -> float:
         own = means[self.standing.seems_to_meet & np.isfinite(means)]
-        return float(own.max()) if own.size else np.nan
+        return super().reference(own) if own.size >= self.m else np.nan
 
     def distances(self, targets: Floats, intervals: Simultaneous) -> Distances:
-        standing = self.standing
+        standing, place = self.standing, self.m - 1
         sure, possible, maybe_safe = standing.meets(), ~standing.fails(), ~standing.fails(-1)
         low, high, behind_safe = np.full((3, len(targets)), -np.inf)
         for block, least, most in intervals.all_leads():
             for bound, leads, rivals in [
-                (low, least, sure),
-                (high, most, possible),
-                (behind_safe, most, maybe_safe),
+                (low, most, sure),
+                (high, least, possible),
+                (behind_safe, least, maybe_safe),
             ]:
-                np.maximum(bound, leads[rivals[block]].max(axis=0, initial=-np.inf), out=bound)
-        found = _Behind(low, high if possible.any() else -high, low <= 0)
+                if rivals.sum() >= self.m:
+                    bound[block] = 0.0 - np.partition(leads[:, rivals], place, axis=1)[:, place]
+        found = _Behind(low, high if possible.sum() >= self.m else -high, low <= 0)
         found.safe = behind_safe
         return found
 
@@ -57,10 +61,10 @@ class _BestWithin(Best):
 
 
 def among_those_that_meet(question: Question, standing: Standing) -> Question:
-    """What to ask of the main outcome. Only the best depends on which targets meet the limits."""
+    """What to ask of the main outcome. Only a ranking depends on which targets meet the limits."""
     if isinstance(question, Dividing):
         return question
-    return _BestWithin(question.eps, standing=standing)
+    return _TopWithin(places(question), question.eps, standing=standing)
 
 
 def within_limits(main: Verdicts, question: Question, standing: Standing) -> Verdicts:
@@ -83,9 +87,9 @@ def within_limits(main: Verdicts, question: Question, standing: Standing) -> Ver
         undecided = np.isin(table.index, [*main.shortlist.among, *main.shortlist.include])
         among = positions(undecided & is_rival & ~confirmed & ~unsafe)
         shortlist = Shortlist(among, positions(confirmed))
-    elif confirmed.any():
-        shortlist = Shortlist((), (next(at for at in order if confirmed[at]),))
+    elif confirmed.sum() >= places(question) or (confirmed | unsafe).all():
+        shortlist = Shortlist((), tuple(at for at in order if confirmed[at])[: places(question)])
     else:  # a safe one may be beaten by one that is not
-        shortlist = Shortlist(() if unsafe.all() else positions(contender))
+        shortlist = Shortlist(positions(contender))
     close = tuple(at for at in main.close if not fails[at])
     return Verdicts(table, tuple(order), shortlist, close, tuple(standing.parts))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from linbai.studies.lifts import is_transformed
-from linbai.studies.limits import Limit
+from linbai.studies.limits import Limit, places
 from linbai.support.text import in_words, number, percent
 from theory import BeatsControl, Best, Question
 from theory.questions import Improves
@@ -131,11 +131,20 @@ def _within(
         in_words([limit.describe() for limit in limits]),
         rows[rows["verdict"] != "control"],
     )
-    is_empty = settled and not isinstance(question, Dividing) and not rows["confirmed"].any()
+    confirmed = rows[rows["confirmed"]]
+    is_short = settled and not isinstance(question, Dividing) and len(confirmed) < places(question)
     if (rivals["verdict"] == FAILS).all():
         but = " but the control" if len(rivals) < len(rows) else ""
         return f"no setting{but} meets the limits: {in_words(list(map(str, limits)))}"
-    if is_empty:
+    if is_short and len(confirmed):
+        spare = (
+            "" if (rows["confirmed"] | (rows["verdict"] == FAILS)).all() else " with room to spare"
+        )
+        return (
+            f"only {_count(confirmed)} shown to have {named}{_in_brackets(confirmed)}, and no "
+            f"other setting has that{spare}"
+        )
+    if is_short:
         return f"no setting meets the limits with their tolerance to spare: {named}"
     return f"counting only settings with {named}, {found}"
 

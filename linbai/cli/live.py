@@ -130,16 +130,7 @@ def next_batch(
     if sheet.empty:
         tell_user("The experiment is finished, so there are no more runs. See 'linbai status'.")
     elif output:
-        is_totals = experiment.problem.family
-        unit = "rows" if is_totals else "runs"
-        blank = list(map(repr, sheet.columns[sheet.isna().all()]))
-        trials = sheet.columns[-len(blank) - 1]
-        rest = f" Change {trials!r} where you made another number." if is_totals else ""
-        columns = f"column{'s' * (len(blank) > 1)} {' and '.join(blank)}"
-        tell_user(
-            f"{output} lists {len(sheet):,} {unit}. Fill in the {columns}, or "
-            f"write 'failed' there.{rest}"
-        )
+        tell_user(experiment._sheet_instructions(output, len(sheet)))
 
 
 def record(

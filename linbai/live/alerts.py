@@ -121,6 +121,8 @@ def unplanned_runs(state: State) -> str | None:
     """How the runs made fall short of those issued, so that a plan must be checked."""
     if any(value is None and run not in state.withdrawn for run, value in state.results.items()):
         return "Some runs failed"
+    if state.header.recording.is_apart or state.header.recording.measure == "average":
+        return f"{state.header.outcome} is not counted in the plan's own runs"
     if any(trials < state.run_trials[run - 1] for run, trials in state.trials.items()):
         return "Fewer trials were made than planned"
     return "Not all its runs were made as planned" if state.excluded or state.issued_arms else None

@@ -20,8 +20,8 @@ from linbai.inference.posterior import posterior_distances
 from linbai.inference.wide_intervals import LOOKS, at_every_look
 from linbai.live.alerts import noise_alert
 from linbai.live.checks import examination_of, plan_check
-from linbai.live.credible import CredibleIntervals, numbered
 from linbai.live.failures import failure_rates, failures_text
+from linbai.live.header import Header
 from linbai.live.recommendation import fitting_stream
 from linbai.live.remaining import Remaining, RemainingInGroups, remaining_of
 from linbai.live.requiring.exact import exact_means
@@ -99,7 +99,7 @@ def analysis_of(
         _verdicts=found,
         _source=Source(
             f"Experiment {header.experiment}: {results:,} results{pilot}.{evidence.remarks}",
-            f"{header.outcome} rate" if header.in_totals else header.outcome,
+            _outcome_name(header),
             header.goal,
             partial(residuals_of, model, runs, state.sign, fitting_stream(state)),
             evidence.effects,
@@ -108,6 +108,12 @@ def analysis_of(
         _credible=not model.is_guaranteed,
         _refuted=tuple(dict.fromkeys(name for own in (evidence, *others) for name in own.refuted)),
     )
+
+
+def _outcome_name(header: Header) -> str:
+    if header.recording.measure:
+        return f"{header.outcome}/{header.denominator}"
+    return f"{header.outcome} rate" if header.in_totals else header.outcome
 
 
 def verdicts_within(state: State, question: Question, confidence: float) -> Verdicts:
@@ -123,7 +129,7 @@ def _judged(state: State, asked: Question, confidence: float) -> tuple[Verdicts,
         remaining = remaining_of(view)
         if exact := exact_means(remaining):
             words = "This is taken to have no noise, since all its repeats agree."
-            evidence.append(_Evidence(exact, _credible(exact, question, delta), words))
+            evidence.append(_Evidence(exact, posterior_distances(exact, question, delta), words))
         else:
             evidence.append(_evidence(remaining.model, remaining, question, delta))
         return _verdicts(remaining, question, evidence[-1])
@@ -257,9 +263,7 @@ def _by_posterior(
         effects = partial(posterior_effects, estimates, settings, header.sign)
     return _Evidence(
         estimates,
-        _credible(estimates, question, delta)
-        if is_limited
-        else posterior_distances(estimates, delta),
+        posterior_distances(estimates, question, delta),
         "That probability is what Hierarchical's model believes, and no guarantee. The estimate "
         "for a setting that was not run is a prediction.",
         effects=effects,
@@ -273,15 +277,10 @@ def _by_scores(
     estimates = model.fit(remaining.runs())
     return _Evidence(
         estimates,
-        _credible(estimates, question, delta),
+        posterior_distances(estimates, question, delta),
         "That probability is what the search's model believes, and no guarantee. The estimate for "
         "a setting that was not run is a prediction.",
     )
-
-
-def _credible(estimates: Estimates, question: Question, delta: float) -> Distances:
-    count = len(estimates.targets()[0])
-    return question.distances(numbered(count), CredibleIntervals(estimates, delta))
 
 
 def _verdicts(remaining: Remaining, question: Question, evidence: _Evidence) -> Verdicts:

@@ -31,11 +31,11 @@ from linbai.live.remaining import (
     pilot_doubt,
     runnable_of,
 )
-from linbai.live.requiring.results import Entries, made_at, on_a_sheet, record_of, told
+from linbai.live.requiring.results import Entries, made_at, record_of, told
 from linbai.live.requiring.starting import header_of
 from linbai.live.results import entries_of
 from linbai.live.runs import issue_record, observations_table, runs_table, with_own_trials
-from linbai.live.sheets import is_blank_sheet
+from linbai.live.sheets import instructions, is_blank_sheet, read_sheet
 from linbai.live.starting import live_algorithm
 from linbai.live.state import State, Step
 from linbai.live.status import Status, status_of
@@ -126,7 +126,7 @@ class Experiment:
         _, step = Stepper().decide(state, algorithm)  # a refusal leaves no file
         check_budget(state, algorithm)
         if step.batch:
-            check_batch(state, sum(step.batch["counts"]), first_batch_remedy(state, algorithm))
+            check_batch(state, step.batch["counts"], first_batch_remedy(state, algorithm))
         for doubt in state.header.warnings:
             warnings.warn(doubt, StudyWarning, stacklevel=2)
         experiment._journal.create(header, step.saved())
@@ -153,7 +153,7 @@ class Experiment:
 
         When none is open, this issues the next batch. The index is the run id, and the columns are
         ``arm`` (its index) and the settings. Runs in blocks also have a ``block``. With a family,
-        each row is one setting, with its ``trials``.
+        or totals of a measurement, each row is many ``trials`` of one setting.
         """
         with self._locked() as state:
             return self._ask(state)
@@ -175,10 +175,11 @@ class Experiment:
         ----------
         run_ids : array_like
         rewards, values : array_like
-            Two names for the outcomes. With a family, each is its row's number of events. With
-            limits, give a DataFrame with a column for each outcome.
+            Two names for the outcomes. With a family, each is its row's number of events, and
+            for totals of a measurement its total. With limits, give a DataFrame with each column
+            that is blank in `sheet`.
         trials : array_like, optional
-            With a family, each row's trials or exposure, if they are not those issued.
+            For such rows, the trials or exposure of each, if they are not those issued.
         """
         if (rewards is None) == (values is None):
             raise ValueError("tell needs the results, once: tell(run_ids, values).")
@@ -291,7 +292,7 @@ class Experiment:
         ``verbose``, what was understood goes to standard error.
         """
         with self._locked() as state:
-            entries, understood = on_a_sheet(sheet, state, sheet_name, encoding, correct=correct)
+            entries, understood = read_sheet(sheet, state, sheet_name, encoding, correct=correct)
             count = self._record(state, entries, correct=correct)
         if verbose:
             sys.stderr.write(f"{understood}\n")
@@ -384,6 +385,10 @@ class Experiment:
 
     def __repr__(self) -> str:
         return f"Experiment.open({str(self.path)!r})"
+
+    def _sheet_instructions(self, path: Path, rows: int) -> str:
+        with self._locked() as state:
+            return instructions(state.header, path, rows)
 
     def _search(self) -> Search | None:
         with self._locked() as state:
@@ -485,14 +490,14 @@ class Experiment:
 
     def _ask(self, state: State) -> pd.DataFrame:
         if not state.is_waiting and (batch := self._upcoming(state).batch):
-            check_batch(state, sum(batch["counts"]), "See the status for the leader so far.")
+            check_batch(state, batch["counts"], "See the status for the leader so far.")
             self._journal.append(issue_record(state, batch))
         return runs_table(state, state.open_runs)
 
     def _sheet(self, state: State) -> pd.DataFrame:
         sheet = with_own_trials(state, self._ask(state)).reset_index()
         sheet.insert(1, "experiment", state.header.experiment)
-        return sheet.assign(**dict.fromkeys(state.outcome_names, math.nan))
+        return sheet.assign(**dict.fromkeys(state.header.result_columns, math.nan))
 
     def _record(self, state: State, entries: Entries, *, correct: bool) -> int:
         if record := record_of(entries, state, correct=correct):

@@ -12,6 +12,7 @@ import numpy as np
 from linbai.formulas.terms import Terms
 from linbai.live.book import Book, Grouped
 from linbai.live.entries import restored_entries
+from linbai.live.recording import Recording
 from linbai.live.rule import Rule
 from linbai.models import FactorModel, LinearModel, Model, Runs, terms as term_kinds
 from linbai.models.runs import Elsewhere
@@ -106,6 +107,7 @@ class Header:
     book: Book | None
     spend: float | None
     search: Search | None
+    recording: Recording
     limits: Sequence[Required] = ()
     is_a_limit: bool = False  # whether it is the header of one of those
 
@@ -126,8 +128,22 @@ class Header:
 
     @property
     def in_totals(self) -> bool:
-        """Whether a run is a row of many trials, whose result is their events."""
-        return self.problem.family is not None
+        """Whether a run is a row of many trials, whose result is their events or a measurement."""
+        return bool(self.problem.family or self.recording.measure)
+
+    @property
+    def cuts_rows(self) -> bool:
+        """Whether a setting's trials take several rows, since a measurement needs their scatter."""
+        headers = [self, *(own.header for own in self.limits)]
+        return self.in_totals and any(own.recording.measure for own in headers)
+
+    @cached_property
+    def result_columns(self) -> list[str]:
+        """Those to fill in: each outcome, after any column that it alone is out of."""
+        names = [self.outcome]
+        for _, own in self.limits:
+            names += [own.denominator or ""] * own.recording.is_apart + [own.outcome]
+        return list(dict.fromkeys(names))
 
     @cached_property
     def posed_question(self) -> Question:
@@ -137,7 +153,7 @@ class Header:
     @cached_property
     def sheet_settings(self) -> Columns:
         """The settings, renamed where a sheet has another use for the name."""
-        taken = {*reserved_columns(self.problem.family), self.outcome.casefold()}
+        taken = {*reserved_columns(self.in_totals), self.outcome.casefold()}
         return {
             f"{name} (setting)" if name.casefold() in taken else name: values
             for name, values in self.settings.items()
@@ -146,7 +162,7 @@ class Header:
     @cached_property
     def own_trials(self) -> str | None:
         """The table's own name for a row's trials, where a sheet can have a column for it."""
-        taken = [*reserved_columns(self.problem.family), self.outcome, *self.sheet_settings]
+        taken = [*reserved_columns(self.in_totals), *self.result_columns, *self.sheet_settings]
         name = self.denominator or "("
         return None if name[0] == "(" or name.casefold() in map(str.casefold, taken) else name
 
@@ -169,6 +185,7 @@ class Header:
                 "model": self.model.name,
                 "pilot": self.pilot and self.pilot._asdict(),
                 "search": self.search and self.search._asdict(),
+                "recording": self.recording._asdict(),
                 "limits": [own._asdict() | {"header": it.saved()} for own, it in self.limits],
                 "terms": self.terms and self.terms.saved(),
                 "algorithm": asdict(self.algorithm),
@@ -184,6 +201,7 @@ class Header:
             "model": _MODELS[saved["model"]],
             "pilot": saved["pilot"] and Pilot(**saved["pilot"]),
             "search": saved["search"] and Search(**saved["search"]),
+            "recording": Recording(**saved["recording"]),
             "limits": [
                 Required(Limit(*map(own.get, Limit._fields)), cls.restored(own["header"]))
                 for own in saved["limits"]
@@ -224,6 +242,6 @@ def _restored_problem(
     return with_factors(problem, Factors.restored(factors) if factors else None)
 
 
-def reserved_columns(family: str | None) -> list[str]:
+def reserved_columns(in_totals: bool) -> list[str]:
     """Those that sheets and exports have, besides the settings and the outcome."""
-    return ["run", "experiment", "batch", "arm", "state", *(["trials"] if family else [])]
+    return ["run", "experiment", "batch", "arm", "state", *(["trials"] if in_totals else [])]

@@ -1,6 +1,6 @@
 """The next step of an experiment with limits. Its method sets only the batches' sizes and the end.
 
-The proof is in docs/require.md.
+The proof is in docs/mathematics/limits.md.
 """
 
 import math
@@ -24,10 +24,12 @@ from linbai.live.requiring.margins import (
     seeming_answer,
 )
 from linbai.live.requiring.planned import part_of, planned_answer
+from linbai.live.requiring.racing import raced
 from linbai.live.requiring.steering import as_risks, steered
 from linbai.live.state import State, Step
 from linbai.models import WideEstimates
 from linbai.protocol import Algorithm, Batch
+from linbai.studies.limits import places
 from theory import Answer
 from theory.questions.distances import positions
 from theory.questions.dividing import Dividing
@@ -44,6 +46,8 @@ def step_within_limits(state: State, algorithm: Algorithm) -> Step:
         batch, answer = _by_the_plan(state)
     elif state.budget:
         batch, answer = _on_a_budget(state, algorithm)
+    elif state.header.item_order:
+        batch, answer = raced(state)
     else:
         batch, answer = _until_settled(state, algorithm)
     return Step(encode(remaining.in_whole(batch)), [], remaining.whole_answer(answer), False)
@@ -65,7 +69,7 @@ def _is_clear(outcomes: Sequence[Outcome], answer: Answer) -> bool:
         static, sides = own.remaining.state.rule.algorithm(None), positions(own.passes)
         assert isinstance(static, Static)
         if not isinstance(question, Dividing):
-            if len(meets) < 2:
+            if len(meets) <= places(question):
                 continue
             problem, sides = problem.among(meets), tuple(np.searchsorted(meets, answer).tolist())
         if question.is_a_test:
@@ -92,10 +96,11 @@ def _on_a_budget(state: State, algorithm: Algorithm) -> tuple[Batch | None, Answ
     rng = _stream(state)
 
     def batch_of(pulls: int) -> Batch:
-        return Batch.from_counts(steered(outcomes, answer, pulls, rng))
+        return steered(outcomes, answer, pulls, rng)
 
     parts = max(getattr(algorithm, "batches", _ROUNDS) - len(state.issued), 1)
-    batch = purse.within(batch_of(size) if size else purse.sized(batch_of, parts, 1))
+    least = 1 + getattr(algorithm, "batch_effects", False)
+    batch = purse.within(batch_of(size) if size else purse.sized(batch_of, parts, least))
     if batch and isinstance(algorithm, PooledSearch) and algorithm.items:
         return _on_items(algorithm, batch, state, rng), answer
     return batch, answer
@@ -134,7 +139,7 @@ def _until_settled(state: State, algorithm: Algorithm) -> tuple[Batch | None, An
     if state.issued and any(needs_a_failing_arm(own, runs) for own in risks):
         pulls = min(pulls, state.spent() - state.spent(len(state.issued) - 1))
     pulls = getattr(algorithm, "batch_size", None) or max(pulls, 2)
-    return Batch.from_counts(steered(outcomes, answer, pulls, _stream(state))), answer
+    return steered(outcomes, answer, pulls, _stream(state)), answer
 
 
 def _stream(state: State) -> np.random.Generator:

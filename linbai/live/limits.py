@@ -1,5 +1,7 @@
 """Refuse, before anything is written, an experiment whose batches could not be issued."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from designs import numerics
@@ -13,9 +15,12 @@ MAX_BATCH = 1_000_000  # runs
 _MOST_REHEARSED = 5000  # batches
 
 
-def check_batch(state: State, runs: int, remedy: str) -> None:
-    """Refuse a batch past the size limit. A family's trials take no rows, and so have none."""
-    if runs > MAX_BATCH and not state.header.in_totals:
+def check_batch(state: State, counts: Sequence[int], remedy: str) -> None:
+    """Refuse a batch past the size limit. In totals, that is on its rows and not their trials."""
+    header, runs = state.header, sum(counts)
+    if header.in_totals:
+        runs = int(header.recording.rows_for(np.array(counts)).sum()) if header.cuts_rows else 0
+    if runs > MAX_BATCH:
         raise ValueError(
             f"A batch would have {runs:,} runs, past the size limit of {MAX_BATCH:,} for a live "
             f"experiment. {remedy}"
@@ -55,7 +60,7 @@ def check_budget(state: State, algorithm: Algorithm) -> None:
         batch: Batch | None = driver.advance(observation)
         if batch is None:
             return
-        check_batch(state, batch.total, f"Choose a smaller budget than {conduct.budget:,}.")
+        check_batch(state, [batch.total], f"Choose a smaller budget than {conduct.budget:,}.")
         model = problem.outcome_model.at(batch.indices)
         sums = model.sample(np.zeros(len(batch.counts)), batch.counts, rng)
         squares = model.sample_squares(0 * sums, batch.counts, sums, rng)

@@ -13,12 +13,13 @@ from linbai.live.checks import plan_check
 from linbai.live.plan_check import PlanCheck
 from linbai.live.recommendation import Recommendation
 from linbai.live.remaining import remaining_of
+from linbai.live.requiring.ending import ending_within_limits
 from linbai.live.state import State
 from linbai.models import Examination, TooWideError
 from linbai.studies.command import as_argument
 from linbai.studies.grounds import AS_SEEN, GAUSSIAN, holds, noise_seen
 from linbai.support.shell import command_line
-from linbai.support.text import in_words, number, percent
+from linbai.support.text import number, percent
 from theory import Answer, Best
 
 
@@ -39,7 +40,7 @@ def outcome_of(state: State, chosen: Recommendation, path: Path) -> Outcome:
     if check := plan_check(state):
         return _of_a_plan(state, check, path)
     if state.rule.claim and state.views:
-        return _of_a_search_within_limits(state)
+        return Outcome(*ending_within_limits(state))
     if state.rule.claim and state.header.item_order:
         return _of_a_race(state, chosen.answer)
     if state.rule.claim and chosen.is_algorithms and chosen.answer is not None:
@@ -138,18 +139,6 @@ def _of_a_stopping_rule(state: State, answer: Answer) -> Outcome:
     noise = GAUSSIAN if is_own_test and not (faults or found.problem.family) else AS_SEEN
     grounds = holds(found.problem, header.formula, noise, is_wide=departs)
     reason = f"Stopped: the {subject} is shown to be {claim} This holds {grounds}."
-    return Outcome(reason, True, question.eps)
-
-
-def _of_a_search_within_limits(state: State) -> Outcome:
-    """It stopped on intervals that allow for whatever its runs showed."""
-    header, question = state.header, state.header.posed_question
-    limits = in_words([own.limit.describe() for own in header.limits])
-    claim = f"the answer is shown to be {question.describe(number(question.eps))}"
-    if isinstance(question, Best) and state.upcoming and not state.upcoming.answer:
-        claim = "it is shown that there is no setting to choose"
-    level = percent(header.confidence or 0.95)
-    reason = f"Stopped: counting only settings with {limits}, {claim}, with {level} confidence."
     return Outcome(reason, True, question.eps)
 
 

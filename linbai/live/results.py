@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from designs import MAX_RUNS
 from linbai.live.state import State
 from linbai.support.storage import Record
 from linbai.tables.numeric import is_number
@@ -146,11 +147,18 @@ def results_record(fresh: dict[int, Result], state: State) -> Record:
 def _checked(where: str, run: int, result: Result, state: State, *, trials_given: bool) -> Result:
     (value, trials, _), in_totals = result, state.header.in_totals
     if trials_given and not in_totals:
-        raise ValueError(f"{where}: trials apply only to an experiment with a family.")
+        raise ValueError(
+            f"{where}: trials apply only to an experiment with a family, or with totals."
+        )
+    if value == trials == 0 and state.header.recording.is_apart:  # no orders, and so no refunds
+        return result
     if value is None or (in_totals and value == trials == 0):  # nobody came
         return result._replace(value=None, trials=state.trials_of(run))
+    if state.header.recording.measure and not 0 < trials <= MAX_RUNS:
+        raise ValueError(f"{where}, run {run}: it cannot have had {trials:g} trials.")
     if abs(value) > 1e100:
         raise ValueError(f"{where}: {value} is too large to be the result of run {run}.")
     if objection := state.problem.noise.objection(value, trials):
-        raise ValueError(f"{where}, run {run}: {objection}")
+        named = f", {state.header.outcome}" if state.views or state.header.is_a_limit else ""
+        raise ValueError(f"{where}, run {run}{named}: {objection}")
     return result

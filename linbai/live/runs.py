@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from designs import Ints
 from linbai.live.book import as_issued
 from linbai.live.header import reserved_columns
 from linbai.live.state import State
@@ -17,13 +18,15 @@ _ORDER_STREAM = 2  # after the algorithm's two
 def issue_record(state: State, batch: Record) -> Record:
     """Its runs in random order: the blocks, if it has any, and the runs within each.
 
-    With a family, each of its entries is one row. A plan's runs come as its field book has them.
+    In totals, each row has many trials. A plan's runs come as its field book has them.
     """
     if lines := batch.get("book") or _from_the_book(state):
         return {"type": "issue"} | lines
     rng = np.random.default_rng([state.header.seed, len(state.issued), _ORDER_STREAM])
-    entries = np.arange(len(batch["indices"]))
     in_rows = state.header.in_totals and not state.header.search  # which saves each call by itself
+    if in_rows and state.header.cuts_rows:
+        batch = _cut_into_rows(state, batch)
+    entries = np.arange(len(batch["indices"]))
     entries = rng.permutation(entries if in_rows else np.repeat(entries, batch["counts"]))
     columns = {"arms": batch["indices"]} | ({"items": batch["items"]} if "items" in batch else {})
     if "blocks" in batch:
@@ -37,6 +40,22 @@ def issue_record(state: State, batch: Record) -> Record:
     }
 
 
+def _cut_into_rows(state: State, batch: Record) -> dict[str, Ints]:
+    """Rows no larger than the pilot's. `TrackConfidence` fills them, unless it has a batch size:
+    a few trials of a skewed measurement would hide its noise.
+    """
+    recording, rule, counts = state.header.recording, state.rule, np.array(batch["counts"])
+    rows = recording.rows_for(counts)
+    is_free = (
+        rule.built_in and rule.name == "TrackConfidence" and not rule.settings.get("batch_size")
+    )
+    if is_free and recording.row_size:
+        counts = rows * recording.row_size
+    places = np.arange(rows.sum()) - np.repeat(rows.cumsum() - rows, rows)
+    cut = {name: np.repeat(own, rows) for name, own in batch.items()}
+    return cut | {"counts": (np.repeat(counts, rows) + places) // np.repeat(rows, rows)}
+
+
 def _from_the_book(state: State) -> Record | None:
     """The next look of a plan in blocks."""
     book, blocks = state.header.book, state.rule.built_in_setting("blocks")
@@ -48,7 +67,7 @@ def _from_the_book(state: State) -> Record | None:
 
 
 def runs_table(state: State, runs: Iterable[int]) -> pd.DataFrame:
-    """By run id: any groups, the ``arm`` and its settings, and with a family the ``trials``."""
+    """By run id: any groups, the ``arm`` and its settings, and in totals the ``trials``."""
     index = pd.Index(list(runs), dtype=int, name="run")
     arms = [state.run_arms[run - 1] for run in index]
     frame = pd.DataFrame(state.header.sheet_settings).iloc[arms].set_index(index)
@@ -58,7 +77,7 @@ def runs_table(state: State, runs: Iterable[int]) -> pd.DataFrame:
     groups |= {"plot": state.run_groups["plot"]} if "plot" in state.run_groups else {}
     if order := state.header.item_order:
         groups["item"] = [order[item] for item in state.run_items]
-    taken = [*frame, *state.outcome_names, *reserved_columns(state.problem.family)]
+    taken = [*frame, *state.header.result_columns, *reserved_columns(state.header.in_totals)]
     for name, own in reversed(groups.items()):
         numbers = pd.Series([own[run - 1] for run in index], index, dtype="Int64")
         is_taken = name.casefold() in map(str.casefold, taken)
@@ -91,10 +110,14 @@ def observations_table(state: State) -> pd.DataFrame:
     frame = with_own_trials(state, runs_table(state, runs))
     frame.insert(0, "batch", np.searchsorted(state.batch_starts, runs))
     for own in state.outcomes:
-        frame[own.header.outcome] = np.array([own.results.get(run) for run in runs], dtype=float)
+        values = np.array([own.results.get(run) for run in runs], dtype=float)
+        if own.header.recording.is_apart and own.header.denominator not in frame:
+            trials = list(map(own.trials_of, runs))
+            frame[own.header.denominator] = np.where(np.isnan(values), np.nan, trials)
+        frame[own.header.outcome] = values
     frame["state"] = list(map(condition, runs))
     if state.header.costs is not None:
-        trials = np.array([state.trials_of(run) * (run not in state.withdrawn) for run in runs])
-        costs = trials * np.array(state.header.costs)[frame["arm"]]
+        paid = np.array([state.trials_of(run) * (run not in state.withdrawn) for run in runs])
+        costs = paid * np.array(state.header.costs)[frame["arm"]]
         frame["cost of run" if "cost" in map(str.casefold, frame) else "cost"] = costs
     return frame

@@ -1,19 +1,21 @@
 """Run sheets coming back."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from linbai.live.header import reserved_columns
+from linbai.live.header import Header, reserved_columns
+from linbai.live.requiring.results import Entries, by_outcome
 from linbai.live.results import Entry
 from linbai.live.sheet_settings import moved_runs
 from linbai.live.state import State
 from linbai.studies.denominators import is_named_like_a_denominator
 from linbai.studies.understood import rows_line
 from linbai.support.checks import warn_of
-from linbai.support.text import listed
+from linbai.support.text import in_words, listed
 from linbai.tables.cells import Table, is_unnamed, key, spellings
 from linbai.tables.numeric import looks_numeric, numbers
 from linbai.tables.reader import Source, read_table
@@ -29,14 +31,13 @@ def read_sheet(
     encoding: str | None,
     *,
     correct: bool,
-    outcomes: Sequence[str] = (),
-) -> tuple[list[Entry], str]:
+) -> tuple[Entries, str]:
     """The results on a sheet, and what was understood. Rows still without one are passed over.
 
-    With ``correct``, a row may show another setting than the one issued. Other ``outcomes`` are
-    read apart.
+    With ``correct``, a row may show another setting than the one issued. A run that has failed
+    in any column has failed in all.
     """
-    outcome = state.header.outcome
+    outcome, *others = names = state.header.result_columns
     if isinstance(source, pd.DataFrame) and source.index.name == "run" and "run" not in source:
         source = source.reset_index()
     settings = list(state.header.sheet_settings)
@@ -44,19 +45,17 @@ def read_sheet(
     sources = [*sizes, *filter(None, [state.header.own_failures])]
     plots = {plot: run for run, plot in enumerate(state.run_groups.get("plot", ()), 1) if plot}
     has_plots = len(plots) == len(state.run_arms) > 0  # so a plan's own field book will do too
-    needed, ids = ([outcome], ["run", "plot"]) if has_plots else (["run", outcome], [])
-    table = read_table(source, needed, [*ids, *settings, *outcomes], sheet=sheet, encoding=encoding)
-    cells = table.column(outcome, one_per_row=True).astype(object)
-    failed = cells.map(lambda cell: str(cell).casefold() in FAILED).astype(bool)
-    values = _outcomes(table, cells.mask(failed, ""), state)
-    runs = _run_ids(table, plots)
+    needed, ids = (names, ["run", "plot"]) if has_plots else (["run", *names], [])
+    table = read_table(source, needed, [*ids, *settings], sheet=sheet, encoding=encoding)
+    read, failed = _results(table, state)
+    values, runs = read[outcome], _run_ids(table, plots)
     _check_origin(table, state)
     moved = moved_runs(table, runs, state, correct=correct)
     trials = _trials(table, sources, runs, values, state)
     _note_unused(table, sources, state)
 
-    entries = []
-    for row, run, value, has_failed in zip(cells.index, runs, values, failed, strict=True):
+    entries, is_filled = [], failed | values.notna()
+    for row, run, value, has_failed in zip(values.index, runs, values, failed, strict=True):
         if has_failed or not math.isnan(value):
             if math.isnan(run):
                 raise table.error(row, "run", "this result has no run id.")
@@ -64,7 +63,7 @@ def read_sheet(
             entries.append(Entry(where, run, result, trials.get(row), moved.get(row)))
         elif row in moved:
             raise table.error(row, outcome, "this run's setting was changed, but it has no result.")
-    if not entries and outcome == next(iter(outcomes), outcome):
+    if not entries:
         raise ValueError(f"{table.name} holds no results: fill in its column {outcome!r}.")
     if state.header.in_totals and (assumed := values.notna() & ~values.index.isin(trials)).any():
         table.doubts.append(
@@ -73,15 +72,35 @@ def read_sheet(
             f"them in a column {sizes[-1]!r}, and record it again as a correction (--correct)."
         )
     warn_of(table.doubts)
-    waiting = {"with no result yet": len(cells) - len(entries)}
-    marks = sorted(filter(is_no_result, cells.unique()))
+    waiting = {"with no result yet": len(values) - len(entries)}
+    marks = sorted(filter(is_no_result, table.column(outcome).unique()))
     checked = [name for name in settings if table.find(name) is not None]
-    return entries, (
+    return by_outcome(state, entries, {name: read[name][is_filled].tolist() for name in others}), (
         f"{rows_line(len(entries), table.skipped, waiting, marks)} Failed runs: {failed.sum():,}.\n"
-        f"Numbers: {outcome}. Settings checked against the runs issued: {listed(checked)}."
+        f"Numbers: {', '.join(names)}. Settings checked against the runs issued: {listed(checked)}."
         f"{f' Made at another setting: {len(moved):,}.' if moved else ''}"
         f"{''.join(f' {remark}' for remark in table.remarks)}"
     )
+
+
+def _results(table: Table, state: State) -> tuple[dict[str, pd.Series], pd.Series]:
+    """Each column that was to be filled in, with NaN for a blank; and which rows have failed."""
+    owners = {own.header.outcome: own for own in state.outcomes}
+    read, failed = {}, pd.Series(False, table.cells.index)
+    for name in state.header.result_columns:
+        cells = table.column(name, one_per_row=True).astype(object)
+        failed |= cells.map(lambda cell: str(cell).casefold() in FAILED).to_numpy(bool)
+        cells = cells.mask(failed, "")
+        if name in owners:
+            read[name] = _outcomes(table, cells, owners[name])
+        else:
+            read[name] = results(table, cells, " Another outcome is out of this number.")
+    is_begun = np.any([own.notna() for own in read.values()], axis=0) & ~failed
+    for name, own in read.items():
+        if (lacking := is_begun & own.isna()).any():
+            cause = f"this run has no {name}. Fill it in, or write 'failed'."
+            raise table.error(lacking.idxmax(), name, cause)
+    return {name: own.mask(failed.to_numpy()) for name, own in read.items()}, failed
 
 
 def _trials(
@@ -92,7 +111,7 @@ def _trials(
     for name, cells in table.cells.items():
         if not spellings(name) & set(map(key, names)):
             continue
-        is_whole = state.problem.family == "binomial"
+        is_whole = state.problem.family != "poisson"
         values = numbers(table, cells.astype(object), hint, counts=is_whole)
         if key(state.header.own_failures or "") in spellings(name):
             values += events
@@ -114,7 +133,13 @@ def _trials(
 def _note_unused(table: Table, sizes: list[str], state: State) -> None:
     """Numbers that someone added could be a second outcome, or what the first is out of."""
     header = state.header
-    known = [*table.used, *sizes, *reserved_columns(None), *state.run_groups, *_OUR_COLUMNS]
+    known = [
+        *table.used,
+        *sizes,
+        *reserved_columns(in_totals=False),
+        *state.run_groups,
+        *_OUR_COLUMNS,
+    ]
     taken = {key(name) + end for name in known for end in ("", " of runs")}
     used = set(map(table.find, table.used))
     names = [
@@ -152,7 +177,7 @@ def _run_ids(table: Table, plots: dict[int, int]) -> pd.Series:
 def _outcomes(table: Table, cells: pd.Series, state: State) -> pd.Series:
     noise, percentages = state.problem.noise, cells[cells.map(is_percentage).astype(bool)]
     trials = noise.trials_per_run
-    if state.header.in_totals:
+    if state.problem.family:
         if len(percentages):
             cause = f"{percentages.iloc[0]!r} is a percentage. Give the number of events."
             raise table.error(percentages.index[0], cells.name, cause)
@@ -173,13 +198,30 @@ def _outcomes(table: Table, cells: pd.Series, state: State) -> pd.Series:
     )
 
 
+def instructions(header: Header, path: Path, rows: int) -> str:
+    """How to fill in a sheet that was written there."""
+    blank = list(map(repr, header.result_columns))
+    words = [
+        f"{path} lists {rows:,} {'rows' if header.in_totals else 'runs'}. Fill in the "
+        f"column{'s' * (len(blank) > 1)} {in_words(blank)}, or write 'failed' there."
+    ]
+    words += [
+        f"For {own.outcome!r}, give the row's {own.recording.measure}."
+        for own in (header, *(limit.header for limit in header.limits))
+        if own.recording.measure
+    ]
+    if header.in_totals:
+        words.append(f"Change {header.own_trials or 'trials'!r} where you made another number.")
+    return " ".join(dict.fromkeys(words))
+
+
 def is_blank_sheet(path: Path, state: State) -> bool:
     """Whether the file lists exactly the open runs of this experiment, with no result filled in."""
     try:
-        table = read_table(path, ["run", "experiment", *state.outcome_names])
+        table = read_table(path, ["run", "experiment", *(names := state.header.result_columns)])
         return bool(
             (table.column("experiment") == state.header.experiment).all()
-            and all((table.column(name) == "").all() for name in state.outcome_names)
+            and all((table.column(name) == "").all() for name in names)
             and sorted(numbers(table, table.column("run"))) == state.open_runs
         )
     except ValueError:

@@ -14,6 +14,7 @@ from linbai.formulas.settings import plain_values
 from linbai.live.book import Book
 from linbai.live.entries import saved_entries
 from linbai.live.header import Columns, Header, Pilot, Search, reserved_columns
+from linbai.live.recording import Recording
 from linbai.live.rule import Rule
 from linbai.models import Model
 from linbai.planning.caveats import level_doubts, refuted
@@ -58,9 +59,12 @@ def new_header(
     has_own_means = problem.arms is not given.arms
     reading, sign = (reading_of(study), study.sign) if study else (Reading(), problem.sign)
     outcome = (study.outcome if study else None) or "outcome"
-    if problem.family:
-        outcome = reading.numerator or _EVENTS[problem.family]
-    if outcome.casefold() in reserved_columns(problem.family):
+    # A field book has a row for each single run of a measurement.
+    is_by_the_book = plan is not None and plan._book is not None and not problem.family
+    recording = Recording.of(study) if study and not is_by_the_book else Recording()
+    if in_totals := bool(problem.family or recording.measure):
+        outcome = reading.numerator or _EVENTS[problem.family or ""]
+    if outcome.casefold() in reserved_columns(in_totals):
         outcome += " (outcome)"
     if reuse_pilot:
         _check_reuse(study, algorithm)
@@ -88,7 +92,7 @@ def new_header(
         terms=averages_of(study).terms() if study and not has_own_means else None,
         goal="max" if sign > 0 else "min",
         outcome=outcome,
-        denominator=reading.denominator if problem.family else None,
+        denominator=reading.denominator if in_totals else None,
         plain_shares=reading.plain_shares,
         algorithm=Rule.of(algorithm, problem, sign),
         question=codec.plain(conduct.question),
@@ -105,6 +109,7 @@ def new_header(
         book=Book.of(plan, keeps_pilot=keeps_pilot) if plan else None,
         spend=conduct.spend,
         search=search,
+        recording=recording,
     )
 
 

@@ -50,7 +50,7 @@ class Step(NamedTuple):
 class State:
     """Runs are numbered from 1 in the order issued. A result of None is a failed run.
 
-    With a family, a run is a row of many trials, and its result is their events.
+    In totals, a run is a row of many trials, and its result is as the header's ``recording`` says.
     """
 
     header: Header
@@ -188,10 +188,12 @@ class State:
         moved = [run for run in runs if run in self.issued_arms]
         for run in moved if as_issued else ():
             arms[run - start - 1], values[run - start - 1] = self.issued_arms[run], np.nan
-        seen, rewards = ~np.isnan(values), self.sign * np.nan_to_num(values)
+        seen = ~np.isnan(values)
         missing = ~seen & np.array([run not in self.withdrawn for run in runs])
         lost = missing & np.array([self.results.get(run, 0) is None for run in runs])
-        counts = seen * np.array([self.trials_of(run) for run in runs])
+        counts, rewards = self.header.recording.as_runs(
+            self.sign * np.nan_to_num(values), seen * np.array(list(map(self.trials_of, runs)))
+        )
         return Runs(
             arms,
             counts if (counts % 1).any() else counts.astype(np.int64),
@@ -199,7 +201,7 @@ class State:
             None if self.header.in_totals else rewards**2,
             int(np.array(self.run_trials[start:stop])[missing].sum()),
             blocks=np.array(self.run_blocks[start:stop]) if self.run_blocks[start] >= 0 else None,
-            lost=lost.astype(np.int64) if moved or not seen.all() else None,
+            lost=lost.astype(np.int64) if moved or not counts.all() else None,
             items=np.array(self.run_items[start:stop]) if self.run_items else None,
         )
 
@@ -208,7 +210,9 @@ class State:
         known = self._observed.get((batch, as_issued))
         if known is None or known[0] != self.changes[batch]:
             runs = self.each_run(batch, as_issued=as_issued)
-            if not self.header.model.needs_single_runs:
+            # Only the scatter between the rows of a measurement shows its noise.
+            keeps_rows = self.header.recording.measure and not as_issued
+            if not (self.header.model.needs_single_runs or keeps_rows):
                 runs = runs.merged(self.problem.n_arms)
             known = self._observed[batch, as_issued] = self.changes[batch], runs
         return known[1]
@@ -220,7 +224,7 @@ class State:
     def apply(self, record: Record) -> None:
         """Take in one record after the header."""
         for at, view in enumerate(self.views if record["type"] != "handover" else ()):
-            view.apply(record | {"values": record["others"][at]} if "values" in record else record)
+            view.apply(_for_a_limit(record, at))
         match record["type"]:
             case "step":
                 self.upcoming = Step.restored(record)
@@ -281,3 +285,11 @@ class State:
         for before, block in pairwise([-1, *blocks]):
             self.n_blocks += block >= 0 and block != before
             self.block_numbers.append(self.n_blocks * (block >= 0))
+
+
+def _for_a_limit(record: Record, at: int) -> Record:
+    """With that limit's results in place of the main outcome's."""
+    if "values" not in record:
+        return record
+    trials = record["other_trials"][at] if "other_trials" in record else None
+    return record | {"values": record["others"][at]} | ({"trials": trials} if trials else {})

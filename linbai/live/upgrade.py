@@ -26,7 +26,10 @@ def upgrade(header: Record) -> Record:
     """The header in the newest format, with every key present."""
     header = header if header["version"] > 1 else _from_format_1(header)
     header = dict.fromkeys(["book", "denominator", "spend", "search"]) | header
-    header = {"limits": [], "is_a_limit": False, **header}
+    header = {"limits": [], "is_a_limit": False, "recording": {}, **header}
+    header["limits"] = [
+        own | {"header": {"recording": {}} | own["header"]} for own in header["limits"]
+    ]
     if "planned_eps" in header:
         return header
     # An experiment that began with no test of its formula goes on taking it as exact.
@@ -45,7 +48,7 @@ def _planned_eps(header: Record) -> float | None:
 def _from_format_1(header: Record) -> Record:
     problem, pilot = _problem(header), header.get("pilot")
     budget = header.get("budget", header["algorithm"]["settings"].get("budget"))
-    taken = {*reserved_columns(problem.family), header["outcome"].casefold()}
+    taken = {*reserved_columns(bool(problem.family)), header["outcome"].casefold()}
     renamed = {f"{name} (setting)" for name in taken}
     has_targets = problem.has_separate_targets
     if pilot and "trials" in pilot:

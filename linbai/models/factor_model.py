@@ -142,7 +142,7 @@ class FactorModel(PriorModel):
             raise ValueError(
                 "Hierarchical can reuse a pilot only if it has no blocks or covariates."
             )
-        if self.problem.family:
+        if self.problem.family or not self.problem.noise.trials_per_run:  # a share is one run
             return as_entries(self.problem, runs, math.ceil(runs.counts.sum()), n_arms)
         singles = Runs(runs.indices, np.ones_like(runs.indices), runs.means)
         return as_entries(self.problem, singles, len(runs.indices), n_arms)

@@ -130,11 +130,6 @@ def find_best(
     budget = checked_budget(budget, study)
     if confidence is None and budget is None and question.eps:
         confidence = _USUAL_CONFIDENCE
-    if confidence is not None and count and study.required:
-        raise ValueError(
-            "With both items and require, a search takes a budget and no confidence, since its "
-            "paired test is for one outcome."
-        )
     if confidence is not None:
         method = for_a_confidence(confidence, question, count or None)
     elif budget is not None:

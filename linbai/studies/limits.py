@@ -101,11 +101,16 @@ def _limit(name: str, sign: int, level: str) -> Limit | None:
     return limit if math.isfinite(limit.level) else None
 
 
+def places(question: Question) -> int:
+    """How many targets an answer has, for the best or the top few, if so many meet the limits."""
+    return question.m if isinstance(question, Top) else 1
+
+
 def each_confidence(confidence: float, question: Question, limits: int) -> float:
     """That of each outcome, which share the risk equally. Some questions take no limits."""
-    is_best = isinstance(question, Best) or (isinstance(question, Top) and question.m == 1)
-    if limits and not (is_best or isinstance(question, Threshold | BeatsControl)):
+    if limits and not isinstance(question, Best | Top | Threshold | BeatsControl):
         raise ValueError(
-            f"require (--require) goes with the best, a level or a control, and not {question!r}."
+            "require (--require) goes with the best, the top few, a level or a control, and not "
+            f"{question!r}."
         )
     return 1 - (1 - confidence) / (limits + 1) if limits else confidence

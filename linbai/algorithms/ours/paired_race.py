@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from designs import Floats
 from linbai.algorithms.base import FixedConfidence
 from linbai.algorithms.ours.paired_test import LEAST_ITEMS, PairedMargins, proved
 from linbai.models import Model, Runs
@@ -59,17 +60,25 @@ class PairedRace(FixedConfidence):
         while True:
             merits = np.nan_to_num(model.fit(runs).merits(relative=True), nan=-np.inf)
             context.recommend(answer := question.answer(merits, context.top(merits, count)))
-            ahead, behind, _ = open_margins(question, answer, runs, count, self.delta)
-            # The last entry is for a margin about a fixed level, which never lacks an item.
-            tried = np.r_[np.bincount(runs.indices, minlength=count), self.items]
-            shared, wanted = np.minimum(tried[ahead], tried[behind]), tried.copy()
-            more = np.maximum(np.ceil(_GROWTH * shared), LEAST_ITEMS).astype(np.int64)
-            np.maximum.at(wanted, np.r_[ahead, behind], np.tile(np.minimum(more, self.items), 2))
-            if (wanted == tried).all():
+            left = open_margins(question, answer, runs, count, self.delta)
+            if (batch := next_items(left, runs, count, self.items, context.costs)) is None:
                 return
-            items = np.concatenate(list(map(np.arange, tried, wanted)))
-            arms = np.repeat(np.arange(count + 1), wanted - tried)
-            runs = Runs.of(runs, (yield Batch._on_items(arms, items)))
+            runs = Runs.of(runs, (yield batch))
+
+
+def next_items(
+    left: PairedMargins, runs: Runs, n_arms: int, items: int, costs: Floats | None
+) -> Batch | None:
+    """More items for both ends of each open margin; None if there are none to give."""
+    # The last entry is for a margin about a fixed level, which never lacks an item.
+    tried = np.r_[np.bincount(runs.indices, minlength=n_arms), items]
+    shared, wanted = np.minimum(tried[left.ahead], tried[left.behind]), tried.copy()
+    more = np.maximum(np.ceil(_GROWTH * shared), LEAST_ITEMS).astype(np.int64)
+    np.maximum.at(wanted, np.r_[left.ahead, left.behind], np.tile(np.minimum(more, items), 2))
+    if (wanted == tried).all():
+        return None
+    arms = np.repeat(np.arange(n_arms + 1), wanted - tried)
+    return Batch._on_items(arms, np.concatenate(list(map(np.arange, tried, wanted))))
 
 
 def open_margins(
@@ -77,5 +86,5 @@ def open_margins(
 ) -> PairedMargins:
     """Those of the answer that the runs have not proved. With none, the answer is shown."""
     margins = PairedMargins.of(question, answer, n_arms)
-    is_open = ~proved(margins, runs, n_arms, delta / max(question.ways_to_err(n_arms), 1))
-    return PairedMargins(margins.ahead[is_open], margins.behind[is_open], margins.offsets[is_open])
+    level = delta / max(question.ways_to_err(n_arms), 1)
+    return margins.part(~proved(margins, runs, n_arms, level))

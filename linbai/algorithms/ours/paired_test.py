@@ -1,4 +1,4 @@
-"""Which margins the scores on shared items have proved. The proof is in docs/find-best.md."""
+"""Which margins the scores on shared items have proved. See docs/mathematics/find-best.md."""
 
 import math
 from typing import NamedTuple, Self
@@ -36,6 +36,10 @@ class PairedMargins(NamedTuple):
         ends = (((squares / gaps + side * gaps) / 2).round().astype(int) - 1 for side in (1, -1))
         return cls(next(ends), next(ends), offsets[claims])
 
+    def part(self, kept: np.ndarray) -> Self:
+        """Only these."""
+        return type(self)(*(own[kept] for own in self))
+
 
 def proved(margins: PairedMargins, runs: Runs, n_arms: int, level: float) -> NDArray[np.bool_]:
     """A false margin is ever among them with probability at most ``level``."""
@@ -45,14 +49,15 @@ def proved(margins: PairedMargins, runs: Runs, n_arms: int, level: float) -> NDA
     table = np.full((n_arms + 1, runs.items.max() + 1), np.nan)
     table[runs.indices, runs.items], table[NONE] = runs.sums, 0
     are_lumpy = np.unique(runs.sums, return_counts=True)[1].max() > _LUMPY * len(runs.sums)
-    span = _span(runs.sums)
+    is_a_lead = (margins.ahead != NONE) & (margins.behind != NONE)
+    reaches = _span(runs.sums) - is_a_lead * np.minimum(margins.offsets, 0)  # the most below 0
     for part in np.array_split(np.arange(len(found)), 1 + len(found) * table.shape[1] // _AT_ONCE):
         leads = table[margins.ahead[part]] - table[margins.behind[part]]
         counts, ties = (~np.isnan(leads)).sum(axis=1), (leads == 0).sum(axis=1)
         values = np.nan_to_num(leads + margins.offsets[part, None])
         is_bet = are_lumpy | (ties > _LUMPY * counts)
         wealth = log_t_ratio(values, counts)
-        wealth[is_bet] = log_wealth(values[is_bet] / span)
+        wealth[is_bet] = log_wealth((values / reaches[part, None])[is_bet])
         found[part] = (wealth >= -math.log(level)) & (counts >= LEAST_ITEMS)
     return found
 

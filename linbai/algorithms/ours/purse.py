@@ -63,4 +63,4 @@ class Purse:
         for at in np.argsort(counts - wanted, kind="stable"):
             if runs > 0 and costs[at] <= left:
                 counts[at], left, runs = counts[at] + 1, left - costs[at], runs - 1
-        return Batch(batch.indices, counts) if counts.any() else None
+        return Batch(batch.indices, counts, blocks=batch.blocks) if counts.any() else None

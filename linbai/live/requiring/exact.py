@@ -42,9 +42,12 @@ def exact_means(remaining: Remaining) -> ExactMeans | None:
     ):
         return None
     runs = remaining.single_runs().with_results()
-    results = pd.Series(runs.sums).groupby(runs.indices)
-    if len(runs.sums) - results.ngroups < _LEAST_REPEATS or results.nunique().max() > 1:
+    seen = runs.means
+    if remaining.state.header.recording.measure:  # weighing a row may have moved its last digit
+        seen = np.array([float(f"{own:.14g}") for own in seen])
+    results = pd.Series(seen).groupby(runs.indices)
+    if len(seen) - results.ngroups < _LEAST_REPEATS or results.nunique().max() > 1:
         return None
-    if len(values := set(np.abs(runs.sums))) < 2 or values == {0, 1}:
+    if len(values := set(np.abs(seen))) < 2 or values == {0, 1}:
         return None
     return ExactMeans(results.first().reindex(problem.target_arms).to_numpy())

@@ -1,6 +1,6 @@
 """The claims on each outcome that an answer within limits rests on, and how doubtful each is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -14,6 +14,7 @@ from linbai.live.remaining import Remaining, remaining_of
 from linbai.live.requiring.exact import exact_means
 from linbai.live.state import State
 from linbai.models import Estimates
+from linbai.studies.limits import places
 from theory import Answer, BeatsControl, Question
 from theory.questions.base import Margins
 from theory.questions.dividing import Dividing
@@ -47,6 +48,11 @@ class Claims(NamedTuple):
     behind: Ints
     values: Floats
     errors: Floats
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        """All of them, in order."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def scores(self) -> Floats:
@@ -151,11 +157,18 @@ def claims_of(outcomes: Sequence[Outcome], answer: Answer) -> list[Claims]:
     """For each outcome. A target in the answer needs them all, and any other just its surest."""
     main, *limits = outcomes
     is_in = np.isin(np.arange(len(main.means)), answer)
-    first = (
-        main.claims(is_in)
-        if isinstance(main.question, Dividing)
-        else main.leads(answer[0] if answer else None)
-    )
-    every = [first, *(own.claims(is_in) for own in limits)]
-    surest = np.argmax([own.scores for own in every], axis=0)
-    return [own.part((is_in | (surest == at)) & (own.errors != 0)) for at, own in enumerate(every)]
+    every = [_of_the_question(main, answer, is_in), *([own.claims(is_in)] for own in limits)]
+    surest = np.argmax([np.min([own.scores for own in each], axis=0) for each in every], axis=0)
+    return [
+        Claims.joined(own.part((is_in | (surest == at)) & (own.errors != 0)) for own in each)
+        for at, each in enumerate(every)
+    ]
+
+
+def _of_the_question(main: Outcome, answer: Answer, is_in: np.ndarray) -> list[Claims]:
+    """To be left out of a ranking on the main outcome, a target must trail a full answer."""
+    if isinstance(main.question, Dividing):
+        return [main.claims(is_in)]
+    leaders = answer if len(answer) == places(main.question) else [None]
+    leads = map(main.leads, leaders)
+    return [own._replace(errors=np.where(is_in, 0, own.errors)) for own in leads]

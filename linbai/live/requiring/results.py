@@ -6,34 +6,58 @@ from typing import Any
 import pandas as pd
 
 from linbai.live.results import Entry, Result, entries_of, new_results, results_record
-from linbai.live.sheets import read_sheet
 from linbai.live.state import State
 from linbai.support.storage import Record
 from linbai.support.text import in_words
 from linbai.tables.cells import key
-from linbai.tables.reader import Source
 
 Entries = list[list[Entry]]  # for each of a state's `outcomes`
 
 
 def told(state: State, run_ids: Any, values: Any, trials: Any) -> Entries:
-    """From what a caller gave to ``tell``: with limits, a column for each outcome."""
+    """From what a caller gave to ``tell``: with limits, each of the sheet's columns to fill in."""
     if not state.views:
         return [entries_of(run_ids, values, trials)]
-    names = state.outcome_names
+    first, *others = names = state.header.result_columns
     given = dict(values.items()) if isinstance(values, pd.DataFrame | Mapping) else {}
     columns = {key(name): column for name, column in given.items()}
-    main = key(names[0]).partition("/")[0]  # a share is named after its two columns
-    if lacking := [
-        name for name in names if not {key(name), main * (name == names[0])} & {*columns}
-    ]:
+    if (short := key(first).partition("/")[0]) in columns:  # a share is named after two columns
+        columns.setdefault(key(first), columns[short])
+    if lacking := [name for name in names if key(name) not in columns]:
         raise ValueError(
-            f"This experiment has the outcomes {in_words(list(dict.fromkeys(names)))}, so give a "
-            f"DataFrame with a column for each. There is none for {lacking[0]!r}."
+            f"This experiment records {in_words(names)}, so give a DataFrame with a column for "
+            f"each. There is none for {lacking[0]!r}."
         )
-    return [
-        entries_of(run_ids, columns.get(key(name), columns.get(main)), trials) for name in names
-    ]
+    if trials is None and state.header.own_trials:
+        trials = columns.get(key(state.header.own_trials))
+    main = entries_of(run_ids, columns[key(first)], trials)
+    rest = {name: [own.value for own in entries_of(run_ids, columns[key(name)])] for name in others}
+    return by_outcome(state, main, rest)
+
+
+def by_outcome(state: State, main: list[Entry], others: Mapping[str, list[Any]]) -> Entries:
+    """``others`` has the same runs' values in each of the other `Header.result_columns`."""
+    columns = {state.header.outcome: [own.value for own in main], **others}
+    found = [main]
+    for header in (view.header for view in state.views):
+        trials = [own.trials if header.in_totals else None for own in main]
+        if header.recording.is_apart:
+            trials = columns[header.denominator or ""]
+        found.append(
+            [
+                own._replace(value=value, trials=size) if _was_made(own) else _failed(own)
+                for own, value, size in zip(main, columns[header.outcome], trials, strict=True)
+            ]
+        )
+    return found
+
+
+def _was_made(entry: Entry) -> bool:
+    return entry.value is not None and entry.trials != 0
+
+
+def _failed(entry: Entry) -> Entry:
+    return entry._replace(value=None, trials=None)
 
 
 def made_at(arms: list[int], entries: Entries) -> Entries:
@@ -43,27 +67,6 @@ def made_at(arms: list[int], entries: Entries) -> Entries:
     return [
         [entry._replace(arm=arm) for entry, arm in zip(own, arms, strict=True)] for own in entries
     ]
-
-
-def on_a_sheet(
-    source: Source, state: State, sheet: str | int | None, encoding: str | None, *, correct: bool
-) -> tuple[Entries, str]:
-    """And what was understood. A run that has failed in any column has failed in all."""
-    names = state.outcome_names
-    read = [
-        read_sheet(source, own, sheet, encoding, correct=correct, outcomes=names)
-        for own in state.outcomes
-    ]
-    found = [{entry.run: entry for entry in entries} for entries, _ in read]
-    failed = {run: own for each in found for run, own in each.items() if own.value is None}
-    for name, each in zip(names, found, strict=True):
-        for own in (own for other in found for own in other.values()):
-            if own.run not in each and own.run not in failed:
-                raise ValueError(
-                    f"{own.where}: this run has no {name}. Fill it in, or write 'failed'."
-                )
-    kept = ([own for own in entries if own.run not in failed] for entries, _ in read)
-    return [[*own, *failed.values()] for own in kept] if state.views else [read[0][0]], read[0][1]
 
 
 def record_of(entries: Entries, state: State, *, correct: bool) -> Record | None:
@@ -78,8 +81,14 @@ def record_of(entries: Entries, state: State, *, correct: bool) -> Record | None
         {run: own.get(run) or _saved(view, run) for run in runs}
         for own, view in zip(fresh, state.outcomes, strict=True)
     )
-    values = [[result.value for result in own.values()] for own in others]
-    return results_record(main, state) | ({"others": values} if others else {})
+    record = results_record(main, state)
+    if others:
+        record["others"] = [[result.value for result in own.values()] for own in others]
+    trials = [
+        [result.trials for result in own.values()] if view.header.recording.is_apart else None
+        for own, view in zip(others, state.views, strict=True)
+    ]
+    return record | ({"other_trials": trials} if any(trials) else {})
 
 
 def _saved(state: State, run: int) -> Result:

@@ -5,17 +5,28 @@ from typing import Any
 
 from linbai.algorithms import Hierarchical, Static, TrackBudget, TrackConfidence
 from linbai.algorithms.base import model_of
+from linbai.algorithms.ours.paired_race import PairedRace
 from linbai.algorithms.ours.pooled_search import PooledSearch
-from linbai.live.header import Header, Required
+from linbai.live.header import Header, Required, reserved_columns
+from linbai.live.recording import Recording
 from linbai.live.starting import new_header
+from linbai.models import Layout
 from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of
 from linbai.studies.limits import Limit, each_confidence
-from linbai.studies.study import Study, limits_of, posed, reading_of, without_limits
+from linbai.studies.study import (
+    Study,
+    limits_of,
+    posed,
+    reading_of,
+    without_limits,
+    working_problem,
+)
 from linbai.support import codec
+from linbai.tables.cells import key
 from theory import Problem
 
-_STEERED = (TrackConfidence, TrackBudget, Hierarchical, PooledSearch)
+_STEERED = (TrackConfidence, TrackBudget, Hierarchical, PooledSearch, PairedRace)
 
 
 def header_of(
@@ -34,7 +45,7 @@ def _limits(subject: object) -> list[Limit]:
 
 
 def _within_limits(study: Study, algorithm: Algorithm, plan: Plan | None, **options: Any) -> Header:
-    _check(study, algorithm, plan, is_search=options["search"] is not None)
+    _check(study, algorithm, plan)
     main, limits = new_header(without_limits(study), algorithm, plan, **options), []
     question = conduct_of(algorithm).question
     each = each_confidence(main.confidence or 0.95, question, len(limits_of(study)))
@@ -51,6 +62,8 @@ def _within_limits(study: Study, algorithm: Algorithm, plan: Plan | None, **opti
         header = replace(
             header, experiment=main.experiment, outcome=limit.outcome, warnings=[], is_a_limit=True
         )
+        if not main.search:  # whose calls are single runs
+            header = _on_the_main_rows(header, own, main, study)
         limits.append(
             Required(limit, replace(header, question=codec.plain(asked), confidence=each))
         )
@@ -59,7 +72,7 @@ def _within_limits(study: Study, algorithm: Algorithm, plan: Plan | None, **opti
     return replace(main, limits=limits, warnings=warnings)
 
 
-def _check(study: Study, algorithm: Algorithm, plan: Plan | None, *, is_search: bool) -> None:
+def _check(study: Study, algorithm: Algorithm, plan: Plan | None) -> None:
     if not plan and type(algorithm) not in _STEERED:
         kind = (
             "Without a plan, Static" if isinstance(algorithm, Static) else type(algorithm).__name__
@@ -68,15 +81,38 @@ def _check(study: Study, algorithm: Algorithm, plan: Plan | None, *, is_search: 
             f"{kind} sees one outcome, so it would ignore require (--require). TrackConfidence, "
             "TrackBudget, Hierarchical and plans take limits."
         )
-    if getattr(algorithm, "batch_effects", False):
-        raise ValueError(
-            "batch_effects (--batch-effects) leaves no mean to set beside a limit. Leave it out."
-        )
-    for limit, own in limits_of(study) if not is_search else ():
-        rows = [(it.problem.family and reading_of(it).denominator) or None for it in (study, own)]
-        if rows[0] != rows[1] or (study.problem.family and not own.problem.family):
+    layout = Layout.in_batches(None, getattr(algorithm, "batch_effects", False))
+    for limit, own in limits_of(study) if layout.shifts else ():
+        if not limit.is_relative:
             raise ValueError(
-                f"A row of a run sheet has one number of trials, so {limit.outcome} must be "
-                "counted like the main outcome: both with a family and the same out_of, or both "
-                "as single runs. Otherwise, analyse the growing table (--ongoing)."
+                f"With batch_effects (--batch-effects), each batch may shift {limit.outcome} by "
+                f"any amount, so no runs can show that {limit}. Leave batch_effects out, or put "
+                "the limit against a control, as in 'refunds <= control + 0.002'."
             )
+        layout.check(
+            working_problem(own), posed(limit.question(conduct_of(algorithm).question), own)
+        )
+
+
+def _on_the_main_rows(header: Header, own: Study, main: Header, study: Study) -> Header:
+    """A limit's header, with how its outcome is recorded on the main outcome's sheet."""
+    recording, out_of, shared = (
+        Recording.of(own),
+        *(reading_of(it).denominator for it in (own, study)),
+    )
+    if not (own.problem.family or recording.measure):
+        averaged = Recording("average", main.recording.row_size)
+        return replace(header, recording=averaged) if main.in_totals else header
+    if not out_of and main.denominator:
+        raise ValueError(
+            f"A row of the run sheet is many {main.denominator}, so it is unclear what "
+            f"{header.outcome} is counted over. Name that column in out_of (--out-of)."
+        )
+    is_a_share = study.trials_per_run and not main.in_totals  # whose one run is many trials
+    if not out_of or (key(out_of) == key(shared or "") and not is_a_share):
+        return replace(header, recording=recording)
+    outcomes = {key(name): name for name in [main.outcome, *(it.outcome for it in _limits(study))]}
+    if key(out_of) in map(key, [*reserved_columns(main.in_totals), *main.sheet_settings]):
+        out_of = f"{out_of} of {header.outcome}"
+    apart = recording._replace(is_apart=True)
+    return replace(header, recording=apart, denominator=outcomes.get(key(out_of), out_of))

@@ -14,6 +14,8 @@ from linbai.live.remaining import Remaining
 from linbai.live.requiring.exact import ExactMeans
 from linbai.live.requiring.margins import Claims, Outcome, claims_of
 from linbai.models import REPEATED, Layout, WideEstimates
+from linbai.protocol import Batch
+from linbai.studies.limits import places
 from theory import Answer
 from theory.problem import factors_of, open_arms
 from theory.questions.dividing import Dividing
@@ -26,31 +28,67 @@ _SUREST = 6.0  # standard errors, past which a claim's chance no longer falls
 
 def steered(
     outcomes: Sequence[Outcome], answer: Answer, pulls: int, rng: np.random.Generator
+) -> Batch:
+    """So many runs, by the remaining arms. With batch effects, they are one block."""
+    main = outcomes[0]
+    layout = Layout(shifts=main.remaining.state.rule.built_in_setting("batch_effects", False))
+    counts = _counts(outcomes, answer, pulls, layout, rng)
+    if not layout.shifts:
+        return Batch.from_counts(counts)
+    return Batch(np.arange(len(counts)), counts, blocks=0)
+
+
+def _counts(
+    outcomes: Sequence[Outcome],
+    answer: Answer,
+    pulls: int,
+    layout: Layout,
+    rng: np.random.Generator,
 ) -> Ints:
-    """So many runs, for each of the remaining arms."""
-    remaining = outcomes[0].remaining
+    main = outcomes[0]
+    remaining, question = main.remaining, main.question
     problem, runs = remaining.problem, remaining.runs()
     made, claims = runs.totals(problem.n_arms)[0], claims_of(outcomes, answer)
     if not remaining.model.is_guaranteed:
-        is_best = answer and not isinstance(outcomes[0].question, Dividing)
+        is_best = answer and not isinstance(question, Dividing) and places(question) == 1
         worth = _by_gain(outcomes, answer[0]) if is_best else _by_chance(claims, problem.n_targets)
         weights = _for_arms(remaining, worth)
         weights *= np.isin(np.arange(problem.n_arms), open_arms(problem))
         weights[(runs.failure_streaks(problem.n_arms) >= REPEATED) & (made == 0)] *= 1e-9
         return _drawn(weights / weights.sum(), pulls, rng)
-    if (unknown := np.intersect1d(_unknown_arms(outcomes), open_arms(problem))).size:
+    if (unknown := np.intersect1d(_unknown_arms(outcomes, claims), open_arms(problem))).size:
         order = unknown[np.lexsort((rng.random(len(unknown)), made[unknown]))]
+        if layout.shifts:  # a batch must hold a setting that links it with the others
+            order = np.r_[np.argmax(made * np.isin(range(len(made)), open_arms(problem))), order]
         return np.bincount(np.resize(order, pulls), minlength=problem.n_arms)
 
     probing = round(_PROBING * pulls) * any(is_probed(own.remaining.problem) for own in outcomes)
     urgencies = np.array([_urgency(own) for own in claims])
     shares = apportion(urgencies, pulls - probing) if urgencies.any() else 0 * urgencies
+    if layout.shifts and 1 in shares:  # one run would compare nothing
+        shares = np.bincount([urgencies.argmax()], [shares.sum()], len(shares))
     counts = np.zeros(problem.n_arms, dtype=np.int64)
     for outcome, own, share in zip(outcomes, claims, shares, strict=True):
         if share:
-            batch = sharpening(as_risks(outcome, own), int(share), Layout(), costs=remaining.costs)
-            counts[batch.indices] += batch.counts
+            counts += _sharpened(outcome, own, int(share), made, layout)
     return counts + probes(problem, made + counts, pulls - int(counts.sum()))
+
+
+def _sharpened(outcome: Outcome, claims: Claims, pulls: int, made: Floats, layout: Layout) -> Ints:
+    """So many of the main outcome's runs, of which ``made`` are in. One may give only a part of a
+    run of this outcome, as a visitor gives of an order.
+    """
+    risks, costs = as_risks(outcome, claims), outcome.remaining.costs
+    own = outcome.remaining.runs().totals(len(made))[0]
+    recording = outcome.remaining.state.header.recording
+    if not (recording.is_apart or recording.measure == "average"):
+        batch = sharpening(risks, pulls, layout, costs=costs)
+        return np.bincount(batch.indices, batch.counts, len(made)).astype(np.int64)
+    usual = (own.sum() or 1) / (made.sum() or 1)
+    each = (made + 1 / usual) / (own + 1)  # the main outcome's runs, for one of its own
+    costs = each * (1 if costs is None else costs)
+    batch = sharpening(risks, max(round(pulls * usual), 2), layout, costs=costs / costs.mean())
+    return apportion(each * np.bincount(batch.indices, batch.counts, len(made)), pulls)
 
 
 def as_risks(outcome: Outcome, claims: Claims) -> Risks:
@@ -65,8 +103,10 @@ def _urgency(claims: Claims) -> float:
     return math.sqrt(each @ each)
 
 
-def _unknown_arms(outcomes: Sequence[Outcome]) -> Ints:
-    """Those to run while some outcome has no noise to go by, or some target no estimate."""
+def _unknown_arms(outcomes: Sequence[Outcome], claims: Sequence[Claims]) -> Ints:
+    """Those to run while some outcome has no noise to go by, or some target lacks an estimate that
+    is needed. A page with no orders has no rate of refunds, but is ruled out without one.
+    """
     problem = outcomes[0].remaining.problem
     if not all(
         isinstance(own.estimates, WideEstimates | ExactMeans) and own.estimates.df
@@ -74,7 +114,10 @@ def _unknown_arms(outcomes: Sequence[Outcome]) -> Ints:
     ):
         made = outcomes[0].remaining.runs().totals(problem.n_arms)[0]
         return np.flatnonzero(made) if made.any() else np.arange(problem.n_arms)
-    targets = np.flatnonzero(np.any([np.isnan(own.means) for own in outcomes], axis=0))
+    is_unknown, everyone = np.isnan(outcomes[0].means), np.arange(problem.n_targets)
+    for outcome, own in zip(outcomes, claims, strict=True):
+        is_unknown |= np.isnan(outcome.means) & np.isin(everyone, [own.ahead, own.behind])
+    targets = np.flatnonzero(is_unknown)
     if problem.target_arms is None:
         return np.arange(problem.n_arms if targets.size else 0)
     return problem.target_arms[targets]
