@@ -2,12 +2,11 @@
 
 from functools import partial
 
-from linbai.live.grouped_check import GroupedCheck
 from linbai.live.plan_check import PlanCheck
-from linbai.live.remaining import Remaining, RemainingInGroups, remaining_of
-from linbai.live.requiring.planned import LimitsCheck
+from linbai.live.remaining import Remaining, remaining_of
+from linbai.live.requiring.planned import limits_check_of
 from linbai.live.state import State
-from linbai.live.win_check import WinCheck
+from linbai.live.win_check import check_of
 from linbai.models import Examination
 from theory.misfit import Departures
 from theory.problem import with_misfit
@@ -18,10 +17,8 @@ def plan_check(state: State) -> PlanCheck | None:
     remaining = remaining_of(state)
     if not (state.header.promise and state.issued and remaining.has_choice) or state.is_waiting:
         return None
-    if isinstance(remaining, RemainingInGroups):
-        return state.remembered("plan check", partial(GroupedCheck, remaining))
-    kind = WinCheck if state.header.posed_question.is_a_test else PlanCheck
-    return state.remembered("plan check", partial(LimitsCheck if state.views else kind, remaining))
+    kind = limits_check_of if state.views else check_of
+    return state.remembered("plan check", partial(kind, remaining))
 
 
 def examination_of(remaining: Remaining, *, for_analysis: bool = False) -> Examination:

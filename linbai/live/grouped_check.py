@@ -7,12 +7,15 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from designs import Ints
+from linbai.inference.risks import Risks
+from linbai.inference.wins import as_student
 from linbai.live.book import Grouped
 from linbai.live.plan_check import PLAN_LEVEL, SETTLED_SHARE, PlanCheck
 from linbai.live.remaining import RemainingInGroups
 from linbai.models import Examination, WideEstimates
 from linbai.models.mixed.model import MixedModel
-from theory import Answer
+from theory import Answer, Question
 
 _SAFETY = 1.1  # on the variance wanted, beside its own error
 
@@ -51,19 +54,32 @@ class GroupedCheck(PlanCheck):
     @property
     def is_clear(self) -> bool:
         """Whether it may stop at this look."""
-        boundary, risks = self._state.rule.built_in_setting("boundary"), self._risks
+        return self._is_past_the_boundary(self._risks)
+
+    def passes(self, question: Question, among: Ints, answer: Answer) -> bool:
+        if not (whole := self.remaining.examination()).has_results:
+            return False
+        found = replace(whole, problem=whole.problem.among(among))
+        estimates = self._with_its_df(found.wide if self.departs else found.narrow)
+        return self._is_past_the_boundary(Risks.of(estimates, question, answer))
+
+    def _is_past_the_boundary(self, risks: Risks | None) -> bool:
+        boundary = self._state.rule.built_in_setting("boundary")
         if boundary is None or risks is None or not risks.estimates.df:
             return False
-        critical = -special.stdtrit(risks.estimates.df, special.ndtr(-boundary))
-        return bool((risks.values >= critical * risks.errors).all())
+        return bool((risks.values >= as_student(boundary, risks.estimates.df) * risks.errors).all())
 
     @cached_property
     def further_sets(self) -> int | None:
         """The outermost groups that should meet the promise; None if it is met, or none would."""
-        if self.is_met or self._risks is None:
+        return None if self.is_met else self.sets_to_shrink(self.eps_reached / self._question.eps)
+
+    def sets_to_shrink(self, excess: float) -> int | None:
+        """The further ones that should divide its errors by ``excess``; None if none would."""
+        if self._risks is None:
             return None
         field, done = self._grouped.field, self.remaining.sets_done
-        if self.eps_reached == math.inf:
+        if excess == math.inf:
             return None if self.remaining.is_failing else field.counts[0]
         used = self._model.used
         outer = {
@@ -72,7 +88,7 @@ class GroupedCheck(PlanCheck):
         shrinks = {own.name: bool({*outer, field.small} & {*own.columns}) for own in field.terms}
         parts = self._shares * used.variances
         kept = parts[:-1] @ [not shrinks[name] for name in used.names] / parts.sum()
-        wanted = (self._question.eps / self.eps_reached) ** 2 / (_SAFETY + 1 / math.sqrt(self._df))
+        wanted = excess**-2 / (_SAFETY + 1 / math.sqrt(self._df))
         if wanted <= kept:
             return None
         return max(math.ceil(done * ((1 - kept) / (wanted - kept) - 1)), 1)

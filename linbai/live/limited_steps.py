@@ -4,12 +4,9 @@ The proof is in docs/mathematics/limits.md.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from linbai.algorithms import Static
-from linbai.algorithms.answering import wider_estimates
 from linbai.algorithms.ours.pooled_search import PooledSearch
 from linbai.algorithms.ours.purse import Purse
 from linbai.algorithms.ours.sharpening import needs_a_failing_arm
@@ -17,22 +14,16 @@ from linbai.live.analysis import verdicts_within
 from linbai.live.decisions import encode
 from linbai.live.remaining import remaining_of
 from linbai.live.requiring.margins import (
-    Outcome,
     claims_of,
     outcomes_of,
-    seem_to_meet,
     seeming_answer,
 )
-from linbai.live.requiring.planned import part_of, planned_answer
 from linbai.live.requiring.racing import raced
 from linbai.live.requiring.steering import as_risks, steered
 from linbai.live.state import State, Step
 from linbai.models import WideEstimates
 from linbai.protocol import Algorithm, Batch
-from linbai.studies.limits import places
 from theory import Answer
-from theory.questions.distances import positions
-from theory.questions.dividing import Dividing
 
 _GROWTH = 0.25  # of the runs so far, in one batch
 _ROUNDS = 15  # for a budget, where the method names no number of batches
@@ -42,46 +33,13 @@ _STREAM = 4
 def step_within_limits(state: State, algorithm: Algorithm) -> Step:
     """Once there are runs to go by."""
     remaining = remaining_of(state)
-    if state.header.promise:
-        batch, answer = _by_the_plan(state)
-    elif state.budget:
+    if state.budget:
         batch, answer = _on_a_budget(state, algorithm)
     elif state.header.item_order:
         batch, answer = raced(state)
     else:
         batch, answer = _until_settled(state, algorithm)
     return Step(encode(remaining.in_whole(batch)), [], remaining.whole_answer(answer), False)
-
-
-def _by_the_plan(state: State) -> tuple[Batch | None, Answer]:
-    answer = planned_answer(outcomes := outcomes_of(state))
-    if len(state.issued) >= state.rule.settings["looks"] or _is_clear(outcomes, answer):
-        return None, answer
-    counts = part_of(remaining_of(state))
-    return Batch.from_counts(counts) if counts.any() else None, answer
-
-
-def _is_clear(outcomes: Sequence[Outcome], answer: Answer) -> bool:
-    """Whether every outcome passes its own plan's boundary."""
-    meets = np.flatnonzero(seem_to_meet(outcomes))
-    for own in outcomes:
-        problem, runs, question = own.remaining.problem, own.remaining.runs(), own.question
-        static, sides = own.remaining.state.rule.algorithm(None), positions(own.passes)
-        assert isinstance(static, Static)
-        if not isinstance(question, Dividing):
-            if len(meets) <= places(question):
-                continue
-            problem, sides = problem.among(meets), tuple(np.searchsorted(meets, answer).tolist())
-        if question.is_a_test:
-            is_clear = static._tested(problem, question, runs)[1]
-        else:
-            is_known = bool(np.isfinite(own.means).all())
-            is_clear = is_known and static._is_clear(
-                problem, question, runs, sides, wider_estimates(problem, runs)
-            )
-        if not is_clear:
-            return False
-    return True
 
 
 def _on_a_budget(state: State, algorithm: Algorithm) -> tuple[Batch | None, Answer]:

@@ -12,7 +12,9 @@ import numpy as np
 from scipy import special
 from scipy.optimize import brentq
 
-from designs import Floats
+from designs import Floats, Ints
+from linbai.algorithms import Static
+from linbai.algorithms.answering import wider_estimates
 from linbai.algorithms.ours.sharpening import (
     MANY_MARGINS,
     needs_a_failing_arm,
@@ -125,6 +127,15 @@ class PlanCheck:
     def _with_its_df(self, estimates: WideEstimates) -> WideEstimates:
         return estimates
 
+    def passes(self, question: Question, among: Ints, answer: Answer) -> bool:
+        """Whether an answer, by positions ``among`` some targets, passes this look's boundary."""
+        problem, runs = self.remaining.problem, self.remaining.runs()
+        if len(among) < problem.n_targets:
+            problem = problem.among(among)
+        static = self._state.rule.algorithm(None)
+        assert isinstance(static, Static)
+        return static._is_clear(problem, question, runs, answer, wider_estimates(problem, runs))
+
     @property
     def answer(self) -> Answer | None:
         """By the whole problem's targets, where it may differ from least squares'."""
@@ -187,8 +198,11 @@ class PlanCheck:
             pulls = min(pulls, 3 * self.found.runs.made)
         if not (pulls := pulls - pulls % (layout.size or 1)):
             return None
-        batch = sharpening(risks, pulls, layout, None if is_staged else wanted)
-        if layout.size:
+        return self._laid_out(sharpening(risks, pulls, layout, None if is_staged else wanted))
+
+    def _laid_out(self, batch: Batch) -> Batch | None:
+        """In blocks like the plan's, and by the whole problem's arms."""
+        if (layout := self._layout).size:
             blocks = layout.blocks(self.remaining.problem, batch)
             batch = Batch(blocks.ravel(), 1, blocks=np.arange(blocks.size) // layout.size)
         return self.remaining.in_whole(batch)

@@ -18,9 +18,11 @@ from linbai.live.state import State
 from linbai.models import Examination, TooWideError
 from linbai.studies.command import as_argument
 from linbai.studies.grounds import AS_SEEN, GAUSSIAN, holds, noise_seen
+from linbai.studies.limits import places
 from linbai.support.shell import command_line
-from linbai.support.text import number, percent
+from linbai.support.text import in_words, number, percent
 from theory import Answer, Best
+from theory.questions.dividing import Dividing
 
 
 class Outcome(NamedTuple):
@@ -90,10 +92,10 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
         met = f"The plan's promise is {'' if check.is_met else 'not '}met."
         return Outcome(" ".join([opening, met, *shown, kept]), check.is_met, reached)
     if check.is_met:
-        answer = state.header.posed_question.with_eps(eps).describe(number(eps))
+        claim = _planned_claim(state, check.answer or (), eps)
         grounds = holds(found.problem, state.header.formula, AS_SEEN, is_wide=check.departs)
         still = " all the same" if shown else ""
-        met = f"The plan's promise is met{still}: the answer is {answer} with {level} confidence."
+        met = f"The plan's promise is met{still}: {claim} with {level} confidence."
         return Outcome(
             " ".join([opening, *shown, met, f"This holds {grounds}."]), True, min(reached, eps)
         )
@@ -111,6 +113,18 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
     )
     command = ["linbai", "next", as_argument(path), "--budget", str(state.spent() + more)]
     return Outcome(" ".join(words), False, reached, more, command_line(command))
+
+
+def _planned_claim(state: State, answer: Answer, eps: float) -> str:
+    """Within limits, a ranking may end with fewer settings than were asked for."""
+    question = state.header.posed_question.with_eps(eps)
+    claim = f"the answer is {question.describe(number(eps))}"
+    if not state.views:
+        return claim
+    if not isinstance(question, Dividing) and len(answer) < places(question):
+        claim = f"there is no {'other ' if answer else ''}setting to choose"
+    limits = in_words([own.describe() for own, _ in state.header.limits])
+    return f"counting only settings with {limits}, {claim},"
 
 
 def _of_a_stopping_rule(state: State, answer: Answer) -> Outcome:

@@ -15,8 +15,10 @@ from linbai.live.checks import plan_check
 from linbai.live.decisions import DivergedError, JournalContext, encode
 from linbai.live.grouped_check import GroupedCheck
 from linbai.live.limited_steps import step_within_limits
-from linbai.live.recommendation import recommend
+from linbai.live.plan_check import PlanCheck
+from linbai.live.recommendation import Recommendation, recommend
 from linbai.live.remaining import RemainingInGroups, remaining_for, remaining_of
+from linbai.live.requiring.planned import GroupedLimitsCheck, LimitsCheck
 from linbai.live.rule import Rule
 from linbai.live.state import State, Step
 from linbai.protocol import Algorithm, Batch, Observation, conduct_of
@@ -53,7 +55,10 @@ class Stepper:
             return None, _further_runs(state)
         if not state.rule.is_followed_by(algorithm):
             handover = _handover(state, algorithm, diverged=False)
-        if state.views and (state.issued or (remaining.pilot() and not state.header.promise)):
+        if state.views and state.header.promise:
+            if state.issued:
+                return handover, _next_look(LimitsCheck(remaining))
+        elif state.views and (state.issued or remaining.pilot()):
             return handover, step_within_limits(state, algorithm)
         if handover or run is None or not run.can_follow(state):
             run = _Run(state, algorithm, takes_over=bool(handover))
@@ -72,15 +77,22 @@ def _further_runs(state: State) -> Step:
     """A plan whose budget was raised goes on by its own check, until its promise is met."""
     check = plan_check(state)
     batch = check and check.next_batch((state.budget or 0) - state.spent())
-    chosen = recommend(state, check.answer if check else None)
+    chosen = _recommended(state, check)
     return Step(encode(batch), [], chosen.answer, not chosen.is_algorithms)
+
+
+def _next_look(check: LimitsCheck) -> Step:
+    """A plan with limits repeats its runs until every outcome is clear, or the looks are over."""
+    state = check.remaining.state
+    is_over = len(state.issued) >= state.rule.settings["looks"] or check.is_clear
+    return Step(None if is_over else encode(check.next_look()), [], check.answer, False)
 
 
 def _by_the_book(remaining: RemainingInGroups) -> Step:
     """A plan that counts groups issues whole ones: those of a look, or more to meet its promise."""
     state, field, check = remaining.state, remaining.grouped.field, plan_check(remaining.state)
     assert state.header.book
-    assert isinstance(check, GroupedCheck | None)
+    assert isinstance(check, GroupedCheck | GroupedLimitsCheck | None)
     sets = 0
     if check and state.raised_budget:
         sets = min(
@@ -88,7 +100,7 @@ def _by_the_book(remaining: RemainingInGroups) -> Step:
         )
     elif len(state.issued) < state.rule.built_in_setting("looks", 1) and remaining.has_choice:
         sets = 0 if check and check.is_clear else field.counts[0]
-    chosen, batch = recommend(state, check.answer if check else None), None
+    chosen, batch = _recommended(state, check), None
     if sets:
         rows = replace(field, counts=[sets, *field.counts[1:]]).book(
             factors_of(state.problem).arms, state.header.book.seed, remaining.sets_done
@@ -96,6 +108,12 @@ def _by_the_book(remaining: RemainingInGroups) -> Step:
         book = as_issued(rows, state.excluded, numbers_blocks=False)
         batch = encode(Batch(book["arms"], book.get("trials", 1))) | {"book": book, "sets": sets}
     return Step(batch, [], chosen.answer, not chosen.is_algorithms)
+
+
+def _recommended(state: State, check: PlanCheck | None) -> Recommendation:
+    """With limits, only the check can answer, though some outcome's fit may leave gaps."""
+    chosen = recommend(state, answer := check.answer if check else None)
+    return chosen._replace(answer=answer, is_algorithms=True) if state.views and check else chosen
 
 
 def _handover(state: State, algorithm: Algorithm, *, diverged: bool) -> Record:

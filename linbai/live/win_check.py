@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from linbai.algorithms.ours.static import at_look
-from linbai.inference.wins import gains, verdict
+from linbai.inference.wins import Gains, as_student, gains, gains_in_groups
+from linbai.live.grouped_check import GroupedCheck
 from linbai.live.plan_check import PlanCheck
-from linbai.live.remaining import Remaining
-from theory import Answer, Question
+from linbai.live.remaining import Remaining, RemainingInGroups
+from theory import Answer
 
 
-def winners(remaining: Remaining, question: Question) -> Answer:
-    """At the latest look, by the remaining targets."""
-    state = remaining.state
-    win = at_look(state.rule.settings["boundary"], len(state.issued))
-    return verdict(remaining.problem, question, remaining.runs(), win, math.inf)[0]
+def check_of(remaining: Remaining) -> PlanCheck:
+    """That of one outcome, by its question and its layout."""
+    is_a_test = remaining.state.header.posed_question.is_a_test
+    if isinstance(remaining, RemainingInGroups):
+        return (GroupedWinCheck if is_a_test else GroupedCheck)(remaining)
+    return (WinCheck if is_a_test else PlanCheck)(remaining)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,18 +29,28 @@ class WinCheck(PlanCheck):
         return self.remaining.examination().is_wide
 
     @property
+    def winners(self) -> Answer:
+        """At the latest look, by the remaining targets."""
+        shortlist, found = self.remaining.screened()[2], self._verdict[0]
+        return shortlist.answer(found) if shortlist else found
+
+    @property
     def answer(self) -> Answer | None:
-        return self.remaining.whole_answer(winners(self.remaining, self._question))
+        return self.remaining.whole_answer(self.winners)
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether every target has won or is futile."""
+        return self._verdict[1]
 
     @cached_property
     def eps_reached(self) -> float:
         """The lift for which the power holds, had every look been like those that were made."""
         if self.is_as_planned:
             return self._question.eps
-        settings, made = self._state.rule.settings, len(self._state.issued)
-        errors = gains(self.remaining.problem, self._question, self.remaining.runs()).errors
-        bars = sum(at_look(settings[name], settings["looks"]) for name in ("boundary", "futility"))
-        return bars * float(errors.max()) * math.sqrt(made / settings["looks"])
+        share = len(self._state.issued) / (looks := self._state.rule.settings["looks"])
+        bars = sum(as_student(own, self._gains.df / share) for own in self._bars(looks))
+        return bars * float(self._gains.errors.max()) * math.sqrt(share)
 
     @property
     def is_met(self) -> bool:
@@ -47,3 +59,31 @@ class WinCheck(PlanCheck):
     @cached_property
     def runs_to_finish(self) -> int | None:
         return None
+
+    @cached_property
+    def _gains(self) -> Gains:
+        return gains(self.remaining.screened()[0], self._question, self.remaining.runs())
+
+    @property
+    def _verdict(self) -> tuple[Answer, bool]:
+        return self._gains.verdict(self._question.eps, *self._bars(len(self._state.issued)))
+
+    def _bars(self, look: int) -> list[float]:
+        return [at_look(self._state.rule.settings[name], look) for name in ("boundary", "futility")]
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedWinCheck(WinCheck, GroupedCheck):
+    """Its tests are Student's, by the variance components of its own runs."""
+
+    remaining: RemainingInGroups
+
+    @cached_property
+    def further_sets(self) -> int | None:
+        return None
+
+    @cached_property
+    def _gains(self) -> Gains:
+        if not self.found.has_results:
+            return gains(self.found.problem, self._question, self.found.runs)
+        return gains_in_groups(self._model, self.found, self._question)

@@ -9,6 +9,7 @@ from designs import Floats, Ints
 from linbai.inference.intervals import binomial_interval
 from linbai.models import Runs, fit_runs, standardise
 from linbai.planning.field import Field
+from linbai.planning.problem import PlanningProblem
 from linbai.protocol import Batch, ties
 from linbai.studies.grounds import holds
 from linbai.studies.grouping_text import assumed_effects, scope_line
@@ -73,8 +74,9 @@ def _estimator(study: Study, batch: Batch, question: Question) -> Callable[[Floa
     return lambda sums: points @ (scores @ sums)
 
 
-def assumptions(problem: Problem, study: Study | None, in_blocks: bool) -> str:
+def assumptions(planning: PlanningProblem, study: Study | None, in_blocks: bool) -> str:
     """One sentence."""
+    problem = planning.problem
     blocks = (
         ", and the new runs form one block or are balanced over blocks"
         if study and study.has_blocks
@@ -83,6 +85,8 @@ def assumptions(problem: Problem, study: Study | None, in_blocks: bool) -> str:
     if in_blocks:
         blocks = ", and each block shifts all its outcomes alike"
         blocks += " without taking any rate out of the range allowed for" if problem.family else ""
+        if not planning.question.relative:
+            blocks += ", for the average of the blocks that are run"
     if study and study.covariates:
         blocks += (
             f", and the new runs hold {' and '.join(study.covariates)} steady or are adjusted with "

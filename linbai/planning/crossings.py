@@ -23,12 +23,14 @@ _OVERRULED = 0.1  # the most chance that a test of the noise keeps a plan from s
 class Spending(NamedTuple):
     """The early looks take this ``share`` of the error, at a boundary that goes as look^−fall.
 
-    If it ``binds``, a path that has stopped on the right answer is not counted again.
+    If it ``binds``, a path that has stopped on the right answer is not counted again. If the
+    looks are ``apart``, each gets a share of its own, and may have other false margins.
     """
 
     share: float
     fall: float = 0.0
     binds: bool = False
+    apart: bool = False
 
     def shape(self, looks: int) -> Floats:
         """At each look but the last."""
@@ -53,9 +55,9 @@ def critical_values(
     """For each look, in standard errors. One error passes any of them with this chance."""
     if looks == 1:
         return (noise.critical(tail, at_once),)
-    if noise.is_normal:
+    if noise.is_normal and not spending.apart:
         return _for_one_margin(looks, tail, tuple(noise.dfs), at_once, spending)
-    # The errors follow no Brownian motion, so each look gets its own share.
+    # No one Brownian motion covers them, so each look gets its own share.
     early, last = spending.share * tail / (looks - 1), (1 - spending.share) * tail
     return (*[noise.critical(early, at_once)] * (looks - 1), noise.critical(last, at_once))
 

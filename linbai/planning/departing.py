@@ -40,7 +40,7 @@ class Depart(Reduction):
         is_plain = self.independent and planning.layout == Layout()
         arms = np.arange(planning.problem.n_arms)
         can_be_run, has_sizes = not factors.unrunnable().any(), planning.problem.misfit.pilot_sizes
-        if can_be_run and not planning.made.earlier:
+        if can_be_run and not (planning.made.earlier or planning.shares_layout):
             arms = factors.arms_behind_targets()
         can_spread = is_plain and (has_sizes or factors.target_arms is not None)
         found = []

@@ -5,7 +5,7 @@ Every choice is made on estimates. `BudgetSearch.checked` then bounds the result
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class Guarantee:
     blocks: Ints | None = None  # the arms over (block, place), for the runs up to one look
     stopping: Stopping | None = None
     field: Field | None = None  # for a plan that counts groups
+    limits: tuple["Guarantee", ...] = ()  # those of the same blocks, for other outcomes
 
     @property
     def budget(self) -> int:
@@ -193,13 +194,18 @@ class BudgetSearch:
             if (key := part.tobytes()) not in self._blocks:
                 self._blocks[key] = self._layout.blocks(self._problem, Batch.from_counts(part))
             blocks = self._blocks[key]
-        errors = self.shortfall.exact_errors(part, looks, blocks)
-        if errors is None or self._boundaries is None or (looks > 1 and not allowance):
+        return self.on(Guarantee(looks * part, math.inf, weights, allowance, blocks=blocks), risk)
+
+    def on(self, runs: Guarantee, risk: float | None) -> Guarantee:
+        """What these very runs and blocks guarantee. They may have been found for another outcome."""
+        looks = self._layout.looks
+        errors = self.shortfall.exact_errors(runs.counts // looks, looks, runs.blocks)
+        if errors is None or self._boundaries is None or (looks > 1 and not runs.allowance):
             stopping, shortfall = None, self.shortfall.of_errors(errors, risk)
         else:
             stopping, quantile = self._boundaries(errors.points, risk)
             shortfall = quantile * (errors.scale if risk is None else errors.widest)
-        return Guarantee(looks * part, shortfall, weights, allowance, errors, blocks, stopping)
+        return replace(runs, shortfall=shortfall, errors=errors, stopping=stopping)
 
     def _reaching(self, weights: Floats, goal: float, tried: Guarantee | None = None) -> Guarantee:
         """An estimate of the least that reaches the goal, from any allocation ``tried`` before."""
@@ -285,6 +291,14 @@ class BudgetSearch:
             f"{self._rank} parameters, so budget={amount(least, '')} or more works."
             + (" With costs, the budget is what you can spend." if self._cheapest else "")
         )
+
+
+def too_small_for_limits(budget: float, detail: str) -> NotEstimableError:
+    """``detail`` follows "the limits"."""
+    return NotEstimableError(
+        f"budget={amount(budget, '')} is too small for the limits{detail}. Raise it, or widen "
+        "require_eps (--require-eps)."
+    )
 
 
 def _with_probes(shares: Floats, arms: Ints) -> Floats:

@@ -10,9 +10,8 @@ from linbai.models import Layout
 from linbai.models.wider.own_means import SMALL
 from linbai.planning.groups.in_groups import InGroups
 from linbai.planning.groups.request import Request
-from linbai.planning.groups.structure import Structure
 from linbai.planning.problem import PlanningProblem
-from linbai.studies.study import Study, assessment_of, grouping_of, runs_of
+from linbai.studies.study import Study, grouping_of, limits_of, runs_of, working_problem
 from theory import is_saturated
 
 ONE_BLOCK: Final = "none"  # as a block size
@@ -31,27 +30,21 @@ def choices(
 ) -> Iterator[Choice]:
     """In order of preference. What nobody asked for never stands in the way of a plan.
 
-    ``as_one``, the caller wants no blocks.
+    ``planning`` is the main outcome's. ``as_one``, the caller wants no blocks.
     """
     layout, grouping = planning.layout, grouping_of(study)
     if study is None or grouping is None:
         yield Choice(layout)
         return
+    studies = [study, *(own for _, own in limits_of(study))]
+    has_terms = any(own.terms for own in map(grouping_of, studies) if own)
     is_asked = bool(request.columns or grouping.given)
-    if is_asked and planning.question.is_a_test:
-        raise ValueError(
-            "A plan that counts groups cannot test for a win (Improves). Ask which settings beat "
-            "the control to within eps (--control X --eps E), or leave the random terms out."
-        )
-    if is_asked or (grouping.terms and not (as_one or planning.question.is_a_test)):
-        structure = Structure.of(study, request.columns)
-        yield Choice(
-            layout, InGroups(structure, request, assessment_of(study).usual_variance, reuses)
-        )
+    if is_asked or (has_terms and not as_one):
+        yield Choice(layout, InGroups(studies, request, reuses))
         if is_asked:
             return
     alone = ""
-    if grouping.terms:
+    if has_terms:
         alone = (
             " This plan does not count groups, so the answer is about the blocks in which it is "
             "run, and each run needs a unit of its own."
@@ -59,12 +52,12 @@ def choices(
     if layout.size or as_one or not (size := _block_size(study)):
         yield Choice(layout, note=alone.strip())
         return
-    problem, reason = planning.problem, f"blocks of {size:,} do not suit this plan"
+    problems, reason = [*map(working_problem, studies)], f"blocks of {size:,} do not suit this plan"
     if not planning.question.relative:
         reason = "free block effects would leave no mean to set beside a level"
-    elif problem.family and not is_saturated(problem):
+    elif any(own.family and not is_saturated(own) for own in problems):
         reason = "with a family, blocks need a free rate for every setting"
-    elif not (problem.misfit.is_wide and problem.n_arms > SMALL):
+    elif not any(own.misfit.is_wide and own.n_arms > SMALL for own in problems):
         yield Choice(replace(layout, size=size, shifts=True, is_default=True), note=alone.strip())
     yield Choice(layout, note=f"The runs are kept in one block, since {reason}.{alone}")
 

@@ -65,7 +65,8 @@ class WinBoundaries:
         variants = planning.question.ways_to_err(planning.problem.n_targets)
         self._wins = np.array(critical_values(noise, looks, delta / variants, at_once, _FOR_A_WIN))
         self._futility = critical_values(noise, looks, 1 - planning.power, at_once, _FOR_A_WIN)
-        count = _draw_count(planning, rank, looks, 10 * variants) * bool(self._wins.min() > 0)
+        count = _draw_count(planning, rank, looks, 10 * variants)
+        count *= bool(self._wins.min() > 0) and not planning.is_screened
         self.draws = Draws([planning.seed, 3], (looks, rank, count), delta, noise.single_df)
 
     def __call__(self, points: Floats, risk: float | None) -> tuple[Stopping, float]:
@@ -92,6 +93,7 @@ class Boundaries:
         spending = (
             _BETWEEN_TWO if binds and not (planning.is_screened or planning.is_shared) else _FLAT
         )
+        spending = spending._replace(apart=planning.may_drift)
         *early, last = critical_values(noise, looks, delta / ways_to_err, at_once, spending)
         self._by_union = Stopping((*early, 0.0)), last
 

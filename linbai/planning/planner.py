@@ -1,7 +1,7 @@
 """Plan an experiment."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -9,46 +9,46 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designs import MAX_RUNS, Floats, as_count, as_positive, numerics, read_only
+from designs import MAX_RUNS, Floats, as_count, as_positive, numerics
 from linbai.algorithms import ODLinBAI, Static, TrackBudget
 from linbai.models import Layout
 from linbai.planning import caveats
 from linbai.planning.comparisons import as_frame, comparisons, is_large, plain_row, power_analysis
-from linbai.planning.departing import Depart
 from linbai.planning.estimates import SMALLEST_DELTA, Estimator, PilotPosterior
-from linbai.planning.groups.in_groups import InGroups
 from linbai.planning.groups.request import Request
 from linbai.planning.layouts import ONE_BLOCK, Choice, choices
-from linbai.planning.linearising import Linearise, LineariseRates, OwnRates
-from linbai.planning.power import checked_power
+from linbai.planning.parts import Part, solve_together
+from linbai.planning.power import checked_power, power_within_limits
 from linbai.planning.problem import PlanningProblem
-from linbai.planning.reductions import Reduction, solve_through
-from linbai.planning.requiring import plan_within_limits, refuse_options
+from linbai.planning.requiring import solve_apart, within_limits
 from linbai.planning.result import Plan
-from linbai.planning.reuse import Reuse, ReuseGroups
 from linbai.planning.rounding import whole_runs
-from linbai.planning.screening import Screen
+from linbai.planning.shared_blocks import solve_in_blocks
 from linbai.planning.shortfall import Shortfall
+from linbai.planning.shortlisting import screened
 from linbai.planning.solution import Solution
 from linbai.protocol.conduct import answering, require_answer
+from linbai.studies.choices import adding
 from linbai.studies.costs import checked_costs
 from linbai.studies.lifts import in_outcome_units
+from linbai.studies.limits import Limit, each_confidence
 from linbai.studies.study import (
     Study,
     assessment_of,
     grouping_of,
     limits_of,
     posed,
+    runs_of,
     sign_of,
     taken_as_exact,
     unpack,
+    without_limits,
     working_problem,
 )
 from linbai.support.checks import checked_confidence, warn_of
 from linbai.support.seeds import Rng, as_seed
 from linbai.support.text import number
-from theory import Best, Instance, Problem, Question, asked, is_saturated
-from theory.noise import Rates
+from theory import Best, Instance, Problem, Question, asked
 from theory.questions import BeatsControl, Improves
 
 MAX_TARGETS = 50_000
@@ -78,7 +78,6 @@ def plan(
     n_jobs: int = 1,
     progress: bool = False,
     _on_guarantee: Callable[[Plan], None] | None = None,
-    _is_shared: bool = False,
 ) -> Plan:
     """How many runs to get within ``eps`` of the best? Or, given ``budget``, what eps?
 
@@ -143,14 +142,7 @@ def plan(
     44
     """
     (_, instance, study), problem = unpack(subject), working_problem(subject)
-    if study:
-        assessment_of(study).require_noise()
-    if not problem.noise.is_stated:
-        raise ValueError(
-            "A plan needs the noise, and there are no outcomes to estimate it from. Give noise_sd "
-            "(--noise-sd): the standard deviation of one run's outcome. TrackConfidence ('linbai "
-            "start --confidence') and TrackBudget ('linbai start --budget') need none."
-        )
+    _require_noise(subject)
     if costs is None:
         prices = study.costs if study else None
     else:
@@ -162,19 +154,9 @@ def plan(
         question = Improves(question.control)  # whose lift a budget leaves to be found
     question = in_outcome_units(question, subject)
     confidence, seed = checked_confidence(confidence), as_seed(rng)
-    power = checked_power(question, power, 1 - confidence, budget, screen=screen)
+    power = checked_power(question, power, 1 - confidence, budget)
     eps, budget = _checked_goal(problem, question, eps, budget, prices)
     question = posed(question or Best(eps or 0), subject)
-    if study and limits_of(study):
-        refuse_options(study, block_size, screen=screen, groups=groups or group_costs)
-        one = partial(plan, rng=seed, costs=costs, block_size=ONE_BLOCK, _is_shared=True)
-        goal = {"eps": eps, "budget": budget, "power": power, "made": made, "looks": looks}
-        found = plan_within_limits(one, study, question, confidence, goal)
-        found = replace(found, _options=[] if costs is None else None)
-        if _on_guarantee:
-            _on_guarantee(found)
-        warn_of(found.warnings)
-        return found
     as_one = isinstance(block_size, str) and block_size.casefold() == ONE_BLOCK
     layout = Layout.in_blocks(None if as_one else block_size, looks)  # type: ignore[arg-type]
     _check_targets(problem, question)
@@ -182,12 +164,12 @@ def plan(
     planning = PlanningProblem(
         problem, question, 1 - confidence, eps, budget, prices, layout, seed=seed, progress=progress
     )
-    planning = replace(planning, power=power, is_shared=_is_shared)
+    parts = _parts(Part(subject, replace(planning, power=power), made), confidence, screen=screen)
     options = choices(planning, study, request, reuses=made is True, as_one=as_one)
-    planning, solution = _first_that_works(options, planning, subject, made, screen)
-    found = _guaranteed(subject, confidence, planning, solution)
-    if _is_shared:
-        return found
+    parts, solutions = _first_that_works(options, parts)
+    each = each_confidence(confidence, question, len(parts) - 1)
+    plans = [own.guaranteed(each, it) for own, it in zip(parts, solutions, strict=True)]
+    found = within_limits(study, plans, confidence, power) if study and plans[1:] else plans[0]
     if costs is None:
         sizes = [] if block_size is None else [("block_size", block_size)]
         found = replace(found, _options=[*sizes, *request.as_options()])
@@ -198,18 +180,21 @@ def plan(
     ):
         sys.stderr.write(f"{found.kind.capitalize()}: {found.answer}\n")
 
+    if found._parts:
+        warn_of(found.warnings)
+        return found
     if found.power:
         note = "A plan for Improves has no estimates for other methods."
         warn_of(doubts := tuple(caveats.warnings_for(subject, question)))
         return replace(found, warnings=doubts, _notes=(note,))
     found = _with_comparisons(found)
     estimated: Plan | None = found
-    if solution.grouped and study:
+    if found.groups and study:
         if _gives_up_the_formula(study) or ((grouping := grouping_of(study)) and grouping.given):
             note = "A plan that counts groups has no estimates for other methods."
             found, estimated = replace(found, _notes=(note,)), None
     elif study and _gives_up_the_formula(study):
-        found = _with_the_formulas(found, taken_as_exact(study), made, screen)
+        found = _with_the_formulas(found, taken_as_exact(study), made, screen=screen)
         estimated = found._if_exact
     if estimates and instance is not None and estimated:
         estimated = _with_estimates(
@@ -227,58 +212,108 @@ def _gives_up_the_formula(study: Study) -> bool:
     return working_problem(study).misfit.is_wide and study.problem.rank < study.problem.n_arms
 
 
+def _require_noise(subject: Problem | Instance | Study) -> None:
+    if isinstance(subject, Study):
+        assessment_of(subject).require_noise()
+    if not working_problem(subject).noise.is_stated:
+        raise ValueError(
+            "A plan needs the noise, and there are no outcomes to estimate it from. Give noise_sd "
+            "(--noise-sd): the standard deviation of one run's outcome. TrackConfidence ('linbai "
+            "start --confidence') and TrackBudget ('linbai start --budget') need none."
+        )
+
+
+def _parts(whole: Part, confidence: float, *, screen: bool) -> list[Part]:
+    """The main outcome's, and then each limit's. They share the risk equally."""
+    parts, limits, question = [whole], limits_of(whole.subject), whole.planning.question
+    if isinstance(whole.subject, Study) and limits:
+        each = each_confidence(confidence, question, len(limits))
+        main = replace(whole, subject=without_limits(whole.subject))
+        main = main.asking(delta=1 - each, is_shared=True, progress=False)
+        if question.is_a_test:
+            main = main.asking(power=power_within_limits(main.planning.power, each - confidence))
+        parts = [main, *(_for_a_limit(main, *own) for own in limits)]
+    if screen and np.any(whole.made):
+        raise ValueError(
+            "screen (--screen) cannot go with made (--reuse-pilot): runs that chose the contenders "
+            "would bias the choice among them. Give one of the two."
+        )
+    return screened(parts, [limit for limit, _ in limits]) if screen else parts
+
+
+def _for_a_limit(main: Part, limit: Limit, study: Study) -> Part:
+    if not limit.eps:
+        raise ValueError(
+            f"A plan needs a tolerance for the limit {limit}, since a setting may lie right on it. "
+            f"Give require_eps={{{limit.outcome!r}: EPS}} (--require-eps {limit.outcome}=EPS)."
+        )
+    question, problem = limit.question(main.planning.question), working_problem(study)
+    with adding(hint := f"This is for the limit {limit}."):
+        _require_noise(study)
+        _checked_goal(problem, question, None, None, None)
+        own = replace(main, subject=study, hint=hint)
+        return own.asking(
+            problem=problem, question=posed(question, study), eps=limit.eps, budget=None
+        )
+
+
 def _first_that_works(
-    options: Iterable[Choice],
-    asked: PlanningProblem,
-    subject: Problem | Instance | Study,
-    made: bool | ArrayLike,
-    screen: bool,
-) -> tuple[PlanningProblem, Solution]:
+    options: Iterable[Choice], asked: Sequence[Part]
+) -> tuple[list[Part], list[Solution]]:
     """If none does, the last one's refusal stands."""
     for option in options:
-        planning = replace(asked, layout=option.layout)
+        parts = [own.asking(layout=option.layout) for own in asked]
         try:
-            if not option.groups:
-                option.layout.check(planning.problem, planning.question)
-            found = solve_through(_reductions(subject, made, screen, option.groups), planning)
-            return planning, replace(found, assumption=f"{found.assumption} {option.note}".strip())
+            first, *rest = _solved(option, parts)
         except ValueError as error:
             refusal = error
+        else:
+            noted = replace(first, assumption=f"{first.assumption} {option.note}".strip())
+            return parts, [noted, *rest]
     raise refusal
 
 
-def _reductions(
-    subject: Problem | Instance | Study,
-    made: bool | ArrayLike,
-    screen: bool,
-    groups: InGroups | None = None,
-) -> list[Reduction]:
-    (_, instance, study), problem = unpack(subject), working_problem(subject)
-    departs = problem.misfit.is_wide and not is_saturated(problem)
-    reductions: list[Reduction] = []
-    if made is not False and made is not None:
-        reductions.append(ReuseGroups(made, screen) if groups else Reuse(made, study))
-    if screen:
-        reductions.append(Screen(study))
-    if isinstance(problem.noise, Rates) and departs and study:
-        reductions.append(OwnRates(problem.noise, study))
-    elif isinstance(problem.noise, Rates):
-        reductions.append(LineariseRates(problem.noise, instance, study))
-    elif problem.noise.follows_means:
-        reductions.append(Linearise(study))
-    if departs:
-        reductions.append(Depart(independent=groups is None))
-    return [*reductions, groups] if groups else reductions
+def _solved(option: Choice, parts: Sequence[Part]) -> list[Solution]:
+    main = parts[0]
+    for own in () if option.groups else parts:
+        with adding(own.hint):  # a limit's level is that of the average block, so it may have one
+            option.layout.check(own.planning.problem, main.planning.question)
+    if main.screening and not main.screening.shortlist.among:
+        return [own.solved() for own in parts]
+    if len(parts) > 1:
+        if not (option.groups or option.layout.size):
+            return solve_apart(parts)
+        levels = [own for own in parts if not own.planning.question.relative]
+        parts = [own.asking(shares_layout=True, may_drift=bool(levels)) for own in parts]
+        if not option.groups:
+            _refuse_a_pilots_level(levels)
+            return solve_together(parts, solve_in_blocks, in_groups=False)
+    if option.groups:
+        return solve_together(parts, option.groups.solve, in_groups=True)
+    return [main.solved()]
 
 
-def _with_the_formulas(plan: Plan, exact: Study, made: bool | ArrayLike, screen: bool) -> Plan:
+def _refuse_a_pilots_level(levels: Sequence[Part]) -> None:
+    """Runs that are reused have a level of their own only if they came in blocks or groups."""
+    for own in levels:
+        study = own.subject
+        assert isinstance(study, Study)
+        if np.any(own.made) and not (own.made is True and runs_of(study).has_nuisance):
+            raise ValueError(
+                "The runs already made have no blocks, so they alone would set the level of "
+                f"{study.outcome}, and no new blocks could sharpen it. Leave out made "
+                "(--reuse-pilot) or block_size (--block-size)."
+            )
+
+
+def _with_the_formulas(plan: Plan, exact: Study, made: bool | ArrayLike, *, screen: bool) -> Plan:
     """With what the same plan would be if the formula were exact, where there is such a plan."""
-    planning = replace(plan._asked, problem=exact.problem)
+    whole = Part(exact, replace(plan._asked, problem=exact.problem), made)
     try:
-        found = solve_through(_reductions(exact, made, screen), planning)
+        (part,) = _parts(whole, plan.confidence, screen=screen)
+        other = part.guaranteed(plan.confidence, part.solved())
     except ValueError:
         return plan
-    other = _guaranteed(exact, plan.confidence, planning, found)
     promise = f"Within {number(other.eps)} only if the formula is exact."
     row = (
         "With an exact formula",
@@ -288,41 +323,6 @@ def _with_the_formulas(plan: Plan, exact: Study, made: bool | ArrayLike, screen:
     )
     rows = [*plan.comparisons.itertuples(index=False, name=None), row]
     return replace(plan, comparisons=as_frame(rows), _if_exact=other)
-
-
-def _guaranteed(
-    subject: Problem | Instance | Study,
-    confidence: float,
-    planning: PlanningProblem,
-    found: Solution,
-) -> Plan:
-    """The plan with its guarantee alone."""
-    best, made, study = found.best, found.solved.made.earlier, unpack(subject)[2]
-    promise, kind = "Within eps for every θ, under the assumptions above.", "guarantee"
-    if planning.problem.misfit.pilot_sizes:
-        promise, kind = "Within eps on average over departures of the size seen.", "calibrated"
-    assumptions = caveats.assumptions(planning.problem, study, in_blocks=best.blocks is not None)
-    if best.field:
-        promise, kind = "Within eps on average over new groups, and over the pilot.", "calibrated"
-        assumptions = caveats.assumptions_in_groups(planning.problem, study, best.field)
-    return Plan(
-        guaranteed_budget=best.budget,
-        eps=planning.eps or best.shortfall * found.solved.problem.noise_unit,
-        confidence=confidence,
-        allocation=read_only(best.counts),
-        runs_made=made,
-        uniform_saving=found.saving,
-        comparisons=as_frame([("This plan", kind, best.budget + made, promise)]),
-        replay=None,
-        assumptions=f"{assumptions} {found.assumption}".strip(),
-        warnings=(),
-        seed=planning.seed,
-        subject=subject,
-        costs=planning.costs,
-        _asked=planning,
-        _solution=found,
-        _refuted=caveats.refuted(subject),
-    )
 
 
 def _with_comparisons(plan: Plan) -> Plan:

@@ -7,12 +7,7 @@ from theory.questions import Improves
 
 
 def checked_power(
-    question: Question | None,
-    power: float | None,
-    delta: float,
-    budget: float | None,
-    *,
-    screen: bool,
+    question: Question | None, power: float | None, delta: float, budget: float | None
 ) -> float:
     """The power to plan for. It is refused of any other question, where it would be ignored."""
     if not isinstance(question, Improves):
@@ -33,9 +28,14 @@ def checked_power(
             "Give exactly one of a lift above 0 (--lift), to find the runs that it needs, and "
             "budget (--budget), to find the least lift that those runs would show."
         )
-    if screen:
-        raise ValueError(
-            "screen (--screen) does not go with Improves, since a pilot could drop a variant that "
-            "has the lift. To count the pilot's runs, give made=True (--reuse-pilot)."
-        )
     return power
+
+
+def power_within_limits(power: float, risk: float) -> float:
+    """The main outcome's, where the limits hold a winner back with at most the chance ``risk``."""
+    if power + risk >= 1:
+        raise ValueError(
+            f"With limits, the power must be below {1 - risk:.3g}, since a limit may hold back a "
+            "setting that has the lift. Lower it, or raise the confidence."
+        )
+    return power + risk

@@ -26,6 +26,11 @@ class PlanningProblem:
         Whether the pilot has chosen the targets.
     is_shared : bool
         Whether other outcomes will add runs, and may keep it from stopping at a look.
+    shares_layout : bool
+        Whether one search lays out the runs of them all, so that it must keep every arm.
+    may_drift : bool
+        Whether blocks may move an outcome past a level, and so change which answers are right
+        from one look to the next.
     """
 
     problem: Problem
@@ -41,6 +46,13 @@ class PlanningProblem:
     power: float = USUAL_POWER
     is_screened: bool = False
     is_shared: bool = False
+    shares_layout: bool = False
+    may_drift: bool = False
+
+    @property
+    def goal(self) -> float | None:
+        """``eps``, in units of the noise."""
+        return None if self.eps is None else self.eps / self.problem.noise_unit
 
     @property
     def estimates_at_once(self) -> int:

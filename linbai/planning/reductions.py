@@ -21,8 +21,10 @@ class Reduction(ABC):
         """
 
 
-def solve_through(reductions: Sequence[Reduction], planning: PlanningProblem) -> Solution:
-    """Apply them in order, and search for the runs of the linear problem that is left."""
+def solve_through(
+    reductions: Sequence[Reduction], planning: PlanningProblem, last: Solver = solve
+) -> Solution:
+    """Apply them in order, and have ``last`` find the runs of the linear problem that is left."""
     if not reductions:
-        return solve(planning)
-    return reductions[0].solve(planning, partial(solve_through, reductions[1:]))
+        return last(planning)
+    return reductions[0].solve(planning, partial(solve_through, reductions[1:], last=last))

@@ -114,7 +114,12 @@ class Plan(text.Readable):
         """For a screened plan that is run only if `analyze` leaves the question unsettled, the
         confidence of the two steps together.
         """
-        return after_an_analysis(self.confidence) if self._solution.screening else None
+        if not self._solution.screening:
+            return None
+        # A test for a win spends none of its false wins on screening, so it shares none.
+        return (
+            round(2 * self.confidence - 1, 12) if self.power else after_an_analysis(self.confidence)
+        )
 
     @property
     def question(self) -> Question:

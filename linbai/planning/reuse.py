@@ -9,7 +9,6 @@ from designs import as_vector
 from linbai.models import Runs
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, Solver
-from linbai.planning.screening import NOT_WITH_MADE
 from linbai.planning.solution import Solution
 from linbai.studies.study import Study, pilot_of
 
@@ -45,7 +44,6 @@ class ReuseGroups(Reduction):
     """A plan that counts groups weighs its pilot itself. This only checks that it may."""
 
     made: bool | ArrayLike
-    screens: bool
 
     def solve(self, planning: PlanningProblem, plainer: Solver) -> Solution:
         if self.made is not True:
@@ -53,8 +51,6 @@ class ReuseGroups(Reduction):
                 "A count of runs made does not say which groups they were in. To count the pilot's "
                 "own, give made=True (--reuse-pilot)."
             )
-        if self.screens:
-            raise ValueError(NOT_WITH_MADE)
         _refuse_looks(planning)
         return plainer(planning)
 

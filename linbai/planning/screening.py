@@ -13,14 +13,12 @@ from linbai.algorithms.ours.static import narrowed
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, Solver
 from linbai.planning.solution import Screening, Solution
-from linbai.studies.intervals import SCREENING_SHARE, table_distances
-from linbai.studies.study import Study
+from linbai.studies.intervals import SCREENING_SHARE
 from theory import Shortlist, with_noise
 from theory.noise import Bounded, Known
 
-NOT_WITH_MADE = (
-    "screen (--screen) cannot go with made (--reuse-pilot): runs that chose the contenders would "
-    "bias the choice among them. Give one of the two."
+FUTILE_SHARE = (
+    0.2  # of the chance of missing a lift, for a pilot's dropping the variant that has it
 )
 
 _GROUPS_SHARE = 0.5  # of the second stage's δ, for upper bounds on sds that were estimated by group
@@ -30,33 +28,30 @@ _ANCHORS = 9  # values of u₀ tried
 
 @dataclass(frozen=True, eq=False)
 class Screen(Reduction):
-    """The shortlist does not depend on eps, so that a budget can be solved for it."""
+    """Plan for the shortlist alone."""
 
-    study: Study | None
+    screening: Screening
 
     def solve(self, planning: PlanningProblem, plainer: Solver) -> Solution:
-        screening = self._screening(planning)
-        if not screening.shortlist.among:
-            return replace(Solution.without_runs(planning), screening=screening)
-        rest = second_stage(planning, screening.shortlist)
+        if not (shortlist := self.screening.shortlist).among:
+            return replace(Solution.without_runs(planning), screening=self.screening)
+        rest = (_test_of if planning.question.is_a_test else second_stage)(planning, shortlist)
         raised = rest.problem.noise_unit / planning.problem.noise_unit
-        return replace(plainer(rest), screening=screening, raised=raised)
+        return replace(plainer(rest), screening=self.screening, raised=raised)
 
-    def _screening(self, planning: PlanningProblem) -> Screening:
-        if self.study is None or self.study.fit is None:
-            raise ValueError("screen (--screen) needs a pilot: a table with outcomes.")
-        if planning.made.earlier:
-            raise ValueError(NOT_WITH_MADE)
-        noise = planning.problem.noise
-        if not (noise.is_known or noise.family) and (noise.follows_means or not noise.is_normal):
-            raise ValueError(
-                "screen (--screen) can allow for an estimated sd only if the noise is Gaussian. "
-                "Plan without it."
-            )
-        question, delta = planning.question, SCREENING_SHARE * planning.delta
-        distances = table_distances(self.study, question, delta, planning.seed)
-        open_at_eps, answer = question.shortlist(distances)
-        return Screening(question.with_eps(0).shortlist(distances), None if open_at_eps else answer)
+
+def _test_of(whole: PlanningProblem, shortlist: Shortlist) -> PlanningProblem:
+    """Each variant keeps its share of δ, so that the bars do not depend on the pilot."""
+    problem, question = narrowed(whole.problem, whole.question, shortlist)
+    kept = question.ways_to_err(problem.n_targets) / question.ways_to_err(whole.problem.n_targets)
+    return replace(
+        whole,
+        problem=problem,
+        question=question,
+        delta=kept * whole.delta,
+        power=whole.power + FUTILE_SHARE * (1 - whole.power),
+        is_screened=True,
+    )
 
 
 def second_stage(whole: PlanningProblem, shortlist: Shortlist) -> PlanningProblem:

@@ -14,7 +14,7 @@ from scipy.linalg import orthogonal_procrustes
 from scipy.optimize import brentq
 
 from designs import Floats, Ints, Variances, squared_norms
-from linbai.models import Layout, Runs
+from linbai.models import Layout, Regression, Runs
 from linbai.planning.draws import EXCEEDANCES, MOST_DRAW_ENTRIES, Draws
 from linbai.planning.errors import Errors
 from linbai.planning.problem import PlanningProblem
@@ -40,8 +40,10 @@ class Shortfall:
         # Every margin that an answer could have is among these directions.
         self.pairs = question.compares_all_pairs
         self._rows = problem.targets if self.pairs else question.estimands(problem.targets)
-        self.arms, self.rows = planning.layout.design_space(problem, self._rows)
-        made = planning.layout.design_space(problem, self._made)[1]
+        # In blocks, a level is that of the average block, which the runs measure as in one block.
+        layout = planning.layout if question.relative else Layout()
+        self.arms, self.rows = layout.design_space(problem, self._rows)
+        made = layout.design_space(problem, self._made)[1]
         self.variances = Variances(self.arms, self.rows, pairs=self.pairs, made=made)
         self.delta, self._question = delta, question
         ways_to_err, noise = question.ways_to_err(problem.n_targets), problem.noise
@@ -73,7 +75,13 @@ class Shortfall:
             runs = Batch(range(len(part)), part, blocks=0 if self._planning.layout.shifts else None)
         else:
             runs = Batch(blocks.ravel(), 1, blocks=np.arange(blocks.size) // blocks.shape[1])
-        made = np.r_[Layout(looks=looks).information(problem, Runs.planned(runs)), self._made]
+        planned = Runs.planned(runs)
+        if self._question.relative:
+            made = np.r_[Layout(looks=looks).information(problem, planned), self._made]
+        else:
+            summary = np.pad(self._made, [(0, 0), (0, 1)]) / math.sqrt(looks)
+            fit = Regression.of(problem, replace(planned, summary=summary)).at_average_block()
+            made = fit.information_rows()[:, :-1] * math.sqrt(looks)
         points = Variances(problem.arms, self._rows, pairs=self.pairs, made=made).points(0.0 * part)
         return _aligned(Errors.of(points, pairs=self.pairs), independent)
 

@@ -64,7 +64,7 @@ class Solution:
 
 def solve(planning: PlanningProblem) -> Solution:
     """Find the least budget and its allocation or, given a budget, the least eps."""
-    goal = None if planning.eps is None else planning.eps / planning.problem.noise_unit
+    goal = planning.goal
     with stages("Finding the guaranteed budget", STEPS + 2 * _CHECK, planning.progress) as advance:
         search = BudgetSearch(planning, shortfall := Shortfall(planning), Layout())
         chosen, uniform = search.best_and_uniform(goal, planning.budget, advance)
@@ -75,7 +75,7 @@ def solve(planning: PlanningProblem) -> Solution:
         for _ in range(_CHECK):
             advance()
         if arranges:
-            _check_layout(layout, chosen.budget, is_given=goal is None)
+            check_layout(layout, chosen.budget, is_given=goal is None)
             in_parts = BudgetSearch(planning, shortfall, layout)
             best = in_parts.checked(in_parts.arranged(chosen, uniform, goal), goal)
     if goal is None and uniform.shortfall:
@@ -85,7 +85,7 @@ def solve(planning: PlanningProblem) -> Solution:
     return Solution(planning, best, plain, saving)
 
 
-def _check_layout(layout: Layout, runs: int, *, is_given: bool) -> None:
+def check_layout(layout: Layout, runs: int, *, is_given: bool) -> None:
     """Refuse a layout that does not suit so many runs: the budget given, or else that found."""
     if layout.looks > max(runs, 1):
         needs = "the budget has" if is_given else "a plan with one look needs"

@@ -16,6 +16,7 @@ from linbai.reporting.study_text import family_hint, run_name, trial_name
 from linbai.studies.command import as_option
 from linbai.studies.grounds import despite
 from linbai.studies.lifts import lift_text
+from linbai.studies.limits import places
 from linbai.studies.study import limits_of, reading_of, unpack
 from linbai.support import text
 from linbai.support.shell import command_line
@@ -161,7 +162,8 @@ def answer(plan: Plan) -> str:
             f"{text.percent(1 - plan.confidence)}."
         )
     if limits := [limit.describe() for limit, _ in limits_of(plan.subject)]:
-        none = ", and the answer may be that there is none" * isinstance(plan.question, Best)
+        few = "there is none" if places(plan.question) == 1 else "there are fewer"
+        none = f", and the answer may be that {few}" * plan.question.compares_all_pairs
         promise += f" That counts only settings with {text.in_words(limits)}{none}."
     return despite(plan._refuted, f"{runs} are enough {promise}{_in_trials(plan)}{cost}")
 
@@ -261,6 +263,8 @@ def looks_verdict(plan: Plan) -> str | None:
         )
     if plan.boundaries["standard_errors"][:-1].nunique() > 1:
         rule += ". Later looks ask for less"
+    if plan.groups:
+        rule += ". Each bar is raised to Student's t, for the groups run so far"
     cost = f", which cost {text.number(plan.expected_cost, 3)}" if plan.expected_cost else ""
     outlook = f"Estimate by simulation: {where}, it averages {plan.expected_runs:,.0f}{cost}."
     if plan._parts:
@@ -282,7 +286,7 @@ def screening_verdict(plan: Plan) -> str | None:
             f"{words} If you run this plan only because an analysis was unsettled, the two steps "
             f"together have {text.percent(plan.confidence_after_analysis or 0)} confidence."
         )
-    if study is None or study.fit is None or plan.runs_made or plan.power or plan._parts:
+    if study is None or study.fit is None or plan.runs_made or plan.power:
         return None
     return (
         "This plan ignores the pilot's means. screen=True (--screen) first drops the settings "

@@ -18,7 +18,15 @@ from linbai.algorithms.answering import (
 from linbai.algorithms.base import ROUND_TOL, FixedBudget, checked
 from linbai.inference.risks import Risks
 from linbai.inference.wins import verdict
-from linbai.models import Examination, Layout, Runs, WideEstimates, fit_runs, linearised
+from linbai.models import (
+    Examination,
+    Layout,
+    LinearModel,
+    Runs,
+    WideEstimates,
+    fit_runs,
+    linearised,
+)
 from linbai.models.leads import estimates
 from linbai.protocol import Batch, Context, Steps
 from theory import Answer, Problem, Question, Shortlist, asked, standard_features
@@ -204,7 +212,10 @@ class Static(FixedBudget):
         self, problem: Problem, question: Question, runs: Runs, answer: Answer, boundary: float
     ) -> bool:
         linear = linearised(problem, runs, _RANGE_DELTA)
-        fit = fit_runs(linear, runs, recurring=linear is problem)
+        if question.relative or runs.blocks is None:
+            fit = fit_runs(linear, runs, recurring=linear is problem)
+        else:  # a limit's level is that of the average block
+            fit = LinearModel(linear).fit(runs).fit
         rows, offsets = question.margins(linear.targets, answer)
         leads, errors = estimates(fit, rows)
         margins = leads + offsets / linear.noise_unit

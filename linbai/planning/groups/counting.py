@@ -142,9 +142,11 @@ class Counting:
         rows = math.prod(counts[:-1] if self.in_totals else counts) * len(self._arms)
         return rows <= MAX_BLOCKED_RUNS and rows * counts[-1] <= MAX_RUNS
 
-    def field(self, counts: Counts, orders: Ints) -> Field:
-        """With replicates that are split into blocks by these ``orders``."""
-        grouping, names = self._structure.grouping, {own.name for own in self._structure.levels}
+    def field(self, counts: Counts, orders: Ints, analysed: Structure) -> Field:
+        """With replicates that are split into blocks by these ``orders``, and with the terms of
+        the outcome that is ``analysed``.
+        """
+        grouping, names = analysed.grouping, {own.name for own in self._structure.levels}
         is_added = self.small and self.small not in names
         return Field(
             self.levels,

@@ -1,7 +1,7 @@
 """How well some replicates in some groups compare the targets, whatever the true variances are."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 
 import numpy as np
@@ -15,12 +15,14 @@ from linbai.planning.draws import MONTE_CARLO_RISK
 from linbai.planning.errors import Errors
 from linbai.planning.field import Level
 from linbai.planning.groups.structure import Structure
+from linbai.planning.looks import Stopping
 from linbai.planning.problem import PlanningProblem
 from theory import run_scales, split_offset
 from theory.problem import factors_of
 
 Counts = tuple[int, ...]  # the sets at each level, and then the replicates in the innermost group
 
+EARLY_SHARE = 0.2  # of δ, for the looks before the last
 LEAST_DELTA = 2e-5
 _MOST_ARRANGED = 12  # replicates, which any others repeat
 _TAIL_DRAWS, _FEWEST_DRAWS, _MOST_DRAWS = 100, 4096, 1_000_000  # of the variances
@@ -31,7 +33,8 @@ class Precision:
     """For replicates of these ``arms``, each in ``n_small`` blocks of the column ``small``.
 
     ``unit`` is the noise variance that the pilot's residual corresponds to, and ``reused`` says
-    whether the pilot's own runs count.
+    whether the pilot's own runs count. ``arrange`` gives the `orders`, if another outcome has
+    chosen them.
     """
 
     def __init__(
@@ -45,9 +48,12 @@ class Precision:
         n_small: int,
         unit: float,
         reused: bool,
+        arrange: Callable[[int], Ints] | None = None,
     ) -> None:
         problem, question = planning.problem, planning.question
         self._planning, self._structure, self._n_small = planning, structure, n_small
+        self._arrange = arrange
+        self._delta = planning.delta * (1 - EARLY_SHARE * (planning.layout.looks > 1))
         self.components, self._pairs = structure.model.used, question.compares_all_pairs
         self._spreads = (problem.noise_unit / run_scales(problem, arms)) ** 2 / unit
         # With a family, an effect on the link moves each rate by that rate's own variance.
@@ -69,12 +75,12 @@ class Precision:
         self._nesting = np.ones((len(closures) + 1, len(levels) + 1), bool)
         for row, own in zip(self._nesting, closures, strict=False):
             row[:] = small in own or [*(level.name in own for level in levels), False]
-        if planning.delta < LEAST_DELTA:
+        if self._delta < LEAST_DELTA:
             raise ValueError(
                 f"A plan that counts groups cannot reach a confidence above {1 - LEAST_DELTA:.3%}, "
                 "since the variances are estimates. Choose a lower one."
             )
-        count = int(np.clip(_TAIL_DRAWS / planning.delta, _FEWEST_DRAWS, _MOST_DRAWS))
+        count = int(np.clip(_TAIL_DRAWS / self._delta, _FEWEST_DRAWS, _MOST_DRAWS))
         self._plausible = self.components.plausible(count, np.random.default_rng(0))
         self._of_pilot = None
         if reused:
@@ -82,12 +88,33 @@ class Precision:
             self._of_pilot = fit.shares(relative=question.relative).max(axis=0)
         self.shares, self._arranged = cache(self._shares), cache(self._arrangement)
 
+    @property
+    def allowed(self) -> float:
+        """The most that the `risk` may be."""
+        return self._delta
+
+    @cached_property
+    def stopping(self) -> Stopping | None:
+        """In normal quantiles. An experiment takes the t quantiles that have the same tails."""
+        planning, looks = self._planning, self._planning.layout.looks
+        if looks == 1:
+            return None
+        ways = planning.question.ways_to_err(planning.problem.n_targets) * (looks - 1)
+        return Stopping.flat(float(-special.ndtri(EARLY_SHARE * planning.delta / ways)), looks)
+
+    def suffices(self, counts: Counts | None) -> bool:
+        """Whether they reach the eps that is asked for, if there is one."""
+        return not self._planning.eps or self.risk(counts, self._planning.eps) <= self.allowed
+
+    def _sets(self, counts: Counts) -> Floats:
+        """How many independent sets of effects each component has."""
+        return np.prod(np.where(self._nesting, np.array(counts, float), 1), axis=1)
+
     def _shares(self, counts: Counts) -> Floats:
         """What each variance is multiplied by, in the variance of the least precise comparison."""
         if self._n_small > 1:
             return self._shares_in_blocks(counts)
-        groups = np.prod(np.where(self._nesting, np.array(counts, float), 1), axis=1)
-        return self._whole / groups
+        return self._whole / self._sets(counts)
 
     def orders(self, replicates: int) -> Ints:
         """How so many replicates are split into their blocks, as `designs.resolvable` gives it."""
@@ -106,14 +133,16 @@ class Precision:
         with np.errstate(divide="ignore"):
             return float(-np.expm1(self._comparisons * special.log_ndtr(eps / errors)).mean())
 
-    def eps(self, counts: Counts, delta: float) -> float:
-        """The least at which that chance is δ."""
+    def eps(self, counts: Counts) -> float:
+        """The least at which that chance is `allowed`."""
         if (
             not (size := float(self._variances(self.components.variances, counts)) ** 0.5)
             < math.inf
         ):
             return math.inf
-        root = brentq(lambda at: self.risk(counts, size * math.exp(at)) - delta, -40, 60, xtol=1e-9)
+        root = brentq(
+            lambda at: self.risk(counts, size * math.exp(at)) - self.allowed, -40, 60, xtol=1e-9
+        )
         return size * math.exp(root + 2e-9)
 
     def _variances(self, components: Floats, counts: Counts | None) -> Floats:
@@ -158,7 +187,7 @@ class Precision:
     @cached_property
     def _comparisons(self) -> float:
         """How many independent comparisons would need the critical value that these do."""
-        question, delta = self._planning.question, self._planning.delta
+        question, delta = self._planning.question, self._delta
         ways = question.ways_to_err(len(self._points))
         count = int(min(_EXCEEDANCES / delta, _MOST_ENTRIES / len(self._points)))
         if ways < 2 or (allowed := int(stats.binom.ppf(MONTE_CARLO_RISK, count, delta)) - 1) < 0:
@@ -181,7 +210,10 @@ class Precision:
 
         It recovers the information between blocks if those are random.
         """
-        orders = resolvable(self._rows, replicates, self._n_small, self._planning.seed)
+        if self._arrange:
+            orders = self._arrange(replicates)
+        else:
+            orders = resolvable(self._rows, replicates, self._n_small, self._planning.seed)
         ratio = self.components.ratios[:-1] @ self._is_small if self._is_small.any() else math.inf
         plain, found = self._rows / self._spreads[:, None], []
         for loadings in map(self._block_loadings, orders):

@@ -1,7 +1,7 @@
 """How many groups and replicates: the cheapest that reach an eps, or the best within a budget."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -23,6 +23,8 @@ class Search:
 
     Attributes
     ----------
+    precision : Precision
+        The main outcome's. The ``limits`` must each reach their own eps, even on a budget.
     least : tuple of int
         For each count that is chosen.
     is_allowed : callable
@@ -30,7 +32,7 @@ class Search:
     """
 
     precision: Precision
-    delta: float
+    limits: Sequence[Precision]
     eps: float | None
     budget: float | None
     cost: Callable[[Counts], float]
@@ -51,8 +53,11 @@ class Search:
                 continue
             if self.eps:
                 found, merit = own, self.cost(own)
-            elif merit == math.inf or self.precision.risk(own, merit * (1 - 1e-7)) < self.delta:
-                merit = self.precision.eps(own, self.delta)
+            elif (
+                merit == math.inf
+                or self.precision.risk(own, merit * (1 - 1e-7)) < self.precision.allowed
+            ):
+                merit = self.precision.eps(own)
                 found = own if merit < math.inf else None
         return found
 
@@ -102,7 +107,7 @@ class Search:
             yield self._with({**fixed, **dict(zip(inner, counts, strict=True))})
 
     def _suffices(self, counts: Counts) -> bool:
-        return not self.eps or self.precision.risk(counts, self.eps) <= self.delta
+        return all(own.suffices(counts) for own in (self.precision, *self.limits))
 
     def _is_within(self, counts: Counts, limit: float) -> bool:
         limit = min(limit, (self.budget or math.inf) * (1 + 1e-12))
@@ -119,10 +124,10 @@ class Search:
             lambda steps: not self._is_within(raised(steps), limit), most=4 * MAX_RUNS
         )
         assert beyond
-        if not self.eps:
-            return raised(beyond - 1)
         if not self._suffices(raised(beyond - 1)):
             return None
+        if not self.eps:
+            return raised(beyond - 1)
         steps = smallest_integer(
             lambda steps: self._suffices(raised(steps)), guess=0, least=0, enough=beyond - 1
         )

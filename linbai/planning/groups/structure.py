@@ -1,6 +1,6 @@
 """What a pilot's groups say of how new runs can be laid out."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -14,6 +14,7 @@ from linbai.models import Runs
 from linbai.models.clusters import is_nested
 from linbai.models.mixed.model import MixedModel, grouped_runs
 from linbai.models.mixed.reml import obstacles
+from linbai.models.mixed.terms import RandomTerm
 from linbai.planning.field import Level
 from linbai.studies.grouping import Grouping
 from linbai.studies.study import Study, grouping_of, model_of_table, runs_of
@@ -28,12 +29,24 @@ class Structure:
     model: MixedModel
 
     @classmethod
-    def of(cls, study: Study, counted: Collection[str]) -> Self:
+    def of(cls, study: Study, counted: Collection[str], shared: Iterable[RandomTerm] = ()) -> Self:
         """A column whose groups are ``counted`` may interact with the settings, if the pilot can
-        tell by how much, and the user's own terms do not already say how.
+        tell by how much, and the user's own terms do not already say how. It also has any of the
+        ``shared`` terms, which other outcomes call for, whose variance the pilot can tell.
         """
         grouping, runs, model = grouping_of(study), runs_of(study), model_of_table(study)
         assert grouping is not None
+
+        def with_term(known: Grouping, runs: Runs, term: RandomTerm) -> tuple[Grouping, Runs]:
+            if {*term.columns} <= {*known.columns, *known.unused}:
+                tried = (wider := known.with_term(term, 1.0)).added_to(runs)
+                is_new = len(tried.random) == len(wider.terms)
+                if is_new and not obstacles(grouped_runs(model, tried, list(tried.random))):
+                    return wider, tried
+            return known, runs
+
+        for term in shared:
+            grouping, runs = with_term(grouping, runs, term)
         for level in levels_of(grouping):
             columns = (*level.within, level.name)
             is_said = any(
@@ -41,11 +54,7 @@ class Structure:
             )
             if level.name in counted and not (level.factors or is_said):
                 names = [*columns, *grouping.varied]
-                wider = grouping.with_term(grouping.term(":".join(names), names), 1.0)
-                tried = wider.added_to(runs)
-                is_new = len(tried.random) == len(wider.terms)
-                if is_new and not obstacles(grouped_runs(model, tried, list(tried.random))):
-                    grouping, runs = wider, tried
+                grouping, runs = with_term(grouping, runs, grouping.term(":".join(names), names))
         if grouping is not grouping_of(study) or not isinstance(model, MixedModel):
             model = MixedModel.fitted(model, runs, list(runs.random))
             model = model.without_lack_of_fit(runs) if model.problem.misfit.is_wide else model
