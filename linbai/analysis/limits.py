@@ -83,12 +83,13 @@ def within_limits(main: Verdicts, question: Question, standing: Standing) -> Ver
             table[f"{own.limit.outcome} {suffix}"] = column
 
     order = sorted(main.ranking, key=lambda at: (fails[at], not seems_to_meet[at]))
+    best_first = tuple(at for at in order if confirmed[at])
     if isinstance(question, Dividing):
         undecided = np.isin(table.index, [*main.shortlist.among, *main.shortlist.include])
         among = positions(undecided & is_rival & ~confirmed & ~unsafe)
-        shortlist = Shortlist(among, positions(confirmed))
+        shortlist = Shortlist(among, best_first)
     elif confirmed.sum() >= places(question) or (confirmed | unsafe).all():
-        shortlist = Shortlist((), tuple(at for at in order if confirmed[at])[: places(question)])
+        shortlist = Shortlist((), best_first[: places(question)])
     else:  # a safe one may be beaten by one that is not
         shortlist = Shortlist(positions(contender))
     close = tuple(at for at in main.close if not fails[at])

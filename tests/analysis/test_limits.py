@@ -76,6 +76,26 @@ def test_each_outcome_has_its_own_fit():
     assert lb.analyze(own, question=Threshold(-1)).confirmed.tolist() == [0, 2]
 
 
+def test_the_top_few_are_counted_among_those_that_meet_the_limit():
+    table = screen([0, 9, 5, 3, 7], [1, 3, 1.5, 1, 2.5])
+    own = study(table, noise_sd={"y": 0.1, "imp": 0.1}, misfit="none")
+    found = lb.analyze(own, question=Top(2))
+    assert (found.confirmed.tolist(), found.settled) == ([2, 3], True)
+    means = table.groupby("s").y.mean().to_numpy()
+    reach = stats.studentized_range.ppf(0.975, 5, np.inf) * 0.1 / 2  # Tukey's, at half of δ
+    assert found.table.difference.tolist() == pytest.approx(means - means[3])
+    assert (found.table.high - found.table.difference)[1] == pytest.approx(reach, rel=0.02)
+    every = lb.analyze(own, question=Top(4))
+    assert (every.confirmed.tolist(), every.settled) == ([0, 2, 3], True)
+    assert "only 3 are shown to have imp <= 2 (s=C; s=D; s=A)" in every.answer
+
+
+def test_a_setting_that_may_meet_the_limit_keeps_the_last_place_open():
+    found = lb.analyze(study(screen([0, 9, 5, 3], [1, 2, 1.5, 1])), question=Top(2))
+    assert found.table.verdict.tolist() == ["ruled out", "contender", "confirmed", "contender"]
+    assert not found.settled
+
+
 def test_no_setting_may_meet_them():
     found = lb.analyze(study(screen([0, 9], [3, 4])))
     assert found.settled
@@ -139,8 +159,6 @@ def test_what_would_ignore_a_limit_is_refused():
     own = study(screen([0, 9, 5], [1, 3, 1.5]))
     with pytest.raises(ValueError, match="needs a tolerance for the limit imp <= 2"):
         lb.plan(own, eps=1)
-    with pytest.raises(ValueError, match="goes with the best"):
-        lb.analyze(own, question=Top(2))
     for call in (
         lb.complexity,
         lambda it: lb.simulate(it, {"": lb.algorithms.Static(9)}, trials=1),

@@ -1,12 +1,18 @@
 """Live experiments and searches with limits on other outcomes, and tests for a win."""
 
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
+from scipy import stats
 
 import linbai as lb
 from linbai import algorithms as alg
-from linbai.questions import BeatsControl, Improves
+from linbai.models import Runs
+from linbai.questions import BeatsControl, Improves, Top
 
 pytestmark = pytest.mark.filterwarnings("ignore::linbai.StudyWarning")
 
@@ -63,6 +69,80 @@ def test_no_setting_may_meet_the_limit(start):
     status = finished(start(study(), alg.TrackConfidence(0.05, eps=0.2)), imp=IMPURITY + 3)
     assert (status.setting, status.selected, status.promise_met) == (None, (), True)
     assert "no setting" in status.reason
+
+
+def at_one_look(problem, batches, delta):
+    """A broken rule: each setting's own interval, as if there were no others and no other looks."""
+    counts, sums = Runs.of(*batches).totals(problem.n_arms)
+    means, reach = sums / counts, stats.norm.isf(delta) / np.sqrt(counts)
+    leads, reaches = (
+        means[:, None] - means,
+        np.hypot(reach[:, None], reach) * (1 - np.eye(len(means))),
+    )
+    return SimpleNamespace(
+        noise_bound=1,
+        listed=lambda rows: (means - reach, means + reach),
+        all_leads=lambda: [(np.arange(len(means)), leads - reaches, leads + reaches)],
+    )
+
+
+@pytest.mark.slow
+def test_a_search_seldom_picks_a_setting_that_is_just_past_its_limit(start, monkeypatch):
+    """All eight are, so any pick is wrong. Each look gives each a chance to seem inside."""
+    table = pd.DataFrame({"s": list("ABCDEFGH"), "y": np.nan, "imp": np.nan})
+    options = {"require": "imp <= 2", "require_eps": 0.5, "noise_sd": KNOWN}
+    own, delta, trials = lb.from_table(table, "y ~ s", goal="max", **options), 0.2, 15
+
+    def errors():
+        method, truth = alg.TrackConfidence(delta, eps=9), (np.zeros(8), np.full(8, 2.501))
+        return sum(bool(finished(start(own, method), *truth, at).selected) for at in range(trials))
+
+    sound = errors()
+    monkeypatch.setattr("linbai.live.analysis.AnytimeIntervals", at_one_look)
+    assert sound <= delta * trials < errors()
+
+
+@pytest.mark.parametrize(
+    ("method", "imp", "expected"),
+    [
+        (alg.TrackConfidence(0.05, question=Top(2, 0.2)), IMPURITY, (2, 1)),
+        (alg.TrackConfidence(0.05, question=Top(3, 0.2)), np.array([3, 3, 1, 1.0]), (3, 2)),
+        (alg.TrackBudget(300, question=Top(2)), IMPURITY, (2, 1)),
+        (1, IMPURITY, (2, 1)),
+        (3, np.array([3, 3, 1, 3.0]), (2,)),
+    ],
+    ids=repr,
+)
+def test_the_top_few_are_among_those_that_meet_the_limits(start, method, imp, expected):
+    if isinstance(method, int):
+        method = lb.plan(study(), question=Top(2, 0.5), looks=method, rng=0)
+    status = finished(start(study(), method), imp=imp)
+    assert status.selected == expected
+    assert status.promise_met is not False
+
+
+@pytest.mark.parametrize(
+    "kind", [partial(alg.TrackConfidence, 0.05), partial(alg.TrackBudget, 160)], ids=["δ", "budget"]
+)
+@pytest.mark.parametrize("size", [None, 8])
+def test_a_shift_in_each_batch_changes_nothing_against_a_control(start, kind, size):
+    own = study(require="imp <= control + 1.5", require_eps=0.4)
+    method = kind(question=BeatsControl("A", 0.5), batch_effects=True, batch_size=size)
+    experiment, rng = start(own, method), np.random.default_rng(0)
+    while len(runs := experiment.ask()):
+        assert runs.block.nunique() == 1
+        shifts, noise = rng.normal(0, 1000, 2), rng.normal(size=(2, len(runs)))
+        y, imp = np.array([YIELD, IMPURITY])[:, runs.arm] + shifts[:, None] + noise
+        experiment.tell(runs.index, {"y": y, "imp": imp})
+    assert experiment.status().selected == (2, 1)
+    fit = smf.ols("imp ~ s + C(batch)", experiment.observations()).fit()
+    found = experiment.analyze().table["imp estimate"]
+    assert list(found[1:] - found[0]) == pytest.approx(list(fit.params.filter(like="s[")))
+
+
+def test_a_shift_in_each_batch_hides_a_limit_against_a_number(start):
+    with pytest.raises(ValueError, match="each batch may shift imp by any amount"):
+        start(study(), alg.TrackBudget(100, batch_effects=True))
 
 
 @pytest.mark.slow
@@ -190,7 +270,11 @@ def test_equal_pages_are_too_close_to_call(start):
 
 @pytest.mark.parametrize(
     "options",
-    [{"budget": 200}, {"budget": 200, "items": range(80)}, {"confidence": 0.9, "eps": 0.3}],
+    [
+        stop | items
+        for stop in ({"budget": 200}, {"confidence": 0.9, "eps": 0.3})
+        for items in ({}, {"items": range(80)})
+    ],
     ids=str,
 )
 def test_find_best_keeps_to_a_limit(options):
@@ -205,6 +289,7 @@ def test_find_best_keeps_to_a_limit(options):
         evaluate, {"s": list("ABCD")}, goal="max", require="imp <= 2", rng=0, **options
     )
     assert status.setting == {"s": "C"}
+    assert status.promise_met is (None if "budget" in options else True)
     assert len(calls) <= options.get("budget", np.inf)
     assert "items" not in options or len(set(calls)) == len(calls)
 
@@ -218,13 +303,20 @@ def test_a_win_is_judged_by_the_noise_seen_whatever_the_misfit(start):
     assert (experiment.status().selected, experiment.status().promise_met) == ((), False)
 
 
-def test_a_limited_outcome_may_have_no_noise():
+@pytest.mark.parametrize("items", [None, range(500)])
+def test_a_limited_outcome_may_have_no_noise(items):
     rng = np.random.default_rng(0)
 
-    def evaluate(setting):
+    def evaluate(setting, *item):
         return {"score": setting["layers"] + rng.normal(), "size": 100.0 * setting["layers"]}
 
-    options = {"confidence": 0.95, "eps": 0.3, "budget": 3000, "require": "size <= 300"}
+    options = {
+        "confidence": 0.95,
+        "eps": 0.3,
+        "budget": 3000,
+        "require": "size <= 300",
+        "items": items,
+    }
     status = lb.find_best(evaluate, {"layers": [1, 2, 3, 4, 5]}, goal="max", rng=0, **options)
     assert (status.setting, status.promise_met) == ({"layers": 3}, True)
     assert status.results < 1000

@@ -11,7 +11,7 @@ from linbai.algorithms.ours import paired_test
 from linbai.algorithms.ours.paired_race import open_margins
 from linbai.models import Runs
 from linbai.models.setting_scores import SettingScores
-from linbai.questions import Best
+from linbai.questions import Best, Improves, Threshold, Top
 
 
 def as_runs(table):
@@ -94,6 +94,53 @@ def test_delta_is_shared_among_the_ways_to_err():
         is_shown = not open_margins(Best(), (0,), runs, 30, 0.01).ahead.size
         assert is_shown == (wealth >= 29 / 0.01)
     assert is_shown
+
+
+def test_a_bet_can_lose_all_that_a_lead_with_a_handicap_can():
+    """The lead averages 0.4, so it is not 0.5. Losses of 1.5 that were cut to 1 would show it."""
+    wins = np.resize([1.0] * 7 + [0] * 3, 5000)
+    runs = as_runs(np.array([wins, 1 - wins]))
+    margins = paired_test.PairedMargins(np.zeros(2, int), np.ones(2, int), np.array([-0.5, -0.3]))
+    assert paired_test.proved(margins, runs, 2, 0.05).tolist() == [False, True]
+
+
+def test_delta_is_shared_among_the_outcomes_too():
+    """Setting 1 wins on every item. It is always safe, which is a gain of 0.5 on each."""
+
+    def evaluate(setting, item):
+        return {"y": setting["a"], "safe": 1}
+
+    def is_shown(n):
+        options = {"confidence": 0.99, "items": range(n), "require": "safe >= 0.5"}
+        return lb.find_best(evaluate, {"a": [0, 1]}, goal="max", rng=0, **options).promise_met
+
+    wealth = np.mean((1 + paired_test._STAKES[:, None] / 2) ** np.arange(40), axis=0)
+    least = int(np.argmax(wealth >= 2 * 2 / 0.01))  # two outcomes, and two settings
+    assert [is_shown(least - 1), is_shown(least)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("question", "require", "expected"),
+    [
+        (Best(), "ms <= -5", ()),
+        (Top(2), "ms <= 2.5", (2, 1)),
+        (Top(3), "0.5 <= ms <= 2.5", (2, 1)),
+        (Threshold(1.5), "ms <= 2.5", (2,)),
+        (Improves(0, 0.5), "ms <= control + 2.5", (2, 1)),
+    ],
+    ids=str,
+)
+def test_any_question_on_items_keeps_to_its_limits(question, require, expected):
+    rng = np.random.default_rng(0)
+
+    def evaluate(setting, item):
+        return dict(
+            zip(["y", "ms"], rng.normal(setting["a"] + np.sin(item) / 9, 0.3, 2), strict=True)
+        )
+
+    options = {"confidence": 0.95, "items": range(300), "question": question, "require": require}
+    status = lb.find_best(evaluate, {"a": range(4)}, goal="max", rng=0, **options)
+    assert (status.selected, status.promise_met) == (expected, True)
 
 
 @pytest.mark.slow
