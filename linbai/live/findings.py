@@ -11,6 +11,7 @@ from linbai.live.promises import Outcome
 from linbai.live.recommendation import Recommendation
 from linbai.live.remaining import remaining_of
 from linbai.live.state import State
+from linbai.models import Examination
 from linbai.studies.grounds import holds
 from linbai.support import text
 from linbai.support.text import listed
@@ -72,6 +73,16 @@ def findings(
         so = "So they ask" if analysis.variance_components is None else "The intervals ask"
         note += f" {so} for more evidence than the guarantee above, which stands."
     yield text.paragraph(note)
+    if state.is_done and state.rule.claim and _leans_on_the_formula(found):
+        yield text.paragraph(
+            "This leans on the formula, whose tests can miss a lone setting that is better than it "
+            "predicts. If one could matter, search with misfit='any' (--misfit any)."
+        )
+
+
+def _leans_on_the_formula(found: Examination) -> bool:
+    misfit = found.problem.misfit
+    return found.can_depart and misfit.widens and not misfit.is_free
 
 
 def _selection(state: State, answer: Answer, analysis: Analysis | None) -> Iterator[str]:

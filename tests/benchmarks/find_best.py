@@ -2,6 +2,7 @@
 
     python tests/benchmarks/find_best.py race --scenario items --trials 40
     python tests/benchmarks/find_best.py confidence --trials 20
+    python tests/benchmarks/find_best.py saving --trials 8
 
 Each trial draws a new world of 10 prompts, 5 models and 4 temperatures, with interactions. Worlds
 below 1,000 were used for tuning, so results are reported from there on.
@@ -162,9 +163,26 @@ def confidence(scenario, seeds, eps=0.05):
     print(pd.DataFrame(rows, columns=["met", "wrong", "cost"]).mean().to_string())
 
 
+def saving(seeds, eps=0.05):
+    """What a confidence on items costs with the prices given, over its cost without."""
+    rows = []
+    for seed in seeds:
+        worlds = [World(seed, has_costs=True, n_items=3000) for _ in range(2)]
+        worlds[1].has_costs = False  # it still pays them
+        ends = [find_best(world, None, seed, eps=eps, family="binomial") for world in worlds]
+        is_wrong = worlds[0].means.max() - worlds[0].means[ends[0].recommendation] > eps
+        ratio = worlds[0].paid / worlds[1].paid
+        rows.append((ends[0].promise_met, is_wrong, ratio, ends[0].batches, ends[1].batches))
+    columns = ["met", "wrong", "cost ratio", "rounds", "rounds without prices"]
+    print(f"eps = {eps} in {len(seeds)} worlds from {seeds[0]}")
+    print(
+        pd.DataFrame(rows, columns=columns, dtype=float).agg(["mean", "sem"]).round(3).to_string()
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["race", "confidence"])
+    parser.add_argument("what", choices=["race", "confidence", "saving"])
     parser.add_argument("--scenario", choices=SCENARIOS, default="items")
     parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--first", type=int, default=1000)
@@ -174,5 +192,7 @@ if __name__ == "__main__":
     worlds = range(options.first, options.first + options.trials)
     if options.what == "race":
         race(options.scenario, worlds, [name for name in METHODS if name.startswith(options.only)])
+    elif options.what == "saving":
+        saving(worlds)
     else:
         confidence(options.scenario, worlds)

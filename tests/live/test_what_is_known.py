@@ -219,3 +219,17 @@ def test_the_width_is_the_normal_mixtures():
     high = AnytimeIntervals(lb.Problem(np.eye(2)), [seen], 0.05).listed(np.array([[1.0, -1]]))[1]
     bets = stats.norm(0, 2).ppf((np.arange(400_000) + 0.5) / 400_000)
     assert np.exp(100 * (bets * high[0] - bets**2 / 2)).mean() == pytest.approx(1 / 0.045, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("formula", "misfit", "leans"),
+    [("~ a + b", "auto", True), ("~ a + b", "any", False), ("~ a * b", "auto", False)],
+)
+def test_a_search_says_when_it_leans_on_its_formula(tmp_path, formula, misfit, leans):
+    levels, rng = {"a": list("abc"), "b": list("xy")}, np.random.default_rng(0)
+    study = lb.from_table(levels, formula, goal="max", noise_sd=1, misfit=misfit)
+    method = lb.algorithms.TrackConfidence(0.05, eps=0.5)
+    experiment = lb.Experiment.create(tmp_path / "a.jsonl", study, method, rng=0)
+    while len(runs := experiment.ask()):
+        experiment.tell(runs.index, rng.normal(4.0 * (runs.a == "a") + 4.0 * (runs.b == "x")))
+    assert ("can miss a lone setting" in " ".join(str(experiment.status()).split())) == leans

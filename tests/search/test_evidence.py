@@ -76,7 +76,8 @@ def test_a_wrong_answer_is_seldom_shown_at_any_look(world, eps):
     for _ in range(trials := 150):
         table, looks = world(rng), (10, 14, 20, 30, 50, 80, 130, 200)
         errors += any(
-            paired_test.proved(false, as_runs(table[:, :n]), 8, delta / 7).any() for n in looks
+            0 in paired_test.evidence_lacking(false, as_runs(table[:, :n]), 8, delta / 7)
+            for n in looks
         )
         leads = [table[1:, :n] - table[0, :n] + eps for n in looks]
         naive += any(
@@ -101,7 +102,7 @@ def test_a_bet_can_lose_all_that_a_lead_with_a_handicap_can():
     wins = np.resize([1.0] * 7 + [0] * 3, 5000)
     runs = as_runs(np.array([wins, 1 - wins]))
     margins = paired_test.PairedMargins(np.zeros(2, int), np.ones(2, int), np.array([-0.5, -0.3]))
-    assert paired_test.proved(margins, runs, 2, 0.05).tolist() == [False, True]
+    assert paired_test.evidence_lacking(margins, runs, 2, 0.05).tolist() == [1, 0]
 
 
 def test_delta_is_shared_among_the_outcomes_too():

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import linbai as lb
+from linbai.algorithms.ours import paired_test
 from linbai.questions import BeatsControl, Threshold, Top
 
 LEVELS = {"model": ["large", "small"], "shots": [0, 2, 8]}
@@ -128,6 +129,20 @@ def test_two_tied_settings_get_runs_by_the_root_of_their_cost():
 
     lb.find_best(evaluate, {"a": ["x", "y"]}, goal="max", cost=[1, 16], budget=4000, rng=0)
     assert calls["x"] / calls["y"] == pytest.approx(4, rel=0.25)
+
+
+def test_a_confidence_on_items_buys_few_dear_items_that_it_does_not_need():
+    """A setting that loses by 0.1 on every item is out once its bets have gained enough."""
+    wealth = np.mean((1 + 0.1 * paired_test._STAKES[:, None]) ** np.arange(200), axis=0)
+    needed, calls = np.argmax(wealth >= 2 / 0.05), Counter()
+
+    def evaluate(setting, item):
+        calls[setting["a"]] += 1
+        return 0.1 * (setting["a"] == "best")
+
+    levels = pd.DataFrame({"a": ["best", "cheap", "dear"]})
+    lb.find_best(evaluate, levels, goal="max", confidence=0.95, items=range(200), cost=[1, 1, 50])
+    assert needed <= calls["dear"] <= np.ceil(1.04 * needed) < calls["cheap"]
 
 
 def test_a_cold_start_needs_fewer_calls_than_settings():

@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from designs import Floats, Ints
@@ -36,14 +35,29 @@ class PairedMargins(NamedTuple):
         ends = (((squares / gaps + side * gaps) / 2).round().astype(int) - 1 for side in (1, -1))
         return cls(next(ends), next(ends), offsets[claims])
 
+
+class OpenMargins(NamedTuple):
+    """Those not yet proved, each with the share of the evidence needed that it is ``lacking``."""
+
+    ahead: Ints
+    behind: Ints
+    lacking: Floats
+
+    @classmethod
+    def of(cls, margins: PairedMargins, lacking: Floats) -> Self:
+        """Those of the margins that lack any."""
+        return cls(margins.ahead, margins.behind, lacking).part(lacking > 0)
+
     def part(self, kept: np.ndarray) -> Self:
         """Only these."""
         return type(self)(*(own[kept] for own in self))
 
 
-def proved(margins: PairedMargins, runs: Runs, n_arms: int, level: float) -> NDArray[np.bool_]:
-    """A false margin is ever among them with probability at most ``level``."""
-    runs, found = runs.with_results(), np.zeros(len(margins.ahead), dtype=bool)
+def evidence_lacking(margins: PairedMargins, runs: Runs, n_arms: int, level: float) -> Floats:
+    """From 1 down to 0, which proves a margin. A false one ever gets there with probability at
+    most ``level``.
+    """
+    runs, found = runs.with_results(), np.ones(len(margins.ahead))
     if runs.items is None or not len(runs.items):
         return found
     table = np.full((n_arms + 1, runs.items.max() + 1), np.nan)
@@ -58,7 +72,7 @@ def proved(margins: PairedMargins, runs: Runs, n_arms: int, level: float) -> NDA
         is_bet = are_lumpy | (ties > _LUMPY * counts)
         wealth = log_t_ratio(values, counts)
         wealth[is_bet] = log_wealth((values / reaches[part, None])[is_bet])
-        found[part] = (wealth >= -math.log(level)) & (counts >= LEAST_ITEMS)
+        found[part] = np.where(counts >= LEAST_ITEMS, 1 + wealth / math.log(level), 1).clip(0, 1)
     return found
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from designs import Ints
 from linbai.algorithms.ours.paired_race import next_items
-from linbai.algorithms.ours.paired_test import PairedMargins, proved
+from linbai.algorithms.ours.paired_test import OpenMargins, PairedMargins, evidence_lacking
 from linbai.inference.risks import NONE
 from linbai.live.requiring.exact import ExactMeans
 from linbai.live.requiring.margins import Outcome, outcomes_of, seeming_answer
@@ -25,7 +25,7 @@ def raced(state: State) -> tuple[Batch | None, Answer]:
     return next_items(left, remaining.runs(), len(remaining.arms), items, remaining.costs), answer
 
 
-def open_claims(outcomes: Sequence[Outcome], answer: Answer) -> PairedMargins:
+def open_claims(outcomes: Sequence[Outcome], answer: Answer) -> OpenMargins:
     """The unproved margins of the targets that are not yet settled. With none, the answer is shown.
 
     A target in the answer is settled by all the outcomes together, and any other by one alone.
@@ -40,21 +40,24 @@ def open_claims(outcomes: Sequence[Outcome], answer: Answer) -> PairedMargins:
     is_open = np.array([np.isin(np.arange(count), own) for own in subjects])
     unsettled = np.where(is_in, is_open.any(axis=0), is_open.all(axis=0))
     kept = (margins.part(unsettled[own]) for margins, own in zip(left, subjects, strict=True))
-    return PairedMargins(*map(np.concatenate, zip(*kept, strict=True)))
+    return OpenMargins(*map(np.concatenate, zip(*kept, strict=True)))
 
 
-def _unproved(outcome: Outcome, answer: Answer, is_in: np.ndarray, delta: float) -> PairedMargins:
+def _unproved(outcome: Outcome, answer: Answer, is_in: np.ndarray, delta: float) -> OpenMargins:
     question, count = outcome.question, len(is_in)
     margins = PairedMargins.of(question, answer, count)
     if isinstance(outcome.estimates, ExactMeans):  # a target right on its limit meets it
         means = np.r_[outcome.means, 0]
         values = means[margins.ahead] - means[margins.behind] + margins.offsets
-        return margins.part(~np.where(is_in[_subjects(outcome, margins)], values >= 0, values > 0))
+        is_true = np.where(is_in[_subjects(outcome, margins)], values >= 0, values > 0)
+        return OpenMargins.of(margins, 1.0 - is_true)
     level = delta / max(question.ways_to_err(count), 1)
-    return margins.part(~proved(margins, outcome.remaining.runs(), count, level))
+    return OpenMargins.of(
+        margins, evidence_lacking(margins, outcome.remaining.runs(), count, level)
+    )
 
 
-def _subjects(outcome: Outcome, margins: PairedMargins) -> Ints:
+def _subjects(outcome: Outcome, margins: PairedMargins | OpenMargins) -> Ints:
     """The target that each margin puts in the answer or leaves out of it."""
     question = outcome.question
     anchor = question.position if isinstance(question, BeatsControl) else NONE
