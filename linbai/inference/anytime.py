@@ -54,8 +54,9 @@ class AnytimeIntervals(Simultaneous):
         whole = Regression.of(problem, pooled(problem, runs)).independent()
         self.fit = fit_regression(problem, whole)
         self._stretch = _ellipsoid(problem, self.fit, whole, _POOLED_SHARE * delta)
+        self._shown = self.fit if runs.blocks is None else _at_average_block(problem, runs)
         self._fits = [
-            fit_runs(problem, part)
+            _at_average_block(problem, part)
             for part in parts
             if part.earlier or (len(part.indices) > 1 and part.counts.any())
         ]
@@ -67,7 +68,8 @@ class AnytimeIntervals(Simultaneous):
         reach = np.sqrt(squared_norms(standardise(self.fit, rows)[0] @ self._stretch))
         by_batch = (estimates(fit, rows) for fit in self._fits)
         count = int(rows.any(axis=1).sum())
-        return self._bounds(estimates(self.fit, rows), reach, by_batch, scales, count)
+        overall = estimates(self._shown, rows)[0], estimates(self.fit, rows)[1]
+        return self._bounds(overall, reach, by_batch, scales, count)
 
     def all_leads(self) -> Iterator[Leads]:
         """Each pair counts once, since the intervals are two-sided."""
@@ -117,6 +119,13 @@ class AnytimeIntervals(Simultaneous):
             np.where(same, centre, np.minimum(low, centre)),
             np.where(same, centre, np.maximum(high, centre)),
         )
+
+
+def _at_average_block(problem: Problem, runs: Runs) -> Fit:
+    """The fit, in which a plan's blocks leave a level to set beside a limit."""
+    if runs.blocks is None:
+        return fit_runs(problem, runs)
+    return fit_regression(problem, Regression.of(problem, runs).at_average_block())
 
 
 def _ellipsoid(problem: Problem, fit: Fit, whole: Regression, delta: float) -> Floats:

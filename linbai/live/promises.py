@@ -87,8 +87,8 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
     shown += [f"{fault}."] if (fault := unplanned_runs(state)) else []
     level, reached = percent(state.header.confidence or 0.95), check.eps_reached
     if state.header.posed_question.is_a_test:
-        kept = f"The rate of false wins stands, and the power is for a lift of {number(reached, 3)}"
-        kept = f"{kept}, not {number(eps)}." if reached > eps else f"{kept} or less."
+        lift = _missed(reached, eps) if reached > eps else f"{number(reached, 3)} or less"
+        kept = f"The rate of false wins stands, and the power is for a lift of {lift}."
         met = f"The plan's promise is {'' if check.is_met else 'not '}met."
         return Outcome(" ".join([opening, met, *shown, kept]), check.is_met, reached)
     if check.is_met:
@@ -103,8 +103,7 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
     if reached == np.inf:
         words.append(f"The runs reach no eps with {level} confidence.")
     elif reached > eps:
-        both = f"{number(reached, 3)}, not {number(eps)}"
-        words.append(f"With {level} confidence, the runs reach an eps of {both}.")
+        words.append(f"With {level} confidence, the runs reach an eps of {_missed(reached, eps)}.")
     if (more := check.runs_to_finish) is None:
         words.append("Further runs would not meet it: some setting cannot be measured well enough.")
         return Outcome(" ".join(words), False, reached)
@@ -113,6 +112,12 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
     )
     command = ["linbai", "next", as_argument(path), "--budget", str(state.spent() + more)]
     return Outcome(" ".join(words), False, reached, more, command_line(command))
+
+
+def _missed(reached: float, planned: float) -> str:
+    """With enough digits to show that the first is larger."""
+    digits = next((own for own in range(3, 9) if float(f"{reached:.{own}g}") > planned), 9)
+    return f"{number(reached, digits)}, not {number(planned)}"
 
 
 def _planned_claim(state: State, answer: Answer, eps: float) -> str:

@@ -197,7 +197,7 @@ class BudgetSearch:
         return self.on(Guarantee(looks * part, math.inf, weights, allowance, blocks=blocks), risk)
 
     def on(self, runs: Guarantee, risk: float | None) -> Guarantee:
-        """What these very runs and blocks guarantee. They may have been found for another outcome."""
+        """What these very runs and blocks guarantee, whichever outcome they were found for."""
         looks = self._layout.looks
         errors = self.shortfall.exact_errors(runs.counts // looks, looks, runs.blocks)
         if errors is None or self._boundaries is None or (looks > 1 and not runs.allowance):

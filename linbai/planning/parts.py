@@ -13,6 +13,7 @@ from linbai.planning.comparisons import as_frame
 from linbai.planning.departing import Depart
 from linbai.planning.linearising import Linearise, LineariseRates, OwnRates
 from linbai.planning.problem import PlanningProblem
+from linbai.planning.recounting import Recount
 from linbai.planning.reductions import Reduction, solve_through
 from linbai.planning.result import Plan
 from linbai.planning.reuse import Reuse, ReuseGroups
@@ -36,6 +37,7 @@ class Part:
     made: bool | ArrayLike
     screening: Screening | None = None
     hint: str = ""
+    recount: Recount | None = None
 
     def asking(self, **changes: Any) -> Self:
         """With these changes to its problem."""
@@ -56,6 +58,7 @@ class Part:
             found.append(LineariseRates(problem.noise, instance, study))
         elif problem.noise.follows_means:
             found.append(Linearise(study))
+        found += filter(None, [self.recount])
         return [*found, Depart(independent=not in_groups)] if departs else found
 
     def solved(self) -> Solution:
@@ -75,6 +78,7 @@ class Part:
             promise = "Within eps on average over new groups, and over the pilot."
             kind = "calibrated"
             assumptions = caveats.assumptions_in_groups(planning.problem, study, best.field)
+        unit = self.recount.describe() if self.recount else ""
         return Plan(
             guaranteed_budget=best.budget,
             eps=planning.eps or best.shortfall * found.solved.problem.noise_unit,
@@ -84,7 +88,7 @@ class Part:
             uniform_saving=found.saving,
             comparisons=as_frame([("This plan", kind, best.budget + made, promise)]),
             replay=None,
-            assumptions=f"{assumptions} {found.assumption}".strip(),
+            assumptions=" ".join(filter(None, [assumptions, found.assumption, unit])),
             warnings=(),
             seed=planning.seed,
             subject=self.subject,

@@ -20,7 +20,8 @@ from linbai.planning.layouts import ONE_BLOCK, Choice, choices
 from linbai.planning.parts import Part, solve_together
 from linbai.planning.power import checked_power, power_within_limits
 from linbai.planning.problem import PlanningProblem
-from linbai.planning.requiring import solve_apart, within_limits
+from linbai.planning.recounting import Recount
+from linbai.planning.requiring import on_one_layout, solve_apart, within_limits
 from linbai.planning.result import Plan
 from linbai.planning.rounding import whole_runs
 from linbai.planning.shared_blocks import solve_in_blocks
@@ -38,7 +39,6 @@ from linbai.studies.study import (
     grouping_of,
     limits_of,
     posed,
-    runs_of,
     sign_of,
     taken_as_exact,
     unpack,
@@ -251,7 +251,9 @@ def _for_a_limit(main: Part, limit: Limit, study: Study) -> Part:
     with adding(hint := f"This is for the limit {limit}."):
         _require_noise(study)
         _checked_goal(problem, question, None, None, None)
-        own = replace(main, subject=study, hint=hint)
+        assert isinstance(main.subject, Study)
+        recount = Recount.of(study, main.subject, with_pilot=main.made is True)
+        own = replace(main, subject=study, hint=hint, recount=recount)
         return own.asking(
             problem=problem, question=posed(question, study), eps=limit.eps, budget=None
         )
@@ -280,30 +282,12 @@ def _solved(option: Choice, parts: Sequence[Part]) -> list[Solution]:
             option.layout.check(own.planning.problem, main.planning.question)
     if main.screening and not main.screening.shortlist.among:
         return [own.solved() for own in parts]
-    if len(parts) > 1:
-        if not (option.groups or option.layout.size):
-            return solve_apart(parts)
-        levels = [own for own in parts if not own.planning.question.relative]
-        parts = [own.asking(shares_layout=True, may_drift=bool(levels)) for own in parts]
-        if not option.groups:
-            _refuse_a_pilots_level(levels)
-            return solve_together(parts, solve_in_blocks, in_groups=False)
-    if option.groups:
-        return solve_together(parts, option.groups.solve, in_groups=True)
-    return [main.solved()]
-
-
-def _refuse_a_pilots_level(levels: Sequence[Part]) -> None:
-    """Runs that are reused have a level of their own only if they came in blocks or groups."""
-    for own in levels:
-        study = own.subject
-        assert isinstance(study, Study)
-        if np.any(own.made) and not (own.made is True and runs_of(study).has_nuisance):
-            raise ValueError(
-                "The runs already made have no blocks, so they alone would set the level of "
-                f"{study.outcome}, and no new blocks could sharpen it. Leave out made "
-                "(--reuse-pilot) or block_size (--block-size)."
-            )
+    if not (option.groups or (option.layout.size and parts[1:])):
+        return solve_apart(parts) if parts[1:] else [main.solved()]
+    if parts[1:]:
+        parts = on_one_layout(parts, in_groups=bool(option.groups))
+    joint = option.groups.solve if option.groups else solve_in_blocks
+    return solve_together(parts, joint, in_groups=bool(option.groups))
 
 
 def _with_the_formulas(plan: Plan, exact: Study, made: bool | ArrayLike, *, screen: bool) -> Plan:

@@ -16,7 +16,7 @@ from linbai.planning.guarantee import too_small_for_limits
 from linbai.planning.parts import Part
 from linbai.planning.result import Plan
 from linbai.planning.solution import Solution
-from linbai.studies.study import Study, limits_of
+from linbai.studies.study import Study, limits_of, runs_of
 from linbai.support.text import amount
 
 _SHRINK = 0.98  # of the main outcome's budget, until the runs of all fit in the whole
@@ -71,6 +71,26 @@ def _within_budget(main: Part, others: Ints, budget: float) -> Solution:
             budget=int(share * budget) if costs is None else share * budget
         ).solved()
     return found
+
+
+def on_one_layout(parts: Sequence[Part], *, in_groups: bool) -> list[Part]:
+    """The parts, for a search that lays out the blocks or the groups of them all."""
+    for own in parts[1:]:
+        assert isinstance(own.subject, Study)
+        if own.recount:
+            raise ValueError(
+                f"In blocks or groups, a plan needs {own.subject.outcome} to be counted like the "
+                "main outcome: out of the same column (--out-of), or both as single runs."
+            )
+        has_own_level = own.made is True and runs_of(own.subject).has_nuisance
+        if np.any(own.made) and not (in_groups or has_own_level or own.planning.question.relative):
+            raise ValueError(
+                "The runs already made have no blocks, so they alone would set the level of "
+                f"{own.subject.outcome}, and no new blocks could sharpen it. Leave out made "
+                "(--reuse-pilot) or block_size (--block-size)."
+            )
+    has_level = not all(own.planning.question.relative for own in parts)
+    return [own.asking(shares_layout=True, may_drift=has_level) for own in parts]
 
 
 def within_limits(study: Study, parts: Sequence[Plan], confidence: float, power: float) -> Plan:

@@ -76,7 +76,7 @@ class Shortfall:
         else:
             runs = Batch(blocks.ravel(), 1, blocks=np.arange(blocks.size) // blocks.shape[1])
         planned = Runs.planned(runs)
-        if self._question.relative:
+        if self._question.relative or blocks is None:
             made = np.r_[Layout(looks=looks).information(problem, planned), self._made]
         else:
             summary = np.pad(self._made, [(0, 0), (0, 1)]) / math.sqrt(looks)

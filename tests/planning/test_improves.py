@@ -138,3 +138,21 @@ def test_bad_requests_are_named(options, message):
 def test_a_best_guess_is_no_test():
     with pytest.raises(ValueError, match="selects only what is shown to win"):
         lb.run(lb.instances.standard_basis([0, 1]), alg.TrackBudget(50, question=Improves(0, 1)))
+
+
+def test_a_screen_drops_only_what_falls_short_of_the_lift_and_keeps_the_bars():
+    """It has a fifth of the 20% of misses, shared among three variants. Each error is 1."""
+    short = 0.5 - stats.norm.isf(0.99 * 0.04 / 3)
+    plan = lb.plan(pages(0, short + 0.01, short - 0.01, 9), question=Improves(0, 0.5), screen=True)
+    assert plan.contenders.tolist() == [1, 3]  # a pilot makes no winner
+    assert plan.boundaries.standard_errors[0] == pytest.approx(stats.norm.isf(0.05 / 3))
+    assert plan.confidence_after_analysis == 0.9
+
+    # A variant with the lift is kept unless its pilot is that short, whatever becomes of the rest.
+    runs, rng = plan.allocation[[0, 1, 3]], np.random.default_rng(0)
+    leads = np.diff(rng.normal(size=(PATHS, 3))[:, [1, 0, 2]] / np.sqrt(runs[[1, 0, 2]])) * [-1, 1]
+    bars = plan.boundaries.standard_errors[0] * np.sqrt(1 / runs[0] + 1 / runs[1:])
+    assert (leads >= bars).any(axis=1).mean() < 0.05 * 2 / 3
+    is_kept = 0.5 + rng.normal(size=PATHS) > short
+    assert 0.8 < np.mean(is_kept & (0.5 + leads[:, 0] >= bars[0])) < 0.85
+    assert not lb.plan(pages(0, -9), question=Improves(0, 1), screen=True).guaranteed_budget

@@ -51,7 +51,10 @@ class Power(Precision):
     @cached_property
     def _ranks(self) -> Floats:
         """How many independent comparisons each component disturbs."""
-        return np.array([rank_of(own.points) for own in self._errors]) * (self._whole > 0)
+        interacts = [*(bool(own.factors) for own in self._structure.grouping.terms), True]
+        return (
+            np.array([rank_of(own.points) for own in self._errors]) * (self._whole > 0) * interacts
+        )
 
     def _df(self, counts: Counts | None) -> float:
         """About the fewest that the test will have: those of the outermost groups that disturb a
@@ -60,6 +63,8 @@ class Power(Precision):
         of_pilot = 0.0 if self._of_pilot is None else self.components.df_of(self._of_pilot)
         if counts is None:
             return of_pilot
+        if self._structure.model.problem.family:  # whose trials in a group are one total
+            counts = (*counts[:-1], 1)
         felt = self._ranks > 0
         nesting, sets = self._nesting[felt], self._sets(counts)[felt]
         dfs = (sets - 1) * self._ranks[felt] - nesting.all(axis=1) * sets * (self._n_small - 1)
