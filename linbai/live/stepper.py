@@ -111,9 +111,11 @@ def _by_the_book(remaining: RemainingInGroups) -> Step:
 
 
 def _recommended(state: State, check: PlanCheck | None) -> Recommendation:
-    """With limits, only the check can answer, though some outcome's fit may leave gaps."""
-    chosen = recommend(state, answer := check.answer if check else None)
-    return chosen._replace(answer=answer, is_algorithms=True) if state.views and check else chosen
+    """With limits, only their check can answer, even where exclusions leave one setting."""
+    if not state.views:
+        return recommend(state, check.answer if check else None)
+    check = check or LimitsCheck(remaining_of(state))
+    return Recommendation(check.answer if state.issued else None, True, np.zeros(0, np.int64))
 
 
 def _handover(state: State, algorithm: Algorithm, *, diverged: bool) -> Record:

@@ -33,7 +33,7 @@ def outlier_doubts(model: LinearModel, runs: Runs, table: Table, formula: Formul
         if len(rows) > len(apart) / 4 or sizes[rows] @ sizes[rows] < before.squares / 10:
             continue
         after = scatter_of(~np.isin(range(len(apart)), rows))
-        if not (after.squares and 2 <= after.df == before.df - len(rows)):
+        if not (before.squares and after.squares and 2 <= after.df == before.df - len(rows)):
             continue
         share = after.squares / before.squares
         p_value = special.betainc(after.df / 2, len(rows) / 2, min(share, 1))

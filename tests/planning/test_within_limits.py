@@ -254,7 +254,7 @@ def test_a_promise_after_unplanned_runs_names_its_limits(tmp_path, question, imp
 
 
 def test_a_limit_in_another_unit_is_planned_in_the_main_outcomes_runs():
-    table = grid(day=5, gen=2).assign(visitors=2000, orders=100, ms=range(200, 210))
+    table = grid(day=5, gen=2).assign(visitors=2000, orders=100, ms=200)
     counted = {"family": {"orders": "binomial"}, "out_of": {"orders": "visitors"}}
     study = study_of(
         table, "orders ~ gen", require="ms <= 250", require_eps=2, noise_sd={"ms": 10}, **counted

@@ -140,7 +140,7 @@ class LimitsCheck(PlanCheck):
         ):
             if ratio > 1:
                 clauses.append(f"{limit} is settled only to within {number(ratio * limit.eps, 3)}")
-            elif part.found.noise.faults or part.departs or part.surprises:
+            elif part.found.noise.faults or part.surprises or _departs_unforeseen(part):
                 clauses.append(f"{limit.outcome} is not as the plan assumed")
         return clauses
 
@@ -170,6 +170,10 @@ class LimitsCheck(PlanCheck):
         counts = np.bincount(first["indices"], first["counts"], state.problem.n_arms)
         counts[state.excluded] = 0
         return counts[self.remaining.arms].astype(np.int64)
+
+
+def _departs_unforeseen(part: PlanCheck) -> bool:
+    return part.departs and not part.found.problem.misfit.is_wide
 
 
 @dataclass(frozen=True, eq=False)
