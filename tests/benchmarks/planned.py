@@ -104,7 +104,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", lb.StudyWarning)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("worlds", nargs="*", default=list(WORLDS))
-    parser.add_argument("--pilots", type=int, default=60)
+    parser.add_argument("--pilots", type=int, default=30)
     options = parser.parse_args()
     for name in options.worlds:
         rng = np.random.default_rng(SEED)
