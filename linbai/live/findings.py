@@ -98,7 +98,7 @@ def _selection(state: State, answer: Answer, analysis: Analysis | None) -> Itera
 
 def _beliefs(state: State, standings: pd.DataFrame) -> Iterator[str]:
     note = "No two settings' results differ, so the choice among those that were run is by lot."
-    if len(standings) > 1:
+    if len(standings) > 1 or state.views:  # where only the leader may meet the limits
         yield text.table(standings.drop(columns="target"), wrap=_LABEL_WIDTH)
         note = (
             "These are its model's estimates. From low to high is a 95% credible interval for how "

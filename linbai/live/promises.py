@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
 
 def outcome_of(state: State, chosen: Recommendation, path: Path) -> Outcome:
     """For an experiment that has stopped."""
-    if not remaining_of(state).has_choice:
+    if not (remaining_of(state).has_choice or state.views):  # a lone setting may fail a limit
         return Outcome("Stopped: the exclusions leave nothing to choose between.")
     if check := plan_check(state):
         return _of_a_plan(state, check, path)

@@ -140,6 +140,19 @@ def test_a_shift_in_each_batch_changes_nothing_against_a_control(start, kind, si
     assert list(found[1:] - found[0]) == pytest.approx(list(fit.params.filter(like="s[")))
 
 
+def test_small_batches_still_show_an_unknown_noise(start):
+    own, truth = study(noise_sd=None, require_eps=2), (30 * YIELD, np.array([-30, -30, -30, 30]))
+    experiment = start(own, alg.TrackConfidence(0.05, eps=1, batch_size=2))
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        if len(runs := experiment.ask()):
+            y, imp = rng.normal(np.array(truth)[:, runs.arm])
+            experiment.tell(runs.index, {"y": y, "imp": imp})
+    assert (experiment.done, experiment.recommendation) == (True, 2)
+    with pytest.raises(ValueError, match="one run shows none"):
+        start(own, alg.TrackConfidence(0.05, batch_size=1))
+
+
 def test_a_shift_in_each_batch_hides_a_limit_against_a_number(start):
     with pytest.raises(ValueError, match="each batch may shift imp by any amount"):
         start(study(), alg.TrackBudget(100, batch_effects=True))
@@ -202,6 +215,13 @@ def test_an_excluded_setting_is_no_answer(start):
     assert finished(experiment).setting == {"s": "B"}
     assert (experiment.observations().query("batch > 1").s != "C").all()
     assert experiment.analyze().table.verdict[2] == "excluded"
+
+
+def test_the_last_settings_left_must_still_meet_the_limit(start):
+    experiment = start(study(), alg.TrackConfidence(0.05, question=Top(2, 0.2)))
+    experiment.exclude(["s=A", "s=B"])
+    status = finished(experiment)
+    assert (status.selected, status.promise_met) == ((2,), True)
 
 
 def test_what_would_ignore_a_limit_is_refused(start):

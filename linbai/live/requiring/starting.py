@@ -81,6 +81,12 @@ def _check(study: Study, algorithm: Algorithm, plan: Plan | None) -> None:
             f"{kind} sees one outcome, so it would ignore require (--require). TrackConfidence, "
             "TrackBudget, Hierarchical and plans take limits."
         )
+    is_stated = all(own.problem.noise.is_stated for own in [study, *study.required.values()])
+    if isinstance(algorithm, TrackConfidence) and algorithm.batch_size == 1 and not is_stated:
+        raise ValueError(
+            "With limits, the noise is learnt within each batch, and one run shows none. Give a "
+            "larger batch_size (--batch-size), or each outcome's noise_sd (--noise-sd)."
+        )
     layout = Layout.in_batches(None, getattr(algorithm, "batch_effects", False))
     for limit, own in limits_of(study) if layout.shifts else ():
         if not limit.is_relative:
