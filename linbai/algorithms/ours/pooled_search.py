@@ -27,7 +27,8 @@ _PER_ITEM = 12  # scores; fewer would leave its effect unknown, and more would u
 class PooledSearch(FixedBudget):
     """Spend a budget where it best tells the likely answers apart, for each unit of cost.
 
-    Settings inform each other through a `ScoreModel`. It has no theorem. See docs/find-best.md.
+    Settings inform each other through a `ScoreModel`. It has no theorem.
+    See docs/mathematics/find-best.md.
 
     Parameters
     ----------
