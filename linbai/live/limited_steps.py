@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from designs import apportion
 from linbai.algorithms import Static
 from linbai.algorithms.answering import wider_estimates
 from linbai.algorithms.ours.pooled_search import PooledSearch
@@ -37,7 +36,6 @@ from theory.questions.dividing import Dividing
 
 _GROWTH = 0.25  # of the runs so far, in one batch
 _ROUNDS = 15  # for a budget, where the method names no number of batches
-_REPEAT_EVERY = 3  # small batches, of which one shows the noise
 _STREAM = 4
 
 
@@ -141,18 +139,7 @@ def _until_settled(state: State, algorithm: Algorithm) -> tuple[Batch | None, An
     if state.issued and any(needs_a_failing_arm(own, runs) for own in risks):
         pulls = min(pulls, state.spent() - state.spent(len(state.issued) - 1))
     pulls = getattr(algorithm, "batch_size", None) or max(pulls, 2)
-    if not _must_repeat(outcomes, pulls):
-        return steered(outcomes, answer, pulls, _stream(state)), answer
-    half = steered(outcomes, answer, pulls // 2, _stream(state))
-    return Batch(half.indices, apportion(1.0 * half.counts, pulls), blocks=half.blocks), answer
-
-
-def _must_repeat(outcomes: Sequence[Outcome], pulls: int) -> bool:
-    """The intervals learn a noise within each batch, where a few different settings show none."""
-    remaining = outcomes[0].remaining
-    is_due = len(remaining.state.issued) % _REPEAT_EVERY == 1
-    is_unknown = not all(own.remaining.problem.noise.is_stated for own in outcomes)
-    return is_due and is_unknown and 1 < pulls <= remaining.problem.rank + 1
+    return steered(outcomes, answer, pulls, _stream(state)), answer
 
 
 def _stream(state: State) -> np.random.Generator:

@@ -35,12 +35,12 @@ class Outcome(NamedTuple):
 
 def outcome_of(state: State, chosen: Recommendation, path: Path) -> Outcome:
     """For an experiment that has stopped."""
-    if not (remaining_of(state).has_choice or state.views):  # a lone setting may fail a limit
+    if state.rule.claim and state.views:  # even a lone setting may fail a limit
+        return Outcome(*ending_within_limits(state))
+    if not remaining_of(state).has_choice:
         return Outcome("Stopped: the exclusions leave nothing to choose between.")
     if check := plan_check(state):
         return _of_a_plan(state, check, path)
-    if state.rule.claim and state.views:
-        return Outcome(*ending_within_limits(state))
     if state.rule.claim and state.header.item_order:
         return _of_a_race(state, chosen.answer)
     if state.rule.claim and chosen.is_algorithms and chosen.answer is not None:

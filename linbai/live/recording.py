@@ -35,7 +35,7 @@ class Recording(NamedTuple):
             return cls()
         return cls("total" if is_total else None, max(round(runs_of(study).counts.mean()), 1))
 
-    def as_runs(self, values: Floats, trials: Floats) -> tuple[Floats, Floats]:
+    def as_runs(self, values: Floats, trials: np.ndarray) -> tuple[np.ndarray, Floats]:
         """The runs that each row is worth, and their sum.
 
         One run of an average is a row of the pilot. A smaller row is worth its share of one, and a

@@ -53,7 +53,8 @@ class Stepper:
             return None, _further_runs(state)
         if not state.rule.is_followed_by(algorithm):
             handover = _handover(state, algorithm, diverged=False)
-        if state.views and (state.issued or (remaining.pilot() and not state.header.promise)):
+        needs_no_opening = remaining.pilot() or not remaining.has_choice
+        if state.views and (state.issued or (needs_no_opening and not state.header.promise)):
             return handover, step_within_limits(state, algorithm)
         if handover or run is None or not run.can_follow(state):
             run = _Run(state, algorithm, takes_over=bool(handover))

@@ -30,12 +30,16 @@ def study_with_limits(read: Callable[..., Study], given: dict[str, Any]) -> Stud
     for name, values in own.items():
         _refuse_strangers(name, values or {}, names)
 
+    others = names[1:]
+    if "." in right.split():  # which must not take one outcome's denominator as another's setting
+        others += [name for name in (own["out_of"] or {}).values() if isinstance(name, str)]
+
     def options(outcome: str) -> dict[str, Any]:
         return given | {name: at.get(key(outcome)) for name, at in own.items() if at is not None}
 
     with warnings.catch_warnings(action="ignore", category=StudyWarning):  # given below, together
         _refuse_settings(limits, right)
-        main = read(**options(names[0]) | {"_others": names[1:]})
+        main = read(**options(names[0]) | {"_others": others})
         parts = []
         for limit in limits:
             is_named = main.fit is not None
@@ -43,7 +47,7 @@ def study_with_limits(read: Callable[..., Study], given: dict[str, Any]) -> Stud
                 "formula": f"{quoted(limit.outcome) if is_named else ''} ~{right}",
                 "goal": "max" if limit.sign > 0 else "min",
                 "noise": None,
-                "_others": [*averages_of(main).model.outcomes, *names[1:]],
+                "_others": [*averages_of(main).model.outcomes, *others],
             }
             changed |= {} if own["noise_sd"] else {"noise_sd": None}
             with adding(_hint(limit, given)):

@@ -142,6 +142,15 @@ def test_a_limit_against_the_control_with_families_of_their_own():
         lb.analyze(own)
 
 
+def test_a_dot_leaves_out_every_outcomes_denominator():
+    table = screen([0, 9], [1, 1]).assign(tested=range(50, 58), faults=[1, 30] * 4)
+    own = study(
+        table, ["faults <= 0.2", "imp <= 2"], family="faults=binomial", out_of="faults=tested"
+    )
+    assert list(own.settings) == ["s"]
+    assert lb.analyze(own).table.verdict.tolist() == ["confirmed", "fails a limit"]
+
+
 def test_a_plan_has_the_runs_that_each_outcome_needs():
     own = study(screen([0, 0], [0, 0]), noise_sd=KNOWN, require_eps=0.1)
     for eps in (1, 0.05):

@@ -217,11 +217,15 @@ def test_an_excluded_setting_is_no_answer(start):
     assert experiment.analyze().table.verdict[2] == "excluded"
 
 
-def test_the_last_settings_left_must_still_meet_the_limit(start):
-    experiment = start(study(), alg.TrackConfidence(0.05, question=Top(2, 0.2)))
+@pytest.mark.parametrize(
+    "kind", [partial(alg.TrackConfidence, 0.05), partial(alg.TrackBudget, 99)], ids=["δ", "budget"]
+)
+def test_the_last_settings_left_must_still_meet_the_limit(start, kind):
+    experiment = start(study(), kind(question=Top(2, 0.2)))
     experiment.exclude(["s=A", "s=B"])
     status = finished(experiment)
-    assert (status.selected, status.promise_met) == ((2,), True)
+    assert status.selected == (2,)
+    assert status.promise_met or status.budget_left == 0
 
 
 def test_what_would_ignore_a_limit_is_refused(start):

@@ -21,6 +21,7 @@ from theory.problem import factors_of, open_arms
 from theory.questions.dividing import Dividing
 
 _PROBING = 0.15  # of the runs, which test the formula
+_REPEAT_EVERY = 3  # small batches, of which one shows the noise
 _MOST_URGENT = 4.0  # a claim whose estimate is 0 has this urgency
 _KEENNESS = 4  # the power of its worth at which a setting gets runs
 _SUREST = 6.0  # standard errors, past which a claim's chance no longer falls
@@ -32,10 +33,21 @@ def steered(
     """So many runs, by the remaining arms. With batch effects, they are one block."""
     main = outcomes[0]
     layout = Layout(shifts=main.remaining.state.rule.built_in_setting("batch_effects", False))
-    counts = _counts(outcomes, answer, pulls, layout, rng)
+    if _must_repeat(outcomes, pulls):
+        counts = apportion(1.0 * _counts(outcomes, answer, pulls // 2, layout, rng), pulls)
+    else:
+        counts = _counts(outcomes, answer, pulls, layout, rng)
     if not layout.shifts:
         return Batch.from_counts(counts)
     return Batch(np.arange(len(counts)), counts, blocks=0)
+
+
+def _must_repeat(outcomes: Sequence[Outcome], pulls: int) -> bool:
+    """A confidence learns the noise within each batch, where a few different settings show none."""
+    remaining = outcomes[0].remaining
+    is_due = not remaining.state.budget and len(remaining.state.issued) % _REPEAT_EVERY == 1
+    is_unknown = not all(own.remaining.problem.noise.is_stated for own in outcomes)
+    return is_due and is_unknown and 1 < pulls <= remaining.problem.rank + 1
 
 
 def _counts(
