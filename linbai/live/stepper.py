@@ -56,9 +56,9 @@ class Stepper:
         if not state.rule.is_followed_by(algorithm):
             handover = _handover(state, algorithm, diverged=False)
         if state.views and state.header.promise:
-            if state.issued:
+            if state.issued or not remaining.has_choice:
                 return handover, _next_look(LimitsCheck(remaining))
-        elif state.views and (state.issued or remaining.pilot()):
+        elif state.views and (state.issued or remaining.pilot() or not remaining.has_choice):
             return handover, step_within_limits(state, algorithm)
         if handover or run is None or not run.can_follow(state):
             run = _Run(state, algorithm, takes_over=bool(handover))
@@ -83,7 +83,8 @@ def _further_runs(state: State) -> Step:
 
 def _next_look(check: LimitsCheck) -> Step:
     """A plan with limits repeats its runs until every outcome is clear, or the looks are over."""
-    state = check.remaining.state
+    if not (state := check.remaining.state).issued:  # exclusions have left it nothing to run
+        return Step(None, [], None, False)
     is_over = len(state.issued) >= state.rule.settings["looks"] or check.is_clear
     return Step(None if is_over else encode(check.next_look()), [], check.answer, False)
 

@@ -108,7 +108,8 @@ def plan(
     screen : bool
         First drop the targets that a study's pilot rules out, and then choose among the rest from
         the new runs alone. One guarantee covers both stages. Decide on this, as on ``made``,
-        before you look at the pilot's means.
+        before you look at the pilot's means. For `Improves` it drops only what falls short of the
+        lift.
     looks : int
         Make the runs in so many equal parts, and stop after any part that is clear enough. The
         guaranteed budget is then the most that can be spent. See `Plan.boundaries` and

@@ -1,6 +1,6 @@
 """What a pilot leaves for a screened plan to decide.
 
-The proofs are in docs/budgets.md, and in planned-limits.md and improves.md under docs/mathematics.
+The proofs are in plans.md, planned-limits.md and improves.md, under docs/mathematics.
 """
 
 from collections.abc import Sequence

@@ -299,3 +299,11 @@ def test_the_command_that_a_plan_prints_issues_its_book(cli, sites, options):
     grown(sheet, np.random.default_rng(0)).to_csv("sheet.csv", index=False)
     assert cli("record", "trial.jsonl", "sheet.csv").status == 0
     assert "Recommended: gen=gen2" in cli("status", "trial.jsonl").out
+
+
+@pytest.mark.parametrize("formula", ["y ~ gen", AT_SITES])
+def test_a_lone_setting_that_was_never_run_is_no_answer(sites, tmp_path, formula):
+    study = study_of(sites, formula, **KNOWN)
+    experiment = start(tmp_path, study, lb.plan(study, eps=1, looks=2))
+    experiment.exclude([0, 1, 2])
+    assert (experiment.done, experiment.status().selected) == (True, ())
