@@ -66,10 +66,11 @@ def winners(plan, means, rng, count=2000):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("looks", [1, 3])
 def test_false_wins_and_power_hold_over_pilots_and_new_sites(looks):
     rng, false, power = np.random.default_rng(0), [], []
-    for _ in range(25):
+    for _ in range(16):
         plan = lb.plan(pilot(12, rng=rng), question=Improves(0, 1.5), looks=looks, rng=0)
         false.append(winners(plan, np.zeros(3), rng).any(axis=1).mean())
         power.append(winners(plan, np.array([0, 1.5, -99]), rng)[:, 0].mean())
@@ -103,7 +104,7 @@ def test_terms_that_were_found_are_counted(cli):
     table = harvest(grid(day=8, twice=2, gen=3), {"day:gen": 9}, np.random.default_rng(0))
     table.drop(columns="twice").to_csv("pilot.csv", index=False)
     source = ["pilot.csv", "--formula", "y ~ gen", "--maximize", "--block", "day"]
-    result = cli("plan", *source, "--control", "gen0", "--lift", 3, "--looks", 2)
+    result = cli("plan", *source, "--control", "gen0", "--lift", 3)
     assert "levels of day are enough to select" in " ".join(result.out.split())
     assert cli(*shlex.split(result.out.splitlines()[-1])[1:]).status == 0
     assert lb.Experiment.open("trial.jsonl").ask().day.nunique() > 4

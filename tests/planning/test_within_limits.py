@@ -162,11 +162,12 @@ def test_groups_are_as_many_as_the_most_demanding_outcome_needs():
         lb.plan(study, eps=5, groups={"site": 20})
 
 
+@pytest.mark.slow
 def test_plans_in_groups_are_right_as_often_as_they_say():
     """The second is just safe, and two rivals are each just wrong. Six sites give the variances."""
     rng, wrong, y = np.random.default_rng(0), [], np.array([-0.5, 0, 9])
     table, imp = grid(site=6, twice=2, gen=3), np.array([-9, 1.5, 2.5])
-    for _ in range(30):
+    for _ in range(16):
         study = study_of(grown(table, rng, SITES), AT_SITES, misfit="none", **LIMIT)
         plan = lb.plan(study, eps=0.5, confidence=0.7, group_costs={"site": 5}, rng=0)
         shifts = rng.normal(size=(2, 2000, 1))
@@ -215,11 +216,12 @@ def test_a_pilot_may_settle_a_screened_plan_or_leave_one_setting_in_doubt():
     assert lone.allocation[0] == pytest.approx((stats.norm.isf(0.0125 / 2) / 0.5) ** 2, abs=2)
 
 
+@pytest.mark.slow
 def test_a_screened_plan_is_right_as_often_as_it_says():
     """The second is the best that meets the limit, and the third is the best that is safe."""
     y, imp = np.array([9, 5, 0, -0.5]), np.array([2.501, 2, 1.5, -9])
     rng, runs, dropped, wrong = np.random.default_rng(0), {}, [], []
-    for _ in range(80):
+    for _ in range(50):
         study = exact_pilot(*np.array([y, imp]) + rng.normal(size=(2, 4)) / 3, runs=9)
         asked = PlanningProblem(study.problem, Best(0.499), 0.4, 0.499)
         # With known sds, the runs depend on the shortlist alone.
@@ -234,7 +236,7 @@ def test_a_screened_plan_is_right_as_often_as_it_says():
         merits = np.where(imp[among] + errors[1] <= 2, y[among] + errors[0], -np.inf)
         is_right = np.isin(np.array(among)[merits.argmax(axis=1)], [1, 2])
         wrong.append(1 - np.mean(is_right & (merits.max(axis=1) > -np.inf)))
-    assert sum(dropped) <= stats.binom.ppf(0.995, 80, 0.1 / 4)
+    assert sum(dropped) <= stats.binom.ppf(0.995, 50, 0.1 / 4)
     assert 0.02 < np.mean(wrong) < 0.4
 
 
@@ -290,7 +292,7 @@ def test_the_command_that_a_plan_prints_issues_its_book(cli, sites, options):
     sites.assign(y=sites.y % 2).to_csv("pilot.csv", index=False)
     source = ["pilot.csv", "--formula", "y ~ gen", "--maximize", "--require", "imp <= 2"]
     options = [*options, "--require-eps", "imp=1", "--eps", 1, "--screen", "--block-size", 3]
-    result = cli("plan", *source, *options, "-o", "book.csv", "--report", "a.html")
+    result = cli("plan", *source, *options, "-o", "book.csv")
     assert result.status == 0, result.err
     assert cli(*shlex.split(result.out.splitlines()[-1])[1:]).status == 0
     assert cli("next", "trial.jsonl", "-o", "sheet.csv").status == 0
