@@ -1,12 +1,14 @@
 """How a plan's runs are laid out, where the pilot decides that and the caller does not."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Final, NamedTuple
 
 import numpy as np
 
 from linbai.models import Layout
+from linbai.models.mixed.model import KNOWN_KINDS
 from linbai.models.wider.own_means import SMALL
 from linbai.planning.groups.in_groups import InGroups
 from linbai.planning.groups.request import Request
@@ -37,10 +39,16 @@ def choices(
         yield Choice(layout)
         return
     studies = [study, *(own for _, own in limits_of(study))]
+    # An interaction that a small pilot fails to show would turn into false wins.
+    is_wary = planning.question.is_a_test and all(map(_may_gain_terms, studies))
+    groups = InGroups(studies, request, reuses, is_wary)
     has_terms = any(own.terms for own in map(grouping_of, studies) if own)
+    if is_wary and grouping.blocks and not (has_terms or as_one):
+        with suppress(ValueError):
+            has_terms = bool(groups.structures[0].grouping.terms)
     is_asked = bool(request.columns or grouping.given)
     if is_asked or (has_terms and not as_one):
-        yield Choice(layout, InGroups(studies, request, reuses))
+        yield Choice(layout, groups)
         if is_asked:
             return
     alone = ""
@@ -60,6 +68,12 @@ def choices(
     elif not any(own.misfit.is_wide and own.n_arms > SMALL for own in problems):
         yield Choice(replace(layout, size=size, shifts=True, is_default=True), note=alone.strip())
     yield Choice(layout, note=f"The runs are kept in one block, since {reason}.{alone}")
+
+
+def _may_gain_terms(study: Study) -> bool:
+    problem = working_problem(study)
+    is_plain = isinstance(problem.noise, KNOWN_KINDS) and not problem.covariance
+    return is_plain and problem.misfit.widens
 
 
 def blocks_alias(study: Study | None) -> str:

@@ -110,6 +110,16 @@ def test_terms_that_were_found_are_counted(cli):
     assert lb.Experiment.open("trial.jsonl").ask().day.nunique() > 4
 
 
+def test_blocks_may_interact_with_a_win_though_the_pilot_does_not_show_it():
+    table = grid(day=6, twice=2, gen=2).drop(columns="twice")
+    table["y"] = np.tile([0, 1, 2, 3], 6) + np.arange(6).repeat(4)
+    for misfit, counts in [("auto", True), ("none", False)]:
+        study = study_of(table, "y ~ gen", block="day", misfit=misfit)
+        assert list(study.variance_components.index) == ["Residual"]
+        plan = lb.plan(study, question=Improves(0, 1))
+        assert (bool(plan.groups), {*plan.block_table().groupby("day").size()}) == (counts, {4})
+
+
 def test_too_few_sites_are_refused_with_the_least_that_would_do():
     with pytest.raises(ValueError, match=r"reaches lift=1 with site=3.* at least \d+ levels"):
         lb.plan(pilot(), question=Improves(0, 1), groups={"site": 3})

@@ -16,7 +16,7 @@ from linbai.planning.groups.power import Power
 from linbai.planning.groups.precision import Counts, Precision
 from linbai.planning.groups.request import Request
 from linbai.planning.groups.search import Fixed, Search
-from linbai.planning.groups.structure import Structure
+from linbai.planning.groups.structure import Structure, levels_of
 from linbai.planning.guarantee import Guarantee, too_small_for_limits
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.solution import MAX_BLOCKED_RUNS, Grouped, Solution, solve
@@ -33,19 +33,24 @@ _SPARSE = 3  # settings for each parameter, past which a replicate is an optimal
 class InGroups:
     """For the ``studies`` of the main outcome and of any limits, which share one field.
 
-    With ``reuses``, the pilot's groups count beside the new ones.
+    With ``reuses``, the pilot's groups count beside the new ones. If it ``is_wary``, every
+    grouping column may interact with the settings, and not only those that the request names.
     """
 
     studies: Sequence[Study]
     request: Request
     reuses: bool
+    is_wary: bool
 
     @cached_property
     def structures(self) -> list[Structure]:
         """A term that one outcome calls for is allowed for in them all."""
         groupings = [own for own in map(grouping_of, self.studies) if own]
         terms = [term for own in groupings for term in own.terms] if len(groupings) > 1 else []
-        return [Structure.of(own, self.request.columns, terms) for own in self.studies]
+        counted = self.request.columns
+        if self.is_wary:
+            counted |= {level.name for own in groupings for level in levels_of(own)}
+        return [Structure.of(own, counted, terms) for own in self.studies]
 
     def solve(self, outcomes: Sequence[PlanningProblem]) -> list[Solution]:
         """From each study's linear problem."""
