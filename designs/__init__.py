@@ -5,6 +5,7 @@ internal to linbai, which exports the public names.
 """
 
 from designs.certificate import Certificate
+from designs.certify import check_solver
 from designs.checks import (
     MAX_COLUMNS,
     MAX_ENTRIES,
@@ -31,12 +32,11 @@ from designs.linalg import largest, pivots, quick_inverse_root, squared_norms
 from designs.optimal import OptimalDesign, certified, efficiency, optimal_design, rated
 from designs.options import task_of
 from designs.proof_checker import Proof, check_proof
-from designs.rounding.blocking import arrange_in_blocks, resolvable
-from designs.rounding.whole_runs import apportion
+from designs.rounding.apportionment import apportion
+from designs.rounding.blocks import arrange_in_blocks, resolvable
 from designs.solve import (
     THRESHOLD_TOLERANCE,
     adopt_design,
-    check_solver,
     evaluate_design,
     g_design,
     minimax_design,

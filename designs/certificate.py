@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from designs.checks import Floats, Ints
-from designs.linalg import weighted_forms
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +13,14 @@ class Certificate:
     """A dual point: it proves that no design has a value below
 
         (Σ_j μ_j y_j·u_j)² / max_i Σ_j μ_j (x_i·u_j)²
+
+    With limits, the maximum over arms becomes one over the allowed weights. With scores
+    sᵢ = Σ_j μ_j (x_i·u_j)², and each cap taken as at most 1/cost, no allowed w has s·w above
+
+        level + prices·b + Σ_i caps_i·max(0, s_i − level·costs_i − (Aᵀ prices)_i).
+
+    That, plus the score of the runs made, is then the denominator. For D the numerator is
+    |det(directions @ vectors.T)|^(2/p).
 
     Attributes
     ----------
@@ -26,6 +33,9 @@ class Certificate:
     targets : ndarray of int, shape (m, 2), (m, 1) or (m, 0)
         What each y_j is a multiple of: the difference of two targets, or one target or row of the
         directions given. D, A and E have no targets, so their rows are empty.
+    prices : ndarray, shape (n_constraints,)
+        They are non-negative.
+    level : float
 
     Examples
     --------
@@ -40,6 +50,8 @@ class Certificate:
     weights: Floats
     vectors: Floats
     targets: Ints = field(kw_only=True, default_factory=lambda: np.zeros((0, 0), dtype=int))
+    prices: Floats = field(kw_only=True, default_factory=lambda: np.zeros(0))
+    level: float = field(kw_only=True, default=0.0)
     _names: Sequence[str] = field(kw_only=True, default=(), repr=False)
 
     @property
@@ -49,33 +61,3 @@ class Certificate:
             " − ".join(self._names[at] if self._names else f"target {at}" for at in members)
             for members in self.targets
         )
-
-
-@dataclass(frozen=True, eq=False)
-class Iterate:
-    """An engine's answer on a working set: λ over its arms, μ and u over its directions."""
-
-    weights: Floats
-    multipliers: Floats
-    vectors: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Bracket(Iterate):
-    """A design and a dual point for a whole preconditioned program, with what they prove."""
-
-    upper: float
-    lower: float
-    direction_ids: Ints
-
-    @property
-    def gap(self) -> float:
-        """The relative width."""
-        return self.upper / self.lower - 1 if self.lower > 0 else np.inf
-
-
-def dual_bound(arms: Floats, directions: Floats, iterate: Iterate) -> tuple[float, Floats]:
-    """The lower bound of `Certificate`, and each arm's score Σ_j μ_j (x_i·u_j)²."""
-    scores = weighted_forms(arms, iterate.vectors, iterate.multipliers)
-    gain = iterate.multipliers @ np.einsum("ij,ij->i", directions, iterate.vectors)
-    return float(gain**2 / scores.max()), scores

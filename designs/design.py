@@ -7,26 +7,17 @@ import numpy as np
 
 from designs.certificate import Certificate
 from designs.checks import Floats, Ints, as_count
-from designs.criteria import G
 from designs.guard import numerics
 from designs.interval import Bracketed, Interval
 from designs.program import Program
 from designs.proof_checker import Proof
-from designs.rounding.interchange import split_into_blocks
-from designs.rounding.whole_runs import reduce_support, round_design
-from designs.statement import Statement
-from designs.task import Task, plain_task
+from designs.rounding.apportionment import reduce_support
+from designs.rounding.blocks import split_into_blocks
+from designs.rounding.whole_runs import quick_runs
+from designs.task import Task
 
 if TYPE_CHECKING:
     import cvxpy
-
-CLOSED_FORM = "closed form"  # no engine runs, so none is named
-NO_DIRECTION = f"{CLOSED_FORM} (no direction to estimate)"
-
-
-def solver_name(engine: str, method: str) -> str:
-    """`Design.solver`, for a result that this engine reached by this method."""
-    return method if method == CLOSED_FORM else f"{engine} ({method})" if method else engine
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,8 +49,7 @@ class Design(Bracketed):
     rank: int
     solver: str
     certificate: Certificate
-    _program: Program = field(kw_only=True)
-    _statement: Statement = field(kw_only=True)
+    _task: Task = field(kw_only=True)
 
     @property
     def gap(self) -> float:
@@ -80,42 +70,45 @@ class Design(Bracketed):
             If ``n`` is too small. The message names an ``n`` that works.
         """
         with numerics():
-            return round_design(self._program, self.weights, self.value, as_count("n", n, least=0))
+            return quick_runs(self._task, self.weights, self.value, as_count("n", n, least=0))
 
     def blocks(self, n: int, block_size: int) -> Ints:
         """`round`'s runs as counts over (block, arm), so that the blocks' own effects cost little.
+
+        With costs, the last block may be short.
 
         Raises
         ------
         NotEstimableError
             If the blocks leave some direction without an estimate.
         """
-        size = as_count("block_size", block_size)
-        self._check_blocks(as_count("n", n), size)
-        runs, criterion = self.round(n), G(self._program, self._program.directions)
-        with numerics():
-            return split_into_blocks(criterion, runs, size, np.zeros(len(runs)))
-
-    @staticmethod
-    def _check_blocks(n: int, size: int) -> None:
-        if n % size:
+        size, task = as_count("block_size", block_size), self._task
+        if not task.region.is_priced and (total := as_count("n", n)) % size:
             raise ValueError(
-                f"block_size={size:,} does not divide n={n:,}. The next n that it divides is "
-                f"{n + -n % size:,}."
+                f"block_size={size:,} does not divide n={total:,}. The next n that it divides is "
+                f"{total + -total % size:,}."
             )
+        runs = self.round(n)
+        with numerics():
+            return split_into_blocks(task.criterion, runs, size, task.made)
 
     def sparse_weights(self, negligible: float = 0.0) -> Floats:
-        """Weights with the same A(λ) on at most rank·(rank + 1)/2 + 1 arms.
+        """Weights with the same information and cost on at most rank·(rank + 1)/2 + 1 arms.
 
-        Weights below ``negligible`` are dropped first, unless a direction needs them.
+        Weights below ``negligible`` are dropped first, unless a direction needs them. With caps or
+        constraints, only those are dropped.
         """
-        kept = np.where(self.weights < negligible, 0, self.weights)
-        if self._program.length == 0:
-            return np.eye(1, len(kept))[0]
+        task, costs = self._task, self._task.region.costs
+        if self._program.length == 0 and task.is_plain:
+            return np.eye(1, len(costs))[0] / costs
         with numerics():
-            if self._program.root(kept) is None:
-                kept = self.weights
-            return reduce_support(self._program.arms, kept / kept.sum())
+            shares = np.where(self.weights < negligible, 0, self.weights * costs)
+            kept = task.region.settled(shares / (shares.sum() or 1))
+            if kept is None or not task.estimates(kept):
+                kept = self.weights * costs
+            if task.region.is_simplex and task.points[kept > 0].any():
+                kept = reduce_support(task.points, kept)
+        return kept / costs
 
     def prove(self) -> Proof:
         """Rational bounds on the optimum, with a proof that `check_proof` can check.
@@ -157,10 +150,11 @@ class Design(Bracketed):
         from designs.whole_program import whole_program
 
         with numerics():
-            return whole_program(self._as_task(), self.weights)
+            return whole_program(self._task, self.weights)
 
-    def _as_task(self) -> Task:
-        return plain_task(self._program, self._statement)
+    @property
+    def _program(self) -> Program:
+        return self._task.criterion.program
 
     @property
     def interval(self) -> Interval:

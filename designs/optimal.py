@@ -1,55 +1,19 @@
 """Optimal designs for every criterion, with costs, caps, constraints and runs already made."""
 
-import math
 import warnings
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from designs.certificate import Certificate
-from designs.checks import Floats, Ints, as_count, as_runs, read_only
-from designs.design import NO_DIRECTION, Design
-from designs.directions import Listed
-from designs.engines.region_rounds import Solution, by_its_own_slope, solutions
-from designs.errors import CertificationError
+from designs.certify import certify
+from designs.checks import Floats, Ints, as_runs
+from designs.design import Design
 from designs.guard import numerics
 from designs.options import task_of
-from designs.rounding.constrained import round_in_region
-from designs.rounding.interchange import blocked_value, split_into_blocks
-from designs.rounding.whole_runs import reduce_support
-from designs.solve import check_accuracy, first_proved, g_design, solve_minimax, widened
+from designs.rounding.blocks import blocked_value
+from designs.rounding.whole_runs import best_runs
 from designs.task import Task
 from designs.watching import watchable
-
-_DUST = (1e-4, 1e-6, 1e-8)  # of the largest share: each is cleared if the certificate survives
-
-
-@dataclass(frozen=True, eq=False)
-class PricedCertificate(Certificate):
-    """A `Certificate` whose maximum over arms has become one over the allowed weights.
-
-    With scores sᵢ = Σ_j μ_j (x_i·u_j)², and each cap taken as at most 1/cost, no allowed w has s·w
-    above
-
-        level + prices·b + Σ_i caps_i·max(0, s_i − level·costs_i − (Aᵀ prices)_i).
-
-    That, plus the score of the runs made, is the bound's denominator. For D the numerator is
-    |det(directions @ vectors.T)|^(2/p).
-
-    Attributes
-    ----------
-    prices : ndarray, shape (n_constraints,)
-        They are non-negative.
-    level : float
-    """
-
-    prices: Floats
-    level: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +23,6 @@ class OptimalDesign(Design):
     With costs, ``weights`` are runs per unit spent, and each ``n`` below is an amount to spend.
     """
 
-    _task: Task = field(kw_only=True)
     _asked: tuple[str, float] = field(kw_only=True)  # the solver and the tolerance
 
     @property
@@ -93,31 +56,7 @@ class OptimalDesign(Design):
         """
         design, budget = self.for_budget(n), self._task.checked_budget(n)
         with numerics():
-            return round_in_region(design._task, design.weights, design.value, budget)
-
-    def blocks(self, n: float, block_size: int) -> Ints:
-        """`round`'s runs over (block, arm). With costs, the last block may be short."""
-        size = as_count("block_size", block_size)
-        if not self._task.region.is_priced:
-            self._check_blocks(as_count("n", n), size)
-        runs, task = self.round(n), self._task
-        with numerics():
-            return split_into_blocks(task.criterion, runs, size, task.made)
-
-    def sparse_weights(self, negligible: float = 0.0) -> Floats:
-        """Weights with the same information and cost on few arms; with limits, the same arms."""
-        task, costs = self._task, self._task.region.costs
-        with numerics():
-            shares = np.where(self.weights < negligible, 0, self.weights * costs)
-            kept = task.region.settled(shares / (shares.sum() or 1))
-            if kept is None or task.value(kept / costs) == math.inf:
-                kept = self.weights * costs
-            if task.region.is_simplex and task.points[kept > 0].any():
-                kept = reduce_support(task.points, kept)
-        return kept / costs
-
-    def _as_task(self) -> Task:
-        return self._task
+            return best_runs(design._task, design.weights, design.value, budget)
 
     def _efficiency(self, runs: Floats | Ints, budget: float) -> float:
         """Of runs over (block, arm), against the bound for this budget."""
@@ -190,11 +129,11 @@ def optimal_design(
 
     Examples
     --------
-    >>> quadratic = np.vander([-1, 0, 1], 3)
+    >>> quadratic = [[1, -1, 1], [0, 0, 1], [1, 1, 1]]
     >>> design = optimal_design(quadratic, "A")
     >>> round(design.value, 4), design.round(8).tolist()
     (8.0, [2, 4, 2])
-    >>> optimal_design(np.eye(2), "XY", costs=[1, 4]).round(12).tolist()
+    >>> optimal_design([[1, 0], [0, 1]], "XY", costs=[1, 4]).round(12).tolist()
     [4, 2]
     """
     task = task_of(
@@ -232,7 +171,7 @@ def efficiency(
 
     Examples
     --------
-    >>> round(efficiency(np.vander([-1, 0, 1], 3), [4, 4, 4], "A"), 4)
+    >>> round(efficiency([[1, -1, 1], [0, 0, 1], [1, 1, 1]], [4, 4, 4], "A"), 4)
     0.8889
     """
     task = task_of(
@@ -261,84 +200,4 @@ def rated(task: Task, blocks: Floats, solver: str, tol: float) -> tuple[OptimalD
 @numerics()
 def certified(task: Task, solver: str, tol: float) -> OptimalDesign:
     """The first design that any engine proves to ``tol``."""
-    check_accuracy(solver, tol)
-    program = task.criterion.program
-    limits = {**task.statement.limits, "budget": task.budget if task.made.any() else None}
-    own: dict[str, Any] = {"_program": program, "_task": task, "_asked": (solver, tol)}
-    own["_statement"] = replace(task.statement, limits=limits)
-    if program.length == 0:
-        none, rows = np.zeros(0), task.rows[:0]
-        proof = PricedCertificate(rows, none, rows, np.zeros(len(task.region.limits)), 0.0)
-        weights = read_only(task.region.interior.shares / task.region.costs)
-        return OptimalDesign(weights, 0.0, 0.0, program.rank, NO_DIRECTION, proof, **own)
-    if task.is_plain and task.name in ("G", "XY"):
-        return OptimalDesign(*_by_minimax(task, solver, tol), **own)
-    propose = partial(_solutions, task, tol)
-    solution, name = first_proved(propose, solver, tol, program, task.n_arms)
-    swept = _swept(task, solution, tol - 3 * program.allowance)
-    return OptimalDesign(*_restored(task, swept, name), **own)
-
-
-def _solutions(task: Task, tol: float, engine: str) -> Iterator[tuple[str, Solution]]:
-    if task.name == "D" and engine == "newton" and task.is_plain:
-        # Kiefer and Wolfowitz: this is the G-optimal design, whose gap is the square of ours.
-        with suppress(CertificationError):
-            shares = g_design(task.points, solver=engine, tol=min(1.99 * tol, 0.9)).weights
-            yield "", by_its_own_slope(task, shares, 0)
-    yield from solutions(task, engine, tol)
-
-
-def _by_minimax(task: Task, solver: str, tol: float) -> tuple[Any, ...]:
-    """On the simplex, costs only rescale the arms, and the engines for G and XY apply as is."""
-    costs, arms = task.region.costs, task.rows
-    scales = None if (costs == 1).all() else 1 / np.sqrt(costs)
-    # Where the directions are the arms themselves, the G-optimal engine can serve.
-    are_arms = task.statement.quantity == "G" and np.array_equal(arms, task.targets)
-    directions = Listed(arms) if are_arms else task.criterion.targets
-    found = solve_minimax(task.statement, arms, directions, solver, tol, scales=scales)
-    y, mu, u = found.certificate.directions, found.certificate.weights, found.certificate.vectors
-    level = float(mu @ np.einsum("ij,ij->i", y, u)) ** 2 / found.lower_bound
-    proof = PricedCertificate(**vars(found.certificate), prices=np.zeros(0), level=level)
-    weights = read_only(found.weights / costs)
-    return weights, found.value, found.lower_bound, found.rank, found.solver, proof
-
-
-def _swept(task: Task, solution: Solution, tol: float) -> Solution:
-    """Without the tiny shares that an interior-point method leaves, unless they are needed."""
-    shares, unit = solution.shares, task.criterion.program.length**2
-    for dust in _DUST:
-        is_dust = (shares > 0) & (shares < dust * shares.max())
-        if not is_dust.any():
-            break
-        if (kept := task.region.settled(np.where(is_dust, 0, shares))) is not None:
-            runs = task.with_made(task.budget * kept / task.region.costs) / task.budget
-            swept = Solution(kept, task.criterion.value(runs) / unit, solution.proof)
-            # A singular M would defeat a user's own check.
-            if swept.gap <= tol and _spans(task, runs):
-                return swept
-    return solution
-
-
-def _spans(task: Task, runs: Floats) -> bool:
-    root = task.criterion.program.root(runs)
-    return root is not None and root.shape[1] == task.criterion.program.rank
-
-
-def _restored(task: Task, solution: Solution, solver: str) -> tuple[Any, ...]:
-    """In the user's units, with the bracket widened by what rounding may have cost."""
-    region, program, proof = task.region, task.criterion.program, solution.proof
-    directions, multipliers, vectors = task.criterion.in_users_terms(proof.ids, proof.witness)
-    prices = proof.prices.of_rows / region.row_scale
-    certificate = PricedCertificate(
-        read_only(np.asarray(directions)),
-        read_only(multipliers),
-        read_only(program.whitening.restore(vectors)),
-        read_only(prices),
-        float(proof.prices.level - prices @ region.limits),
-        targets=read_only(task.criterion.named(proof.ids)),
-        _names=task.statement.labels,
-    )
-    doubt = region.doubt(solution.shares, proof.prices) / proof.scale
-    ends = widened(program, solution.upper * (1 + doubt), proof.lower / (1 + doubt))
-    weights = read_only(np.minimum(solution.shares / region.costs, region.weight_caps))
-    return weights, *ends, program.rank, solver, certificate
+    return OptimalDesign(*certify(task, solver, tol), _task=task, _asked=(solver, tol))

@@ -34,6 +34,11 @@ class Interior(NamedTuple):
     full: Mask  # arms that are always at their caps
     tight: Mask  # constraints that always hold with equality
 
+    @property
+    def movable(self) -> Mask:
+        """The arms whose shares are not pinned to zero or to their caps."""
+        return (self.shares > 0) & ~self.full
+
 
 class Prices(NamedTuple):
     """Proof that no allowed shares have an average score above ``most``."""
@@ -54,6 +59,12 @@ class Region:
     limits: Floats
     names: Sequence[str]
     is_priced: bool  # whether costs were given, so that whole runs may leave some budget unspent
+
+    @classmethod
+    def simplex(cls, n_arms: int) -> "Region":
+        """Any weights that sum to 1."""
+        none = np.zeros((0, n_arms))
+        return cls(np.ones(n_arms), np.full(n_arms, np.inf), none, np.zeros(0), (), False)
 
     @cached_property
     def caps(self) -> Floats:

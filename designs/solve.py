@@ -1,32 +1,22 @@
-"""Certified optimal designs."""
-
-from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import islice
-from typing import Any, TypeVar
+"""The designs of the papers: the least largest variance of some directions."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designs.certificate import Bracket, Certificate
-from designs.checks import Floats, as_matrix, as_positive, as_runs, read_only
-from designs.design import CLOSED_FORM, NO_DIRECTION, Design, solver_name
+from designs.certify import certify, check_solver, empty_certificate
+from designs.checks import Floats, as_matrix, as_runs
+from designs.design import Design
 from designs.directions import Directions, Listed, Pairs
-from designs.engines import factorial, g_optimal, working_set
-from designs.engines.factorial_program import FactorialProgram
-from designs.engines.region_rounds import Solution
+from designs.engines.catalogue import Request, proposals
+from designs.engines.minimax_sets import NewtonSet
 from designs.errors import CertificationError, NotEstimableError
 from designs.guard import numerics
-from designs.program import Program, precondition, scaled
+from designs.program import precondition
 from designs.statement import Statement
-from designs.watching import is_hurried, watchable
+from designs.task import Task, minimax_task
+from designs.watching import watchable
 
-_SOLVERS = ("auto", "cvxpy", "newton")
-_CVXPY_REACH = (15, 1000)  # the largest rank and number of arms that "auto" sends to CVXPY
 THRESHOLD_TOLERANCE = 1e-5  # wider than the solver's, so that an exact tie is decided one way
-_LEAST_TOL = 1e-11
-
-Proposal = TypeVar("Proposal", Bracket, Solution)
 
 
 def minimax_design(
@@ -120,14 +110,13 @@ def xy_at_most(arms: ArrayLike, targets: ArrayLike, limit: float, *, solver: str
 
     The solve stops as soon as its bracket lies on one side of the limit.
     """
-    program = precondition(*_with_pairs(arms, targets))
-    if program.length == 0:
+    task = _xy_task(arms, targets)
+    if not (unit := task.criterion.program.length**2):
         return limit >= 0
-    bar = limit * ((1 + THRESHOLD_TOLERANCE) / program.length**2)
-    for engine in _engines(check_solver(solver), program.rank, len(program.arms)):
-        for _, bracket in working_set.brackets(program, engine, 1e-6):
-            if bracket.upper <= bar or bracket.lower > bar or bracket.gap <= 1e-6:
-                return bool(bracket.lower <= bar)
+    bar = limit * ((1 + THRESHOLD_TOLERANCE) / unit)
+    for _, _, bracket in proposals(Request(task, 1e-6), check_solver(solver)):
+        if bracket.upper <= bar or bracket.lower > bar or bracket.gap <= 1e-6:
+            return bool(bracket.lower <= bar)
     raise CertificationError(f"Could not decide whether the XY value is at most {limit:g}.")
 
 
@@ -137,7 +126,7 @@ def rough_xy_bracket(arms: ArrayLike, targets: ArrayLike) -> tuple[float, float]
     program = precondition(*_with_pairs(arms, targets))
     if program.length == 0:
         return 0.0, 0.0
-    _, bracket = next(working_set.brackets(program, "newton", 1e-6))
+    _, bracket = next(NewtonSet(program, 1e-6).from_warm_up())
     return bracket.lower * program.length**2, bracket.upper * program.length**2
 
 
@@ -179,46 +168,10 @@ def adopt_design(
     ``rows`` are the directions or, with ``pairs``, the targets. Its certificate is empty.
     """
     posed = _with_pairs(arms, rows) if pairs else with_directions(arms, rows)
-    program, proof = precondition(*posed), _no_proof(arms)
-    own: dict[str, Any] = {"_program": program, "_statement": minimax_statement(*posed)}
-    return Design(weights, program.value(weights), lower_bound, program.rank, solver, proof, **own)
-
-
-def check_solver(solver: str) -> str:
-    """Return ``solver`` if it names one."""
-    if solver not in _SOLVERS:
-        raise ValueError(f"solver must be one of {', '.join(map(repr, _SOLVERS))}, not {solver!r}.")
-    return solver
-
-
-def check_accuracy(solver: str, tol: float) -> None:
-    """Refuse an unknown solver, or a tolerance that cannot be proved."""
-    check_solver(solver)
-    if not _LEAST_TOL <= as_positive("tol", tol) < 1:
-        raise ValueError(
-            f"tol is a relative accuracy and must be from {_LEAST_TOL:g} to below 1, not {tol}."
-        )
-
-
-def first_proved(
-    propose: Callable[[str], Iterator[tuple[str, Proposal]]],
-    solver: str,
-    tol: float,
-    program: Program,
-    n_arms: int,
-) -> tuple[Proposal, str]:
-    """The first of ``propose(engine)`` that is proved to ``tol``, and its `Design.solver`."""
-    narrowest = np.inf
-    for engine in _engines(solver, program.rank, n_arms):
-        for method, proposal in propose(engine):
-            if proposal.gap <= tol - 3 * program.allowance:
-                return proposal, solver_name(engine, method)
-            narrowest = min(narrowest, proposal.gap)
-    advice = " or solver='newton'" if solver == "cvxpy" else ""
-    raise CertificationError(
-        f"The design could be certified only to {narrowest:.1e}, not to tol={tol:g}. "
-        f"Try a larger tol{advice}."
-    )
+    task = minimax_task(minimax_statement(*posed), *posed)
+    program, proof = task.criterion.program, empty_certificate(task)
+    value = program.value(weights)
+    return Design(weights, value, lower_bound, program.rank, solver, proof, _task=task)
 
 
 def with_directions(arms: ArrayLike, directions: ArrayLike) -> tuple[Floats, Directions]:
@@ -241,17 +194,9 @@ def minimax_statement(arms: Floats, directions: Directions) -> Statement:
     return Statement("XY", {"arms": arms, "targets": own})
 
 
-def _no_proof(arms: Floats) -> Certificate:
-    return Certificate(arms[:0], np.zeros(0), arms[:0])
-
-
-def _engines(solver: str, rank: int, n_arms: int) -> list[str]:
-    """The engines to try in turn. Only "auto" may hand over from one to the other."""
-    if solver != "auto":
-        return [solver]
-    if rank > _CVXPY_REACH[0] or n_arms > _CVXPY_REACH[1]:
-        return ["newton"]
-    return ["newton", "cvxpy"] if is_hurried() else ["cvxpy", "newton"]
+def _xy_task(arms: ArrayLike, targets: ArrayLike) -> Task:
+    posed = _with_pairs(arms, targets)
+    return minimax_task(minimax_statement(*posed), *posed)
 
 
 @watchable
@@ -271,43 +216,6 @@ def solve_minimax(
     ``near`` is the design of a model with the same rows and further columns. It often serves as it
     is, or as a start. It is only a hint: nothing rests on it.
     """
-    check_accuracy(solver, tol)
-    program = precondition(arms, directions, scales)
-    own: dict[str, Any] = {"_program": program, "_statement": statement}
-    if program.length == 0:
-        uniform = read_only(np.full(len(arms), 1 / len(arms)))
-        return Design(uniform, 0.0, 0.0, program.rank, NO_DIRECTION, _no_proof(arms), **own)
-    table = FactorialProgram(program, scaled(arms, scales), directions)
-    propose = partial(_brackets, table, tol, near)
-    bracket, name = first_proved(propose, solver, tol, program, len(arms))
-    proof = Certificate(
-        read_only(np.asarray(directions.take(bracket.direction_ids))),
-        read_only(bracket.multipliers),
-        read_only(program.whitening.restore(bracket.vectors)),
-        targets=read_only(directions.named(bracket.direction_ids)),
-        _names=statement.labels,
-    )
-    ends = widened(program, bracket.upper, bracket.lower)
-    return Design(read_only(bracket.weights), *ends, program.rank, name, proof, **own)
-
-
-def widened(program: Program, upper: float, lower: float) -> tuple[float, float]:
-    """A design's value and lower bound in the user's units, with room for rounding."""
-    value, least = (float(end * program.length**2) for end in (upper, min(lower, upper)))
-    return value * (1 + program.allowance), least * (1 - program.allowance)
-
-
-def _brackets(
-    table: FactorialProgram, tol: float, near: Design | None, engine: str
-) -> Iterator[tuple[str, Bracket]]:
-    program, g_optimal_design = table.program, table.directions.rows is table.arms
-    if g_optimal_design and len(program.arms) == program.rank:
-        uniform = np.full(program.rank, 1 / program.rank)
-        yield CLOSED_FORM, g_optimal.kiefer_wolfowitz_bracket(program, uniform)[0]
-    elif g_optimal_design and engine == "newton":
-        yield from g_optimal.brackets(program, tol)
-    elif engine == "newton":
-        yield from factorial.brackets(table, tol, near)
-    else:
-        # A design labelled "cvxpy" comes from CVXPY, even where the warm-up would have sufficed.
-        yield from islice(working_set.brackets(program, engine, tol), 1, None)
+    task = minimax_task(statement, arms, directions, scales)
+    hint = (near.weights, near.certificate) if near is not None and near.value > 0 else None
+    return Design(*certify(task, solver, tol, hint), _task=task)

@@ -9,10 +9,10 @@ import numpy as np
 
 from designs.checks import MAX_RUNS, Floats, as_count, as_positive
 from designs.criteria import Criterion, G
-from designs.directions import Directions
+from designs.directions import Directions, Listed
 from designs.errors import NotEstimableError, RankWarning
 from designs.linalg import inverse_root
-from designs.program import Program
+from designs.program import precondition, scaled
 from designs.region import Region
 from designs.statement import Statement
 from designs.whitening import whiten
@@ -50,6 +50,37 @@ class Task:
         """Whether it has no caps, constraints or runs already made."""
         return self.region.is_simplex and not self.made.any()
 
+    @property
+    def is_minimax(self) -> bool:
+        """Whether it is the largest of some variances on the simplex, as in the papers."""
+        return isinstance(self.criterion, G) and self.is_plain
+
+    @property
+    def is_g_optimal(self) -> bool:
+        """Whether it is a minimax task whose directions are its arms."""
+        targets = self.criterion.targets
+        if not (self.is_minimax and isinstance(targets, Listed)):
+            return False
+        is_named = self.statement.quantity == "G"
+        return targets.rows is self.rows or (is_named and np.array_equal(targets.rows, self.rows))
+
+    @property
+    def stated(self) -> Statement:
+        """The statement, with the budget where that matters."""
+        budget = {"budget": self.budget} if self.made.any() else {}
+        return replace(self.statement, limits={**self.statement.limits, **budget})
+
+    def is_proved(self, gap: float, tol: float) -> bool:
+        """Whether a bracket with this gap is within ``tol``, even once it is widened."""
+        return gap <= tol - 3 * self.criterion.program.allowance
+
+    def in_shares(self) -> "Task":
+        """For the engines: on the simplex, a minimax task's costs only rescale its arms."""
+        if not (self.is_minimax and self.region.is_priced):
+            return self
+        scales = 1 / np.sqrt(self.region.costs)
+        return minimax_task(self.statement, self.rows, self.criterion.targets, scales)
+
     @cached_property
     def points(self) -> Floats:
         """The whitened arms, scaled so that shares of the spending weigh them."""
@@ -66,9 +97,10 @@ class Task:
     def restated(self, statement: Statement, directions: Directions) -> "Task":
         """The same task, where its targets are the ``directions`` of some other quantity."""
         stated = replace(statement, limits=self.statement.limits)
-        return replace(
-            self, statement=stated, criterion=replace(self.criterion, targets=directions)
-        )
+        criterion = replace(self.criterion, targets=directions)
+        if self.is_minimax:  # directions that know their parts are whitened more accurately
+            criterion = replace(criterion, program=precondition(self.rows, directions))
+        return replace(self, statement=stated, criterion=criterion)
 
     def on_budget(self, n: float) -> "Task":
         """The task for ``n`` new runs or, with costs, for ``n`` to spend."""
@@ -98,6 +130,13 @@ class Task:
         """The criterion with these new runs, which may be ones that the region forbids."""
         return self.criterion_for(runs).value(self.with_made(runs))
 
+    def estimates(self, runs: Floats) -> bool:
+        """Whether these allowed runs, with those made, leave no direction without an estimate."""
+        program, total = self.criterion.program, self.with_made(runs)
+        if program.length == 0:
+            return True
+        return bool(program.arms[total > 0].any()) and program.root(total) is not None
+
     def criterion_for(self, runs: Floats) -> Criterion:
         """Ours, unless these runs use arms that were left out of its span."""
         if runs[self.region.interior.shares == 0].any():
@@ -105,15 +144,13 @@ class Task:
         return self.criterion
 
 
-def plain_task(program: Program, statement: Statement) -> Task:
-    """The largest variance of the program's directions, with no limits, on its whitened arms."""
-    n_arms, criterion = len(program.arms), G(program, program.directions)
-    region = Region(
-        np.ones(n_arms), np.full(n_arms, np.inf), np.zeros((0, n_arms)), np.zeros(0), (), False
-    )
-    return Task(
-        criterion, region, program.arms, program.directions.rows, np.zeros(n_arms), statement
-    )
+def minimax_task(
+    statement: Statement, arms: Floats, directions: Directions, scales: Floats | None = None
+) -> Task:
+    """The largest variance of these directions, with no limits. ``scales`` multiply the arms."""
+    criterion, rows = G(precondition(arms, directions, scales), directions), scaled(arms, scales)
+    region = Region.simplex(len(arms))
+    return Task(criterion, region, rows, directions.rows, np.zeros(len(arms)), statement)
 
 
 def posed_task(

@@ -6,8 +6,10 @@ from scipy.linalg import lapack
 from designs.checks import Floats, Ints
 from designs.directions import Listed, Pairs
 from designs.linalg import quick_inverse_root
-from designs.program import precondition
-from designs.rounding.whole_runs import match_information, round_design
+from designs.rounding.apportionment import match_information
+from designs.rounding.whole_runs import quick_runs
+from designs.statement import Statement
+from designs.task import minimax_task
 
 _SOUND_CHOLESKY = 1e-4  # a reciprocal condition number at which variances keep eight digits
 
@@ -21,9 +23,9 @@ class Variances:
 
     def __init__(self, arms: Floats, rows: Floats, *, pairs: bool, made: Floats) -> None:
         self._n_arms, self._made = len(arms), np.ones(len(made))
-        self._program = precondition(
-            np.vstack([arms, made]), Pairs(rows - rows[0]) if pairs else Listed(rows)
-        )
+        directions = Pairs(rows - rows[0]) if pairs else Listed(rows)
+        self._task = minimax_task(Statement("minimax", {}), np.vstack([arms, made]), directions)
+        self._program = self._task.criterion.program
 
     @property
     def rank(self) -> int:
@@ -69,4 +71,4 @@ class Variances:
         """As `Design.round`; None beside runs already made, or with fewer runs than the rank."""
         if len(self._made) or n < self.rank:
             return None
-        return round_design(self._program, weights, self.largest(weights), n)
+        return quick_runs(self._task, weights, self.largest(weights), n)

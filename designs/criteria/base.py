@@ -98,7 +98,12 @@ class Criterion(ABC):
         gained, lost, overlap = sinks @ root, sources @ root, sources @ sinks.T
         change = np.outer(squared_norms(lost), grows) - np.outer(stays, squared_norms(gained))
         change -= 2 * overlap * (lost @ gained.T)
-        return change / np.maximum(np.outer(stays, grows) + overlap**2, 1e-300)
+        determinant = np.outer(stays, grows) + overlap**2
+        return np.where(determinant > 1e-12, change / np.maximum(determinant, 1e-12), np.inf)
+
+    def ratio(self, errors: Floats, screened: float) -> float:
+        """For a smooth criterion, the value after a move over that before, from its `screen`."""
+        return float(1 + screened / np.vdot(errors, errors))
 
     def watched(self, root: Floats, count: int) -> Ints:
         """The ids of the directions that matter where M⁻¹ = root·rootᵀ: about ``count``, or all."""
@@ -110,7 +115,7 @@ class Criterion(ABC):
 
     def in_users_terms(self, ids: Ints, witness: Witness) -> tuple[Floats, Floats, Floats]:
         """A certificate's directions and weights, and its vectors while still whitened."""
-        directions = self.targets.take(ids)
+        directions = np.asarray(self.targets.take(ids))
         mixed = directions if witness.mix is None else witness.mix @ directions
         return mixed, witness.multipliers, witness.vectors
 
@@ -149,6 +154,10 @@ def paired(rows: Floats, multipliers: Floats, root: Floats) -> Witness:
 
 
 def soft_maximum(terms: Floats, power: float) -> Floats:
-    """The norm of order ``power`` along the last axis."""
+    """The norm of order ``power``, which is a power of two, along the last axis."""
     top = terms.max(axis=-1, keepdims=True)
-    return top[..., 0] * (np.abs(terms / top) ** power).sum(axis=-1) ** (1 / power)
+    # Terms too small to count are raised, since arithmetic on underflowed numbers is slow.
+    shares = np.maximum(terms / top, 1e-200 ** (1 / power))
+    for _ in range(int(math.log2(power))):
+        shares *= shares
+    return top[..., 0] * shares.sum(axis=-1) ** (1 / power)

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg.blas import dger
 
 from designs.checks import Floats
 from designs.cones.base import Cone, Dual
@@ -61,5 +62,10 @@ class D(Criterion):
 
     def screen(self, errors: Floats, sinks: Floats, sources: Floats, power: float) -> Floats:
         """Fedorov's exchange: the ratio of the determinants after and before a move, negated."""
-        lost = np.outer(squared_norms(sources) - 1, 1 + squared_norms(sinks))
-        return lost - (sources @ sinks.T) ** 2
+        overlap = sources @ sinks.T
+        overlap *= -overlap
+        stays, grows = 1 - squared_norms(sources), 1 + squared_norms(sinks)
+        return dger(-1.0, grows, stays, a=overlap.T, overwrite_a=True).T if len(stays) else overlap
+
+    def ratio(self, errors: Floats, screened: float) -> float:
+        return float(max(-screened, 1e-300) ** (-1 / len(errors)))

@@ -8,9 +8,9 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from designs.certificate import Iterate
 from designs.checks import Floats
 from designs.criteria.base import paired
+from designs.engines.bracket import Iterate
 from designs.linalg import factorised, inverse_root, square_root, squared_norms
 
 _LARGEST_CLARABEL_BLOCK = 36  # its cost grows as the sixth power of the semidefinite block

@@ -8,58 +8,54 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from designs.certificate import Bracket, Certificate, Iterate, dual_bound
+from designs.certificate import Certificate
 from designs.checks import Floats, Ints
-from designs.design import Design
 from designs.directions import Pairs
-from designs.engines import matrix_free, tied_pairs, working_set
+from designs.engines import matrix_free, tied_pairs
+from designs.engines.bracket import Bracket, Iterate, dual_bound
 from designs.engines.factorial_program import FactorialProgram
 from designs.engines.matrix_free import Point, cold_start, point_at
+from designs.engines.minimax_sets import NewtonSet
 from designs.engines.repeats import distinct_rows, with_repeats
+from designs.engines.working_set import Proposal, WorkingSet, binding
 from designs.linalg import inverse_root, squared_norms
 from designs.program import Program
 
-_FEWEST_ARMS = 250  # with fewer, working sets take a few hundredths of a second
+#: The weights and certificate of the same program with further columns. They often serve as they
+#: are, or as a start, but nothing rests on them.
+Hint = tuple[Floats, Certificate]
+
 _FEWEST_FOR_PRODUCTS = 500  # distinct arms; with fewer, the Newton matrix is cheap to factorise
 _MOST_PRODUCTS = (2, 8000)  # for each arm, and in all: about what working sets would cost
-_MAX_ROUNDS = 40
 _NEAR = 0.02  # the gap within which another model's design is a better start than none
 _NEGLIGIBLE = 1e-24  # squared length of a direction too short ever to be the worst
 _MARGIN = 0.9  # of the tolerance; the rest is for the change of coordinates
 
 
-def brackets(
-    table: FactorialProgram, tol: float, near: Design | None = None
-) -> Iterator[tuple[str, Bracket]]:
-    """Brackets on the optimum. ``near`` solves the same program with further columns."""
-    if len(table.arms) < _FEWEST_ARMS or not table.has_levels:
-        yield from working_set.brackets(table.program, "newton", tol)
-        return
+def brackets(table: FactorialProgram, tol: float, hint: Hint | None) -> Iterator[Proposal]:
+    """Brackets on the optimum, from the program with each distinct row once."""
     arms, kinds = distinct_rows(table.arms)
     rows = distinct_rows(table.directions.rows)[0]
-    hint = None
-    if near is not None and near.value > 0:
-        hint = np.bincount(kinds, near.weights).astype(float), near.certificate
+    if hint is not None:
+        hint = np.bincount(kinds, hint[0]).astype(float), hint[1]
     for method, bracket in _distinct_brackets(table.restricted(arms, rows), tol, hint):
         yield method, with_repeats(bracket, kinds, table.directions, rows)
 
 
 def _distinct_brackets(
-    table: FactorialProgram, tol: float, hint: tuple[Floats, Certificate] | None
-) -> Iterator[tuple[str, Bracket]]:
+    table: FactorialProgram, tol: float, hint: Hint | None
+) -> Iterator[Proposal]:
     many = len(table.arms) >= _FEWEST_FOR_PRODUCTS and table.is_flat
     if isinstance(table.directions, Pairs):
         yield from tied_pairs.brackets(table, tol)
         if many:
-            yield from _pair_brackets(table, tol)
+            yield from _PairSet(table, tol).brackets()
     elif many:
         yield "matrix-free", _listed_bracket(table, tol, hint)
-    yield from working_set.brackets(table.program, "newton", tol)
+    yield from NewtonSet(table.program, tol).from_warm_up()
 
 
-def _listed_bracket(
-    table: FactorialProgram, tol: float, hint: tuple[Floats, Certificate] | None
-) -> Bracket:
+def _listed_bracket(table: FactorialProgram, tol: float, hint: Hint | None) -> Bracket:
     program = table.program
     ids = np.flatnonzero(squared_norms(program.directions.rows) > _NEGLIGIBLE)
     arms, directions = table.arm_moments, table.direction_moments(ids)
@@ -85,32 +81,45 @@ def _multipliers_of(rows: Floats, proof: Certificate) -> Floats:
     return np.bincount(kinds[len(rows) :], proof.weights, len(rows))[: len(rows)] + 1e-30
 
 
-def _pair_brackets(table: FactorialProgram, tol: float) -> Iterator[tuple[str, Bracket]]:
-    """Solve for every arm and some pairs, then add the pairs that fare worse."""
-    program, arms = table.program, table.arm_moments
-    count, budget = len(program.directions.rows), _budget(table)
-    ids, variances = program.directions.worst(np.eye(program.rank), count)
-    ids = ids[variances > _NEGLIGIBLE]
-    pairs = table.direction_moments(ids)
-    start, gap = cold_start(arms, pairs), 1.0
-    for _ in range(_MAX_ROUNDS):
-        accuracy = max(tol / 2, gap / 20)
-        primal, dual, budget = matrix_free.solve(arms, pairs, start, accuracy, budget)
-        root = inverse_root(program.arms, primal.weights)
-        worst, variances = program.directions.worst(root, count)
-        bracket = _certify(program, primal.weights, float(variances.max()), ids, dual)
-        yield "matrix-free", bracket
-        if budget <= 0 or not bracket.gap < np.inf:
-            return
-        gap = min(gap, bracket.gap)
-        own = squared_norms(program.directions.take(ids) @ root)
-        margin = 1 - min(3 * gap + 0.01, 0.3)
-        kept = (own > margin * own.max()) | (dual.multipliers > 0.1 / len(ids))
+class _PairSet(WorkingSet):
+    """Every arm and some pairs, solved without a matrix until the budget of products is spent."""
+
+    def __init__(self, table: FactorialProgram, tol: float) -> None:
+        super().__init__(tol)
+        self._table, self._budget, self._gap = table, _budget(table), 1.0
+        self._count = len(table.directions.rows)
+        ids, variances = table.program.directions.worst(np.eye(table.program.rank), self._count)
+        self._ids = ids[variances > _NEGLIGIBLE]
+        self._pairs = table.direction_moments(self._ids)
+        self._start = cold_start(table.arm_moments, self._pairs)
+
+    def accuracy(self) -> float:
+        return max(self.tol / 2, self._gap / 20)
+
+    def solve(self, accuracy: float, attempt: int) -> Proposal | None:
+        if self._budget <= 0:
+            return None
+        program = self._table.program
+        primal, dual, self._budget = matrix_free.solve(
+            self._table.arm_moments, self._pairs, self._start, accuracy, self._budget
+        )
+        self._root = inverse_root(program.arms, primal.weights)
+        self._worst = program.directions.worst(self._root, self._count)
+        self._last = _certify(program, primal.weights, float(self._worst[1].max()), self._ids, dual)
+        return ("matrix-free", self._last) if self._last.gap < np.inf else None
+
+    def extend(self, *, may_drop: bool) -> bool:
+        """Pairs are dropped in every round, since the budget rules out cycles."""
+        table, last, ids, (worst, variances) = self._table, self._last, self._ids, self._worst
+        gap = self._gap = min(self._gap, last.gap)
+        own = squared_norms(table.program.directions.take(ids) @ self._root)
+        kept = binding(own, last.multipliers, min(3 * gap + 0.01, 0.3))
         fresh = np.setdiff1d(worst[variances > own.max() * (1 - min(gap, 0.1))], ids[kept])
-        multipliers = np.r_[dual.multipliers[kept], np.full(len(fresh), gap / len(ids))]
-        ids = np.r_[ids[kept], fresh]
-        pairs = table.direction_moments(ids)
-        start = point_at(arms, pairs, primal.weights, multipliers)
+        multipliers = np.r_[last.multipliers[kept], np.full(len(fresh), gap / len(ids))]
+        self._ids = np.r_[ids[kept], fresh]
+        self._pairs = table.direction_moments(self._ids)
+        self._start = point_at(table.arm_moments, self._pairs, last.weights, multipliers)
+        return bool(fresh.size)
 
 
 def _certify(program: Program, weights: Floats, upper: float, ids: Ints, dual: Point) -> Bracket:

@@ -17,6 +17,12 @@ _SAMPLE = 200  # rows
 _FEW_LEVELS = 20
 
 
+def has_levels(arms: Floats) -> bool:
+    """Whether most columns hold only a few values, as those of factors do."""
+    sample = np.sort(arms[:: max(1, len(arms) // _SAMPLE) | 1], axis=0)
+    return bool(np.median(np.count_nonzero(np.diff(sample, axis=0), axis=0)) < _FEW_LEVELS)
+
+
 @dataclass(frozen=True, eq=False)
 class FactorialProgram:
     """A preconditioned program beside its arms and directions as given."""
@@ -34,12 +40,6 @@ class FactorialProgram:
             return self
         program = replace(program, directions=kind(program.directions.rows[rows]))
         return FactorialProgram(program, self.arms[arms], kind(self.directions.rows[rows]))
-
-    @cached_property
-    def has_levels(self) -> bool:
-        """Whether most columns hold only a few values, as those of factors do."""
-        sample = np.sort(self.arms[:: max(1, len(self.arms) // _SAMPLE) | 1], axis=0)
-        return bool(np.median(np.count_nonzero(np.diff(sample, axis=0), axis=0)) < _FEW_LEVELS)
 
     @property
     def is_flat(self) -> bool:

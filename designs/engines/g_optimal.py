@@ -7,23 +7,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from designs.certificate import Bracket
 from designs.checks import Floats, Ints
+from designs.engines.bracket import Bracket
 from designs.engines.interior_point import predict_and_correct
 from designs.engines.levelling import NEARLY_LEVEL, level_variances
 from designs.engines.moments import DenseMoments
 from designs.engines.newton_system import moment_basis
+from designs.engines.working_set import Proposal, WorkingSet
 from designs.linalg import inverse_root, largest, quick_inverse_root, spanning, squared_norms
 from designs.program import Program
 
-_MAX_ROUNDS = 60
-_ROUNDS_THAT_DROP = 15
 _MAX_STEPS = 60
 _WARM_UP_STEPS = 12
 _ARMS_PER_MOMENT = 6  # a random sample can match A from 2 arms an entry; with 6 it does so quickly
 
 
-def brackets(program: Program, tol: float) -> Iterator[tuple[str, Bracket]]:
+def brackets(program: Program, tol: float) -> Iterator[Proposal]:
     """Ever narrower brackets for a program whose directions are its arms."""
     arms, rank = program.arms, program.rank
     step = min(20 + rank * (rank + 1) * 3 // 4, 50 + 12 * rank)
@@ -36,26 +35,41 @@ def brackets(program: Program, tol: float) -> Iterator[tuple[str, Bracket]]:
         if variances.max() < NEARLY_LEVEL * rank and (level := _level(arms, tol)) is not None:
             yield "level variances", kiefer_wolfowitz_bracket(program, level)[0]
         arm_set, weights = _likely_arms(arms, variances, step)
+    yield from _DeterminantSet(program, tol, arm_set, weights, step).brackets()
 
-    gap = 1.0
-    for round_number in range(_MAX_ROUNDS):
-        accuracy = tol / 2 if len(arm_set) == len(arms) else max(tol / 2, min(gap / 100, 1e-3))
-        found = _maximise_log_det(arms[arm_set], accuracy, weights[arm_set], min(10 * gap, 0.5))
-        weights = np.zeros(len(arms))
-        weights[arm_set] = found
-        bracket, variances = kiefer_wolfowitz_bracket(program, weights)
-        yield "", bracket
 
-        gap = bracket.gap
-        new_arms = np.flatnonzero(variances > variances[arm_set].max())
-        if not new_arms.size and accuracy <= tol / 2:
-            return
-        new_arms = new_arms[largest(variances[new_arms], max(step, len(arm_set)) // 2)]
-        if round_number < _ROUNDS_THAT_DROP:
+class _DeterminantSet(WorkingSet):
+    """Some arms, on which Newton's method maximises log det A. Every arm is a direction."""
+
+    def __init__(self, program: Program, tol: float, arms: Ints, start: Floats, step: int) -> None:
+        super().__init__(tol)
+        self._program, self._arms, self._weights = program, arms, start
+        self._step, self._gap = step, 1.0
+
+    def accuracy(self) -> float:
+        is_complete = len(self._arms) == len(self._weights)
+        return self.tol / 2 if is_complete else max(self.tol / 2, min(self._gap / 100, 1e-3))
+
+    def solve(self, accuracy: float, attempt: int) -> Proposal:
+        rows, start = self._program.arms[self._arms], self._weights[self._arms]
+        self._weights = np.zeros(len(self._weights))
+        self._weights[self._arms] = _maximise_log_det(
+            rows, accuracy, start, min(10 * self._gap, 0.5)
+        )
+        bracket, self._variances = kiefer_wolfowitz_bracket(self._program, self._weights)
+        self._gap = bracket.gap
+        return "", bracket
+
+    def extend(self, *, may_drop: bool) -> bool:
+        arms, variances = self._arms, self._variances
+        new = np.flatnonzero(variances > variances[arms].max())
+        new = new[largest(variances[new], max(self._step, len(arms)) // 2)]
+        if may_drop:
             # An arm that the design needs for its rank has a share of the variance near 1.
-            is_needed = variances[arm_set] > rank * (1 - gap / 2)
-            arm_set = arm_set[is_needed | (found * len(found) > 0.02)]
-        arm_set = np.union1d(arm_set, new_arms)
+            is_needed = variances[arms] > self._program.rank * (1 - self._gap / 2)
+            arms = arms[is_needed | (self._weights[arms] * len(arms) > 0.02)]
+        self._arms = np.union1d(arms, new)
+        return bool(new.size)
 
 
 def kiefer_wolfowitz_bracket(program: Program, weights: Floats) -> tuple[Bracket, Floats]:

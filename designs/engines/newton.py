@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from designs.certificate import Iterate
 from designs.checks import Floats
+from designs.engines.bracket import Iterate
 from designs.engines.interior_point import predict_and_correct
 from designs.engines.newton_system import EVERY_ARM, MomentBasis, moment_basis
 from designs.linalg import quick_inverse_root, squared_norms

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from designs.certificate import Bracket
 from designs.checks import Floats, Ints
 from designs.directions import Directions, Pairs
+from designs.engines.bracket import Bracket
 
 
 def distinct_rows(rows: Floats) -> tuple[Ints, Ints]:

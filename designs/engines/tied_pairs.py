@@ -11,8 +11,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, lsqr
 
-from designs.certificate import Bracket, Iterate, dual_bound
 from designs.checks import Floats, Ints
+from designs.engines.bracket import Bracket, Iterate, dual_bound
 from designs.engines.factorial_program import FactorialProgram
 from designs.engines.levelling import level_variances
 from designs.engines.moments import Moments

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from designs.certificate import Iterate
 from designs.checks import Floats
+from designs.engines.bracket import Iterate
 from designs.linalg import quadratic_forms, quick_inverse_root, squared_norms
 
 

@@ -77,7 +77,7 @@ class _Bounds:
 @numerics()
 def prove_design(design: Design) -> Proof:
     """See `Design.prove`."""
-    document, optimum = opened(design._statement)
+    document, optimum = opened(design._task.stated)
     if (rank := by_theorem(optimum)) is not None:
         proof = closed(document, rank, rank, 1, solution=None, duals=None)
     else:

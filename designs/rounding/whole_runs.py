@@ -1,155 +1,106 @@
-"""From weights to whole numbers of runs."""
+"""From a design to whole runs: a first choice, and then a search over exchanges."""
+
+import math
 
 import numpy as np
-from scipy.optimize import nnls
 
 from designs.checks import Floats, Ints
 from designs.errors import NotEstimableError
-from designs.linalg import inverse_root, pivots, squared_norms
-from designs.program import Program
-from designs.rounding.exchange import improve_by_exchanges
+from designs.rounding.allowance import Allowance
+from designs.rounding.apportionment import apportioned, is_coarse, is_poor
+from designs.rounding.exchange import ExchangeSearch
+from designs.rounding.tabu import Effort
+from designs.task import Task
 from designs.whitening import leaves_span, span_of
 
-_RUNS_PER_ARM_TO_APPORTION = 4  # with fewer, apportionment alone is coarse
-_CHEAP_REDUCTION = 2e8  # operations
-_GOOD_ENOUGH = 0.05  # a loss to rounding that exchanges would hardly lower
+_ONE_WALK = Effort(1.5e8, patience=9)
+_POOLS = 300, 3000  # arms that a run may move to, beside those in use, at each of those efforts
+_CLOSE_ENOUGH = 1e-3  # a loss to rounding that is not worth a search
 
 
-def round_design(program: Program, weights: Floats, value: float, n: int) -> Ints:
-    """See `Design.round`."""
-    if program.length == 0:
-        return apportion(weights, n)
-    most, support = _caratheodory_bound(program.rank), np.count_nonzero(weights)
-    if n < _RUNS_PER_ARM_TO_APPORTION * support and most**2 * support <= _CHEAP_REDUCTION:
-        weights = reduce_support(program.arms, weights)
-    basis = _estimating_basis(program, weights)
-    if n < len(basis):
-        raise NotEstimableError(
-            f"n={n} runs are too few to estimate every direction; n={len(basis)} or more works."
+def quick_runs(task: Task, weights: Floats, value: float, n: int) -> Ints:
+    """See `Design.round`. Algorithms call it at every step, so only a large loss gets a search."""
+    program = task.criterion.program
+    runs, achieved = apportioned(program, weights, value, n)
+    if not (is_coarse(runs, n) and is_poor(achieved * n, value, n / max(program.rank, 1))):
+        return runs
+    allowance = Allowance.of(task.region, n)
+    search = ExchangeSearch(task, allowance, n * weights, runs * 1.0, _ONE_WALK, _POOLS[0])
+    found = search.best(value / n)
+    return found.astype(np.int64) if program.value(found) < achieved else runs
+
+
+def best_runs(task: Task, weights: Floats, value: float, budget: float) -> Ints:
+    """See `OptimalDesign.round`. The task's own budget must match, if it has runs made."""
+    allowance, good_enough = Allowance.of(task.region, budget), (1 + _CLOSE_ENOUGH) * value
+    runs = _first_runs(task, allowance, weights)
+    if budget and task.value(runs) * budget > good_enough:
+        effort = _thorough(task)
+        search = ExchangeSearch(task, allowance, budget * weights, runs, effort, _POOLS[1])
+        runs = min([runs, search.best(good_enough / budget)], key=task.value)
+    if task.value(runs) == math.inf:
+        raise _too_few(task, allowance, _cheapest_basis(task, allowance, weights))
+    return runs.astype(np.int64)
+
+
+def _thorough(task: Task) -> Effort:
+    """With few parameters walks are short, and many may agree on a design that is second best.
+
+    On a maximum the steps are slower, and later walks gain next to nothing.
+    """
+    operations, rank = 8e9 if task.criterion.is_smooth else 3e9, task.criterion.program.rank
+    many = min(50_000 // rank**3, 5 * rank)
+    return Effort(operations, patience=min(5 * rank, 60), agreeing=7 + many, walks=36 + 2 * many)
+
+
+def _first_runs(task: Task, allowance: Allowance, weights: Floats) -> Floats:
+    """The nearest allowed runs, or better ones that are as easily had."""
+    program, budget = task.criterion.program, allowance.budget
+    runs = allowance.nearest(budget * weights, np.zeros(task.n_arms))
+    if runs is None:
+        raise allowance.refusal()
+    starts = [runs]
+    if task.is_plain and not task.region.is_priced and budget >= program.rank:
+        # This start keeps the promise of `Design.round`.
+        starts.append(apportioned(program, weights, program.value(weights), int(budget))[0] * 1.0)
+    elif task.value(runs) == math.inf:
+        basis = _cheapest_basis(task, allowance, weights)
+        if not task.criterion.takes_targets and task.region.costs @ basis > budget * (1 + 1e-12):
+            raise _too_few(task, allowance, basis)
+        if (spanning := allowance.nearest(budget * weights, basis)) is not None:
+            starts.append(spanning)
+    return min(starts, key=task.value)
+
+
+def _cheapest_basis(task: Task, allowance: Allowance, weights: Floats) -> Floats:
+    """One run on each of the cheapest arms that, with the runs made, estimate the directions.
+
+    Taking the cheapest arm that adds a dimension is optimal for the whole span.
+    """
+    program, basis = task.criterion.program, np.zeros(task.n_arms)
+    order = np.lexsort((-weights, task.region.costs))
+    order = order[allowance.most[order] > 0]
+    rows = task.base
+    while True:
+        span = span_of(rows) if rows.any() else np.zeros((program.rank, 0))
+        order = order[leaves_span(program.arms[order], span)]
+        if program.fits_in(span) or not order.size:
+            return basis
+        basis[order[0]], rows, order = 1, np.vstack([rows, program.arms[order[0]]]), order[1:]
+
+
+def _too_few(task: Task, allowance: Allowance, basis: Floats) -> NotEstimableError:
+    region, n = task.region, f"n={allowance.budget:,.15g}"
+    opening = f"{n} buys too few runs" if region.is_priced else f"{n} runs are too few"
+    needed = float(region.costs @ basis)
+    if region.is_simplex:
+        if region.is_priced:  # an arm that this budget cannot buy may be needed
+            generous = Allowance.of(region, region.costs.max())
+            needed = float(region.costs @ _cheapest_basis(task, generous, np.zeros(task.n_arms)))
+        return NotEstimableError(
+            f"{opening} to estimate every direction; n={needed:.15g} or more works."
         )
-
-    # Apportionment gives every arm of the support a run, so arms due almost none go first.
-    trimmed = np.where(weights * n < min(0.2, 0.5 * weights.max() * n), 0, weights)
-    if program.root(trimmed) is None:
-        trimmed[basis] = weights[basis]
-    support = np.count_nonzero(trimmed)
-    if n >= support:
-        counts = apportion(trimmed, n)
-    else:
-        counts = _fewer_runs_than_arms(program, weights, basis, n)
-
-    achieved = program.value(counts.astype(float))
-    coarse = n < _RUNS_PER_ARM_TO_APPORTION * np.count_nonzero(weights)
-    is_poor = achieved > (1 + _GOOD_ENOUGH) * value / n
-    if coarse and is_poor and (root := program.root(weights)) is not None:
-        matched = match_information(program.arms, weights, n, root)
-        if (better := program.value(matched.astype(float))) < achieved:
-            counts, achieved = matched, better
-    if n >= 2 * most and achieved > value / (n - most):
-        counts = apportion(reduce_support(program.arms, weights), n)  # this one has the proof
-    # Exchanges are dear, so with many runs per parameter they are kept for a large loss.
-    tolerated = _GOOD_ENOUGH * min(max(1, n / program.rank / 3), 4)
-    if n < _RUNS_PER_ARM_TO_APPORTION * support and achieved > (1 + tolerated) * value / n:
-        counts = improve_by_exchanges(program, counts, weights)
-    return counts
-
-
-def apportion(weights: Floats, n: int) -> Ints:
-    """Efficient apportionment (Pukelsheim and Rieder): n_i ≥ (n − p)·λ_i on a support of p arms.
-
-    Examples
-    --------
-    >>> apportion(np.array([0.98, 0.02, 0.0]), 10).tolist()
-    [9, 1, 0]
-    """
-    support = np.flatnonzero(weights)
-    shares = weights[support] / weights[support].sum()
-    runs = np.ceil(max(n - len(support) / 2, 0) * shares).astype(np.int64)
-    while excess := int(runs.sum()) - n:
-        if excess < 0:
-            runs[(runs / shares).argmin()] += 1
-        else:
-            runs[((runs - 1) / shares).argmax()] -= 1
-    counts = np.zeros(len(weights), dtype=np.int64)
-    counts[support] = runs
-    return counts
-
-
-def match_information(arms: Floats, weights: Floats, n: int, root: Floats) -> Ints:
-    """``n`` runs whose information is close to n·A(weights).
-
-    Each arm gets the whole part of its share. The rest go one at a time where the information
-    lags most, so that they balance across factors; by remainders alone, they bunch on a level.
-    Closeness is measured in the coordinates ``arms @ root``.
-    """
-    shares = n * weights / weights.sum()
-    counts = np.floor(shares * (1 - 1e-15)).astype(np.int64)
-    remainders, extra = shares - counts, n - int(counts.sum())
-    if extra == 0:
-        return counts
-    pool = np.argsort(-remainders, kind="stable")[: 5000 + 2 * extra]
-    pool = pool[: max(extra, int(np.sum(remainders > 1e-3 * remainders.max())))]
-    points = arms[pool] @ root
-    due = np.einsum("ij,ij->i", points @ ((points.T * remainders[pool]) @ points), points) / extra
-    lag = -(squared_norms(points) ** 2) / 2
-    for _ in range(extra):
-        lag += due
-        arm = lag.argmax()
-        counts[pool[arm]] += 1
-        lag -= (points @ points[arm]) ** 2
-        lag[arm] = -np.inf
-    return counts
-
-
-def reduce_support(white_arms: Floats, weights: Floats) -> Floats:
-    """Weights with the same A(λ) on at most d(d + 1)/2 + 1 arms (Carathéodory).
-
-    Non-negative least squares returns a basic solution, which has no more arms than equations.
-    """
-    support = np.flatnonzero(weights)
-    if len(support) <= _caratheodory_bound(white_arms.shape[1]):
-        return weights
-    # Where A(λ) = I, an error in matching it is relative in every direction.
-    points = white_arms[support] @ span_of(white_arms[support])
-    points = points @ inverse_root(points, weights[support])
-    row, column = np.triu_indices(points.shape[1])
-    moments = np.vstack([(points[:, row] * points[:, column]).T, np.ones(len(support))])
-    size = 1 + squared_norms(points)
-    reduced = np.zeros(len(weights))
-    solution = nnls(moments / size, moments @ weights[support], maxiter=50 * len(support))[0]
-    reduced[support] = solution / size
-    return reduced / reduced.sum()
-
-
-def _caratheodory_bound(rank: int) -> int:
-    return rank * (rank + 1) // 2 + 1
-
-
-def _estimating_basis(program: Program, weights: Floats) -> Ints:
-    """The shortest run of independent arms, heaviest first, that estimates every direction."""
-    support = np.flatnonzero(weights)
-    order = support[pivots(program.arms[support] * np.sqrt(weights[support])[:, None])]
-    axes = np.linalg.qr(program.arms[order].T)[0]
-    size = len(order)
-    while size > 1 and program.fits_in(axes[:, : size - 1]):
-        size -= 1
-    return order[:size]
-
-
-def _fewer_runs_than_arms(program: Program, weights: Floats, basis: Ints, n: int) -> Ints:
-    """One run on each arm of the basis, and then greedily where the weights are least matched."""
-    counts = np.zeros(len(weights), dtype=np.int64)
-    counts[basis] = 1
-    span = span_of(program.arms[basis])
-    pool = np.flatnonzero((weights > 0) & ~leaves_span(program.arms, span))
-    points = program.arms[pool] @ span
-    points = points @ inverse_root(points, weights[pool])
-    useful = weights[pool] >= 0.01 * np.median(weights[basis])
-    solved = points @ np.linalg.inv((points.T * counts[pool]) @ points)
-    for _ in range(n - len(basis)):
-        # The step that most reduces tr(A(λ) V⁻¹), with V the information gathered so far.
-        leverage = 1 + np.einsum("ij,ij->i", solved, points)
-        arm = (useful * squared_norms(solved) / leverage).argmax()
-        counts[pool[arm]] += 1
-        solved -= np.outer(solved @ points[arm], solved[arm] / leverage[arm])
-    return counts
+    return NotEstimableError(
+        f"{opening} to estimate every direction within the caps and constraints, as far as the "
+        "search could tell. Raise n, or loosen them."
+    )

@@ -11,8 +11,8 @@ from programs import ARMS, DIRECTIONS, hard_program, recheck
 
 import linbai as lb
 from designs import xy_at_most
-from designs.certificate import Iterate
 from designs.engines import newton
+from designs.engines.bracket import Iterate
 
 ENGINES = pytest.mark.parametrize("solver", ["cvxpy", "newton"])
 CASES = sorted((Path(__file__).parent / "cases").glob("*.json"))
