@@ -16,8 +16,13 @@ import linbai as lb
 from linbai.cli import app
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EVERY_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md")), *sorted(DOCS.glob("mathematics/*.md"))]
+TUTORIALS = sorted(DOCS.glob("tutorials/*.md"))  # whose cells Sphinx runs
+
+
+def page_id(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
 
 
 @pytest.mark.slow
@@ -28,7 +33,7 @@ EVERY_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
         for page in PAGES
         if re.search(r"```(python|sh)|linbai \w+.*\n```", page.read_text("utf-8"))
     ],
-    ids=lambda page: page.name,
+    ids=page_id,
 )
 def test_examples(page, cli):
     names = {"__name__": "__main__"}
@@ -51,14 +56,14 @@ def test_examples(page, cli):
                 typer.main.get_command(app).commands[name].make_context(name, arguments)
 
 
-@EVERY_PAGE
+@pytest.mark.parametrize("page", PAGES + TUTORIALS, ids=page_id)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
 def test_the_commands_page_names_every_command():
-    page = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
+    page = (DOCS / "commands.md").read_text(encoding="utf-8")
     assert set(re.findall(r"(?m)^\| `(\w+)", page)) == set(typer.main.get_command(app).commands)
 
 
@@ -69,6 +74,14 @@ def test_every_public_function_describes_its_parameters(module):
 
 
 def test_the_claims_page_matches_the_catalogue():
-    page = (ROOT / "docs" / "claims.md").read_text(encoding="utf-8")
-    listed = dict(re.findall(r"(?m)^\| `(\w+)` \|.*?\| (holds|violated) \|", page))
+    page = (DOCS / "claims.md").read_text(encoding="utf-8")
+    verdicts = {"Claims checked by": "holds", "Errata": "violated"}
+    listed = {
+        name: verdicts[heading]
+        for heading, section in re.findall(
+            rf"(?s)\n## ({'|'.join(verdicts)})(.*?)(?=\n## |$)", page
+        )
+        for first_cell in re.findall(r"(?m)^\| (`.*?) \|", section)
+        for name in re.findall(r"`(\w+)`", first_cell)
+    }
     assert listed == {name: claim.expected for name, claim in lb.CLAIMS.items()}
