@@ -1,6 +1,7 @@
 """Simultaneous intervals that hold at every look, however the batches were chosen.
 
-The proof is in docs/analysis.md. Everything is in units of the problem's noise sd until the end.
+The proof is in docs/mathematics/confidence-sequences.md.
+Everything is in units of the problem's noise sd until the end.
 """
 
 import math

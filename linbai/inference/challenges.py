@@ -1,7 +1,7 @@
 """Rule out each target as the best, at 1/δ and with no union bound.
 
 The best target loses to no other, so it does not matter which challenges it in each batch, as long
-as that is settled beforehand. The proof is in docs/algorithms.md.
+as that is settled beforehand. The proof is in docs/mathematics/track-confidence.md.
 """
 
 import math

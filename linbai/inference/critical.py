@@ -1,7 +1,7 @@
 """Critical values for the largest of many studentised errors: Dunnett's, Gupta's and Tukey's.
 
 The errors are p·η/(|p|·u) for some points p, where η is standard normal and u is the estimated
-noise sd over the true one. The method is in docs/analysis.md.
+noise sd over the true one. The method is in docs/mathematics/intervals.md.
 """
 
 import math

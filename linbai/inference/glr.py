@@ -1,6 +1,7 @@
 """The generalised likelihood ratio (GLR) stopping rule, for methods that look after every pull.
 
-Everything is in standard features and in units of the noise. The proof is in docs/rivals.md.
+Everything is in standard features and in units of the noise.
+The proof is in docs/mathematics/glr-threshold.md.
 """
 
 import math

@@ -1,6 +1,7 @@
 """Intervals for a table that grows, which hold however often it is analysed.
 
-Each is a confidence sequence for one comparison. The proof is in docs/ongoing.md.
+Each is a confidence sequence for one comparison.
+The proof is in docs/mathematics/confidence-sequences.md.
 """
 
 import math

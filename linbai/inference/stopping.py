@@ -1,7 +1,7 @@
 """Stopping rules: which of an answer's margins the data so far have proved.
 
 Each is valid however the batches were chosen, and for any question. The proof of `MixtureRule` is
-in docs/algorithms.md, and that of `LearntNoiseRule` in docs/noise.md.
+in docs/mathematics/track-confidence.md, as is that of `LearntNoiseRule`.
 """
 
 import math

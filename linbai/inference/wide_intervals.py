@@ -1,4 +1,7 @@
-"""Simultaneous intervals under a wider model than the formula. See docs/guarantees.md."""
+"""Simultaneous intervals under a wider model than the formula.
+
+See docs/mathematics/wider-model.md.
+"""
 
 import math
 from collections.abc import Iterator

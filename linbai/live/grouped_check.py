@@ -1,4 +1,7 @@
-"""A plan that counts groups checks itself, and goes on by whole groups. See docs/groups.md."""
+"""A plan that counts groups checks itself, and goes on by whole groups.
+
+See docs/mathematics/random-terms.md.
+"""
 
 import math
 from dataclasses import dataclass, replace

@@ -1,6 +1,6 @@
 """A plan tests its assumptions on its own runs, and finds what would still meet its promise.
 
-The method is in docs/guarantees.md.
+The method is in docs/mathematics/wider-model.md.
 """
 
 import math

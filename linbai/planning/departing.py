@@ -1,4 +1,7 @@
-"""Plan for means that need not follow the formula. The method is in docs/guarantees.md."""
+"""Plan for means that need not follow the formula.
+
+The method is in docs/mathematics/wider-model.md.
+"""
 
 import math
 from contextlib import suppress

@@ -1,6 +1,6 @@
 """The draws behind a plan: one set that makes its choices, and one that only checks the result.
 
-The proof that their Monte-Carlo risk is kept is in docs/budgets.md.
+The proof that their Monte-Carlo risk is kept is in docs/mathematics/plans.md.
 """
 
 import math

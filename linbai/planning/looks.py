@@ -2,7 +2,7 @@
 
 The same runs are repeated at each look, so every error follows a Brownian motion. An answer can be
 wrong only if a false margin's error passes the boundary early, or passes eps at the end. The proof
-is in docs/budgets.md.
+is in docs/mathematics/plans.md.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""Drop what the pilot rules out, and plan for the rest. The proof is in docs/budgets.md."""
+"""Drop what the pilot rules out, and plan for the rest.
+
+The proof is in docs/mathematics/plans.md.
+"""
 
 import math
 from dataclasses import dataclass, replace

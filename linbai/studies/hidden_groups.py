@@ -1,4 +1,7 @@
-"""Random terms that a table needs, though nobody named them. The method is in docs/groups.md."""
+"""Random terms that a table needs, though nobody named them.
+
+The method is in docs/mathematics/random-terms.md.
+"""
 
 from dataclasses import replace
 

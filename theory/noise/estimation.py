@@ -1,4 +1,7 @@
-"""What follows from estimating an sd by a χ² sum of squares. The proofs are in docs/noise.md."""
+"""What follows from estimating an sd by a χ² sum of squares.
+
+The proofs are in docs/mathematics/noise-by-group.md and confidence-sequences.md.
+"""
 
 import math
 

@@ -1,4 +1,4 @@
-"""What a question must say. The proofs in docs/architecture.md rest on this contract."""
+"""What a question must say. The proofs in docs/mathematics/margins.md rest on this contract."""
 
 import dataclasses
 import math

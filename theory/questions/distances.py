@@ -1,4 +1,7 @@
-"""What simultaneous intervals say of a question. The proofs are in docs/analysis.md."""
+"""What simultaneous intervals say of a question.
+
+The proofs are in docs/mathematics/intervals.md.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol

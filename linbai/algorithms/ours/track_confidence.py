@@ -1,6 +1,6 @@
 """TrackConfidence: our method for a fixed confidence.
 
-The proofs are in docs/algorithms.md and docs/noise.md.
+The proofs are in docs/mathematics/track-confidence.md.
 """
 
 import math

@@ -1,1 +1,4 @@
-"""Plans whose runs come in groups with random effects. The method is in docs/groups.md."""
+"""Plans whose runs come in groups with random effects.
+
+The method is in docs/mathematics/random-terms.md.
+"""
