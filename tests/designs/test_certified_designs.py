@@ -2,6 +2,7 @@ import json
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from programs import ARMS, DIRECTIONS, hard_program, recheck
 
 import linbai as lb
 from designs import xy_at_most
-from designs.engines import newton
+from designs.engines import catalogue, newton
 from designs.engines.bracket import Iterate
+from designs.engines.minimax_sets import NewtonSet
 
 ENGINES = pytest.mark.parametrize("solver", ["cvxpy", "newton"])
 CASES = sorted((Path(__file__).parent / "cases").glob("*.json"))
@@ -177,3 +179,31 @@ def test_designs_pickle_stay_fixed_and_repeat_across_threads():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_auto_hands_over_when_every_cvxpy_solver_fails(monkeypatch):
+    from designs.engines import conic
+
+    monkeypatch.setattr(conic, "attempts", lambda *_: iter(()))
+    design = lb.xy_design(np.eye(5) + 0.1 * np.tri(5))
+    assert design.solver.startswith("newton")
+    assert design.gap <= 1e-6
+    with pytest.raises(lb.CertificationError, match="solver='newton'"):
+        lb.xy_design(np.eye(5) + 0.1 * np.tri(5), solver="cvxpy")
+
+
+def test_an_engine_that_declines_is_not_run_and_a_poor_proposal_is_passed_over(monkeypatch):
+    ran = []
+
+    def poor(request):
+        ran.append(request.task.name)
+        bracket = next(NewtonSet(request.task.criterion.program, 1e-6).from_warm_up())[1]
+        yield "poor", replace(bracket, lower=bracket.lower / 2)
+
+    mine = catalogue.Engine("newton", lambda task: task.name == "XY", poor)
+    monkeypatch.setattr(catalogue, "ENGINES", (mine, *catalogue.ENGINES))
+    for criterion, value in (("A", 16), ("XY", 8)):
+        design = lb.optimal_design(np.eye(4), criterion, solver="newton")
+        assert design.value == pytest.approx(value)
+        assert "poor" not in design.solver
+    assert ran == ["XY"]

@@ -1,12 +1,15 @@
 """Whole runs and blocks for any criterion, against published designs and enumeration."""
 
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pytest
 from regions import CRITERIA, breach, factorial, random_task
 
 import linbai as lb
+from designs.rounding.allowance import Allowance
+from designs.rounding.exchange import ExchangeSearch
+from designs.rounding.tabu import Effort
 
 
 def d_value(rows):
@@ -116,3 +119,57 @@ def test_every_design_has_blocks():
 def test_refusals_name_their_cause(options, call, message):
     with pytest.raises(ValueError, match=message):
         call(lb.optimal_design(np.eye(3), "D", **options))
+
+
+@pytest.mark.parametrize("order", range(5))
+@pytest.mark.parametrize(
+    ("arms", "n", "best_known"),
+    [
+        (factorial([-1, 1], 7), 32, 0.8867999),
+        (factorial([-1, 0, 1], 5, squares=True), 21, 0.4589591),
+    ],
+    ids=["two-way terms in seven factors", "a quadratic in five"],
+)
+def test_whole_runs_reach_the_best_of_algdesigns_many_starts(arms, n, best_known, order):
+    """The values are the best that AlgDesign 1.2.1.2's `optFederov` gave in 25 starts."""
+    arms = np.random.default_rng(order).permutation(arms)
+    design = lb.optimal_design(arms, "D")
+    runs = design.round(n)
+    assert d_value(np.repeat(arms, runs, axis=0)) >= best_known - 1e-7
+    assert np.array_equal(runs, design.round(n))
+
+
+def test_the_search_finds_a_graeco_latin_square():
+    levels = np.array(list(product(range(5), repeat=4)))
+    arms = np.c_[np.ones(625), *(np.eye(5)[column][:, 1:] for column in levels.T)]
+    chosen = np.repeat(levels, lb.optimal_design(arms, "D").round(25), axis=0)
+    for pair in combinations(range(4), 2):
+        assert len(np.unique(chosen[:, pair], axis=0)) == 25
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_a_frame_that_follows_moves_agrees_with_one_computed_afresh(criterion):
+    rng = np.random.default_rng(0)
+    task = lb.optimal_design(rng.normal(size=(12, 4)), criterion, solver="newton")._task
+    runs = np.r_[np.ones(8), np.zeros(5)]
+    search = ExchangeSearch(
+        task, Allowance.of(task.region, 8), np.full(12, 8 / 12), runs[:-1], Effort(1e9), 100
+    )
+    frame, power = search._frame(runs), search._powers[0]
+    for search._step in range(1, 7):
+        runs, is_followed = search._moved(runs, frame, search._best_move(runs, frame, power))
+        assert is_followed
+        in_users_units = frame.value * task.criterion.program.length**2
+        assert in_users_units == pytest.approx(task.value(runs[:-1]), rel=1e-5)
+
+
+@pytest.mark.parametrize(("count", "size", "meetings"), [(13, 4, 1), (16, 4, 1), (6, 3, 2)])
+def test_plans_and_designs_find_the_same_balanced_incomplete_blocks(count, size, meetings):
+    """The last cannot be resolved into replicates, though its size divides its count."""
+    replicates = meetings * (count - 1) // (size - 1)
+    balanced = (replicates - meetings) * np.eye(count) + meetings
+    plan = lb.plan(lb.Problem(np.eye(count)), budget=count * replicates, block_size=size, rng=0)
+    planned = np.eye(count)[plan.blocks].sum(axis=1)
+    designed = lb.optimal_design(np.eye(count), "D").blocks(count * replicates, size)
+    for blocks in (planned, designed):
+        assert np.array_equal(blocks.T @ blocks, balanced)
