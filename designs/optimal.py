@@ -116,7 +116,7 @@ def optimal_design(
     Returns
     -------
     Design
-        docs/criteria.md shows how to recheck its certificate.
+        docs/mathematics/certificates.md shows how to recheck its certificate.
 
     Raises
     ------

@@ -1,4 +1,4 @@
-"""The Gaussian width of an instance, by Monte Carlo. docs/designs.md derives its interval."""
+"""The Gaussian width, by Monte Carlo. docs/mathematics/certificates.md derives its interval."""
 
 import math
 from dataclasses import dataclass
