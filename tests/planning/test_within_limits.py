@@ -165,7 +165,7 @@ def test_groups_are_as_many_as_the_most_demanding_outcome_needs():
 @pytest.mark.slow
 def test_plans_in_groups_are_right_as_often_as_they_say():
     """The second is just safe, and two rivals are each just wrong. Six sites give the variances."""
-    rng, wrong, y = np.random.default_rng(0), [], np.array([-0.5, 0, 9])
+    rng, wrong, crossed, y = np.random.default_rng(0), [], [], np.array([-0.5, 0, 9])
     table, imp = grid(site=6, twice=2, gen=3), np.array([-9, 1.5, 2.5])
     for _ in range(16):
         study = study_of(grown(table, rng, SITES), AT_SITES, misfit="none", **LIMIT)
@@ -175,7 +175,10 @@ def test_plans_in_groups_are_right_as_often_as_they_say():
         errors /= plan.groups["site"] ** 0.5
         picks = np.where(imp + errors[1] <= 2, y + errors[0], -np.inf).argmax(axis=1)
         wrong.append(np.mean(picks != 1))
-    assert 0.1 < np.mean(wrong) < 0.3
+        crossed.append(np.mean(errors[1] > 0.5))
+    assert np.mean(wrong) < 0.3
+    # The limit has half of the risk, for three settings. The main outcome alone needs fewer sites.
+    assert np.mean(crossed) < 0.15 / 3
 
 
 def test_a_term_that_only_a_limit_shows_is_counted_for_both(tmp_path):
