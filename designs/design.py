@@ -58,7 +58,7 @@ class Design(Bracketed):
             return np.inf if self.value else 0.0
         return self.value / self.lower_bound - 1
 
-    def round(self, n: int) -> Ints:
+    def round(self, n: float) -> Ints:
         """Whole numbers of runs per arm that sum to ``n`` and keep every direction estimable.
 
         For n ≥ (rank² + rank + 2)/ζ and ζ ≤ 1, the largest variance is at most
@@ -72,7 +72,7 @@ class Design(Bracketed):
         with numerics():
             return quick_runs(self._task, self.weights, self.value, as_count("n", n, least=0))
 
-    def blocks(self, n: int, block_size: int) -> Ints:
+    def blocks(self, n: float, block_size: int) -> Ints:
         """`round`'s runs as counts over (block, arm), so that the blocks' own effects cost little.
 
         With costs, the last block may be short.

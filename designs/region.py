@@ -10,9 +10,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.optimize import linprog
 
 from designs.checks import Floats
 from designs.errors import CertificationError
@@ -231,7 +231,9 @@ def _solved(
     program = objective, below, np.zeros(below.shape[0]), total, [equals], bounds
     # The simplex method may stall at so fine a tolerance, where many scores all but tie.
     for method in ("highs", "highs-ipm"):
-        found = linprog(*program, method=method, options=_HIGHS | {"presolve": presolve})
+        found = scipy.optimize.linprog(
+            *program, method=method, options=_HIGHS | {"presolve": presolve}
+        )
         if found.success:
             return found
     raise CertificationError(

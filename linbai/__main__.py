@@ -1,6 +1,6 @@
 """``python -m linbai``."""
 
-from linbai.cli import main
+from linbai.cli import run
 
 if __name__ == "__main__":
-    main()
+    run()

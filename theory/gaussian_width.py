@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from designs import Bracketed, Floats, Interval, read_only
 from designs.linalg import inverse_root
@@ -114,10 +114,10 @@ def _width_and_slopes(program: Program, weights: Floats, draws: Floats) -> tuple
 
 def _normals(program: Program, count: int, rng: np.random.Generator) -> Floats:
     """Scrambled Sobol' points and their negatives, which are much more even than random ones."""
-    cube = stats.qmc.Sobol(program.rank, rng=rng).random(count // 2)
-    half = stats.norm.ppf(cube + 2.0**-31)  # the middle of each cell, and so never 0
+    cube = scipy.stats.qmc.Sobol(program.rank, rng=rng).random(count // 2)
+    half = scipy.stats.norm.ppf(cube + 2.0**-31)  # the middle of each cell, and so never 0
     return np.vstack([half, -half])
 
 
 def _margins(replicates: Floats, risk: float) -> Floats:
-    return stats.t.isf(risk, len(replicates) - 1) * stats.sem(replicates)
+    return scipy.stats.t.isf(risk, len(replicates) - 1) * scipy.stats.sem(replicates)

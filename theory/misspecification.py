@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from itertools import count
 
 import numpy as np
-from scipy.optimize import linprog
+import scipy
 
 from designs import CertificationError, Design, Floats, as_positive, numerics, read_only, xy_at_most
 from designs.interval import Bracketed, Interval
@@ -235,7 +235,7 @@ def _chebyshev_fit(instance: Instance, d: int) -> ChebyshevFit:
     # The dual: maximise v·h subject to Xᵀv = 0 and ‖v‖₁ ≤ 1. Its multipliers are the fit.
     scale, root = np.abs(residual).max(), np.sqrt(len(white))
     signed = np.vstack([white, -white]) * root
-    solution = linprog(
+    solution = scipy.optimize.linprog(
         -np.r_[residual, -residual] / scale,
         A_eq=np.vstack([signed.T, np.ones(len(signed))]),
         b_eq=np.r_[np.zeros(whitening.rank), 1],

@@ -3,14 +3,17 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import numpy as np
-import xarray as xr
 
 from designs import Design
 from theory.complexities import Complexity, TieError, hardness, iota_program, rho_program, solve
 from theory.instance import Instance
 from theory.misspecification import fitted_program, gamma, misspecification, sufficient_dim
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 MEANINGS = {
     "rho_star": "ρ*: the scale of the samples needed to find the exact best",
@@ -32,7 +35,7 @@ MEANINGS = {
 
 def profile(
     instance: Instance, dims: Iterable[int], eps: float, solver: str, tol: float
-) -> xr.Dataset:
+) -> "xr.Dataset":
     """See `linbai.complexity`. With ``dims`` descending, each model starts from the last."""
     designs: dict[str, Design] = {}
     rows = dict(sorted((d, _row(instance, d, eps, solver, tol, designs)) for d in dims))
@@ -42,6 +45,8 @@ def profile(
         "intrinsic_dim": float(instance.intrinsic_dim or math.inf),
         "sufficient_dim": float(sufficient_dim(instance, eps) or math.inf),
     }
+    import xarray as xr
+
     dataset = xr.Dataset(
         {name: ("d", [row[name] for row in rows.values()]) for name in names} | scalars,
         coords={"d": np.array(list(rows), dtype=np.int32)},

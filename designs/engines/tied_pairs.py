@@ -8,8 +8,7 @@ remains to weigh a sample of them so that every arm has the same score: a linear
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import LinearOperator, lsqr
+import scipy
 
 from designs.checks import Floats, Ints
 from designs.engines.bracket import Bracket, Iterate, dual_bound
@@ -68,7 +67,9 @@ def bound_by_blocks(table: FactorialProgram, weights: Floats, root: Floats) -> f
     centred = table.arms / program.whitening.column_scale
     centred = (centred - weights @ centred) * np.sqrt(weights)[:, None]
     covariance = centred.T @ centred
-    count, block_of = connected_components(np.abs(covariance) > _TIE * covariance.max())
+    count, block_of = scipy.sparse.csgraph.connected_components(
+        np.abs(covariance) > _TIE * covariance.max()
+    )
     to_points = program.whitening.restore(root.T).T / program.length
     blocks, room = [], _MOST_PATTERNS
     for columns in (block_of == block for block in range(count)):
@@ -138,7 +139,7 @@ def _equalise(arms: Moments, pairs: Moments, weights: Floats, tol: float) -> Flo
         if not tol / 2 < np.abs(error).max() < least:
             break
         least, scale = np.abs(error).max(), np.sqrt(multipliers)
-        system = LinearOperator(
+        system = scipy.sparse.linalg.LinearOperator(
             (n, m),
             lambda change: unevenness(scale * change),  # noqa: B023
             lambda values: scale * adjoint(values),  # noqa: B023
@@ -146,6 +147,8 @@ def _equalise(arms: Moments, pairs: Moments, weights: Floats, tol: float) -> Flo
         )
         # An early solve is rough, since it may yet have to be clipped.
         cut = 0.01 if least > 0.01 else max(tol / 4 / least, 1e-5)
-        change = lsqr(system, error * found.mean(), atol=0, btol=cut, iter_lim=_ITERATIONS)[0]
+        change = scipy.sparse.linalg.lsqr(
+            system, error * found.mean(), atol=0, btol=cut, iter_lim=_ITERATIONS
+        )[0]
         multipliers = np.maximum(multipliers + scale * change, multipliers / 10)
     return multipliers / multipliers.sum()

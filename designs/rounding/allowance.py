@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.optimize import Bounds, LinearConstraint, milp
 
 from designs.checks import Floats
 from designs.linalg import largest
@@ -101,11 +101,13 @@ class Allowance:
         floors = np.full(len(left), -np.inf)
         floors[0] = -np.inf if self.region.is_priced else left[0]
         upper = np.r_[np.minimum(room, 1), np.maximum(room - 1, 0), (runs - least)[pool]]
-        found = milp(
+        found = scipy.optimize.milp(
             np.r_[1 - 2 * remainder, np.ones(2 * len(pool))],
             integrality=np.ones(len(upper)),
-            bounds=Bounds(0, upper),
-            constraints=LinearConstraint(sparse.hstack([columns, columns, -columns]), floors, left),
+            bounds=scipy.optimize.Bounds(0, upper),
+            constraints=scipy.optimize.LinearConstraint(
+                sparse.hstack([columns, columns, -columns]), floors, left
+            ),
             options={"node_limit": _NODES, "mip_rel_gap": 0.5},
         )
         if found.x is None:

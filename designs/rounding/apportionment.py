@@ -1,7 +1,7 @@
 """From weights on the simplex to whole numbers of runs, with no search."""
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from designs.checks import Floats, Ints
 from designs.errors import NotEstimableError
@@ -120,7 +120,9 @@ def reduce_support(white_arms: Floats, weights: Floats) -> Floats:
     moments = np.vstack([(points[:, row] * points[:, column]).T, np.ones(len(support))])
     size = 1 + squared_norms(points)
     reduced = np.zeros(len(weights))
-    solution = nnls(moments / size, moments @ weights[support], maxiter=50 * len(support))[0]
+    solution = scipy.optimize.nnls(
+        moments / size, moments @ weights[support], maxiter=50 * len(support)
+    )[0]
     reduced[support] = solution / size
     return reduced / reduced.sum()
 

@@ -101,7 +101,7 @@ def analyze(
             "none. Give a table with a formula (lb.from_table), or a live experiment's journal "
             "(Experiment.analyze)."
         )
-    if study.fit is None:
+    if not study.has_outcomes:
         remedy = "Name their column in the formula: 'y ~ a + b'."
         if named := averages_of(study).model.outcomes:
             remedy = f"Fill in the column {named[0]!r}."
@@ -217,10 +217,7 @@ def _how_to_settle(study: Study, question: Question, confidence: float) -> tuple
     """A screened plan, whose guarantee survives an eps that is chosen after a look. A test for a
     win begins afresh.
     """
-    words, screen = (
-        "To find the runs that would settle the rest:",
-        not (question.is_a_test or limits_of(study)),
-    )
+    words, screen = "To find the runs that would settle the rest:", not question.is_a_test
     asked_for = "the shortfall that you can accept"
     if question.is_a_test:
         asked_for = "the least gain worth finding"

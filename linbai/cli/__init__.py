@@ -1,5 +1,7 @@
 """The command line. Commands import the library only when they run, so that help is instant."""
 
+import gc
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,6 +12,8 @@ import typer
 
 import linbai
 from linbai.cli import analysis, design, live, papers, planning, research
+
+_OBJECTS_PER_COLLECTION = 200_000
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -69,6 +73,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 raise
             typer.echo(f"Error: {error}", err=True)
             sys.exit(3 if ours else 2)
+
+
+def run() -> None:
+    """`main`, as a whole process.
+
+    Imports make many objects and no garbage, so collecting less often saves a tenth of a command's
+    time. What is left at the end need not be collected at all.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use one, so no others need start
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def _show_warning(shown: set[str], message: Warning | str, *_: Any, **__: Any) -> None:

@@ -178,7 +178,7 @@ class Source:
 
     def check_use(self, subject: Any, *others: Path | None) -> None:
         """Refuse the flags that this subject leaves idle. ``others`` are further tables."""
-        if isinstance(subject, lb.Study) and subject.fit is None and not self._has_dot:
+        if isinstance(subject, lb.Study) and not subject.has_outcomes and not self._has_dot:
             where = "on a table with no outcomes. To make new runs in blocks, give --block-size"
             refuse_unused(where, block=self.block)
             refuse_unused("on a table with no outcomes", covariates=self.covariates)

@@ -1,23 +1,27 @@
 """Feature rows for the levels of some factors, averaged equally over the levels of the others."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from designs import Floats, Information, Ints, check_size
-from linbai.formulas.formula import Features, Formula
 from linbai.formulas.possible import MAX_COMBINATIONS, Possible
 from linbai.formulas.settings import group_ids, plain_values, setting_labels
 from linbai.formulas.terms import MarginalRows, Term, Terms
 from linbai.support.text import in_words, listed
 from linbai.tables.cells import Table, quoted
 from theory.members import Members
+
+if TYPE_CHECKING:
+    from linbai.formulas.formula import Features, Formula
 
 _OCCURRING = "the combinations that occur of {}"
 
@@ -36,7 +40,7 @@ class Averaged(NamedTuple):
     members: Members | None = None
     left_out: tuple[str, ...] = ()  # the labels of levels whose average is unknown
 
-    def among(self, kept: np.ndarray) -> "Averaged":
+    def among(self, kept: np.ndarray) -> Averaged:
         """Without the other levels."""
         levels, left_out = self.levels[kept], tuple(setting_labels(self.levels[~kept]))
         found = self._replace(

@@ -1,19 +1,23 @@
 """Factors and their levels: tables that only list them, and a study's settings in their terms."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from designs import Ints
 from linbai.formulas.averages import Averaged
-from linbai.formulas.formula import Formula
 from linbai.formulas.settings import LEVELS_HINT
 from linbai.tables.cells import Table
 from linbai.tables.labels import BLANK_LEVEL
 from theory.factors import AVERAGED, Factors
+
+if TYPE_CHECKING:
+    from linbai.formulas.formula import Formula
 
 
 def table_of_levels(levels: Mapping[Any, Any]) -> pd.DataFrame:

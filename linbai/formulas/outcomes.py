@@ -1,16 +1,20 @@
 """The left side of a formula, on every row of a table."""
 
+from __future__ import annotations
+
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from designs import Floats
-from linbai.formulas.formula import Formula
 from linbai.formulas.random_terms import without_terms
 from linbai.tables.cells import Table, key
 from linbai.tables.results import FAILED, is_percentage, results
+
+if TYPE_CHECKING:
+    from linbai.formulas.formula import Formula
 
 _EXPOSURE = re.compile(
     r"[~+]\s*(?P<term>offset\(\s*(np\.)?log\(\s*(?P<column>`[^`]+`|[\w.]+)\s*\)\s*\))\s*(?=[-+]|$)"

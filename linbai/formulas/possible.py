@@ -1,18 +1,23 @@
 """Which combinations of levels can exist, as far as a formula and its settings show."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from linbai.formulas.dependence import derived, mixture
-from linbai.formulas.formula import Formula
 from linbai.formulas.settings import group_ids, numeric_columns, setting_labels
 from linbai.support.shell import shell_word
 from linbai.tables.labels import BLANK_LEVEL, as_label
+
+if TYPE_CHECKING:
+    from linbai.formulas.formula import Formula
 
 MAX_COMBINATIONS = 200_000
 

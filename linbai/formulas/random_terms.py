@@ -3,8 +3,6 @@
 import re
 from typing import NamedTuple
 
-from linbai.formulas.formula import Formula
-
 _TOKEN = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|\bError\s*\(|[(){}|]""")
 _LABELLED = re.compile(r"\b(?:C|factor|as\.factor)\(\s*(`[^`]+`|[^(),]+?)\s*\)")
 _NAME = re.compile(r"%in%|`[^`]+`|[^\s:/*+,()`%][^:/*+,()`%]*")
@@ -72,6 +70,8 @@ def expanded(text: str) -> list[Spelt]:
     >>> [term.name for term in expanded("(1 | site/rep)") + expanded("gen : site")]
     ['site', 'site:rep', 'gen:site']
     """
+    from linbai.formulas.formula import Formula  # live commands have no use for formulaic
+
     groups, are_strata = _groups(text)
     bare = _LABELLED.sub(r"\1", groups).replace(",", "+")
     quoted = _NAME.sub(lambda name: name[0] if name[0] == "%in%" else f"`{_column(name[0])}`", bare)

@@ -1,21 +1,25 @@
 """The settings of a study: the pilot's own, the candidates and the targets."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from designs import Ints, check_size
 from linbai.formulas.dependence import ROUNDED_SHARES, mixture, refuse_derived
-from linbai.formulas.formula import Formula
 from linbai.support.text import jsonable
 from linbai.tables.cells import Table, quoted
 from linbai.tables.extra_rows import refuse_extra_rows
 from linbai.tables.labels import first_code, labels, match_levels, wells
 from linbai.tables.numeric import looks_numeric, numbers, without_rounding_twins
 from linbai.tables.reader import Source, read_table
+
+if TYPE_CHECKING:
+    from linbai.formulas.formula import Formula
 
 _SURELY_FINE = 1e15  # numbers below it need none of the checks of each cell
 LEVELS_HINT = (

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from designs import Floats, Information, Ints, squared_norms
 from linbai.models import Fit, Regression, Runs, fit_runs, linearised, standardise
@@ -86,7 +86,10 @@ class AnytimeIntervals(Simultaneous):
         standard, stretched = standard_features(problem).targets, everything.points @ self._stretch
 
         def bounds(block: Ints) -> Bounds:
-            reach, scales = (cdist(points[block], points) for points in (stretched, standard))
+            reach, scales = (
+                scipy.spatial.distance.cdist(points[block], points)
+                for points in (stretched, standard)
+            )
             by_batch = (batch.leads(block) for batch in batches)
             return self._bounds(everything.leads(block), reach, by_batch, scales, count)
 

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import scipy
 from cachetools import cachedmethod
-from scipy import special, stats
-from scipy.optimize import brentq
-from scipy.spatial.distance import cdist
+from scipy import special
 
 from designs import Floats, Ints, squared_norms
 
@@ -76,9 +75,10 @@ class CriticalValues:
         """For any so many one-sided errors: the lower of Bonferroni's bound and Scheffé's."""
         rank, tail = max(self._rank, 1), delta / max(errors, 1)
         if self._df:
-            scheffe = math.sqrt(rank * stats.f.isf(delta, rank, self._df))
-            return float(min(stats.t.isf(tail, self._df), scheffe))
-        return float(min(stats.norm.isf(tail), stats.chi.isf(delta, rank)))
+            beyond = special.betaincinv(self._df / 2, rank / 2, delta)  # df/(df + rank·F)
+            scheffe = math.sqrt(self._df * (1 - beyond) / beyond) if beyond else math.inf
+            return float(min(-special.stdtrit(self._df, tail), scheffe))
+        return float(min(-special.ndtri(tail), math.sqrt(special.chdtri(rank, delta))))
 
     @cachedmethod(lambda self: self._known, key=lambda _, delta: ("either way", delta))
     def either_way(self, delta: float) -> float:
@@ -136,7 +136,7 @@ class CriticalValues:
 
     def _largest_leads(self, anchors: list[int], draws: int) -> Floats:
         """Over (anchor, direction)."""
-        lengths = cdist(self._points[anchors], self._points)
+        lengths = scipy.spatial.distance.cdist(self._points[anchors], self._points)
         apart = lengths > _SAME_POINT * lengths.max(axis=1, keepdims=True)
         scales, largest = np.divide(1, lengths, out=np.zeros_like(lengths), where=apart), []
         for block in self._directions(draws):
@@ -170,4 +170,8 @@ class CriticalValues:
         single = self.bound(1, delta)
         if excess(bound) >= 0:
             return bound
-        return single if excess(single) <= 0 else brentq(excess, single, bound, rtol=1e-6)
+        return (
+            single
+            if excess(single) <= 0
+            else scipy.optimize.brentq(excess, single, bound, rtol=1e-6)
+        )

@@ -1,8 +1,8 @@
 """Intervals, and what they rule out."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.spatial.distance import cdist
 
 from designs import Floats, squared_norms
 from linbai.models import Fit, standardise
@@ -15,7 +15,9 @@ def beaten(fit: Fit, rows: Floats, width: float) -> NDArray[np.bool_]:
     leader = means.argmax()
     out = means[leader] - means > width * np.sqrt(squared_norms(points - points[leader]))
     for block in in_blocks(np.flatnonzero(~out), len(rows)):
-        lead = means - means[block, None] - width * cdist(points[block], points)
+        lead = (
+            means - means[block, None] - width * scipy.spatial.distance.cdist(points[block], points)
+        )
         out[block] = lead.max(axis=1) > 1e-12 * np.abs(means).max()
     return out
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from designs import Ints
 from linbai.live.remaining import Remaining
@@ -106,9 +106,9 @@ def unplanned_rate_warning(state: State) -> str | None:
     seen, planned = model.variance(rates), np.square(state.header.planned_sds) / model.dispersion
     # Runs times variance is about the count of the rarer outcome, whose tail is Poisson's or less.
     worth = counts / model.dispersion
-    chances = np.where(
-        seen > _BEYOND_PLAN * planned, stats.poisson.sf(worth * seen - 1, worth * planned), 1
-    )
+    at_least = np.floor(worth * seen)
+    is_beyond = (seen > _BEYOND_PLAN * planned) & (at_least > 0)
+    chances = np.where(is_beyond, special.gammainc(at_least, worth * planned), 1)
     if chances[arm := int(chances.argmin())] * len(chances) >= _RATE_LEVEL:
         return None
     return (

@@ -1,7 +1,9 @@
 """What a journal keeps of a plan's layout, so that it issues the plan's own field book."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,10 @@ from linbai.live.entries import restored_entries, saved_entries
 from linbai.models import Runs
 from linbai.models.mixed.reml import Components
 from linbai.planning.field import Field
-from linbai.planning.result import Plan
 from linbai.support.storage import Record
+
+if TYPE_CHECKING:
+    from linbai.planning.result import Plan
 
 
 @dataclass(frozen=True, eq=False)

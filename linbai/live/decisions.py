@@ -104,7 +104,7 @@ class _RecordedDesign(Design):
 
     _context: Context = field(kw_only=True)
 
-    def round(self, n: int) -> Ints:
+    def round(self, n: float) -> Ints:
         counts = self._context.decide(lambda: Design.round(self, n))
         _require_same(counts.sum() == n)
         return counts

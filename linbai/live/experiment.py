@@ -1,5 +1,7 @@
 """A live experiment."""
 
+from __future__ import annotations
+
 import copy
 import math
 import sys
@@ -9,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -32,15 +34,12 @@ from linbai.live.remaining import (
     runnable_of,
 )
 from linbai.live.requiring.results import Entries, made_at, record_of, told
-from linbai.live.requiring.starting import header_of
 from linbai.live.results import entries_of
 from linbai.live.runs import issue_record, observations_table, runs_table, with_own_trials
 from linbai.live.sheets import instructions, is_blank_sheet, read_sheet
-from linbai.live.starting import live_algorithm
 from linbai.live.state import State, Step
 from linbai.live.status import Status, status_of
 from linbai.live.stepper import Stepper, on_budget
-from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of
 from linbai.protocol.driver import require_algorithm
 from linbai.studies.forbidden import Forbid
@@ -52,6 +51,9 @@ from linbai.support.storage import Record
 from linbai.tables.reader import Source
 from linbai.tables.writer import checked_table_path, write_table
 from theory import Problem, Question, asked
+
+if TYPE_CHECKING:
+    from linbai.planning.result import Plan
 
 Results = ArrayLike | Mapping[Any, Any]  # by run or, with limits, by outcome
 
@@ -106,6 +108,11 @@ class Experiment:
         budget without looking at the pilot's means.
         """
         problem = working_problem(subject, argument="The second argument")
+        # An experiment that is only opened has no use for planning, which is slow to import.
+        from linbai.live.requiring.starting import header_of
+        from linbai.live.starting import live_algorithm
+        from linbai.planning.result import Plan
+
         plan = algorithm if isinstance(algorithm, Plan) else None
         if isinstance(algorithm, Plan):
             algorithm = live_algorithm(algorithm, problem, reuse_pilot=reuse_pilot)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy
 from scipy import special
-from scipy.optimize import brentq
 
 from designs import Floats, Ints
 from linbai.algorithms import Static
@@ -249,7 +249,7 @@ def largest_error(risks: Risks, delta: float) -> float:
         return replace(risks, values=0 * risks.values + value * widest).total - delta
 
     most = -special.stdtrit(df, delta / len(risks.values)) * 1.001
-    by_union = widest * brentq(excess, 0, most) if excess(0) > 0 else 0.0
+    by_union = widest * scipy.optimize.brentq(excess, 0, most) if excess(0) > 0 else 0.0
     if not 1 < len(risks.values) <= MANY_MARGINS or delta * _DRAWS < 200:
         return by_union
     (targets, rows), rng = risks.rows(), np.random.default_rng(0)

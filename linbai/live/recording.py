@@ -31,7 +31,7 @@ class Recording(NamedTuple):
     def of(cls, study: Study) -> Self:
         """As its table has it."""
         is_total = reading_of(study).denominator and not study.trials_per_run
-        if study.fit is None or not (is_total or study.problem.family):
+        if not study.has_outcomes or not (is_total or study.problem.family):
             return cls()
         return cls("total" if is_total else None, max(round(runs_of(study).counts.mean()), 1))
 

@@ -1,7 +1,9 @@
 """How an experiment begins: what its header holds, and what stands in its way."""
 
+from __future__ import annotations
+
 import secrets
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,6 @@ from linbai.live.recording import Recording
 from linbai.live.rule import Rule
 from linbai.models import Model
 from linbai.planning.caveats import level_doubts, refuted
-from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of, promise_of
 from linbai.studies.study import (
     NO_FITTED_MEANS,
@@ -39,6 +40,9 @@ from linbai.support import codec
 from linbai.support.text import in_words, jsonable
 from linbai.support.version import VERSION
 from theory import Problem, check_rate_units
+
+if TYPE_CHECKING:
+    from linbai.planning.result import Plan
 
 _EVENTS = {"binomial": "successes", "poisson": "events"}
 
@@ -139,7 +143,7 @@ def _assumed(problem: Problem) -> dict[str, Any]:
 
 
 def _check_reuse(study: Study | None, algorithm: Algorithm) -> None:
-    if study is None or study.fit is None:
+    if study is None or not study.has_outcomes:
         raise ValueError("reuse_pilot (--reuse-pilot) needs a pilot: a table with outcomes.")
     if isinstance(algorithm, Static) and algorithm.among:
         raise ValueError(

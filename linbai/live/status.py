@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from designs import numerics
 from linbai.analysis.result import Analysis, verdicts_of
@@ -315,7 +315,7 @@ def _standings(remaining: Remaining, leader: int | None) -> pd.DataFrame:
         order = order[seem_to_meet(outcomes_of(state))[order]]
     shown = np.r_[first, order[(order != first) & ~np.isnan(merits[order])]][:SHOWN]
     behind, errors = estimates.leads(first, shown)
-    reach = stats.t.ppf(0.975, estimates.df or np.nan) * errors
+    reach = special.stdtrit(estimates.df or np.nan, 0.975) * errors
     labels = [remaining.problem.labels[at] for at in shown]
     means = state.sign * estimates.merits(relative=False)[shown]
     values = [remaining.targets[shown], labels, means, behind, behind - reach, behind + reach]

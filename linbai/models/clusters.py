@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from designs import Floats, Ints
 
@@ -130,4 +130,6 @@ def _linked(labels: Sequence[Ints], count: int) -> Ints:
         return np.arange(count)
     firsts = np.concatenate([np.unique(own, return_index=True)[1][own] for own in labels])
     links = (np.ones(len(firsts)), (np.tile(np.arange(count), len(labels)), firsts))
-    return connected_components(sparse.csr_array(links, (count, count)), directed=False)[1]
+    return scipy.sparse.csgraph.connected_components(
+        sparse.csr_array(links, (count, count)), directed=False
+    )[1]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from designs import Floats, Ints, squared_norms
 from linbai.models.fit import Fit, comparable_groups, covers, standardise, tied_means
@@ -25,7 +25,7 @@ class Contrasts:
     def leads(self, block: Ints, others: Ints | slice = slice(None)) -> tuple[Floats, Floats]:
         """Entry [a, j] is for the lead of target ``block[a]`` over target ``others[j]``."""
         leads = self.means[block, None] - self.means[others]
-        errors = cdist(self._stretched[block], self._stretched[others])
+        errors = scipy.spatial.distance.cdist(self._stretched[block], self._stretched[others])
         if self._groups.any():
             unknown = self._groups[block, None] != self._groups[others]
             leads[unknown], errors[unknown] = 0, np.inf

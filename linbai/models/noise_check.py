@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from linbai.models.linearising import linearised
 from linbai.models.runs import Runs
@@ -30,7 +30,7 @@ def contradiction(problem: Problem, runs: Runs) -> Contradiction | None:
         return None
 
     def chance(ratio: PerArm, df: PerArm) -> np.ndarray:
-        return stats.f.sf(np.square(ratio), df, noise.dfs.min(initial=1e9))
+        return special.fdtrc(df, noise.dfs.min(initial=1e9), np.square(ratio))
 
     overall = scatter_of(linearised(problem, runs), runs)
     if overall.ratio > _TOO_NOISY and chance(overall.ratio, overall.df) < LEVEL:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import optimize, sparse
+import scipy
+from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 
 from designs import Floats, Ints
@@ -95,5 +96,5 @@ class _TwoWay:
             fit = df * np.log(found.squares + 1e-300) + found.log_determinant
             return fit + (log_ratio / _RATIO_WIDTH) ** 2
 
-        best = optimize.minimize_scalar(deviance, bounds=_LOG_RATIOS, options={"xatol": 0.3})
+        best = scipy.optimize.minimize_scalar(deviance, bounds=_LOG_RATIOS, options={"xatol": 0.3})
         return float(np.exp(best.x))

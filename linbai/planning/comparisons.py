@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 import pandas as pd
-from scipy.stats import norm
+import scipy
 
 from designs import MAX_RUNS, Floats
 from linbai.models import Layout
@@ -36,7 +36,14 @@ def per_arm_power_runs(n_targets: int, effect: float, delta: float) -> float:
     def has_power(per_arm: int) -> bool:
         return 1 - NormalIndPower().power(effect, per_arm, delta / (n_targets - 1)) <= delta
 
-    textbook = 2 * ((norm.isf(delta / (n_targets - 1) / 2) + norm.isf(delta)) / effect) ** 2
+    textbook = (
+        2
+        * (
+            (scipy.stats.norm.isf(delta / (n_targets - 1) / 2) + scipy.stats.norm.isf(delta))
+            / effect
+        )
+        ** 2
+    )
     if textbook * n_targets > MAX_RUNS:
         return math.inf
     least = max(1, math.floor(textbook * 0.999999))

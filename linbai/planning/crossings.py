@@ -5,9 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
-from scipy.interpolate import CubicSpline
-from scipy.optimize import brentq
+import scipy
+from scipy import special
 
 from designs import Floats
 from theory.noise import Noise
@@ -68,19 +67,23 @@ def _for_one_margin(
 ) -> tuple[float, ...]:
     ratios, chances = _noise_ratios(np.array(dfs), at_once, tail)
     steps, shape = np.arange(1, looks), spending.shape(looks)
-    highest = float(stats.norm.isf(tail * 1e-6 / looks))  # a higher boundary counts as this one
+    highest = float(
+        scipy.stats.norm.isf(tail * 1e-6 / looks)
+    )  # a higher boundary counts as this one
 
     def tops(level: float) -> Floats:
         return min(level, highest) * shape * np.sqrt(steps)
 
     levels = np.linspace(0, highest, 40)
-    from_table = CubicSpline(levels, np.log([_walk(tops(level)).crossed for level in levels]))
+    from_table = scipy.interpolate.CubicSpline(
+        levels, np.log([_walk(tops(level)).crossed for level in levels])
+    )
 
     def early(log_value: float) -> float:
         crossed = np.exp(from_table(np.minimum(np.exp(log_value) * ratios, highest)))
         return float(chances @ crossed) / (spending.share * tail) - 1
 
-    boundary = math.exp(brentq(early, -10, 350)) if early(-10) > 0 else 0.0
+    boundary = math.exp(scipy.optimize.brentq(early, -10, 350)) if early(-10) > 0 else 0.0
     walks = [_walk(tops(boundary * ratio)) for ratio in ratios]
 
     def error(walk: _Walk, ratio: float, last: float) -> float:
@@ -97,7 +100,11 @@ def _for_one_margin(
         errors = [error(*own, math.exp(log_value)) for own in zip(walks, ratios, strict=True)]
         return _SAFETY * float(chances @ errors) / tail - 1
 
-    last = math.exp(brentq(either, -10, 350, xtol=1e-9) + 2e-9) if either(-10) > 0 else 0.0
+    last = (
+        math.exp(scipy.optimize.brentq(either, -10, 350, xtol=1e-9) + 2e-9)
+        if either(-10) > 0
+        else 0.0
+    )
     return (*(boundary * shape).tolist(), last)
 
 

@@ -6,7 +6,7 @@ The proof that their Monte-Carlo risk is kept is in docs/mathematics/plans.md.
 import math
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from designs import Floats
 
@@ -44,7 +44,7 @@ class Draws:
         """
         count = self._checking.shape[2]
         level = _USUAL_RISK if risk is None else risk
-        allowed = int(stats.binom.ppf(level, count, self._delta)) - 1 if count else -1
+        allowed = int(scipy.stats.binom.ppf(level, count, self._delta)) - 1 if count else -1
         if risk is None:
             return self.choosing, (allowed + 1) // _CHECKS_PER_CHOICE - 1
         return self._checking, allowed

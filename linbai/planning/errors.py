@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from designs import Floats, squared_norms
 
@@ -56,7 +56,7 @@ def _far_apart(points: Floats) -> float:
     """The distance of some two points, which is at least half of the largest."""
     at, farthest = int(squared_norms(points).argmax()), 0.0
     for _ in range(_SWEEPS):
-        distances = cdist(points[[at]], points)[0]
+        distances = scipy.spatial.distance.cdist(points[[at]], points)[0]
         at, farthest = int(distances.argmax()), float(distances.max())
     return farthest
 

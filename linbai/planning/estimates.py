@@ -4,10 +4,9 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 from scipy.special import logit
 
 from designs import Floats, numerics
@@ -23,6 +22,9 @@ from linbai.studies.study import Study, fitted_truth, model_of_table, runs_of
 from linbai.support.progress import tracked
 from theory import Instance, Problem, Question, is_saturated
 from theory.search import smallest_integer
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 SMALLEST_DELTA = 0.005  # beyond it, failures are too rare to simulate in reasonable time
 _CEILING = 128  # times the guaranteed budget; the search gives up there
@@ -75,7 +77,7 @@ class Estimator:
     sign: int | None
 
     @numerics()
-    def __call__(self) -> xr.Dataset:
+    def __call__(self) -> "xr.Dataset":
         """See `Plan.estimates`."""
         labels = list(self.algorithms)
         curves = [
@@ -107,6 +109,8 @@ class Estimator:
         )
         settings = {"eps": self.question.eps, "confidence": self.confidence, "seed": self.seed}
         settings_text = json.dumps(settings | {"solver": _SOLVER})
+        import xarray as xr
+
         return xr.Dataset(
             {
                 name: ("algorithm", found[:, at])

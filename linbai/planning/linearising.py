@@ -34,7 +34,7 @@ class Linearise(Reduction):
     study: Study | None
 
     def solve(self, planning: PlanningProblem, plainer: Solver) -> Solution:
-        if self.study is None or self.study.fit is None:
+        if self.study is None or not self.study.has_outcomes:
             raise ValueError("This noise depends on the means, so a plan needs a pilot.")
         problem, risk = planning.problem, RANGE_SHARE * planning.delta
         noise = linearised(model_of_table(self.study).problem, runs_of(self.study), risk).noise
@@ -51,7 +51,7 @@ class OwnRates(Reduction):
 
     def solve(self, planning: PlanningProblem, plainer: Solver) -> Solution:
         problem, risk, family = planning.problem, RANGE_SHARE * planning.delta, self.noise.family
-        if self.study.fit is None:
+        if not self.study.has_outcomes:
             rates, assumption = _without_a_pilot(self.noise, problem.n_arms)
         else:
             runs, rewards = (
@@ -78,7 +78,7 @@ class LineariseRates(Reduction):
 
     def solve(self, planning: PlanningProblem, plainer: Solver) -> Solution:
         problem, pilot, risk = planning.problem, None, 0.0
-        if self.study and self.study.fit is not None:
+        if self.study and self.study.has_outcomes:
             model, risk = model_of_table(self.study, evenly=True), RANGE_SHARE * planning.delta
             pilot = model.coefficients(runs_of(self.study), HALF_EVENT)
         rates, assumption = self._noisiest(problem, pilot, risk)

@@ -1,9 +1,7 @@
 """The complexities of an instance or a study, and the rival truths behind them."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
-
-import xarray as xr
+from typing import TYPE_CHECKING, Any
 
 from designs import as_scale, numerics
 from linbai.studies.study import Study, posed
@@ -19,6 +17,9 @@ from theory.problem import checked_dims
 from theory.profile import profile
 from theory.sensitivity import Alternatives, hardest_rivals
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 
 @numerics()
 def complexity(
@@ -30,7 +31,7 @@ def complexity(
     solver: str = "auto",
     tol: float = 1e-6,
     progress: bool = False,
-) -> xr.Dataset:
+) -> "xr.Dataset":
     """Every complexity of an instance, for each nested model.
 
     Parameters
@@ -75,7 +76,9 @@ def complexity(
     return dataset
 
 
-def _across(subjects: Mapping[Any, Instance | Study], progress: bool, **options: Any) -> xr.Dataset:
+def _across(
+    subjects: Mapping[Any, Instance | Study], progress: bool, **options: Any
+) -> "xr.Dataset":
     labels, profiles = coordinate("instance", subjects), []
     for label, subject in tracked(
         subjects.items(), "Solving each instance", len(subjects), progress
@@ -86,6 +89,8 @@ def _across(subjects: Mapping[Any, Instance | Study], progress: bool, **options:
             error.args = (f"In the instance {label!r}: {error}",)
             raise
         profiles.append(own.assign(dim=_instance_of(subject).dim, best=own.attrs["best"]))
+    import xarray as xr
+
     joined = xr.concat(
         profiles, labels, data_vars="all", join="outer", fill_value={"separates_best": False}
     )

@@ -27,7 +27,7 @@ class Recount(Reduction):
     def of(cls, own: Study, main: Study, *, with_pilot: bool) -> Self | None:
         """By the pilot's rows. None if the two are counted alike."""
         units = {(key(reading_of(it).denominator or ""), it.trials_per_run) for it in (own, main)}
-        if len(units) == 1 or own.fit is None:
+        if len(units) == 1 or not own.has_outcomes:
             return None
         worth = float(runs_of(own).counts.mean() / runs_of(main).counts.mean())
         return None if abs(worth - 1) < 1e-9 else cls(worth, with_pilot)

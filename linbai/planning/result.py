@@ -3,11 +3,10 @@
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from designs import Floats, Ints, read_only
 from linbai.algorithms import Static
@@ -25,6 +24,9 @@ from linbai.support import codec, text
 from theory import BeatsControl, Best, Instance, Problem, Question
 from theory.problem import factors_of
 from theory.questions import Improves
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _SEQUENTIAL_HORIZON = 10  # times the plan's runs
 
@@ -270,7 +272,7 @@ class Plan(text.Readable):
         return table[[*book, *table.columns[: settings.shape[1]]]]
 
     @cached_property
-    def estimates(self) -> xr.Dataset | None:
+    def estimates(self) -> "xr.Dataset | None":
         """Simulated budgets, found on first use; None without θ, or if they were turned off.
 
         Over ``algorithm``: ``budget``, ``budget_low`` and ``budget_high`` (inf where the confidence
@@ -280,7 +282,7 @@ class Plan(text.Readable):
         return self._estimator() if self._estimator else None
 
     @cached_property
-    def complexity(self) -> xr.Dataset | None:
+    def complexity(self) -> "xr.Dataset | None":
         """The profile of `linbai.complexity` at this eps, found on first use.
 
         It is None without θ, with a family, and for any question but the best.

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from scipy import special, stats
-from scipy.optimize import brentq
+import scipy
+from scipy import special
 
 from designs import rank_of
 from linbai.algorithms.ours.static import narrowed
@@ -62,7 +62,7 @@ def second_stage(whole: PlanningProblem, shortlist: Shortlist) -> PlanningProble
     problem, noise, delta = whole.problem, whole.problem.noise, whole.delta * (1 - SCREENING_SHARE)
     if noise.sd is not None and noise.groups is not None:
         # One factor for all, since the fit will weigh the runs by the estimates themselves.
-        least = stats.chi2.ppf(_GROUPS_SHARE * delta / len(noise.dfs), noise.dfs) / noise.dfs
+        least = scipy.stats.chi2.ppf(_GROUPS_SHARE * delta / len(noise.dfs), noise.dfs) / noise.dfs
         problem = with_noise(problem, Bounded(noise.sd / math.sqrt(least.min())))
         delta *= 1 - _GROUPS_SHARE
     elif noise.sd is not None and (df := noise.single_df):
@@ -80,7 +80,7 @@ def noise_allowance(df: float, rank: int, delta: float) -> tuple[float, float]:
     ``delta``, however its targets depend on σ̂. Their errors span at most ``rank`` dimensions.
     """
     edges = np.r_[0, np.geomspace(delta / 1000, 1, _STEPS)]
-    ratios, chances = np.sqrt(stats.chi2.ppf(edges[:-1], df) / df), np.diff(edges)  # of σ̂/σ
+    ratios, chances = np.sqrt(scipy.stats.chi2.ppf(edges[:-1], df) / df), np.diff(edges)  # of σ̂/σ
 
     def excess(log_alpha: float, anchor: float) -> float:
         alpha, scale = math.exp(log_alpha), ratios / anchor
@@ -90,11 +90,11 @@ def noise_allowance(df: float, rank: int, delta: float) -> tuple[float, float]:
         return float(chances @ np.where(scale < 1, shrunk, enlarged)) / delta - 1
 
     found, least, most = [], math.log(1e-300), math.log(0.4)
-    for anchor in np.sqrt(stats.chi2.ppf(np.geomspace(delta / 4, 0.5, _ANCHORS), df) / df):
+    for anchor in np.sqrt(scipy.stats.chi2.ppf(np.geomspace(delta / 4, 0.5, _ANCHORS), df) / df):
         if excess(most, anchor) <= 0:
             found.append((float(anchor), math.exp(most)))
         elif excess(least, anchor) < 0:
-            log_alpha = brentq(excess, least, most, args=(anchor,), xtol=1e-6) - 2e-6
+            log_alpha = scipy.optimize.brentq(excess, least, most, args=(anchor,), xtol=1e-6) - 2e-6
             found.append((float(anchor), math.exp(log_alpha)))
     # Any of them is valid. The choice is the cheapest for a typical shortlist, of three.
-    return min(found, key=lambda pair: stats.norm.isf(pair[1] / 2) / pair[0])
+    return min(found, key=lambda pair: scipy.stats.norm.isf(pair[1] / 2) / pair[0])

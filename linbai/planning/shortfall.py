@@ -9,9 +9,9 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import scipy
 from scipy import special
 from scipy.linalg import orthogonal_procrustes
-from scipy.optimize import brentq
 
 from designs import Floats, Ints, Variances, squared_norms
 from linbai.models import Layout, Regression, Runs
@@ -114,7 +114,7 @@ class Shortfall:
 
         if excess(0) <= 0 or excess(self._bound) > -_TOLERANCE:
             return self._bound
-        return brentq(excess, 0, self._bound, xtol=_TOLERANCE) + 2 * _TOLERANCE
+        return scipy.optimize.brentq(excess, 0, self._bound, xtol=_TOLERANCE) + 2 * _TOLERANCE
 
 
 def _aligned(errors: Errors | None, plain: Errors | None) -> Errors | None:

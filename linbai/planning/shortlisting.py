@@ -48,7 +48,7 @@ def _screening(question: Question, distances: Distances) -> Screening:
 
 def _distances(part: Part, question: Question) -> Distances:
     study, planning = part.subject, part.planning
-    if not isinstance(study, Study) or study.fit is None:
+    if not isinstance(study, Study) or not study.has_outcomes:
         raise ValueError("screen (--screen) needs a pilot: a table with outcomes.")
     noise, risk = planning.problem.noise, SCREENING_SHARE * planning.delta
     if question.is_a_test:

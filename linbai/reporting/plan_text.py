@@ -286,7 +286,7 @@ def screening_verdict(plan: Plan) -> str | None:
             f"{words} If you run this plan only because an analysis was unsettled, the two steps "
             f"together have {text.percent(plan.confidence_after_analysis or 0)} confidence."
         )
-    if study is None or study.fit is None or plan.runs_made or plan.power:
+    if study is None or not study.has_outcomes or plan.runs_made or plan.power:
         return None
     return (
         "This plan ignores the pilot's means. screen=True (--screen) first drops the settings "

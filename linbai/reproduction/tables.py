@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy.stats import fisher_exact
 
 from linbai.simulation.summary import summarize
 from linbai.support.text import number
@@ -68,7 +68,7 @@ def agreement(results: xr.Dataset, printed: Printed) -> str:
     for row, theirs in zip(rows.itertuples(), _in_row_order(rows, printed), strict=True):
         ours = round(row.success * row.trials)
         counts = [[ours, row.trials - ours], [theirs, _PAPERS_TRIALS - theirs]]
-        if fisher_exact(counts).pvalue < _LEVEL:
+        if scipy.stats.fisher_exact(counts).pvalue < _LEVEL:
             apart.append(f"{row.algorithm} at {row.instance} ({row.success:.0%} against {theirs}%)")
     return (
         f"{len(rows) - len(apart)} of {len(rows)} success rates agree with the paper's, by "

@@ -4,7 +4,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from scipy.stats import binom, chisquare
+import scipy
 
 from designs import numerics
 from linbai.protocol import Algorithm
@@ -97,7 +97,7 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
         outcomes = trials(tied[0], 40, batches=60) + trials(tied[1], 40, batches=60, first=40)
         picks = np.bincount([outcome.recommended for outcome in outcomes], minlength=2)[:2]
         require(
-            bool(picks.any()) and chisquare(picks).pvalue > 1e-5,
+            bool(picks.any()) and scipy.stats.chisquare(picks).pvalue > 1e-5,
             f"favours an index in a tie: two equally good arms were picked {picks[0]} and "
             f"{picks[1]} times. Break ties with context.argmax.",
         )
@@ -105,7 +105,7 @@ def check_algorithm(algorithm: Algorithm, *, horizon: int = 10_000_000, rng: int
         if arms is _ARMS and (delta := _promised_error(algorithm, tied[0])):
             stops = sum(outcome.stopped for outcome in outcomes)
             require(
-                binom.sf(stops - 1, len(outcomes), min(2 * delta, 1)) > 1e-6,
+                scipy.stats.binom.sf(stops - 1, len(outcomes), min(2 * delta, 1)) > 1e-6,
                 f"promises an error of at most {delta:g}, but named a winner in {stops} of "
                 f"{len(outcomes)} exact ties. Its stopping rule is too bold.",
             )

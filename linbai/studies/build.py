@@ -233,7 +233,7 @@ def from_table(
         target_settings=choices.target_settings,
         problem=fitted.problem,
         instance=fitted.instance,
-        fit=fitted.results,
+        _results=fitted.results,
         formula=formula,
         goal=goal,
         outcome=f"{model.outcome}/{denominator}" if denominator else model.outcome,

@@ -10,7 +10,7 @@ from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from linbai.formulas.averages import Averages
 from linbai.formulas.settings import numeric_columns
@@ -74,7 +74,7 @@ def diagnose(
     found += _block_warning(blocks, list(cells.blocks))
     df = noise.single_df
     if dispersion and df and dispersion > _NOTABLE:
-        adjusted = stats.chi2.sf(dispersion * df, df) * families
+        adjusted = special.chdtrc(df, dispersion * df) * families
         if adjusted < FALSE_ALARMS:
             found.append(
                 f"The outcomes are overdispersed: they vary {dispersion:.3g} times as much "
@@ -143,7 +143,7 @@ def _table(results: Iterable[tuple[str, Gain | str]], untested: dict[str, str]) 
         else:
             rows.append((name, *result))
     tests = pd.DataFrame(rows, columns=_COLUMNS[:-1]).astype(dict.fromkeys(_COLUMNS[1:-1], float))
-    tests["p_value"] = stats.f.sf(tests.F, tests.df, tests.df_resid)
+    tests["p_value"] = special.fdtrc(tests.df, tests.df_resid, tests.F.clip(lower=0))
     tests[["df", "df_resid"]] = tests[["df", "df_resid"]].round().astype(int)
     return tests.sort_values(["p_value", "F"], ascending=[True, False], ignore_index=True)
 

@@ -1,7 +1,8 @@
 """A table's runs, and the model that is fitted to them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -48,7 +49,7 @@ class Fitted:
     nuisance: Nuisance | None = None
     grouping: Grouping | None = None
     instance: Instance | None = None
-    results: Any = None
+    results: Callable[[], Any] | None = None  # statsmodels', which take a second to import
 
     @classmethod
     def of(
@@ -118,7 +119,7 @@ class Fitted:
             runs=runs,
             grouping=grouping,
             instance=instance,
-            results=statsmodels_results(model, runs, columns, outcome, options.sign),
+            results=partial(statsmodels_results, model, runs, columns, outcome, options.sign),
         )
 
 

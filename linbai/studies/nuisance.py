@@ -1,15 +1,17 @@
 """What varied in the pilot but is not to be chosen: blocks and covariates."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from linbai.formulas.formula import Formula
 from linbai.formulas.settings import group_ids
 from linbai.models import Runs
 from linbai.models.clusters import is_nested
@@ -18,6 +20,9 @@ from linbai.tables.cells import Table
 from linbai.tables.labels import labels
 from linbai.tables.numeric import numbers
 from linbai.tables.results import is_no_result
+
+if TYPE_CHECKING:
+    from linbai.formulas.formula import Formula
 
 _CROSSED, _NESTED = re.compile(r"[+,]"), re.compile(r"[:/*]|%in%")
 
@@ -106,6 +111,8 @@ def read_nuisance(
 
 def computed(covariate: str) -> Formula | None:
     """A formula with it on the left, if it reads as a function of columns."""
+    from linbai.formulas.formula import Formula  # live commands have no use for formulaic
+
     with suppress(ValueError):
         if "(" in covariate and (model := Formula(f"I({covariate}) ~ `~`")).outcomes:
             return model

@@ -42,7 +42,7 @@ def study_with_limits(read: Callable[..., Study], given: dict[str, Any]) -> Stud
         main = read(**options(names[0]) | {"_others": others})
         parts = []
         for limit in limits:
-            is_named = main.fit is not None
+            is_named = main.has_outcomes
             changed = {
                 "formula": f"{quoted(limit.outcome) if is_named else ''} ~{right}",
                 "goal": "max" if limit.sign > 0 else "min",
@@ -141,7 +141,7 @@ def _hint(limit: Limit, given: dict[str, Any]) -> str:
 
 
 def _checked(limit: Limit, own: Study, main: Study) -> Limited:
-    if main.fit is not None and own.fit is None:
+    if main.has_outcomes and not own.has_outcomes:
         raise ValueError(f"The table has no outcomes in a column {limit.outcome!r}.")
     if (own.problem.labels, own.problem.arm_labels) != (
         main.problem.labels,
@@ -153,7 +153,7 @@ def _checked(limit: Limit, own: Study, main: Study) -> Limited:
             "That is the main outcome. For a level on it, ask Threshold (--threshold)."
         )
     if limit.is_percentage and not own.trials_per_run:
-        means = own.sign * runs_of(own).means if own.fit is not None else np.array([np.inf])
+        means = own.sign * runs_of(own).means if own.has_outcomes else np.array([np.inf])
         if reading_of(own).plain_shares or np.abs(means).max() > 1:
             raise ValueError(
                 f"The column {limit.outcome!r} is not written in per cent, so write its limit as "

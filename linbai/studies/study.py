@@ -1,6 +1,7 @@
 """A table understood as a best-arm problem."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -81,7 +82,6 @@ class Study(Readable):
     target_settings: pd.DataFrame
     problem: Problem
     instance: Instance | None
-    fit: Any
     formula: str
     goal: str
     outcome: str | None
@@ -96,12 +96,24 @@ class Study(Readable):
     _averages: Averages = field(kw_only=True)
     _reading: Reading = field(kw_only=True)
     _misfit: Misfit = field(kw_only=True)
+    _results: Callable[[], Any] | None = field(kw_only=True)
     _limits: tuple[Limited, ...] = field(default=(), kw_only=True)
 
     @property
     def required(self) -> dict[str, "Study"]:
         """From each limit, in words, to the study of its outcome."""
         return {str(limit): own for limit, own in self._limits}
+
+    @cached_property
+    def fit(self) -> Any:
+        """statsmodels' results for the formula, or None for a table without outcomes."""
+        with numerics():
+            return self._results and self._results()
+
+    @property
+    def has_outcomes(self) -> bool:
+        """Whether the table holds any results."""
+        return self._runs is not None
 
     @property
     def misfit(self) -> str:

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import xarray as xr
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class Math(str):
@@ -32,8 +33,10 @@ class Math(str):
         return self.split("$") if "$" in self else ["", str(self), ""]
 
 
-def coordinate(dimension: str, names: Iterable[Any]) -> xr.DataArray:
+def coordinate(dimension: str, names: Iterable[Any]) -> "xr.DataArray":
     """A mapping's keys as text, or some numbers. An attribute lists the keys that are `Math`."""
+    import xarray as xr
+
     given = list(names)
     labels = list(map(str, given)) if isinstance(names, Mapping) else given
     if not labels or len(set(labels)) < len(labels):
@@ -43,7 +46,7 @@ def coordinate(dimension: str, names: Iterable[Any]) -> xr.DataArray:
     return xr.DataArray(labels, dims=dimension, name=dimension, attrs=attrs)
 
 
-def names_of(coordinate: xr.DataArray) -> list[Any]:
+def names_of(coordinate: "xr.DataArray") -> list[Any]:
     """A coordinate's values, with each that was `Math` so again."""
     math = json.loads(coordinate.attrs.get("math", "[]"))
     return [Math(name) if name in math else name for name in coordinate.values.ravel().tolist()]

@@ -4,9 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import Progress
-
 T = TypeVar("T")
 
 
@@ -16,6 +13,9 @@ def stages(description: str, total: int, show: bool) -> Iterator[Callable[[], No
     if not show:
         yield lambda: None
         return
+    from rich.console import Console
+    from rich.progress import Progress
+
     console = Console(stderr=True)
     if not (console.is_terminal or console.is_jupyter):
         console.print(f"{description}...", markup=False, highlight=False)

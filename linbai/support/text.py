@@ -2,13 +2,13 @@
 
 import html
 import math
+import sys
 import textwrap
 from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from tabulate import tabulate
 
 from theory.text import number as number
@@ -94,7 +94,8 @@ def jsonable(value: Any, convert: Callable[[Any], Any] | None = None) -> Any:
     ``convert`` sees each value first, at every depth, and returns it or what to write in its place.
     """
     value = convert(value) if convert else value
-    if isinstance(value, xr.Dataset):
+    # A Dataset can exist only once xarray is loaded, and most commands never load it.
+    if "xarray" in sys.modules and isinstance(value, sys.modules["xarray"].Dataset):
         value = {name: array.values for name, array in value.variables.items()}
     if isinstance(value, pd.DataFrame):
         value = value.to_dict("records")

@@ -9,8 +9,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from bs4.dammit import UnicodeDammit
-
 from linbai.tables.cells import Rows, clean
 
 _REMEMBERED = 10_000  # cells; labels repeat, and then share one string
@@ -23,6 +21,8 @@ logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # a loss is r
 
 def splittings(path: Path, content: bytes, encoding: str | None) -> tuple[dict[str, Rows], str]:
     """A text file's rows under each separator, and a sentence on any encoding but UTF-8."""
+    from bs4.dammit import UnicodeDammit  # only commands that read a file wait for it
+
     allowed = [encoding] if encoding else _USUAL_ENCODINGS
     found = UnicodeDammit(content, user_encodings=allowed)
     decoded = found.unicode_markup or ""

@@ -12,9 +12,8 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import rel_entr
-from scipy.stats import chi2
 
 from designs import MAX_RUNS, Floats, Interval, evaluate_design
 from linbai import algorithms
@@ -93,7 +92,9 @@ def tail_bound(instance: Instance, lab: Lab) -> Parts:
     # The bound would pass noise that is far too small or somewhat too large. The exact law cannot.
     squares, risk = float(errors @ errors / variance), RISK_TO_REFUTE / 2
     confirm(
-        chi2.ppf(risk, len(errors)) <= squares <= chi2.isf(risk, len(errors))
+        scipy.stats.chi2.ppf(risk, len(errors))
+        <= squares
+        <= scipy.stats.chi2.isf(risk, len(errors))
         or instance.rounding > 1e-3 * math.sqrt(variance) * instance.noise_unit,
         f"simulated errors have {squares / len(errors):.3g} times the variance that they should.",
     )
@@ -263,7 +264,7 @@ def _no_fewer_samples(
     A mean has no binomial upper bound, so a violation is sought in what the same change of measure
     says of stops within ``early`` samples: their chance p has kl(p, δ) ≤ ``divergence``.
     """
-    most = brentq(lambda p: _kl(p, delta) - divergence, delta, 1)
+    most = scipy.optimize.brentq(lambda p: _kl(p, delta) - divergence, delta, 1)
     yield Inequality(
         lab.chance(run.correct and run.samples <= early for run in runs), most, "early stops"
     )

@@ -27,7 +27,9 @@ SEEDS = range(9)
 
 # Each script gets the matrix F, and prints its CPU seconds and then a number for each row of F.
 REX = f"""
-took <- system.time(found <- od_REX(F, crit="D", eff=1/(1+{TOL}), t.max=600, echo=FALSE, track=FALSE))
+took <- system.time(
+    found <- od_REX(F, crit="D", eff=1/(1+{TOL}), t.max=600, echo=FALSE, track=FALSE)
+)
 cat(took[1], found$w.best)
 """
 FEDEROV = """

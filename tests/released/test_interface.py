@@ -9,6 +9,7 @@ import linbai as lb
 
 # Removed on purpose since that release.
 REMOVED = ("at_revision", "saved_settings")
+NOT_CALLABLE = ("Study(",)  # only `from_table` can make one
 REMOVED_FLAGS = ("--arms", "--cap", "--claims", "--constraint", "--covariate", "--guaranteed")
 
 
@@ -17,6 +18,7 @@ def test_every_name_argument_flag_and_json_key_is_still_there(tmp_path):
     (saved,) = Path(__file__).parent.glob("*/interface.txt")
     lost = set(saved.read_text().splitlines()) - set(interface(tmp_path))
     lost = {line for line in lost if not line.endswith(REMOVED_FLAGS)}
+    lost = {line for line in lost if not line.startswith(NOT_CALLABLE)}
     assert sorted(line for line in lost if not any(name in line for name in REMOVED)) == []
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 import cvxpy as cp
 import numpy as np
+import scipy
 from scipy.linalg import orth
-from scipy.optimize import linprog
 
 from designs import CertificationError, Floats, Interval
 from theory.instance import Instance
@@ -61,7 +61,9 @@ def change_of_measure(instance: Instance, swaps: Iterable[Swap] | None = None) -
     divergences = (shifts[reach != 0] / reach[reach != 0, None] @ arms.T) ** 2 / 2
     upper = found.sum() / (divergences[: len(normals)] @ found).min()
     size = divergences.max(axis=1)
-    prices = -linprog(np.ones(n), -divergences / size[:, None], -1 / size).ineqlin.marginals
+    prices = -scipy.optimize.linprog(
+        np.ones(n), -divergences / size[:, None], -1 / size
+    ).ineqlin.marginals
     mixture = np.maximum(prices, 0) / size
     lower = mixture.sum() / (mixture @ divergences).max()
     return Interval(float(min(lower, upper)), float(upper)) * unit**2

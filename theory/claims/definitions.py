@@ -8,7 +8,7 @@ import math
 from contextlib import suppress
 
 import numpy as np
-from scipy.optimize import linprog
+import scipy
 
 from designs import Design, Floats, Ints
 from theory.claims.claim import confirm
@@ -61,7 +61,7 @@ def confirm_chebyshev(fit: ChebyshevFit, instance: Instance, d: int) -> None:
         basis = ReferenceModel.of(points[:, :d], points[:, :d]).arms
         residual, ones = means - basis @ (basis.T @ means), np.ones((len(means), 1))
         if (scale := np.abs(residual).max()) > rounding:
-            least = linprog(
+            least = scipy.optimize.linprog(
                 np.eye(basis.shape[1] + 1)[-1],
                 np.block([[basis, -ones], [-basis, -ones]]),
                 np.r_[residual, -residual] / scale,

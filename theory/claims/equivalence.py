@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linprog
+import scipy
 
 from designs import Floats, optimal_design, pivots
 from theory.claims.claim import Claim, require
@@ -79,7 +79,7 @@ def _limits(n: int) -> dict[str, Any]:
 def _most(scores: Floats, costs: Any = None, caps: Any = None, constraints: Any = None) -> float:
     if costs is None:
         return float(scores.max())
-    return -linprog(-scores, *constraints, costs[None], [1], (0, caps)).fun
+    return -scipy.optimize.linprog(-scores, *constraints, costs[None], [1], (0, caps)).fun
 
 
 def _value_and_slope(

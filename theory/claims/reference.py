@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.spatial.distance import pdist
+import scipy
 
 from designs import Certificate, Floats
 
@@ -50,7 +50,7 @@ class Estimator:
 
     def worst_pair(self) -> float:
         """The largest variance of a difference of two rows."""
-        return float(pdist(self.points, "sqeuclidean").max(initial=0))
+        return float(scipy.spatial.distance.pdist(self.points, "sqeuclidean").max(initial=0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ The proofs are in docs/mathematics/noise-by-group.md and confidence-sequences.md
 import math
 
 import numpy as np
+import scipy
 from scipy import special
-from scipy.optimize import brentq
 
 from designs import Floats
 
@@ -40,7 +40,11 @@ def critical_value(dfs: Floats, at_once: int, tail: float) -> float:
         below = chance_below(edges[1:] / np.exp(log_value), dfs, at_once)
         return float(chances @ below) / tail + 1e-6 - 1
 
-    return 0.0 if excess(-10) <= 0 else float(np.exp(brentq(excess, -10, 350, xtol=1e-9) + 2e-9))
+    return (
+        0.0
+        if excess(-10) <= 0
+        else float(np.exp(scipy.optimize.brentq(excess, -10, 350, xtol=1e-9) + 2e-9))
+    )
 
 
 def chance_below(ratios: Floats, dfs: Floats, at_once: int) -> Floats:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import milp
+import scipy
 
 from designs import Floats, Ints
 from linbai.algorithms.rivals.glr import ClaimValues, GLRMethod, Sampler, lowest_first
@@ -93,7 +93,7 @@ def _maximin(payoffs: Floats, order: Ints) -> Floats:
     if rows > 1 and sure[best] < payoffs.max(axis=1).min():  # or else one arm is a saddle point
         # With payoffs from 1 to 2, z is the least u ≥ 0 with payoffs·u ≥ 1, scaled to sum to 1.
         positive = 1 + (payoffs[:, order] - sure.min()) / np.ptp(payoffs)
-        solution = milp(np.ones(count), constraints=(positive, 1, np.inf)).x
+        solution = scipy.optimize.milp(np.ones(count), constraints=(positive, 1, np.inf)).x
         if solution is not None:
             mixture[order] = np.maximum(solution, 0)
             return mixture / mixture.sum()

@@ -1,7 +1,9 @@
 """What a journal's header keeps of each limit: a header of its own, for its outcome."""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from linbai.algorithms import Hierarchical, Static, TrackBudget, TrackConfidence
 from linbai.algorithms.base import model_of
@@ -11,7 +13,6 @@ from linbai.live.header import Header, Required, reserved_columns
 from linbai.live.recording import Recording
 from linbai.live.starting import new_header
 from linbai.models import Layout
-from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of
 from linbai.studies.limits import Limit, each_confidence
 from linbai.studies.study import (
@@ -25,6 +26,9 @@ from linbai.studies.study import (
 from linbai.support import codec
 from linbai.tables.cells import key
 from theory import Problem
+
+if TYPE_CHECKING:
+    from linbai.planning.result import Plan
 
 _STEERED = (TrackConfidence, TrackBudget, Hierarchical, PooledSearch, PairedRace)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from designs import Floats, Ints, apportion
 from linbai.algorithms.ours.probing import is_probed, probes
@@ -144,7 +144,8 @@ def _by_gain(outcomes: Sequence[Outcome], leader: int) -> Floats:
     meets = np.prod([special.ndtr(own.claims(inside).scores) for own in limits], axis=0)
     leads = main.leads(leader)
     scores, errors = leads.scores.clip(-1e6, _SUREST), np.nan_to_num(leads.errors, posinf=0)
-    worth = meets * errors * (stats.norm.pdf(scores) - scores * special.ndtr(-scores))
+    density = np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi)
+    worth = meets * errors * (density - scores * special.ndtr(-scores))
     sd = np.nan_to_num(main.estimates.targets()[1][leader], posinf=0)
     shares = np.minimum(sd / np.maximum(errors, 1e-300), 1)
     runner_up = np.min(leads.values, initial=np.inf, where=(meets > 0.5) & (leads.values > 0))

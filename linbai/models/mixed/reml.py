@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from scipy import special
-from scipy.optimize import nnls
 
 from designs import Floats
 from linbai.models.mixed.projection import GroupedRuns, Projection, scaled_solve
@@ -167,7 +167,10 @@ def _step(
         curvature * scale * scale[:, None] + 1e-12 * np.eye(len(scale)), upper=True
     )
     room = (variances - least) / unit / scale
-    moved = nnls(upper, upper @ room + np.linalg.solve(upper.T, slopes * scale))[0] - room
+    moved = (
+        scipy.optimize.nnls(upper, upper @ room + np.linalg.solve(upper.T, slopes * scale))[0]
+        - room
+    )
     return moved * scale * unit, float(np.sum((upper @ moved) ** 2))
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from designs import Floats, squared_norms
 from linbai.models.clusters import membership
@@ -41,7 +41,10 @@ class Strata:
 
     def shares_between(self, points: Floats, others: Floats) -> Floats:
         """The same over (point, other, component), for their differences."""
-        parts = (cdist(points @ root, others @ root, "sqeuclidean") for root in self.roots)
+        parts = (
+            scipy.spatial.distance.cdist(points @ root, others @ root, "sqeuclidean")
+            for root in self.roots
+        )
         return np.stack(list(parts), axis=-1)
 
     def dfs(self, shares: Floats) -> Floats:

@@ -4,8 +4,8 @@ Variances here are in units of the noise's.
 """
 
 import numpy as np
+import scipy
 from scipy.linalg import lapack
-from scipy.optimize import minimize
 
 from designs import Floats, Ints, orthonormal_columns
 from linbai.models.factor_kernel import FactorKernel
@@ -87,7 +87,9 @@ def fitted_sizes(
 
     bounds = [(at - _RANGE, at + 5) for at in scales] + [(-5, 4)] * len(centre)
     options = {"maxfun": _STEPS, "gtol": 0.05, "ftol": 1e-5}
-    logs = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    logs = scipy.optimize.minimize(
+        cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    ).x
     (shared, second), weights = np.exp(logs[:2]).tolist(), (usual * np.exp(logs[2:])).tolist()
     if noise is None:
         return Sizes(shared, second / float(np.median(cells.weights)), tuple(weights)), second

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 
 import numpy as np
-from scipy import special, stats
-from scipy.optimize import brentq
+import scipy
+from scipy import special
 
 from designs import Floats, Information, Ints, NotEstimableError, resolvable
 from linbai.models.mixed.terms import RandomTerm, combined
@@ -140,7 +140,7 @@ class Precision:
             < math.inf
         ):
             return math.inf
-        root = brentq(
+        root = scipy.optimize.brentq(
             lambda at: self.risk(counts, size * math.exp(at)) - self.allowed, -40, 60, xtol=1e-9
         )
         return size * math.exp(root + 2e-9)
@@ -190,7 +190,10 @@ class Precision:
         question, delta = self._planning.question, self._delta
         ways = question.ways_to_err(len(self._points))
         count = int(min(_EXCEEDANCES / delta, _MOST_ENTRIES / len(self._points)))
-        if ways < 2 or (allowed := int(stats.binom.ppf(MONTE_CARLO_RISK, count, delta)) - 1) < 0:
+        if (
+            ways < 2
+            or (allowed := int(scipy.stats.binom.ppf(MONTE_CARLO_RISK, count, delta)) - 1) < 0
+        ):
             return max(ways, 1)
         rng, critical = np.random.default_rng(0), 0.0
         shapes = {

@@ -7,7 +7,7 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from designs import Floats, Ints
 from linbai.verification.steps.geometry import (
@@ -175,7 +175,13 @@ class Referee:
         estimator = estimator_for(run, model, counts)
         optimum = self.geometry.iota(self.survivors, d).high
         expect_rounding(run, estimator.worst_pair(), optimum, pulls, model.rank)
-        return _Round(k, d, counts, estimator, cdist(estimator.points, estimator.points))
+        return _Round(
+            k,
+            d,
+            counts,
+            estimator,
+            scipy.spatial.distance.cdist(estimator.points, estimator.points),
+        )
 
     def _eliminate(self, this: _Round, thresholds: Floats | float, event: Floats | float) -> None:
         """Drop each survivor that another leads by its threshold."""
