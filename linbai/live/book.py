@@ -52,8 +52,8 @@ class Book:
         """None for a plan without blocks."""
         field, found, grouped = plan._solution.best.field, plan._solution.grouped, None
         if field and found:
-            pilot = found.pilot.part(found.pilot.indices < len(plan.allocation))
-            kept = pilot if keeps_pilot else None
+            pilot = found.pilot if keeps_pilot else None
+            kept = pilot and pilot.part(pilot.indices < len(plan.allocation))
             grouped = Grouped(field, found.components, found.variance, found.df, kept)
         return None if plan._book is None else cls(plan.seed, plan._alias, grouped)
 

@@ -107,10 +107,6 @@ class GroupedCheck(PlanCheck):
     def _grouped(self) -> Grouped:
         return self.remaining.grouped
 
-    @property
-    def _looks(self) -> int:
-        return self._state.rule.built_in_setting("looks", 1)
-
     @cached_property
     def _model(self) -> MixedModel:
         model, shortlist = self.remaining.model, self.remaining.screened()[2]

@@ -19,7 +19,8 @@ def check_batch(state: State, counts: Sequence[int], remedy: str) -> None:
     """Refuse a batch past the size limit. In totals, that is on its rows and not their trials."""
     header, runs = state.header, sum(counts)
     if header.in_totals:
-        runs = int(header.recording.rows_for(np.array(counts)).sum()) if header.cuts_rows else 0
+        size = header.recording.whole_row(state.first_row_size, trials := np.array(counts))
+        runs = int(np.ceil(trials / size).sum()) if header.cuts_rows else 0
     if runs > MAX_BATCH:
         raise ValueError(
             f"A batch would have {runs:,} runs, past the size limit of {MAX_BATCH:,} for a live "

@@ -27,7 +27,10 @@ from linbai.live.limits import MAX_BATCH
 from linbai.live.remaining import Remaining
 from linbai.live.state import State
 from linbai.models import Examination, Layout, Runs, TooWideError, WideEstimates
+from linbai.planning import looks
+from linbai.planning.groups import precision
 from linbai.protocol import Batch
+from linbai.studies.intervals import SCREENING_SHARE
 from theory import Answer, Question
 
 PLAN_LEVEL = 0.03  # of the test of the formula. The noise's three tests each have half of it.
@@ -62,6 +65,26 @@ class PlanCheck:
     @property
     def _delta(self) -> float:
         return 1 - (self._state.header.confidence or 0.95)
+
+    @property
+    def _looks(self) -> int:
+        return self._state.rule.built_in_setting("looks", 1)
+
+    @property
+    def _ended_early(self) -> bool:
+        return len(self._state.issued) < self._looks and not self._state.raised_budget
+
+    @property
+    def _new_runs_delta(self) -> float:
+        """After any screening has had its share."""
+        is_screened = bool(self._state.rule.built_in_setting("among"))
+        return self._delta * (1 - SCREENING_SHARE * is_screened)
+
+    @property
+    def _delta_left(self) -> float:
+        """After any early looks have had theirs too."""
+        early = (precision if self._state.header.grouped else looks).EARLY_SHARE
+        return self._new_runs_delta * (1 - early * (self._looks > 1))
 
     @cached_property
     def found(self) -> Examination:
@@ -155,19 +178,19 @@ class PlanCheck:
             return self._question.eps
         if self._risks is None or not self._risks.estimates.df:
             return math.inf
-        risks = _in_doubt(self._risks, SETTLED_SHARE * self._delta)
+        risks = _in_doubt(self._risks, SETTLED_SHARE * self._delta_left)
         if risks.estimates.unknown[risks.rows()[0]].any() and not risks.estimates.unknown.all():
             return math.inf
-        return largest_error(risks, (1 - SETTLED_SHARE) * self._delta)
+        return largest_error(risks, (1 - SETTLED_SHARE) * self._delta_left)
 
     @property
     def is_met(self) -> bool:
         """Whether the promise holds, in the light of its own runs."""
         if self.eps_reached <= self._question.eps:
             return True
-        looks = self._state.rule.built_in_setting("looks", 1)
-        ended_early = len(self._state.issued) < looks and not self._state.raised_budget
-        return ended_early and self._risks is not None and self._risks.are_small(self._delta, looks)
+        if not self._ended_early or self._risks is None:
+            return False
+        return self._risks.are_small(self._new_runs_delta, self._looks)
 
     @cached_property
     def runs_to_finish(self) -> int | None:
@@ -225,7 +248,7 @@ class PlanCheck:
         """Some comparisons, and the standard errors that they should have."""
         assert self._risks is not None
         risks = _in_doubt(self._risks, _WATCHED_SHARE * self._delta)
-        tail = (1 - SETTLED_SHARE) * self._delta / len(risks.values)
+        tail = (1 - SETTLED_SHARE) * self._delta_left / len(risks.values)
         critical = -special.ndtri(tail) * (_SAFETY + 1 / math.sqrt(self._least_df))
         if self._question.compares_all_pairs:  # since the lead may pass to a rival
             risks = risks.with_rivals_paired()

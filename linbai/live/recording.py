@@ -5,9 +5,10 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from designs import Floats, Ints
-from linbai.studies.study import Study, reading_of, runs_of
+from linbai.planning.books import is_in_totals
+from linbai.studies.study import Study, runs_of
 
-_UNSIZED_ROWS = 4  # for each setting in a batch, so that their scatter shows the noise
+_UNSIZED_ROWS = 4  # for a setting in the first batch, so that their scatter shows the noise
 
 
 class Recording(NamedTuple):
@@ -30,22 +31,27 @@ class Recording(NamedTuple):
     @classmethod
     def of(cls, study: Study) -> Self:
         """As its table has it."""
-        is_total = reading_of(study).denominator and not study.trials_per_run
-        if not study.has_outcomes or not (is_total or study.problem.family):
+        if not (study.has_outcomes and is_in_totals(study)):
             return cls()
+        is_total = not study.problem.family
         return cls("total" if is_total else None, max(round(runs_of(study).counts.mean()), 1))
 
-    def as_runs(self, values: Floats, trials: np.ndarray) -> tuple[np.ndarray, Floats]:
+    def as_runs(
+        self, values: Floats, trials: np.ndarray, first_size: int
+    ) -> tuple[np.ndarray, Floats]:
         """The runs that each row is worth, and their sum.
 
-        One run of an average is a row of the pilot. A smaller row is worth its share of one, and a
-        larger no more than one, since part of its noise may not fall with the trials.
+        One run of an average is a row of the pilot or, without one, a trial. A row counts for no
+        more than a whole one, since part of its noise may not fall with the trials. ``first_size``
+        is that of the first batch's rows.
         """
         if self.measure != "average":
             return trials, values
-        counts = np.minimum(trials / self.row_size, 1) if self.row_size else trials
+        counts = np.minimum(trials, self.row_size or first_size) / (self.row_size or 1)
         return counts, counts * values
 
-    def rows_for(self, trials: Ints) -> Ints:
-        """How many rows each of these is cut into, where some outcome is a measurement."""
-        return -(-trials // self.row_size) if self.row_size else np.minimum(trials, _UNSIZED_ROWS)
+    def whole_row(self, first_size: int, trials: Ints) -> int:
+        """The trials in one, where some outcome is a measurement. Without a pilot, the first batch
+        fixes that for good. Until it is issued, it is the one with these ``trials``.
+        """
+        return self.row_size or first_size or -(-int(trials.max()) // _UNSIZED_ROWS)

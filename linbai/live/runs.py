@@ -41,16 +41,17 @@ def issue_record(state: State, batch: Record) -> Record:
 
 
 def _cut_into_rows(state: State, batch: Record) -> dict[str, Ints]:
-    """Rows no larger than the pilot's. `TrackConfidence` fills them, unless it has a batch size:
+    """Rows no larger than a whole one. `TrackConfidence` fills them, unless it has a batch size:
     a few trials of a skewed measurement would hide its noise.
     """
     recording, rule, counts = state.header.recording, state.rule, np.array(batch["counts"])
-    rows = recording.rows_for(counts)
+    size = recording.whole_row(state.first_row_size, counts)
+    rows = -(-counts // size)
     is_free = (
         rule.built_in and rule.name == "TrackConfidence" and not rule.settings.get("batch_size")
     )
-    if is_free and recording.row_size:
-        counts = rows * recording.row_size
+    if is_free:
+        counts = rows * size
     places = np.arange(rows.sum()) - np.repeat(rows.cumsum() - rows, rows)
     cut = {name: np.repeat(own, rows) for name, own in batch.items()}
     return cut | {"counts": (np.repeat(counts, rows) + places) // np.repeat(rows, rows)}

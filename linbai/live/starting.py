@@ -63,9 +63,7 @@ def new_header(
     has_own_means = problem.arms is not given.arms
     reading, sign = (reading_of(study), study.sign) if study else (Reading(), problem.sign)
     outcome = (study.outcome if study else None) or "outcome"
-    # A field book has a row for each single run of a measurement.
-    is_by_the_book = plan is not None and plan._book is not None and not problem.family
-    recording = Recording.of(study) if study and not is_by_the_book else Recording()
+    recording = Recording.of(study) if study else Recording()
     if in_totals := bool(problem.family or recording.measure):
         outcome = reading.numerator or _EVENTS[problem.family or ""]
     if outcome.casefold() in reserved_columns(in_totals):
@@ -78,6 +76,8 @@ def new_header(
     if promise:
         posed(promise.question, subject)
     is_screened = plan is not None and plan.contenders is not None and not problem.family
+    if plan and plan._solution.best.blocks is not None and not plan.question.relative:
+        is_screened = False  # the level is that of the new blocks, which the pilot must not move
     keeps_pilot = reuse_pilot or is_screened
     planned = plan._solution.solved.problem.noise_sd if plan and problem.family else None
     costs = plan.costs if plan else study.costs if study else None

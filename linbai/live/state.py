@@ -60,6 +60,7 @@ class State:
     run_arms: list[int] = field(default_factory=list)
     run_blocks: list[int] = field(default_factory=list)  # numbered within the batch; −1 for none
     run_trials: list[int] = field(default_factory=list)  # as issued
+    first_row_size: int = 0  # the most trials issued in a row of the first batch
     run_items: list[int] = field(default_factory=list)  # empty unless a search has items
     run_groups: dict[str, list[int | None]] = field(default_factory=dict)  # by a book's columns
     batch_starts: list[int] = field(default_factory=list)  # positions in run_arms
@@ -192,7 +193,9 @@ class State:
         missing = ~seen & np.array([run not in self.withdrawn for run in runs])
         lost = missing & np.array([self.results.get(run, 0) is None for run in runs])
         counts, rewards = self.header.recording.as_runs(
-            self.sign * np.nan_to_num(values), seen * np.array(list(map(self.trials_of, runs)))
+            self.sign * np.nan_to_num(values),
+            seen * np.array(list(map(self.trials_of, runs))),
+            self.first_row_size,
         )
         return Runs(
             arms,
@@ -240,6 +243,7 @@ class State:
                 self._add_blocks(record.get("blocks", [-1] * len(record["arms"])))
                 self.run_items += record.get("items", [])
                 self.run_trials += record.get("trials", [1] * len(record["arms"]))
+                self.first_row_size = self.first_row_size or max(self.run_trials, default=0)
                 self.upcoming = None
             case "results" | "moved":
                 self._touch(runs := record["runs"])

@@ -6,9 +6,19 @@ import numpy as np
 import pandas as pd
 
 from designs import Ints
+from linbai.studies.study import Study, reading_of, unpack
+from theory import Instance, Problem
 
 _ORDER_STREAM = 5
 _RESERVED = ("arm", "look", "order", "trials")
+
+
+def is_in_totals(subject: Problem | Instance | Study) -> bool:
+    """Whether a row is many runs: a family's trials, or those behind a measured total."""
+    problem, _, study = unpack(subject)
+    if problem.family or study is None:
+        return bool(problem.family)
+    return bool(study.has_outcomes and reading_of(study).denominator and not study.trials_per_run)
 
 
 def order_stream(seed: int, part: int) -> np.random.Generator:

@@ -12,12 +12,14 @@ from linbai.planning.field import Field
 from linbai.planning.problem import PlanningProblem
 from linbai.protocol import Batch, ties
 from linbai.studies.grounds import holds
+from linbai.studies.grouping import Grouping
 from linbai.studies.grouping_text import assumed_effects, scope_line
 from linbai.studies.study import Study, refuted_in, unpack, working_problem
 from linbai.support.progress import tracked
 from theory import Instance, Problem, Question, assumed_noise, run_scales
 
 MANY_ROWS = 20_000  # past which each trial of a replay is slow
+AT_THE_PILOTS_LEVEL = "The new runs must be made under the pilot's average conditions."
 REPLAY_CAVEAT = (
     "Those rows' averages carry noise of their own, so this overstates the model's error, most of "
     "all with few rows per setting."
@@ -96,14 +98,14 @@ def assumptions(planning: PlanningProblem, study: Study | None, in_blocks: bool)
     return f"This holds {holds(problem, formula, assumed_noise(problem), is_wide=is_wide)}{blocks}."
 
 
-def assumptions_in_groups(problem: Problem, study: Study | None, field: Field) -> str:
+def assumptions_in_groups(problem: Problem, study: Study | None, groups: Field | Grouping) -> str:
     """The same for a plan that counts groups, and what its answer is about."""
     formula, is_wide = study.formula if study else None, problem.misfit.is_wide
     grounds = holds(problem, formula, assumed_effects(problem), is_wide=is_wide)
     covariates = ""
     if study and study.covariates:
         covariates = f", if the new runs hold {' and '.join(study.covariates)} steady"
-    return f"This holds {grounds}{covariates}. {scope_line(field.terms, field.blocks)}"
+    return f"This holds {grounds}{covariates}. {scope_line(groups.terms, groups.blocks)}"
 
 
 def refuted(subject: Problem | Instance | Study) -> tuple[str, ...]:

@@ -127,7 +127,7 @@ class _Plots:
         return pd.DataFrame(columns | small | {"arm": self._arms[self._order]} | trials)
 
     def _usual(self) -> dict[str, Ints]:
-        """Units need not lie in replicates or in blocks, and a family's rows are no plots."""
+        """Units need not lie in replicates or in blocks, and rows of totals are no plots."""
         in_totals, usual = self._field.in_totals, {}
         blocks = self._numbered(self._combined(self._outer) if self._units else self._small)
         if not (self._units or in_totals):

@@ -10,6 +10,7 @@ import numpy as np
 from linbai.models import Layout
 from linbai.models.mixed.model import KNOWN_KINDS
 from linbai.models.wider.own_means import SMALL
+from linbai.planning.books import is_in_totals
 from linbai.planning.groups.in_groups import InGroups
 from linbai.planning.groups.request import Request
 from linbai.planning.problem import PlanningProblem
@@ -85,6 +86,6 @@ def blocks_alias(study: Study | None) -> str:
 def _block_size(study: Study) -> int:
     """That of the pilot's smallest kind of block, in runs or in trials; 0 if it has none."""
     runs = runs_of(study)
-    weights = runs.counts if study.problem.family else None
+    weights = runs.counts if is_in_totals(study) else None
     sizes = [np.median(np.bincount(own, weights)) for own in runs.groups.values() if own.any()]
     return min((round(size) for size in sizes if size >= 2), default=0)

@@ -20,7 +20,7 @@ from linbai.planning.reuse import Reuse, ReuseGroups
 from linbai.planning.screening import Screen
 from linbai.planning.solution import Screening, Solution
 from linbai.studies.choices import adding
-from linbai.studies.study import Study, unpack
+from linbai.studies.study import Study, grouping_of, unpack
 from theory import Instance, Problem, is_saturated
 from theory.noise import Rates
 
@@ -38,6 +38,11 @@ class Part:
     screening: Screening | None = None
     hint: str = ""
     recount: Recount | None = None
+
+    @property
+    def is_a_limit(self) -> bool:
+        """Only a limit's refusals need a hint."""
+        return bool(self.hint)
 
     def asking(self, **changes: Any) -> Self:
         """With these changes to its problem."""
@@ -74,11 +79,22 @@ class Part:
         if planning.problem.misfit.pilot_sizes:
             promise, kind = "Within eps on average over departures of the size seen.", "calibrated"
         assumptions = caveats.assumptions(planning, study, in_blocks=best.blocks is not None)
-        if best.field:
+        groups, grouping = best.field or found.settled_in, grouping_of(study)
+        if grouping and grouping.terms and (self.screening or found.reuses_pilot):
+            kind, groups = "calibrated", groups or (None if best.budget else grouping)
+        if groups:
             promise = "Within eps on average over new groups, and over the pilot."
             kind = "calibrated"
-            assumptions = caveats.assumptions_in_groups(planning.problem, study, best.field)
-        unit = self.recount.describe() if self.recount else ""
+            assumptions = caveats.assumptions_in_groups(planning.problem, study, groups)
+        sentences = [assumptions, found.assumption]
+        if self.recount:
+            kind, sentences = "calibrated", [*sentences, self.recount.assumption]
+        if (
+            self.screening
+            and not self.is_a_limit
+            and caveats.level_doubts(study, planning.question)
+        ):
+            sentences.append(caveats.AT_THE_PILOTS_LEVEL)
         return Plan(
             guaranteed_budget=best.budget,
             eps=planning.eps or best.shortfall * found.solved.problem.noise_unit,
@@ -88,13 +104,14 @@ class Part:
             uniform_saving=found.saving,
             comparisons=as_frame([("This plan", kind, best.budget + made, promise)]),
             replay=None,
-            assumptions=" ".join(filter(None, [assumptions, found.assumption, unit])),
+            assumptions=" ".join(filter(None, sentences)),
             warnings=(),
             seed=planning.seed,
             subject=self.subject,
             costs=planning.costs,
             _asked=planning,
             _solution=found,
+            _is_calibrated=kind == "calibrated",
             _refuted=caveats.refuted(self.subject),
         )
 

@@ -30,7 +30,7 @@ class PlanningProblem:
         Whether one search lays out the runs of them all, so that it must keep every arm.
     may_drift : bool
         Whether blocks may move an outcome past a level, and so change which answers are right
-        from one look to the next.
+        from one look to the next. It also holds where the looks will differ in size.
     """
 
     problem: Problem

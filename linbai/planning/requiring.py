@@ -100,10 +100,10 @@ def within_limits(study: Study, parts: Sequence[Plan], confidence: float, power:
         f"For {limit.outcome}, it{own.assumptions.removeprefix('This')}"
         for (limit, _), own in zip(limits_of(study), parts[1:], strict=True)
     )
-    row = "This plan", main.comparisons["kind"].iloc[0], main.guaranteed_budget + main.runs_made
+    is_calibrated = any(own._is_calibrated for own in parts)
+    kind = "calibrated" if is_calibrated else "guarantee"
+    row = "This plan", kind, main.guaranteed_budget + main.runs_made
     doubts = caveats.warnings_for(study, main.question)
-    for own in parts[1:] if main.contenders is not None else ():
-        doubts += caveats.level_doubts(study, own.question)
     return replace(
         main,
         confidence=confidence,
@@ -112,6 +112,7 @@ def within_limits(study: Study, parts: Sequence[Plan], confidence: float, power:
         warnings=tuple(dict.fromkeys(doubts)),
         subject=study,
         _asked=replace(main._asked, power=power),
+        _is_calibrated=is_calibrated,
         _refuted=caveats.refuted(study),
         _notes=("A plan with limits has no estimates for other methods.",),
         _parts=tuple(parts),

@@ -10,7 +10,7 @@ import pandas as pd
 
 from designs import Floats, Ints, read_only
 from linbai.algorithms import Static
-from linbai.planning.books import book_of_blocks
+from linbai.planning.books import book_of_blocks, is_in_totals
 from linbai.planning.caveats import Replay
 from linbai.planning.comparisons import affordable_tol
 from linbai.planning.estimates import Estimator, average_runs, sequential_runs
@@ -75,6 +75,7 @@ class Plan(text.Readable):
     costs: Floats | None = None
     _asked: PlanningProblem = field(kw_only=True)
     _solution: Solution = field(kw_only=True)
+    _is_calibrated: bool = field(kw_only=True)
     _estimator: Estimator | None = field(default=None, kw_only=True)
     _notes: tuple[str, ...] = field(default=(), kw_only=True)  # on what was skipped
     _refuted: tuple[str, ...] = field(default=(), kw_only=True)  # and assumed all the same
@@ -86,13 +87,12 @@ class Plan(text.Readable):
     @property
     def kind(self) -> str:
         """Its standing: "guaranteed" by a theorem, "calibrated" over groups or departures of the
-        size seen, or "not guaranteed", where the data refute what ``misfit="none"`` assumes.
+        size seen or for a limit in another unit, or "not guaranteed", where the data refute what
+        ``misfit="none"`` assumes.
         """
         if self._refuted:
             return "not guaranteed"
-        sized = (own._asked.problem.misfit.pilot_sizes for own in (self, *self._parts))
-        is_calibrated = any(sized) or self._solution.grouped
-        return "calibrated" if is_calibrated else "guaranteed"
+        return "calibrated" if self._is_calibrated else "guaranteed"
 
     @property
     def exact_formula_budget(self) -> int | None:
@@ -229,7 +229,9 @@ class Plan(text.Readable):
             done, settings = laid.counts[0], factors_of(problem).arms
             parts = [laid.book(settings, self.seed, done * look) for look in range(self.looks)]
         elif best.blocks is not None:
-            lay_out = partial(book_of_blocks, in_totals=bool(problem.family), alias=self._alias)
+            lay_out = partial(
+                book_of_blocks, in_totals=is_in_totals(self.subject), alias=self._alias
+            )
             parts = [lay_out(best.blocks, self.seed, look) for look in range(self.looks)]
         else:
             return None
@@ -263,7 +265,7 @@ class Plan(text.Readable):
         It has each run's ``block`` and its ``order`` there, both from 1, and its setting. A plan
         that counts groups has a column for each grouping. Where blocks resolve into complete
         replicates, it has the ``replicate`` and the ``plot``, and with looks the ``look``. With a
-        family, a row is all the ``trials`` of one setting in a block.
+        family or totals, a row is all the ``trials`` of one setting in a block.
         """
         if (book := self._book) is None:
             raise ValueError("This plan has no blocks. For them, give block_size (--block-size).")

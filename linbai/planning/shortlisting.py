@@ -5,6 +5,7 @@ The proofs are in plans.md, planned-limits.md and improves.md, under docs/mathem
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from linbai.planning.solution import Screening
 from linbai.studies.choices import adding
 from linbai.studies.intervals import SCREENING_SHARE, table_distances
 from linbai.studies.limits import Limit, places
-from linbai.studies.study import Study
+from linbai.studies.study import Study, grouping_of
 from theory import BeatsControl, Distances, Question, Shortlist, Top
 from theory.questions.distances import Simultaneous, positions
 from theory.questions.dividing import Dividing
@@ -27,12 +28,15 @@ def screened(parts: Sequence[Part], limits: Sequence[Limit]) -> list[Part]:
     if not limits:
         distances = _distances(main, question)
     else:
-        fails, allowed, safe = _standing(parts[1:], limits)
-        asked = question
+        moving = [own for own in parts[1:] if _level_moves(own)]
+        steady = [pair for pair in zip(parts[1:], limits, strict=True) if pair[0] not in moving]
+        fails, allowed, safe = _standing(steady, count := main.planning.problem.n_targets)
         if not isinstance(question, Dividing):
-            asked = question = _Ranked(places(question), question.eps, safe=safe, possible=~fails)
-        low, high, contenders = _distances(main, asked)
-        high = np.where(allowed, high, np.inf)
+            safer = reduce(np.logical_and, map(_no_worse, moving), safe)
+            safer = np.broadcast_to(safer, (count, count))
+            question = _Ranked(places(question), question.eps, safer=safer, possible=~fails)
+        low, high, contenders = _distances(main, question)
+        high = np.where(allowed & (not moving), high, np.inf)
         distances = Distances(np.where(fails, np.inf, low), high, contenders & ~fails)
     return [replace(own, screening=_screening(question, distances)) for own in parts]
 
@@ -62,25 +66,60 @@ def _distances(part: Part, question: Question) -> Distances:
         return table_distances(study, question, risk, planning.seed)
 
 
-def _standing(parts: Sequence[Part], limits: Sequence[Limit]) -> tuple[np.ndarray, ...]:
+def _level_moves(part: Part) -> bool:
+    """Whether a limit is at the level of the new runs' own blocks, which no pilot can tell."""
+    study, planning = part.subject, part.planning
+    assert isinstance(study, Study)
+    grouping = grouping_of(study)
+    has_new_blocks = planning.layout.size and not (grouping and grouping.given)  # else random
+    return not planning.question.relative and bool(
+        has_new_blocks or (grouping and grouping.blocks) or study.covariates
+    )
+
+
+def _no_worse(part: Part) -> np.ndarray:
+    """Over (target, other): whether the other is shown to do at least as well on this limit."""
+    may_lead = np.zeros((part.planning.problem.n_targets,) * 2, dtype=bool)
+    _distances(part, _Paired(1, may_lead=may_lead))
+    return ~may_lead
+
+
+def _standing(limits: Sequence[tuple[Part, Limit]], count: int) -> tuple[np.ndarray, ...]:
     """The targets that are shown to be past some limit; to be past none by more than its
     tolerance; and to be inside every one by its tolerance.
     """
     ends = [
         (np.array(_distances(own, own.planning.question)[:2]) - limit.allowance) / limit.eps
-        for own, limit in zip(parts, limits, strict=True)
+        for own, limit in limits
     ]
-    low, high = np.max(ends, axis=0)
+    low, high = np.max([np.full((2, count), -np.inf), *ends], axis=0)
     return low > 0, high <= 1, high <= -1
 
 
 @dataclass(frozen=True)
+class _Paired(Top):
+    """It marks in ``may_lead`` each pair whose first may be ahead of the second."""
+
+    may_lead: np.ndarray = field(kw_only=True, repr=False)
+
+    @property
+    def needs_every_pair(self) -> bool:
+        return True
+
+    def distances(self, targets: Floats, intervals: Simultaneous) -> Distances:
+        for block, _, most in intervals.all_leads():
+            self.may_lead[block] |= ~(most <= 0)
+        return super().distances(targets, intervals)
+
+
+@dataclass(frozen=True)
 class _Ranked(Top):
-    """Only targets that are shown to be ``safe`` can rule another out, since the new runs may put
-    any other on the wrong side of a limit. Those that are ``possible`` may meet the limits.
+    """A target can be ruled out only by those in its row of ``safer``, which are safe if it is. The
+    new runs may put any other on the wrong side of a limit. Those that are ``possible`` may meet
+    the limits.
     """
 
-    safe: np.ndarray = field(kw_only=True, repr=False)
+    safer: np.ndarray = field(kw_only=True, repr=False)
     possible: np.ndarray = field(kw_only=True, repr=False)
 
     @property
@@ -90,7 +129,8 @@ class _Ranked(Top):
     def distances(self, targets: Floats, intervals: Simultaneous) -> Distances:
         low, high = np.full((2, len(targets)), -np.inf)
         for block, least, most in intervals.all_leads():
-            for bound, leads in [(low, most[:, self.safe]), (high, least[:, self.possible])]:
+            rivals = np.where(self.safer[block], most, np.inf)
+            for bound, leads in [(low, rivals), (high, least[:, self.possible])]:
                 if leads.shape[1] >= self.m:
                     bound[block] = -np.sort(leads, axis=1)[:, self.m - 1]
         return Distances(low, high, low <= 0)

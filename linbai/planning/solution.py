@@ -12,6 +12,7 @@ from linbai.planning.allocation import STEPS
 from linbai.planning.guarantee import BudgetSearch, Guarantee
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.shortfall import Shortfall
+from linbai.studies.grouping import Grouping
 from linbai.support.progress import stages
 from theory import Answer, Shortlist
 
@@ -38,7 +39,7 @@ class Grouped(NamedTuple):
     components: Components
     variance: float  # of the least precise comparison
     df: float
-    pilot: Runs
+    pilot: Runs | None  # unless its runs cannot count
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,7 @@ class Solution:
     screening: Screening | None = None
     reuses_pilot: bool = False
     grouped: Grouped | None = None
+    settled_in: Grouping | None = None  # the pilot's groups, if they leave no runs to make
 
     @classmethod
     def without_runs(cls, planning: PlanningProblem) -> Self:

@@ -9,6 +9,7 @@ import pytest
 
 import linbai as lb
 from linbai import algorithms as alg
+from linbai.questions import BeatsControl, Best, Threshold
 
 pytestmark = pytest.mark.filterwarnings("ignore::linbai.StudyWarning")
 
@@ -221,3 +222,100 @@ def test_saved_journals_keep_their_rows(tmp_path):
     runs = revenue.ask()
     revenue.tell(runs.index, 3.0 * runs.arm)
     assert revenue.analyze().table.estimate.tolist() == pytest.approx([0, 3])
+
+
+def blank(*columns):
+    return pd.DataFrame({"page": list("ABC"), **dict.fromkeys(["visitors", *columns], np.nan)})
+
+
+def test_without_a_pilot_the_first_batch_fixes_the_size_of_a_row(start):
+    """Rows that grew would be trusted ever more, though each has the same noise."""
+    experiment = start(alg.TrackConfidence(0.05, eps=0.001), table=blank("orders", "ms"), **SLOW)
+    rng = np.random.default_rng(0)
+    for _ in range(6):
+        runs = (experiment := lb.Experiment.open(experiment.path)).ask()
+        results = served(runs.arm.to_numpy(), runs.trials, rng, np.full(3, 0.03))
+        experiment.tell(runs.index, results)
+    assert experiment.observations().trials.nunique() == 1
+
+
+def test_without_a_pilot_a_large_row_counts_as_one(start):
+    experiment = start(alg.TrackBudget(1200, batches=1), table=blank("orders", "ms"), **SLOW)
+    place = (runs := experiment.ask()).groupby("page").cumcount()
+    sizes = place.map({0: 50, 1: 100, 2: 100, 3: 9000})
+    experiment.tell(runs.index, runs.assign(visitors=sizes, orders=3, ms=100 * place))
+    expected = np.average([0, 100, 200, 300], weights=[0.5, 1, 1, 1])
+    assert experiment.analyze().table["ms estimate"].tolist() == pytest.approx([expected] * 3)
+
+
+def clicks(orders, visitors=100_000):
+    table = pd.DataFrame({"page": ["A", "Z"], "visitors": visitors, "orders": orders})
+    table = table.assign(clicks=visitors // 10, refunds=table.orders // 5)
+    out_of = {"clicks": "visitors", "refunds": "orders"}
+    options = RETURNED | {"out_of": out_of, "require": "refunds <= 0.3", "require_eps": 0.02}
+    return table, {"formula": "clicks ~ page", "goal": "max", **options}
+
+
+@pytest.mark.parametrize(
+    "question", [Best(0.01), BeatsControl("A", 0.01), Threshold(0.101, 0.01)], ids=repr
+)
+def test_the_limit_that_drops_a_setting_must_be_well_measured(tmp_path, question):
+    """Z is a little ahead, and is left out on the strength of ten orders."""
+    table, options = clicks([20_000] * 2)
+    study = lb.from_table(table, **options)
+    plan = lb.plan(study, question=question, rng=0)
+    runs = (experiment := lb.Experiment.create(tmp_path / "a.jsonl", study, plan)).ask()
+    is_z = runs.page == "Z"
+    results = {
+        "clicks": (runs.trials * (0.1 + 0.002 * is_z)).round(),
+        "orders": np.where(is_z, 10, 2000),
+        "refunds": np.where(is_z, 4, 100),
+    }
+    experiment.tell(runs.index, results)
+    assert experiment.status().promise_met is False
+    assert "refunds <= 0.3 is settled only to within" in experiment.status().reason
+
+
+def test_each_setting_is_planned_by_its_own_orders():
+    """The same orders out of ten times the visitors, most of them in rows that have none."""
+    table, options = clicks([5000] * 2)
+    even = lb.plan(lb.from_table(table, **options), eps=0.05, rng=0)
+    idle = table.iloc[[1] * 9].assign(orders=0, refunds=0)
+    plan = lb.plan(lb.from_table(pd.concat([table, idle]), **options), eps=0.05, rng=0)
+    assert plan.allocation == pytest.approx(even.allocation * [1, 10], rel=0.02)
+    assert "each run to give 0.005 to 0.05 orders" in plan.assumptions
+    assert (plan.kind, plan.comparisons.kind[0]) == ("calibrated", "calibrated")
+
+
+def test_a_plan_cannot_guess_the_orders():
+    table = blank("orders", "refunds")
+    study = lb.from_table(table, "orders ~ page", goal="max", require_eps=0.02, **RETURNED)
+    with pytest.raises(ValueError, match="needs a pilot to tell how many orders"):
+        lb.plan(study, eps=0.02)
+
+
+def test_an_early_stop_keeps_the_promise_of_an_averaged_limit(tmp_path):
+    """At the first look, 243 is clear of 255, though its error may still be over 5."""
+    options = SLOW | {"require_eps": 5, "noise_sd": {"ms": 10}}
+    study = lb.from_table(days(), "orders ~ page", goal="max", **options)
+    plan = lb.plan(study, eps=0.01, looks=4, rng=0)
+    runs = (experiment := lb.Experiment.create(tmp_path / "a.jsonl", study, plan)).ask()
+    noise = pd.Series(12 * np.sin(runs.index), runs.index)
+    ms = np.array([200, 320, 243])[runs.arm] + noise - noise.groupby(runs.arm).transform("mean")
+    experiment.tell(runs.index, {"orders": (runs.trials * ORDERS[runs.arm]).round(), "ms": ms})
+    status = experiment.status()
+    assert (status.done, status.setting, status.promise_met) == (True, {"page": "C"}, True)
+
+
+@pytest.mark.parametrize("grouping", ["block", "random"])
+def test_a_book_of_measured_totals_has_a_row_for_each_page_and_day(tmp_path, grouping):
+    table, options = days().assign(day=np.repeat(range(5), 3)), {grouping: "day"}
+    study = lb.from_table(table, "revenue ~ page", goal="max", out_of="visitors", **options)
+    plan = lb.plan(study, eps=0.3, rng=0, estimates=False)
+    book = plan.block_table()
+    assert book.groupby(["day", "page"]).size().eq(1).all()
+    assert book.trials.sum() == plan.guaranteed_budget
+    assert book.trials.tolist() == pytest.approx([2000] * len(book), abs=1)
+    experiment = lb.Experiment.create(tmp_path / "a.jsonl", study, plan)
+    assert experiment.ask().trials.tolist() == book.trials.tolist()
+    assert finished(experiment).status().setting == {"page": "B"}

@@ -13,7 +13,7 @@ import linbai as lb
 from linbai.planning import planner
 from linbai.planning.parts import Part
 from linbai.planning.problem import PlanningProblem
-from linbai.questions import BeatsControl, Best, Improves, Top
+from linbai.questions import BeatsControl, Best, Improves, Threshold, Top
 
 pytestmark = pytest.mark.filterwarnings("ignore::linbai.StudyWarning")
 
@@ -143,7 +143,8 @@ def test_a_plans_options_go_with_limits(days, sites, tmp_path, layout, options, 
     status = finished(experiment, world, fails=1)
     assert (status.selected, status.batches) == (selected, 1)
     assert (plan.groups is None, plan.blocks is None) == (layout == "blocks", False)
-    assert ("gen3" in set(experiment.observations().gen)) == ("screen" not in options)
+    is_dropped = "screen" in options and layout == "groups"  # new fixed blocks may move the level
+    assert ("gen3" not in set(experiment.observations().gen)) == is_dropped
 
 
 def test_groups_are_as_many_as_the_most_demanding_outcome_needs():
@@ -211,7 +212,7 @@ def test_only_a_safe_setting_screens_out_another():
 
 
 def test_a_pilot_may_settle_a_screened_plan_or_leave_one_setting_in_doubt():
-    none = lb.plan(exact_pilot([0, 1], [9, 9]), eps=1, screen=True, block_size=2)
+    none = lb.plan(exact_pilot([0, 1], [9, 9]), eps=1, screen=True)
     assert (none.guaranteed_budget, none.contenders.size) == (0, 0)
     assert "The answer is: none" in none.screening_verdict
     lone = lb.plan(exact_pilot([0, 1, 2], [2, 9, 9]), eps=9, screen=True)
@@ -312,3 +313,62 @@ def test_a_lone_setting_that_was_never_run_is_no_answer(sites, tmp_path, formula
     experiment = start(tmp_path, study, lb.plan(study, eps=1, looks=2))
     experiment.exclude([0, 1, 2])
     assert (experiment.done, experiment.status().selected) == (True, ())
+
+
+@pytest.mark.parametrize("source", ["the plan", "the pilot"])
+def test_no_pilot_can_screen_by_the_level_of_new_blocks(days, tmp_path, source):
+    """D fails the limit in the pilot, and meets it on the new days. A is worse than B in both."""
+    y, imp = np.array([0, 3, 6, 9.0]), np.array([0, -3, 0, 5.0])
+    table = grown(days, np.random.default_rng(0), y=y, imp=imp)
+    blocks = {"block": "day"} if source == "the pilot" else {}
+    study = study_of(table, "y ~ gen", **blocks, **KNOWN)
+    plan = lb.plan(study, eps=1, screen=True, block_size=4, rng=0)
+    assert plan.contenders.tolist() == [1, 2, 3]
+    status = finished(experiment := start(tmp_path, study, plan), y=y, imp=imp - 6)
+    assert (status.selected, status.promise_met) == ((3,), True)
+    assert experiment.analyze().table["imp estimate"][3] == pytest.approx(-1, abs=0.6)
+
+
+def test_a_screened_level_states_the_conditions_that_it_needs(days):
+    plan = lb.plan(study_of(days, "y ~ gen", block="day"), question=Threshold(3, 1), screen=True)
+    assert plan.assumptions.endswith("must be made under the pilot's average conditions.")
+
+
+def test_a_reused_pilot_does_not_set_the_level_of_counted_blocks(days, tmp_path):
+    study = study_of(days, "y ~ gen", block="day", **LIMIT)
+    plan, fresh = (lb.plan(study, eps=9, group_costs={"day": 1}, made=own) for own in (True, False))
+    assert plan.groups == fresh.groups
+    experiment = start(tmp_path, study, plan, reuse_pilot=True)
+    assert finished(experiment, imp=IMPURITY + 3.5).selected == (1,)
+    seen = experiment.observations().groupby("arm").imp.mean()
+    assert experiment.analyze().table["imp estimate"].tolist() == pytest.approx(seen.tolist())
+
+
+@pytest.mark.parametrize("limit", [{}, LIMIT | {"require_eps": 5}], ids=["alone", "limited"])
+@pytest.mark.parametrize("use", ["screen", "made"])
+def test_a_pilot_in_groups_that_leaves_no_runs_is_only_calibrated(sites, limit, use):
+    study = study_of(sites.assign(imp=sites.imp % 1 - 9), AT_SITES, **limit)
+    plan = lb.plan(study, eps=5, estimates=False, **{use: True})
+    assert (plan.guaranteed_budget, plan.kind) == (0, "calibrated")
+    assert "the average over new levels of site" in plan.assumptions
+
+
+@pytest.mark.parametrize("is_limited", [False, True])
+@pytest.mark.parametrize(
+    ("options", "share"), [({}, 1), ({"screen": True}, 0.5), ({"looks": 2}, 0.5)], ids=str
+)
+def test_a_check_spends_only_the_risk_that_is_left(tmp_path, is_limited, options, share):
+    """Alone, an outcome keeps a tenth for margins that are in no doubt. A limit takes half."""
+    study = exact_pilot([0, 0], [-9, -9])
+    if not is_limited:
+        study = study_of(pd.DataFrame({"gen": ["A", "B"], "y": 0}), "y ~ gen", noise_sd=1)
+    experiment = start(tmp_path, study, lb.plan(study, eps=0.2, estimates=False, **options))
+    while len(runs := experiment.ask()):
+        experiment.fail(runs.index[::2])
+        runs = runs.iloc[1::2]
+        y = pd.Series(1.3 * np.sin(runs.index), runs.index)
+        y -= y.groupby(runs.arm).transform("mean")
+        experiment.tell(runs.index, {"y": y, "imp": y - 9} if is_limited else y)
+    error = (1 / experiment.observations().groupby("arm").y.count()).sum() ** 0.5
+    tail = 0.05 * share * (0.5 if is_limited else 0.9)
+    assert experiment.status().eps_reached == pytest.approx(error * stats.norm.isf(tail), rel=0.02)

@@ -153,12 +153,17 @@ def seeming_answer(outcomes: Sequence[Outcome]) -> Answer:
     return main.question.answer(merits, ranking[seem_to_meet(outcomes)[ranking]])
 
 
-def claims_of(outcomes: Sequence[Outcome], answer: Answer) -> list[Claims]:
-    """For each outcome. A target in the answer needs them all, and any other just its surest."""
+def claims_of(
+    outcomes: Sequence[Outcome], answer: Answer, left_out_by: np.ndarray | bool = True
+) -> list[Claims]:
+    """For each outcome. A target in the answer needs them all, and any other just the surest of
+    those that it is ``left_out_by``, which is over (outcome, target).
+    """
     main, *limits = outcomes
     is_in = np.isin(np.arange(len(main.means)), answer)
     every = [_of_the_question(main, answer, is_in), *([own.claims(is_in)] for own in limits)]
-    surest = np.argmax([np.min([own.scores for own in each], axis=0) for each in every], axis=0)
+    scores = [np.min([own.scores for own in each], axis=0) for each in every]
+    surest = np.where(left_out_by, scores, -np.inf).argmax(axis=0)
     return [
         Claims.joined(own.part((is_in | (surest == at)) & (own.errors != 0)) for own in each)
         for at, each in enumerate(every)

@@ -79,7 +79,7 @@ class LimitsCheck(PlanCheck):
     def answer(self) -> Answer | None:
         return self.remaining.whole_answer((*self._shortlist.include, *self._chosen))
 
-    @property
+    @cached_property
     def is_clear(self) -> bool:
         """Whether every outcome passes its own boundary at this look."""
         return all(map(self._is_clear, self._outcomes, self._parts))
@@ -97,11 +97,26 @@ class LimitsCheck(PlanCheck):
         answer = tuple(np.searchsorted(among, answer).tolist())
         return len(among) <= places(question) or part.passes(question, among, answer)
 
+    @property
+    def _left_out_by(self) -> np.ndarray:
+        """Over (outcome, target). An outcome's precision vouches only for what it has decided."""
+        main, *limits = self._outcomes
+        if isinstance(test := self._parts[0], WinCheck):
+            is_out = ~np.isin(np.arange(len(main.means)), test.winners)
+        elif isinstance(main.question, Dividing):
+            is_out = ~main.passes
+        elif len(self._chosen) < places(main.question):
+            is_out = np.zeros(len(main.means), dtype=bool)
+        else:
+            is_out = ~(main.means > main.means[list(self._chosen)].min())
+        return np.array([is_out, *(~own.passes for own in limits)])
+
     @cached_property
     def _reached(self) -> list[float]:
         """For each outcome, over its tolerance, among the claims that are still in doubt."""
         outcomes = outcomes_of(self._state, doubting=True)
-        each = zip(outcomes, claims_of(outcomes, self._chosen), self._parts, strict=True)
+        claims = claims_of(outcomes, self._chosen, self._left_out_by)
+        each = zip(outcomes, claims, self._parts, strict=True)
         return [self._eps_of(*own) / own[-1]._question.eps for own in each]
 
     def _eps_of(self, outcome: Outcome, claims: Claims, part: PlanCheck) -> float:
@@ -109,6 +124,9 @@ class LimitsCheck(PlanCheck):
             return part.eps_reached
         if not part.found.has_results:
             return math.inf
+        is_trusted = not (_departs_unforeseen(part) or part._state.header.refuted)
+        if self._ended_early and is_trusted and self.is_clear:  # by the real standard errors
+            return part._question.eps
         is_open = np.r_[self._is_open, True]  # the last is for a level
         estimates = part._with_its_df(as_risks(outcome, claims).estimates)
         is_in_doubt = claims.scores < as_student(_SURE, estimates.df)
@@ -118,7 +136,9 @@ class LimitsCheck(PlanCheck):
         if not (estimates.df and np.isfinite([claims.values, claims.errors]).all()):
             return math.inf
         risks = replace(as_risks(outcome, claims), estimates=estimates)
-        return largest_error(risks, self._delta / len(self._parts))
+        # These estimates may be a wider model's, which can be against the answer.
+        against = max(outcome.question.eps - float(claims.values.min()), 0)
+        return largest_error(risks, self._delta_left / len(self._parts)) + against
 
     @cached_property
     def eps_reached(self) -> float:

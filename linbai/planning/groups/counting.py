@@ -26,7 +26,7 @@ class Counting:
     ) -> None:
         self._structure, self._request, self._planning = structure, request, planning
         self._arms, self._settings = arms, factors_of(planning.problem).arms
-        self.in_totals, self._looks = bool(structure.model.problem.family), planning.layout.looks
+        self.in_totals, self._looks = structure.in_totals, planning.layout.looks
         small = None if self.in_totals else structure.incomplete(len(arms))
         self.levels = [own for own in structure.levels if own != small]
         self.small, self.n_small = self._small_blocks(small)
@@ -75,6 +75,9 @@ class Counting:
         has_no_repeats = self.pilots_replicates == 1 and not self._structure.has_totals_alone
         if self.levels and (has_no_repeats or self._fills_a_block):
             fixed[last] = 1
+        elif self.levels and self.in_totals and not self._structure.model.problem.family:
+            # Part of a measured total's noise may be its row's, which more trials do not shrink.
+            fixed[last] = self.pilots_replicates
         for name, wanted in self._request.counts.items():
             at, each = self.sizes[name]
             step = each * (self._looks if at == 0 else 1)

@@ -89,7 +89,7 @@ class InGroups:
             size = max(2 * rank, cell)
         if planning.budget and planning.costs is None:
             size = min(size, int(planning.budget) // planning.layout.looks)
-        if not structure.model.problem.family:
+        if not structure.in_totals:
             size = max(size, planning.layout.size or 0)
         if not size % len(arms):
             return np.tile(arms, size // len(arms))
@@ -139,7 +139,9 @@ class _Choice:
             small=self._counting.small,
             n_small=self._counting.n_small,
             unit=assessment_of(self._asked.studies[at]).usual_variance,
-            reused=self._asked.reuses and not structure.model.problem.misfit.is_wide,
+            reused=self._asked.reuses
+            and structure.bears_on(planning.question)
+            and not structure.model.problem.misfit.is_wide,
             arrange=arrange,
         )
 
@@ -149,7 +151,10 @@ class _Choice:
             made = Runs.pilot(math.ceil(self._pilot_runs))
             outcomes = [replace(own, made=made) for own in outcomes]
             if search.eps and all(own.suffices(None) for own in self._precisions):
-                return [replace(Solution.without_runs(own), reuses_pilot=True) for own in outcomes]
+                return [
+                    replace(Solution.without_runs(own), reuses_pilot=True, settled_in=it.grouping)
+                    for own, it in zip(outcomes, self._asked.structures, strict=True)
+                ]
         counts = search.best(fixed | self._kept) or (search.best(fixed) if search.limits else None)
         if counts is None:
             raise self._refusal()
@@ -183,7 +188,7 @@ class _Choice:
             precision.components,
             variance,
             df,
-            structure.runs,
+            structure.runs if structure.bears_on(planning.question) else None,
         )
         return Solution(planning, best, best, reuses_pilot=self._asked.reuses, grouped=grouped)
 
@@ -194,7 +199,7 @@ class _Choice:
 
     @property
     def _kept(self) -> dict[int, int]:
-        """Unless the groups are counted, blocks and a family's rows keep the pilot's size."""
+        """Unless the groups are counted, blocks and rows of totals keep the pilot's size."""
         last, size = len(self._counting.levels), self._planning.layout.size
         if last in self._counting.fixed or self._asked.request.columns or not self._counting.levels:
             return {}

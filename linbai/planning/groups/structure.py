@@ -15,9 +15,11 @@ from linbai.models.clusters import is_nested
 from linbai.models.mixed.model import MixedModel, grouped_runs
 from linbai.models.mixed.reml import obstacles
 from linbai.models.mixed.terms import RandomTerm
+from linbai.planning.books import is_in_totals
 from linbai.planning.field import Level
 from linbai.studies.grouping import Grouping
 from linbai.studies.study import Study, grouping_of, model_of_table, runs_of
+from theory import Question
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,7 @@ class Structure:
     grouping: Grouping
     runs: Runs
     model: MixedModel
+    in_totals: bool
 
     @classmethod
     def of(cls, study: Study, counted: Collection[str], shared: Iterable[RandomTerm] = ()) -> Self:
@@ -58,7 +61,13 @@ class Structure:
         if grouping is not grouping_of(study) or not isinstance(model, MixedModel):
             model = MixedModel.fitted(model, runs, list(runs.random))
             model = model.without_lack_of_fit(runs) if model.problem.misfit.is_wide else model
-        return cls(grouping, runs, model)
+        return cls(grouping, runs, model, is_in_totals(study))
+
+    def bears_on(self, question: Question) -> bool:
+        """Whether its runs can count beside new ones. With fixed blocks or covariates, a level is
+        that of the new runs alone.
+        """
+        return question.relative or not (self.grouping.blocks or self.runs.covariates)
 
     @cached_property
     def levels(self) -> list[Level]:
@@ -79,7 +88,7 @@ class Structure:
 
     @cached_property
     def trials(self) -> float:
-        """With a family, those that a typical setting has in an innermost group."""
+        """In totals, those that a typical setting has in an innermost group."""
         cells = self.grouping.labels([*(own.name for own in self.levels), *self.grouping.factors])
         return float(np.median(np.bincount(cells, self.runs.counts)))
 
