@@ -61,6 +61,7 @@ def test_a_live_plan_is_fitted_within_its_blocks(cli, pilot):
         0.5,
         "--block-size",
         4,
+        "--misfit=none",  # or a chance alarm would widen the model beyond least squares
     ]
     cli("plan", *table, "--no-estimates", "-o", "layout.csv")
     layout = pd.read_csv("layout.csv")
