@@ -8,6 +8,9 @@ from . import (
 )
 from .analysis.finished import analyze as analyze
 from .analysis.result import Analysis as Analysis
+from .exact.design import exact_design as exact_design
+from .exact.factors import Between as Between
+from .exact.result import ExactDesign as ExactDesign
 from .live.experiment import Experiment as Experiment
 from .live.status import Status as Status
 from .models.fit import Fit as Fit, fit as fit

@@ -7,10 +7,10 @@ import ast
 import math
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import formulaic
@@ -22,6 +22,7 @@ from formulaic.parser.types import Factor, Term
 
 from designs import Floats, check_size
 from linbai.formulas.parser import Names, Parser, is_code, split_sides
+from linbai.formulas.parts import Column, Part, is_arithmetic
 from linbai.formulas.r_code import as_in_r
 from linbai.formulas.transforms import FUNCTIONS, LABELLING
 
@@ -39,6 +40,15 @@ class Features:
     names: list[str]
     terms: dict[int, str]
     uses: list[frozenset[str]]  # for each column, the settings that it depends on
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    """Each of the columns of some ``features``, as a product of parts."""
+
+    parts: list[Part]
+    columns: list[Column]
+    features: Features
 
 
 class Formula:
@@ -114,6 +124,38 @@ class Formula:
 
         With ``every_level``, no level is the baseline, so the columns are dependent.
         """
+        return self._features(self._matrix(settings, pilot, every_level))
+
+    def products(self, settings: pd.DataFrame, pilot: pd.DataFrame) -> Products:
+        """`features`, in a form that is quick to evaluate at other settings with these labels."""
+        matrix, data = self._matrix(settings, pilot, False), self._with_aliases(settings)
+        spec, parts, columns = matrix.model_spec, dict[tuple[Factor, bool], Part](), []
+        for scoped in (scoped for term in spec.structure for scoped in term.scoped_terms):
+            keys = [(own.factor.factor, own.reduced) for own in scoped.factors]
+            parts |= {key: self._part(*key, matrix, data) for key in keys if key not in parts}
+            # The first part's columns change fastest.
+            places = [[(parts[key], at) for at in range(parts[key].width)] for key in keys[::-1]]
+            columns += [Column(float(scoped.scale), own) for own in product(*places)]
+        return Products(list(parts.values()), columns, self._features(matrix))
+
+    def _part(self, factor: Factor, is_reduced: bool, matrix: Any, data: pd.DataFrame) -> Part:
+        aliases = {self._names.alias(name): name for name in self._columns_of([factor])}
+        if self._is_numeric(factor.expr, matrix) and is_arithmetic(factor.expr):
+            return Part.of_arithmetic(factor.expr, aliases)
+        # Beside an intercept, formulaic leaves out a factor's baseline.
+        terms = [Term([Factor("1", eval_method="literal")])] if is_reduced else []
+        state = dict(matrix.model_spec.transform_state)
+        alone = self._evaluate([*terms, Term([factor])], data[list(aliases)], state)
+
+        def evaluate(columns: Mapping[str, Any]) -> Floats:
+            with self._explained(Exception), np.errstate(all="ignore"), warnings.catch_warnings():
+                warnings.simplefilter("error", DataMismatchWarning)
+                found = alone.model_spec.get_model_matrix(pd.DataFrame(columns), context=FUNCTIONS)
+                return found.to_numpy(float)[:, len(terms) :]
+
+        return Part(factor.expr, aliases, alone.shape[1] - len(terms), evaluate)
+
+    def _matrix(self, settings: pd.DataFrame, pilot: pd.DataFrame, every_level: bool) -> Any:
         data, state = self._with_aliases(settings), dict[str, Any]()
         widths = {factor: self._least_width(factor, data) for factor in self._factors}
         for factor in filter(is_code, self._factors):
@@ -127,6 +169,9 @@ class Formula:
         matrix = self._evaluate(self._terms, data, state, ensure_full_rank=not every_level)
         self._refuse_lost_powers(matrix)
         self._refuse_missing_margins(matrix)
+        return matrix
+
+    def _features(self, matrix: Any) -> Features:
         spec, restore = matrix.model_spec, self._names.restore
         ends = {max(at) + 1: restore(str(term)) for term, at in spec.term_indices.items() if at}
         with self._explained(Exception):

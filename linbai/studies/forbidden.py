@@ -29,7 +29,9 @@ _EXAMPLE = "'base=P2Et, ligand=XPhos' or {'base': 'P2Et', 'ligand': ['XPhos', 'S
 _SAME = 1e-11  # relative: two numbers that are one level
 
 
-class _Clause(NamedTuple):
+class Clause(NamedTuple):
+    """One part of a rule, such as ``dose>5``."""
+
     factor: str
     sign: str
     levels: list[Any]
@@ -58,10 +60,10 @@ class Forbidden:
         mask, words, is_text = np.zeros(len(settings), dtype=bool), [], True
         for rule in rules:
             if callable(rule):
-                own, text, is_text = _called(rule, settings), "the function given", False
+                own, text, is_text = marked_by(rule, settings), "the function given", False
             else:
-                clauses = _clauses(rule, settings)
-                own, text = _matches(clauses, settings), ", ".join(map(str, clauses))
+                clauses = read_clauses(rule, settings)
+                own, text = matching(clauses, settings), ", ".join(map(str, clauses))
                 is_text = is_text and _reads_back(text, own, settings)
             if not own.any():
                 doubts.append(f"forbid (--forbid) rules out nothing by {text}: no setting is such.")
@@ -115,7 +117,7 @@ def as_rules(forbid: Any) -> list[Any]:
     return list(forbid) if is_list else [forbid]
 
 
-def _called(rule: Callable[[Any], Any], settings: pd.DataFrame) -> Mask:
+def marked_by(rule: Callable[[Any], Any], settings: pd.DataFrame) -> Mask:
     """It may be written for whole columns or, with ``and`` and ``in``, for one setting."""
     try:
         found = np.asarray(call_users(rule, settings.copy()))
@@ -131,7 +133,8 @@ def _called(rule: Callable[[Any], Any], settings: pd.DataFrame) -> Mask:
     return found
 
 
-def _clauses(rule: Any, settings: pd.DataFrame) -> list[_Clause]:
+def read_clauses(rule: Any, settings: pd.DataFrame) -> list[Clause]:
+    """The parts of a rule that is text or a mapping, with levels as these settings have them."""
     if isinstance(rule, str):
         return _parsed(rule, settings)
     if not (isinstance(rule, Mapping) and rule):
@@ -140,11 +143,11 @@ def _clauses(rule: Any, settings: pd.DataFrame) -> list[_Clause]:
     for name, given in rule.items():
         column = settings[_factor(str(name), settings)]
         levels = given if pd.api.types.is_list_like(given) else [given]
-        clauses.append(_Clause(str(column.name), "=", [_level(one, column) for one in levels]))
+        clauses.append(Clause(str(column.name), "=", [_level(one, column) for one in levels]))
     return clauses
 
 
-def _parsed(text: str, settings: pd.DataFrame) -> list[_Clause]:
+def _parsed(text: str, settings: pd.DataFrame) -> list[Clause]:
     """A comma ends a clause only before another sign, since a label such as 1,4-dioxane has one."""
     names = "|".join(re.escape(str(name)) for name in settings)
     start = rf"(?:`[^`]+`|{names}|(?:(?!\sand\s)[^,&=<>!])+?)"
@@ -158,16 +161,17 @@ def _parsed(text: str, settings: pd.DataFrame) -> list[_Clause]:
         column, sign = settings[_factor(found[1].strip("`"), settings)], found[2].replace("==", "=")
         levels = [_bound(found[3], column)] if sign in _ORDERS else _levels(found[3], column)
         clauses.setdefault((str(column.name), sign), []).extend(levels)
-    return [_Clause(*both, levels) for both, levels in clauses.items()]
+    return [Clause(*both, levels) for both, levels in clauses.items()]
 
 
 def _reads_back(text: str, mask: Mask, settings: pd.DataFrame) -> bool:
     with suppress(ValueError):
-        return np.array_equal(_matches(_parsed(text, settings), settings), mask)
+        return np.array_equal(matching(_parsed(text, settings), settings), mask)
     return False
 
 
-def _matches(clauses: list[_Clause], settings: pd.DataFrame) -> Mask:
+def matching(clauses: list[Clause], settings: pd.DataFrame) -> Mask:
+    """The settings that meet every clause."""
     mask = np.ones(len(settings), dtype=bool)
     for factor, sign, levels in clauses:
         if sign in _ORDERS:
