@@ -6,24 +6,27 @@ from typing import Annotated, Any
 from typer import Option
 
 from linbai.cli import options as opt
-from linbai.cli.common import check_output, show, show_json, tell_user
+from linbai.cli.common import check_output, refuse_unused, show, show_json, tell_user
+from linbai.cli.exact import or_from_factors
 from linbai.cli.subjects import Source, takes_subject
 from linbai.support.shell import shell_word
 
 _RUNS_FILE = "a row per run, or per setting with a column 'runs'"
 
 
+@or_from_factors
 @takes_subject
 def design(
     subject: Any,
     source: Source,
     criterion: Annotated[
-        str,
+        str | None,
         Option(
             help="XY: compare all pairs; G: predict every setting; I: predict on average; D, A or "
-            "E: estimate the coefficients; rho: confirm the fitted best."
+            "E: estimate the coefficients; rho: confirm the fitted best. By default XY or, for a "
+            "design from factors, D."
         ),
-    ] = "xy",
+    ] = None,
     runs: Annotated[
         float | None,
         Option(
@@ -36,6 +39,22 @@ def design(
     block_size: Annotated[
         int | None, Option(metavar="N", help="Split the runs into blocks of N.")
     ] = None,
+    factors: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=LEVELS",
+            help="Design from factors, with no list of settings: levels as in oven=A,B, or a range "
+            "as in minutes=5..9. May be repeated.",
+        ),
+    ] = None,
+    hard_to_change: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FACTOR",
+            help="Hold this factor through each block, for a split-plot design. May be repeated.",
+        ),
+    ] = None,
+    seed: opt.Seed = 0,
     costs: Annotated[
         list[str] | None,
         Option(
@@ -82,6 +101,7 @@ def design(
     """The best way to share runs among the settings.
 
     It finds an optimal design for a criterion, with a proof of its accuracy, or rates your own.
+    For ranges, split plots and factorials too large to list, it searches for whole runs.
     """
     from linbai.planning.sharing import Request, share_runs
     from linbai.reporting.design_text import sharing_text
@@ -92,8 +112,9 @@ def design(
     check_output(output, ".csv", ".xlsx")
     check_output(proof, ".json")
     source.refuse_unused("on a design, which is for the formula", "misfit")
+    refuse_unused("on a design from a list of settings", seed=seed)
     request = Request(
-        criterion.lower(),
+        (criterion or "xy").lower(),
         budget=runs,
         block_size=block_size,
         eps=eps,

@@ -19,7 +19,7 @@ from linbai.exact.space import Space
 
 _MOST_LISTED, _MOST_ENTRIES = 2**18, 10_000_000
 _SOLVED_RANK = 40  # above it, multiplying the weights is far quicker than the solver
-_TIGHT = 1e-6
+_TIGHT, _LEVEL = 1e-6, 1e-4
 _ROUNDS, _CLIMBS, _MOST_CLIMBERS = 5, 40, 100
 _WORK = 5e8  # roughly nanoseconds, for each of the three iterations here
 
@@ -86,7 +86,7 @@ class Bound:
             rate = rate * (slope @ slope) / curvature if curvature > 0 else 2 * rate  # Barzilai and Borwein's
             recent.append(tried[0])
             best = min(best, tried, key=lambda own: np.abs(own[2]).sum())
-        is_level = self._try(best[1]) < 1 + _TIGHT
+        is_level = self._try(best[1]) < 1 + _LEVEL
         return is_level and not self._space.region.rules and (not taken or self._space.rank > _SOLVED_RANK)
 
     def _slope(self, moments: Floats) -> tuple[float, Floats, Floats] | None:

@@ -18,8 +18,7 @@ GAIN = 1e-9  # the least that counts
 _ENTRIES = 2_000_000  # of the proposals' features, at one time
 _MOST_SWAPPED = 400  # runs
 _REFRESH = 50  # steps
-_SETTLED = 1e-8, 1e-6  # the fall in loss that ends a descent: with set proposals, and random ones
-_PATIENCE = 4
+_PATIENCE = 3  # sweeps without a gain, where the proposals are random
 
 
 @dataclass(eq=False)
@@ -35,17 +34,20 @@ class Improver:
         """From settings over (design, run, factor)."""
         return Designs(places.copy(), self.space.rows(places), criterion, self.layout)
 
-    def descend(self, designs: Designs, until: float, *, finely: bool = False) -> Designs:
-        """Make every kind of exchange until none helps, or the work ``spent`` reaches this."""
-        is_random, idle = finely and self.moves.is_random, 0
-        while idle <= _PATIENCE * is_random:
+    def descend(self, designs: Designs, until: float, precision: float | None = None) -> Designs:
+        """Make every kind of exchange until none helps, or the work ``spent`` reaches this.
+
+        With a ``precision``, amounts also take small steps, until the loss falls by less than that.
+        """
+        finely, idle = precision is not None, 0
+        while idle <= _PATIENCE * (finely and self.moves.is_random):
             before = designs.losses
             self._change_plots(designs, finely)
             self._swap(designs, until)
             self._sweep(designs, finely)
             designs.refresh()
-            idle = idle + 1 if (before - designs.losses).max() < _SETTLED[is_random] else 0
-            if self.spent > until and _are_whole(designs):
+            idle = idle + 1 if (before - designs.losses).max() < (precision or GAIN) else 0
+            if self.spent > until and is_whole(designs.information).any():
                 break
         return designs
 
@@ -181,11 +183,7 @@ class Improver:
     def _tenure(self) -> tuple[int, int]:
         """The range of the steps for which a change stands."""
         coordinates = self.layout.runs * np.count_nonzero(self.moves.free)
-        least = TEN[0] + int(TEN[1] * coordinates**0.5)
-        return least, TEN[2] * least + 1
-
-
-TEN = [2, 0.2, 2]
+        return 2, 5 + int(0.7 * coordinates**0.5)
 
 
 def _best(gains: Floats) -> tuple[Ints, Ints, Floats]:
@@ -193,10 +191,6 @@ def _best(gains: Floats) -> tuple[Ints, Ints, Floats]:
     flat = gains.reshape(len(gains), -1)
     at = flat.argmax(axis=1)
     return *np.divmod(at, gains.shape[2]), flat[np.arange(len(flat)), at]
-
-
-def _are_whole(designs: Designs) -> bool:
-    return bool(is_whole(designs.information).any())
 
 
 def is_whole(information: Floats) -> Mask:

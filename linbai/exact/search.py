@@ -9,7 +9,7 @@ from designs import Floats, Ints, pivots
 from linbai.exact.bound import Bound
 from linbai.exact.classical import classical_designs
 from linbai.exact.criterion import Criterion
-from linbai.exact.improving import Improver
+from linbai.exact.improving import GAIN, Improver
 from linbai.exact.layout import Layout
 from linbai.exact.space import Space
 
@@ -17,10 +17,10 @@ _WORK = 4e9  # roughly nanoseconds
 _LONGEST = 5  # times that, for a large design's first descent
 _ROUND = 4e5  # the work of one step for all the designs in a round
 _MOST_DESIGNS = 32
-_AGREEING = 5  # restarts
-_SAME = 1e-7  # in the log of the value
+_AGREEING = 8  # restarts
+_SAME, _ROUGH = 1e-7, 3e-5  # in the log of the value: for levels, and before the last small steps
 _NEARLY = 1e-3  # of the bound: the search then gets a share of its work
-_POLISHED = 6  # designs
+_QUIET, _QUIETEST = 2, 5  # rounds without a gain: that kicks need, and that end any search
 
 
 class Search:
@@ -41,49 +41,86 @@ class Search:
 
     def run(self) -> Ints:
         """The best design found, over (run, factor)."""
-        improver, runs = self._improver, self._layout.runs
-        widths = [len(own.nodes) for own in self._space.axes]
+        axes, improver = self._space.axes, self._improver
+        widths = [len(own.nodes) for own in axes]
         for start in classical_designs(widths, self._space.columns.uses, self._layout, self._rng):
-            places = np.column_stack([own.nodes[at] for own, at in zip(self._space.axes, start.T, strict=True)])
-            self._keep(*self._descended(self._completed(places[None]), self._criterion, _WORK))
+            places = np.column_stack([own.nodes[at] for own, at in zip(axes, start.T, strict=True)])
+            self._keep(*self._descended(self._completed(places[None]), _WORK))
             if self.loss <= self._goal:
                 return self.best
 
-        effort = improver.step_effort(self._criterion)
-        count = int(np.clip(_ROUND / effort, 1, _MOST_DESIGNS))
-        steps, reached = 2 * runs + 50, list[float]()
-        while True:
-            work = _WORK / 4 if self.loss < self._goal + _NEARLY else _WORK
-            places = self._starts(count, is_first=not reached)
-            until = work if reached else _LONGEST * work
-            if self._criterion.targets is not None:  # a trace is badly behaved near a singular design
-                places = self._descended(places, Criterion(), 0)[0]
-            places, losses = self._descended(places, self._criterion, until)
-            steps = int(min(steps, (work - improver.spent) / (3e5 + count * effort)))
-            if steps > 0 and improver.can_walk(count) and losses.min() > self._goal:
-                places = improver.walk(improver.designs(places, self._criterion), steps, self._goal)
-                places, losses = self._descended(places, self._criterion, until)
-            places, losses = self._polished(places, losses, until)
+        has_steps = self._space.moves.n_fine > 0
+        same, wants_kicks = _ROUGH if has_steps else _SAME, has_steps or self._layout.is_split
+        steps = self._layout.runs * (2 + np.count_nonzero(self._moves.free) // 2) + 30
+        reached, quiet, kicking = list[float](), 0, 0.0
+        while self.loss > self._goal and improver.spent < self._work:
+            before = self.loss
+            places, losses = self._restarted(steps, is_first=not reached)
+            if has_steps and losses.min() > self._goal:
+                places, losses = self._refined(places, losses)
             self._keep(places, losses)
+            if wants_kicks and self.loss > self._goal and kicking < self._work / 3:
+                kicking += self._kicked()
             reached += losses.tolist()
-            agreeing = sum(loss < self.loss + _SAME for loss in reached)
-            if self.loss <= self._goal or agreeing >= _AGREEING or improver.spent >= work:
-                return self.best
-            steps = steps * 3 // 2
+            quiet = quiet + 1 if self.loss > before - same else 0
+            do_agree = sum(loss < self.loss + same for loss in reached) >= _AGREEING
+            if (do_agree and quiet >= _QUIET * wants_kicks) or quiet > _QUIETEST:
+                break
+            steps += 0 if has_steps else steps // 2
+        if has_steps and self.loss > self._goal:
+            self._keep(*self._descended(self.best[None], improver.spent + _WORK / 4, GAIN))
+        return self.best
 
-    def _descended(self, places: Ints, criterion: Criterion, until: float, *, finely: bool = False) -> tuple[Ints, Floats]:
-        designs = self._improver.descend(self._improver.designs(places, criterion), until, finely=finely)
-        return designs.places, designs.losses
+    @property
+    def _work(self) -> float:
+        return _WORK / 4 if self.loss < self._goal + _NEARLY else _WORK
 
-    def _polished(self, places: Ints, losses: Floats, until: float) -> tuple[Ints, Floats]:
-        """The best few that differ, after small steps. Those that tied with one share its loss."""
-        if not self._space.moves.n_fine or losses.min() <= self._goal:
+    def _restarted(self, steps: int, *, is_first: bool) -> tuple[Ints, Floats]:
+        """Fresh designs, each after a descent and a tabu walk among the coarse places."""
+        improver, effort = self._improver, self._improver.step_effort(self._criterion)
+        count = int(np.clip(_ROUND / effort, 1, _MOST_DESIGNS))
+        places, until = self._starts(count, is_first=is_first), self._work * (_LONGEST if is_first else 1)
+        if self._criterion.targets is not None:  # a trace is badly behaved near a singular design
+            places = improver.descend(improver.designs(places, Criterion()), 0).places
+        places, losses = self._descended(places, until)
+        steps = int(min(steps, (self._work - improver.spent) / (3e5 + count * effort)))
+        if steps <= 0 or not improver.can_walk(count) or losses.min() <= self._goal:
             return places, losses
+        walked = improver.walk(improver.designs(places, self._criterion), steps, self._goal)
+        return self._descended(walked, until)
+
+    def _refined(self, places: Ints, losses: Floats) -> tuple[Ints, Floats]:
+        """The best few that differ, after small steps. Those that tied with one share its loss."""
         _, firsts, ids = np.unique(np.round(losses / _SAME), return_index=True, return_inverse=True)
-        chosen = firsts[:_POLISHED]
-        places, losses = places.copy(), losses.copy()
-        places[chosen], losses[chosen] = self._descended(places[chosen], self._criterion, until + _WORK / 4, finely=True)
+        chosen = firsts[: self._n_refined]
+        places[chosen], losses[chosen] = self._descended(places[chosen], self._improver.spent + _WORK / 4, _ROUGH / 3)
         return places[firsts[ids]], losses[firsts[ids]]
+
+    def _kicked(self) -> float:
+        """Descend from copies of the best design, each with a few runs or a whole plot drawn again.
+
+        The best design on the coarse places need not be near the best of all. It gives the work.
+        """
+        layout, rng, count = self._layout, self._rng, 2 * self._n_refined
+        anywhere = rng.integers(self._space.region.sizes, size=(count, *self.best.shape))
+        ranks = rng.random((count, layout.runs)).argsort(axis=1)
+        is_drawn = ranks < rng.choice([1, 2, 2, 3, 4, layout.runs], (count, 1))
+        if layout.is_split:
+            is_drawn[::2] = layout.blocks == rng.integers(len(layout.sizes), size=(len(is_drawn[::2]), 1))
+        places = self._completed(np.where(is_drawn[..., None], anywhere, self.best))
+        spent = self._improver.spent
+        self._keep(*self._descended(places, spent + self._work / 3, _ROUGH / 3))
+        return self._improver.spent - spent
+
+    @property
+    def _n_refined(self) -> int:
+        proposals = len(self._moves.changed) + self._moves.n_fine
+        effort = self._space.effort(proposals) - self._space.effort(0)
+        return int(np.clip(3e6 / (self._layout.runs * effort + 1), 1, 4))
+
+    def _descended(self, places: Ints, until: float, precision: float | None = None) -> tuple[Ints, Floats]:
+        designs = self._improver.descend(self._improver.designs(places, self._criterion), until, precision)
+        return designs.places, designs.losses
 
     def _keep(self, places: Ints, losses: Floats) -> None:
         if losses.min() < self.loss - 1e-11:

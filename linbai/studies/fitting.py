@@ -22,6 +22,7 @@ from linbai.studies.outliers import outlier_doubts
 from linbai.studies.roles import Roles
 from linbai.studies.splitting import splitting_doubts
 from linbai.studies.study import NO_FITTED_MEANS
+from linbai.studies.whole_plots import with_whole_plots
 from linbai.support.text import listed
 from theory import Instance, Problem, with_noise
 from theory.instance import fitted_instance
@@ -98,8 +99,9 @@ class Fitted:
         rows, spelt = replace(table, cells=table.cells[made]), roles.random_terms(table)
         grouping = Grouping.read(rows, averages.runs, roles.blocks).with_given(rows, spelt)
         model, runs, grouping = with_given_terms(self.model, self.runs, grouping, spelt)
+        model, runs, grouping = with_whole_plots(model, runs, grouping, table.doubts)
         grouped, runs, grouping = with_found_terms(model, runs, grouping, trust)
-        if spelt and not problem.family:
+        if grouping.given and not problem.family:
             problem = with_noise(problem, model.problem.noise.at(np.arange(problem.n_arms)))
         table.doubts.extend(
             splitting_doubts(self.model, self.runs, grouping, averages.model.outcome)
@@ -185,6 +187,7 @@ def _confounding(problem: Problem, model: LinearModel, runs: Runs, fit: Fit) -> 
     if runs.has_groups:
         cause = "some blocks share no setting with the others"
         remedy = "Run one setting in both sets of blocks, or analyse each set by itself."
+        remedy += " If they are whole plots, give them as random= (--random), and not as blocks."
     words = f"{cause}, so {first} cannot be compared with {rest}. {remedy}"
     if is_main.mean() <= 0.5 and problem.noise_df is not None:
         raise ValueError(words[0].upper() + words[1:])

@@ -9,6 +9,7 @@ from linbai.formulas.formula import Formula
 from linbai.formulas.random_terms import Spelt, columns_in, expanded
 from linbai.studies.hints import is_named_like_a_block
 from linbai.studies.nuisance import block_terms, computed, possible_columns
+from linbai.studies.whole_plots import without_whole_plots
 from linbai.tables.cells import Table, is_unnamed
 from linbai.tables.reader import Source, read_table
 
@@ -114,7 +115,7 @@ class Roles:
                 for at, header in enumerate(table.cells.columns)
                 if at not in taken and not is_unnamed(header)
             ]
-            if not others:
+            if not (others := without_whole_plots(table, others, model.named)):
                 raise ValueError(f"{table.name} has no column left for the dot in {model.text!r}.")
             model = Formula(model.text, others)
             table = replace(table, used=tuple(dict.fromkeys([*table.used, *model.variables])))
