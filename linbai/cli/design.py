@@ -103,6 +103,7 @@ def design(
     It finds an optimal design for a criterion, with a proof of its accuracy, or rates your own.
     For ranges, split plots and factorials too large to list, it searches for whole runs.
     """
+    from linbai.planning.large_factorials import with_exact_runs
     from linbai.planning.sharing import Request, share_runs
     from linbai.reporting.design_text import sharing_text
     from linbai.reporting.summaries import heading
@@ -112,7 +113,8 @@ def design(
     check_output(output, ".csv", ".xlsx")
     check_output(proof, ".json")
     source.refuse_unused("on a design, which is for the formula", "misfit")
-    refuse_unused("on a design from a list of settings", seed=seed)
+    is_factorial = source.candidates == "factorial"
+    refuse_unused("on a design from a list of settings", seed=seed and not is_factorial)
     request = Request(
         (criterion or "xy").lower(),
         budget=runs,
@@ -128,6 +130,8 @@ def design(
         tol=tol,
     )
     sharing = share_runs(subject, request)
+    if is_factorial:
+        sharing = with_exact_runs(sharing, source.forbid, seed)
     if proof:
         sharing.design.prove().save(proof)
         tell_user(f"Wrote {proof}. To check it: linbai check {shell_word(str(proof))}")

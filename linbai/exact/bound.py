@@ -103,7 +103,7 @@ class Bound:
         """Weights on a sample, to which each round adds settings with too high a score."""
         space = self._space
         places, rows = space.sample, space.sample_rows
-        for _ in range(_ROUNDS):
+        for _ in range(2 if _SOLVED_RANK / 2 < space.rank <= _SOLVED_RANK else _ROUNDS):
             weights, self._root = self._weights(rows)
             scores, is_used = squared_norms(rows @ self._root.T), weights > 1e-3 / len(weights)
             self.support, self.weights = places[is_used], weights[is_used] / weights[is_used].sum()

@@ -133,12 +133,12 @@ def exact_design(
 
 
 def _checked_runs(runs: object) -> int:
-    if (count := as_count("runs", runs)) > MAX_RUNS:
+    if isinstance(runs, int | float) and runs > MAX_RUNS:
         raise ValueError(
-            f"runs={count:,} is past the size limit of {MAX_RUNS:,} for a design from factors. "
+            f"runs={runs:,} is past the size limit of {MAX_RUNS:,} for a design from factors. "
             "Make a smaller design, and run it several times."
         )
-    return count
+    return as_count("runs", runs, most=MAX_RUNS)
 
 
 def _model(formula: str, names: list[str]) -> Formula:

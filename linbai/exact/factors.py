@@ -11,10 +11,9 @@ import pandas as pd
 
 from designs import Floats, Ints
 from linbai.formulas.formula import Formula
-from linbai.formulas.levels import table_of_levels
 from linbai.formulas.settings import read_settings
 from linbai.support.text import listed
-from linbai.tables.cells import key, quoted, spellings
+from linbai.tables.cells import clean, key, quoted, spellings
 from linbai.tables.reader import read_table
 
 MAX_FACTORS = 200
@@ -200,13 +199,15 @@ def _of_levels(name: str, given: Any, as_labels: bool) -> Factor:
             f"{MAX_LEVELS:,}. For a range, give lb.Between(low, high)."
         )
     is_category = str(getattr(given, "dtype", "")) == "category"
-    levels = table_of_levels({name: given})[name].infer_objects()
-    table = read_table(levels.to_frame().assign(**{f"{name}'s place": 1}), [name])
+    levels = pd.Series(list(given), dtype=object, name=name).infer_objects()
+    if levels.empty or any(clean(level) == "" for level in levels):
+        raise ValueError(f"The factor {name!r} needs one level or more, and none may be blank.")
+    table = read_table(levels.to_frame(), [name])
     alone = Formula("~ .", [name])
     alone.categorical = {name} if as_labels or is_category else set()
     values = read_settings(replace(table, name="The list of levels"), alone)[name]
     if values.duplicated().any():
-        twin = levels[values.duplicated()].iloc[0]
+        twin = levels[values.duplicated()].tolist()[0]
         raise ValueError(f"The factor {name!r} has the level {twin!r} twice. Give each once.")
     if values.dtype == "category":
         return Factor(name, values.array, levels)

@@ -15,7 +15,7 @@ from linbai.studies.forbidden import Mask
 
 GAIN = 1e-9  # the least that counts
 
-_ENTRIES = 2_000_000  # of the proposals' features, at one time
+_ENTRIES = 4_000_000  # of the proposals' features, at one time
 _MOST_SWAPPED = 400  # runs
 _REFRESH = 50  # steps
 _PATIENCE = 3  # sweeps without a gain, where the proposals are random

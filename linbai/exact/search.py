@@ -14,7 +14,7 @@ from linbai.exact.layout import Layout
 from linbai.exact.space import Space
 
 _WORK = 4e9  # roughly nanoseconds
-_LONGEST = 5  # times that, for a large design's first descent
+_STEPS, _LONGEST = 4000, 3  # a large design gets work for so many steps, up to this multiple
 _ROUND = 4e5  # the work of one step for all the designs in a round
 _MOST_DESIGNS = 32
 _AGREEING = 8  # restarts
@@ -73,13 +73,15 @@ class Search:
 
     @property
     def _work(self) -> float:
-        return _WORK / 4 if self.loss < self._goal + _NEARLY else _WORK
+        if self.loss < self._goal + _NEARLY:
+            return _WORK / 4
+        return float(np.clip(_STEPS * self._improver.step_effort(self._criterion), _WORK, _LONGEST * _WORK))
 
     def _restarted(self, steps: int, *, is_first: bool) -> tuple[Ints, Floats]:
         """Fresh designs, each after a descent and a tabu walk among the coarse places."""
         improver, effort = self._improver, self._improver.step_effort(self._criterion)
         count = int(np.clip(_ROUND / effort, 1, _MOST_DESIGNS))
-        places, until = self._starts(count, is_first=is_first), self._work * (_LONGEST if is_first else 1)
+        places, until = self._starts(count, is_first=is_first), self._work * (2 if is_first else 1)
         if self._criterion.targets is not None:  # a trace is badly behaved near a singular design
             places = improver.descend(improver.designs(places, Criterion()), 0).places
         places, losses = self._descended(places, until)
