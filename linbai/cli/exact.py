@@ -9,7 +9,16 @@ from linbai.cli.common import check_output, refuse_unused, show, show_json, tell
 from linbai.cli.subjects import Source
 from linbai.support.shell import shell_word
 
-_OF_THE_SOURCE = {"table", "formula", "maximize", "minimize", "candidates", "forbid", "sheet", "encoding"}
+_OF_THE_SOURCE = {
+    "table",
+    "formula",
+    "maximize",
+    "minimize",
+    "candidates",
+    "forbid",
+    "sheet",
+    "encoding",
+}
 _OF_A_LIST = ("costs", "caps", "constraints", "made", "reuse_pilot", "score", "eps", "proof")
 _WHERE = "on a design from factors, which has no list of settings"
 _BRIEF_ROWS = 32
@@ -48,7 +57,9 @@ def _factors(source: Source, texts: list[str] | None, hard: list[str] | None) ->
         is_complete = True
     else:
         try:
-            factors, is_complete = factors_in_table(source.table, formula, source.sheet, source.encoding, factors)
+            factors, is_complete = factors_in_table(
+                source.table, formula, source.sheet, source.encoding, factors
+            )
             if not is_asked and can_be_listed(factors, formula):
                 return None
         except ValueError as error:
@@ -79,7 +90,11 @@ def _design(source: Source, factors: Any, given: dict[str, Any]) -> None:
         )
     check_output(output := given["output"], ".csv", ".xlsx")
     assert source.formula
-    hard = [name for text in given["hard_to_change"] or () for name in ([text] if text in factors else text.split(","))]
+    hard = [
+        name
+        for text in given["hard_to_change"] or ()
+        for name in ([text] if text in factors else text.split(","))
+    ]
     design = lb.exact_design(
         factors,
         source.formula,

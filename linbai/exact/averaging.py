@@ -67,19 +67,32 @@ def _nodes(space: Space, at: int, panels: int) -> tuple[Floats, Floats]:
     edges, count = space.region.cuts(at), degree + 1
     if degree == math.inf or space.region.functions:
         # Equal numbers of the grid's points make narrow panels where a term bends sharply.
-        edges, count = np.union1d(edges, np.linspace(0, len(factor) - 1, panels + 1).astype(int)), _PANEL_NODES
+        edges, count = (
+            np.union1d(edges, np.linspace(0, len(factor) - 1, panels + 1).astype(int)),
+            _PANEL_NODES,
+        )
     points, weights = np.polynomial.legendre.leggauss(int(count))
     starts, widths = factor.values[edges[:-1], None], np.diff(factor.values[edges])[:, None]
-    return (starts + widths * (points + 1) / 2).ravel(), (widths * weights / 2 / widths.sum()).ravel()
+    return (starts + widths * (points + 1) / 2).ravel(), (
+        widths * weights / 2 / widths.sum()
+    ).ravel()
 
 
-def _weighted(region: Region, group: list[int], weights: list[Floats], most: int) -> tuple[Ints, Floats]:
+def _weighted(
+    region: Region, group: list[int], weights: list[Floats], most: int
+) -> tuple[Ints, Floats]:
     """The allowed combinations of the group's nodes or, if they are too many, a fixed sample."""
     if math.prod(map(len, weights)) <= most:
-        chosen, masses = combinations([np.arange(len(own)) for own in weights]), combinations(weights).prod(axis=1)
+        chosen, masses = (
+            combinations([np.arange(len(own)) for own in weights]),
+            combinations(weights).prod(axis=1),
+        )
     else:
         rng = np.random.default_rng(0)
-        chosen, masses = np.column_stack([rng.choice(len(own), most, p=own) for own in weights]), np.ones(most)
+        chosen, masses = (
+            np.column_stack([rng.choice(len(own), most, p=own) for own in weights]),
+            np.ones(most),
+        )
     places = np.zeros((len(chosen), len(region.factors)), np.int32)
     places[:, group] = chosen
     is_allowed = region.allows(places)

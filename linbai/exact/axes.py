@@ -41,7 +41,9 @@ class Axis:
 def axes_of(columns: Columns) -> list[Axis]:
     """One for each factor."""
     spans = {part: _spans(columns, part) for part in columns.owners}
-    shared = dict.fromkeys(tuple(part for part, _ in own.places) for own in columns.products.columns)
+    shared = dict.fromkeys(
+        tuple(part for part, _ in own.places) for own in columns.products.columns
+    )
     axes = []
     for at, factor in enumerate(columns.factors):
         groups = dict.fromkeys(tuple(p for p in parts if at in spans[p]) for parts in shared)
@@ -53,7 +55,9 @@ def axes_of(columns: Columns) -> list[Axis]:
             for each in lists
             for curve in reduce(products, (stand_in if own is None else own for own in each))
         ]
-        axes.append(_axis(curves, columns.inputs[at] if factor.is_range else None, len(factor), is_known))
+        axes.append(
+            _axis(curves, columns.inputs[at] if factor.is_range else None, len(factor), is_known)
+        )
     return axes
 
 

@@ -19,7 +19,7 @@ from linbai.exact.space import Space
 
 _MOST_LISTED, _MOST_ENTRIES = 2**18, 10_000_000
 _SOLVED_RANK = 40  # above it, multiplying the weights is far quicker than the solver
-_TIGHT, _LEVEL = 1e-6, 1e-4
+_TIGHT, _LEVEL, _NEAR = 1e-6, 1e-4, 3e-3  # relative gaps between a score and its mean
 _ROUNDS, _CLIMBS, _MOST_CLIMBERS = 5, 40, 100
 _WORK = 5e8  # roughly nanoseconds, for each of the three iterations here
 
@@ -47,7 +47,9 @@ class Bound:
         if layout.is_split:
             self._held = space.constant_within(layout.is_hard)
             if self._aim.targets is not None:
-                self._aim = replace(self._aim, targets=self._stretched(self._aim.targets.T, np.eye(space.rank), 1).T)
+                self._aim = replace(
+                    self._aim, targets=self._stretched(self._aim.targets.T, np.eye(space.rank), 1).T
+                )
         if not self._is_settled_at_nodes():
             self._solve()
 
@@ -83,11 +85,17 @@ class Bound:
                 continue
             moments, state, taken = moments + rate * slope, tried, taken + 1
             curvature = slope @ (slope - tried[2])
-            rate = rate * (slope @ slope) / curvature if curvature > 0 else 2 * rate  # Barzilai and Borwein's
+            rate = (
+                rate * (slope @ slope) / curvature if curvature > 0 else 2 * rate
+            )  # Barzilai and Borwein's
             recent.append(tried[0])
             best = min(best, tried, key=lambda own: np.abs(own[2]).sum())
         is_level = self._try(best[1]) < 1 + _LEVEL
-        return is_level and not self._space.region.rules and (not taken or self._space.rank > _SOLVED_RANK)
+        return (
+            is_level
+            and not self._space.region.rules
+            and (not taken or self._space.rank > _SOLVED_RANK)
+        )
 
     def _slope(self, moments: Floats) -> tuple[float, Floats, Floats] | None:
         assert self._expansion
@@ -103,26 +111,37 @@ class Bound:
         """Weights on a sample, to which each round adds settings with too high a score."""
         space = self._space
         places, rows = space.sample, space.sample_rows
-        for _ in range(2 if _SOLVED_RANK / 2 < space.rank <= _SOLVED_RANK else _ROUNDS):
+        for _ in range(_ROUNDS):
             weights, self._root = self._weights(rows)
             scores, is_used = squared_norms(rows @ self._root.T), weights > 1e-3 / len(weights)
             self.support, self.weights = places[is_used], weights[is_used] / weights[is_used].sum()
             order = np.lexsort((-scores, ~is_used))
-            starts = np.r_[order[: _MOST_CLIMBERS * 3 // 4], space.moves.rng.choice(order, _MOST_CLIMBERS // 4)]
+            starts = np.r_[
+                order[: _MOST_CLIMBERS * 3 // 4], space.moves.rng.choice(order, _MOST_CLIMBERS // 4)
+            ]
             climbed, heights = self._climbed(places[np.unique(starts)], self._root)
             self._reached = max(scores.max(), heights.max())
-            if self._reached < scores.max() * (1 + 10 * _TIGHT):
+            if self._reached < scores.max() * (1 + (_NEAR if self._is_dear else 10 * _TIGHT)):
                 break
             places = distinct_rows(np.r_[places, climbed[heights > scores.max()]])[0]
             rows = space.rows(places)
         self._try(self._root)
+        self.searched = self._log_gain(self._root) - math.log(self._reached)
 
     def _weights(self, rows: Floats) -> tuple[Floats, Floats]:
         targets = self._aim.targets
         if self._space.rank <= _SOLVED_RANK:
             try:
-                design = optimal_design(rows, "D" if targets is None else "I", targets=targets, solver="newton", tol=_TIGHT)
-                return design.weights, np.sqrt(design.certificate.weights)[:, None] * design.certificate.vectors
+                design = optimal_design(
+                    rows,
+                    "D" if targets is None else "I",
+                    targets=targets,
+                    solver="newton",
+                    tol=_NEAR / 10 if self._is_dear else _TIGHT,
+                )
+                return design.weights, np.sqrt(design.certificate.weights)[
+                    :, None
+                ] * design.certificate.vectors
             except CertificationError:
                 pass  # any weights give a bound
         weights = np.full(len(rows), 1 / len(rows))
@@ -150,7 +169,10 @@ class Bound:
             places[rising[is_higher]] = proposals[is_higher, scores[is_higher].argmax(axis=1)]
             heights[rising[is_higher]] = scores[is_higher].max(axis=1)
             idle[rising] = np.where(is_higher, 0, idle[rising] + 1)
-            rising, work = np.flatnonzero(idle <= 2 * moves.is_random), work + space.effort(scores.size)
+            rising, work = (
+                np.flatnonzero(idle <= 2 * moves.is_random),
+                work + space.effort(scores.size),
+            )
             if work > _WORK / _ROUNDS:
                 break
         return places, heights
@@ -167,7 +189,9 @@ class Bound:
         return peak
 
     def _log_gain(self, root: Floats) -> float:
-        return self._criterion.log_gain(root if self._held is None else self._stretched(root, root, 1))
+        return self._criterion.log_gain(
+            root if self._held is None else self._stretched(root, root, 1)
+        )
 
     def _stretched(self, matrix: Floats, root: Floats, power: int) -> Floats:
         """The part of U z that only whole plots can vary is measured less precisely. This scales
@@ -176,6 +200,11 @@ class Bound:
         assert self._held is not None
         axes = np.linalg.qr(np.linalg.solve(root.T, self._held))[0]
         return matrix + (self._layout.inflation ** (power / 2) - 1) * axes @ (axes.T @ matrix)
+
+    @property
+    def _is_dear(self) -> bool:
+        """Whether the solver would take seconds to find the weights tightly."""
+        return self._aim.targets is not None and _SOLVED_RANK / 2 < self._space.rank <= _SOLVED_RANK
 
     @cached_property
     def _listed(self) -> Floats | None:

@@ -23,21 +23,31 @@ _ATTEMPTS = 30
 
 
 def classical_designs(
-    levels: Sequence[int], terms: Sequence[tuple[int, ...]], layout: Layout, rng: np.random.Generator
+    levels: Sequence[int],
+    terms: Sequence[tuple[int, ...]],
+    layout: Layout,
+    rng: np.random.Generator,
 ) -> Iterator[Ints]:
     """A few under which the terms are orthogonal, or would be but for a few runs cut or lacking."""
     return islice(_designs(levels, terms, layout, rng), _MOST_STARTS)
 
 
 def _designs(
-    levels: Sequence[int], terms: Sequence[tuple[int, ...]], layout: Layout, rng: np.random.Generator
+    levels: Sequence[int],
+    terms: Sequence[tuple[int, ...]],
+    layout: Layout,
+    rng: np.random.Generator,
 ) -> Iterator[Ints]:
     runs, n_blocks = layout.runs, len(layout.sizes)
     are_main = max(map(len, terms)) == 1
     if n_blocks > 1 and runs % n_blocks == 0:
         if (found := _fraction(levels, terms, runs, n_blocks, layout.is_hard, rng)) is not None:
             yield found
-        elif are_main and not layout.is_split and (found := _array([*levels, n_blocks], runs)) is not None:
+        elif (
+            are_main
+            and not layout.is_split
+            and (found := _array([*levels, n_blocks], runs)) is not None
+        ):
             yield found[np.argsort(found[:, -1], kind="stable"), :-1]
     for size in () if layout.is_split else (runs + more for more in _NEAR):
         found = _fraction(levels, terms, size, 1, layout.is_hard, rng) if size > 1 else None
@@ -48,7 +58,12 @@ def _designs(
 
 
 def _fraction(
-    levels: Sequence[int], terms: Sequence[tuple[int, ...]], runs: int, n_blocks: int, is_hard: Ints, rng: np.random.Generator
+    levels: Sequence[int],
+    terms: Sequence[tuple[int, ...]],
+    runs: int,
+    n_blocks: int,
+    is_hard: Ints,
+    rng: np.random.Generator,
 ) -> Ints | None:
     """A regular fraction for each prime in the number of runs, and all of those crossed."""
     if any(runs % count for count in levels):
@@ -60,20 +75,31 @@ def _fraction(
         # Beyond some size, the fraction is repeated.
         size = min(power, max(outer + 1, int(math.log(_MOST_VECTORS + 0.5, prime))))
         effects = _effects(prime, owners, terms, prime**size)
-        vectors = None if effects is None else _generators(prime, size, outer, effects, is_hard[owners], rng)
+        vectors = (
+            None
+            if effects is None
+            else _generators(prime, size, outer, effects, is_hard[owners], rng)
+        )
         if vectors is None:
             return None
         points = combinations([np.arange(prime)] * power)
-        digits, own = points[:, :size] @ vectors.T % prime, np.zeros((len(points), len(levels)), int)
+        digits, own = (
+            points[:, :size] @ vectors.T % prime,
+            np.zeros((len(points), len(levels)), int),
+        )
         for owner, column in zip(owners, digits.T, strict=True):
             own[:, owner] = own[:, owner] * prime + column
         radix = prime ** np.bincount(np.array(owners, int), minlength=len(levels))
         found = (found[:, None] * radix + own).reshape(-1, len(levels))
-        blocks = np.add.outer(blocks * prime**outer, np.arange(len(points)) // prime ** (power - outer)).ravel()
+        blocks = np.add.outer(
+            blocks * prime**outer, np.arange(len(points)) // prime ** (power - outer)
+        ).ravel()
     return found[np.argsort(blocks, kind="stable")]
 
 
-def _effects(prime: int, owners: list[int], terms: Sequence[tuple[int, ...]], most: int) -> Ints | None:
+def _effects(
+    prime: int, owners: list[int], terms: Sequence[tuple[int, ...]], most: int
+) -> Ints | None:
     """The contrasts in the terms, as multiples of the factors' digits; None if they are too many."""
     found = [np.zeros((1, len(owners)), int)]
     for term in dict.fromkeys(terms):
@@ -87,7 +113,9 @@ def _effects(prime: int, owners: list[int], terms: Sequence[tuple[int, ...]], mo
     return effects if len(effects) < most else None
 
 
-def _generators(prime: int, size: int, outer: int, effects: Ints, is_hard: Ints, rng: np.random.Generator) -> Ints | None:
+def _generators(
+    prime: int, size: int, outer: int, effects: Ints, is_hard: Ints, rng: np.random.Generator
+) -> Ints | None:
     """A vector for each digit, such that no two effects share one.
 
     The blocks are the first ``outer`` coordinates. The effects of hard factors alone must lie among
@@ -105,7 +133,9 @@ def _generators(prime: int, size: int, outer: int, effects: Ints, is_hard: Ints,
     # the vectors pack tightly.
     preferences = [np.lexsort((-weights, weights != 1, weights % 2 == 0)), np.arange(len(vectors))]
     for attempt in range(_ATTEMPTS):
-        preferred = preferences[attempt] if attempt < len(preferences) else rng.permutation(len(vectors))
+        preferred = (
+            preferences[attempt] if attempt < len(preferences) else rng.permutation(len(vectors))
+        )
         chosen, is_taken = np.zeros((len(order), size), int), weights == 0
         for turn, digit in enumerate(order):
             own, between = effects[lasts == turn], is_between[lasts == turn]
@@ -167,7 +197,9 @@ def _rao_hamming(prime: int, degree: int, size: int) -> Ints:
     times = np.array([[ids[str(one * two)] for two in elements] for one in elements])
     points = combinations([np.arange(len(elements))] * size)
     forms = points[points[np.arange(len(points)), (points > 0).argmax(axis=1)] == 1]
-    return digits[times[points[:, None], forms]].sum(axis=2) % prime @ prime ** np.arange(degree)[::-1]
+    return (
+        digits[times[points[:, None], forms]].sum(axis=2) % prime @ prime ** np.arange(degree)[::-1]
+    )
 
 
 def _primes(number: int) -> Counter[int]:

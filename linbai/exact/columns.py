@@ -43,7 +43,10 @@ class Columns:
     @classmethod
     def of(cls, model: Formula, factors: Sequence[Factor]) -> Self:
         """With a finer grid for each range, wherever a term bends sharply."""
-        rng, count = np.random.default_rng(0), max(_SAMPLE, *(len(own) for own in factors if not own.is_range), 0)
+        rng, count = (
+            np.random.default_rng(0),
+            max(_SAMPLE, *(len(own) for own in factors if not own.is_range), 0),
+        )
         spread = [own.spread(count) for own in factors]
         places = np.column_stack([rng.permutation(np.resize(own, count)) for own in spread])
         names = [own.name for own in factors]
@@ -71,7 +74,10 @@ class Columns:
         flat, starts, owners = self._lookup
         found = [flat.take(places.take(owners, axis=-1) + starts)]
         for part in self._joint:
-            inputs = {a: self.inputs[at].take(places[..., at].ravel()) for a, at in self.owners[part].items()}
+            inputs = {
+                a: self.inputs[at].take(places[..., at].ravel())
+                for a, at in self.owners[part].items()
+            }
             found.insert(-1, part.evaluate(inputs).reshape(*places.shape[:-1], part.width))
         return np.concatenate(found, axis=-1) if self._joint else found[0]
 
@@ -132,7 +138,9 @@ class Columns:
 
     def with_every_level(self, places: Ints) -> Floats:
         """The columns with no level as the baseline."""
-        settings = pd.DataFrame({n: self.inputs[at].take(places[:, at]) for n, at in self._positions.items()})
+        settings = pd.DataFrame(
+            {n: self.inputs[at].take(places[:, at]) for n, at in self._positions.items()}
+        )
         pilot = pilot_of(self.factors)
         pilot = pd.DataFrame({name: pilot.iloc[:, at] for name, at in self._positions.items()})
         return self.model.features(settings, pilot, every_level=True).matrix
@@ -198,10 +206,18 @@ class Columns:
         """Whether a new zero gives the same model is tested at numbers of the factors' own size,
         but on both sides of zero, where the columns are far from dependent.
         """
-        others = {at for part, own in self.owners.items() if not part.is_monomial for at in own.values()}
-        movable = [at for at in self._positions.values() if self.factors[at].is_numeric and at not in others]
+        others = {
+            at for part, own in self.owners.items() if not part.is_monomial for at in own.values()
+        }
+        movable = [
+            at
+            for at in self._positions.values()
+            if self.factors[at].is_numeric and at not in others
+        ]
         middles = {at: self.factors[at].values[[0, -1]].mean() for at in movable}
-        far = [at for at in movable if abs(middles[at]) > _FAR * np.ptp(self.factors[at].values) > 0]
+        far = [
+            at for at in movable if abs(middles[at]) > _FAR * np.ptp(self.factors[at].values) > 0
+        ]
         if not far:
             return self
         rng, places, factors = np.random.default_rng(0), places.copy(), list(self.factors)

@@ -58,7 +58,9 @@ class Criterion:
         if self.targets is None:
             return self
         _, sizes, turn = np.linalg.svd(self.targets)
-        return Criterion(np.maximum(sizes, math.sqrt(_FLOOR) * sizes[0])[:, None] * turn, self.log_unit)
+        return Criterion(
+            np.maximum(sizes, math.sqrt(_FLOOR) * sizes[0])[:, None] * turn, self.log_unit
+        )
 
     def loss(self, information: Floats) -> Floats:
         """The log of the value, for matrices along the last two axes."""

@@ -86,18 +86,29 @@ def exact_design(
     >>> sorted(design.table.dose), round(design.efficiency, 4)
     ([0.0, 0.0, 5.0, 5.0, 10.0, 10.0], 1.0)
     """
-    names, runs, generator = checked_names(factors), _checked_runs(runs), np.random.default_rng(as_seed(rng))
+    names, runs, generator = (
+        checked_names(factors),
+        _checked_runs(runs),
+        np.random.default_rng(as_seed(rng)),
+    )
     if not isinstance(criterion, str) or (criterion := criterion.upper()) not in NAMES:
-        raise ValueError(f"criterion must be 'D', 'A' or 'I' for a design from factors, not {criterion!r}.")
+        raise ValueError(
+            f"criterion must be 'D', 'A' or 'I' for a design from factors, not {criterion!r}."
+        )
     size = None if block_size is None else as_count("block_size", block_size, least=2)
-    hard = [position(own, names, "hard_to_change") for own in as_names("hard_to_change", hard_to_change)]
+    hard = [
+        position(own, names, "hard_to_change") for own in as_names("hard_to_change", hard_to_change)
+    ]
     if (has_blocks := bool(size or hard)) and "block" in map(key, names):
         raise ValueError("A factor is named 'block', as the column of blocks will be. Rename it.")
     model = _model(formula, names)
     rules, read = read_rules(forbid, read_factors(factors, model))
     columns = Columns.of(model, read)
     space = Space.of(Region(columns.factors, rules), columns, has_interior=criterion != "D")
-    doubts = [f"forbid (--forbid) rules out nothing by {own}: no setting is such." for own in space.region.idle_rules()]
+    doubts = [
+        f"forbid (--forbid) rules out nothing by {own}: no setting is such."
+        for own in space.region.idle_rules()
+    ]
     layout = _layout(space, runs, size, np.isin(np.arange(len(names)), hard), doubts)
 
     aim = Criterion.named(criterion, space)
@@ -172,9 +183,15 @@ def _layout(space: Space, runs: int, size: int | None, is_hard: Mask, doubts: li
     hard = np.flatnonzero(is_hard)
     names = in_words([space.region.factors[at].name for at in hard])
     if size is None:
-        n_blocks = count_whole_plots(runs, rank, between, math.lcm(*(len(space.axes[at].nodes) for at in hard)))
+        n_blocks = count_whole_plots(
+            runs, rank, between, math.lcm(*(len(space.axes[at].nodes) for at in hard))
+        )
     if n_blocks < between:
-        remedy = f"a block_size of at most {most:,}" if (most := (runs - 1) // (between - 1)) > 1 else "more runs"
+        remedy = (
+            f"a block_size of at most {most:,}"
+            if (most := (runs - 1) // (between - 1)) > 1
+            else "more runs"
+        )
         raise NotEstimableError(
             f"{runs:,} runs in blocks of {size:,} make {n_blocks:,} whole plots, which are too few "
             f"for {names}: the formula has {between:,} parameters that only whole plots can "

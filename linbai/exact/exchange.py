@@ -57,7 +57,11 @@ class Designs:
 
         def forms(matrix: Floats) -> tuple[Floats, Floats, Floats]:
             rows, pulls = self.rows @ matrix, self._pulls
-            return apart(rows @ self.rows.mT), -apart(rows @ pulls.mT), apart(pulls @ matrix @ pulls.mT)
+            return (
+                apart(rows @ self.rows.mT),
+                -apart(rows @ pulls.mT),
+                apart(pulls @ matrix @ pulls.mT),
+            )
 
         return self._gains(2 - np.add.outer(self.layout.shrinkage, self.layout.shrinkage), forms)
 
@@ -66,7 +70,11 @@ class Designs:
         at = self.every, runs
         change, pull, weight = rows - self.rows[at], self._pulls[at], self.layout.diagonal[runs]
         if partners is not None:
-            other, is_swap, shrinkage = (self.every, partners), partners != runs, self.layout.shrinkage
+            other, is_swap, shrinkage = (
+                (self.every, partners),
+                partners != runs,
+                self.layout.shrinkage,
+            )
             pull = pull - is_swap[:, None] * self._pulls[other]
             weight = np.where(is_swap, 2 - shrinkage[runs] - shrinkage[partners], weight)
             self.places[other], self.rows[other] = self.places[at], self.rows[at]
@@ -77,7 +85,9 @@ class Designs:
         ratios = (1 + mixed) ** 2 + own * (weight - lever)
         if not (np.abs(np.log(np.abs(ratios) + 1e-300)) < 6).all():  # the update would lose digits
             return self.refresh()
-        core = (np.array([[weight - lever, 1 + mixed], [1 + mixed, -own]]) / ratios).transpose(2, 0, 1)
+        core = (np.array([[weight - lever, 1 + mixed], [1 + mixed, -own]]) / ratios).transpose(
+            2, 0, 1
+        )
         self._inverse -= turned.mT @ (core @ turned)
         self._pulls = self.layout.weighed(self.rows)
         self._follow_inverse()
@@ -109,5 +119,7 @@ class Designs:
         if self.criterion.targets is None:
             return np.where(is_void, -np.inf, ratios - 1)
         pressed, crossed, pulled = forms(self._pressure)
-        falls = (slack * pressed + 2 * mixed * crossed - own * pulled) / np.maximum(ratios, _RUINOUS)
+        falls = (slack * pressed + 2 * mixed * crossed - own * pulled) / np.maximum(
+            ratios, _RUINOUS
+        )
         return np.where(is_void, -np.inf, falls)

@@ -45,7 +45,9 @@ class _Squares:
         shared = np.einsum("ia,ib,ic->abc", at_nodes, at_nodes, at_nodes, optimize=True) / count
         if len(places) == count:
             return cls(places, basis, shared)
-        left = (basis[:, :, None] * basis[:, None] - np.tensordot(basis, shared, (1, 2))).reshape(len(places), -1)
+        left = (basis[:, :, None] * basis[:, None] - np.tensordot(basis, shared, (1, 2))).reshape(
+            len(places), -1
+        )
         extra, sizes, turn = np.linalg.svd(left / math.sqrt(len(places)), full_matrices=False)
         is_kept = sizes > 1e-13 * count
         beyond = (turn[is_kept].T * sizes[is_kept]).reshape(count, count, -1)
@@ -86,18 +88,26 @@ class Expansion:
         widths = [len(own.nodes) for own in axes]
         if not all(np.isfinite(own.errors).all() for own in axes):
             return None
-        if any(len(own.basis) * len(own.nodes) ** 2 > _MOST_ENTRIES for own in axes) or max(widths) ** 3 > _MOST_PRODUCTS:
+        if (
+            any(len(own.basis) * len(own.nodes) ** 2 > _MOST_ENTRIES for own in axes)
+            or max(widths) ** 3 > _MOST_PRODUCTS
+        ):
             return None
         if (found := _in_products(space)) is None:
             return None
         functions, change = found
         sizes = [np.abs(own.basis).max(axis=0) for own in axes]
         least = _over_factors(sizes, functions)
-        most = _over_factors([size + own.errors for size, own in zip(sizes, axes, strict=True)], functions)
+        most = _over_factors(
+            [size + own.errors for size, own in zip(sizes, axes, strict=True)], functions
+        )
         is_kept = np.abs(change).max(axis=1) > _NEGLIGIBLE
         misses = change * np.where(is_kept, most - least, most)[:, None]
         is_boxed = {at for box in region.boxes for at in box}
-        squares = [_Squares.of(own, region.cuts(at) if at in is_boxed else np.zeros(0, int)) for at, own in enumerate(axes)]
+        squares = [
+            _Squares.of(own, region.cuts(at) if at in is_boxed else np.zeros(0, int))
+            for at, own in enumerate(axes)
+        ]
         if (multiplied := _multiplied(functions[is_kept], squares)) is None:
             return None
         return cls(space, squares, change[is_kept], *multiplied, misses)
@@ -116,7 +126,9 @@ class Expansion:
     @cached_property
     def is_at_nodes(self) -> Any:
         """The terms, but for the constant, that do not vanish at every combination of nodes."""
-        return (self.terms < [len(own.nodes) for own in self.space.axes]).all(axis=1) & self.terms.any(axis=1)
+        return (self.terms < [len(own.nodes) for own in self.space.axes]).all(
+            axis=1
+        ) & self.terms.any(axis=1)
 
     def peak(self, root: Floats) -> float:
         """No setting that the rules in text allow has a larger score."""
@@ -150,7 +162,13 @@ class Expansion:
                 chords = [np.interp(values, values[grid], column[grid]) for column in own.table.T]
                 shares = np.abs(own.table.T - chords).max(axis=1) / own.sizes
                 slack += np.abs(coefficients[terms]) @ (self._sizes[terms] * shares[used])
-        places = dict(zip(group, np.ix_(*(own.places[grid] for own, grid in zip(squares, grids, strict=True))), strict=True))
+        places = dict(
+            zip(
+                group,
+                np.ix_(*(own.places[grid] for own, grid in zip(squares, grids, strict=True))),
+                strict=True,
+            )
+        )
         for box in self.space.region.open_boxes:
             if box.keys() <= places.keys():
                 is_inside = reduce(np.logical_and, (mask[places[at]] for at, mask in box.items()))
@@ -160,7 +178,10 @@ class Expansion:
     def _grids(self, group: list[int]) -> list[Ints] | None:
         """Positions among each factor's places: all of them, or fewer for the longest amounts."""
         region, squares = self.space.region, [self.squares[at] for at in group]
-        if len(group) > _MOST_JOINED or math.prod(own.table.shape[1] for own in squares) > _MOST_POINTS:
+        if (
+            len(group) > _MOST_JOINED
+            or math.prod(own.table.shape[1] for own in squares) > _MOST_POINTS
+        ):
             return None
         count = max(len(own.places) for own in squares)
         while count >= 4:
@@ -173,12 +194,18 @@ class Expansion:
             if (excess := math.prod(map(len, grids)) / _MOST_POINTS) <= 1:
                 return grids
             count = min(count - 1, math.ceil(count / excess ** (1 / len(group))))
-        return None if math.prod(len(own.places) for own in squares) > _MOST_POINTS else [np.arange(len(own.places)) for own in squares]
+        return (
+            None
+            if math.prod(len(own.places) for own in squares) > _MOST_POINTS
+            else [np.arange(len(own.places)) for own in squares]
+        )
 
     @cached_property
     def _partitions(self) -> list[list[list[int]]]:
         space, rules = self.space, self.space.region.boxes
-        members = sorted({*np.flatnonzero(space.is_modelled).tolist(), *(at for box in rules for at in box)})
+        members = sorted(
+            {*np.flatnonzero(space.is_modelled).tolist(), *(at for box in rules for at in box)}
+        )
         linkings: list[Sequence[Any]] = [[], rules, [*rules, *space.columns.uses], [members]]
         found = [connected(members, links) for links in linkings]
         return [own for at, own in enumerate(found) if own not in found[:at]]
@@ -218,14 +245,18 @@ def _in_products(space: Space) -> tuple[Ints, Floats] | None:
         if own:
             block[:, list(own)] = combinations([np.arange(count) for count in shape])
     every = np.concatenate(functions)
-    values = space.columns(np.column_stack([own.nodes[used] for own, used in zip(axes, every.T, strict=True)]))
+    values = space.columns(
+        np.column_stack([own.nodes[used] for own, used in zip(axes, every.T, strict=True)])
+    )
     blocks = np.split(values, np.cumsum([len(own) for own in functions])[:-1])
     changes = []
     for (own, shape), block in zip(shapes.items(), blocks, strict=True):
         is_own = np.array([used == own for used in uses])
         found = block[:, is_own].T.reshape(-1, *shape)
         for at in own:
-            found = np.tensordot(found, axes[at].basis[axes[at].nodes] / len(axes[at].nodes), (1, 0))
+            found = np.tensordot(
+                found, axes[at].basis[axes[at].nodes] / len(axes[at].nodes), (1, 0)
+            )
         changes.append(found.reshape(len(found), -1).T @ space.white[is_own])
     distinct, ids = distinct_rows(every)
     change = np.zeros((len(distinct), space.rank))

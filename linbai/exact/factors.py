@@ -155,7 +155,9 @@ def checked_names(factors: object) -> list[str]:
             f"'B'], 'minutes': lb.Between(5, 9)}}, not {factors!r:.100}."
         )
     if len(factors) > MAX_FACTORS:
-        raise ValueError(f"There are {len(factors):,} factors, past the size limit of {MAX_FACTORS}.")
+        raise ValueError(
+            f"There are {len(factors):,} factors, past the size limit of {MAX_FACTORS}."
+        )
     seen: dict[str, str] = {}
     for name in factors:
         if not (isinstance(name, str) and name.strip()):

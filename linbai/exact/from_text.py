@@ -60,7 +60,11 @@ def factors_in_table(
     table = read_table(source, needed, model.outcomes, sheet=sheet, encoding=encoding)
     if model.has_dot:
         taken = {*known, *map(key, [*model.outcomes, *needed])}
-        needed += [name for name in map(str, table.cells) if key(name) not in taken and not is_unnamed(name)]
+        needed += [
+            name
+            for name in map(str, table.cells)
+            if key(name) not in taken and not is_unnamed(name)
+        ]
     ranges = {name: between for name in needed if (between := _range_in(table, name))}
     if not (listed := [name for name in needed if name not in ranges]):
         return {**ranges, **given}, True
@@ -84,7 +88,12 @@ def can_be_listed(factors: Mapping[str, Any], formula: str) -> bool:
     if count > MAX_ROWS or count * 1000 <= MAX_ENTRIES:
         return count <= MAX_ROWS
     model, rows = Formula(formula, factors), np.arange(max(map(len, factors.values())))
-    table = read_table(pd.DataFrame({name: np.array(own, object)[rows % len(own)] for name, own in factors.items()}), [])
+    table = read_table(
+        pd.DataFrame(
+            {name: np.array(own, object)[rows % len(own)] for name, own in factors.items()}
+        ),
+        [],
+    )
     settings = read_settings(table, model)
     return count * max(len(factors), len(model.features(settings, settings).names)) <= MAX_ENTRIES
 

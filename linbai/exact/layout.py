@@ -93,4 +93,6 @@ def count_whole_plots(runs: int, parameters: int, between: int, balance: int) ->
     most = max(between, min(runs // 2, runs - 1 - (parameters - between)))
     least = min(max(between + _SPARE_PLOTS, 4), most)
     choices = range(least, min(2 * least, most) + 1)
-    return min(choices, key=lambda count: (runs % count > 0, balance // math.gcd(count, balance) > 1))
+    return min(
+        choices, key=lambda count: (runs % count > 0, balance // math.gcd(count, balance) > 1)
+    )

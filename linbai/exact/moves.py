@@ -31,7 +31,7 @@ def coarse_places(region: Region, axes: Sequence[Axis], *, has_interior: bool) -
         wants_more = len(axis.nodes) > (1 if has_interior else 2)
         if region.functions or (len(factor) <= _FEW_LEVELS and wants_more):
             places.append(factor.spread(_FEW_LEVELS))
-        elif factor.is_numeric and (has_interior or axis.degree > 2):
+        elif factor.is_numeric and ((has_interior and len(axis.nodes) == 2) or axis.degree > 2):
             places.append(factor.nearest(np.convolve(factor.values[axis.nodes], [0.5, 0.5])[1:-1]))
         found.append(np.unique(np.concatenate(places)))
     return found
@@ -129,18 +129,29 @@ class Moves:
         follow the line to another setting.
         """
         factors, rng = [self.region.factors[at] for at in self._amounts], self.rng
-        here = np.stack([own.values[places[..., at]] for own, at in zip(factors, self._amounts, strict=True)], axis=-1)
+        here = np.stack(
+            [own.values[places[..., at]] for own, at in zip(factors, self._amounts, strict=True)],
+            axis=-1,
+        )
         widths = np.array([np.ptp(own.values) for own in factors])
         shape = (*places.shape[:-1], _OBLIQUE // 3, len(factors))
         order = rng.random((2, *shape)).argsort(axis=-1)
-        anywhere = rng.normal(size=shape) * widths * (order[0] < rng.integers(2, 4, (*shape[:-1], 1)))
+        anywhere = (
+            rng.normal(size=shape) * widths * (order[0] < rng.integers(2, 4, (*shape[:-1], 1)))
+        )
         others = here.reshape(-1, len(factors))
         towards = others[rng.integers(len(others), size=shape[:-1])] - here[..., None, :]
         sizes = 10 ** rng.uniform(-3.5, 0, (3, *shape[:-1], 1))
         unit = max(np.median(np.diff(own.values[:9])) for own in factors)
-        traded = unit * np.ceil(sizes[0] * widths.min() / unit) * (1.0 * (order[1] == 0) - (order[1] == 1))
+        traded = (
+            unit
+            * np.ceil(sizes[0] * widths.min() / unit)
+            * (1.0 * (order[1] == 0) - (order[1] == 1))
+        )
         signs = rng.choice([-1, 1], sizes[2].shape)
-        steps = np.concatenate([traded, sizes[1] * anywhere / 2, signs * sizes[2] * towards], axis=-2)
+        steps = np.concatenate(
+            [traded, sizes[1] * anywhere / 2, signs * sizes[2] * towards], axis=-2
+        )
         found = np.repeat(places[..., None, :], steps.shape[-2], axis=-2)
         for column, (own, at) in enumerate(zip(factors, self._amounts, strict=True)):
             found[..., at] = own.nearest(here[..., None, column] + steps[..., column])
@@ -152,7 +163,9 @@ class Moves:
 
     @cached_property
     def _amounts(self) -> Ints:
-        return np.flatnonzero(self.free & [own.is_numeric and len(own) > 2 for own in self.region.factors])
+        return np.flatnonzero(
+            self.free & [own.is_numeric and len(own) > 2 for own in self.region.factors]
+        )
 
     @cached_property
     def _flat(self) -> tuple[Ints, Ints, Ints]:
@@ -168,11 +181,17 @@ class Moves:
     def _ranks(self) -> Ints:
         """For every place of every factor, which coarse one is nearest."""
         pairs = zip(self.coarse, self.region.sizes, strict=True)
-        return np.concatenate([np.searchsorted((own[1:] + own[:-1]) / 2, np.arange(size)) for own, size in pairs])
+        return np.concatenate(
+            [np.searchsorted((own[1:] + own[:-1]) / 2, np.arange(size)) for own, size in pairs]
+        )
 
     @cached_property
     def _turns(self) -> Ints:
-        pairs = [(at, turn) for at in np.flatnonzero(self.free) for turn in range(1, len(self.coarse[at]))]
+        pairs = [
+            (at, turn)
+            for at in np.flatnonzero(self.free)
+            for turn in range(1, len(self.coarse[at]))
+        ]
         return np.array(pairs, int).reshape(-1, 2).T
 
     @cached_property

@@ -30,7 +30,9 @@ class Function:
 
     def __init__(self, rule: Callable[[Any], Any], factors: Sequence[Factor]) -> None:
         self._rule, self.is_by_row = rule, False
-        places = np.random.default_rng(0).integers(list(map(len, factors)), size=(_COMPARED, len(factors)))
+        places = np.random.default_rng(0).integers(
+            list(map(len, factors)), size=(_COMPARED, len(factors))
+        )
         settings = settings_at(factors, places)
         try:
             expected = marked_by(self._noting, settings)
@@ -45,9 +47,14 @@ class Function:
     def marks(self, settings: pd.DataFrame) -> Mask:
         """The settings that it rules out."""
         if self.is_by_row:
-            names, rows = list(settings), zip(*(own.tolist() for _, own in settings.items()), strict=True)
+            names, rows = (
+                list(settings),
+                zip(*(own.tolist() for _, own in settings.items()), strict=True),
+            )
             with suppress(Exception):  # it needs a real Series, or its own error shows below
-                return np.array([self._rule(_Row(zip(names, row, strict=True))) for row in rows], bool)
+                return np.array(
+                    [self._rule(_Row(zip(names, row, strict=True))) for row in rows], bool
+                )
         return marked_by(self._rule, settings)
 
     def _noting(self, settings: Any) -> Any:
@@ -61,7 +68,9 @@ Rule = list[Clause] | Function
 def read_rules(forbid: Any, factors: Sequence[Factor]) -> tuple[list[Rule], list[Factor]]:
     """The rules, and the factors with a point on each side of every bound that they put on a range."""
     rules: list[Rule] = [
-        Function(rule, factors) if callable(rule) else read_clauses(rule, _levels_for(rule, factors))
+        Function(rule, factors)
+        if callable(rule)
+        else read_clauses(rule, _levels_for(rule, factors))
         for rule in as_rules(forbid)
     ]
     clauses = [clause for rule in rules if isinstance(rule, list) for clause in rule]

@@ -62,7 +62,9 @@ class ExactDesign(text.Readable):
         amounts = rows.select_dtypes(float)
         shown = rows.assign(**{name: own.map("{:.12g}".format) for name, own in amounts.items()})
         more = f"\n... and {len(self.table) - most:,} more runs" if len(self.table) > most else ""
-        return "\n\n".join([*map(text.paragraph, parts), text.table(shown, figures=list(amounts)) + more])
+        return "\n\n".join(
+            [*map(text.paragraph, parts), text.table(shown, figures=list(amounts)) + more]
+        )
 
     def __str__(self) -> str:
         return self.summary()

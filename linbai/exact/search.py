@@ -26,14 +26,27 @@ _QUIET, _QUIETEST = 2, 5  # rounds without a gain: that kicks need, and that end
 class Search:
     """``best`` has the settings of the best design so far, and ``loss`` the log of its value."""
 
-    def __init__(self, space: Space, criterion: Criterion, layout: Layout, bound: Bound, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        space: Space,
+        criterion: Criterion,
+        layout: Layout,
+        bound: Bound,
+        rng: np.random.Generator,
+    ) -> None:
         self._space, self._criterion, self._layout = space, criterion.floored, layout
-        self._bound, self._rng, self._goal = bound, rng, bound.certified + _SAME
+        self._bound, self._rng, self._goal = (
+            bound,
+            rng,
+            max(bound.certified, bound.searched) + _SAME,
+        )
         landings = None
         if space.region.rules:
             landings = space.sample
             if bound.support is not None:
-                landings = np.r_[landings, rng.choice(bound.support, 2 * len(landings), p=bound.weights)]
+                landings = np.r_[
+                    landings, rng.choice(bound.support, 2 * len(landings), p=bound.weights)
+                ]
         free = space.is_modelled & ~layout.is_hard
         self._moves = replace(space.moves, rng=rng, free=free, landings=landings)
         self._improver = Improver(space, layout, self._moves)
@@ -75,7 +88,9 @@ class Search:
     def _work(self) -> float:
         if self.loss < self._goal + _NEARLY:
             return _WORK / 4
-        return float(np.clip(_STEPS * self._improver.step_effort(self._criterion), _WORK, _LONGEST * _WORK))
+        return float(
+            np.clip(_STEPS * self._improver.step_effort(self._criterion), _WORK, _LONGEST * _WORK)
+        )
 
     def _restarted(self, steps: int, *, is_first: bool) -> tuple[Ints, Floats]:
         """Fresh designs, each after a descent and a tabu walk among the coarse places."""
@@ -95,7 +110,9 @@ class Search:
         """The best few that differ, after small steps. Those that tied with one share its loss."""
         _, firsts, ids = np.unique(np.round(losses / _SAME), return_index=True, return_inverse=True)
         chosen = firsts[: self._n_refined]
-        places[chosen], losses[chosen] = self._descended(places[chosen], self._improver.spent + _WORK / 4, _ROUGH / 3)
+        places[chosen], losses[chosen] = self._descended(
+            places[chosen], self._improver.spent + _WORK / 4, _ROUGH / 3
+        )
         return places[firsts[ids]], losses[firsts[ids]]
 
     def _kicked(self) -> float:
@@ -108,7 +125,9 @@ class Search:
         ranks = rng.random((count, layout.runs)).argsort(axis=1)
         is_drawn = ranks < rng.choice([1, 2, 2, 3, 4, layout.runs], (count, 1))
         if layout.is_split:
-            is_drawn[::2] = layout.blocks == rng.integers(len(layout.sizes), size=(len(is_drawn[::2]), 1))
+            is_drawn[::2] = layout.blocks == rng.integers(
+                len(layout.sizes), size=(len(is_drawn[::2]), 1)
+            )
         places = self._completed(np.where(is_drawn[..., None], anywhere, self.best))
         spent = self._improver.spent
         self._keep(*self._descended(places, spent + self._work / 3, _ROUGH / 3))
@@ -120,8 +139,12 @@ class Search:
         effort = self._space.effort(proposals) - self._space.effort(0)
         return int(np.clip(3e6 / (self._layout.runs * effort + 1), 1, 4))
 
-    def _descended(self, places: Ints, until: float, precision: float | None = None) -> tuple[Ints, Floats]:
-        designs = self._improver.descend(self._improver.designs(places, self._criterion), until, precision)
+    def _descended(
+        self, places: Ints, until: float, precision: float | None = None
+    ) -> tuple[Ints, Floats]:
+        designs = self._improver.descend(
+            self._improver.designs(places, self._criterion), until, precision
+        )
         return designs.places, designs.losses
 
     def _keep(self, places: Ints, losses: Floats) -> None:
@@ -131,13 +154,21 @@ class Search:
     def _starts(self, count: int, *, is_first: bool) -> Ints:
         """Random designs. Every second one follows the best design with fractions of runs."""
         space, bound, rng, runs = self._space, self._bound, self._rng, self._layout.runs
-        places = rng.choice(space.sample, (count, runs)) if space.region.rules else self._moves.drawn((count, runs))
+        places = (
+            rng.choice(space.sample, (count, runs))
+            if space.region.rules
+            else self._moves.drawn((count, runs))
+        )
         if bound.support is not None and bound.weights is not None:
             for own in places[::2]:
-                at = np.searchsorted(np.cumsum(bound.weights)[:-1], (np.arange(runs) + rng.random()) / runs)
+                at = np.searchsorted(
+                    np.cumsum(bound.weights)[:-1], (np.arange(runs) + rng.random()) / runs
+                )
                 own[:] = rng.permutation(bound.support[at])
         if is_first and space.region.rules:  # some parameter may rest on a few rare settings
-            places[-1, rng.permutation(runs)[: space.rank]] = space.sample[pivots(space.sample_rows)]
+            places[-1, rng.permutation(runs)[: space.rank]] = space.sample[
+                pivots(space.sample_rows)
+            ]
         return self._completed(places)
 
     def _completed(self, places: Ints) -> Ints:
@@ -149,5 +180,7 @@ class Search:
         if not layout.is_split:
             return filled
         firsts = filled[:, layout.starts[layout.blocks]]
-        filled, is_allowed = self._moves.repaired(np.where(layout.is_hard, firsts, filled), ~layout.is_hard)
+        filled, is_allowed = self._moves.repaired(
+            np.where(layout.is_hard, firsts, filled), ~layout.is_hard
+        )
         return np.where(is_allowed[..., None], filled, firsts)

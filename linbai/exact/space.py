@@ -55,7 +55,9 @@ class Space:
         sample = _sample(moves)
         rows = _finite(columns, sample)
         kept, rank = independent(rows), 0
-        while rank < len(kept) < rows.shape[1] and region.size > _SAMPLE:  # a rare cell may be missing
+        while (
+            rank < len(kept) < rows.shape[1] and region.size > _SAMPLE
+        ):  # a rare cell may be missing
             rank, spanning = len(kept), sample[pivots(rows[:, kept] @ whitening(rows[:, kept])[0])]
             sample = np.r_[sample, _beside(moves, spanning, 10 * _SAMPLE)]
             kept = independent(rows := _finite(columns, sample))
@@ -90,12 +92,20 @@ class Space:
     def rows(self, places: Ints, is_allowed: Mask | None = None) -> Floats:
         """The features of settings along the last axis. Forbidden ones get zeros."""
         found = _finite(self.columns, places, is_allowed)
-        return (found.reshape(-1, len(self.white)) @ self.white).reshape(*found.shape[:-1], self.rank)
+        return (found.reshape(-1, len(self.white)) @ self.white).reshape(
+            *found.shape[:-1], self.rank
+        )
 
     def effort(self, settings: int) -> float:
         """Roughly the nanoseconds that it takes to propose so many, and to find their features."""
-        each = 4 * len(self.axes) + 6 * len(self.white) + 0.06 * self.white.size + self.region.effort
-        calls = 2e6 * self.columns.slow_parts + 6e5 * len(self.region.functions) + 2e4 * len(self.region.boxes)
+        each = (
+            4 * len(self.axes) + 6 * len(self.white) + 0.06 * self.white.size + self.region.effort
+        )
+        calls = (
+            2e6 * self.columns.slow_parts
+            + 1e6 * len(self.region.functions)
+            + 2e4 * len(self.region.boxes)
+        )
         return 6e4 + calls + settings * each
 
     def constant_within(self, is_held: Mask) -> Floats:
@@ -159,7 +169,9 @@ def _searched(moves: Moves, found: Ints) -> Ints:
             columns = []
             for factor, own in zip(factors, shares.T, strict=True):
                 choices = factor.spread(_RESOLUTIONS[-1 - turn % len(_RESOLUTIONS)])
-                columns.append(choices[np.minimum(own * len(choices), len(choices) - 1).astype(int)])
+                columns.append(
+                    choices[np.minimum(own * len(choices), len(choices) - 1).astype(int)]
+                )
             drawn = np.column_stack(columns)
             found = np.r_[found, drawn[moves.region.allows(drawn)]]
         for _ in range(10 if moves.region.boxes else 1):

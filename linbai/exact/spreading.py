@@ -19,7 +19,9 @@ def spread_left_out(space: Space, layout: Layout, places: Ints, rng: np.random.G
         factor = space.region.factors[at]
         units = layout.blocks if layout.is_hard[at] else np.arange(layout.runs)
         levels = factor.spread(_RANGE_LEVELS if factor.is_range else len(factor))
-        levels = levels[np.linspace(0, len(levels) - 1, min(len(levels), units[-1] + 1)).round().astype(int)]
+        levels = levels[
+            np.linspace(0, len(levels) - 1, min(len(levels), units[-1] + 1)).round().astype(int)
+        ]
         span = np.linalg.svd(known, full_matrices=False)
         axes, best, least = span.U[:, span.S > 1e-9 * span.S[0]], places, np.inf
         for _ in range(max(1, min(_TRIES, 10**8 // (known.size * len(levels))))):

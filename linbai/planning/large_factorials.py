@@ -22,7 +22,8 @@ def with_exact_runs(sharing: Sharing, forbid: Sequence[str] | None, seed: int) -
         return sharing
     problem, limits = study.problem, (request.caps, request.constraints, request.reuse_pilot)
     is_plain = not (any(limits) or request.made or request.score) and sharing.costs is None
-    if not (is_plain and problem.noise.has_one_sd and problem.labels == problem.arm_labels):
+    is_even = not (problem.family or np.ndim(problem.noise.sd))
+    if not (is_plain and is_even and problem.labels == problem.arm_labels):
         return sharing
     try:
         with warnings.catch_warnings(action="ignore"):  # the study has given them
@@ -41,7 +42,9 @@ def with_exact_runs(sharing: Sharing, forbid: Sequence[str] | None, seed: int) -
     # A transform such as poly() takes its scale from the table, so the values may not compare.
     rows, totals = design.model_matrix.to_numpy(), amounts.sum(axis=0)
     theirs = problem.arms[totals > 0]
-    if theirs.shape[1] != rows.shape[1] or not np.allclose(totals[totals > 0] @ theirs**2, (rows**2).sum(axis=0), atol=0):
+    if theirs.shape[1] != rows.shape[1] or not np.allclose(
+        totals[totals > 0] @ theirs**2, (rows**2).sum(axis=0), atol=0
+    ):
         return sharing
     if (efficiency := sharing.design.lower_bound / design.value) <= (sharing.efficiency or 0):
         return sharing
