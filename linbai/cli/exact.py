@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from linbai.cli.common import check_output, refuse_unused, show, show_json, tell_user
@@ -43,7 +44,7 @@ def _factors(source: Source, texts: list[str] | None, hard: list[str] | None) ->
     is_asked, is_factorial = bool(texts or hard), source.candidates == "factorial"
     if not (is_asked or (is_factorial and source.table and source.formula)):
         return None
-    from linbai.exact.from_text import can_be_listed, factors_in_table, parse_factors
+    from linbai.exact.from_text import BadRangeError, can_be_listed, factors_in_table, parse_factors
     from linbai.formulas.random_terms import split_random
 
     if not (source.formula and (texts or source.table)):
@@ -63,22 +64,19 @@ def _factors(source: Source, texts: list[str] | None, hard: list[str] | None) ->
             if not is_asked and can_be_listed(factors, formula):
                 return None
         except ValueError as error:
-            if is_asked or str(error).startswith("Between("):
+            if is_asked or isinstance(error, BadRangeError):
                 raise
             return None  # the table's own reader knows more of what it may hold
     if not (is_factorial or (is_complete and source.candidates is None)):
         raise ValueError(
-            "A design from factors may use any combination of their levels, and not only the listed "
-            "ones. Give --candidates factorial, and rule out any others with --forbid."
+            "A design from factors may use any combination of their levels, and not only the "
+            "listed ones. Give --candidates factorial, and rule out any others with --forbid."
         )
     return factors
 
 
 def _design(source: Source, factors: Any, given: dict[str, Any]) -> None:
     import linbai as lb
-    from linbai.formulas.formula import Formula
-    from linbai.formulas.random_terms import split_random
-    from linbai.tables.writer import write_table
 
     refuse_unused(_WHERE, **{k: v for k, v in vars(source).items() if k not in _OF_THE_SOURCE})
     refuse_unused(_WHERE, **{name: given[name] for name in _OF_A_LIST})
@@ -106,16 +104,29 @@ def _design(source: Source, factors: Any, given: dict[str, Any]) -> None:
         rng=given["seed"],
     )
     if output:
-        outcomes = Formula(split_random(source.formula)[0]).outcomes
-        write_table(design.table.assign(**dict.fromkeys(outcomes)), output)
-        blocks = " --block block" if given["block_size"] and not hard else ""
-        formula = source.formula if outcomes else f"y ~ {source.formula.rpartition('~')[2].strip()}"
-        tell_user(
-            f"Wrote {output}. With the results in its column {(outcomes or ['y'])[0]!r}, run: linbai analyze "
-            f"{shell_word(str(output))} --formula {shell_word(formula)}{blocks} "
-            f"--{'minimize' if source.minimize else 'maximize'}"
-        )
+        _write_sheet(design, source, output)
     if given["as_json"]:
         show_json(design.to_dict())
     else:
         show(design.summary(len(design.table) if given["details"] else _BRIEF_ROWS))
+
+
+def _write_sheet(design: Any, source: Source, output: Path) -> None:
+    """With an empty column for each outcome of the formula."""
+    from linbai.formulas.formula import Formula
+    from linbai.formulas.random_terms import split_random
+    from linbai.tables.writer import write_table
+
+    formula, table = str(source.formula), design.table
+    outcomes = [own for own in Formula(split_random(formula)[0]).outcomes if own not in table]
+    write_table(table.assign(**dict.fromkeys(outcomes)), output)
+    step = "Fill in the results"
+    if not outcomes:
+        step = "Add a column 'result'"
+        formula = f"result ~ {formula.rpartition('~')[2].strip()}"
+    is_blocked = "block" in table and not design.hard_to_change and not split_random(formula)[1]
+    tell_user(
+        f"Wrote {output}. {step}, and run: linbai analyze {shell_word(str(output))} --formula "
+        f"{shell_word(formula)}{' --block block' if is_blocked else ''} "
+        f"--{'minimize' if source.minimize else 'maximize'}"
+    )

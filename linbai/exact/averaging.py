@@ -62,16 +62,14 @@ def _affordable(space: Space, group: list[int], most: int) -> dict[int, tuple[Fl
 def _nodes(space: Space, at: int, panels: int) -> tuple[Floats, Floats]:
     factor, degree = space.region.factors[at], space.axes[at].degree
     if not factor.is_range:
-        count = len(factor) if space.is_modelled[at] or space.region.is_ruled[at] else 1
+        count = len(factor) if space.matters[at] else 1
         return np.arange(count, dtype=float), np.full(count, 1 / count)
-    edges, count = space.region.cuts(at), degree + 1
+    edges, order = space.region.cuts(at), degree + 1
     if degree == math.inf or space.region.functions:
         # Equal numbers of the grid's points make narrow panels where a term bends sharply.
-        edges, count = (
-            np.union1d(edges, np.linspace(0, len(factor) - 1, panels + 1).astype(int)),
-            _PANEL_NODES,
-        )
-    points, weights = np.polynomial.legendre.leggauss(int(count))
+        edges = np.union1d(edges, np.linspace(0, len(factor) - 1, panels + 1).astype(int))
+        order = _PANEL_NODES
+    points, weights = np.polynomial.legendre.leggauss(int(order))
     starts, widths = factor.values[edges[:-1], None], np.diff(factor.values[edges])[:, None]
     return (starts + widths * (points + 1) / 2).ravel(), (
         widths * weights / 2 / widths.sum()

@@ -76,7 +76,7 @@ class Bound:
             return False
         recent, best = [state[0]], state
         for _ in range(int(min(1000, _WORK / cost))):
-            _, root, slope = state
+            slope = state[2]
             if np.abs(slope).sum() < _TIGHT / 10:
                 break
             tried = self._slope(moments + rate * slope)
@@ -85,17 +85,12 @@ class Bound:
                 continue
             moments, state, taken = moments + rate * slope, tried, taken + 1
             curvature = slope @ (slope - tried[2])
-            rate = (
-                rate * (slope @ slope) / curvature if curvature > 0 else 2 * rate
-            )  # Barzilai and Borwein's
+            rate *= float(slope @ slope / curvature) if curvature > 0 else 2  # Barzilai-Borwein
             recent.append(tried[0])
             best = min(best, tried, key=lambda own: np.abs(own[2]).sum())
         is_level = self._try(best[1]) < 1 + _LEVEL
-        return (
-            is_level
-            and not self._space.region.rules
-            and (not taken or self._space.rank > _SOLVED_RANK)
-        )
+        is_enough = not taken or self._space.rank > _SOLVED_RANK
+        return is_level and is_enough and not self._space.region.rules
 
     def _slope(self, moments: Floats) -> tuple[float, Floats, Floats] | None:
         assert self._expansion
@@ -116,9 +111,8 @@ class Bound:
             scores, is_used = squared_norms(rows @ self._root.T), weights > 1e-3 / len(weights)
             self.support, self.weights = places[is_used], weights[is_used] / weights[is_used].sum()
             order = np.lexsort((-scores, ~is_used))
-            starts = np.r_[
-                order[: _MOST_CLIMBERS * 3 // 4], space.moves.rng.choice(order, _MOST_CLIMBERS // 4)
-            ]
+            quarter = min(_MOST_CLIMBERS, space.moves.most_at_once) // 4
+            starts = np.r_[order[: 3 * quarter], space.moves.rng.choice(order, quarter)]
             climbed, heights = self._climbed(places[np.unique(starts)], self._root)
             self._reached = max(scores.max(), heights.max())
             if self._reached < scores.max() * (1 + (_NEAR if self._is_dear else 10 * _TIGHT)):
@@ -139,9 +133,8 @@ class Bound:
                     solver="newton",
                     tol=_NEAR / 10 if self._is_dear else _TIGHT,
                 )
-                return design.weights, np.sqrt(design.certificate.weights)[
-                    :, None
-                ] * design.certificate.vectors
+                proof = design.certificate
+                return design.weights, np.sqrt(proof.weights)[:, None] * proof.vectors
             except CertificationError:
                 pass  # any weights give a bound
         weights = np.full(len(rows), 1 / len(rows))
@@ -169,10 +162,8 @@ class Bound:
             places[rising[is_higher]] = proposals[is_higher, scores[is_higher].argmax(axis=1)]
             heights[rising[is_higher]] = scores[is_higher].max(axis=1)
             idle[rising] = np.where(is_higher, 0, idle[rising] + 1)
-            rising, work = (
-                np.flatnonzero(idle <= 2 * moves.is_random),
-                work + space.effort(scores.size),
-            )
+            rising = np.flatnonzero(idle <= 2 * moves.is_random)
+            work += space.effort(scores.size)
             if work > _WORK / _ROUNDS:
                 break
         return places, heights

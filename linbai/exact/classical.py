@@ -15,6 +15,7 @@ import numpy as np
 from designs import Ints
 from linbai.exact.layout import Layout
 from linbai.exact.region import combinations, distinct_rows
+from linbai.studies.forbidden import Mask
 
 _NEAR = (0, -1, 1, -2, 2, -3, 3)  # runs more than are wanted
 _MOST_STARTS = 3
@@ -62,7 +63,7 @@ def _fraction(
     terms: Sequence[tuple[int, ...]],
     runs: int,
     n_blocks: int,
-    is_hard: Ints,
+    is_hard: Mask,
     rng: np.random.Generator,
 ) -> Ints | None:
     """A regular fraction for each prime in the number of runs, and all of those crossed."""
@@ -100,7 +101,7 @@ def _fraction(
 def _effects(
     prime: int, owners: list[int], terms: Sequence[tuple[int, ...]], most: int
 ) -> Ints | None:
-    """The contrasts in the terms, as multiples of the factors' digits; None if they are too many."""
+    """The terms' contrasts, as multiples of the factors' digits; None if they are too many."""
     found = [np.zeros((1, len(owners)), int)]
     for term in dict.fromkeys(terms):
         digits = [at for at, owner in enumerate(owners) if owner in term]
@@ -114,7 +115,7 @@ def _effects(
 
 
 def _generators(
-    prime: int, size: int, outer: int, effects: Ints, is_hard: Ints, rng: np.random.Generator
+    prime: int, size: int, outer: int, effects: Ints, is_hard: Mask, rng: np.random.Generator
 ) -> Ints | None:
     """A vector for each digit, such that no two effects share one.
 
@@ -124,13 +125,13 @@ def _generators(
     if not len(is_hard):
         return np.zeros((0, size), int)
     vectors = combinations([np.arange(prime)] * size)
-    radix, is_outer = prime ** np.arange(size)[::-1], ~vectors[:, outer:].any(axis=1)
+    radix, is_outer = prime ** np.arange(size)[::-1], vectors[:, outer:].sum(axis=1) == 0
     order = np.argsort(~is_hard, kind="stable")
     lasts = len(order) - 1 - (effects[:, order[::-1]] > 0).argmax(axis=1)
-    is_between = ~effects[:, ~is_hard].any(axis=1)
+    is_between = effects[:, ~is_hard].sum(axis=1) == 0
     weights = np.count_nonzero(vectors, axis=1)
-    # Axes and then vectors of odd weight keep main effects clear of interactions. In counting order,
-    # the vectors pack tightly.
+    # Axes and then vectors of odd weight keep main effects clear of interactions. In counting
+    # order, the vectors pack tightly.
     preferences = [np.lexsort((-weights, weights != 1, weights % 2 == 0)), np.arange(len(vectors))]
     for attempt in range(_ATTEMPTS):
         preferred = (
@@ -140,7 +141,7 @@ def _generators(
         for turn, digit in enumerate(order):
             own, between = effects[lasts == turn], is_between[lasts == turn]
             ids = (own @ chosen + own[:, digit, None] * vectors[preferred, None]) % prime @ radix
-            is_free = (~is_taken[ids] & (is_outer[ids] == between)).all(axis=1)
+            is_free = np.all(~is_taken[ids] & (is_outer[ids] == between), axis=1)
             is_free &= np.diff(np.sort(ids), axis=1).all(axis=1)
             if not is_free.any():
                 break

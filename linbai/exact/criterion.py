@@ -34,7 +34,7 @@ class Criterion:
             return cls._of_targets((turn * np.sqrt(np.maximum(sizes, 0))).T)
         columns, triangle = space.columns, space.white[space.kept]
         rows = columns(space.sample)
-        spanned = np.eye(space.rank)
+        spanned: Floats = np.eye(space.rank)
         if name == "A" or space.rank < rows.shape[1]:
             wanted = columns.with_every_level(space.sample) if name == "A" else rows
             if wanted.shape[1] > space.rank:
@@ -90,4 +90,4 @@ def _root_of_span(kept: Floats, wanted: Floats) -> Floats:
             "The formula's columns are so nearly dependent that the criterion cannot be computed. "
             "Centre the factors, as in scale(x) or poly(x, 2), or use criterion='I'."
         )
-    return np.linalg.qr(change.T, mode="r")
+    return np.asarray(np.linalg.qr(change.T, mode="r"))

@@ -176,11 +176,11 @@ def _layout(space: Space, runs: int, size: int | None, is_hard: Mask, doubts: li
     if not is_hard.any():
         if n_blocks > 1 and runs < rank + n_blocks - 1:
             raise NotEstimableError(
-                f"runs={runs:,} is fewer than the {rank + n_blocks - 1:,} parameters of the formula "
-                f"and of {n_blocks:,} blocks. Give more runs, or a larger block_size."
+                f"runs={runs:,} is fewer than the {rank + n_blocks - 1:,} parameters of the "
+                f"formula and of {n_blocks:,} blocks. Give more runs, or a larger block_size."
             )
         return Layout.of(runs, n_blocks, is_hard)
-    hard = np.flatnonzero(is_hard)
+    hard = np.flatnonzero(is_hard).tolist()
     names = in_words([space.region.factors[at].name for at in hard])
     if size is None:
         n_blocks = count_whole_plots(

@@ -66,7 +66,7 @@ class Designs:
         return self._gains(2 - np.add.outer(self.layout.shrinkage, self.layout.shrinkage), forms)
 
     def move(self, runs: Ints, places: Ints, rows: Floats, partners: Ints | None = None) -> None:
-        """Give one run of each design this setting. A partner that is another run gets its old one."""
+        """Give one run of each design this setting. Any other partner gets its old one."""
         at = self.every, runs
         change, pull, weight = rows - self.rows[at], self._pulls[at], self.layout.diagonal[runs]
         if partners is not None:

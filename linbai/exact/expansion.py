@@ -151,7 +151,7 @@ class Expansion:
             return 0.0
         if (grids := self._grids(group)) is None:
             return math.inf
-        squares, functions = [self.squares[at] for at in group], self.terms[np.ix_(terms, group)].T
+        squares, functions = [self.squares[at] for at in group], self.terms[terms][:, group].T
         scores = np.zeros([own.table.shape[1] for own in squares])
         scores[tuple(functions)] = coefficients[terms]
         slack = 0.0
@@ -250,9 +250,9 @@ def _in_products(space: Space) -> tuple[Ints, Floats] | None:
     )
     blocks = np.split(values, np.cumsum([len(own) for own in functions])[:-1])
     changes = []
-    for (own, shape), block in zip(shapes.items(), blocks, strict=True):
+    for (own, shape), at_nodes in zip(shapes.items(), blocks, strict=True):
         is_own = np.array([used == own for used in uses])
-        found = block[:, is_own].T.reshape(-1, *shape)
+        found = at_nodes[:, is_own].T.reshape(-1, *shape)
         for at in own:
             found = np.tensordot(
                 found, axes[at].basis[axes[at].nodes] / len(axes[at].nodes), (1, 0)

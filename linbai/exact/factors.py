@@ -41,7 +41,11 @@ class Between:
     def __post_init__(self) -> None:
         given = f"Between({self.low!r}, {self.high!r})"
         for name, end in vars(self).items():
-            if isinstance(end, bool) or not isinstance(end, Real) or not abs(end) <= _LARGEST:
+            if (
+                isinstance(end, bool)
+                or not isinstance(end, Real)
+                or not -_LARGEST <= float(end) <= _LARGEST
+            ):
                 raise ValueError(f"{given} needs two finite numbers, of size at most {_LARGEST:g}.")
             object.__setattr__(self, name, float(end))
         if not self.low < self.high:
@@ -126,7 +130,9 @@ def settings_at(factors: Sequence[Factor], places: Ints) -> pd.DataFrame:
 def pilot_of(factors: Sequence[Factor]) -> pd.DataFrame:
     """What transforms such as ``scale`` learn from: the levels, and even steps of each range."""
     columns = {
-        own.name: np.linspace(*own.values[[0, -1]], _PILOT_ROWS) if own.is_range else own.values
+        own.name: np.linspace(own.values[0], own.values[-1], _PILOT_ROWS)
+        if own.is_range
+        else own.values
         for own in factors
     }
     rows = np.arange(max(map(len, columns.values())))

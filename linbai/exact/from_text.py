@@ -24,6 +24,10 @@ _NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
 _RANGE = re.compile(rf"\s*({_NUMBER})\s*\.\.\s*({_NUMBER})\s*")
 
 
+class BadRangeError(ValueError):
+    """Text that is written as a range, but is none."""
+
+
 def parse_factors(texts: Sequence[str]) -> Factors:
     """Each is a name and its range, or its levels with commas or bars between.
 
@@ -100,7 +104,10 @@ def can_be_listed(factors: Mapping[str, Any], formula: str) -> bool:
 
 def _range(text: object) -> Between | None:
     found = _RANGE.fullmatch(str(text))
-    return Between(float(found[1]), float(found[2])) if found else None
+    try:
+        return Between(float(found[1]), float(found[2])) if found else None
+    except ValueError as error:
+        raise BadRangeError(f"{text}: {error}") from None
 
 
 def _range_in(table: Table, name: str) -> Between | None:

@@ -219,7 +219,7 @@ class Improver:
     def _plot_moves(self) -> Moves:
         return replace(
             self.moves,
-            free=self.layout.is_hard & (self.space.is_modelled | self.space.region.is_ruled),
+            free=self.layout.is_hard & self.space.matters,
         )
 
     @cached_property

@@ -13,7 +13,7 @@ def independent(columns: Floats) -> Ints:
     """Those that are no combination of earlier ones."""
     scaled = columns / _sizes(columns)
     lengths = np.linalg.norm(scaled, axis=0)
-    left = np.abs(np.linalg.qr(scaled, mode="r").diagonal())
+    left = np.abs(np.diagonal(np.linalg.qr(scaled, mode="r")))
     if len(left) == len(lengths) and (left > _DEPENDENT * lengths).all():
         return np.arange(len(left))
     basis, kept = np.zeros((min(scaled.shape), len(scaled))), list[int]()

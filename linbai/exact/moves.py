@@ -17,6 +17,7 @@ _FEW_LEVELS = 11  # an amount with more is searched coarsely, and then in small 
 _STEP_RATIO = 3
 _OBLIQUE = 96  # proposals
 _JUMPS = 8
+_ROOM = 2_000_000  # entries
 
 
 def coarse_places(region: Region, axes: Sequence[Axis], *, has_interior: bool) -> list[Ints]:
@@ -70,6 +71,11 @@ class Moves:
     def n_fine(self) -> int:
         """How many more proposals `near` has than `wide`."""
         return self._steps.shape[1] + _OBLIQUE * self.is_random
+
+    @property
+    def most_at_once(self) -> int:
+        """How many settings there is room to find the `near` ones of."""
+        return max(4, _ROOM // (1 + (len(self.changed) + self.n_fine) * len(self.free)))
 
     def wide(self, places: Ints) -> Ints:
         """Each factor at each of its other coarse places, and some jumps."""

@@ -17,6 +17,7 @@ from linbai.studies.forbidden import Clause, Mask, as_rules, marked_by, matching
 _NUMBER = re.compile(r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _REMEMBERED = 20_000  # settings: among so few, a function is asked once about each
 _COMPARED = 30  # settings on which a function must agree with itself
+_BY_COLUMN, _BY_ROW, _BY_SERIES = 100, 2000, 60_000
 
 
 class _Row(dict[str, Any]):
@@ -26,14 +27,14 @@ class _Row(dict[str, Any]):
 
 
 class Function:
-    """A rule that is a function. One that is written for a single setting gets a quick stand-in."""
+    """A rule that is a function. One that is written for a single setting is given a `_Row`, if
+    that makes no difference to it. ``effort`` is roughly its nanoseconds for each setting.
+    """
 
     def __init__(self, rule: Callable[[Any], Any], factors: Sequence[Factor]) -> None:
-        self._rule, self.is_by_row = rule, False
-        places = np.random.default_rng(0).integers(
-            list(map(len, factors)), size=(_COMPARED, len(factors))
-        )
-        settings = settings_at(factors, places)
+        self._rule, self._takes_rows, self.effort = rule, False, _BY_COLUMN
+        rng, sizes = np.random.default_rng(0), list(map(len, factors))
+        settings = settings_at(factors, rng.integers(sizes, size=(_COMPARED, len(sizes))))
         try:
             expected = marked_by(self._noting, settings)
         except (KeyError, AttributeError) as error:
@@ -41,24 +42,24 @@ class Function:
                 f"A function in forbid (--forbid) failed with {error!r}. It gets a column for each "
                 f"factor: {', '.join(settings)}."
             ) from error
-        if self.is_by_row:
-            self.is_by_row = np.array_equal(self.marks(settings), expected)
+        if self.effort == _BY_SERIES and np.array_equal(self._by_rows(settings), expected):
+            self._takes_rows, self.effort = True, _BY_ROW
 
     def marks(self, settings: pd.DataFrame) -> Mask:
         """The settings that it rules out."""
-        if self.is_by_row:
-            names, rows = (
-                list(settings),
-                zip(*(own.tolist() for _, own in settings.items()), strict=True),
-            )
-            with suppress(Exception):  # it needs a real Series, or its own error shows below
-                return np.array(
-                    [self._rule(_Row(zip(names, row, strict=True))) for row in rows], bool
-                )
-        return marked_by(self._rule, settings)
+        found = self._by_rows(settings) if self._takes_rows else None
+        return marked_by(self._rule, settings) if found is None else found
+
+    def _by_rows(self, settings: pd.DataFrame) -> Any:
+        """None if it fails, since it may need a real Series."""
+        names, columns = list(settings), (own.tolist() for _, own in settings.items())
+        rows = (_Row(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
+        with suppress(Exception):
+            return np.array(list(map(self._rule, rows)), bool)
 
     def _noting(self, settings: Any) -> Any:
-        self.is_by_row = isinstance(settings, pd.Series)
+        if isinstance(settings, pd.Series):
+            self.effort = _BY_SERIES
         return self._rule(settings)
 
 
@@ -66,7 +67,7 @@ Rule = list[Clause] | Function
 
 
 def read_rules(forbid: Any, factors: Sequence[Factor]) -> tuple[list[Rule], list[Factor]]:
-    """The rules, and the factors with a point on each side of every bound that they put on a range."""
+    """The rules, and the factors with a point on each side of every bound on a range."""
     rules: list[Rule] = [
         Function(rule, factors)
         if callable(rule)
@@ -105,7 +106,7 @@ class Region:
     Attributes
     ----------
     boxes, open_boxes : list of dict
-        In an open box, a range is without its boundary. What those leave is whole cells of the grid.
+        In an open box, a range is without its boundary. Those leave whole cells of the grid.
     """
 
     def __init__(self, factors: Sequence[Factor], rules: Sequence[Rule]) -> None:
@@ -136,7 +137,7 @@ class Region:
     def effort(self) -> float:
         """Roughly the nanoseconds that `allows` takes for each setting."""
         calls = [] if self.size <= _REMEMBERED else self.functions
-        return 10 * len(self.boxes) + sum(2000 if own.is_by_row else 100 for own in calls)
+        return 10 * len(self.boxes) + sum(own.effort for own in calls)
 
     def allows(self, places: Ints) -> Mask:
         """For settings along the last axis."""

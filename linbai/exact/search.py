@@ -35,19 +35,15 @@ class Search:
         rng: np.random.Generator,
     ) -> None:
         self._space, self._criterion, self._layout = space, criterion.floored, layout
-        self._bound, self._rng, self._goal = (
-            bound,
-            rng,
-            max(bound.certified, bound.searched) + _SAME,
-        )
+        self._bound, self._rng = bound, rng
+        self._goal = max(bound.certified, bound.searched) + _SAME
         landings = None
         if space.region.rules:
             landings = space.sample
             if bound.support is not None:
-                landings = np.r_[
-                    landings, rng.choice(bound.support, 2 * len(landings), p=bound.weights)
-                ]
-        free = space.is_modelled & ~layout.is_hard
+                likely = rng.choice(bound.support, 2 * len(landings), p=bound.weights)
+                landings = np.r_[landings, likely]
+        free = space.matters & ~layout.is_hard
         self._moves = replace(space.moves, rng=rng, free=free, landings=landings)
         self._improver = Improver(space, layout, self._moves)
         self.best, self.loss = np.zeros((0, 0), int), math.inf
@@ -64,7 +60,7 @@ class Search:
 
         has_steps = self._space.moves.n_fine > 0
         same, wants_kicks = _ROUGH if has_steps else _SAME, has_steps or self._layout.is_split
-        steps = self._layout.runs * (2 + np.count_nonzero(self._moves.free) // 2) + 30
+        steps = self._layout.runs * (2 + int(self._moves.free.sum()) // 2) + 30
         reached, quiet, kicking = list[float](), 0, 0.0
         while self.loss > self._goal and improver.spent < self._work:
             before = self.loss
@@ -88,9 +84,8 @@ class Search:
     def _work(self) -> float:
         if self.loss < self._goal + _NEARLY:
             return _WORK / 4
-        return float(
-            np.clip(_STEPS * self._improver.step_effort(self._criterion), _WORK, _LONGEST * _WORK)
-        )
+        wanted = _STEPS * self._improver.step_effort(self._criterion)
+        return min(max(wanted, _WORK), _LONGEST * _WORK)
 
     def _restarted(self, steps: int, *, is_first: bool) -> tuple[Ints, Floats]:
         """Fresh designs, each after a descent and a tabu walk among the coarse places."""
@@ -125,9 +120,7 @@ class Search:
         ranks = rng.random((count, layout.runs)).argsort(axis=1)
         is_drawn = ranks < rng.choice([1, 2, 2, 3, 4, layout.runs], (count, 1))
         if layout.is_split:
-            is_drawn[::2] = layout.blocks == rng.integers(
-                len(layout.sizes), size=(len(is_drawn[::2]), 1)
-            )
+            is_drawn[::2] = layout.blocks == rng.integers(len(layout.sizes), size=(count // 2, 1))
         places = self._completed(np.where(is_drawn[..., None], anywhere, self.best))
         spent = self._improver.spent
         self._keep(*self._descended(places, spent + self._work / 3, _ROUGH / 3))
@@ -154,21 +147,16 @@ class Search:
     def _starts(self, count: int, *, is_first: bool) -> Ints:
         """Random designs. Every second one follows the best design with fractions of runs."""
         space, bound, rng, runs = self._space, self._bound, self._rng, self._layout.runs
-        places = (
-            rng.choice(space.sample, (count, runs))
-            if space.region.rules
-            else self._moves.drawn((count, runs))
-        )
+        shape = count, runs
+        places = rng.choice(space.sample, shape) if space.region.rules else self._moves.drawn(shape)
         if bound.support is not None and bound.weights is not None:
             for own in places[::2]:
-                at = np.searchsorted(
-                    np.cumsum(bound.weights)[:-1], (np.arange(runs) + rng.random()) / runs
-                )
+                shares = (np.arange(runs) + rng.random()) / runs
+                at = np.searchsorted(np.cumsum(bound.weights)[:-1], shares)
                 own[:] = rng.permutation(bound.support[at])
         if is_first and space.region.rules:  # some parameter may rest on a few rare settings
-            places[-1, rng.permutation(runs)[: space.rank]] = space.sample[
-                pivots(space.sample_rows)
-            ]
+            spanning = space.sample[pivots(space.sample_rows)]
+            places[-1, rng.permutation(runs)[: space.rank]] = spanning
         return self._completed(places)
 
     def _completed(self, places: Ints) -> Ints:

@@ -84,6 +84,11 @@ class Space:
         """For each factor, whether the formula has it."""
         return np.isin(np.arange(len(self.axes)), [at for own in self.columns.uses for at in own])
 
+    @property
+    def matters(self) -> Mask:
+        """For each factor, whether the formula or a rule has it."""
+        return self.is_modelled | self.region.is_ruled
+
     @cached_property
     def sample_rows(self) -> Floats:
         """The features of the sample."""
@@ -158,7 +163,7 @@ def _sample(moves: Moves) -> Ints:
 
 
 def _searched(moves: Moves, found: Ints) -> Ints:
-    """Fresh draws, draws that are repaired one factor at a time, and the neighbours of any found."""
+    """Fresh draws, draws repaired a factor at a time, and the neighbours of any found."""
     rng, factors = moves.rng, moves.region.factors
     broken = moves.drawn((_SAMPLE,))
     for turn in range(_ROUNDS):
@@ -185,5 +190,6 @@ def _searched(moves: Moves, found: Ints) -> Ints:
 
 
 def _beside(moves: Moves, places: Ints, most: int) -> Ints:
+    places = places[: moves.most_at_once]
     proposals, is_allowed = moves.allowed(places, moves.near(places))
     return moves.rng.permutation(proposals[is_allowed])[:most]

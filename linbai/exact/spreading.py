@@ -15,15 +15,15 @@ def spread_left_out(space: Space, layout: Layout, places: Ints, rng: np.random.G
     model and the blocks. A range takes its ends and its middle.
     """
     known = np.c_[space.rows(places), layout.blocks[:, None] == np.arange(len(layout.sizes))]
-    for at in np.flatnonzero(~space.is_modelled):
+    for at in np.flatnonzero(~space.is_modelled).tolist():
         factor = space.region.factors[at]
         units = layout.blocks if layout.is_hard[at] else np.arange(layout.runs)
         levels = factor.spread(_RANGE_LEVELS if factor.is_range else len(factor))
         levels = levels[
             np.linspace(0, len(levels) - 1, min(len(levels), units[-1] + 1)).round().astype(int)
         ]
-        span = np.linalg.svd(known, full_matrices=False)
-        axes, best, least = span.U[:, span.S > 1e-9 * span.S[0]], places, np.inf
+        axes, sizes, _ = np.linalg.svd(known, full_matrices=False)
+        axes, best, least = axes[:, sizes > 1e-9 * sizes[0]], places, np.inf
         for _ in range(max(1, min(_TRIES, 10**8 // (known.size * len(levels))))):
             tried = places.copy()
             tried[:, at] = rng.permutation(np.resize(levels, units[-1] + 1))[units]

@@ -91,8 +91,8 @@ class Curve:
         sizes = slope * self.slope, bend * self.slope**2 + slope * self.bend
         return Curve(monotone[0](self.values), np.minimum(*ends), np.maximum(*ends), *sizes)
 
-    def gently(self, function: Callable[[Any], Any], bend: float) -> "Curve":
-        """A function of it whose slope is at most 1, and whose second derivative is ``bend``."""
+    def gently(self, function: Callable[[Any], Any], bend: Any) -> "Curve":
+        """A function of it whose first two derivatives are at most 1 and ``bend`` in size."""
         middle, reach = function((self.low + self.high) / 2), (self.high - self.low) / 2
         sizes = self.slope, bend * self.slope**2 + self.bend
         return Curve(function(self.values), middle - reach, middle + reach, *sizes)
@@ -173,7 +173,7 @@ def _called(name: str, arguments: list[_Found], named: dict[str, _Found]) -> _Fo
         case "poly" | "polym", _:
             given = [own for own in arguments if isinstance(own, float)]
             degree = given[0] if given else named.get("degree", 1.0)
-            total = reduce(_plus, (_spanned(own) for own in arguments), {})
+            total = reduce(_plus, list[_Found](map(_spanned, arguments)))
             return _power(total, degree) if isinstance(degree, float) else _unknown()
         case _ if named:
             return _unknown()
@@ -190,7 +190,8 @@ def _called(name: str, arguments: list[_Found], named: dict[str, _Found]) -> _Fo
         case "exp", [(variable, curve)]:
             return variable, curve.through(*_EXP)
         case "sin" | "cos" | "abs", [(variable, curve)]:
-            return variable, curve.gently(getattr(np, name), np.inf if name == "abs" else 1.0)
+            kinks = np.where((curve.low >= 0) | (curve.high <= 0), 0, np.inf)
+            return variable, curve.gently(getattr(np, name), kinks if name == "abs" else 1.0)
     return _unknown()
 
 
@@ -200,8 +201,8 @@ def _plus(left: _Found, right: _Found) -> _Found:
             return one + two
         case (float(number), (variable, curve)) | ((variable, curve), float(number)):
             return variable, curve.affine(1.0, number)
-        case (variable, curve), (other, second) if variable == other:
-            return variable, curve + second
+        case (variable, curve), (other, added) if variable == other:
+            return variable, curve + added
     first, second = _spanned(left), _spanned(right)
     return {name: first.get(name, []) + second.get(name, []) for name in first | second}
 
@@ -212,8 +213,8 @@ def _times(left: _Found, right: _Found) -> _Found:
             return one * two
         case (float(number), (variable, curve)) | ((variable, curve), float(number)):
             return variable, curve.affine(number)
-        case (variable, curve), (other, second) if variable == other:
-            return variable, curve * second
+        case (variable, curve), (other, factor) if variable == other:
+            return variable, curve * factor
     first, second = _spanned(left), _spanned(right)
     span = {name: products(first.get(name, []), second.get(name, [])) for name in first | second}
     return span if max(map(len, span.values()), default=0) <= _MOST_CURVES else _unknown()
@@ -228,7 +229,7 @@ def _power(base: _Found, exponent: float) -> _Found:
     if not base:  # some number
         return base
     is_whole = exponent % 1 == 0 and 1 <= exponent <= _MOST_POWER
-    return reduce(_times, [base] * int(exponent)) if is_whole else _unknown()
+    return reduce(_times, list[_Found]([base] * int(exponent))) if is_whole else _unknown()
 
 
 def products(first: list[Curve], second: list[Curve]) -> list[Curve]:

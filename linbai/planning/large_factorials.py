@@ -1,4 +1,4 @@
-"""Whole runs for a factorial that can be listed, but is so large that rounding searches it poorly."""
+"""Whole runs for a factorial that can be listed, but is too large for rounding to search well."""
 
 import warnings
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ def with_exact_runs(sharing: Sharing, forbid: Sequence[str] | None, seed: int) -
         return sharing
     problem, limits = study.problem, (request.caps, request.constraints, request.reuse_pilot)
     is_plain = not (any(limits) or request.made or request.score) and sharing.costs is None
-    is_even = not (problem.family or np.ndim(problem.noise.sd))
+    is_even = not (problem.family or isinstance(problem.noise.sd, np.ndarray))
     if not (is_plain and is_even and problem.labels == problem.arm_labels):
         return sharing
     try:
