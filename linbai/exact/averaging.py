@@ -81,16 +81,12 @@ def _weighted(
 ) -> tuple[Ints, Floats]:
     """The allowed combinations of the group's nodes or, if they are too many, a fixed sample."""
     if math.prod(map(len, weights)) <= most:
-        chosen, masses = (
-            combinations([np.arange(len(own)) for own in weights]),
-            combinations(weights).prod(axis=1),
-        )
+        chosen = combinations([np.arange(len(own)) for own in weights])
+        masses = combinations(weights).prod(axis=1)
     else:
         rng = np.random.default_rng(0)
-        chosen, masses = (
-            np.column_stack([rng.choice(len(own), most, p=own) for own in weights]),
-            np.ones(most),
-        )
+        chosen = np.column_stack([rng.choice(len(own), most, p=own) for own in weights])
+        masses = np.ones(most)
     places = np.zeros((len(chosen), len(region.factors)), np.int32)
     places[:, group] = chosen
     is_allowed = region.allows(places)

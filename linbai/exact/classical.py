@@ -84,10 +84,8 @@ def _fraction(
         if vectors is None:
             return None
         points = combinations([np.arange(prime)] * power)
-        digits, own = (
-            points[:, :size] @ vectors.T % prime,
-            np.zeros((len(points), len(levels)), int),
-        )
+        digits = points[:, :size] @ vectors.T % prime
+        own = np.zeros((len(points), len(levels)), int)
         for owner, column in zip(owners, digits.T, strict=True):
             own[:, owner] = own[:, owner] * prime + column
         radix = prime ** np.bincount(np.array(owners, int), minlength=len(levels))

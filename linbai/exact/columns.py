@@ -43,10 +43,8 @@ class Columns:
     @classmethod
     def of(cls, model: Formula, factors: Sequence[Factor]) -> Self:
         """With a finer grid for each range, wherever a term bends sharply."""
-        rng, count = (
-            np.random.default_rng(0),
-            max(_SAMPLE, *(len(own) for own in factors if not own.is_range), 0),
-        )
+        rng = np.random.default_rng(0)
+        count = max(_SAMPLE, *(len(own) for own in factors if not own.is_range), 0)
         spread = [own.spread(count) for own in factors]
         places = np.column_stack([rng.permutation(np.resize(own, count)) for own in spread])
         names = [own.name for own in factors]

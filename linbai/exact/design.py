@@ -86,11 +86,9 @@ def exact_design(
     >>> sorted(design.table.dose), round(design.efficiency, 4)
     ([0.0, 0.0, 5.0, 5.0, 10.0, 10.0], 1.0)
     """
-    names, runs, generator = (
-        checked_names(factors),
-        _checked_runs(runs),
-        np.random.default_rng(as_seed(rng)),
-    )
+    names = checked_names(factors)
+    runs = _checked_runs(runs)
+    generator = np.random.default_rng(as_seed(rng))
     if not isinstance(criterion, str) or (criterion := criterion.upper()) not in NAMES:
         raise ValueError(
             f"criterion must be 'D', 'A' or 'I' for a design from factors, not {criterion!r}."

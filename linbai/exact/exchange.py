@@ -70,11 +70,9 @@ class Designs:
         at = self.every, runs
         change, pull, weight = rows - self.rows[at], self._pulls[at], self.layout.diagonal[runs]
         if partners is not None:
-            other, is_swap, shrinkage = (
-                (self.every, partners),
-                partners != runs,
-                self.layout.shrinkage,
-            )
+            other = self.every, partners
+            is_swap = partners != runs
+            shrinkage = self.layout.shrinkage
             pull = pull - is_swap[:, None] * self._pulls[other]
             weight = np.where(is_swap, 2 - shrinkage[runs] - shrinkage[partners], weight)
             self.places[other], self.rows[other] = self.places[at], self.rows[at]

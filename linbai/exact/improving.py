@@ -54,7 +54,7 @@ class Improver:
     def step_effort(self, criterion: Criterion) -> float:
         """Of one step of a `walk`, for each design."""
         runs, count = self.layout.runs, len(self.moves.changed)
-        swaps = self._weighing(criterion, 3 * runs) + 30 * runs**2 if self._can_swap else 0
+        swaps = self._swapping(criterion) if self._can_swap else 0
         return (
             self._weighing(criterion, runs * count + 2 * self.space.rank)
             + swaps
@@ -80,31 +80,23 @@ class Improver:
         for step in range(steps):
             record = designs.gains_to(least)[:, None, None] + GAIN
             gains = designs.gains(slice(None), changes)
-            np.putmask(
-                gains, (barred.take(moves.changed, axis=2) > step) & (gains < record), -np.inf
-            )
+            gains[(barred.take(moves.changed, axis=2) > step) & (gains < record)] = -np.inf
             runs, picks, gain = _best(gains)
-            places, new, partners, changed = (
-                proposals[every, runs, picks],
-                changes[every, runs, picks],
-                None,
-                moves.changed[picks],
-            )
+            places = proposals[every, runs, picks]
+            new = changes[every, runs, picks]
+            partners = None
+            changed = moves.changed[picks]
             is_stuck = gain == -np.inf
             places[is_stuck], new[is_stuck] = designs.places[every, runs][is_stuck], 0
             new += designs.rows[every, runs]
             if self._can_swap:
                 gains, is_barred = self._swap_gains(designs), barred[:, :, -1] > step
-                np.putmask(
-                    gains, (is_barred[:, :, None] | is_barred[:, None]) & (gains < record), -np.inf
-                )
+                gains[(is_barred[:, :, None] | is_barred[:, None]) & (gains < record)] = -np.inf
                 first, second, swap_gain = _best(gains)
                 is_swap = (swap_gain > gain) & (np.abs(swap_gain) > GAIN)
                 runs, partners = np.where(is_swap, first, runs), np.where(is_swap, second, runs)
-                places[is_swap], new[is_swap] = (
-                    designs.places[every, partners][is_swap],
-                    designs.rows[every, partners][is_swap],
-                )
+                places[is_swap] = designs.places[every, partners][is_swap]
+                new[is_swap] = designs.rows[every, partners][is_swap]
                 changed = np.where(is_swap, -1, changed)
             designs.move(runs, places, new, partners)
             at = every[:, None], np.stack([runs] if partners is None else [runs, partners], axis=1)
@@ -115,10 +107,8 @@ class Improver:
             if step % _REFRESH == _REFRESH - 1:
                 designs.refresh()
             if (is_better := designs.losses < least - 1e-11).any():
-                best[is_better], least[is_better] = (
-                    designs.places[is_better],
-                    designs.losses[is_better],
-                )
+                best[is_better] = designs.places[is_better]
+                least[is_better] = designs.losses[is_better]
                 if least.min() <= goal:
                     break
         return best
@@ -126,9 +116,8 @@ class Improver:
     def _sweep(self, designs: Designs, finely: bool) -> None:
         """Weigh all exchanges at once, and then make the best for each run that had a good one."""
         every, count = designs.every, len(self.moves.changed) + finely * self.moves.n_fine
-        share = max(
-            1, _ENTRIES // max(1, len(every) * count * max(self.space.rank, len(self.moves.free)))
-        )
+        each = len(every) * count * max(self.space.rank, len(self.moves.free))
+        share = max(1, _ENTRIES // max(1, each))  # runs
         for first in range(0, self.layout.runs if count else 0, share):
             runs = slice(first, first + share)
             proposals, is_allowed, rows = self._proposed(designs.places[:, runs], finely)
@@ -143,19 +132,14 @@ class Improver:
                 )
                 if (is_good := gain[:, None] > GAIN).any():
                     places = np.where(is_good, proposals[every, at, picks], designs.places[:, run])
-                    designs.move(
-                        np.full(len(every), run),
-                        places,
-                        np.where(is_good, rows[every, at, picks], designs.rows[:, run]),
-                    )
+                    new = np.where(is_good, rows[every, at, picks], designs.rows[:, run])
+                    designs.move(np.full(len(every), run), places, new)
 
     def _swap(self, designs: Designs, until: float) -> None:
         every = designs.every
         for _ in range(self.layout.runs if self._can_swap else 0):
             runs, partners, gain = _best(self._swap_gains(designs))
-            self.spent += 2e5 + len(every) * (
-                self._weighing(designs.criterion, 3 * self.layout.runs) + 30 * self.layout.runs**2
-            )
+            self.spent += 2e5 + len(every) * self._swapping(designs.criterion)
             if gain.max() <= GAIN or self.spent > until:
                 break
             at = every, np.where(gain > GAIN, partners, runs)
@@ -169,9 +153,9 @@ class Improver:
     def _change_plots(self, designs: Designs, finely: bool) -> None:
         """Change a hard factor in all the runs of a whole plot."""
         layout, every, moves = self.layout, designs.every, self._plot_moves
-        for start, size in (
-            zip(layout.starts, layout.sizes, strict=True) if moves.free.any() else ()
-        ):
+        if not moves.free.any():
+            return
+        for start, size in zip(layout.starts, layout.sizes, strict=True):
             plot = slice(start, start + size)
             hard = (moves.near if finely else moves.wide)(designs.places[:, start])
             if not hard.size:
@@ -208,6 +192,9 @@ class Improver:
             is_allowed,
             self.space.rows(proposals, is_allowed if self.space.region.rules else None),
         )
+
+    def _swapping(self, criterion: Criterion) -> float:
+        return self._weighing(criterion, 3 * self.layout.runs) + 30 * self.layout.runs**2
 
     def _weighing(self, criterion: Criterion, changes: int) -> float:
         rank = self.space.rank

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import linbai as lb
 from linbai.exact.criterion import Criterion
@@ -141,3 +142,16 @@ def test_no_plot_to_spare_is_warned_of_before_and_after():
         )
     with pytest.warns(lb.StudyWarning, match="may pass for an effect"):
         lb.from_table(design.table.assign(y=np.arange(8) ** 0.5), "y ~ w + s", goal="max")
+
+
+def test_a_hard_factor_is_judged_by_the_plots_means(results):
+    """Its interval is Student's from the six means, and not from the 24 runs."""
+    means = results.groupby("block")[["w", "y"]].mean()
+    low, high = (own.y for _, own in means.groupby("w"))
+    margin = stats.t.ppf(0.95, 4) * np.sqrt((low.var() + high.var()) / 3)
+    for share, misfit in [(0.98, "auto"), (0.98, "none"), (1.02, "none")]:
+        shifted = results.y + (results.w > 0) * (share * margin - high.mean() + low.mean())
+        study = lb.from_table(
+            results.assign(y=shifted), "y ~ w + s + t", goal="max", by="w", misfit=misfit
+        )
+        assert lb.analyze(study).settled == (share > 1)

@@ -165,7 +165,8 @@ def test_a_far_from_zero_agrees_with_exact_arithmetic():
     points = [fmpq(*Fraction(own).as_integer_ratio()) for own in design.table.x]
     rows = fmpq_mat([[own**power for power in range(4)] for own in points])
     inverse = (rows.transpose() * rows).inv()
-    assert design.value == pytest.approx(6 * sum(float(inverse[at, at]) for at in range(4)))
+    trace = sum(inverse[at, at] for at in range(4))
+    assert design.value == pytest.approx(6 * int(trace.p) / int(trace.q))
 
 
 def test_a_gives_every_level_a_column():
