@@ -10,9 +10,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.optimize import linprog
 
 from designs.checks import Floats
 from designs.errors import CertificationError
@@ -34,6 +34,11 @@ class Interior(NamedTuple):
     full: Mask  # arms that are always at their caps
     tight: Mask  # constraints that always hold with equality
 
+    @property
+    def movable(self) -> Mask:
+        """The arms whose shares are not pinned to zero or to their caps."""
+        return (self.shares > 0) & ~self.full
+
 
 class Prices(NamedTuple):
     """Proof that no allowed shares have an average score above ``most``."""
@@ -54,6 +59,12 @@ class Region:
     limits: Floats
     names: Sequence[str]
     is_priced: bool  # whether costs were given, so that whole runs may leave some budget unspent
+
+    @classmethod
+    def simplex(cls, n_arms: int) -> "Region":
+        """Any weights that sum to 1."""
+        none = np.zeros((0, n_arms))
+        return cls(np.ones(n_arms), np.full(n_arms, np.inf), none, np.zeros(0), (), False)
 
     @cached_property
     def caps(self) -> Floats:
@@ -220,7 +231,9 @@ def _solved(
     program = objective, below, np.zeros(below.shape[0]), total, [equals], bounds
     # The simplex method may stall at so fine a tolerance, where many scores all but tie.
     for method in ("highs", "highs-ipm"):
-        found = linprog(*program, method=method, options=_HIGHS | {"presolve": presolve})
+        found = scipy.optimize.linprog(
+            *program, method=method, options=_HIGHS | {"presolve": presolve}
+        )
         if found.success:
             return found
     raise CertificationError(

@@ -1,5 +1,7 @@
 """A live experiment."""
 
+from __future__ import annotations
+
 import copy
 import math
 import sys
@@ -9,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -31,16 +33,13 @@ from linbai.live.remaining import (
     pilot_doubt,
     runnable_of,
 )
-from linbai.live.requiring.results import Entries, made_at, on_a_sheet, record_of, told
-from linbai.live.requiring.starting import header_of
+from linbai.live.requiring.results import Entries, made_at, record_of, told
 from linbai.live.results import entries_of
 from linbai.live.runs import issue_record, observations_table, runs_table, with_own_trials
-from linbai.live.sheets import is_blank_sheet
-from linbai.live.starting import live_algorithm
+from linbai.live.sheets import instructions, is_blank_sheet, read_sheet
 from linbai.live.state import State, Step
 from linbai.live.status import Status, status_of
 from linbai.live.stepper import Stepper, on_budget
-from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of
 from linbai.protocol.driver import require_algorithm
 from linbai.studies.forbidden import Forbid
@@ -52,6 +51,9 @@ from linbai.support.storage import Record
 from linbai.tables.reader import Source
 from linbai.tables.writer import checked_table_path, write_table
 from theory import Problem, Question, asked
+
+if TYPE_CHECKING:
+    from linbai.planning.result import Plan
 
 Results = ArrayLike | Mapping[Any, Any]  # by run or, with limits, by outcome
 
@@ -106,6 +108,11 @@ class Experiment:
         budget without looking at the pilot's means.
         """
         problem = working_problem(subject, argument="The second argument")
+        # An experiment that is only opened has no use for planning, which is slow to import.
+        from linbai.live.requiring.starting import header_of
+        from linbai.live.starting import live_algorithm
+        from linbai.planning.result import Plan
+
         plan = algorithm if isinstance(algorithm, Plan) else None
         if isinstance(algorithm, Plan):
             algorithm = live_algorithm(algorithm, problem, reuse_pilot=reuse_pilot)
@@ -126,7 +133,7 @@ class Experiment:
         _, step = Stepper().decide(state, algorithm)  # a refusal leaves no file
         check_budget(state, algorithm)
         if step.batch:
-            check_batch(state, sum(step.batch["counts"]), first_batch_remedy(state, algorithm))
+            check_batch(state, step.batch["counts"], first_batch_remedy(state, algorithm))
         for doubt in state.header.warnings:
             warnings.warn(doubt, StudyWarning, stacklevel=2)
         experiment._journal.create(header, step.saved())
@@ -153,7 +160,7 @@ class Experiment:
 
         When none is open, this issues the next batch. The index is the run id, and the columns are
         ``arm`` (its index) and the settings. Runs in blocks also have a ``block``. With a family,
-        each row is one setting, with its ``trials``.
+        or totals of a measurement, each row is many ``trials`` of one setting.
         """
         with self._locked() as state:
             return self._ask(state)
@@ -175,10 +182,11 @@ class Experiment:
         ----------
         run_ids : array_like
         rewards, values : array_like
-            Two names for the outcomes. With a family, each is its row's number of events. With
-            limits, give a DataFrame with a column for each outcome.
+            Two names for the outcomes. With a family, each is its row's number of events, and
+            for totals of a measurement its total. With limits, give a DataFrame with each column
+            that is blank in `sheet`.
         trials : array_like, optional
-            With a family, each row's trials or exposure, if they are not those issued.
+            For such rows, the trials or exposure of each, if they are not those issued.
         """
         if (rewards is None) == (values is None):
             raise ValueError("tell needs the results, once: tell(run_ids, values).")
@@ -291,7 +299,7 @@ class Experiment:
         ``verbose``, what was understood goes to standard error.
         """
         with self._locked() as state:
-            entries, understood = on_a_sheet(sheet, state, sheet_name, encoding, correct=correct)
+            entries, understood = read_sheet(sheet, state, sheet_name, encoding, correct=correct)
             count = self._record(state, entries, correct=correct)
         if verbose:
             sys.stderr.write(f"{understood}\n")
@@ -384,6 +392,10 @@ class Experiment:
 
     def __repr__(self) -> str:
         return f"Experiment.open({str(self.path)!r})"
+
+    def _sheet_instructions(self, path: Path, rows: int) -> str:
+        with self._locked() as state:
+            return instructions(state.header, path, rows)
 
     def _search(self) -> Search | None:
         with self._locked() as state:
@@ -485,14 +497,14 @@ class Experiment:
 
     def _ask(self, state: State) -> pd.DataFrame:
         if not state.is_waiting and (batch := self._upcoming(state).batch):
-            check_batch(state, sum(batch["counts"]), "See the status for the leader so far.")
+            check_batch(state, batch["counts"], "See the status for the leader so far.")
             self._journal.append(issue_record(state, batch))
         return runs_table(state, state.open_runs)
 
     def _sheet(self, state: State) -> pd.DataFrame:
         sheet = with_own_trials(state, self._ask(state)).reset_index()
         sheet.insert(1, "experiment", state.header.experiment)
-        return sheet.assign(**dict.fromkeys(state.outcome_names, math.nan))
+        return sheet.assign(**dict.fromkeys(state.header.result_columns, math.nan))
 
     def _record(self, state: State, entries: Entries, *, correct: bool) -> int:
         if record := record_of(entries, state, correct=correct):

@@ -1,15 +1,12 @@
 """The next step of an experiment with limits. Its method sets only the batches' sizes and the end.
 
-The proof is in docs/require.md.
+The proof is in docs/mathematics/limits.md.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from linbai.algorithms import Static
-from linbai.algorithms.answering import wider_estimates
 from linbai.algorithms.ours.pooled_search import PooledSearch
 from linbai.algorithms.ours.purse import Purse
 from linbai.algorithms.ours.sharpening import needs_a_failing_arm
@@ -17,20 +14,16 @@ from linbai.live.analysis import verdicts_within
 from linbai.live.decisions import encode
 from linbai.live.remaining import remaining_of
 from linbai.live.requiring.margins import (
-    Outcome,
     claims_of,
     outcomes_of,
-    seem_to_meet,
     seeming_answer,
 )
-from linbai.live.requiring.planned import part_of, planned_answer
+from linbai.live.requiring.racing import raced
 from linbai.live.requiring.steering import as_risks, steered
 from linbai.live.state import State, Step
 from linbai.models import WideEstimates
 from linbai.protocol import Algorithm, Batch
 from theory import Answer
-from theory.questions.distances import positions
-from theory.questions.dividing import Dividing
 
 _GROWTH = 0.25  # of the runs so far, in one batch
 _ROUNDS = 15  # for a budget, where the method names no number of batches
@@ -40,44 +33,13 @@ _STREAM = 4
 def step_within_limits(state: State, algorithm: Algorithm) -> Step:
     """Once there are runs to go by."""
     remaining = remaining_of(state)
-    if state.header.promise:
-        batch, answer = _by_the_plan(state)
-    elif state.budget:
+    if state.budget:
         batch, answer = _on_a_budget(state, algorithm)
+    elif state.header.item_order:
+        batch, answer = raced(state)
     else:
         batch, answer = _until_settled(state, algorithm)
     return Step(encode(remaining.in_whole(batch)), [], remaining.whole_answer(answer), False)
-
-
-def _by_the_plan(state: State) -> tuple[Batch | None, Answer]:
-    answer = planned_answer(outcomes := outcomes_of(state))
-    if len(state.issued) >= state.rule.settings["looks"] or _is_clear(outcomes, answer):
-        return None, answer
-    counts = part_of(remaining_of(state))
-    return Batch.from_counts(counts) if counts.any() else None, answer
-
-
-def _is_clear(outcomes: Sequence[Outcome], answer: Answer) -> bool:
-    """Whether every outcome passes its own plan's boundary."""
-    meets = np.flatnonzero(seem_to_meet(outcomes))
-    for own in outcomes:
-        problem, runs, question = own.remaining.problem, own.remaining.runs(), own.question
-        static, sides = own.remaining.state.rule.algorithm(None), positions(own.passes)
-        assert isinstance(static, Static)
-        if not isinstance(question, Dividing):
-            if len(meets) < 2:
-                continue
-            problem, sides = problem.among(meets), tuple(np.searchsorted(meets, answer).tolist())
-        if question.is_a_test:
-            is_clear = static._tested(problem, question, runs)[1]
-        else:
-            is_known = bool(np.isfinite(own.means).all())
-            is_clear = is_known and static._is_clear(
-                problem, question, runs, sides, wider_estimates(problem, runs)
-            )
-        if not is_clear:
-            return False
-    return True
 
 
 def _on_a_budget(state: State, algorithm: Algorithm) -> tuple[Batch | None, Answer]:
@@ -92,10 +54,11 @@ def _on_a_budget(state: State, algorithm: Algorithm) -> tuple[Batch | None, Answ
     rng = _stream(state)
 
     def batch_of(pulls: int) -> Batch:
-        return Batch.from_counts(steered(outcomes, answer, pulls, rng))
+        return steered(outcomes, answer, pulls, rng)
 
     parts = max(getattr(algorithm, "batches", _ROUNDS) - len(state.issued), 1)
-    batch = purse.within(batch_of(size) if size else purse.sized(batch_of, parts, 1))
+    least = 1 + getattr(algorithm, "batch_effects", False)
+    batch = purse.within(batch_of(size) if size else purse.sized(batch_of, parts, least))
     if batch and isinstance(algorithm, PooledSearch) and algorithm.items:
         return _on_items(algorithm, batch, state, rng), answer
     return batch, answer
@@ -134,7 +97,7 @@ def _until_settled(state: State, algorithm: Algorithm) -> tuple[Batch | None, An
     if state.issued and any(needs_a_failing_arm(own, runs) for own in risks):
         pulls = min(pulls, state.spent() - state.spent(len(state.issued) - 1))
     pulls = getattr(algorithm, "batch_size", None) or max(pulls, 2)
-    return Batch.from_counts(steered(outcomes, answer, pulls, _stream(state))), answer
+    return steered(outcomes, answer, pulls, _stream(state)), answer
 
 
 def _stream(state: State) -> np.random.Generator:

@@ -1,6 +1,6 @@
 """A plan tests its assumptions on its own runs, and finds what would still meet its promise.
 
-The method is in docs/guarantees.md.
+The method is in docs/mathematics/wider-model.md.
 """
 
 import math
@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy
 from scipy import special
-from scipy.optimize import brentq
 
-from designs import Floats
+from designs import Floats, Ints
+from linbai.algorithms import Static
+from linbai.algorithms.answering import wider_estimates
 from linbai.algorithms.ours.sharpening import (
     MANY_MARGINS,
     needs_a_failing_arm,
@@ -125,6 +127,15 @@ class PlanCheck:
     def _with_its_df(self, estimates: WideEstimates) -> WideEstimates:
         return estimates
 
+    def passes(self, question: Question, among: Ints, answer: Answer) -> bool:
+        """Whether an answer, by positions ``among`` some targets, passes this look's boundary."""
+        problem, runs = self.remaining.problem, self.remaining.runs()
+        if len(among) < problem.n_targets:
+            problem = problem.among(among)
+        static = self._state.rule.algorithm(None)
+        assert isinstance(static, Static)
+        return static._is_clear(problem, question, runs, answer, wider_estimates(problem, runs))
+
     @property
     def answer(self) -> Answer | None:
         """By the whole problem's targets, where it may differ from least squares'."""
@@ -187,8 +198,11 @@ class PlanCheck:
             pulls = min(pulls, 3 * self.found.runs.made)
         if not (pulls := pulls - pulls % (layout.size or 1)):
             return None
-        batch = sharpening(risks, pulls, layout, None if is_staged else wanted)
-        if layout.size:
+        return self._laid_out(sharpening(risks, pulls, layout, None if is_staged else wanted))
+
+    def _laid_out(self, batch: Batch) -> Batch | None:
+        """In blocks like the plan's, and by the whole problem's arms."""
+        if (layout := self._layout).size:
             blocks = layout.blocks(self.remaining.problem, batch)
             batch = Batch(blocks.ravel(), 1, blocks=np.arange(blocks.size) // layout.size)
         return self.remaining.in_whole(batch)
@@ -235,7 +249,7 @@ def largest_error(risks: Risks, delta: float) -> float:
         return replace(risks, values=0 * risks.values + value * widest).total - delta
 
     most = -special.stdtrit(df, delta / len(risks.values)) * 1.001
-    by_union = widest * brentq(excess, 0, most) if excess(0) > 0 else 0.0
+    by_union = widest * scipy.optimize.brentq(excess, 0, most) if excess(0) > 0 else 0.0
     if not 1 < len(risks.values) <= MANY_MARGINS or delta * _DRAWS < 200:
         return by_union
     (targets, rows), rng = risks.rows(), np.random.default_rng(0)

@@ -13,13 +13,16 @@ from linbai.live.checks import plan_check
 from linbai.live.plan_check import PlanCheck
 from linbai.live.recommendation import Recommendation
 from linbai.live.remaining import remaining_of
+from linbai.live.requiring.ending import ending_within_limits
 from linbai.live.state import State
 from linbai.models import Examination, TooWideError
 from linbai.studies.command import as_argument
 from linbai.studies.grounds import AS_SEEN, GAUSSIAN, holds, noise_seen
+from linbai.studies.limits import places
 from linbai.support.shell import command_line
 from linbai.support.text import in_words, number, percent
 from theory import Answer, Best
+from theory.questions.dividing import Dividing
 
 
 class Outcome(NamedTuple):
@@ -34,12 +37,12 @@ class Outcome(NamedTuple):
 
 def outcome_of(state: State, chosen: Recommendation, path: Path) -> Outcome:
     """For an experiment that has stopped."""
+    if state.rule.claim and state.views:  # even a lone setting may fail a limit
+        return Outcome(*ending_within_limits(state))
     if not remaining_of(state).has_choice:
         return Outcome("Stopped: the exclusions leave nothing to choose between.")
     if check := plan_check(state):
         return _of_a_plan(state, check, path)
-    if state.rule.claim and state.views:
-        return _of_a_search_within_limits(state)
     if state.rule.claim and state.header.item_order:
         return _of_a_race(state, chosen.answer)
     if state.rule.claim and chosen.is_algorithms and chosen.answer is not None:
@@ -84,15 +87,15 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
     shown += [f"{fault}."] if (fault := unplanned_runs(state)) else []
     level, reached = percent(state.header.confidence or 0.95), check.eps_reached
     if state.header.posed_question.is_a_test:
-        kept = f"The rate of false wins stands, and the power is for a lift of {number(reached, 3)}"
-        kept = f"{kept}, not {number(eps)}." if reached > eps else f"{kept} or less."
+        lift = _missed(reached, eps) if reached > eps else f"{number(reached, 3)} or less"
+        kept = f"The rate of false wins stands, and the power is for a lift of {lift}."
         met = f"The plan's promise is {'' if check.is_met else 'not '}met."
         return Outcome(" ".join([opening, met, *shown, kept]), check.is_met, reached)
     if check.is_met:
-        answer = state.header.posed_question.with_eps(eps).describe(number(eps))
+        claim = _planned_claim(state, check.answer or (), eps)
         grounds = holds(found.problem, state.header.formula, AS_SEEN, is_wide=check.departs)
         still = " all the same" if shown else ""
-        met = f"The plan's promise is met{still}: the answer is {answer} with {level} confidence."
+        met = f"The plan's promise is met{still}: {claim} with {level} confidence."
         return Outcome(
             " ".join([opening, *shown, met, f"This holds {grounds}."]), True, min(reached, eps)
         )
@@ -100,8 +103,7 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
     if reached == np.inf:
         words.append(f"The runs reach no eps with {level} confidence.")
     elif reached > eps:
-        both = f"{number(reached, 3)}, not {number(eps)}"
-        words.append(f"With {level} confidence, the runs reach an eps of {both}.")
+        words.append(f"With {level} confidence, the runs reach an eps of {_missed(reached, eps)}.")
     if (more := check.runs_to_finish) is None:
         words.append("Further runs would not meet it: some setting cannot be measured well enough.")
         return Outcome(" ".join(words), False, reached)
@@ -110,6 +112,24 @@ def _of_a_plan(state: State, check: PlanCheck, path: Path) -> Outcome:
     )
     command = ["linbai", "next", as_argument(path), "--budget", str(state.spent() + more)]
     return Outcome(" ".join(words), False, reached, more, command_line(command))
+
+
+def _missed(reached: float, planned: float) -> str:
+    """With enough digits to show that the first is larger."""
+    digits = next((own for own in range(3, 9) if float(f"{reached:.{own}g}") > planned), 9)
+    return f"{number(reached, digits)}, not {number(planned)}"
+
+
+def _planned_claim(state: State, answer: Answer, eps: float) -> str:
+    """Within limits, a ranking may end with fewer settings than were asked for."""
+    question = state.header.posed_question.with_eps(eps)
+    claim = f"the answer is {question.describe(number(eps))}"
+    if not state.views:
+        return claim
+    if not isinstance(question, Dividing) and len(answer) < places(question):
+        claim = f"there is no {'other ' if answer else ''}setting to choose"
+    limits = in_words([own.describe() for own, _ in state.header.limits])
+    return f"counting only settings with {limits}, {claim},"
 
 
 def _of_a_stopping_rule(state: State, answer: Answer) -> Outcome:
@@ -138,18 +158,6 @@ def _of_a_stopping_rule(state: State, answer: Answer) -> Outcome:
     noise = GAUSSIAN if is_own_test and not (faults or found.problem.family) else AS_SEEN
     grounds = holds(found.problem, header.formula, noise, is_wide=departs)
     reason = f"Stopped: the {subject} is shown to be {claim} This holds {grounds}."
-    return Outcome(reason, True, question.eps)
-
-
-def _of_a_search_within_limits(state: State) -> Outcome:
-    """It stopped on intervals that allow for whatever its runs showed."""
-    header, question = state.header, state.header.posed_question
-    limits = in_words([own.limit.describe() for own in header.limits])
-    claim = f"the answer is shown to be {question.describe(number(question.eps))}"
-    if isinstance(question, Best) and state.upcoming and not state.upcoming.answer:
-        claim = "it is shown that there is no setting to choose"
-    level = percent(header.confidence or 0.95)
-    reason = f"Stopped: counting only settings with {limits}, {claim}, with {level} confidence."
     return Outcome(reason, True, question.eps)
 
 

@@ -1,7 +1,9 @@
 """How an experiment begins: what its header holds, and what stands in its way."""
 
+from __future__ import annotations
+
 import secrets
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +16,10 @@ from linbai.formulas.settings import plain_values
 from linbai.live.book import Book
 from linbai.live.entries import saved_entries
 from linbai.live.header import Columns, Header, Pilot, Search, reserved_columns
+from linbai.live.recording import Recording
 from linbai.live.rule import Rule
 from linbai.models import Model
 from linbai.planning.caveats import level_doubts, refuted
-from linbai.planning.result import Plan
 from linbai.protocol import Algorithm, conduct_of, promise_of
 from linbai.studies.study import (
     NO_FITTED_MEANS,
@@ -39,6 +41,9 @@ from linbai.support.text import in_words, jsonable
 from linbai.support.version import VERSION
 from theory import Problem, check_rate_units
 
+if TYPE_CHECKING:
+    from linbai.planning.result import Plan
+
 _EVENTS = {"binomial": "successes", "poisson": "events"}
 
 
@@ -58,9 +63,12 @@ def new_header(
     has_own_means = problem.arms is not given.arms
     reading, sign = (reading_of(study), study.sign) if study else (Reading(), problem.sign)
     outcome = (study.outcome if study else None) or "outcome"
-    if problem.family:
-        outcome = reading.numerator or _EVENTS[problem.family]
-    if outcome.casefold() in reserved_columns(problem.family):
+    # A field book has a row for each single run of a measurement.
+    is_by_the_book = plan is not None and plan._book is not None and not problem.family
+    recording = Recording.of(study) if study and not is_by_the_book else Recording()
+    if in_totals := bool(problem.family or recording.measure):
+        outcome = reading.numerator or _EVENTS[problem.family or ""]
+    if outcome.casefold() in reserved_columns(in_totals):
         outcome += " (outcome)"
     if reuse_pilot:
         _check_reuse(study, algorithm)
@@ -88,7 +96,7 @@ def new_header(
         terms=averages_of(study).terms() if study and not has_own_means else None,
         goal="max" if sign > 0 else "min",
         outcome=outcome,
-        denominator=reading.denominator if problem.family else None,
+        denominator=reading.denominator if in_totals else None,
         plain_shares=reading.plain_shares,
         algorithm=Rule.of(algorithm, problem, sign),
         question=codec.plain(conduct.question),
@@ -105,6 +113,7 @@ def new_header(
         book=Book.of(plan, keeps_pilot=keeps_pilot) if plan else None,
         spend=conduct.spend,
         search=search,
+        recording=recording,
     )
 
 
@@ -134,7 +143,7 @@ def _assumed(problem: Problem) -> dict[str, Any]:
 
 
 def _check_reuse(study: Study | None, algorithm: Algorithm) -> None:
-    if study is None or study.fit is None:
+    if study is None or not study.has_outcomes:
         raise ValueError("reuse_pilot (--reuse-pilot) needs a pilot: a table with outcomes.")
     if isinstance(algorithm, Static) and algorithm.among:
         raise ValueError(

@@ -1,26 +1,27 @@
-"""Drop what the pilot rules out, and plan for the rest. The proof is in docs/budgets.md."""
+"""Drop what the pilot rules out, and plan for the rest.
+
+The proof is in docs/mathematics/plans.md.
+"""
 
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from scipy import special, stats
-from scipy.optimize import brentq
+import scipy
+from scipy import special
 
 from designs import rank_of
 from linbai.algorithms.ours.static import narrowed
 from linbai.planning.problem import PlanningProblem
 from linbai.planning.reductions import Reduction, Solver
 from linbai.planning.solution import Screening, Solution
-from linbai.studies.intervals import SCREENING_SHARE, table_distances
-from linbai.studies.study import Study
+from linbai.studies.intervals import SCREENING_SHARE
 from theory import Shortlist, with_noise
 from theory.noise import Bounded, Known
 
-NOT_WITH_MADE = (
-    "screen (--screen) cannot go with made (--reuse-pilot): runs that chose the contenders would "
-    "bias the choice among them. Give one of the two."
+FUTILE_SHARE = (
+    0.2  # of the chance of missing a lift, for a pilot's dropping the variant that has it
 )
 
 _GROUPS_SHARE = 0.5  # of the second stage's δ, for upper bounds on sds that were estimated by group
@@ -30,33 +31,30 @@ _ANCHORS = 9  # values of u₀ tried
 
 @dataclass(frozen=True, eq=False)
 class Screen(Reduction):
-    """The shortlist does not depend on eps, so that a budget can be solved for it."""
+    """Plan for the shortlist alone."""
 
-    study: Study | None
+    screening: Screening
 
     def solve(self, planning: PlanningProblem, plainer: Solver) -> Solution:
-        screening = self._screening(planning)
-        if not screening.shortlist.among:
-            return replace(Solution.without_runs(planning), screening=screening)
-        rest = second_stage(planning, screening.shortlist)
+        if not (shortlist := self.screening.shortlist).among:
+            return replace(Solution.without_runs(planning), screening=self.screening)
+        rest = (_test_of if planning.question.is_a_test else second_stage)(planning, shortlist)
         raised = rest.problem.noise_unit / planning.problem.noise_unit
-        return replace(plainer(rest), screening=screening, raised=raised)
+        return replace(plainer(rest), screening=self.screening, raised=raised)
 
-    def _screening(self, planning: PlanningProblem) -> Screening:
-        if self.study is None or self.study.fit is None:
-            raise ValueError("screen (--screen) needs a pilot: a table with outcomes.")
-        if planning.made.earlier:
-            raise ValueError(NOT_WITH_MADE)
-        noise = planning.problem.noise
-        if not (noise.is_known or noise.family) and (noise.follows_means or not noise.is_normal):
-            raise ValueError(
-                "screen (--screen) can allow for an estimated sd only if the noise is Gaussian. "
-                "Plan without it."
-            )
-        question, delta = planning.question, SCREENING_SHARE * planning.delta
-        distances = table_distances(self.study, question, delta, planning.seed)
-        open_at_eps, answer = question.shortlist(distances)
-        return Screening(question.with_eps(0).shortlist(distances), None if open_at_eps else answer)
+
+def _test_of(whole: PlanningProblem, shortlist: Shortlist) -> PlanningProblem:
+    """Each variant keeps its share of δ, so that the bars do not depend on the pilot."""
+    problem, question = narrowed(whole.problem, whole.question, shortlist)
+    kept = question.ways_to_err(problem.n_targets) / question.ways_to_err(whole.problem.n_targets)
+    return replace(
+        whole,
+        problem=problem,
+        question=question,
+        delta=kept * whole.delta,
+        power=whole.power + FUTILE_SHARE * (1 - whole.power),
+        is_screened=True,
+    )
 
 
 def second_stage(whole: PlanningProblem, shortlist: Shortlist) -> PlanningProblem:
@@ -64,7 +62,7 @@ def second_stage(whole: PlanningProblem, shortlist: Shortlist) -> PlanningProble
     problem, noise, delta = whole.problem, whole.problem.noise, whole.delta * (1 - SCREENING_SHARE)
     if noise.sd is not None and noise.groups is not None:
         # One factor for all, since the fit will weigh the runs by the estimates themselves.
-        least = stats.chi2.ppf(_GROUPS_SHARE * delta / len(noise.dfs), noise.dfs) / noise.dfs
+        least = scipy.stats.chi2.ppf(_GROUPS_SHARE * delta / len(noise.dfs), noise.dfs) / noise.dfs
         problem = with_noise(problem, Bounded(noise.sd / math.sqrt(least.min())))
         delta *= 1 - _GROUPS_SHARE
     elif noise.sd is not None and (df := noise.single_df):
@@ -82,7 +80,7 @@ def noise_allowance(df: float, rank: int, delta: float) -> tuple[float, float]:
     ``delta``, however its targets depend on σ̂. Their errors span at most ``rank`` dimensions.
     """
     edges = np.r_[0, np.geomspace(delta / 1000, 1, _STEPS)]
-    ratios, chances = np.sqrt(stats.chi2.ppf(edges[:-1], df) / df), np.diff(edges)  # of σ̂/σ
+    ratios, chances = np.sqrt(scipy.stats.chi2.ppf(edges[:-1], df) / df), np.diff(edges)  # of σ̂/σ
 
     def excess(log_alpha: float, anchor: float) -> float:
         alpha, scale = math.exp(log_alpha), ratios / anchor
@@ -92,11 +90,11 @@ def noise_allowance(df: float, rank: int, delta: float) -> tuple[float, float]:
         return float(chances @ np.where(scale < 1, shrunk, enlarged)) / delta - 1
 
     found, least, most = [], math.log(1e-300), math.log(0.4)
-    for anchor in np.sqrt(stats.chi2.ppf(np.geomspace(delta / 4, 0.5, _ANCHORS), df) / df):
+    for anchor in np.sqrt(scipy.stats.chi2.ppf(np.geomspace(delta / 4, 0.5, _ANCHORS), df) / df):
         if excess(most, anchor) <= 0:
             found.append((float(anchor), math.exp(most)))
         elif excess(least, anchor) < 0:
-            log_alpha = brentq(excess, least, most, args=(anchor,), xtol=1e-6) - 2e-6
+            log_alpha = scipy.optimize.brentq(excess, least, most, args=(anchor,), xtol=1e-6) - 2e-6
             found.append((float(anchor), math.exp(log_alpha)))
     # Any of them is valid. The choice is the cheapest for a typical shortlist, of three.
-    return min(found, key=lambda pair: stats.norm.isf(pair[1] / 2) / pair[0])
+    return min(found, key=lambda pair: scipy.stats.norm.isf(pair[1] / 2) / pair[0])

@@ -1,10 +1,9 @@
-"""Which margins the scores on shared items have proved. The proof is in docs/find-best.md."""
+"""Which margins the scores on shared items have proved. See docs/mathematics/find-best.md."""
 
 import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from designs import Floats, Ints
@@ -37,23 +36,43 @@ class PairedMargins(NamedTuple):
         return cls(next(ends), next(ends), offsets[claims])
 
 
-def proved(margins: PairedMargins, runs: Runs, n_arms: int, level: float) -> NDArray[np.bool_]:
-    """A false margin is ever among them with probability at most ``level``."""
-    runs, found = runs.with_results(), np.zeros(len(margins.ahead), dtype=bool)
+class OpenMargins(NamedTuple):
+    """Those not yet proved, each with the share of the evidence needed that it is ``lacking``."""
+
+    ahead: Ints
+    behind: Ints
+    lacking: Floats
+
+    @classmethod
+    def of(cls, margins: PairedMargins, lacking: Floats) -> Self:
+        """Those of the margins that lack any."""
+        return cls(margins.ahead, margins.behind, lacking).part(lacking > 0)
+
+    def part(self, kept: np.ndarray) -> Self:
+        """Only these."""
+        return type(self)(*(own[kept] for own in self))
+
+
+def evidence_lacking(margins: PairedMargins, runs: Runs, n_arms: int, level: float) -> Floats:
+    """From 1 down to 0, which proves a margin. A false one ever gets there with probability at
+    most ``level``.
+    """
+    runs, found = runs.with_results(), np.ones(len(margins.ahead))
     if runs.items is None or not len(runs.items):
         return found
     table = np.full((n_arms + 1, runs.items.max() + 1), np.nan)
     table[runs.indices, runs.items], table[NONE] = runs.sums, 0
     are_lumpy = np.unique(runs.sums, return_counts=True)[1].max() > _LUMPY * len(runs.sums)
-    span = _span(runs.sums)
+    is_a_lead = (margins.ahead != NONE) & (margins.behind != NONE)
+    reaches = _span(runs.sums) - is_a_lead * np.minimum(margins.offsets, 0)  # the most below 0
     for part in np.array_split(np.arange(len(found)), 1 + len(found) * table.shape[1] // _AT_ONCE):
         leads = table[margins.ahead[part]] - table[margins.behind[part]]
         counts, ties = (~np.isnan(leads)).sum(axis=1), (leads == 0).sum(axis=1)
         values = np.nan_to_num(leads + margins.offsets[part, None])
         is_bet = are_lumpy | (ties > _LUMPY * counts)
         wealth = log_t_ratio(values, counts)
-        wealth[is_bet] = log_wealth(values[is_bet] / span)
-        found[part] = (wealth >= -math.log(level)) & (counts >= LEAST_ITEMS)
+        wealth[is_bet] = log_wealth((values / reaches[part, None])[is_bet])
+        found[part] = np.where(counts >= LEAST_ITEMS, 1 + wealth / math.log(level), 1).clip(0, 1)
     return found
 
 
