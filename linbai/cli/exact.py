@@ -104,14 +104,14 @@ def _design(source: Source, factors: Any, given: dict[str, Any]) -> None:
         rng=given["seed"],
     )
     if output:
-        _write_sheet(design, source, output)
+        _write_sheet(design, source, output, "block" in design.table and "block" not in factors)
     if given["as_json"]:
         show_json(design.to_dict())
     else:
         show(design.summary(len(design.table) if given["details"] else _BRIEF_ROWS))
 
 
-def _write_sheet(design: Any, source: Source, output: Path) -> None:
+def _write_sheet(design: Any, source: Source, output: Path, has_blocks: bool) -> None:
     """With an empty column for each outcome of the formula."""
     from linbai.formulas.formula import Formula
     from linbai.formulas.random_terms import split_random
@@ -122,11 +122,18 @@ def _write_sheet(design: Any, source: Source, output: Path) -> None:
     write_table(table.assign(**dict.fromkeys(outcomes)), output)
     step = "Fill in the results"
     if not outcomes:
-        step = "Add a column 'result'"
-        formula = f"result ~ {formula.rpartition('~')[2].strip()}"
-    is_blocked = "block" in table and not design.hard_to_change and not split_random(formula)[1]
+        name = "outcome" if "result" in map(str.casefold, table) else "result"
+        step = f"Add a column {name!r}"
+        formula = f"{name} ~ {formula.rpartition('~')[2].strip()}"
+    flag = ""
+    if has_blocks and not split_random(formula)[1]:
+        if not design.hard_to_change:
+            flag = " --block block"
+        elif set(design.hard_to_change) <= set(design.left_out):
+            flag = " --random block"
+    goal = "" if source.maximize or source.minimize else " (with --minimize if less is better)"
     tell_user(
-        f"Wrote {output}. {step}, and run: linbai analyze {shell_word(str(output))} --formula "
-        f"{shell_word(formula)}{' --block block' if is_blocked else ''} "
+        f"Wrote {output}. {step}, and run{goal}: linbai analyze {shell_word(str(output))} "
+        f"--formula {shell_word(formula)}{flag} "
         f"--{'minimize' if source.minimize else 'maximize'}"
     )

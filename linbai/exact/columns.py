@@ -1,6 +1,7 @@
 """A formula's columns at any settings, by looking its parts up in tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from designs import Floats, Ints
+from designs import MAX_COLUMNS, Floats, Ints
 from linbai.exact.factors import Factor, pilot_of, position, settings_at, short
 from linbai.exact.linear import combination
 from linbai.formulas.curves import span_of
@@ -21,6 +22,24 @@ _SAMPLE = 4000  # settings, enough to show every label that a formula works out
 _FAR = 5  # widths of a factor from zero
 _SMOOTH = 1e-6  # of a curve's range: how far it may leave its chord
 _MOST_SPLITS, _MOST_CELLS = 12, 2000
+
+
+def _too_large(count: str) -> ValueError:
+    return ValueError(
+        f"The formula has {count} parameters, past the size limit of {MAX_PARAMETERS}. Leave out "
+        "the higher interactions, or give fewer labels."
+    )
+
+
+@contextmanager
+def with_own_limit() -> Iterator[None]:
+    """A model that is too large even for a table would be told of a limit that is not this one."""
+    try:
+        yield
+    except ValueError as error:
+        if str(error).startswith("The model has") and "size limit" in str(error):
+            raise _too_large(f"over {MAX_COLUMNS:,}") from None
+        raise
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +74,7 @@ class Columns:
         )
         products = model.products(sample, pilot)
         if len(products.columns) > MAX_PARAMETERS:
-            raise ValueError(
-                f"The formula has {len(products.columns):,} parameters, past the size limit of "
-                f"{MAX_PARAMETERS}. Leave out the higher interactions."
-            )
+            raise _too_large(f"{len(products.columns):,}")
         plain = cls(model, products, factors, np.zeros(len(factors)))
         finer = [plain._refined(at) for at in range(len(factors))]
         return replace(plain._centred(places), factors=finer)
@@ -103,7 +119,7 @@ class Columns:
     def owners(self) -> dict[Part, dict[str, int]]:
         """For each part, the factor behind each alias."""
         return {
-            part: {alias: self._positions[name] for alias, name in part.aliases.items()}
+            part: {alias: self.positions[name] for alias, name in part.aliases.items()}
             for part in self.products.parts
         }
 
@@ -137,10 +153,10 @@ class Columns:
     def with_every_level(self, places: Ints) -> Floats:
         """The columns with no level as the baseline."""
         settings = pd.DataFrame(
-            {n: self.inputs[at].take(places[:, at]) for n, at in self._positions.items()}
+            {n: self.inputs[at].take(places[:, at]) for n, at in self.positions.items()}
         )
         pilot = pilot_of(self.factors)
-        pilot = pd.DataFrame({name: pilot.iloc[:, at] for name, at in self._positions.items()})
+        pilot = pd.DataFrame({name: pilot.iloc[:, at] for name, at in self.positions.items()})
         return self.model.features(settings, pilot, every_level=True).matrix
 
     def as_written(self, places: Ints) -> Floats:
@@ -148,7 +164,8 @@ class Columns:
         return (self if self.to_users is None else replace(self, origins=0 * self.origins))(places)
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
+    def positions(self) -> dict[str, int]:
+        """The factor behind each name in the formula."""
         names = [own.name for own in self.factors]
         return {name: position(name, names, "The formula") for name in self.model.variables}
 
@@ -208,9 +225,7 @@ class Columns:
             at for part, own in self.owners.items() if not part.is_monomial for at in own.values()
         }
         movable = [
-            at
-            for at in self._positions.values()
-            if self.factors[at].is_numeric and at not in others
+            at for at in self.positions.values() if self.factors[at].is_numeric and at not in others
         ]
         middles = {at: self.factors[at].values[[0, -1]].mean() for at in movable}
         far = [

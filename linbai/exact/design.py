@@ -10,7 +10,7 @@ import pandas as pd
 
 from designs import NotEstimableError, RankWarning, as_count, numerics
 from linbai.exact.bound import Bound
-from linbai.exact.columns import Columns
+from linbai.exact.columns import Columns, with_own_limit
 from linbai.exact.criterion import NAMES, Criterion
 from linbai.exact.factors import Between, checked_names, position, read_factors
 from linbai.exact.improving import is_whole
@@ -99,13 +99,17 @@ def exact_design(
     ]
     if (has_blocks := bool(size or hard)) and "block" in map(key, names):
         raise ValueError("A factor is named 'block', as the column of blocks will be. Rename it.")
-    model = _model(formula, names)
-    rules, read = read_rules(forbid, read_factors(factors, model))
-    columns = Columns.of(model, read)
+    with with_own_limit():
+        model = _model(formula, names, has_blocks)
+        rules, read = read_rules(forbid, read_factors(factors, model))
+        columns = Columns.of(model, read)
     space = Space.of(Region(columns.factors, rules), columns, has_interior=criterion != "D")
-    doubts = [
-        f"forbid (--forbid) rules out nothing by {own}: no setting is such."
-        for own in space.region.idle_rules()
+    named = sorted(set(columns.positions.values()))
+    doubts = space.region.doubts() + [
+        f"The factor {names[at]!r} has the one level {read[at].values[0]!r}, so its effect cannot "
+        "be estimated."
+        for at in named
+        if len(read[at]) == 1 and not space.is_modelled[at]
     ]
     layout = _layout(space, runs, size, np.isin(np.arange(len(names)), hard), doubts)
 
@@ -136,7 +140,7 @@ def exact_design(
         lower_bound=math.exp(bound.certified),
         model_matrix=pd.DataFrame(space.columns.as_written(places), columns=columns.names),
         hard_to_change=tuple(names[at] for at in hard),
-        left_out=tuple(name for name, has in zip(names, space.is_modelled, strict=True) if not has),
+        left_out=tuple(name for at, name in enumerate(names) if at not in named),
         _n_blocks=len(layout.sizes),
     )
 
@@ -144,21 +148,25 @@ def exact_design(
 def _checked_runs(runs: object) -> int:
     if isinstance(runs, int | float) and runs > MAX_RUNS:
         raise ValueError(
-            f"runs={runs:,} is past the size limit of {MAX_RUNS:,} for a design from factors. "
+            f"runs={runs:,.0f} is past the size limit of {MAX_RUNS:,} for a design from factors. "
             "Make a smaller design, and run it several times."
         )
     return as_count("runs", runs, most=MAX_RUNS)
 
 
-def _model(formula: str, names: list[str]) -> Formula:
-    """A term for the blocks belongs to the analysis, and is passed over."""
+def _model(formula: str, names: list[str], has_blocks: bool) -> Formula:
+    """A random term for the blocks belongs to the analysis, and is passed over."""
     fixed, random = split_random(formula)
-    if others := [own for own in random if list(map(key, columns_in(own))) != ["block"]]:
+    passed = ["block"] if has_blocks else None
+    if others := [own for own in random if list(map(key, columns_in(own))) != passed]:
         raise ValueError(
             f"A design's formula takes no random term, but this has {others[0]}. Give block_size "
             "or, for whole plots, hard_to_change."
         )
-    outcomes = set(map(key, Formula(fixed).outcomes))
+    written = Formula(fixed)
+    if "block" in set(map(key, written.variables)) - set(map(key, names)):
+        raise ValueError("Leave block out of a design's formula. For blocks, give block_size.")
+    outcomes = set(map(key, written.outcomes))
     return Formula(fixed, [name for name in names if key(name) not in outcomes])
 
 
@@ -170,7 +178,6 @@ def _layout(space: Space, runs: int, size: int | None, is_hard: Mask, doubts: li
             f"runs={runs:,} is fewer than the formula's {rank:,} parameters. Give at least "
             f"{rank:,} runs, or leave out some terms."
         )
-    between = space.constant_within(is_hard).shape[1]
     if not is_hard.any():
         if n_blocks > 1 and runs < rank + n_blocks - 1:
             raise NotEstimableError(
@@ -178,22 +185,19 @@ def _layout(space: Space, runs: int, size: int | None, is_hard: Mask, doubts: li
                 f"formula and of {n_blocks:,} blocks. Give more runs, or a larger block_size."
             )
         return Layout.of(runs, n_blocks, is_hard)
-    hard = np.flatnonzero(is_hard).tolist()
+    hard, between = np.flatnonzero(is_hard).tolist(), space.constant_within(is_hard).shape[1]
     names = in_words([space.region.factors[at].name for at in hard])
     if size is None:
         n_blocks = count_whole_plots(
             runs, rank, between, math.lcm(*(len(space.axes[at].nodes) for at in hard))
         )
     if n_blocks < between:
-        remedy = (
-            f"a block_size of at most {most:,}"
-            if (most := (runs - 1) // (between - 1)) > 1
-            else "more runs"
-        )
+        most = (runs - 1) // between  # which leaves a plot to spare
+        remedy = f"a block_size of at most {most:,}" if most > 1 else "more runs"
         raise NotEstimableError(
-            f"{runs:,} runs in blocks of {size:,} make {n_blocks:,} whole plots, which are too few "
-            f"for {names}: the formula has {between:,} parameters that only whole plots can "
-            f"estimate. Give {remedy}."
+            f"{runs:,} runs in blocks of {size:,} make too few whole plots for {names}: "
+            f"{n_blocks:,}, where the formula has {between:,} parameters that only whole plots "
+            f"can estimate. Give {remedy}."
         )
     if n_blocks == between:
         doubts.append(
@@ -209,7 +213,7 @@ def _warn_of_dependence(space: Space) -> None:
     if lost:
         warnings.warn(
             f"At the allowed settings, {listed(lost)} cannot be told from the formula's earlier "
-            f"columns. The design is for the {space.rank:,} parameters that can be estimated.",
+            f"columns. The design is for the other {space.rank:,}.",
             RankWarning,
             stacklevel=5,
         )

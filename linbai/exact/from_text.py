@@ -12,7 +12,7 @@ from designs import MAX_ENTRIES, MAX_ROWS
 from linbai.exact.factors import Between
 from linbai.formulas.dependence import refuse_derived
 from linbai.formulas.formula import Formula
-from linbai.formulas.levels import table_of_levels, with_short_columns_filled
+from linbai.formulas.levels import with_short_columns_filled
 from linbai.formulas.settings import read_settings
 from linbai.tables.cells import Table, is_unnamed, key
 from linbai.tables.extra_rows import refuse_extra_rows
@@ -22,6 +22,7 @@ Factors = dict[str, list[Any] | Between]
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
 _RANGE = re.compile(rf"\s*({_NUMBER})\s*\.\.\s*({_NUMBER})\s*")
+_LIKE = re.compile(rf"\.\.|^{_NUMBER}\s*(-|:|to)\s*{_NUMBER}$")  # a range in another spelling
 
 
 class BadRangeError(ValueError):
@@ -34,21 +35,22 @@ def parse_factors(texts: Sequence[str]) -> Factors:
     Examples
     --------
     >>> parse_factors(["minutes=5..9", "solvent=water|1,4-dioxane", "dose=0,2.5"])
-    {'minutes': Between(low=5.0, high=9.0), 'solvent': ['water', '1,4-dioxane'], 'dose': [0.0, 2.5]}
+    {'minutes': Between(low=5.0, high=9.0), 'solvent': ['water', '1,4-dioxane'], 'dose': [0, 2.5]}
     """
     factors: Factors = {}
     for text in texts:
         name, _, given = (part.strip().strip("`") for part in text.partition("="))
         levels = [part.strip() for part in given.split("|" if "|" in given else ",")]
         between = _range(given)
-        if not (name and all(levels) and (between or len(levels) > 1 or ".." not in given)):
+        is_misspelt = any(map(_RANGE.search, levels)) or (len(levels) == 1 and _LIKE.search(given))
+        if not (name and all(levels)) or (is_misspelt and not between):
             raise ValueError(
                 "--factors takes a name and its levels or its range, as in 'oven=A,B' or "
                 f"'minutes=5..9', not {text!r}."
             )
         if name in factors:
             raise ValueError(f"--factors gives {name!r} twice.")
-        factors[name] = between or _as_read(name, levels)
+        factors[name] = between or _as_numbers(levels)
     return factors
 
 
@@ -116,9 +118,11 @@ def _range_in(table: Table, name: str) -> Between | None:
     return _range(given.iloc[0]) if len(given) == 1 else None
 
 
-def _as_read(name: str, levels: list[str]) -> list[Any]:
-    table = read_table(table_of_levels({name: levels}), [name])
-    return list(read_settings(table, Formula("~ .", [name]))[name])
+def _as_numbers(levels: list[str]) -> list[Any]:
+    """If all are plain ones. Others, such as 10% and 007, go to the sheet as they were typed."""
+    if not all(re.fullmatch(rf"(?![-+]?0\d){_NUMBER}", own) for own in levels):
+        return levels
+    return [int(own) if own.lstrip("-+").isdigit() else float(own) for own in levels]
 
 
 def _levels(column: pd.Series) -> list[Any]:

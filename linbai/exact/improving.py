@@ -204,10 +204,7 @@ class Improver:
 
     @cached_property
     def _plot_moves(self) -> Moves:
-        return replace(
-            self.moves,
-            free=self.layout.is_hard & self.space.matters,
-        )
+        return replace(self.moves, free=self.layout.is_hard & self.space.matters)
 
     @cached_property
     def _can_swap(self) -> bool:

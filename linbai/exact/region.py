@@ -37,10 +37,10 @@ class Function:
         settings = settings_at(factors, rng.integers(sizes, size=(_COMPARED, len(sizes))))
         try:
             expected = marked_by(self._noting, settings)
-        except (KeyError, AttributeError) as error:
+        except (KeyError, AttributeError, TypeError) as error:
             raise ValueError(
-                f"A function in forbid (--forbid) failed with {error!r}. It gets a column for each "
-                f"factor: {', '.join(settings)}."
+                f"A function in forbid (--forbid) failed with {error!r}. It gets one table, with a "
+                f"column for each factor: {', '.join(settings)}."
             ) from error
         if self.effort == _BY_SERIES and np.array_equal(self._by_rows(settings), expected):
             self._takes_rows, self.effort = True, _BY_ROW
@@ -69,10 +69,7 @@ Rule = list[Clause] | Function
 def read_rules(forbid: Any, factors: Sequence[Factor]) -> tuple[list[Rule], list[Factor]]:
     """The rules, and the factors with a point on each side of every bound on a range."""
     rules: list[Rule] = [
-        Function(rule, factors)
-        if callable(rule)
-        else read_clauses(rule, _levels_for(rule, factors))
-        for rule in as_rules(forbid)
+        (Function if callable(rule) else _clauses)(rule, factors) for rule in as_rules(forbid)
     ]
     clauses = [clause for rule in rules if isinstance(rule, list) for clause in rule]
     cut = []
@@ -85,6 +82,26 @@ def read_rules(forbid: Any, factors: Sequence[Factor]) -> tuple[list[Rule], list
             factor = factor.with_points([*(at for c in own for at in c.levels), *short(near)])
         cut.append(factor)
     return rules, cut
+
+
+def _clauses(rule: Any, factors: Sequence[Factor]) -> list[Clause]:
+    """A bound that is a level but for rounding is that level, as 0.3 is 3 * 0.1."""
+    amounts = {own.name: own.values for own in factors if own.is_numeric and not own.is_range}
+
+    def snapped(name: str, bound: Any) -> Any:
+        same = (own for own in amounts.get(name, ()) if math.isclose(own, bound, rel_tol=1e-15))
+        return next(same, bound)
+
+    try:
+        clauses = read_clauses(rule, _levels_for(rule, factors))
+    except ValueError as error:
+        if not any(own.is_range for own in factors):
+            raise
+        raise ValueError(
+            f"{error} To rule out part of a range, give its bounds, as in 'x>2, x<4'. Any other "
+            "shape needs a function, from Python."
+        ) from None
+    return [own._replace(levels=[snapped(own.factor, at) for at in own.levels]) for own in clauses]
 
 
 def _levels_for(rule: Any, factors: Sequence[Factor]) -> pd.DataFrame:
@@ -113,9 +130,9 @@ class Region:
         self.factors, self.rules = factors, rules
         self.sizes = np.array([len(own) for own in factors])
         self.functions = [rule for rule in rules if isinstance(rule, Function)]
-        texts = [rule for rule in rules if isinstance(rule, list)]
-        self.boxes = [self._box(rule, is_open=False) for rule in texts]
-        self.open_boxes = [self._box(rule, is_open=True) for rule in texts]
+        self._texts = [rule for rule in rules if isinstance(rule, list)]
+        self.boxes = [self._box(rule, is_open=False) for rule in self._texts]
+        self.open_boxes = [self._box(rule, is_open=True) for rule in self._texts]
 
     @property
     def size(self) -> float:
@@ -168,11 +185,19 @@ class Region:
             for rule in self.rules
         ]
 
-    def idle_rules(self) -> list[str]:
-        """Those in text that match no setting."""
-        texts = [", ".join(map(str, rule)) for rule in self.rules if isinstance(rule, list)]
-        pairs = zip(texts, self.boxes, strict=True)
-        return [text for text, box in pairs if not all(map(np.any, box.values()))]
+    def doubts(self) -> list[str]:
+        """For the rules in text that match no setting, or only single values of a range."""
+        ranges, found = {own.name for own in self.factors if own.is_range}, []
+        for rule, box in zip(self._texts, self.boxes, strict=True):
+            text = ", ".join(map(str, rule))
+            if not all(map(np.any, box.values())):
+                found.append(f"forbid (--forbid) rules out nothing by {text}: no setting is such.")
+            elif thin := [own.factor for own in rule if own.sign == "=" and own.factor in ranges]:
+                found.append(
+                    f"forbid (--forbid) rules out only exact values of the range {thin[0]} by "
+                    f"{text}, so a run may be as near as makes no difference. Use < or > instead."
+                )
+        return found
 
     def _box(self, clauses: list[Clause], *, is_open: bool) -> dict[int, Mask]:
         box: dict[int, Mask] = {}

@@ -81,25 +81,30 @@ class ExactDesign(text.Readable):
     def _efficiency(self) -> str:
         shown = math.floor(1000 * self.efficiency + 0.01) / 10  # rounded down, but for 1e-5
         is_blocked = self._n_blocks > 1 and not self.hard_to_change
-        limit = "fractions of runs and has no blocks" if is_blocked else "fractions of runs"
+        limit = "fractions of runs" + " and takes the blocks to cost nothing" * is_blocked
         if self.is_certified:
             return (
-                f"The efficiency is at least {shown:g}%, since no design has a value below "
-                f"{self.lower_bound:.8g}. That bound is certified, and allows {limit}."
+                f"The efficiency is {'at least ' * (shown < 100)}{shown:g}%, since no design has a "
+                f"value below {self.lower_bound:.8g}. That bound is certified. It allows {limit}."
             )
         proved = math.floor(1000 * self.lower_bound / self.value) / 10
         return (
             f"The efficiency is about {shown:g}%, which is not certified. It is relative to the "
-            f"best design among the settings that a search visited, which allows {limit}."
+            f"best design among the settings that a search visited. It allows {limit}."
         ) + (f" Only {proved:g}% is certified." if proved else "")
 
     def _plots(self) -> str:
         if not self.hard_to_change:
             return ""
+        analysis = "the analysis will treat the plots as random"
+        if set(self.hard_to_change) <= set(
+            self.left_out
+        ):  # so nothing shows it that they are plots
+            analysis = "give it to the analysis as random (--random block)"
         return (
             f"Set {text.in_words(list(self.hard_to_change))} afresh for each block, which is a "
-            f"whole plot. The value takes a plot's variance as {VARIANCE_RATIO:g} times the "
-            "noise's. Keep the column 'block', and the analysis will treat the plots as random."
+            f"whole plot. The value takes the ratio of a plot's variance to the noise's as "
+            f"{VARIANCE_RATIO:g}. Keep the column 'block', and {analysis}."
         )
 
     def _others(self) -> str:

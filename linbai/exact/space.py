@@ -55,9 +55,8 @@ class Space:
         sample = _sample(moves)
         rows = _finite(columns, sample)
         kept, rank = independent(rows), 0
-        while (
-            rank < len(kept) < rows.shape[1] and region.size > _SAMPLE
-        ):  # a rare cell may be missing
+        # A rare cell may be missing.
+        while rank < len(kept) < rows.shape[1] and region.size > _SAMPLE:
             rank, spanning = len(kept), sample[pivots(rows[:, kept] @ whitening(rows[:, kept])[0])]
             sample = np.r_[sample, _beside(moves, spanning, 10 * _SAMPLE)]
             kept = independent(rows := _finite(columns, sample))
@@ -116,12 +115,17 @@ class Space:
     def constant_within(self, is_held: Mask) -> Floats:
         """What takes features to independent columns that depend on these factors alone."""
         held = [at for at, own in enumerate(self.columns.uses) if is_held[list(own)].all()]
-        columns = np.c_[np.ones(len(self.sample)), self.columns(self.sample)[:, held]]
+        # A sample that only just spans the features fits a constant, whether or not they span one.
+        places = np.r_[self.sample, _beside(self.moves, self.sample, _SAMPLE)]
+        rows, columns = (
+            self.rows(places),
+            np.c_[np.ones(len(places)), self.columns(places)[:, held]],
+        )
         columns = columns[:, independent(columns)]
         columns = columns @ whitening(columns)[0]
-        found = np.linalg.lstsq(self.sample_rows, columns)[0]
+        found = np.linalg.lstsq(rows, columns)[0]
         # The constant counts only if the formula spans it.
-        _, misses, turn = np.linalg.svd(self.sample_rows @ found - columns, full_matrices=False)
+        _, misses, turn = np.linalg.svd(rows @ found - columns, full_matrices=False)
         return found @ turn[misses < 1e-12 * self.condition * math.sqrt(len(columns)) + 1e-9].T
 
 

@@ -92,6 +92,16 @@ def test_whole_plots_keep_to_the_rules():
     ]
 
 
+@pytest.mark.usefixtures("brief")
+@pytest.mark.parametrize("criterion", "DAI")
+def test_plots_cost_no_intercept_that_the_formula_lacks(criterion):
+    """The rule leaves a first sample with three values of x, at which three powers fit anything."""
+    factors, formula = {"x": lb.Between(-1, 10), "w": TWO}, "~ 0 + x + I(x^2) + I(x^3) + w"
+    options = {"block_size": 6, "hard_to_change": "w", "forbid": "x>0.9", "rng": 0}
+    design = lb.exact_design(factors, formula, 24, criterion=criterion, **options)
+    assert 0 < design.lower_bound < design.value
+
+
 def test_the_order_is_random_and_repeats_from_the_seed():
     def table(seed):
         return lb.exact_design(

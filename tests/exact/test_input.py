@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ MANY = {f"x{at}": [-1, 1] for at in range(30)}
         ({"forbid": lambda s: s.t < 2}, "left no setting"),
         ({"forbid": "u>1"}, "names 'u'"),
         ({"forbid": lambda s: s.u > 1}, "a column for each factor: a, t"),
-        ({"hard_to_change": "a", "block_size": 4}, "2 whole plots, which are too few for a"),
+        ({"hard_to_change": "a", "block_size": 4}, "too few whole plots for a: 2, .* most 2"),
         ({"hard_to_change": "u"}, "hard_to_change names 'u'"),
         ({"block_size": 1}, "block_size must be a whole number from 2"),
         ({"criterion": "G"}, "criterion must be 'D', 'A' or 'I'"),
@@ -32,6 +33,12 @@ MANY = {f"x{at}": [-1, 1] for at in range(30)}
         ({"formula": "~ C(t)"}, "takes 't' as labels"),
         ({"formula": "~ I(1 / t)"}, "not finite for t=0"),
         ({"formula": "~ t + (1|site)"}, "no random term"),
+        ({"formula": "~ t + (1|block)"}, "Give block_size"),
+        ({"formula": "~ t + C(block)", "block_size": 4}, "Leave block out"),
+        ({"forbid": "0<t<1"}, "give its bounds"),
+        ({"forbid": lambda a, t: t > 0}, "one table, with a column"),
+        ({"factors": MANY, "formula": "~ .^3"}, "past the size limit of 300"),
+        ({"factors": {"a": range(2000)}, "formula": "~ C(a)"}, "past the size limit of 300"),
         ({"factors": FACTORS | {"a": []}}, "one level or more"),
         ({"factors": FACTORS | {"a": ["x", " "]}}, "none may be blank"),
         ({"factors": FACTORS | {"a": [1, 1.0]}}, "level 1.0 twice"),
@@ -65,6 +72,46 @@ def test_a_bad_range(ends, message):
 def test_a_rule_that_matches_nothing_is_doubted():
     with pytest.warns(lb.StudyWarning, match="rules out nothing by t>5"):
         lb.exact_design(FACTORS, "~ a + t", 6, forbid="t>5")
+
+
+@pytest.mark.parametrize("rule", ["a=x, t=1", {"t": (0, 1)}])
+def test_a_rule_on_single_values_of_a_range_is_doubted(rule):
+    with pytest.warns(lb.StudyWarning, match="only exact values of the range t"):
+        lb.exact_design(FACTORS, "~ a + t", 6, forbid=rule)
+
+
+@pytest.mark.parametrize(("rule", "ends"), [("x>0.3", [0, 0.3]), ("x<=0.3", [0.4, 0.5])])
+def test_a_bound_is_the_level_that_rounding_has_moved(rule, ends):
+    design = lb.exact_design({"x": 0.1 * np.arange(6)}, "~ x", 2, forbid=rule, rng=0)
+    assert sorted(design.table.x) == pytest.approx(ends)
+
+
+def test_one_label_in_the_formula_is_doubted():
+    with pytest.warns(lb.StudyWarning, match="'a' has the one level 'x'"):
+        assert not lb.exact_design(FACTORS | {"a": ["x"]}, "~ a + t", 4).left_out
+
+
+def test_typed_levels_reach_the_sheet_as_they_were_typed(cli):
+    levels = {"d": ["1", "2", "none"], "p": ["10%", "20%"], "id": ["01", "02"], "n": ["-1", "1"]}
+    flags = [f"--factors={name}={','.join(own)}" for name, own in levels.items()]
+    cli("design", *flags, "--formula", "~ C(d) + p + id + n", "--runs", 8, "-o", "s.csv")
+    assert {n: sorted(set(own)) for n, own in pd.read_csv("s.csv", dtype=str).items()} == levels
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (("--hard-to-change", "w"), "Random terms: block"),
+        (("--block-size", 4), "Blocks: block"),
+        (("--factors", "block=1,2"), "Blocks: none"),
+    ],
+)
+def test_the_suggested_analysis_has_the_layout(cli, flags, said):
+    factors = ("--factors", "w=A,B", "--factors", "result=1,2")
+    made = cli("design", *factors, *flags, "--formula", "~ result", "--runs", 16, "-o", "s.csv")
+    sheet = pd.read_csv("s.csv").assign(outcome=np.random.default_rng(0).normal(size=16))
+    sheet.to_csv("s.csv", index=False)
+    assert said in cli(*shlex.split(made.err.partition(": linbai ")[2])).out
 
 
 def test_levels_come_back_as_they_were_given():
@@ -135,6 +182,9 @@ def test_a_table_may_hold_a_range(cli):
         (("--factors", "t=0..1"), "give --runs"),
         (("--factors", "t=1..0", "--runs", 4), "empty range"),
         (("--factors", "t=0..", "--runs", 4), "--factors takes a name"),
+        (("--factors", "t=1-5", "--runs", 4), "--factors takes a name"),
+        (("--factors", "t=1..3,7", "--runs", 4), "--factors takes a name"),
+        (("--factors", "t=a,a,b", "--runs", 4), "level 'a' twice"),
         (("--factors", "t=0..1", "--runs", 4, "--caps", "10%"), "--caps has no effect"),
         (("--factors", "t=0..1", "--runs", 4, "--block", "day"), "--block has no effect"),
         (("--hard-to-change", "t", "--runs", 4), "a TABLE of levels or --factors"),
