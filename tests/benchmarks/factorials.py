@@ -1,8 +1,8 @@
-"""Designs on factorials, beside an earlier release in the same run. Run nothing beside it.
+"""Designs on factorials, with their shortcuts and without. Run nothing beside it.
 
-python tests/benchmarks/factorials.py --released FOLDER [--data FOLDER]
+python tests/benchmarks/factorials.py [--data FOLDER]
 
-FOLDER is a checkout of the release. Each figure is from a fresh process on one thread.
+Each figure is from a fresh process on one thread.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import pandas as pd
 from tabulate import tabulate
 
 import linbai as lb
+from designs.engines import catalogue
 
 
 def buchwald_hartwig(data):
@@ -70,10 +71,13 @@ WORK = {
 }
 
 
-def measure(name, data):
+def measure(name, data, is_plain):
     """Seconds, the process's peak megabytes, and the value."""
     warnings.simplefilter("ignore")
     lb.g_design(np.vander([-1, 0, 1, 2], 2), solver="cvxpy")  # imports are no part of a solve
+    if is_plain:
+        is_kept = lambda engine: engine.propose is not catalogue._factorial  # noqa: E731
+        catalogue.ENGINES = tuple(filter(is_kept, catalogue.ENGINES))
     prepare, solve = WORK[name]
     subject, start = prepare(data), time.perf_counter()
     value = solve(subject)
@@ -81,31 +85,37 @@ def measure(name, data):
     return seconds, int(status.split("VmHWM:")[1].split()[0]) / 1024, value
 
 
-def measure_in(checkout, name, data):
-    environment = os.environ | {"PYTHONPATH": str(checkout), "OPENBLAS_NUM_THREADS": "1"}
-    command = [sys.executable, __file__, "--only", name, *["--data", str(data)] * bool(data)]
+def in_fresh_process(name, data, *flags):
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    command = [
+        sys.executable,
+        __file__,
+        "--only",
+        name,
+        *flags,
+        *["--data", str(data)] * bool(data),
+    ]
     return map(float, subprocess.check_output(command, env=environment).split())
 
 
-def rows(released, data):
-    yield "Work", "Released, s", "MB", "Now, s", "MB", "Ratio", "Values differ by"
+def rows(data):
+    yield "Work", "Working sets alone, s", "MB", "Ours, s", "MB", "Ratio", "Values differ by"
     for name, (prepare, _) in WORK.items():
         if not data and prepare in (buchwald_hartwig, suzuki):
             print(f"Skipped without --data: {name}", file=sys.stderr)
             continue
-        *then, old = measure_in(released, name, data)
-        *now, new = measure_in(Path(__file__).parents[2], name, data)
+        *then, old = in_fresh_process(name, data, "--plain")
+        *now, new = in_fresh_process(name, data)
         yield name, *then, *now, then[0] / now[0], abs(new / old - 1)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder with both reaction tables")
-    which = parser.add_mutually_exclusive_group(required=True)
-    which.add_argument("--released", type=Path)
-    which.add_argument("--only", choices=WORK, help=argparse.SUPPRESS)
+    parser.add_argument("--plain", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--only", choices=WORK, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.only:
-        print(*measure(given.only, given.data))
+        print(*measure(given.only, given.data, given.plain))
     else:
-        print(tabulate(rows(given.released, given.data), "firstrow", "github", floatfmt=".4g"))
+        print(tabulate(rows(given.data), "firstrow", "github", floatfmt=".4g"))

@@ -1,14 +1,11 @@
 """What large plans and long experiments cost, each as a ratio within one run.
 
-python tests/benchmarks/limits.py [growth] [live] [release] [--released FOLDER]
+python tests/benchmarks/limits.py [growth] [live] [settings]
 
 ``release`` needs FOLDER, a checkout of the release to compare with.
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -99,35 +96,24 @@ def live(folder):
         yield name, running[0], total, total / running[0], reopening[1] / reopening[0]
 
 
-def release(released):
-    yield "40,000 settings", "Released, s", "Now, s", "Ratio", "Released budget", "Budget now"
+def settings():
+    yield "40,000 settings", "Seconds", "Budget"
     for name, (table, formula) in SETTINGS.items():
-        environment = os.environ | {"PYTHONPATH": str(released)}
-        command = [sys.executable, __file__, "--only", name]
-        then, budget = map(float, subprocess.check_output(command, env=environment).split())
-        seconds, now = planned(table(), formula, noise_sd=1, misfit="none")
-        yield name, then, seconds, then / seconds, int(budget), now
+        yield name, *planned(table(), formula, noise_sd=1, misfit="none")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["growth", "live"])
-    parser.add_argument("--released", type=Path)
-    parser.add_argument("--only", choices=SETTINGS, help=argparse.SUPPRESS)
+    parser.add_argument("parts", nargs="*", default=["growth", "live", "settings"])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     planned(with_outcomes(factorial(2, 2)), "y ~ a + b")  # so that no import is timed
-    if arguments.only:
-        table, formula = SETTINGS[arguments.only]
-        print(*planned(table(), formula, noise_sd=1))
-        return
-    if "release" in arguments.parts and not arguments.released:
-        parser.error("release needs --released")
     with tempfile.TemporaryDirectory() as folder:
-        parts = {"growth": growth(Path(folder)), "live": live(Path(folder))}
+        parts = {"growth": growth(Path(folder)), "live": live(Path(folder)), "settings": settings()}
         for name in arguments.parts:
-            rows = list(release(arguments.released) if name == "release" else parts[name])
-            print(tabulate(rows, "firstrow", "github", floatfmt=".1f"), end="\n\n", flush=True)
+            print(
+                tabulate(parts[name], "firstrow", "github", floatfmt=".1f"), end="\n\n", flush=True
+            )
 
 
 if __name__ == "__main__":
