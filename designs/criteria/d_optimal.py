@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg.blas import dger
+from scipy.linalg.blas import dgemm
 
 from designs.checks import Floats
 from designs.cones.base import Cone, Dual
@@ -63,9 +63,9 @@ class D(Criterion):
     def screen(self, errors: Floats, sinks: Floats, sources: Floats, power: float) -> Floats:
         """Fedorov's exchange: the ratio of the determinants after and before a move, negated."""
         overlap = sources @ sinks.T
-        overlap *= -overlap
+        overlap *= overlap
         stays, grows = 1 - squared_norms(sources), 1 + squared_norms(sinks)
-        return dger(-1.0, grows, stays, a=overlap.T, overwrite_a=True).T if len(stays) else overlap
+        return dgemm(-1.0, grows[:, None], stays[None], -1.0, overlap.T, overwrite_c=True).T
 
     def ratio(self, errors: Floats, screened: float) -> float:
         return float(max(-screened, 1e-300) ** (-1 / len(errors)))

@@ -77,12 +77,14 @@ class ExchangeSearch(TabuSearch):
     def _ranks(self, runs: Floats, frame: Frame, power: float) -> tuple[Ints, Floats]:
         """The sources, and the rank of each move over (source, sink); inf where it is barred."""
         sources = ((runs > 0) & (self._no_leaving <= self._step)).nonzero()[0]
+        if not sources.size:
+            sources = runs.nonzero()[0] if runs.any() else np.array([len(runs) - 1])
         if len(sources) > self._n_sources:
             sources = self._rng.choice(sources, self._n_sources, replace=False)
         if self._is_priced:
             sources = np.append(sources, len(runs) - 1)
         ranks = self._criterion.screen(frame.errors, frame.points, frame.points[sources], power)
-        ranks += np.where((runs >= self._most) | (self._no_return > self._step), math.inf, 0.0)
+        ranks[:, ((runs >= self._most) | (self._no_return > self._step)).nonzero()[0]] = math.inf
         ranks[np.arange(len(sources)), sources] = math.inf
         self._spend(ranks.size * (frame.points.shape[1] + 20) + 8 * frame.points.size)
         return sources, ranks

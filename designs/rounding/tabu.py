@@ -125,7 +125,8 @@ class TabuSearch(ABC):
         effort, best = self._effort, self._walked(start, good_enough, _OVERDRAFT)
         agreeing, idle = 1, 0
         for walk in count(1):
-            is_settled = agreeing >= effort.agreeing or idle >= effort.walks
+            # A value that few of the walks reach may well have a better one beside it.
+            is_settled = agreeing >= max(effort.agreeing, walk / 3) or idle >= effort.walks
             if is_settled or self._left <= 0 or best.value <= good_enough:
                 break
             # Some landscapes suit many short walks, some long ones, and each its own length of bar.

@@ -49,8 +49,8 @@ def _thorough(task: Task) -> Effort:
     On a maximum the steps are slower, and later walks gain next to nothing.
     """
     operations, rank = 8e9 if task.criterion.is_smooth else 3e9, task.criterion.program.rank
-    many = min(50_000 // rank**3, 5 * rank)
-    return Effort(operations, patience=min(5 * rank, 60), agreeing=7 + many, walks=36 + 2 * many)
+    many = min(500_000 // rank**4, 5 * rank)
+    return Effort(operations, patience=min(5 * rank, 60), agreeing=6 + many, walks=36 + 2 * many)
 
 
 def _first_runs(task: Task, allowance: Allowance, weights: Floats) -> Floats:
@@ -60,7 +60,7 @@ def _first_runs(task: Task, allowance: Allowance, weights: Floats) -> Floats:
     if runs is None:
         raise allowance.refusal()
     starts = [runs]
-    if task.is_plain and not task.region.is_priced and budget >= program.rank:
+    if task.is_minimax and not task.region.is_priced and budget >= program.rank:
         # This start keeps the promise of `Design.round`.
         starts.append(apportioned(program, weights, program.value(weights), int(budget))[0] * 1.0)
     elif task.value(runs) == math.inf:

@@ -1,8 +1,6 @@
 """What large plans and long experiments cost, each as a ratio within one run.
 
 python tests/benchmarks/limits.py [growth] [live] [settings]
-
-``release`` needs FOLDER, a checkout of the release to compare with.
 """
 
 import argparse
