@@ -16,7 +16,7 @@ from designs.task import Task
 
 _RESTARTED = 32  # the most runs that a restart moves
 _PROTECTED = 3  # of those, so many may not be moved again to mend a limit
-_NO_RETURN, _NO_LEAVING = 30, 8  # the most steps for which a move's two arms are barred
+_NO_RETURN, _NO_LEAVING = 40, 10  # the most steps for which a move's two arms are barred
 
 
 class ExchangeSearch(TabuSearch):

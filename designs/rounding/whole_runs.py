@@ -50,7 +50,7 @@ def _thorough(task: Task) -> Effort:
     """
     operations, rank = 8e9 if task.criterion.is_smooth else 3e9, task.criterion.program.rank
     many = min(500_000 // rank**4, 5 * rank)
-    return Effort(operations, patience=min(5 * rank, 60), agreeing=6 + many, walks=36 + 2 * many)
+    return Effort(operations, patience=min(5 * rank, 60), agreeing=6 + many, walks=45 + 2 * many)
 
 
 def _first_runs(task: Task, allowance: Allowance, weights: Floats) -> Floats:

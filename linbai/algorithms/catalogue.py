@@ -11,18 +11,19 @@ from theory import Question
 _USUAL_CONFIDENCE = 0.95
 
 
-def built_in() -> dict[str, Any]:
-    """From each name to its class."""
-    members = {name: getattr(algorithms, name) for name in algorithms.__all__}
-    return {name: member for name, member in members.items() if hasattr(member, "run")}
+def built_in_named(name: str) -> Any:
+    """The class with exactly this name, or None. No other is loaded."""
+    member = getattr(algorithms, name) if name in algorithms.__all__ else None
+    return member if hasattr(member, "run") else None
 
 
 def named(name: str) -> Any:
     """The class with this name, whatever its letter case, hyphens and underscores."""
-    kinds = {own.lower(): kind for own, kind in built_in().items()}
-    kind = kinds.get(name.lower().replace("-", "").replace("_", ""))
+    spelt = {own.lower(): own for own in algorithms.__all__}
+    kind = built_in_named(spelt.get(name.lower().replace("-", "").replace("_", ""), ""))
     if kind is None:
-        raise ValueError(f"There is no algorithm {name!r}. They are: {', '.join(built_in())}.")
+        known = ", ".join(filter(built_in_named, algorithms.__all__))
+        raise ValueError(f"There is no algorithm {name!r}. They are: {known}.")
     return kind
 
 

@@ -1,10 +1,11 @@
 """What a journal keeps of its algorithm, so that reading it needs none of the algorithm's code."""
 
 import inspect
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from linbai.algorithms.catalogue import built_in
+from linbai.algorithms.catalogue import built_in_named
 from linbai.protocol import Algorithm, conduct_of, promise_of
 from linbai.support import codec
 from linbai.support.storage import Record
@@ -32,7 +33,7 @@ class Rule:
         has_one_scale = problem.noise.has_joint_law and not problem.noise.follows_means
         return cls(
             **codec.encode(algorithm),
-            built_in=type(algorithm) in built_in().values(),
+            built_in=type(algorithm) is built_in_named(type(algorithm).__name__),
             claim=claim,
             learns_noise=bool(promise and promise.noise_sd is None and has_one_scale),
             budget_can_rise=conduct_of(algorithm).budget_can_rise,
@@ -50,12 +51,12 @@ class Rule:
         """Today's code for it: a built-in one with its settings, or else ``own``."""
         if not self.built_in:
             return own
-        try:
-            return codec.decode(vars(self), built_in()[self.name])
-        except (KeyError, codec.MismatchError):
-            raise ValueError(
-                f"This experiment uses a newer {self.name} than this release has. Upgrade linbai."
-            ) from None
+        if kind := built_in_named(self.name):
+            with suppress(KeyError, codec.MismatchError):
+                return codec.decode(vars(self), kind)
+        raise ValueError(
+            f"This experiment uses a newer {self.name} than this release has. Upgrade linbai."
+        )
 
     def check(self, own: Algorithm) -> None:
         """Refuse another algorithm, or other settings. A new revision keeps only its arguments."""

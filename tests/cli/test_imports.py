@@ -9,6 +9,7 @@ import pytest
 
 SLOW = {"cvxpy", "hypothesis", "joblib", "matplotlib", "scipy.stats", "statsmodels", "xarray"}
 ONLY_FOR_TABLES = {"formulaic", "linbai.planning.planner", "linbai.simulation"}
+OTHER_ALGORITHMS = {"linbai.algorithms.papers", "linbai.algorithms.rivals"}
 PROGRAM = """
 import json, sys
 from linbai.cli import main
@@ -55,4 +56,4 @@ def test_a_live_experiments_commands_load_no_slow_library(folder):
     sheet = pd.read_csv(folder / "sheet.csv")
     sheet.assign(height=sheet.index % 5 + 7.5).to_csv(folder / "sheet.csv", index=False)
     for command in (["record", "trial.jsonl", "sheet.csv"], ["status", "trial.jsonl"]):
-        assert not loaded_by(folder, *command) & (SLOW | ONLY_FOR_TABLES)
+        assert not loaded_by(folder, *command) & (SLOW | ONLY_FOR_TABLES | OTHER_ALGORITHMS)
