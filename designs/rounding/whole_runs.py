@@ -34,7 +34,7 @@ def best_runs(task: Task, weights: Floats, value: float, budget: float) -> Ints:
     """See `OptimalDesign.round`. The task's own budget must match, if it has runs made."""
     allowance, good_enough = Allowance.of(task.region, budget), (1 + _CLOSE_ENOUGH) * value
     runs = _first_runs(task, allowance, weights)
-    if budget and task.value(runs) * budget > good_enough:
+    if allowance.most.any() and task.value(runs) * budget > good_enough:
         effort = _thorough(task)
         search = ExchangeSearch(task, allowance, budget * weights, runs, effort, _POOLS[1])
         runs = min([runs, search.best(good_enough / budget)], key=task.value)

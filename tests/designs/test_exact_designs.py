@@ -97,6 +97,13 @@ def test_whole_runs_keep_every_limit(seed):
     assert lb.efficiency(arms, runs, criterion, solver="newton", **options) > 0.95
 
 
+def test_a_budget_that_buys_no_run_is_refused_or_left_unspent():
+    options = {"costs": 2, "targets": [[1, 1]]}
+    assert not lb.optimal_design(np.eye(2), "I", made=[1, 1], **options).round(1).any()
+    with pytest.raises(lb.NotEstimableError, match="n=4 or more works"):
+        lb.optimal_design(np.eye(2), "I", **options).round(1)
+
+
 def test_every_design_has_blocks():
     assert lb.xy_design(np.eye(4)).blocks(8, 4).tolist() == [[1] * 4] * 2
 
@@ -112,6 +119,7 @@ def test_every_design_has_blocks():
             lambda design: design.round(7),
             "No whole runs",
         ),
+        ({"costs": 2, "made": [1, 1, 0]}, lambda design: design.round(1), "n=2 or more works"),
         ({}, lambda design: design.blocks(7, 3), "next n that it divides is 9"),
         ({}, lambda design: design.blocks(6, 1), "larger blocks"),
     ],
