@@ -1,11 +1,12 @@
 """The one certifying loop: a design is the first proposal whose bounds agree to the tolerance."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
 from designs.certificate import Certificate
-from designs.checks import Floats, as_positive, read_only
+from designs.checks import as_positive, read_only
 from designs.criteria.base import Witness
 from designs.engines.bracket import Bracket
 from designs.engines.catalogue import CLOSED_FORM, Request, proposals
@@ -17,20 +18,13 @@ from designs.task import Task
 _SOLVERS = ("auto", "cvxpy", "newton")
 _LEAST_TOL = 1e-11
 
-
-class Certified(NamedTuple):
-    """The public fields of a `Design`."""
-
-    weights: Floats
-    value: float
-    lower_bound: float
-    rank: int
-    solver: str
-    certificate: Certificate
+T = TypeVar("T")
 
 
-def certify(task: Task, solver: str, tol: float, hint: Hint | None = None) -> Certified:
-    """The first design that any engine proves to ``tol``, in the user's units."""
+def certify(
+    kind: Callable[..., T], task: Task, solver: str, tol: float, hint: Hint | None = None
+) -> T:
+    """The first design that any engine proves to ``tol``, as a `Design` of this ``kind``."""
     check_solver(solver)
     if not _LEAST_TOL <= as_positive("tol", tol) < 1:
         raise ValueError(
@@ -40,7 +34,7 @@ def certify(task: Task, solver: str, tol: float, hint: Hint | None = None) -> Ce
     if task.criterion.program.length == 0:
         weights = read_only(region.interior.shares / region.costs)
         name = f"{CLOSED_FORM} (no direction to estimate)"
-        return Certified(weights, 0.0, 0.0, rank, name, empty_certificate(task))
+        return kind(weights, 0.0, 0.0, rank, name, empty_certificate(task), _task=task)
 
     posed, narrowest = task.in_shares(), np.inf
     for name, method, bracket in proposals(Request(posed, tol, hint), solver):
@@ -50,7 +44,7 @@ def certify(task: Task, solver: str, tol: float, hint: Hint | None = None) -> Ce
             label = method if method == CLOSED_FORM else f"{name} ({method})" if method else name
             value, lower_bound = _widened(posed, bracket)
             proof = _certificate(posed, bracket, lower_bound)
-            return Certified(weights, value, lower_bound, rank, label, proof)
+            return kind(weights, value, lower_bound, rank, label, proof, _task=task)
         narrowest = min(narrowest, bracket.gap)
     advice = " or solver='newton'" if solver == "cvxpy" else ""
     raise CertificationError(

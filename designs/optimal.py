@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from numpy.typing import ArrayLike
 
@@ -200,4 +201,4 @@ def rated(task: Task, blocks: Floats, solver: str, tol: float) -> tuple[OptimalD
 @numerics()
 def certified(task: Task, solver: str, tol: float) -> OptimalDesign:
     """The first design that any engine proves to ``tol``."""
-    return OptimalDesign(*certify(task, solver, tol), _task=task, _asked=(solver, tol))
+    return certify(partial(OptimalDesign, _asked=(solver, tol)), task, solver, tol)

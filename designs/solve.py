@@ -218,4 +218,4 @@ def solve_minimax(
     """
     task = minimax_task(statement, arms, directions, scales)
     hint = (near.weights, near.certificate) if near is not None and near.value > 0 else None
-    return Design(*certify(task, solver, tol, hint), _task=task)
+    return certify(Design, task, solver, tol, hint)

@@ -115,7 +115,7 @@ class Criterion(ABC):
 
     def in_users_terms(self, ids: Ints, witness: Witness) -> tuple[Floats, Floats, Floats]:
         """A certificate's directions and weights, and its vectors while still whitened."""
-        directions = np.asarray(self.targets.take(ids))
+        directions = self.targets.take(ids)
         mixed = directions if witness.mix is None else witness.mix @ directions
         return mixed, witness.multipliers, witness.vectors
 

@@ -80,7 +80,8 @@ class SwapSearch(TabuSearch):
         self, points: Floats, means: Floats, rows: Ints, columns: Ints
     ) -> Floats:
         """(1 − d·m)² − |d|²(|m|² + 1/size + 1/size′), with m the difference of the two means."""
-        x, y, of_x, of_y = points[rows], points[columns], *self._blocks_of(rows, columns)
+        x, y = points[rows], points[columns]
+        of_x, of_y = self._blocks[rows], self._blocks[columns]
         m, n = means[of_x], means[of_y]
         ratios = np.add.outer(1 + np.vecdot(x, m), np.vecdot(y, n)) - x @ n.T - m @ y.T
         ratios *= ratios
@@ -88,9 +89,6 @@ class SwapSearch(TabuSearch):
         spans = squared_norms(means) + 1 / self._sizes
         lengths *= np.add.outer(spans[of_x], spans[of_y]) - (2 * m) @ n.T
         return ratios - lengths
-
-    def _blocks_of(self, first: Ints, second: Ints) -> tuple[Ints, Ints]:
-        return self._blocks[first], self._blocks[second]
 
     def _change(
         self, points: Floats, means: Floats, first: Ints, second: Ints
