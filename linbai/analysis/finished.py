@@ -204,6 +204,8 @@ def _grounds(study: Study) -> str:
 def _usual_eps(study: Study) -> tuple[float, str]:
     """A tolerance to suggest, and where it comes from."""
     size, origin = assessment_of(study).problem.noise_unit / 2, "half the noise sd"
+    if components_of(study):
+        origin = "half the sd of one run in a new group"
     if study.trials_per_run:
         runs = runs_of(study)
         rate = (study.sign * runs.sums.sum() + 0.5) / (runs.counts.sum() + 1)

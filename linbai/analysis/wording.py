@@ -31,7 +31,7 @@ def answer(
     """One sentence, from the table with the best first."""
     rows = rows[rows["verdict"] != "excluded"]
     if isinstance(question, Improves):
-        found = _shipped(question, rows, outcome)
+        found = _shipped(question, rows, outcome, has_limits=bool(limits))
     elif isinstance(question, Dividing):
         found = _on_which_side(question, rows)
     else:
@@ -149,7 +149,7 @@ def _within(
     return f"counting only settings with {named}, {found}"
 
 
-def _shipped(question: Improves, rows: pd.DataFrame, outcome: str) -> str:
+def _shipped(question: Improves, rows: pd.DataFrame, outcome: str, *, has_limits: bool) -> str:
     """The winners, each with its gain as a percentage too, and whether any other could yet win."""
     won, control = rows[rows["confirmed"]], rows[rows["verdict"] == "control"].iloc[0]
     base = control["estimate"]
@@ -163,7 +163,9 @@ def _shipped(question: Improves, rows: pd.DataFrame, outcome: str) -> str:
     if not left:
         rest = f"{'no other' if len(won) else 'none'} beats it{by}"
     if not len(won):
-        return f"no setting is shown to {question.describe_side('be')}, and {rest}"
+        also = " and to meet the limits" if has_limits else ""  # either may be what is in doubt
+        both = "both " if has_limits else ""
+        return f"no setting is shown {both}to {question.describe_side('be')}{also}, and {rest}"
     gains = [
         f"{label}, by an estimated {number(abs(gain), 3)}"
         + (f" or {number(100 * abs(gain) / base, 3)}%" if base > 0 else "")

@@ -138,6 +138,7 @@ def design(
     if output:
         table = sharing.table() if sharing.blocks is None else sharing.block_table()
         write_table(table.reset_index(), output)
+        tell_user(f"Wrote {output}. It counts each setting's runs, so put those in random order.")
     if as_json:
         show_json(sharing.to_dict())
     else:

@@ -113,6 +113,7 @@ def plan(
         in_blocks = result.groups or result.blocks is not None
         runs = result.block_table() if in_blocks else result.allocation_table().reset_index()
         write_table(runs, output)
+        tell_user(f"Wrote {output}")
     if as_json:
         show_json(result.to_dict())
     elif details:
@@ -124,7 +125,7 @@ def plan(
         result.report(report)
         tell_user(f"Wrote {report}")
     if not as_json:
-        typer.echo(plan_text.next_commands(result))
+        typer.echo(plan_text.next_commands(result, has_table=bool(output), has_report=bool(report)))
 
 
 @takes_subject

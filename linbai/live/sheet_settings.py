@@ -78,8 +78,9 @@ def moved_runs(
                 row,
                 "arm",
                 f"run {run} was issued for arm {own}, not {listed:g}. Were the columns sorted "
-                "separately? If it was made at another setting, change that setting's own cells, "
-                "and record the sheet as a correction (--correct).",
+                "separately, or is this the book of a plan with another seed? If it was made at "
+                "another setting, change that setting's own cells, and record the sheet as a "
+                "correction (--correct).",
             )
         if changed and not correct:
             raise table.error(

@@ -37,6 +37,11 @@ def read_sheet(
     With ``correct``, a row may show another setting than the one issued. A run that has failed
     in any column has failed in all.
     """
+    if not state.run_arms:
+        raise ValueError(
+            "No runs have been issued, so there is nothing to record. First get a run sheet, with "
+            "`ask` or `write_sheet` ('linbai next')."
+        )
     outcome, *others = names = state.header.result_columns
     if isinstance(source, pd.DataFrame) and source.index.name == "run" and "run" not in source:
         source = source.reset_index()
@@ -44,11 +49,12 @@ def read_sheet(
     sizes = [*filter(None, ["trials", state.header.own_trials])] * state.header.in_totals
     sources = [*sizes, *filter(None, [state.header.own_failures])]
     plots = {plot: run for run, plot in enumerate(state.run_groups.get("plot", ()), 1) if plot}
-    has_plots = len(plots) == len(state.run_arms) > 0  # so a plan's own field book will do too
-    needed, ids = (names, ["run", "plot"]) if has_plots else (["run", *names], [])
+    may_be_a_book = bool(plots) or max(state.run_blocks, default=-1) >= 0  # a plan's own
+    needed, ids = (names, ["run", "plot"]) if may_be_a_book else (["run", *names], [])
     table = read_table(source, needed, [*ids, *settings], sheet=sheet, encoding=encoding)
     read, failed = _results(table, state)
-    values, runs = read[outcome], _run_ids(table, plots)
+    has_plots = len(plots) == len(state.run_arms)
+    values, runs = read[outcome], _run_ids(table, plots if has_plots else {})
     _check_origin(table, state)
     moved = moved_runs(table, runs, state, correct=correct)
     trials = _trials(table, sources, runs, values, state)
@@ -167,7 +173,12 @@ def _note_unused(table: Table, sizes: list[str], state: State) -> None:
 
 def _run_ids(table: Table, plots: dict[int, int]) -> pd.Series:
     """From the column of run ids or, in a field book, from its plots."""
-    name = "plot" if table.find("run") is None and table.find("plot") is not None else "run"
+    name = "run" if table.find("run") is not None else "plot"
+    if name == "plot" and not (plots and table.find("plot") is not None):
+        raise ValueError(
+            f"{table.name} has no column 'run'. A plan's own table can be recorded only by its "
+            "numbered plots, so put these results on the run sheet ('linbai next')."
+        )
     ids = numbers(
         table, table.column(name), f" This column holds the {name} ids that linbai wrote."
     )

@@ -134,7 +134,7 @@ class Status(text.Readable):
     def __str__(self) -> str:
         left = "" if self.budget_left is None else f" Budget left: {self.budget_left:,}."
         if self.cost is not None:
-            spent = f" Cost: {text.amount(self.cost)}"
+            spent = f" Cost of runs: {text.amount(self.cost)}"
             left = f"{spent} of {text.amount(self._spend)}." if self._spend else f"{left}{spent}."
         parts = [
             f"Experiment {self.experiment}, run by {self.algorithm}\n"

@@ -120,13 +120,15 @@ def estimates(plan: Plan) -> str:
     return f"{text.paragraph(note)}\n\n{text.table(rows)}"
 
 
-def next_commands(plan: Plan) -> str:
+def next_commands(plan: Plan, *, has_table: bool, has_report: bool) -> str:
     """What to do next, on the command line."""
     more = "--details has bounds and other methods' budgets"
     if not plan.guaranteed_budget:
         return text.paragraph(f"Next: 'linbai analyze' gives the answer, and {more}.")
     listed = "the runs" if plan._book is None else "each block's runs"
-    opening = f"Next: -o FILE.csv lists {listed}, --report FILE.html writes a page, and {more}."
+    table = "" if has_table else f"-o FILE.csv lists {listed}, "
+    report = "" if has_report else "--report FILE.html writes a page, "
+    opening = f"Next: {table}{report}{'and ' if table or report else ''}{more}."
     if words := _start_words(plan):
         return f"{text.paragraph(f'{opening} To run the plan:')}\n{command_line(words)}"
     return text.paragraph(
@@ -298,7 +300,7 @@ def screening_verdict(plan: Plan) -> str | None:
 def uniform_verdict(plan: Plan) -> str:
     """How the allocation compares with equal replication."""
     if plan.groups:
-        return "Every group gets the same runs."
+        return "The runs are spread evenly over the groups."
     if plan._parts:
         return "Each has the runs that the most demanding outcome needs."
     if plan.uniform_saving < _JUST_AS_GOOD:

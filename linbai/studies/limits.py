@@ -69,7 +69,8 @@ def parsed_limits(require: object) -> list[Limit]:
         if None in found:
             raise ValueError(
                 f"require (--require) cannot read {text!r:.200}. Write a column, <= or >=, and a "
-                "number or the control, as in 'impurity <= 2' or 'refunds <= control + 0.002'."
+                "number or the control, as in 'impurity <= 2'. For 0.2 percentage points above the "
+                "control's rate, write 'refunds <= control + 0.002'."
             )
         limits += filter(None, found)
     return list(dict.fromkeys(limits))

@@ -19,6 +19,7 @@ from linbai.support.text import listed
 from linbai.tables.cells import key, quoted
 
 _BY_OUTCOME = ("family", "out_of", "noise_sd")
+_LARGEST_PLAIN_SHARE = 0.05  # beside a limit in per cent, a larger one was likely meant in points
 
 
 def study_with_limits(read: Callable[..., Study], given: dict[str, Any]) -> Study:
@@ -118,11 +119,23 @@ def _with_tolerances(limits: list[Limit], given: Any) -> list[Limit]:
             )
         tolerances = {key(names[0]): _typed(given) if isinstance(given, str) else given}
     _refuse_strangers("require_eps", tolerances, names)
-    sizes = (tolerances.get(key(limit.outcome), 0) for limit in limits)
-    return [
-        limit._replace(eps=as_scale("require_eps", eps, or_zero=True))
-        for limit, eps in zip(limits, sizes, strict=True)
-    ]
+    return [_with_tolerance(limit, tolerances.get(key(limit.outcome), 0)) for limit in limits]
+
+
+def _with_tolerance(limit: Limit, given: Any) -> Limit:
+    """Text such as "0.1%" is so many percentage points, as a level is."""
+    if isinstance(given, str) and isinstance(points := _typed(given.strip().rstrip("%")), float):
+        if given.strip().endswith("%"):
+            eps = as_scale("require_eps", points, or_zero=True) / 100
+            return limit._replace(eps=eps, is_percentage=True)
+        given = points
+    eps = as_scale("require_eps", given, or_zero=True)
+    if limit.is_percentage and eps and eps >= min(_LARGEST_PLAIN_SHARE, abs(limit.level) / 2):
+        raise ValueError(
+            f"The limit on {limit.outcome} is in per cent, and a tolerance of {eps:g} could mean "
+            f"{eps:g}% or {100 * eps:g}%. Give require_eps (--require-eps) with its % sign."
+        )
+    return limit._replace(eps=eps)
 
 
 def _hint(limit: Limit, given: dict[str, Any]) -> str:
@@ -156,8 +169,8 @@ def _checked(limit: Limit, own: Study, main: Study) -> Limited:
         means = own.sign * runs_of(own).means if own.has_outcomes else np.array([np.inf])
         if reading_of(own).plain_shares or np.abs(means).max() > 1:
             raise ValueError(
-                f"The column {limit.outcome!r} is not written in per cent, so write its limit as "
-                "that column would have it, with no % sign."
+                f"The column {limit.outcome!r} is not written in per cent, so write its limit and "
+                "its tolerance as that column would have them, with no % sign."
             )
     return Limited(limit, own)
 

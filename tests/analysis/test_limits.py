@@ -53,6 +53,9 @@ def test_limits_are_read_as_people_write_them(text, expected):
         ({"require": "imp <= print(1)"}, "cannot read"),
         ({"require": "imp <= 1e999"}, "cannot read"),
         ({"require": "imp <= 2%"}, "not written in per cent"),
+        ({"require_eps": "0.1%"}, "not written in per cent"),
+        ({"require": "imp <= 0.5%", "require_eps": 0.1}, "could mean 0.1% or 10%"),
+        ({"require": "imp >= 98%", "require_eps": "imp=0.5"}, "could mean 0.5% or 50%"),
         ({"require": "y >= 2"}, "That is the main outcome"),
         ({"require": "imp <= 2", "noise_sd": {"z": 1}}, "none of these outcomes"),
         ({"require_eps": {"purity": 1}}, "none of these outcomes"),
@@ -208,3 +211,23 @@ def test_a_measurement_is_never_divided_by_the_main_outcomes_trials_unasked(fami
         lb.from_table(table, "orders ~ page", out_of="visitors", **options)
     own = lb.from_table(table, "orders ~ page", out_of={"orders": "visitors"}, **options)
     assert lb.analyze(own).table.verdict.tolist() == ["confirmed", "fails a limit"]
+
+
+def pages(require, **options):
+    table = pd.DataFrame(
+        {"page": ["old", "new"], "orders": [300, 420], "refunds": [33, 62], "visitors": 10_000}
+    )
+    counted = {"family": "binomial", "out_of": "visitors"}
+    return lb.from_table(table, "orders ~ page", goal="max", require=require, **counted, **options)
+
+
+@pytest.mark.parametrize("tolerance", ["0.1%", "refunds=0.1 %", {"refunds": "0.1%"}, 0.001])
+def test_a_tolerance_in_per_cent_is_so_many_points(tolerance):
+    found = lb.analyze(pages("refunds <= 0.5%", require_eps=tolerance))
+    assert "(to within 0.001)" in found.answer
+    assert not found.table.confirmed[1]  # 0.62% is past the limit by more than that
+
+
+def test_a_lead_is_not_denied_when_only_a_limit_is_in_doubt():
+    found = lb.analyze(pages("refunds <= control + 0.003"), question=Improves("old", 0.005))
+    assert "shown both to beat page=old and to meet the limits" in found.answer

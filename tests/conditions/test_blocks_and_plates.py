@@ -210,3 +210,15 @@ def test_shifts_change_nothing_where_outcomes_have_no_scatter(tmp_path):
                 experiment.tell(runs.index, (runs.arm == 0) + shift * (plate % 2.0))
         lengths.append(len(experiment.observations()))
     assert lengths[0] == lengths[1] < 160
+
+
+def test_a_plans_table_that_cannot_be_recorded_is_refused_with_the_remedy(tmp_path):
+    problem = lb.Problem(np.eye(7))
+    plan = lb.plan(problem, budget=21, block_size=3, rng=0)
+    experiment = lb.Experiment.create(tmp_path / "trial.jsonl", problem, plan)
+    book = plan.block_table().assign(outcome=1.0)
+    with pytest.raises(ValueError, match="No runs have been issued"):
+        experiment.record(book)
+    experiment.ask()
+    with pytest.raises(ValueError, match="put these results on the run sheet"):
+        experiment.record(book)

@@ -67,4 +67,4 @@ def test_refusals(tmp_path, kind):
 def test_the_command_takes_a_sum_of_money(cli, tmp_path):
     (tmp_path / "s.csv").write_text("a,usd\nx,0.5\ny,2\n")
     words = "--formula", "~ a", "--maximize", "--cost", "usd", "--spend", "40.5"
-    assert "Cost: 0 of 40.5." in cli("start", "a.jsonl", tmp_path / "s.csv", *words).out
+    assert "Cost of runs: 0 of 40.5." in cli("start", "a.jsonl", tmp_path / "s.csv", *words).out
