@@ -210,12 +210,12 @@ def _of_levels(name: str, given: Any, as_labels: bool) -> Factor:
     levels = pd.Series(list(given), dtype=object, name=name).infer_objects()
     if levels.empty or any(clean(level) == "" for level in levels):
         raise ValueError(f"The factor {name!r} needs one level or more, and none may be blank.")
-    table = read_table(levels.to_frame(), [name])
+    table = read_table(levels.to_frame().set_axis(range(1, len(levels) + 1)), [name])
     alone = Formula("~ .", [name])
     alone.categorical = {name} if as_labels or is_category else set()
     values = read_settings(replace(table, name="The list of levels"), alone)[name]
     if values.duplicated().any():
-        twin = levels[values.duplicated()].tolist()[0]
+        twin = levels[values.duplicated().to_numpy()].tolist()[0]
         raise ValueError(f"The factor {name!r} has the level {twin!r} twice. Give each once.")
     if values.dtype == "category":
         return Factor(name, values.array, levels)

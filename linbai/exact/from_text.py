@@ -26,7 +26,7 @@ _LIKE = re.compile(rf"\.\.|^{_NUMBER}\s*(-|:|to)\s*{_NUMBER}$")  # a range in an
 
 
 class BadRangeError(ValueError):
-    """Text that is written as a range, but is none."""
+    """A fault in a range, or in a table that has one."""
 
 
 def parse_factors(texts: Sequence[str]) -> Factors:
@@ -71,9 +71,22 @@ def factors_in_table(
             for name in map(str, table.cells)
             if key(name) not in taken and not is_unnamed(name)
         ]
-    ranges = {name: between for name in needed if (between := _range_in(table, name))}
+    amounts = [name for name in needed if name not in model.categorical]
+    ranges = {name: between for name in amounts if (between := _range_in(table, name))}
     if not (listed := [name for name in needed if name not in ranges]):
         return {**ranges, **given}, True
+    try:
+        settings = _listed_settings(table, listed, model)
+    except ValueError as error:
+        if ranges:  # which no other reader of the table would understand
+            raise BadRangeError(str(error)) from None
+        raise
+    found: Factors = {name: ranges.get(name) or _levels(settings[name]) for name in needed}
+    count = math.prod(settings[name].nunique() for name in listed)
+    return found | given, len(settings.drop_duplicates()) == count
+
+
+def _listed_settings(table: Table, listed: list[str], model: Formula) -> pd.DataFrame:
     levels = Formula("~ .", listed)
     levels.categorical, levels.outcomes = model.categorical, model.outcomes
     table = with_short_columns_filled(table, levels) or table
@@ -81,9 +94,7 @@ def factors_in_table(
     settings = read_settings(table, levels)
     if any(table.find(name) is not None for name in model.outcomes):
         refuse_derived(settings)
-    found: Factors = {name: ranges.get(name) or _levels(settings[name]) for name in needed}
-    count = math.prod(settings[name].nunique() for name in listed)
-    return found | given, len(settings.drop_duplicates()) == count
+    return settings
 
 
 def can_be_listed(factors: Mapping[str, Any], formula: str) -> bool:
@@ -114,8 +125,15 @@ def _range(text: object) -> Between | None:
 
 def _range_in(table: Table, name: str) -> Between | None:
     cells = table.column(name).astype(object)
-    given = cells[cells != ""]
-    return _range(given.iloc[0]) if len(given) == 1 else None
+    given = cells[cells != ""].drop_duplicates()
+    spans = given[given.map(lambda cell: bool(_RANGE.fullmatch(str(cell))))]
+    if len(spans) == 1 < len(given):  # several would be labels, as of age bands
+        raise BadRangeError(
+            f"{table.name}: column {name!r} has the range {spans.iloc[0]} and also "
+            f"{given.drop(spans.index).iloc[0]!r}. Leave the range alone in its column or, if "
+            f"these are labels, write C({name})."
+        )
+    return _range(spans.iloc[0]) if len(spans) == 1 else None
 
 
 def _as_numbers(levels: list[str]) -> list[Any]:

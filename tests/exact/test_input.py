@@ -1,5 +1,6 @@
 import json
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -174,6 +175,15 @@ def test_a_table_may_hold_a_range(cli):
     flags = ("--formula", "~ a + t", "--candidates", "factorial", "--runs", 6, "--json")
     table = json.loads(cli("design", "levels.csv", *flags).out)["table"]
     assert {(own["a"], own["t"]) for own in table} == {(a, t) for a in "xyz" for t in (-1, 2.5)}
+
+
+@pytest.mark.parametrize(
+    ("last_row", "message"), [("z,7", "has the range 1..2 and also"), ("Total,", "totals row")]
+)
+def test_a_fault_beside_a_range_never_turns_it_into_a_label(cli, last_row, message):
+    Path("levels.csv").write_text(f"a,t\nx,1..2\ny,\n{last_row}\n")
+    flags = ("--formula", "~ a + t", "--candidates", "factorial", "--runs", 6, "--maximize")
+    assert message in cli("design", "levels.csv", *flags, status=2).err
 
 
 @pytest.mark.parametrize(
