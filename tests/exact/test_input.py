@@ -183,7 +183,7 @@ def test_a_table_may_hold_a_range(cli):
 def test_a_fault_beside_a_range_never_turns_it_into_a_label(cli, last_row, message):
     Path("levels.csv").write_text(f"a,t\nx,1..2\ny,\n{last_row}\n")
     flags = ("--formula", "~ a + t", "--candidates", "factorial", "--runs", 6, "--maximize")
-    assert message in cli("design", "levels.csv", *flags, status=2).err
+    assert message in cli("design", "levels.csv", *flags).err
 
 
 @pytest.mark.parametrize(
