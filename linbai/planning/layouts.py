@@ -14,7 +14,6 @@ from linbai.planning.books import is_in_totals
 from linbai.planning.groups.in_groups import InGroups
 from linbai.planning.groups.request import Request
 from linbai.planning.problem import PlanningProblem
-from linbai.planning.recounting import share_a_unit
 from linbai.studies.study import Study, grouping_of, limits_of, runs_of, working_problem
 from theory import is_saturated
 
@@ -63,8 +62,6 @@ def choices(
         yield Choice(layout, note=alone.strip())
         return
     problems, reason = [*map(working_problem, studies)], f"blocks of {size:,} do not suit this plan"
-    if not share_a_unit(studies):
-        reason = "the outcomes are in different units"
     if not planning.question.relative:
         reason = "free block effects would leave no mean to set beside a level"
     elif any(own.family and not is_saturated(own) for own in problems):

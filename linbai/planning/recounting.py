@@ -19,12 +19,6 @@ from linbai.tables.cells import key
 from theory import with_noise
 
 
-def share_a_unit(studies: list[Study]) -> bool:
-    """Whether these outcomes are all counted out of the same thing."""
-    units = {(key(reading_of(own).denominator or ""), own.trials_per_run) for own in studies}
-    return len(units) == 1
-
-
 @dataclass(frozen=True, eq=False)
 class Recount(Reduction):
     """At each arm, one of the plan's runs is ``worth`` so many of this outcome's.
@@ -39,7 +33,8 @@ class Recount(Reduction):
     @classmethod
     def of(cls, own: Study, main: Study, *, with_pilot: bool) -> Self | None:
         """By the pilot's totals. None if the two are counted alike."""
-        if share_a_unit([own, main]):
+        units = {(key(reading_of(it).denominator or ""), it.trials_per_run) for it in (own, main)}
+        if len(units) == 1:
             return None
         out_of, count = reading_of(own).denominator, own.problem.n_arms
         if not (own.has_outcomes and main.has_outcomes):

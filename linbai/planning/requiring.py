@@ -77,10 +77,11 @@ def on_one_layout(parts: Sequence[Part], *, in_groups: bool) -> list[Part]:
     """The parts, for a search that lays out the blocks or the groups of them all."""
     for own in parts[1:]:
         assert isinstance(own.subject, Study)
-        if own.recount:
+        if own.recount and in_groups:
             raise ValueError(
-                f"In blocks or groups, a plan needs {own.subject.outcome} to be counted like the "
-                "main outcome: out of the same column (--out-of), or both as single runs."
+                f"A plan that counts groups needs {own.subject.outcome} to be counted like the "
+                "main outcome: out of the same column (--out-of), or both as single runs. Or give "
+                "the groups as blocks (--block), for an answer about those that are run."
             )
         has_own_level = own.made is True and runs_of(own.subject).has_nuisance
         if np.any(own.made) and not (in_groups or has_own_level or own.planning.question.relative):

@@ -104,6 +104,8 @@ def jsonable(value: Any, convert: Callable[[Any], Any] | None = None) -> Any:
     if isinstance(value, dict):
         return {str(key): jsonable(item, convert) for key, item in value.items()}
     if isinstance(value, list | tuple):
+        if set(map(type, value)) == {int}:  # a plan's blocks may list a million runs
+            return list(value)
         return [jsonable(item, convert) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)

@@ -269,8 +269,14 @@ def test_a_limit_in_another_unit_is_planned_in_the_main_outcomes_runs():
     assert lb.plan(study, eps=0.05).allocation == pytest.approx([2000 * rows] * 2, rel=0.01)
     more = lb.plan(study, eps=0.05, made=True)
     assert more.allocation == pytest.approx([2000 * (rows - 5)] * 2, rel=0.01)
+    blocked = lb.plan(study, eps=0.05, block_size=4000)
+    assert blocked.allocation == pytest.approx([2000 * rows] * 2, rel=0.02)
+    table = table.assign(orders=100 + 9 * (table.index % 3), ms=200 + table.index % 4)
+    grouped = study_of(
+        table, "orders ~ gen + (1|day)", require="ms <= 250", require_eps=2, **counted
+    )
     with pytest.raises(ValueError, match="needs ms to be counted like the main outcome"):
-        lb.plan(study, eps=0.05, block_size=4000)
+        lb.plan(grouped, eps=0.05)
 
 
 @pytest.mark.parametrize(
@@ -372,3 +378,38 @@ def test_a_check_spends_only_the_risk_that_is_left(tmp_path, is_limited, options
     error = (1 / experiment.observations().groupby("arm").y.count()).sum() ** 0.5
     tail = 0.05 * share * (0.5 if is_limited else 0.9)
     assert experiment.status().eps_reached == pytest.approx(error * stats.norm.isf(tail), rel=0.02)
+
+
+@pytest.mark.slow
+def test_a_limit_out_of_another_outcome_is_planned_in_blocks(tmp_path):
+    """B only ties with the control. C is far ahead, but just too far past the limit."""
+    rng, orders, refunds = np.random.default_rng(0), [0.4, 0.4, 0.7], [0.2, 0.2, 0.4001]
+
+    def sales(arms, days, visitors):
+        shifts = rng.normal(0, 0.03, days.max() + 1)[days]
+        made = rng.binomial(visitors, np.take(orders, arms) + shifts)
+        return {"orders": made, "refunds": rng.binomial(made, np.take(refunds, arms) + shifts)}
+
+    arms, days = np.tile(range(3), 8), np.repeat(range(8), 3)
+    pilot = pd.DataFrame({"page": np.take(list("ABC"), arms), "day": days, "visitors": 100})
+    own = lb.from_table(
+        pilot.assign(**sales(arms, days, 100)),
+        "orders ~ page",
+        goal="max",
+        block="day",
+        family="binomial",
+        out_of={"orders": "visitors", "refunds": "orders"},
+        require="refunds <= control + 0.1",
+        require_eps=0.1,
+        misfit="none",
+    )
+    plan = lb.plan(own, question=Improves("A", 0.1), confidence=0.8, power=0.8, rng=0)
+    assert (plan.kind, plan.blocks.shape[1]) == ("calibrated", 300)
+    trials, wrong = 30, 0
+    for trial in range(trials):
+        experiment = lb.Experiment.create(tmp_path / f"{trial}.jsonl", own, plan, rng=trial)
+        runs = experiment.ask()
+        results = sales(runs.arm.to_numpy(), runs.block.to_numpy(), runs.trials.astype(int))
+        experiment.tell(runs.index, pd.DataFrame(results))
+        wrong += bool(experiment.status().selected)
+    assert wrong <= stats.binom.isf(1e-3, trials, 0.2)
