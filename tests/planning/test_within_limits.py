@@ -271,7 +271,7 @@ def test_a_limit_in_another_unit_is_planned_in_the_main_outcomes_runs():
     assert more.allocation == pytest.approx([2000 * (rows - 5)] * 2, rel=0.01)
     blocked = lb.plan(study, eps=0.05, block_size=4000)
     assert blocked.allocation == pytest.approx([2000 * rows] * 2, rel=0.02)
-    table = table.assign(orders=100 + 9 * (table.index % 3), ms=200 + table.index % 4)
+    table = table.assign(orders=100 + 9 * (table.index % 3), ms=200 + np.sin(table.index**2))
     grouped = study_of(
         table, "orders ~ gen + (1|day)", require="ms <= 250", require_eps=2, **counted
     )
