@@ -7,7 +7,6 @@ import numpy as np
 
 from designs.certificate import Certificate
 from designs.checks import as_positive, read_only
-from designs.criteria.base import Witness
 from designs.engines.bracket import Bracket
 from designs.engines.catalogue import CLOSED_FORM, Request, proposals
 from designs.engines.factorial import Hint
@@ -73,17 +72,15 @@ def _widened(task: Task, bracket: Bracket) -> tuple[float, float]:
         doubt = task.region.doubt(bracket.weights, bracket.prices) / bracket.scale
     upper = bracket.upper * (1 + doubt)
     lower, unit = min(bracket.lower / (1 + doubt), upper), program.length**2
-    return float(upper * unit) * (1 + program.allowance), float(lower * unit) * (
-        1 - program.allowance
-    )
+    room = program.allowance
+    return float(upper * unit) * (1 + room), float(lower * unit) * (1 - room)
 
 
 def _certificate(task: Task, bracket: Bracket, lower_bound: float) -> Certificate:
     criterion, region, ids = task.criterion, task.region, bracket.direction_ids
-    witness = Witness(
-        bracket.lower * bracket.scale, bracket.multipliers, bracket.vectors, bracket.mix
+    directions, multipliers, white = criterion.in_users_terms(
+        ids, bracket.multipliers, bracket.vectors, bracket.mix
     )
-    directions, multipliers, white = criterion.in_users_terms(ids, witness)
     vectors = criterion.program.whitening.restore(white)
     if bracket.prices is None:  # the level is then the largest score
         prices = np.zeros(0)

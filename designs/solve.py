@@ -110,7 +110,7 @@ def xy_at_most(arms: ArrayLike, targets: ArrayLike, limit: float, *, solver: str
 
     The solve stops as soon as its bracket lies on one side of the limit.
     """
-    task = _xy_task(arms, targets)
+    task = _task_for(*_with_pairs(arms, targets))
     if not (unit := task.criterion.program.length**2):
         return limit >= 0
     bar = limit * ((1 + THRESHOLD_TOLERANCE) / unit)
@@ -168,7 +168,7 @@ def adopt_design(
     ``rows`` are the directions or, with ``pairs``, the targets. Its certificate is empty.
     """
     posed = _with_pairs(arms, rows) if pairs else with_directions(arms, rows)
-    task = minimax_task(minimax_statement(*posed), *posed)
+    task = _task_for(*posed)
     program, proof = task.criterion.program, empty_certificate(task)
     value = program.value(weights)
     return Design(weights, value, lower_bound, program.rank, solver, proof, _task=task)
@@ -194,9 +194,8 @@ def minimax_statement(arms: Floats, directions: Directions) -> Statement:
     return Statement("XY", {"arms": arms, "targets": own})
 
 
-def _xy_task(arms: ArrayLike, targets: ArrayLike) -> Task:
-    posed = _with_pairs(arms, targets)
-    return minimax_task(minimax_statement(*posed), *posed)
+def _task_for(arms: Floats, directions: Directions) -> Task:
+    return minimax_task(minimax_statement(arms, directions), arms, directions)
 
 
 @watchable

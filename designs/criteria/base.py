@@ -113,11 +113,12 @@ class Criterion(ABC):
         """The whitened directions with these ids."""
         return self.program.directions.take(ids)
 
-    def in_users_terms(self, ids: Ints, witness: Witness) -> tuple[Floats, Floats, Floats]:
+    def in_users_terms(
+        self, ids: Ints, multipliers: Floats, vectors: Floats, mix: Floats | None
+    ) -> tuple[Floats, Floats, Floats]:
         """A certificate's directions and weights, and its vectors while still whitened."""
         directions = self.targets.take(ids)
-        mixed = directions if witness.mix is None else witness.mix @ directions
-        return mixed, witness.multipliers, witness.vectors
+        return directions if mix is None else mix @ directions, multipliers, vectors
 
     def named(self, ids: Ints) -> Ints:
         """The targets in each of those directions."""

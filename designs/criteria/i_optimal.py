@@ -48,9 +48,11 @@ class I(Criterion):  # noqa: E742
     def rows(self, ids: Ints) -> Floats:
         return self._compressed[1]
 
-    def in_users_terms(self, ids: Ints, witness: Witness) -> tuple[Floats, Floats, Floats]:
+    def in_users_terms(
+        self, ids: Ints, multipliers: Floats, vectors: Floats, mix: Floats | None
+    ) -> tuple[Floats, Floats, Floats]:
         count = len(self.targets)
-        return self.targets.rows, np.full(count, 1 / count), self._compressed[0] @ witness.vectors
+        return self.targets.rows, np.full(count, 1 / count), self._compressed[0] @ vectors
 
     def named(self, ids: Ints) -> Ints:
         return super().named(np.arange(len(self.targets)))

@@ -6,11 +6,9 @@ Both sides of each ratio are timed in this run, on the same fresh inputs, and me
 """
 
 import sys
-import time
-from itertools import product
 
 import numpy as np
-from baselines import sphere
+from baselines import factorial, sphere, timed
 from scipy.linalg import qr
 from tabulate import tabulate
 
@@ -19,12 +17,6 @@ from designs import numerics
 
 TOL = 1e-6
 SEEDS = range(9)
-
-
-def timed(function, *arguments, **options):
-    start = time.process_time()
-    result = function(*arguments, **options)
-    return time.process_time() - start, result
 
 
 def rex(arms, seed, greed=4):
@@ -84,9 +76,7 @@ def against_rex():
 
 
 def sizes():
-    grid = np.array(list(product([-1.0, 0.0, 1.0], repeat=7)))
-    first, second = np.triu_indices(7)
-    quadratic = np.c_[np.ones(len(grid)), grid, grid[:, first] * grid[:, second]]
+    quadratic = factorial([-1, 0, 1], 7, squares=True)
     rows = []
     for name, arms in [
         ("Gaussian", np.random.default_rng(1).normal(size=(5_000, 30))),

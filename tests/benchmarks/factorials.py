@@ -11,11 +11,11 @@ import subprocess
 import sys
 import time
 import warnings
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from baselines import factorial
 from tabulate import tabulate
 
 import linbai as lb
@@ -34,15 +34,11 @@ def suzuki(data):
 
 
 def two_levels(_):
-    grid = np.array(list(product([-1.0, 1.0], repeat=12)))
-    first, second = np.triu_indices(12, 1)
-    return np.c_[np.ones(len(grid)), grid, grid[:, first] * grid[:, second]]
+    return factorial([-1, 1], 12, squares=False)
 
 
 def three_levels(_):
-    grid = np.array(list(product([-1.0, 0.0, 1.0], repeat=7)))
-    first, second = np.triu_indices(7)
-    return np.c_[np.ones(len(grid)), grid, grid[:, first] * grid[:, second]]
+    return factorial([-1, 0, 1], 7, squares=True)
 
 
 def rho_star(study):

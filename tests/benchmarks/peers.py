@@ -10,14 +10,12 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from functools import cache
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from baselines import sphere
+from baselines import factorial, sphere, timed
 from tabulate import tabulate
 
 import linbai as lb
@@ -59,18 +57,6 @@ def in_r(package, script, arms, seed):
         printed = subprocess.check_output(["Rscript", "race.R"], cwd=folder, env=one_thread)
     numbers = np.array(printed.split()[-1 - len(arms) :], dtype=float)
     return numbers[0], numbers[1:]
-
-
-def timed(function, *arguments, **options):
-    start = time.process_time()
-    result = function(*arguments, **options)
-    return time.process_time() - start, result
-
-
-def factorial(levels, factors, *, squares):
-    grid = np.array(list(product(levels, repeat=factors)), dtype=float)
-    first, second = np.triu_indices(factors, 0 if squares else 1)
-    return np.c_[np.ones(len(grid)), grid, grid[:, first] * grid[:, second]]
 
 
 def weights():

@@ -7,10 +7,10 @@ Times are CPU seconds on one thread. Those of a row are from one run, on the sam
 
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from baselines import timed
 from tabulate import tabulate
 
 import linbai as lb
@@ -32,12 +32,6 @@ WORST = {
         {"targets": "arms", "min_dim": 2},
     ),
 }
-
-
-def timed(function, *arguments, **options):
-    start = time.process_time()
-    result = function(*arguments, **options)
-    return time.process_time() - start, result
 
 
 def one_proof(solve, n_arms, dim, seed, path):
